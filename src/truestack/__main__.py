@@ -1,0 +1,3 @@
+from truestack.cli.main import main
+
+main()

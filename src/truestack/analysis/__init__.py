@@ -1,0 +1,1 @@
+"""Questions asked of a profile: totals, trees, lines, deopt costs, differences."""

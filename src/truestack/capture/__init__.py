@@ -1,0 +1,1 @@
+"""Starting or attaching to a target, and sampling it."""

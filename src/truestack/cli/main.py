@@ -1,0 +1,64 @@
+"""The entry point. A command's module is imported only when it runs, which keeps --help fast."""
+
+import importlib
+import sys
+from typing import NoReturn
+
+import click
+
+from truestack import __version__
+from truestack.errors import TruestackError
+
+# Each name is a module of this package that defines `command`.
+COMMANDS = {
+    "record": "Profile a command or a running process.",
+    "report": "Show where the time went.",
+    "deopts": "List deoptimizations, costliest first.",
+    "view": "Open a profile in the browser.",
+    "diff": "Compare two profiles.",
+    "merge": "Join several profiles into one.",
+    "import": "Save another profiler's recording as a profile.",
+    "export": "Write a profile in another tool's format.",
+    "run": "Start a command so that it can be profiled later.",
+    "check": "Find the faults in a jitdump.",
+    "dump": "Print a jitdump's records, unwinding rules and code.",
+    "inject": "Add JIT code to a perf.data, in place of perf inject.",
+    "doctor": "Show what works on this machine, and how to fix the rest.",
+    "demo": "Profile a bundled program.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = "import_" if cmd_name == "import" else cmd_name
+        command: click.Command = importlib.import_module(f"truestack.cli.{module}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="truestack")
+def truestack() -> None:
+    """Profile JIT-compiled programs. Every stack is the true one, or says where it stops being sure."""
+
+
+def main() -> None:
+    try:
+        truestack(prog_name="truestack")
+    except TruestackError as error:
+        fail(str(error))
+    except OSError as error:
+        fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def fail(message: str, exit_status: int = 1) -> NoReturn:
+    click.echo(f"truestack: {message}", err=True)
+    sys.exit(exit_status)

@@ -1,0 +1,35 @@
+"""Output files that appear whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from truestack.errors import OutputError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a scratch file beside `path`, which takes its place if the block succeeds.
+
+    A device or a pipe, such as /dev/stdout, cannot be replaced and is yielded itself.
+    """
+    try:
+        if path.is_dir():
+            raise OutputError(f"cannot write {path}: it is a folder; give a file name")
+        if path.exists() and not path.is_file():
+            yield path
+            return
+        target = path.resolve()
+        scratch = target.with_name(f".truestack-{secrets.token_hex(6)}.tmp")
+        scratch.touch(exist_ok=False)
+        try:
+            yield scratch
+            os.replace(scratch, target)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OutputError(f"cannot write {path}: {error.strerror or error}") from error

@@ -1,0 +1,107 @@
+"""Interns frames, stacks and threads into a `Profile`. Every source of samples ends here."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.model.frames import TRUNCATED, Frame
+from truestack.model.profile import SAMPLE, Compilation, Deopt, End, Process, Profile, Run, Thread
+from truestack.model.stack_tree import StackTree
+
+_ROWS_IN_A_CHUNK = 65536
+
+
+class ProfileBuilder:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.stacks = StackTree()
+        self.frames: list[Frame] = []
+        self.processes: list[Process] = []
+        self.threads: list[Thread] = []
+        self.deopts: list[Deopt] = []
+        self.compilations: list[Compilation] = []
+        self.sources: dict[str, str] = {}
+        self._frame_ids: dict[Frame, int] = {}
+        self._chunks: list[NDArray[np.void]] = []
+        self._rows: list[tuple[int, ...]] = []
+
+    def frame(self, frame: Frame) -> int:
+        index = self._frame_ids.setdefault(frame, len(self.frames))
+        if index == len(self.frames):
+            self.frames.append(frame)
+        return index
+
+    def stack(self, frames: Iterable[Frame], end: End = End.ROOT) -> int:
+        """The node of a stack given root first. One that was cut short hangs under `TRUNCATED`."""
+        root = [] if end is End.ROOT else [TRUNCATED]
+        return self.stacks.add(map(self.frame, (*root, *frames)))
+
+    def add_process(self, process: Process) -> int:
+        self.processes.append(process)
+        return len(self.processes) - 1
+
+    def add_thread(self, thread: Thread) -> int:
+        self.threads.append(thread)
+        return len(self.threads) - 1
+
+    def add_sample(
+        self,
+        time_ns: int,
+        weight_ns: int,
+        thread: int,
+        stack: int,
+        *,
+        count: int = 1,
+        event: int = 0,
+        end: End = End.ROOT,
+    ) -> None:
+        self._rows.append((time_ns, weight_ns, thread, stack, count, event, end))
+        if len(self._rows) == _ROWS_IN_A_CHUNK:
+            self._pack_rows()
+
+    def add_samples(self, samples: NDArray[np.void]) -> None:
+        self._chunks.append(samples)
+
+    def all_samples(self) -> NDArray[np.void]:
+        """Every sample so far, as one array that may be changed in place."""
+        self._pack_rows()
+        self._chunks = [np.concatenate(self._chunks)]
+        return self._chunks[0]
+
+    def warn(self, message: str) -> None:
+        if message not in self.run.warnings:
+            self.run.warnings.append(message)
+
+    def note(self, message: str) -> None:
+        if message not in self.run.notes:
+            self.run.notes.append(message)
+
+    def build(self, origin_ns: int | None = None) -> Profile:
+        """The profile, with times counted from `origin_ns`, or else from the earliest one."""
+        samples = self.all_samples()
+        samples = samples[np.argsort(samples["time_ns"], kind="stable")]
+        if origin_ns is None:
+            first = [*samples["time_ns"][:1].tolist(), *(deopt.time_ns for deopt in self.deopts)]
+            origin_ns = min(first, default=0)
+        samples["time_ns"] -= origin_ns
+        deopts = [each._replace(time_ns=each.time_ns - origin_ns) for each in self.deopts]
+        compilations = [
+            each._replace(time_ns=each.time_ns - origin_ns) for each in self.compilations
+        ]
+        return Profile(
+            run=self.run,
+            processes=self.processes,
+            threads=self.threads,
+            frames=self.frames,
+            stack_parent=self.stacks.parents,
+            stack_frame=self.stacks.frames,
+            samples=samples,
+            deopts=sorted(deopts, key=lambda deopt: deopt.time_ns),
+            compilations=sorted(compilations, key=lambda compilation: compilation.time_ns),
+            sources=self.sources,
+        )
+
+    def _pack_rows(self) -> None:
+        self._chunks.append(np.array(self._rows, SAMPLE))
+        self._rows.clear()

@@ -1,0 +1,89 @@
+"""What a sampler or a recording tells the pipeline. Times are nanoseconds on the samples' clock."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+END_OF_TIME = 2**63 - 1
+# The pid under which a recording maps the kernel and its modules.
+KERNEL_PID = -1
+ANONYMOUS_MEMORY = "//anon"
+
+
+class Mapped(NamedTuple):
+    """Executable memory appeared. `path` is as the process sees it, or a name such as [vdso]."""
+
+    time: int
+    pid: int
+    start: int
+    size: int
+    file_offset: int
+    path: str
+    build_id: bytes | None = None
+    inode: int | None = None
+
+
+class Forked(NamedTuple):
+    """A thread started; a whole process did when `pid` differs from `parent_pid`."""
+
+    time: int
+    pid: int
+    tid: int
+    parent_pid: int
+    parent_tid: int
+
+
+class Named(NamedTuple):
+    """A thread got a name. With `by_exec`, its process lost all its mappings too."""
+
+    time: int
+    pid: int
+    tid: int
+    name: str
+    by_exec: bool = False
+
+
+class Exited(NamedTuple):
+    time: int
+    pid: int
+    tid: int
+
+
+TaskEvent = Mapped | Forked | Named | Exited
+
+# Offsets count bytes in `Samples.data`, and need not be aligned.
+RAW_SAMPLE = np.dtype(
+    [
+        ("time", "<i8"),
+        ("weight_ns", "<i8"),
+        ("ip", "<u8"),
+        ("chain_offset", "<i8"),  # u64 addresses with perf's PERF_CONTEXT_* marks, innermost first
+        ("registers_offset", "<i8"),  # a u64 for each bit of `register_mask`; -1 without registers
+        ("register_mask", "<u8"),  # as perf's sample_regs_user
+        ("stack_offset", "<i8"),  # a copy of the user stack, from sp upwards
+        ("pid", "<i4"),
+        ("tid", "<i4"),
+        ("chain_length", "<i4"),
+        ("stack_size", "<i4"),
+        ("event", "<i4"),
+        ("in_kernel", "<i4"),
+    ]
+)
+
+
+class Samples(NamedTuple):
+    """Rows of `RAW_SAMPLE`, in any order, and the bytes that they point into."""
+
+    rows: NDArray[np.void]
+    data: bytes
+
+
+class Batch(NamedTuple):
+    events: Sequence[TaskEvent]
+    samples: Samples
+    # Later batches hold nothing older than this.
+    complete_until: int
+    lost: int = 0
+    throttled: int = 0

@@ -1,0 +1,77 @@
+"""Functions and frames as a profile names them. Both are values: equal fields, same thing."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Kind(StrEnum):
+    JS = "js"
+    PYTHON = "python"
+    WASM = "wasm"
+    JIT = "jit"
+    BUILTIN = "builtin"
+    REGEXP = "regexp"
+    NATIVE = "native"
+    KERNEL = "kernel"
+    MARKER = "marker"
+
+
+class Owner(StrEnum):
+    """Whose code a function is, which is how the summary splits time."""
+
+    OWN = "own"
+    DEPENDENCY = "dependency"
+    RUNTIME = "runtime"
+    GC = "gc"
+    COMPILER = "compiler"
+    NATIVE = "native"
+    KERNEL = "kernel"
+
+
+class Function(NamedTuple):
+    name: str
+    kind: Kind
+    owner: Owner
+    # The source file; for native code without line information, the binary.
+    file: str | None = None
+    # Where the function starts, counted from 1.
+    line: int | None = None
+    column: int | None = None
+    # The binary that holds a native function.
+    module: str | None = None
+    # A runtime's machinery, which reports fold into its caller unless asked.
+    internal: bool = False
+
+
+class Frame(NamedTuple):
+    function: Function
+    # The place being executed, counted from 1.
+    line: int | None = None
+    column: int | None = None
+    tier: str | None = None
+    inlined: bool = False
+    # Why this frame may be wrong or may hide others.
+    unsure: str | None = None
+
+
+def marker(name: str, owner: Owner = Owner.RUNTIME, unsure: str | None = None) -> Frame:
+    return Frame(Function(name, Kind.MARKER, owner), unsure=unsure)
+
+
+TRUNCATED = marker("(truncated)", Owner.NATIVE)
+UNRESOLVED = marker("(unresolved function)", unsure="the function in this place is not known")
+GARBAGE_COLLECTOR = marker("(garbage collector)", Owner.GC)
+IDLE = marker("(idle)")
+PROGRAM = marker("(program)")
+
+ANONYMOUS = "(anonymous)"
+UNKNOWN = "[unknown]"
+
+INTERPRETER = "interpreter"
+TOP_TIER_RANK = 3
+_TIER_RANKS = {INTERPRETER: 0, "baseline": 1, "sparkplug": 1, "liftoff": 1, "maglev": 2}
+
+
+def tier_rank(tier: str) -> int:
+    """Orders tiers from slow to fast. A name that is not listed counts as fully optimized."""
+    return _TIER_RANKS.get(tier, TOP_TIER_RANK)

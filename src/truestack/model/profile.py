@@ -1,0 +1,153 @@
+"""The columnar profile: everything that reports need, and nothing that needs the binaries."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.model.frames import Frame, Function
+
+NO_PARENT = -1
+
+
+class End(IntEnum):
+    """Why a stack walk stopped. The numbers are saved in profiles."""
+
+    ROOT = 0
+    STACK_COPY_ENDED = 1
+    UNKNOWN_CODE = 2
+    NO_UNWIND_INFO = 3
+    REGISTER_UNKNOWN = 4
+    BAD_FRAME = 5
+    TOO_DEEP = 6
+    NO_STACK = 7
+    NOT_RECORDED = 8
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", "-")
+
+
+SAMPLE = np.dtype(
+    [
+        ("time_ns", "<i8"),  # since the start of the profile
+        ("weight_ns", "<i8"),  # the time that the sample stands for; 0 where the source gives none
+        ("thread", "<i4"),
+        ("stack", "<i4"),  # the node of the innermost frame; every sample has one
+        ("count", "<u4"),  # above 1 only where the source had summed samples already
+        ("event", "u1"),
+        ("end", "u1"),
+    ]
+)
+
+
+class Process(NamedTuple):
+    """One program in one process: an exec starts another with the same pid."""
+
+    pid: int | None
+    name: str | None
+    host: str | None = None
+
+
+class Thread(NamedTuple):
+    process: int
+    tid: int | None
+    name: str | None
+
+
+class Deopt(NamedTuple):
+    time_ns: int
+    process: int
+    # The function whose optimized code was thrown away, and that code's tier.
+    function: Function
+    tier: str | None
+    kind: str
+    reason: str
+    explanation: str
+    # The check that failed, innermost first.
+    stack: tuple[Frame, ...]
+    # A normal step of tiering up, not a failed assumption.
+    routine: bool = False
+
+
+class Compilation(NamedTuple):
+    """The moment at which a function got code of a tier."""
+
+    time_ns: int
+    process: int
+    function: Function
+    tier: str
+
+
+@dataclass
+class Run:
+    """How the samples were taken. None stands for what the source does not tell."""
+
+    # "perf" or "ptrace", or the format that was imported.
+    sampler: str
+    command: list[str] = field(default_factory=list)
+    rate_hz: float | None = None
+    # Seconds since the epoch.
+    started: float | None = None
+    wall_ns: int | None = None
+    cpu_ns: int | None = None
+    exit_status: int | None = None
+    lost: int = 0
+    throttled: int = 0
+    # Names for the samples' `event` column.
+    events: list[str] = field(default_factory=lambda: ["cpu-clock"])
+    # Without this, an empty list of deopts proves nothing.
+    deopts_logged: bool = False
+    # What may be wrong or missing, and the remedy.
+    warnings: list[str] = field(default_factory=list)
+    # What is worth knowing and is no fault, such as a flag that was changed.
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """Stacks form a prefix tree: node `n` is `stack_frame[n]`, called from node `stack_parent[n]`.
+
+    A parent precedes its children. The stack of a walk that did not end at the root starts with
+    `TRUNCATED`. Samples are in order of time. Nodes and frames that no sample uses may be present.
+    """
+
+    run: Run
+    processes: list[Process]
+    threads: list[Thread]
+    frames: list[Frame]
+    stack_parent: NDArray[np.int32]
+    stack_frame: NDArray[np.int32]
+    samples: NDArray[np.void]
+    deopts: list[Deopt]
+    compilations: list[Compilation]
+    # Source text by `Function.file`.
+    sources: Mapping[str, str]
+
+    @cached_property
+    def function_ids(self) -> dict[Function, int]:
+        distinct = dict.fromkeys(frame.function for frame in self.frames)
+        return {function: index for index, function in enumerate(distinct)}
+
+    @cached_property
+    def functions(self) -> list[Function]:
+        return list(self.function_ids)
+
+    @cached_property
+    def frame_function(self) -> NDArray[np.int32]:
+        """For each frame, the index of its function in `functions`."""
+        ids = self.function_ids
+        return np.array([ids[frame.function] for frame in self.frames], np.int32)
+
+    def stack(self, node: int) -> list[Frame]:
+        """The frames of one stack, root first."""
+        frames = []
+        while node != NO_PARENT:
+            frames.append(self.frames[self.stack_frame[node]])
+            node = int(self.stack_parent[node])
+        frames.reverse()
+        return frames

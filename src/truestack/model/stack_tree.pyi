@@ -1,0 +1,23 @@
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+class StackTree:
+    """Interns stacks as a prefix tree. A parent's index is below its children's; -1 is no parent."""
+
+    def __len__(self) -> int: ...
+    @property
+    def parents(self) -> NDArray[np.int32]: ...
+    @property
+    def frames(self) -> NDArray[np.int32]: ...
+    def add(self, frames: Iterable[int], parent: int = -1) -> int:
+        """The node reached from `parent` through `frames`, outermost first."""
+
+    def graft(
+        self, parents: NDArray[np.int32], frames: NDArray[np.int32], labels: NDArray[np.int32]
+    ) -> NDArray[np.int32]:
+        """Adds another tree with frame `f` renamed to `labels[f]`, and returns its nodes here.
+
+        A frame with a negative label is left out: its node becomes its parent's, or -1.
+        """

@@ -1,0 +1,1 @@
+"""Native names and lines, and source maps."""

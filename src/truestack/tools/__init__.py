@@ -1,0 +1,1 @@
+"""Tools for any JIT's dump: check, dump and inject."""

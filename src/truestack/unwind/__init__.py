@@ -1,0 +1,1 @@
+"""The code map, unwinding rules and the stack walk."""

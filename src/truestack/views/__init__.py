@@ -1,0 +1,1 @@
+"""A profile as a terminal, a browser or another tool shows it."""
