@@ -1,0 +1,29 @@
+"""Folded stacks: `root;caller;leaf 12`."""
+
+import re
+from collections import Counter
+from typing import BinaryIO
+
+from truestack.analysis.merge import has_mixed_rates
+from truestack.model.profile import Profile
+from truestack.views.exports.names import distinct_names
+from truestack.views.exports.stacks import Paths, summed
+
+# flamegraph.pl reads a number at the end of a name as the first count of a differential graph.
+_SPACE_BEFORE_NUMBER = re.compile(r" (?=[\d.]+ *$)")
+
+
+def write(profile: Profile, out: BinaryIO) -> None:
+    names = [_escape(name) for name in distinct_names(profile.functions)]
+    paths = Paths(profile.stack_parent, profile.frame_function[profile.stack_frame], names)
+    by_time = has_mixed_rates(profile)
+    totals: Counter[str] = Counter()
+    for node, count, weight_ns in summed(profile.samples, "stack"):
+        totals[";".join(paths.root_first(node))] += round(weight_ns / 1000) if by_time else count
+    out.writelines(f"{stack} {total}\n".encode() for stack, total in sorted(totals.items()))
+
+
+def _escape(name: str) -> str:
+    """The format has no quoting, so what would end a frame or a line is replaced."""
+    printable = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in name)
+    return _SPACE_BEFORE_NUMBER.sub("_", printable.replace(";", ":"))
