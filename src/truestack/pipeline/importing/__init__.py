@@ -1,0 +1,1 @@
+"""Turns the recordings of other profilers into profiles."""

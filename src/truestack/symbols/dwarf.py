@@ -1,0 +1,55 @@
+# mypy: disable-error-code="no-untyped-call"
+"""Source lines and inlined functions from DWARF, through symbolic's lookup tables."""
+
+from typing import NamedTuple
+
+from symbolic._lowlevel import ffi
+from symbolic.debuginfo import Archive
+from symbolic.exceptions import SymbolicError
+from symbolic.symcache import SYMCACHE_LATEST_VERSION, SymCache
+
+from truestack.formats.elf import ElfFile
+from truestack.symbols import cache
+
+
+class Location(NamedTuple):
+    symbol: str
+    file: str | None
+    line: int | None
+
+
+class DwarfLines:
+    """Damaged DWARF gives no locations."""
+
+    def __init__(self, elf: ElfFile) -> None:
+        # symbolic counts addresses from the first loaded segment.
+        self._base = elf.loads[0].address if elf.loads else 0
+        try:
+            self._table = _lookup_table(elf)
+        except (SymbolicError, LookupError):
+            self._table = None
+
+    def locations(self, address: int) -> list[Location]:
+        """Innermost first; all but the last are inlined."""
+        if self._table is None or not 0 <= address - self._base < 2**32:
+            return []
+        found = self._table.lookup(address - self._base)
+        return [Location(each.symbol, each.full_path, each.line or None) for each in found]
+
+
+def _lookup_table(elf: ElfFile) -> SymCache:
+    # A build id survives stripping, so the size tells the variants of one build apart.
+    key = (
+        elf.build_id and f"{elf.build_id.hex()}-{len(elf.data)}.v{SYMCACHE_LATEST_VERSION}.symcache"
+    )
+    table: SymCache
+    if key and (saved := cache.get(key)):
+        table = SymCache.from_bytes(saved)
+        return table
+    # The mapping is passed, not the path, which may by now be gone with its process.
+    view = ffi.from_buffer(elf.data)
+    archive = Archive.from_bytes(view)
+    table = list(archive.iter_objects()).pop().make_symcache()
+    if key:
+        cache.put(key, table.open_stream().read())
+    return table

@@ -1,0 +1,122 @@
+"""Names the addresses of one binary. Each source of names is opened when it is first needed."""
+
+import os
+import re
+from bisect import bisect_right
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from truestack.errors import FormatError
+from truestack.formats.elf import ElfFile
+from truestack.model.frames import UNKNOWN, Frame, Function, Kind, Owner
+from truestack.symbols import plt
+from truestack.symbols.debug_files import find_debug_file, has_dwarf, mini_debug_info
+from truestack.symbols.demangle import demangle
+from truestack.symbols.symbol_table import Symbol, SymbolTable, symbol_tables
+
+if TYPE_CHECKING:
+    from truestack.symbols.dwarf import DwarfLines
+
+__all__ = ["NativeSymbols", "Symbol", "unknown_frame"]
+
+# What optimizers append to the names of the copies and parts that they make of a function.
+_CLONE_SUFFIX = re.compile(
+    r"(?:\.(?:cold|localalias|(?:constprop|isra|part|cold|lto_priv|llvm|__uniq|localalias)\.\d+))+$"
+)
+
+
+def unknown_frame(path: str, offset: int) -> Frame:
+    """The frame for a place in a binary that nothing names."""
+    name = f"[unknown {os.path.basename(path).strip('[]')}+{offset:#x}]"
+    return Frame(Function(name, Kind.NATIVE, Owner.NATIVE, path, module=path))
+
+
+class NativeSymbols:
+    """`path` is the binary's as its process sees it, and `root` where we see that process's `/`."""
+
+    def __init__(self, elf: ElfFile, path: str, root: str = "/") -> None:
+        self._elf = elf
+        self._path = path
+        self._names: dict[str, str] = {}
+        # At once, because `root` goes away with its process.
+        self.debug_elf = None if has_dwarf(elf) else find_debug_file(elf, path, root)
+
+    def symbol(self, address: int) -> Symbol | None:
+        """The function that covers an ELF address, with its name as a frame shows it."""
+        if found := self._linker_symbol(address):
+            return Symbol(self._name(found.name), found.start, found.size)
+        if stub := self._stub(address):
+            return stub._replace(name=self._name(stub.name) + "@plt")
+        return None
+
+    def frames(self, address: int) -> list[Frame]:
+        """The frames at an ELF address, innermost first. Pass a return address less one."""
+        symbol = self.symbol(address)
+        locations = self._lines.locations(address) if self._lines else []
+        if not any(location.line for location in locations):
+            if symbol is None:
+                return [unknown_frame(self._path, address)]
+            return [self._frame(symbol.name, self._file_of(symbol))]
+        *inlined, outer = locations
+        name = symbol.name if symbol else self._name(outer.symbol)
+        return [
+            *(self._frame(self._name(each.symbol), each.file, each.line, True) for each in inlined),
+            self._frame(name, outer.file, outer.line),
+        ]
+
+    def _frame(
+        self, name: str, file: str | None, line: int | None = None, inlined: bool = False
+    ) -> Frame:
+        function = Function(name, Kind.NATIVE, Owner.NATIVE, file or self._path, module=self._path)
+        return Frame(function, line, inlined=inlined)
+
+    def _file_of(self, symbol: Symbol) -> str | None:
+        """Keeps instructions that have no line in one function with those that have."""
+        locations = self._lines.locations(symbol.start) if self._lines else []
+        return locations[-1].file if locations else None
+
+    def _name(self, symbol: str) -> str:
+        if symbol not in self._names:
+            # In Go, main.cold is a function of its own.
+            bare = symbol if self._elf.section(".gopclntab") else _CLONE_SUFFIX.sub("", symbol)
+            self._names[symbol] = UNKNOWN if bare in ("", "?") else demangle(bare)
+        return self._names[symbol]
+
+    def _linker_symbol(self, address: int) -> Symbol | None:
+        for table in self._tables:
+            if found := table.find(address):
+                return found
+        return None
+
+    def _stub(self, address: int) -> Symbol | None:
+        sections = filter(None, map(self._elf.section, plt.SECTIONS))
+        if not any(0 <= address - section.address < section.size for section in sections):
+            return None
+        index = bisect_right(self._stubs, address, key=lambda stub: stub.start) - 1
+        stub = self._stubs[index] if index >= 0 else None
+        return stub if stub and address < stub.start + stub.size else None
+
+    @cached_property
+    def _tables(self) -> list[SymbolTable]:
+        files = (self.debug_elf, self._elf, mini_debug_info(self._elf))
+        return [table for elf in files if elf for table in symbol_tables(elf)]
+
+    @cached_property
+    def _stubs(self) -> list[Symbol]:
+        def name_at(address: int) -> str | None:
+            found = self._linker_symbol(address)
+            return found.name if found else None
+
+        try:
+            return plt.plt_stubs(self._elf, name_at)
+        except FormatError:
+            return []
+
+    @cached_property
+    def _lines(self) -> "DwarfLines | None":
+        elf = self.debug_elf or self._elf
+        if not has_dwarf(elf):
+            return None
+        from truestack.symbols.dwarf import DwarfLines
+
+        return DwarfLines(elf)

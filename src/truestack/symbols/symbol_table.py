@@ -1,0 +1,110 @@
+"""Finds the symbol that covers an address, without making an object for each symbol."""
+
+from bisect import bisect_left, bisect_right
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.errors import FormatError
+from truestack.formats.elf import SHT_DYNSYM, SHT_SYMTAB, ElfFile, Section, string_at
+
+SYMBOL = np.dtype(
+    [
+        ("name", "<u4"),
+        ("info", "u1"),
+        ("other", "u1"),
+        ("section", "<u2"),
+        ("start", "<u8"),
+        ("size", "<u8"),
+    ]
+)
+_NO_TYPE, _FUNCTION, _INDIRECT_FUNCTION = 0, 2, 10
+_LOCAL = 0
+_DOLLAR = ord("$")
+
+
+class Symbol(NamedTuple):
+    name: str
+    start: int
+    size: int
+
+
+def read_symbols(elf: ElfFile, section: Section) -> tuple[NDArray[np.void], memoryview | bytes]:
+    """The rows of a symbol section, and the strings that name them."""
+    if section.link >= len(elf.sections):
+        raise FormatError("a symbol table has no string table")
+    data = elf.contents(section)
+    rows = np.frombuffer(data, SYMBOL, len(data) // SYMBOL.itemsize)
+    return rows, elf.contents(elf.sections[section.link])
+
+
+class SymbolTable:
+    """The code symbols of one section of symbols. Names are as the linker saw them."""
+
+    def __init__(self, elf: ElfFile, section: Section) -> None:
+        rows, self._strings = read_symbols(elf, section)
+        section_ends = np.zeros(1 << 16, np.uint64)
+        for index, each in enumerate(elf.sections[: len(section_ends)]):
+            if each.executable:
+                section_ends[index] = (each.address + each.size) % 2**64
+        kinds = rows["info"] & 15
+        initials = np.frombuffer(self._strings or b"\0", np.uint8).take(rows["name"], mode="clip")
+        # AArch64 marks the starts of code and data with labels such as $x.
+        labels = (kinds == _NO_TYPE) & (initials != _DOLLAR)
+        is_code = (kinds == _FUNCTION) | (kinds == _INDIRECT_FUNCTION) | labels
+        kept = np.flatnonzero(is_code & (initials != 0) & (section_ends[rows["section"]] != 0))
+        self._rows = rows = rows.take(kept[np.argsort(rows["start"][kept])])
+
+        starts = np.ascontiguousarray(rows["start"])
+        ends = starts + rows["size"]
+        sized_reach = np.maximum.accumulate(ends)
+        # Assembly may give no size. Such a function runs to the next symbol, which is a safe guess
+        # only where local functions are listed too.
+        if section.type == SHT_SYMTAB and (rows["info"] == _LOCAL << 4 | _FUNCTION).any():
+            bare = np.flatnonzero(rows["size"] == 0)
+            following = np.searchsorted(starts, starts[bare], "right")
+            limit = section_ends[rows["section"][bare]]
+            limit = np.minimum(limit, np.append(starts, np.uint64(2**64 - 1))[following])
+            is_inner_label = sized_reach[following - 1] > starts[bare]
+            ends[bare] = np.where(is_inner_label, starts[bare], limit)
+        # Indexing a memoryview gives Python integers, several times faster than NumPy's.
+        self._starts = starts.data
+        self._ends = ends.data
+        self._reach = np.maximum.accumulate(ends).data
+        self._chosen: dict[int, Symbol] = {}
+
+    def find(self, address: int) -> Symbol | None:
+        row = bisect_right(self._starts, address) - 1
+        if row < 0 or self._reach[row] <= address:
+            return None
+        while self._ends[row] <= address:
+            row -= 1
+        if row not in self._chosen:
+            self._chosen[row] = self._best_alias(row)
+        return self._chosen[row]
+
+    def _best_alias(self, last: int) -> Symbol:
+        """Of the names for one piece of code, the one that a programmer would have called."""
+        start, end = self._starts[last], self._ends[last]
+        choices = []
+        for row in range(bisect_left(self._starts, start), last + 1):
+            if self._ends[row] >= end:
+                name_offset, info = self._rows[row].item()[:2]
+                name, at, version = string_at(self._strings, name_offset).partition("@")
+                is_label, is_local = info & 15 == _NO_TYPE, info >> 4 == _LOCAL
+                is_outdated = bool(at) and not version.startswith("@")
+                underscores = len(name) - len(name.lstrip("_"))
+                choices.append((is_label, is_local, is_outdated, underscores, len(name), name))
+        return Symbol(min(choices)[-1], start, end - start)
+
+
+def symbol_tables(elf: ElfFile) -> list[SymbolTable]:
+    """The full table if the file has a sound one, or else that of its exported symbols."""
+    for kind in (SHT_SYMTAB, SHT_DYNSYM):
+        try:
+            if tables := [SymbolTable(elf, each) for each in elf.sections if each.type == kind]:
+                return tables
+        except FormatError:
+            continue
+    return []
