@@ -1,0 +1,1 @@
+"""Measurements of truestack beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""How often a profiler shows the true path of calls, on programs whose call graph is known."""
