@@ -1,0 +1,115 @@
+"""Takes a runtime's machinery out of stacks, so that what is left reads like the program."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from truestack.analysis.nodes import NO_NODE, is_managed, lookup, nodes_where
+from truestack.analysis.passes import nearest, subtree_sums
+from truestack.model.frames import GARBAGE_COLLECTOR, Frame, Function, Kind, Owner, marker
+from truestack.model.profile import NO_PARENT, Profile
+from truestack.model.stack_tree import StackTree
+
+COMPILER = marker("(compiler)", Owner.COMPILER)
+RUNTIME = marker("(runtime)")
+
+_DROPPED = -1
+_THREAD_ENTRY = re.compile(r"_start|__libc_start_\w+|start_thread|thread_start|(__GI_)?_*clone3?")
+_C_LIBRARY = re.compile(
+    r"(^|/)((lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+)|ld)([-.][^/]*)?\.so[\d.]*|\[vdso\])$"
+)
+
+
+def in_c_library(function: Function) -> bool:
+    return _C_LIBRARY.search(function.module or "") is not None
+
+
+def fold(profile: Profile) -> Profile:
+    """The default view of stacks: without internal frames, and without the way into the runtime."""
+    return fold_internals(fold_entry(profile))
+
+
+def fold_internals(profile: Profile) -> Profile:
+    """Gives the time of internal frames to their callers.
+
+    The collector's and the compiler's frames become one marker each, since they are not the
+    caller's own work. Every other function keeps its total.
+    """
+    internal = nodes_where(profile, lambda function: function.internal)
+    if not internal.any():
+        return profile
+    parents, frames = profile.stack_parent, list(profile.frames)
+    labels = np.where(internal, _DROPPED, profile.stack_frame)
+    labels[internal & (parents == NO_PARENT)] = _index(frames, RUNTIME)
+    managed = nearest(parents, nodes_where(profile, is_managed))
+    for stand_in in (COMPILER, GARBAGE_COLLECTOR):
+        owner = stand_in.function.owner
+        owned = nodes_where(profile, lambda function: function.owner is owner)  # noqa: B023
+        already_inside = lookup(nearest(parents, owned) > managed, parents, False)
+        labels[internal & owned & ~already_inside] = _index(frames, stand_in)
+    return _relabel(profile, frames, labels, profile.samples["stack"])
+
+
+def fold_entry(profile: Profile) -> Profile:
+    """Drops the frames by which every thread starts, and those by which a runtime reaches its code.
+
+    Stacks that leave that way before reaching managed code hang under `(runtime)`. The native
+    frames of a program that embeds a runtime from another binary are its own, and stay.
+    """
+    parents, frames = profile.stack_parent, list(profile.frames)
+    runtimes = {each.module for each in profile.functions if each.internal and each.module}
+    starts = nodes_where(profile, lambda function: _THREAD_ENTRY.fullmatch(function.name))
+    hosts = nodes_where(
+        profile, lambda f: f.internal or (f.kind is Kind.NATIVE and f.module in runtimes)
+    )
+    leads_to_managed = subtree_sums(parents, nodes_where(profile, is_managed)) > 0
+    entry = nearest(parents, ~(starts | (hosts & leads_to_managed))) == NO_NODE
+    if not entry.any():
+        return profile
+
+    # New nodes: 0 for `(runtime)`, the old ones shifted by one, and last a copy of each entry
+    # node in which samples end, since a sample cannot have an empty stack.
+    in_runtime = entry & hosts
+    strays = lookup(in_runtime, parents, False) & ~leads_to_managed
+    new_parents = np.where(parents == NO_PARENT, NO_PARENT, parents + 1)
+    new_parents[strays] = 0
+    leaves = profile.samples["stack"]
+    stranded = np.unique(leaves[entry[leaves]])
+    renumbered = np.arange(len(parents), dtype=np.int32) + 1
+    renumbered[stranded] = len(parents) + 1 + np.arange(len(stranded))
+    labels: list[ArrayLike] = [
+        [_index(frames, RUNTIME)],
+        np.where(entry, _DROPPED, profile.stack_frame),
+        profile.stack_frame[stranded],
+    ]
+    all_parents: list[ArrayLike] = [
+        [NO_PARENT],
+        new_parents,
+        np.where(in_runtime[stranded], 0, NO_PARENT),
+    ]
+    return _relabel(
+        replace(profile, stack_parent=np.concatenate(all_parents, dtype=np.int32)),
+        frames,
+        np.concatenate(labels, dtype=np.int32),
+        renumbered[leaves],
+    )
+
+
+def _index(frames: list[Frame], frame: Frame) -> int:
+    if frame not in frames:
+        frames.append(frame)
+    return frames.index(frame)
+
+
+def _relabel(
+    profile: Profile, frames: list[Frame], labels: NDArray[np.int32], leaves: NDArray[np.int32]
+) -> Profile:
+    tree = StackTree()
+    nodes = tree.graft(profile.stack_parent, np.arange(len(labels), dtype=np.int32), labels)
+    samples = profile.samples.copy()
+    samples["stack"] = nodes[leaves]
+    return replace(
+        profile, frames=frames, stack_parent=tree.parents, stack_frame=tree.frames, samples=samples
+    )

@@ -1,0 +1,105 @@
+"""Arguments and options that the commands which read a profile share."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from truestack.analysis.selection import Selection
+
+DEFAULT_PROFILE = Path("profile.truestack")
+
+_Command = Callable[..., Any]
+_UNITS_NS = {"ms": 1e6, "s": 1e9, "m": 60e9}
+
+
+def _time_range(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> tuple[int | None, int | None]:
+    if text is None:
+        return None, None
+    try:
+        start, end = map(_nanoseconds, text.replace("..", "-").replace(":", "-").split("-"))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is no range such as 1.5-4, 200ms-1s or 2-") from None
+    if start is not None and end is not None and end <= start:
+        raise click.BadParameter(f"{text!r} does not end after it starts")
+    return start, end
+
+
+def _nanoseconds(text: str) -> int | None:
+    if not text:
+        return None
+    unit = next((unit for unit in _UNITS_NS if text.endswith(unit)), "s")
+    value = float(text.removesuffix(unit)) * _UNITS_NS[unit]
+    if not math.isfinite(value):
+        raise ValueError(text)
+    return round(value)
+
+
+def _or_default(ctx: click.Context, _: click.Parameter, files: Sequence[Path]) -> Sequence[Path]:
+    if not files and not DEFAULT_PROFILE.exists():
+        raise click.UsageError(f"name a profile: there is no {DEFAULT_PROFILE} here", ctx)
+    return files or (DEFAULT_PROFILE,)
+
+
+# Gives `files`: a profile, or a recording and its side files, for pipeline.importing.load.
+files_argument = click.argument(
+    "files",
+    metavar="[FILE]...",
+    nargs=-1,
+    type=click.Path(path_type=Path, readable=False),
+    callback=_or_default,
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+internals_option = click.option(
+    "--internals", is_flag=True, help="Show the runtime's internal frames, and how threads start."
+)
+
+_FILTERS = (
+    click.option(
+        "--process", "--pid", multiple=True, metavar="PID|NAME", help="Only this process."
+    ),
+    click.option("--thread", "--tid", multiple=True, metavar="TID|NAME", help="Only this thread."),
+    click.option(
+        "--time",
+        metavar="FROM-TO",
+        callback=_time_range,
+        help="Only these seconds: 1.5-4, 2- or -200ms.",
+    ),
+    click.option(
+        "--focus",
+        "--name",
+        multiple=True,
+        metavar="TEXT",
+        help="Only stacks through a function with this in its name or file.",
+    ),
+    click.option("--exclude", multiple=True, metavar="TEXT", help="The opposite of --focus."),
+    click.option("--event", metavar="NAME", help="Which event, where several were sampled."),
+)
+
+
+def filter_options(command: _Command) -> _Command:
+    """Adds the filters, and gives them to the command as one `selection`."""
+
+    @functools.wraps(command)
+    def with_selection(
+        *,
+        process: Sequence[str],
+        thread: Sequence[str],
+        time: tuple[int | None, int | None],
+        focus: Sequence[str],
+        exclude: Sequence[str],
+        event: str | None,
+        **others: Any,
+    ) -> Any:
+        selection = Selection(process, thread, *time, focus, exclude, event)
+        return command(selection=selection, **others)
+
+    decorated: _Command = with_selection
+    for option in reversed(_FILTERS):
+        decorated = option(decorated)
+    return decorated
