@@ -4,7 +4,6 @@ import mmap
 import os
 import stat
 import struct
-import sys
 import zlib
 from collections.abc import Iterator
 from functools import cached_property
@@ -72,9 +71,9 @@ class ElfFile:
 
     def __init__(self, buffer: bytes | mmap.mmap) -> None:
         self.data = memoryview(buffer)
-        if self.data[:4] != b"\x7fELF":
+        if buffer[:4] != b"\x7fELF":
             raise FormatError("not an ELF file")
-        if self.data[4:6] != b"\x02\x01":
+        if buffer[4:6] != b"\x02\x01":
             raise FormatError("only 64-bit little-endian ELF files are supported")
         header: tuple[int, ...] = _HEADER.unpack(self._slice(0, _HEADER.size))
         self.type, self.machine, _, self.entry, segment_table, self._section_table = header[:6]
@@ -190,10 +189,7 @@ def _notes(data: memoryview | bytes, alignment: int) -> Iterator[tuple[bytes, in
 
 
 def _decompress(method: int, data: memoryview | bytes, size: int) -> bytes:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
+    from truestack.formats import zstd
 
     if size > MAX_SECTION_BYTES:
         raise FormatError(f"a compressed ELF section exceeds {MAX_SECTION_BYTES >> 30} GiB")

@@ -25,7 +25,7 @@ class DwarfLines:
         # symbolic counts addresses from the first loaded segment.
         self._base = elf.loads[0].address if elf.loads else 0
         try:
-            self._table = _lookup_table(elf)
+            self._table: SymCache | None = _lookup_table(elf)
         except (SymbolicError, LookupError):
             self._table = None
 

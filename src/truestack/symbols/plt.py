@@ -1,4 +1,4 @@
-"""Names PLT stubs, which have no symbols, after the relocation of the slot that they jump through."""
+"""Names PLT stubs, which have no symbols, after the slot that each jumps through."""
 
 import re
 import struct

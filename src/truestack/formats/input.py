@@ -1,0 +1,138 @@
+"""Opens what a user hands us: a file or a pipe, plain or compressed, in any Unicode encoding."""
+
+import bz2
+import gzip
+import io
+import json
+import lzma
+import re
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+from truestack.errors import FormatError
+from truestack.formats.zstd import ZstdError, ZstdFile
+
+STDIN = Path("-")
+MAX_UNPACKED_BYTES = 64 << 30
+MAX_EXPANSION = 500
+MAX_LAYERS = 3
+MAX_LINE_CHARACTERS = 256 << 20
+
+# Small files may pack as well as they like.
+_ALWAYS_UNPACKED_BYTES = 256 << 20
+_HEAD_BYTES = 1 << 20
+_CHUNK = 1 << 20
+_UNPACKERS: dict[bytes, Callable[[Any], io.BufferedIOBase]] = {
+    rb"\x1f\x8b\x08": lambda file: gzip.GzipFile(fileobj=file),
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": ZstdFile,
+    rb"\xfd7zXZ\0": lzma.LZMAFile,
+    rb"BZh[1-9]1AY&SY": bz2.BZ2File,
+}
+_PACKED_SUFFIXES = (".gz", ".zst", ".zstd", ".xz", ".bz2")
+_UNPACKING_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError, ZstdError)
+
+
+def check_expansion(unpacked_size: int, packed_size: int, limit: int = MAX_EXPANSION) -> None:
+    if unpacked_size > MAX_UNPACKED_BYTES:
+        raise FormatError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB")
+    if unpacked_size > max(_ALWAYS_UNPACKED_BYTES, limit * packed_size):
+        raise FormatError(
+            f"it unpacks to over {limit} times its size, which is the limit; unpack it first"
+        )
+
+
+class _Layer(io.RawIOBase):
+    """A stream whose start can be seen before it is read, and which ends where it is damaged."""
+
+    def __init__(self, source: IO[bytes] | io.BufferedIOBase, *, packed: bool) -> None:
+        self.broken = False
+        self.size = 0
+        self._read = source.read1 if isinstance(source, io.BufferedIOBase) else source.read
+        self._tolerated = _UNPACKING_ERRORS if packed else ()
+        head = bytearray()
+        while len(head) < _HEAD_BYTES and (more := self._next(_HEAD_BYTES - len(head))):
+            head += more
+        self.head = bytes(head)
+        self._unread = io.BytesIO(self.head)
+
+    def read(self, size: int = _CHUNK) -> bytes:
+        data = self._unread.read(size) or self._next(size)
+        self.size += len(data)
+        return data
+
+    def readable(self) -> bool:
+        return True
+
+    def _next(self, size: int) -> bytes:
+        try:
+            return b"" if self.broken else self._read(size)
+        except self._tolerated:
+            self.broken = True
+            return b""
+
+
+class Input:
+    """One input, unpacked. `head` is its start; `cleanup` closes it and removes any copy."""
+
+    def __init__(self, path: Path, cleanup: ExitStack) -> None:
+        self.path = path
+        self._cleanup = cleanup
+        file = sys.stdin.buffer if path == STDIN else cleanup.enter_context(path.open("rb"))
+        self._layers = [_Layer(file, packed=False)]
+        while unpack := _unpacker(self._layers[-1].head):
+            if len(self._layers) > MAX_LAYERS:
+                raise FormatError(f"it is compressed more than {MAX_LAYERS} times over")
+            self._layers.append(_Layer(unpack(self._layers[-1]), packed=True))
+        self.head = self._layers[-1].head
+        if not self.head:
+            raise FormatError("its compressed data is damaged" if self.is_cut else "it is empty")
+        self._encoding = json.detect_encoding(self.head)
+        is_plain = len(self._layers) == 1 and path != STDIN and path.is_file()
+        self._file = path if is_plain else None
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether unpacking has ended early."""
+        return any(layer.broken for layer in self._layers)
+
+    @property
+    def head_text(self) -> str:
+        return io.TextIOWrapper(io.BytesIO(self.head), self._encoding, "replace").read()
+
+    def file(self) -> Path:
+        """A plain file with the content. A copy keeps the name, which may tell a process id."""
+        if self._file is None:
+            folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="truestack-"))
+            name = self.path.stem if self.path.suffix in _PACKED_SUFFIXES else self.path.name
+            self._file = Path(folder, name)
+            outer, inner = self._layers[0], self._layers[-1]
+            try:
+                with self._file.open("wb") as copy:
+                    while data := inner.read():
+                        check_expansion(inner.size, outer.size)
+                        copy.write(data)
+            except OSError as error:
+                raise FormatError(
+                    f"cannot unpack it under {Path(folder).parent}: {error.strerror}; set TMPDIR"
+                ) from error
+        return self._file
+
+    def text(self) -> Iterator[str]:
+        """The content in chunks of whole lines, with LF ends. The last line may have none."""
+        with self.file().open(encoding=self._encoding, errors="replace") as file:
+            while chunk := file.read(_CHUNK):
+                rest = file.readline(MAX_LINE_CHARACTERS)
+                if len(rest) == MAX_LINE_CHARACTERS:
+                    raise FormatError(
+                        f"a line exceeds the limit of {MAX_LINE_CHARACTERS >> 20} MiB"
+                    )
+                yield chunk + rest
+
+
+def _unpacker(head: bytes) -> Callable[[Any], io.BufferedIOBase] | None:
+    return next((unpack for magic, unpack in _UNPACKERS.items() if re.match(magic, head)), None)
