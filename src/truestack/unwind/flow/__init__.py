@@ -1,0 +1,1 @@
+"""The parts of the static analysis behind `frame_flow`."""
