@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+import select
 import subprocess
 import tempfile
 import time
@@ -14,43 +16,75 @@ import pytest
 
 Command = Sequence[str | Path]
 
+_MEMORY_POLL_S = 0.02
+
 
 class Usage(NamedTuple):
-    wall_s: float
-    # CPU time and peak memory cover the descendants that the command waited for.
-    cpu_s: float
+    """Times are seconds, and moments are on the monotonic clock."""
+
+    started: float
+    ended: float
+    # The command's own process, with all its threads.
+    own_cpu: float
     peak_mb: float
-    # On the monotonic clock.
-    ended_s: float
+    # The descendants that it waited for.
+    children_cpu: float
     stdout: str
     stderr: str
     status: int
+
+    @property
+    def wall(self) -> float:
+        return self.ended - self.started
 
 
 def measure(command: Command, folder: Path, *, check: bool = True) -> Usage:
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.monotonic()
-        child = subprocess.Popen(
+        with subprocess.Popen(
             command, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err
-        )
-        _, status, used = os.wait4(child.pid, 0)
-        ended = time.monotonic()
-        child.returncode = os.waitstatus_to_exitcode(status)
+        ) as child:
+            peak_mb = _watch_memory(child.pid)
+            ended = time.monotonic()
+            own_cpu, children_cpu = _cpu_times(child.pid)
         out.seek(0)
         err.seek(0)
-        usage = Usage(
-            ended - started,
-            used.ru_utime + used.ru_stime,
-            used.ru_maxrss / 1024,
-            ended,
-            out.read(),
-            err.read(),
-            child.returncode,
-        )
+        output = out.read(), err.read()
+    usage = Usage(started, ended, own_cpu, peak_mb, children_cpu, *output, child.returncode)
     if check and usage.status:
         words = " ".join(map(str, command))
         raise click.ClickException(f"{words} exited with {usage.status}:\n{usage.stderr[-2000:]}")
     return usage
+
+
+def _watch_memory(pid: int) -> float:
+    """Waits for the exit. rusage would not do: it gives the peak of the largest descendant."""
+    peak_kb = 0
+    descriptor = os.pidfd_open(pid)
+    while not select.select([descriptor], [], [], _MEMORY_POLL_S)[0]:
+        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+            peak_kb = int(found[1])
+    os.close(descriptor)
+    return peak_kb / 1024
+
+
+def _cpu_times(pid: int) -> tuple[float, float]:
+    """Of a process that has exited and is not yet reaped."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    user, system, children_user, children_system = (
+        int(ticks) / os.sysconf("SC_CLK_TCK") for ticks in fields[11:15]
+    )
+    return user + system, children_user + children_system
+
+
+@contextlib.contextmanager
+def beside(command: Command, folder: Path) -> Iterator[None]:
+    """Keeps an unmeasured command running for the length of a block."""
+    with subprocess.Popen(command, cwd=folder) as child:
+        try:
+            yield
+        finally:
+            child.kill()
 
 
 @contextlib.contextmanager

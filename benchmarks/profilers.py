@@ -1,6 +1,6 @@
 """How each profiler is run. The peers get the flags that serve them best."""
 
-from abc import ABC, abstractmethod
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,81 +10,105 @@ from benchmarks.process import Command, installed, measure
 from benchmarks.samples import Sample
 from tests.support import machine
 from tests.support.command import TRUESTACK
+from truestack import store
 
 RATE_HZ = 999
 
 
-class Profiler(ABC):
-    """Each method works in a scratch folder, which is also the program's working directory."""
+class Profiler:
+    """No profiler at all. Methods work in a scratch folder, where the program runs too."""
+
+    # The file that a recording leaves.
+    output = ""
+    # Whether the recorder is a process of its own, whose CPU time and memory can be told apart.
+    separate = False
 
     def available(self) -> bool:
         return True
 
-    @abstractmethod
     def command(self, node: str, arguments: Command, folder: Path) -> Command:
         """The command that records `node` with those arguments."""
+        return [node, *arguments]
 
-    def finish(self, folder: Path) -> None:  # noqa: B027
-        """Does what is left to do before a user can read a result."""
+    def prepare(self, folder: Path) -> float:
+        """Makes the recording ready to be read, and gives the seconds that it took."""
+        return 0
 
-    @abstractmethod
+    def summarize(self, folder: Path) -> float:
+        """Prints a summary, unless recording has done so, and gives the seconds that it took."""
+        return 0
+
     def read(self, folder: Path) -> list[Sample]:
         """All samples, in order of time."""
+        return []
+
+    def lost(self, folder: Path) -> int | None:
+        """How many samples the profiler says that it lost."""
+        return None
 
 
 @dataclass(frozen=True)
 class Truestack(Profiler):
     options: Sequence[str] = ()
-
-    @staticmethod
-    def output(folder: Path) -> Path:
-        return folder / "profile.truestack"
+    output = "profile.truestack"
+    separate = True
 
     def command(self, node: str, arguments: Command, folder: Path) -> Command:
-        record = [*TRUESTACK, "record", "-o", self.output(folder), *self.options]
-        return [*record, "--", node, *arguments]
+        return [*TRUESTACK, "record", "-o", self.output, *self.options, "--", node, *arguments]
 
     def read(self, folder: Path) -> list[Sample]:
-        return samples.read_truestack(self.output(folder))
+        return samples.read_truestack(folder / self.output)
+
+    def lost(self, folder: Path) -> int:
+        return store.load(folder / self.output).run.lost
 
 
 class CpuProf(Profiler):
+    output = "main.cpuprofile"
+
     def command(self, node: str, arguments: Command, folder: Path) -> Command:
         interval = f"--cpu-prof-interval={1_000_000 // RATE_HZ}"
-        return [node, "--cpu-prof", interval, "--cpu-prof-name=main.cpuprofile", *arguments]
+        return [node, "--cpu-prof", interval, f"--cpu-prof-name={self.output}", *arguments]
 
     def read(self, folder: Path) -> list[Sample]:
-        return samples.read_cpuprofile(folder / "main.cpuprofile")
+        return samples.read_cpuprofile(folder / self.output)
 
 
 @dataclass(frozen=True)
 class Perf(Profiler):
     call_graph: str
+    output = "perf.data"
+    separate = True
 
     def available(self) -> bool:
         return installed(machine.program, "perf") is not None
 
     def command(self, node: str, arguments: Command, folder: Path) -> Command:
-        record = ["record", "-o", "perf.data", "-e", "cpu-clock", "-F", str(RATE_HZ), "-k", "mono"]
+        sampling = ["-e", "cpu-clock", "-F", str(RATE_HZ), "--call-graph", self.call_graph]
         flags = ["--perf-prof", "--perf-prof-unwinding-info", "--interpreted-frames-native-stack"]
-        return self._perf(
-            folder, *record, "--call-graph", self.call_graph, node, *flags, *arguments
-        )
+        record = ["record", "-o", self.output, "-k", "mono", *sampling]
+        return _perf(folder, *record, "--", node, *flags, *arguments)
 
-    def finish(self, folder: Path) -> None:
-        measure(self._perf(folder, "inject", "-j", "-i", "perf.data", "-o", "jit.data"), folder)
-        report = ["report", "-i", "jit.data", "--stdio", "--no-inline"]
-        measure(self._perf(folder, *report), folder)
+    def prepare(self, folder: Path) -> float:
+        return measure(_perf(folder, "inject", "-j", "-i", self.output, "-o", "jit"), folder).wall
+
+    def summarize(self, folder: Path) -> float:
+        return measure(_perf(folder, "report", "-i", "jit", "--stdio", "--no-inline"), folder).wall
 
     def read(self, folder: Path) -> list[Sample]:
-        script = ["script", "-i", "jit.data", "--no-inline", "--max-stack", "1024"]
-        text = measure(self._perf(folder, *script, "-F", samples.PERF_SCRIPT_FIELDS), folder).stdout
+        script = ["script", "-i", "jit", "--no-inline", "--max-stack", "1024"]
+        text = measure(_perf(folder, *script, "-F", samples.PERF_SCRIPT_FIELDS), folder).stdout
         return samples.read_perf_script(text.split("\n"))
 
-    @staticmethod
-    def _perf(folder: Path, *arguments: str | Path) -> Command:
-        # Left alone, perf would copy thousands of generated files into ~/.debug.
-        return [machine.program("perf"), "--buildid-dir", folder / "build-ids", *arguments]
+    def lost(self, folder: Path) -> int:
+        script = ["script", "-i", self.output, "--show-lost-events", "-G", "-F", "tid"]
+        text = measure(_perf(folder, *script), folder).stdout
+        return sum(map(int, re.findall(r"PERF_RECORD_LOST lost (\d+)", text)))
+
+
+def _perf(folder: Path, *arguments: str | Path) -> Command:
+    # Left alone, perf would copy thousands of generated files into ~/.debug.
+    return [machine.program("perf"), "--buildid-dir", folder / "build-ids", *arguments]
 
 
 PROFILERS: dict[str, Profiler] = {

@@ -76,7 +76,7 @@ def read_cpuprofile(path: Path) -> list[Sample]:
             stacks[child] = (*stacks[parent], _cpuprofile_frame(nodes[child]["callFrame"]))
             pending.append(child)
     # A node's lines come as totals. Dealing them out to its samples keeps the counts.
-    lines = defaultdict(list)
+    lines: dict[int, list[int]] = defaultdict(list)
     for node in nodes.values():
         for row in node.get("positionTicks", ()):
             lines[node["id"]] += [row["line"]] * row["ticks"]

@@ -8,13 +8,17 @@ import click
 NOT_MEASURED = "-"
 
 
-def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def print_table(
+    title: str, header: Sequence[str], rows: Sequence[Sequence[object]], note: str = ""
+) -> None:
     cells = [[str(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     click.echo(f"\n## {title}\n")
     for row in cells:
         click.echo(f"| {' | '.join(map(str.ljust, row, widths))} |")
+    if note:
+        click.echo(f"\n{note}")
 
 
 def percent(part: float, whole: float, digits: int = 1) -> str:

@@ -12,20 +12,8 @@ from benchmarks.samples import Role, Sample
 from benchmarks.tables import percent, print_table
 from benchmarks.truth.generator import ROOT, generate
 from benchmarks.truth.judge import Score
-from benchmarks.truth.scoring import MODES, score
+from benchmarks.truth.scoring import MODES, SCORE_HEADER, score, score_cells
 from tests.support import machine
-
-_HEADER = [
-    "Node",
-    "Mode",
-    "Tool",
-    "Samples",
-    "True",
-    "True or unsure",
-    "Unsure",
-    "Whole",
-    "Wrong call line",
-]
 
 
 @click.command(context_settings={"show_default": True})
@@ -73,13 +61,11 @@ def main(
         if MODES[mode].record_options and tool != "truestack":
             continue
         result = score(PROFILERS[tool], nodes[major], MODES[mode], seeds, seconds)
-        counts = (result.true, result.true_or_unsure, result.unsure, result.whole)
-        shares = [percent(count, result.samples) for count in counts]
-        wrong_lines = percent(result.wrong_lines, result.with_lines)
-        rows.append([major, mode, tool, result.samples, *shares, wrong_lines])
-        click.echo(f"Node {major}, {mode}, {tool}: {shares[0]} true", err=True)
-        _print_faults(result, show_false)
-    print_table("True paths", _HEADER, rows)
+        rows.append([major, mode, tool, *score_cells(result)])
+        if show_false:
+            click.echo(f"\n# Node {major}, {mode}, {tool}: {percent(result.true, result.samples)}")
+            _print_faults(result, show_false)
+    print_table("True paths", ["Node", "Mode", "Tool", *SCORE_HEADER], rows)
 
 
 def _print_faults(result: Score, limit: int) -> None:

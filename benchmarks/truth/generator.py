@@ -98,7 +98,7 @@ def _module(rng: random.Random, file: str, members: list[Function]) -> str:
 
 def _append_function(rng: random.Random, function: Function, lines: list[str]) -> None:
     start = len(lines)
-    form = FORMS[function.form]
+    head, tail = FORMS[function.form]
     statements = [
         (callee.name, rng.choice(CALLS[callee.form]).replace("NAME", callee.name))
         for callee in function.callees
@@ -111,10 +111,8 @@ def _append_function(rng: random.Random, function: Function, lines: list[str]) -
             "  for (const stop = Date.now() + 4; Date.now() < stop; ) for (let x = 0; x < 40; x++)"
         )
         statements = [(name, f"{turn} {{ {call} }}") for name, call in statements]
-    else:
-        head, tail = form
-        if function.work:
-            statements.insert(rng.randint(0, len(statements)), ("", WORK[function.work]))
+    elif function.work:
+        statements.insert(rng.randint(0, len(statements)), ("", WORK[function.work]))
     lines += [line.replace("NAME", function.name) for line in head]
     if function.depth > 1:
         function.call_lines[function.name] = start + 2

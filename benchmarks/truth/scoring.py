@@ -5,8 +5,11 @@ from typing import NamedTuple
 
 from benchmarks.process import measure, scratch
 from benchmarks.profilers import Profiler, Truestack
+from benchmarks.tables import percent
 from benchmarks.truth.generator import generate
 from benchmarks.truth.judge import Score
+
+SCORE_HEADER = ("Samples", "True", "True or unsure", "Unsure", "Whole", "Wrong call line")
 
 
 class Mode(NamedTuple):
@@ -34,6 +37,12 @@ def score(profiler: Profiler, node: str, mode: Mode, seeds: Iterable[int], secon
             program = generate(seed, folder / "program")
             arguments = [*mode.node_flags, str(program.entry), str(round(seconds * 1000))]
             measure(profiler.command(node, arguments, folder), folder)
-            profiler.finish(folder)
+            profiler.prepare(folder)
             total.add(program, [each for each in profiler.read(folder) if each.main_thread])
     return total
+
+
+def score_cells(result: Score) -> list[object]:
+    counts = (result.true, result.true_or_unsure, result.unsure, result.whole)
+    shares = [percent(count, result.samples) for count in counts]
+    return [result.samples, *shares, percent(result.wrong_lines, result.with_lines)]

@@ -1,0 +1,21 @@
+// What the benchmark programs share: their packages, their length and their own clock.
+'use strict';
+
+const { writeFileSync } = require('node:fs');
+const { createRequire } = require('node:module');
+const { join } = require('node:path');
+
+const requirePackage = createRequire(join(__dirname, '../../tests/package.json'));
+
+// The first argument is a number of rounds, or of seconds when it ends in "s".
+async function repeat(round) {
+  const amount = process.argv[2];
+  const spent = (rounds) => (amount.endsWith('s') ? process.uptime() : rounds);
+  for (let rounds = 0; spent(rounds) < parseFloat(amount); rounds++) await round();
+}
+
+function noteExit() {
+  process.on('exit', () => writeFileSync('exited', String(process.hrtime.bigint())));
+}
+
+module.exports = { noteExit, repeat, requirePackage };

@@ -1,0 +1,14 @@
+// node recursion.js DEPTH SECONDS: works at the bottom of a deep stack.
+'use strict';
+
+function work() {
+  let sum = 0;
+  for (let i = 0; i < 5e6; i++) sum = (sum + i) % 1009;
+  return sum;
+}
+
+function descend(depth) {
+  return depth > 1 ? descend(depth - 1) + 1 : work();
+}
+
+while (process.uptime() < Number(process.argv[3])) descend(Number(process.argv[2]));

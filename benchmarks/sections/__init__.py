@@ -1,0 +1,1 @@
+"""One module for each table that `python -m benchmarks` prints."""

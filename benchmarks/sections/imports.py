@@ -1,0 +1,50 @@
+"""Reading other tools' recordings: perf.data beside samply, V8's log beside --prof-process."""
+
+from pathlib import Path
+
+from benchmarks import workloads
+from benchmarks.process import Command, installed, measure, scratch
+from benchmarks.profilers import PROFILERS, Profiler
+from benchmarks.sections.settings import Settings
+from benchmarks.tables import print_table, spread
+from tests.support import machine
+from tests.support.command import TRUESTACK
+
+_NOTE = "The recordings are of the compiler. samply leaves native names for its viewer to look up."
+
+
+class _V8Ticks(Profiler):
+    output = "v8.log"
+
+    def command(self, node: str, arguments: Command, folder: Path) -> Command:
+        return [node, "--prof", "--no-logfile-per-isolate", f"--logfile={self.output}", *arguments]
+
+
+def run(settings: Settings) -> None:
+    if not installed(machine.npm_package, workloads.WORKLOADS["compiler"].package):
+        return
+    rows = []
+    if samply := installed(machine.program, "samply"):
+        for name in ("perf-fp", "perf-32k"):
+            if (perf := PROFILERS[name]).available():
+                peer = [samply, "import", "--save-only", "-o", "samply.json", perf.output]
+                rows.append([name, "samply import", *_compare(perf, peer, settings)])
+    peer = [settings.node, "--prof-process", _V8Ticks.output]
+    rows.append(["node --prof", "node --prof-process", *_compare(_V8Ticks(), peer, settings)])
+    header = ["Recording", "Peer", "MB", "truestack s", "Peer s", "Ratio", "truestack MB"]
+    print_table("Importing", header, rows, _NOTE)
+
+
+def _compare(recorder: Profiler, peer: Command, settings: Settings) -> list[str]:
+    ours = [*TRUESTACK, "import", recorder.output, "-o", "imported.truestack"]
+    with scratch() as folder:
+        workloads.run(workloads.WORKLOADS["compiler"], recorder, settings.node, folder)
+        size = (folder / recorder.output).stat().st_size
+        pairs = [(measure(ours, folder), measure(peer, folder)) for _ in range(settings.repeats)]
+    return [
+        f"{size / 1e6:.1f}",
+        spread([own.wall for own, _ in pairs]),
+        spread([other.wall for _, other in pairs]),
+        spread([own.wall / other.wall for own, other in pairs]),
+        spread([own.peak_mb for own, _ in pairs], 0),
+    ]

@@ -1,0 +1,69 @@
+"""Truth and cost of truestack, `node --cpu-prof` and perf, on real programs."""
+
+from collections import defaultdict
+
+from benchmarks import workloads
+from benchmarks.process import scratch
+from benchmarks.profilers import PROFILERS, Perf, Profiler
+from benchmarks.quality import QUALITY_HEADER, quality
+from benchmarks.sections.settings import Settings
+from benchmarks.tables import percent, print_table, spread
+from benchmarks.truth.scoring import MODES, score
+
+_COSTS = ("Slowdown", "Exit to summary s", "Recorder CPU %", "Recorder MB")
+_NOTE = """\
+True paths are scored on generated programs. Slowdown is the time from starting the command to the
+program's exit, over that of a plain run in the same round. Recorder CPU is a share of the
+program's, start and summary included. --cpu-prof has no native frames and prints no summary: its
+time is that until the file is written."""
+
+
+def run(settings: Settings) -> None:
+    profilers = {name: each for name, each in PROFILERS.items() if each.available()}
+    true_paths = {}
+    for name, profiler in profilers.items():
+        result = score(
+            profiler, settings.node, MODES["default"], settings.seeds, settings.truth_seconds
+        )
+        true_paths[name] = percent(result.true, result.samples)
+    rows = [
+        [program, name, true_paths[name], *cells]
+        for program, workload in workloads.available_workloads().items()
+        for name, cells in _compare(workload, profilers, settings).items()
+    ]
+    header = ["Program", "Tool", "True paths", *QUALITY_HEADER, *_COSTS]
+    print_table("Beside the peers", header, rows, _NOTE)
+
+
+def _compare(
+    workload: workloads.Workload, profilers: dict[str, Profiler], settings: Settings
+) -> dict[str, list[object]]:
+    qualities: dict[str, list[object]] = {}
+    costs: dict[tuple[str, str], list[float]] = defaultdict(list)
+    slowdown, to_summary, recorder_cpu, recorder_mb = _COSTS
+    if settings.quick:
+        workload = workload._replace(rounds=1)
+    for turn in range(settings.repeats):
+        with scratch() as folder:
+            plain = workloads.run(workload, Profiler(), settings.node, folder)
+        # Alternate the order, so that a drift in the machine's speed favours no tool.
+        for name, profiler in list(profilers.items())[:: -1 if turn % 2 else 1]:
+            with scratch() as folder:
+                usage, until_exit, after_exit = workloads.run(
+                    workload, profiler, settings.node, folder
+                )
+                costs[name, slowdown].append(until_exit / plain.until_exit)
+                if profiler.separate:
+                    costs[name, recorder_cpu].append(100 * usage.own_cpu / usage.children_cpu)
+                    costs[name, recorder_mb].append(usage.peak_mb)
+                # perf takes several times as long as the program, so it is asked only once.
+                if turn == 0 or not isinstance(profiler, Perf):
+                    later = profiler.prepare(folder) + profiler.summarize(folder)
+                    costs[name, to_summary].append(after_exit + later)
+                if turn == 0:
+                    qualities[name] = quality(profiler, folder)
+    digits = dict(zip(_COSTS, (2, 2, 1, 0), strict=True))
+    return {
+        name: [*cells, *(spread(costs[name, cost], digits[cost]) for cost in _COSTS)]
+        for name, cells in qualities.items()
+    }
