@@ -15,16 +15,30 @@ class Format(NamedTuple):
     every_frame: bool = False
     # Has no way to keep several events apart.
     one_event: bool = False
+    # What takes the place of sample counts when runs at different rates were merged.
+    mixed_rates: str | None = None
 
 
 FORMATS = {
     "html": Format("the report as one page that works offline", every_frame=True),
     "jsonl": Format("a JSON line for each thread and stack, for scripts", every_frame=True),
-    "folded": Format("a line for each stack, for flamegraph.pl and inferno", one_event=True),
+    "folded": Format(
+        "a line for each stack, for flamegraph.pl and inferno",
+        one_event=True,
+        mixed_rates="the numbers are microseconds",
+    ),
+    "pprof": Format("gzipped protobuf, for pprof, Pyroscope and Parca", binary=True),
+    "speedscope": Format("for speedscope"),
+    "cpuprofile": Format(
+        "for Chrome DevTools and VS Code",
+        one_event=True,
+        mixed_rates="the slower runs' samples are repeated",
+    ),
+    "firefox": Format("for the Firefox Profiler, with deopts as markers"),
 }
 
 
 def writer(name: str) -> Callable[[Profile, BinaryIO], None]:
-    write: Callable[[Profile, BinaryIO], None]
-    write = importlib.import_module(f"{__package__}.{name}").write
+    module = importlib.import_module(f"{__package__}.{name}")
+    write: Callable[[Profile, BinaryIO], None] = module.write
     return write

@@ -1,0 +1,210 @@
+"""What changed between two profiles: time by function, and deopts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from truestack.analysis.amounts import Amount, is_timed, sample_amounts, whole_amount
+from truestack.analysis.certainty import certainty
+from truestack.analysis.deopt_changes import DeoptChanges, deopt_changes
+from truestack.analysis.deopts import deopt_sites
+from truestack.analysis.folding import fold_internals
+from truestack.analysis.matching.functions import match_functions
+from truestack.analysis.noise import DEFAULT_NOISE, Change, Judge, Verdict
+from truestack.analysis.owners import idle_samples
+from truestack.analysis.selection import event_counts, with_samples
+from truestack.analysis.totals import FunctionTotal, function_totals
+from truestack.errors import TruestackError
+from truestack.model.frames import Function
+from truestack.model.profile import Profile
+
+# A difference in the share of whole stacks at which callers' totals stop being comparable.
+_COMPLETENESS_GAP = 0.05
+
+
+class FunctionChange(NamedTuple):
+    # None where the function is in no sample of that run.
+    before: Function | None
+    after: Function | None
+    self: Change
+    total: Change
+
+    @property
+    def function(self) -> Function:
+        function = self.after or self.before
+        assert function is not None
+        return function
+
+
+@dataclass(frozen=True)
+class Difference:
+    # Whether amounts are nanoseconds, and not numbers of samples.
+    timed: bool
+    samples: tuple[int, int]
+    overall: Change
+    # The ratio of after to before that the typical function shows.
+    drift: float
+    # The factor by which the later run's amounts were multiplied.
+    scale: float
+    noise: float
+    # Every function of either run, by the size of the change in self time.
+    functions: list[FunctionChange]
+    # None unless both runs logged deopts.
+    deopts: DeoptChanges | None
+    warnings: list[str]
+
+
+class _Measured(NamedTuple):
+    totals: dict[Function, FunctionTotal]
+    whole: Amount
+    # The amount for which one sample stands. Where that varies, heavy samples count for more.
+    step: float
+
+
+def compare(
+    before: Profile,
+    after: Profile,
+    *,
+    noise: float = DEFAULT_NOISE,
+    shares: bool = False,
+    internals: bool = False,
+) -> Difference:
+    """Takes unfolded profiles. With `shares`, the later is scaled to the earlier one's total."""
+    old, new = _comparable(before, after)
+    timed = is_timed(old) and is_timed(new)
+    earlier, later = (_measure(each, timed, internals) for each in (old, new))
+    matches = match_functions(
+        _samples_by_function(earlier, before),
+        _samples_by_function(later, after),
+        before.sources,
+        after.sources,
+    )
+    scale = earlier.whole.weight / later.whole.weight if shares else 1.0
+    judge = Judge(earlier.step, later.step * scale, noise)
+    rows = _paired(earlier, later, matches)
+    amounts = [(_weights(first, 1), _weights(second, scale)) for first, second in rows]
+    drift = judge.shared_drift((first[0], second[0]) for first, second in amounts)
+    strict = judge._replace(comparisons=2 * len(rows), drift=drift)
+    functions = [
+        FunctionChange(
+            first.function if first else None,
+            second.function if second else None,
+            *map(strict.change, *weights),
+        )
+        for (first, second), weights in zip(rows, amounts, strict=True)
+    ]
+    return Difference(
+        timed=timed,
+        samples=(earlier.whole.samples, later.whole.samples),
+        overall=_overall(earlier.whole.weight, later.whole.weight * scale, judge, functions),
+        drift=drift,
+        scale=scale,
+        noise=noise,
+        functions=sorted(functions, key=lambda row: (-abs(row.self.delta), -abs(row.total.delta))),
+        deopts=_deopts(before, after, matches),
+        warnings=_warnings(old, new),
+    )
+
+
+def _comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
+    """The busy samples of one event in each: the first that both have, or else each one's first."""
+    profiles = [with_samples(each, each.samples[~idle_samples(each)]) for each in (before, after)]
+    old, new = (
+        {each.run.events[event]: event for event in event_counts(each)} for each in profiles
+    )
+    for which, events in (("earlier", old), ("later", new)):
+        if not events:
+            raise TruestackError(f"the {which} profile has no samples to compare")
+    shared = [(old[name], new[name]) for name in old if name in new]
+    chosen = shared[0] if shared else (min(old.values()), min(new.values()))
+    first, second = (
+        with_samples(profile, profile.samples[profile.samples["event"] == event])
+        for profile, event in zip(profiles, chosen, strict=True)
+    )
+    return first, second
+
+
+def _measure(profile: Profile, timed: bool, internals: bool) -> _Measured:
+    if not timed:
+        profile = with_samples(profile, profile.samples.copy())
+        profile.samples["weight_ns"] = 0
+    counts, weights = sample_amounts(profile).T
+    step = float((weights**2 / np.maximum(counts, 1)).sum() / weights.sum())
+    totals = function_totals(profile if internals else fold_internals(profile))
+    return _Measured({each.function: each for each in totals}, whole_amount(profile), step)
+
+
+def _samples_by_function(measured: _Measured, profile: Profile) -> dict[Function, int]:
+    """Includes the functions that deopts name and samples do not."""
+    deopted = [
+        function
+        for deopt in profile.deopts
+        for function in (deopt.function, *(frame.function for frame in deopt.stack))
+    ]
+    sampled = {function: each.total.samples for function, each in measured.totals.items()}
+    return dict.fromkeys(deopted, 0) | sampled
+
+
+def _paired(
+    earlier: _Measured, later: _Measured, matches: Mapping[Function, Function]
+) -> list[tuple[FunctionTotal | None, FunctionTotal | None]]:
+    left = dict(later.totals)
+    pairs = [
+        (total, left.pop(matches[function], None) if function in matches else None)
+        for function, total in earlier.totals.items()
+    ]
+    return [*pairs, *((None, total) for total in left.values())]
+
+
+def _weights(row: FunctionTotal | None, scale: float) -> tuple[float, float]:
+    return (row.self.weight * scale, row.total.weight * scale) if row else (0.0, 0.0)
+
+
+def _overall(before: float, after: float, judge: Judge, rows: Sequence[FunctionChange]) -> Change:
+    """A change too small to rule out the machine still counts if functions account for it."""
+    change = judge._replace(noise=0).change(before, after)
+    explained = sum(row.self.delta for row in rows if row.self.verdict is not Verdict.UNCLEAR)
+    if explained * change.delta >= change.delta**2 / 2:
+        return change
+    return judge.change(before, after)
+
+
+def _deopts(
+    before: Profile, after: Profile, matches: Mapping[Function, Function]
+) -> DeoptChanges | None:
+    if not (before.run.deopts_logged and after.run.deopts_logged):
+        return None
+    old, new = ([site for site in deopt_sites(each) if site.notable] for each in (before, after))
+    return deopt_changes(old, new, matches)
+
+
+def _warnings(before: Profile, after: Profile) -> list[str]:
+    warnings = []
+    if is_timed(before) != is_timed(after):
+        warnings.append(
+            "one profile has no times, so samples are compared: the rates must be equal"
+        )
+    events = [each.run.events[each.samples["event"][0]] for each in (before, after)]
+    if len({event.partition(":")[0] for event in events}) > 1:
+        warnings.append(f"the runs sampled different events: {events[0]} and {events[1]}")
+    if before.run.sampler != after.run.sampler:
+        samplers = f"{before.run.sampler} and {after.run.sampler}"
+        warnings.append(
+            f"the runs come from different samplers, {samplers}, which see different frames"
+        )
+    old, new = (certainty(each).complete or 0 for each in (before, after))
+    if abs(old - new) > _COMPLETENESS_GAP:
+        warnings.append(f"{old:.0%} and {new:.0%} of stacks are whole, so total times may mislead")
+    if before.run.deopts_logged != after.run.deopts_logged:
+        warnings.append("only one run logged deopts, so they are not compared")
+    for name, run, other in (("before", before.run, after.run), ("after", after.run, before.run)):
+        if run.exit_status and run.exit_status != other.exit_status:
+            warnings.append(f"{name}: the program ended with status {run.exit_status}")
+        warnings += [
+            f"{name}: {warning}" for warning in run.warnings if warning not in other.warnings
+        ]
+    return warnings + [
+        f"both: {each}" for each in before.run.warnings if each in after.run.warnings
+    ]

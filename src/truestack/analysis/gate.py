@@ -1,0 +1,39 @@
+"""Turns a difference into a pass or a failure, for continuous integration."""
+
+from typing import NamedTuple
+
+from truestack.analysis.diff import Difference, FunctionChange
+from truestack.analysis.noise import Change, Verdict
+
+
+class Gate(NamedTuple):
+    # A percentage of the earlier run's whole time.
+    limit: float
+    whole_run: bool
+    functions: list[FunctionChange]
+    # The whole run grew by more than the limit, but noise could have done that.
+    inconclusive: bool
+
+    @property
+    def failed(self) -> bool:
+        return self.whole_run or bool(self.functions)
+
+
+def apply_gate(difference: Difference, limit: float) -> Gate:
+    """Fails if the run, or one function, is clearly slower, by more than `limit`.
+
+    A function must be in both runs and have grown in self and in total time, which code that was
+    only renamed, split off or inlined has not.
+    """
+    allowed = difference.overall.before * limit / 100
+
+    def exceeds(change: Change) -> bool:
+        return change.verdict is Verdict.SLOWER and change.delta > allowed
+
+    functions = [
+        row
+        for row in difference.functions
+        if row.before and exceeds(row.self) and row.total.delta > allowed
+    ]
+    whole_run = exceeds(difference.overall)
+    return Gate(limit, whole_run, functions, difference.overall.delta > allowed and not whole_run)

@@ -1,0 +1,92 @@
+"""Decides whether two amounts of time differ by more than two runs of one program would.
+
+Three things separate such runs: which moments were sampled, what the JIT and the collector chose
+to do, and how fast the machine was. The first follows from the number of samples. The second is
+an allowance, in proportion to a function's time. The third shows as a drift that most functions
+share.
+"""
+
+import math
+from collections.abc import Iterable
+from enum import StrEnum
+from statistics import NormalDist, median
+from typing import NamedTuple
+
+CONFIDENCE = 0.95
+DEFAULT_NOISE = 0.1
+
+# A ratio of fewer samples says little, and fewer functions than this may all have been changed.
+_SAMPLES_FOR_A_RATIO = 20
+_FUNCTIONS_FOR_A_DRIFT = 5
+# No more than this ratio is put down to the machine.
+_GREATEST_DRIFT = 1.5
+
+
+class Verdict(StrEnum):
+    SLOWER = "slower"
+    FASTER = "faster"
+    # No difference was shown, which does not show that there is none.
+    UNCLEAR = "unclear"
+
+
+class Change(NamedTuple):
+    """Amounts are nanoseconds, or samples where the profiles have no times."""
+
+    before: float
+    after: float
+    # Half the width of the interval that sampling alone leaves around `delta`.
+    error: float
+    verdict: Verdict
+
+    @property
+    def delta(self) -> float:
+        return self.after - self.before
+
+    @property
+    def relative(self) -> float | None:
+        return self.delta / self.before if self.before else None
+
+
+class Judge(NamedTuple):
+    # The amount for which one sample stands.
+    step_before: float
+    step_after: float
+    # The share of its time by which a function may differ between equal runs.
+    noise: float
+    # The intervals of this many changes hold all at once.
+    comparisons: int = 1
+    # The ratio of after to before that may be the machine's doing.
+    drift: float = 1.0
+
+    def change(self, before: float, after: float) -> Change:
+        verdict = Verdict.UNCLEAR
+        if self._beyond_noise(before * min(max(self.drift, 1), _GREATEST_DRIFT), after) > 0:
+            verdict = Verdict.SLOWER
+        elif self._beyond_noise(before * max(min(self.drift, 1), 1 / _GREATEST_DRIFT), after) < 0:
+            verdict = Verdict.FASTER
+        return Change(before, after, self._sampling_error(before, after), verdict)
+
+    def shared_drift(self, amounts: Iterable[tuple[float, float]]) -> float:
+        """The ratio by which the typical function changed, or 1 if too few are well measured."""
+        ratios = [
+            after / before
+            for before, after in amounts
+            if before and after
+            if before / self.step_before + after / self.step_after >= _SAMPLES_FOR_A_RATIO
+        ]
+        return median(ratios) if len(ratios) >= _FUNCTIONS_FOR_A_DRIFT else 1.0
+
+    def _beyond_noise(self, expected: float, found: float) -> float:
+        margin = math.hypot(
+            self._sampling_error(expected, found), self.noise * min(expected, found)
+        )
+        return found - expected if abs(found - expected) > margin else 0
+
+    def _sampling_error(self, before: float, after: float) -> float:
+        """Treats sample counts as Poisson variables."""
+        steps = self.step_before, self.step_after
+        as_found = before * steps[0] + after * steps[1]
+        # A slow sampler that saw nothing shows no variance, but would have it if nothing changed.
+        if_equal = before * steps[1] + after * steps[0]
+        deviations = NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / (2 * self.comparisons))
+        return deviations * math.sqrt(max(as_found, if_equal))

@@ -1,0 +1,66 @@
+"""truestack export"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from truestack.analysis.selection import Selection, select
+from truestack.cli.options import files_argument, filter_options, internals_option
+from truestack.errors import OutputError
+from truestack.formats.atomic import replacing
+from truestack.pipeline.importing.load import load
+from truestack.views.exports.catalog import FORMATS, writer
+from truestack.views.exports.preparation import prepare, remarks
+
+_FORMAT_LIST = "\b\nFormats:\n" + "\n".join(
+    f"  {name:<12}{form.description}" for name, form in FORMATS.items()
+)
+
+
+@click.command(epilog=_FORMAT_LIST)
+@files_argument
+@click.option(
+    "-f",
+    "--format",
+    "name",
+    required=True,
+    type=click.Choice(list(FORMATS)),
+    metavar="FORMAT",
+    help="One of those below.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, readable=False),
+    default="-",
+    help="The file to write, in place of standard output.",
+)
+@click.option("--no-source", is_flag=True, help="Leave the program's source text out.")
+@internals_option
+@filter_options
+def command(
+    files: Sequence[Path],
+    name: str,
+    output: Path,
+    no_source: bool,
+    internals: bool,
+    selection: Selection,
+) -> None:
+    """Write a profile in another tool's format."""
+    to_stdout = output == Path("-")
+    if to_stdout and FORMATS[name].binary and sys.stdout.isatty():
+        raise click.UsageError(f"{name} is binary: give -o FILE, or redirect the output")
+    if output.is_file() and any(file.exists() and output.samefile(file) for file in files):
+        raise OutputError(f"cannot write {output}: it is the profile being read; give another name")
+    profile = select(load(files), selection)
+    for remark in remarks(profile, name):
+        click.echo(f"truestack: {remark}", err=True)
+    profile = prepare(profile, name, internals=internals, source=not no_source)
+    if to_stdout:
+        writer(name)(profile, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+        return
+    with replacing(output) as scratch, scratch.open("wb") as out:
+        writer(name)(profile, out)

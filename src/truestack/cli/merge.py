@@ -1,0 +1,32 @@
+"""truestack merge"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from truestack import store
+from truestack.analysis.merge import merge
+from truestack.pipeline.importing.load import load
+
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=_PATH)
+@click.option("-o", "--output", required=True, type=_PATH, help="The profile to write.")
+def command(files: Sequence[Path], output: Path) -> None:
+    """Join runs, processes or hosts into one profile.
+
+    Each sample keeps the time that it stands for, so the runs may differ in rate.
+    """
+    store.check_writable(output)
+    profiles = [load([file]) for file in files]
+    merged = merge(profiles)
+    store.save(merged, output)
+    inherited = {warning for profile in profiles for warning in profile.run.warnings}
+    for warning in merged.run.warnings:
+        if warning not in inherited:
+            click.echo(f"truestack: {warning}", err=True)
+    samples = int(merged.samples["count"].sum())
+    click.echo(f"truestack: wrote {output} ({samples:,} samples)", err=True)

@@ -1,0 +1,167 @@
+"""The Firefox Profiler's processed format: a track for each thread, with deopts as markers."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import BinaryIO
+
+from truestack.analysis.merge import has_mixed_rates
+from truestack.model.profile import Deopt, Process, Profile, Thread
+from truestack.views.exports.firefox_tables import DEOPT_CATEGORY, SharedTables, table
+from truestack.views.exports.tracks import Track, interval_ns, title, track_name, tracks
+
+# The first that can carry source text. The viewer upgrades older versions as it loads them.
+_PROCESSED_VERSION = 64
+_GECKO_VERSION = 33
+_INSTANT = 0
+
+_DEOPT_FIELDS = ("function", "kind", "reason", "explanation", "tier", "place")
+_DEOPT_SCHEMA = {
+    "name": "Deopt",
+    "display": ["marker-chart", "marker-table", "timeline-overview"],
+    "chartLabel": "{marker.data.function}",
+    "tooltipLabel": "Deopt of {marker.data.function}",
+    "tableLabel": "{marker.data.function}: {marker.data.reason}",
+    "fields": [{"key": key, "label": key.title(), "format": "string"} for key in _DEOPT_FIELDS],
+}
+
+
+def write(profile: Profile, out: BinaryIO) -> None:
+    tables = SharedTables(profile)
+    threads = _threads(profile, tables)
+    shared, libs, categories = tables.finish()
+    document = {
+        "meta": _meta(profile, categories),
+        "libs": libs,
+        "pages": [],
+        "shared": shared,
+        "threads": threads,
+    }
+    out.write(json.dumps(document, separators=(",", ":")).encode() + b"\n")
+
+
+def _meta(profile: Profile, categories: list[dict[str, object]]) -> dict[str, object]:
+    run = profile.run
+    said = [("Warning", text) for text in run.warnings] + [("Note", text) for text in run.notes]
+    entries = [{"label": label, "format": "string", "value": text} for label, text in said]
+    return {
+        "version": _GECKO_VERSION,
+        "preprocessedProfileVersion": _PROCESSED_VERSION,
+        "product": title(profile),
+        "importedFrom": "truestack",
+        "interval": interval_ns(profile.samples) / 1e6,
+        "startTime": (run.started or 0) * 1000,
+        "processType": 0,
+        "stackwalk": 1,
+        # Otherwise the viewer sends the names of the binaries to a symbol server.
+        "symbolicated": True,
+        "symbolicationNotSupported": True,
+        "sourceCodeIsNotOnSearchfox": True,
+        "sampleUnits": {"time": "ms", "eventDelay": "ms", "threadCPUDelta": "ns"},
+        "categories": categories,
+        "markerSchema": [_DEOPT_SCHEMA],
+        "extra": [{"label": "truestack", "entries": entries}] if entries else [],
+    }
+
+
+def _threads(profile: Profile, tables: SharedTables) -> list[dict[str, object]]:
+    """A deopt is known by its process alone, and goes to the track of that one's main thread."""
+    deopts: dict[int, list[Deopt]] = defaultdict(list)
+    for deopt in profile.deopts:
+        deopts[deopt.process].append(deopt)
+    rows = [
+        (profile.threads[track.thread], track_name(profile, track), track)
+        for track in tracks(profile)
+    ]
+    rows.sort(key=lambda row: (row[0].process, row[0].tid != profile.processes[row[0].process].pid))
+    # Deopts need a track even without samples, and the viewer refuses a profile that has none.
+    processes = profile.processes or [Process(None, None)]
+    unsampled = (
+        (deopts.keys() - {thread.process for thread, _, _ in rows}) if deopts or rows else {0}
+    )
+    empty = Track(0, 0, profile.samples[:0])
+    rows += [(Thread(each, processes[each].pid, None), "no samples", empty) for each in unsampled]
+
+    pids = _unique_ids(process.pid for process in processes)
+    tids = _unique_ids(thread.tid for thread, _, _ in rows)
+    threads = []
+    seen = set()
+    for (thread, name, track), tid in zip(rows, tids, strict=True):
+        process = processes[thread.process]
+        threads.append(
+            {
+                "name": name,
+                "processName": " on ".join(filter(None, [process.name or "process", process.host])),
+                "processType": "default",
+                "pid": pids[thread.process],
+                "tid": tid,
+                "isMainThread": thread.process not in seen,
+                "processStartupTime": 0,
+                "processShutdownTime": None,
+                "registerTime": 0,
+                "unregisterTime": None,
+                "pausedRanges": [],
+                "samples": _samples(track, by_time=has_mixed_rates(profile)),
+                "markers": _markers(deopts.pop(thread.process, []), tables),
+            }
+        )
+        seen.add(thread.process)
+    return threads
+
+
+def _unique_ids(ids: Iterable[int | None]) -> list[str]:
+    """The viewer joins what has one id, so a repeat becomes 7.1, 7.2 and so on."""
+    uses: Counter[int] = Counter()
+    unique = []
+    for number in (each or 0 for each in ids):
+        unique.append(f"{number}.{uses[number]}" if uses[number] else str(number))
+        uses[number] += 1
+    return unique
+
+
+def _samples(track: Track, by_time: bool) -> dict[str, object]:
+    samples = track.samples
+    timed = bool(samples["weight_ns"].any())
+    in_ms = by_time and timed
+    columns: dict[str, object] = {
+        "length": len(samples),
+        "stack": samples["stack"].tolist(),
+        "time": (samples["time_ns"] / 1e6).tolist(),
+        "weight": (samples["weight_ns"] / 1e6 if in_ms else samples["count"]).tolist(),
+        "weightType": "tracing-ms" if in_ms else "samples",
+    }
+    if timed:
+        columns["threadCPUDelta"] = samples["weight_ns"].tolist()
+    return columns
+
+
+def _markers(deopts: Sequence[Deopt], tables: SharedTables) -> dict[str, object]:
+    rows = [
+        (
+            tables.string("Tier-up" if deopt.routine else "Deopt"),
+            deopt.time_ns / 1e6,
+            None,
+            _INSTANT,
+            DEOPT_CATEGORY,
+            _deopt_data(deopt, tables),
+        )
+        for deopt in deopts
+    ]
+    return table("name startTime endTime phase category data", rows)
+
+
+def _deopt_data(deopt: Deopt, tables: SharedTables) -> dict[str, object]:
+    data: dict[str, object] = {
+        "type": "Deopt",
+        "function": deopt.function.name,
+        "kind": deopt.kind,
+        "reason": deopt.reason,
+        "explanation": deopt.explanation,
+        "tier": deopt.tier,
+    }
+    if deopt.stack:
+        check = deopt.stack[0]
+        place = (check.function.file, check.line, check.column)
+        data["place"] = ":".join(str(part) for part in place if part)
+        data["cause"] = {"time": deopt.time_ns / 1e6, "stack": tables.stack(reversed(deopt.stack))}
+    return data

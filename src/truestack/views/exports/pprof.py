@@ -1,0 +1,147 @@
+"""pprof's gzipped profile.proto, with inlined frames, lines, and labels for thread and process."""
+
+import gzip
+from typing import BinaryIO
+
+import numpy as np
+
+from truestack.model.profile import NO_PARENT, End, Profile
+from truestack.model.stack_tree import StackTree
+from truestack.views.exports.names import distinct_names
+from truestack.views.exports.pprof_schema import new_profile
+from truestack.views.exports.stacks import Paths, summed
+from truestack.views.exports.tracks import interval_ns, title
+
+
+def write(profile: Profile, out: BinaryIO) -> None:
+    out.write(gzip.compress(_Encoder(profile).encode(), compresslevel=6, mtime=0))
+
+
+class _Encoder:
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._message = new_profile()
+        self._strings = {"": 0}
+        self._mappings: dict[str, int] = {}
+
+    def encode(self) -> bytes:
+        run, message = self._profile.run, self._message
+        message.time_nanos = round((run.started or 0) * 1e9)
+        message.duration_nanos = run.wall_ns or 0
+        message.comment.extend(map(self._text, [*run.warnings, *run.notes]))
+        # pprof takes the first mapping for the program.
+        self._mapping(None)
+        self._add_functions()
+        self._add_samples(self._add_sample_types(), self._add_locations())
+        message.string_table.extend(
+            text.encode(errors="backslashreplace") for text in self._strings
+        )
+        encoded: bytes = message.SerializeToString()
+        return encoded
+
+    def _add_sample_types(self) -> dict[tuple[int, str], int]:
+        """Returns the place among a sample's values of each event's "count" and "weight_ns"."""
+        samples, message = self._profile.samples, self._message
+        events = np.unique(samples["event"]).tolist() or [0]
+        places: dict[tuple[int, str], int] = {}
+        for event in events:
+            own = samples[samples["event"] == event]
+            name = self._profile.run.events[event]
+            counted, timed = (f"{name}-samples", name) if len(events) > 1 else ("samples", "cpu")
+            types = {"count": (counted, "count")}
+            if own["weight_ns"].any():
+                types["weight_ns"] = (timed, "nanoseconds")
+            for column, (kind, unit) in types.items():
+                places[event, column] = len(places)
+                message.sample_type.add(type=self._text(kind), unit=self._text(unit))
+            if event == events[0]:
+                message.period_type.CopyFrom(message.sample_type[-1])
+                message.period = round(interval_ns(own)) if "weight_ns" in types else 1
+                message.default_sample_type = message.period_type.type
+        return places
+
+    def _add_functions(self) -> None:
+        # pprof's views go by name alone. With a system name, it would strip (...) and <...>.
+        functions = self._profile.functions
+        named = zip(functions, distinct_names(functions), strict=True)
+        for number, (function, name) in enumerate(named, 1):
+            self._message.function.add(
+                id=number,
+                name=self._text(name),
+                filename=self._text(function.file or ""),
+                start_line=function.line,
+            )
+
+    def _add_locations(self) -> Paths[int]:
+        """A location is a physical frame with all that is inlined into it. Returns their stacks."""
+        profile = self._profile
+        chains = StackTree()
+        chain_of: list[int] = []
+        callers: list[int] = []
+        nodes = zip(profile.stack_parent.tolist(), profile.stack_frame.tolist(), strict=True)
+        for parent, frame in nodes:
+            inlined = parent != NO_PARENT and profile.frames[frame].inlined
+            chain_of.append(chains.add([frame], chain_of[parent] if inlined else NO_PARENT))
+            callers.append(callers[parent] if inlined else parent)
+        spelled = Paths(chains.parents, chains.frames, profile.frames)
+        used = {*callers, *np.unique(profile.samples["stack"]).tolist()} - {NO_PARENT}
+        for chain in sorted({chain_of[node] for node in used}):
+            frames = spelled.leaf_first(chain)
+            mapping = self._mapping(frames[-1].function.module)
+            location = self._message.location.add(id=chain + 1, mapping_id=mapping)
+            for each in frames:
+                function_id = profile.function_ids[each.function] + 1
+                location.line.add(function_id=function_id, line=each.line, column=each.column)
+        ids = range(1, len(chains) + 1)
+        return Paths(np.array(callers, np.int32), np.array(chain_of, np.int32), ids)
+
+    def _add_samples(self, places: dict[tuple[int, str], int], locations: Paths[int]) -> None:
+        doubtful = self._doubtful_nodes()
+        rows = summed(self._profile.samples, "event", "thread", "stack", "end")
+        for event, thread_id, node, end, count, weight_ns in rows:
+            values = [0] * len(places)
+            values[places[event, "count"]] = count
+            if weight_ns:
+                values[places[event, "weight_ns"]] = weight_ns
+            sample = self._message.sample.add(location_id=locations.leaf_first(node), value=values)
+            thread = self._profile.threads[thread_id]
+            process = self._profile.processes[thread.process]
+            labels = {
+                "thread": thread.name,
+                "tid": thread.tid,
+                "process": process.name,
+                "pid": process.pid,
+                "host": process.host,
+                "end": End(end).label,
+                "unsure": "true" if doubtful[node] else None,
+            }
+            for key, value in labels.items():
+                if value not in (None, ""):
+                    sample.label.add(key=self._text(key), str=self._text(str(value)))
+
+    def _doubtful_nodes(self) -> list[bool]:
+        profile = self._profile
+        doubtful: list[bool] = []
+        nodes = zip(profile.stack_parent.tolist(), profile.stack_frame.tolist(), strict=True)
+        for parent, frame in nodes:
+            inherited = parent != NO_PARENT and doubtful[parent]
+            doubtful.append(inherited or profile.frames[frame].unsure is not None)
+        return doubtful
+
+    def _mapping(self, module: str | None) -> int:
+        """Marked as fully named, so that pprof never asks a binary or a server about it."""
+        name = module or title(self._profile).split(" ")[0]
+        if name not in self._mappings:
+            self._mappings[name] = len(self._mappings) + 1
+            self._message.mapping.add(
+                id=self._mappings[name],
+                filename=self._text(name),
+                has_functions=True,
+                has_filenames=True,
+                has_line_numbers=True,
+                has_inline_frames=True,
+            )
+        return self._mappings[name]
+
+    def _text(self, text: str) -> int:
+        return self._strings.setdefault(text, len(self._strings))

@@ -1,0 +1,52 @@
+"""Reduces a profile to what one export should hold."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from truestack.analysis.folding import fold_internals
+from truestack.analysis.merge import has_mixed_rates
+from truestack.analysis.passes import subtree_sums
+from truestack.analysis.selection import event_counts, one_event
+from truestack.model.profile import NO_PARENT, Profile
+from truestack.views.exports.catalog import FORMATS
+
+
+def prepare(profile: Profile, name: str, *, internals: bool, source: bool) -> Profile:
+    form = FORMATS[name]
+    if form.one_event:
+        profile = one_event(profile)
+    if not source:
+        profile = replace(profile, sources={})
+    if form.every_frame:
+        return profile
+    return _without_unused(profile if internals else fold_internals(profile))
+
+
+def remarks(profile: Profile, name: str) -> list[str]:
+    """What a user would not expect of this profile in this format."""
+    said = []
+    events = [profile.run.events[event] for event in event_counts(profile)]
+    if FORMATS[name].one_event and len(events) > 1:
+        others = ", ".join(map(repr, events[1:]))
+        said.append(f"{name} holds one event, here {events[0]!r}; --event chooses among {others}")
+    if FORMATS[name].mixed_rates and has_mixed_rates(profile):
+        said.append(f"the runs have different rates, so {FORMATS[name].mixed_rates}")
+    return said
+
+
+def _without_unused(profile: Profile) -> Profile:
+    """Viewers list every function and node that they are given, sampled or not."""
+    parents = profile.stack_parent
+    used = subtree_sums(parents, np.bincount(profile.samples["stack"], minlength=len(parents))) > 0
+    numbers = np.cumsum(used, dtype=np.int32) - 1
+    frames, stack_frame = np.unique(profile.stack_frame[used], return_inverse=True)
+    samples = profile.samples.copy()
+    samples["stack"] = numbers[samples["stack"]]
+    return replace(
+        profile,
+        frames=[profile.frames[frame] for frame in frames.tolist()],
+        stack_parent=np.where(parents == NO_PARENT, NO_PARENT, numbers[parents])[used],
+        stack_frame=stack_frame.astype(np.int32),
+        samples=samples,
+    )

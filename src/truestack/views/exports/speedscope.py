@@ -1,0 +1,74 @@
+"""speedscope's own format: a sampled profile for each thread and event, the busiest first."""
+
+import json
+from typing import BinaryIO
+
+import numpy as np
+
+from truestack import __version__
+from truestack.model.frames import Function
+from truestack.model.profile import Profile
+from truestack.views.exports.stacks import Paths
+from truestack.views.exports.tracks import Track, title, track_name, tracks
+
+
+def write(profile: Profile, out: BinaryIO) -> None:
+    head = {
+        "$schema": "https://www.speedscope.app/file-format-schema.json",
+        "exporter": f"truestack@{__version__}",
+        "name": title(profile),
+        "activeProfileIndex": 0,
+        "shared": {"frames": [_frame(function) for function in profile.functions]},
+    }
+    # Every sample spells out its stack, which is too much to hold in memory as one document.
+    out.write(f'{json.dumps(head)[:-1]}, "profiles": ['.encode())
+    numbers = [str(number) for number in range(len(profile.functions))]
+    paths = Paths(profile.stack_parent, profile.frame_function[profile.stack_frame], numbers)
+    ordered = sorted(
+        tracks(profile), key=lambda each: (each.event, -int(each.samples["count"].sum()))
+    )
+    for position, track in enumerate(ordered):
+        out.write(b", " if position else b"")
+        _write_track(profile, track, paths, out)
+    if not ordered:
+        # speedscope cannot open a file without a profile.
+        out.write(json.dumps({**_head("no samples", [], "none"), "samples": []}).encode())
+    out.write(b"]}\n")
+
+
+def _write_track(profile: Profile, track: Track, paths: Paths[str], out: BinaryIO) -> None:
+    samples = track.samples
+    starts = np.flatnonzero(np.diff(samples["stack"], prepend=-1))
+    timed = samples["weight_ns"].any()
+    weights = np.add.reduceat(samples["weight_ns" if timed else "count"], starts, dtype=np.int64)
+    head = _head(_name(profile, track), weights.tolist(), "nanoseconds" if timed else "none")
+    out.write(f'{json.dumps(head)[:-1]}, "samples": ['.encode())
+    for position, node in enumerate(samples["stack"][starts].tolist()):
+        out.write(f"{',' if position else ''}[{','.join(paths.root_first(node))}]".encode())
+    out.write(b"]}")
+
+
+def _head(name: str, weights: list[int], unit: str) -> dict[str, object]:
+    return {
+        "type": "sampled",
+        "name": name,
+        "unit": unit,
+        "startValue": 0,
+        "endValue": sum(weights),
+        "weights": weights,
+    }
+
+
+def _name(profile: Profile, track: Track) -> str:
+    thread = profile.threads[track.thread]
+    process = profile.processes[thread.process]
+    ids = {"host": process.host, "pid": process.pid, "tid": thread.tid}
+    known = [f"{key} {value}" for key, value in ids.items() if value is not None]
+    return ", ".join([track_name(profile, track), *known])
+
+
+def _frame(function: Function) -> dict[str, object]:
+    place = {"file": function.file, "line": function.line, "col": function.column}
+    return {"name": function.name} | {
+        key: value for key, value in place.items() if value is not None
+    }
