@@ -1,0 +1,112 @@
+"""What /proc says of a process. A process that is gone reads as empty."""
+
+import os
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+DELETED = " (deleted)"
+
+_EXECUTABLE_LINE = re.compile(rb"^(\w+)-(\w+) ..x. (\w+) \S+ (\d+) *(.*)$", re.MULTILINE)
+
+
+class Region(NamedTuple):
+    """Executable memory. `path` is as the process sees it, and empty for anonymous memory."""
+
+    start: int
+    size: int
+    file_offset: int
+    path: str
+    inode: int
+
+
+class Stat(NamedTuple):
+    name: str
+    state: str
+    parent: int
+    start_ticks: int
+
+    @classmethod
+    def parse(cls, text: bytes) -> "Stat | None":
+        head, _, tail = text.rpartition(b") ")
+        if not tail:
+            return None
+        fields = tail.split(b" ", 20)
+        name = head.partition(b"(")[2].decode(errors="replace")
+        return cls(name, fields[0].decode(), int(fields[1]), int(fields[19]))
+
+    @property
+    def is_dead(self) -> bool:
+        return self.state in "ZX"
+
+
+def read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def numbered(folder: str) -> list[int]:
+    try:
+        return [int(name) for name in os.listdir(folder) if name.isdigit()]
+    except OSError:
+        return []
+
+
+def kernel_setting(name: str) -> int | None:
+    text = read(f"/proc/sys/kernel/{name}")
+    return int(text) if text else None
+
+
+def status(task: int | str) -> dict[str, str]:
+    lines = read(f"/proc/{task}/status").decode(errors="replace").split("\n")
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines) if key}
+
+
+def stat(tid: int) -> Stat | None:
+    return Stat.parse(read(f"/proc/{tid}/task/{tid}/stat"))
+
+
+def threads(pid: int) -> list[int]:
+    return numbered(f"/proc/{pid}/task")
+
+
+def live_thread(pid: int) -> int | None:
+    """A thread through which the process can be read. The first may have left before the rest."""
+
+    def lives(tid: int) -> bool:
+        found = stat(tid)
+        return found is not None and not found.is_dead
+
+    return pid if lives(pid) else next(filter(lives, threads(pid)), None)
+
+
+def family(root: int, without: int) -> list[int]:
+    """A process and its descendants, parents first, leaving out the branch that `without` heads."""
+    children: dict[int, list[int]] = {}
+    for pid in numbered("/proc"):
+        if pid != without and (found := stat(pid)):
+            children.setdefault(found.parent, []).append(pid)
+    members = [root]
+    for pid in members:
+        members.extend(children.pop(pid, ()))
+    return members
+
+
+def regions(tid: int) -> list[Region]:
+    # The kernel writes these paths from our root, which is above that of a process in a chroot.
+    root = ""
+    with suppress(OSError):
+        root = os.readlink(f"/proc/{tid}/root").rstrip("/")
+    found = []
+    for start, end, offset, inode, name in _EXECUTABLE_LINE.findall(read(f"/proc/{tid}/maps")):
+        path = os.fsdecode(name.replace(rb"\012", b"\n"))
+        if path.startswith(f"{root}/"):
+            path = path.removeprefix(root)
+        elif path.startswith("[anon:"):
+            path = ""
+        address = int(start, 16)
+        found.append(Region(address, int(end, 16) - address, int(offset, 16), path, int(inode)))
+    return found

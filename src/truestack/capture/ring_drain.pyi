@@ -1,0 +1,25 @@
+from collections.abc import Sequence
+from mmap import mmap
+
+class RingDrain:
+    """Moves records from rings, each a descriptor and its mapping, to a buffer of `limit` bytes.
+
+    Samples must hold ip, tid, time, `further_words` words, a call chain, registers and a stack.
+    """
+
+    def __init__(
+        self,
+        rings: Sequence[tuple[int, mmap]],
+        stop_fd: int,
+        further_words: int,
+        register_count: int,
+        limit: int,
+    ) -> None: ...
+    def run(self) -> None:
+        """Drains whenever a ring fills up, until `stop_fd` can be read."""
+
+    def take(self) -> tuple[bytes, int]:
+        """Every record so far, and the number of samples for which there was no room."""
+
+    def close(self) -> None:
+        """Lets go of the mappings. `run` must have returned."""

@@ -1,0 +1,81 @@
+"""Keeps the recorder alive through signals meant for the program, which gets each of them once."""
+
+import os
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from signal import SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2
+
+from truestack.capture import procfs
+
+RELAYED = (SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2)
+
+# A sender that goes through a list of processes, as systemd does, takes a moment to reach them all.
+_SPREAD_SECONDS = 0.02
+
+
+def can_handle_signals() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+@contextmanager
+def handling(numbers: Iterable[int], handle: Callable[[int], None]) -> Iterator[None]:
+    """Calls `handle` for these signals, one at a time. Does nothing outside the main thread."""
+    waiting: list[int] = []
+
+    def on_signal(number: int, _frame: object) -> None:
+        waiting.append(number)
+        if len(waiting) == 1:
+            while waiting:
+                handle(waiting[0])
+                del waiting[0]
+
+    with ExitStack() as restore:
+        for number in numbers if can_handle_signals() else ():
+            before = signal.signal(number, on_signal)
+            restore.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
+        yield
+
+
+class GroupWitness:
+    """Tells a signal to our whole process group, such as Ctrl-C, from a signal to us alone.
+
+    Nothing in a signal says which it is. So an idle `cat` stands in the group with its signals
+    blocked, where /proc shows what was sent to it. It ends with our end of its pipe.
+    """
+
+    def __init__(self) -> None:
+        self._cat = shutil.which("cat", path=os.defpath) or shutil.which("cat")
+        self._process = self._start()
+
+    def saw(self, number: int) -> bool:
+        if self._process is None:
+            return number in (SIGINT, SIGQUIT)  # which mostly come from the terminal
+        time.sleep(_SPREAD_SECONDS)
+        pending = int(procfs.status(self._process.pid).get("ShdPnd", "0"), 16)
+        if not pending >> (number - 1) & 1:
+            return False
+        self.close()
+        self._process = self._start()
+        return True
+
+    def close(self) -> None:
+        if self._process is not None:
+            with self._process:
+                self._process.kill()
+
+    def _start(self) -> subprocess.Popen[bytes] | None:
+        if self._cat is None:
+            return None
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, RELAYED)
+        try:
+            quiet = subprocess.DEVNULL
+            return subprocess.Popen([self._cat], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet)
+        except OSError:
+            return None
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -1,0 +1,241 @@
+"""Starts a program, or attaches to one, and yields what a sampler sees of it."""
+
+import math
+import os
+import select
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from signal import SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM
+from typing import Self, TypeVar
+
+from truestack.capture import procfs
+from truestack.capture.launch import find_program, original_environment
+from truestack.capture.perf_sampler import PerfSampler
+from truestack.capture.sampler import Sampler
+from truestack.capture.signals import RELAYED, GroupWitness, can_handle_signals, handling
+from truestack.errors import SamplerError
+from truestack.model.events import END_OF_TIME, Batch
+
+__all__ = ["Capture", "attach", "original_environment", "start"]
+
+Notify = Callable[[str], None]
+_T = TypeVar("_T")
+
+_SAMPLERS: dict[str, Callable[[int | None], Sampler]] = {"perf": PerfSampler}
+_BATCH_SECONDS = 0.05
+# How long a program that was asked to end is waited for.
+_GRACE_SECONDS = 2
+
+
+class Capture:
+    """One recording, which owns the target's signals until its `with` block ends.
+
+    `notes` say what this machine could not give, and `warnings` what may mislead. `wall_ns` and
+    `cpu_ns` are known after the last batch.
+    """
+
+    def __init__(self, sampler: Sampler, pid: int, started_ns: int, duration: float | None) -> None:
+        self.pid = pid
+        self.sampler = sampler.name
+        self.rate_hz = sampler.rate_hz
+        self.started_ns = started_ns
+        self.notes = sampler.notes
+        self.warnings = sampler.warnings
+        self.wall_ns = self.cpu_ns = 0
+        self._source = sampler
+        self._deadline = math.inf if duration is None else started_ns / 1e9 + duration
+        self._halted = threading.Event()
+        self._resources = ExitStack()
+        self._resources.callback(sampler.close)
+        self._watcher = threading.Thread(target=self._watch, name="truestack-watch", daemon=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        with self._resources:
+            self.stop()
+            self._watcher.join()
+            if failure is not None:
+                self._terminate()
+            self.wait()
+
+    def batches(self) -> Iterator[Batch]:
+        floor = self.started_ns
+        due = time.monotonic()
+        while floor != END_OF_TIME:
+            due = max(due + _BATCH_SECONDS, time.monotonic())
+            self._halted.wait(due - time.monotonic())
+            batch = _no_older_than(floor, self._source.take())
+            floor = batch.complete_until
+            if floor == END_OF_TIME:
+                self.cpu_ns = self._source.cpu_ns
+            yield batch
+
+    def stop(self, after: float = 0) -> None:
+        """Ends the recording, and leaves the target running. Safe in a signal handler."""
+        self._deadline = min(self._deadline, time.monotonic() + after)
+
+    def wait(self) -> int | None:
+        """The status of a program that we started, negative for a signal, once it has ended."""
+        return None
+
+    def _terminate(self) -> None:
+        """Ends a program that we started."""
+
+    def _has_ended(self) -> bool:
+        raise NotImplementedError
+
+    def _watch(self) -> None:
+        """Halts the sampler on time, however far behind the reader of batches is."""
+        try:
+            self._await_end(lambda: self._deadline)
+            self.wall_ns = time.monotonic_ns() - self.started_ns
+            self._source.halt()
+        finally:
+            self._halted.set()
+
+    def _await_end(self, deadline: Callable[[], float]) -> None:
+        exit_notice = select.poll()
+        with ExitStack() as opened:
+            with suppress(OSError, AttributeError):  # without it, an exit is seen at the next turn
+                pidfd = os.pidfd_open(self.pid)
+                opened.callback(os.close, pidfd)
+                exit_notice.register(pidfd, select.POLLIN)
+            while not self._has_ended() and (left := deadline() - time.monotonic()) > 0:
+                if exit_notice.poll(1000 * min(left, _BATCH_SECONDS)):
+                    return
+
+
+class _Started(Capture):
+    _status: int | None = None
+
+    def begin(self, release: Callable[[], None]) -> None:
+        self._ending = {n for n in (SIGTERM, SIGHUP) if signal.getsignal(n) != signal.SIG_IGN}
+        with self._resources:
+            if can_handle_signals():
+                self._witness = GroupWitness()
+                self._resources.callback(self._witness.close)
+                self._resources.enter_context(handling(RELAYED, self._relay))
+            if signal.getsignal(SIGCHLD) == signal.SIG_IGN:  # which would discard the status
+                self._resources.enter_context(handling([SIGCHLD], lambda _: None))
+            release()
+            self._watcher.start()
+            self._resources = self._resources.pop_all()
+
+    def wait(self) -> int | None:
+        if self._status is None:
+            self._await_end(lambda: math.inf)
+            self._watcher.join()
+            with suppress(ChildProcessError):
+                self._status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        return self._status
+
+    def _relay(self, number: int) -> None:
+        if number in self._ending:
+            # Whoever sent it may follow with SIGKILL, and the profile has to be saved by then.
+            self.stop(after=_GRACE_SECONDS)
+        sent_to_group = self._witness.saw(number)
+        if not self._has_ended() and not (sent_to_group and os.getpgid(self.pid) == os.getpgrp()):
+            self._send(number)
+
+    def _terminate(self) -> None:
+        for number in (SIGTERM, SIGKILL):
+            if not self._has_ended():
+                self._send(number)
+                deadline = time.monotonic() + _GRACE_SECONDS
+                self._await_end(deadline.__float__)
+
+    def _send(self, number: int) -> None:
+        with suppress(PermissionError):  # it has become another user's
+            os.kill(self.pid, number)
+
+    def _has_ended(self) -> bool:
+        try:
+            return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+        except ChildProcessError:
+            return True
+
+
+class _Attached(Capture):
+    def begin(self) -> None:
+        self._resources.enter_context(handling((SIGINT, SIGTERM, SIGHUP), lambda _: self.stop()))
+        self._watcher.start()
+
+    def _has_ended(self) -> bool:
+        return procfs.live_thread(self.pid) is None
+
+
+def start(
+    command: Sequence[str],
+    env: Mapping[str, str],
+    *,
+    rate_hz: int | None = None,
+    sampler: str = "auto",
+    duration: float | None = None,
+    notify: Notify = lambda _: None,
+) -> Capture:
+    """Runs a command. Leaving the `with` block waits for it, or ends it after an exception."""
+    program = find_program(command, env)
+    source, child = _choose(sampler, rate_hz, notify, lambda source: source.launch(program))
+    capture = _Started(source, child.pid, time.monotonic_ns(), duration)
+    try:
+        capture.begin(child.release)
+    except BaseException:
+        child.abandon()
+        raise
+    return capture
+
+
+def attach(
+    pid: int,
+    *,
+    rate_hz: int | None = None,
+    sampler: str = "auto",
+    duration: float | None = None,
+    notify: Notify = lambda _: None,
+) -> Capture:
+    """Samples a running process and its descendants, which run on afterwards."""
+    process = int(procfs.status(pid).get("Tgid", 0))
+    if not process or procfs.live_thread(process) is None:
+        raise SamplerError(f"there is no running process with the id {pid}")
+    started_ns = time.monotonic_ns()
+    source, _ = _choose(sampler, rate_hz, notify, lambda source: source.attach(process, started_ns))
+    setup_seconds = (time.monotonic_ns() - started_ns) / 1e9
+    capture = _Attached(source, process, started_ns, duration and duration + setup_seconds)
+    capture.begin()
+    return capture
+
+
+def _choose(
+    wanted: str, rate_hz: int | None, notify: Notify, begin: Callable[[Sampler], _T]
+) -> tuple[Sampler, _T]:
+    """The first sampler that the kernel lets `begin`."""
+    if wanted != "auto" and wanted not in _SAMPLERS:
+        raise SamplerError(f"there is no sampler {wanted!r}: choose auto, perf or ptrace")
+    refusals: list[str] = []
+    for name in _SAMPLERS if wanted == "auto" else [wanted]:
+        try:
+            with ExitStack() as on_failure:
+                source = _SAMPLERS[name](rate_hz)
+                on_failure.callback(source.close)
+                result = begin(source)
+                on_failure.pop_all()
+        except SamplerError as refusal:
+            refusals.append(str(refusal))
+            continue
+        if refusals:
+            notify(f"sampling with {name} at {source.rate_hz} Hz, because {refusals[0]}")
+        return source, result
+    raise SamplerError("cannot sample: " + "\nand ".join(dict.fromkeys(refusals)))
+
+
+def _no_older_than(floor: int, batch: Batch) -> Batch:
+    """Keeps the promise of `complete_until`, even for a record whose writer was held up."""
+    times = batch.samples.rows["time"]
+    times[times < floor] = floor
+    events = [event._replace(time=floor) if event.time < floor else event for event in batch.events]
+    return batch._replace(events=events, complete_until=max(floor, batch.complete_until))
