@@ -4,7 +4,7 @@ docs/positions-file.md defines the format, which is JSON Lines.
 """
 
 import json
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from truestack.errors import FormatError
 from truestack.model.frames import Kind
@@ -17,8 +17,6 @@ SUFFIX = ".positions"
 MAX_LINE_BYTES = 2**28
 # Lines and columns are below this, so that one number can hold both.
 PLACE_LIMIT = 2**31
-
-_T = TypeVar("_T")
 
 
 class Script(NamedTuple):
@@ -121,24 +119,24 @@ class PositionsReader:
     def _record(self, fields: Any) -> Record | None:
         match fields["type"]:
             case "script":
-                self._scripts[_exactly(int, fields["id"])] = Script(
-                    _exactly(str, fields["name"]), _optional(str, fields.get("text"))
+                self._scripts[_integer(fields["id"])] = Script(
+                    _text(fields["name"]), _optional_text(fields.get("text"))
                 )
             case "function":
-                self._functions[_exactly(int, fields["id"])] = self._function(fields)
+                self._functions[_integer(fields["id"])] = self._function(fields)
             case "code":
                 return self._code(fields)
             case "deopt":
                 return self._deopt(fields)
             case "free":
                 keys = ("time", "index", "address", "size")
-                return CodeFreed(*(_exactly(int, fields[key]) for key in keys))
+                return CodeFreed(*(_integer(fields[key]) for key in keys))
         return None
 
     def _function(self, fields: Any) -> SourceFunction:
         script = fields.get("script")
         return SourceFunction(
-            _exactly(str, fields["name"]),
+            _text(fields["name"]),
             None if script is None else self._scripts[script],
             _counted(fields.get("line")) or None,
             _counted(fields.get("column")) or None,
@@ -147,7 +145,7 @@ class PositionsReader:
 
     def _code(self, fields: Any) -> CodePositions:
         rows = fields.get("positions", ())
-        code_offsets = [_exactly(int, row[0]) for row in rows if row]
+        code_offsets = [_integer(row[0]) for row in rows if row]
         if code_offsets != sorted(code_offsets):
             raise ValueError
         table = PositionTable(
@@ -159,18 +157,18 @@ class PositionsReader:
                 for function, *call in fields.get("inlinings", ())
             ],
         )
-        tier = _optional(str, fields.get("tier"))
-        return CodePositions(_exactly(int, fields["index"]), tier, table, bool(fields.get("moved")))
+        tier = _optional_text(fields.get("tier"))
+        return CodePositions(_integer(fields["index"]), tier, table, bool(fields.get("moved")))
 
     def _deopt(self, fields: Any) -> DeoptEvent:
         return DeoptEvent(
-            _exactly(int, fields["time"]),
-            _exactly(int, fields["index"]),
+            _integer(fields["time"]),
+            _integer(fields["index"]),
             self._functions[fields["function"]],
-            _optional(str, fields.get("tier")),
-            _exactly(str, fields["kind"]),
-            _exactly(str, fields["reason"]),
-            _optional(str, fields.get("explanation")),
+            _optional_text(fields.get("tier")),
+            _text(fields["kind"]),
+            _text(fields["reason"]),
+            _optional_text(fields.get("explanation")),
             tuple(
                 SourceFrame(self._known_function(function), _offset(line, column))
                 for function, line, column in fields["stack"]
@@ -198,7 +196,7 @@ def _check_header(line: bytearray) -> None:
 
 
 def _position(line: Any, column: Any, inlining_id: Any) -> SourcePosition:
-    return SourcePosition(_offset(line, column), _exactly(int, inlining_id))
+    return SourcePosition(_offset(line, column), _integer(inlining_id))
 
 
 def _offset(line: Any, column: Any) -> int:
@@ -207,20 +205,22 @@ def _offset(line: Any, column: Any) -> int:
 
 def _counted(value: Any) -> int:
     """A line or a column, with 0 for an unknown one."""
-    number = _optional(int, value) or 0
+    number = 0 if value is None else _integer(value)
     if not 0 <= number < PLACE_LIMIT:
         raise ValueError
     return number
 
 
-def _exactly(kind: type[_T], value: Any) -> _T:
-    if type(value) is not kind or (type(value) is int and not -(2**63) <= value < 2**64):
+def _integer(value: Any) -> int:
+    if type(value) is not int or not -(2**63) <= value < 2**64:
         raise TypeError
-    if type(value) is str and not value.isascii():
-        # JSON can spell half of a surrogate pair, which no output could encode.
-        value = value.encode(errors="replace").decode()
-    return value  # type: ignore[no-any-return]
+    return value
 
 
-def _optional(kind: type[_T], value: Any) -> _T | None:
-    return None if value is None else _exactly(kind, value)
+def _text(value: Any) -> str:
+    # JSON can spell half of a surrogate pair, which no output could encode.
+    return str.encode(value, errors="replace").decode()
+
+
+def _optional_text(value: Any) -> str | None:
+    return None if value is None else _text(value)

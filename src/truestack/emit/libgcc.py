@@ -1,0 +1,42 @@
+"""Registers code with libgcc's unwinder, which serves C++ exceptions and backtrace(3)."""
+
+import ctypes
+import functools
+
+from truestack.emit import tables
+from truestack.emit.code import Code, check_address, check_architecture
+from truestack.emit.errors import EmitError
+from truestack.emit.registration import Registration
+from truestack.emit.targets import target
+
+
+def register_with_libgcc(code: Code, address: int) -> Registration:
+    """For code outside an `Arena`. Only its instructions need be at `address`."""
+    check_address(code, address)
+    check_architecture(code, target().architecture.name)
+    if code.program is None:
+        raise EmitError(f"{code.name} has no CFI to give to libgcc")
+    size = len(tables.eh_frame(code.program, code.size, 0, far=True))
+    copy = ctypes.create_string_buffer(size)
+    distance = ctypes.addressof(copy) - address
+    copy.raw = tables.eh_frame(code.program, code.size, distance, far=True)
+    return register_in_place(ctypes.addressof(copy), copy)
+
+
+def register_in_place(eh_frame_address: int, memory: object = None) -> Registration:
+    pointer = ctypes.c_void_p(eh_frame_address)
+    _library().__register_frame(pointer)
+    return Registration(lambda: _library().__deregister_frame(pointer), memory)
+
+
+def flush_instruction_cache(address: int, size: int) -> None:
+    _library().__clear_cache(ctypes.c_void_p(address), ctypes.c_void_p(address + size))
+
+
+@functools.cache
+def _library() -> ctypes.PyDLL:
+    # The calls are short, and keeping the GIL keeps a fork from catching libgcc's lock held.
+    try:
+        return ctypes.PyDLL("libgcc_s.so.1")
+    except OSError as error:
+        raise EmitError(f"{error}; install your system's libgcc package") from None

@@ -1,0 +1,99 @@
+"""Turns code and events into the lines of a positions file."""
+
+import json
+
+from truestack.emit.code import Code
+from truestack.emit.source import Function, Position, Script
+from truestack.formats.positions_file import FORMAT, VERSION
+from truestack.model.positions import NOT_INLINED
+
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+HEADER = f"{_to_json({'format': FORMAT, 'version': VERSION})}\n".encode()
+
+
+class PositionsEncoder:
+    """Serves one file. Scripts and functions are defined in the text that first needs them."""
+
+    def __init__(self) -> None:
+        self._scripts: dict[Script, int] = {}
+        self._functions: dict[Function, int] = {}
+
+    def code(self, index: int, code: Code, moved: bool) -> bytes:
+        lines: list[str] = []
+        # (function, line and column of the call, inlining id of the caller) -> inlining id
+        inlinings: dict[tuple[int, int | None, int | None, int], int] = {}
+        rows = []
+        for offset, position in code.positions:
+            inlining = NOT_INLINED
+            if position.inlined_at is not None:
+                stack = _stack(position)
+                for call, callee in zip(stack[:0:-1], stack[-2::-1], strict=True):
+                    key = (self._function(callee.function, lines), call.line, call.column, inlining)
+                    inlining = inlinings.setdefault(key, len(inlinings))
+            rows.append((offset, position.line, position.column, inlining))
+        record = {
+            "type": "code",
+            "index": index,
+            "function": self._function(code.function, lines),
+            "tier": code.tier,
+            "positions": rows,
+            "inlinings": list(inlinings),
+            "moved": moved,
+        }
+        return _text(lines, record)
+
+    def deopt(
+        self,
+        time: int,
+        index: int,
+        code: Code,
+        position: Position,
+        words: dict[str, str | None],
+    ) -> bytes:
+        lines: list[str] = []
+        record = {
+            "type": "deopt",
+            "time": time,
+            "index": index,
+            "function": self._function(code.function, lines),
+            "tier": code.tier,
+            **words,
+            "stack": [
+                (self._function(frame.function, lines), frame.line, frame.column)
+                for frame in _stack(position)
+            ],
+        }
+        return _text(lines, record)
+
+    def free(self, time: int, index: int, address: int, size: int) -> bytes:
+        record = {"type": "free", "time": time, "index": index, "address": address, "size": size}
+        return _text([], record)
+
+    def _function(self, function: Function, lines: list[str]) -> int:
+        identifier = self._functions.get(function)
+        if identifier is None:
+            identifier = self._functions[function] = len(self._functions)
+            script = function.script and self._script(function.script, lines)
+            fields = {"type": "function", "id": identifier, **function._asdict(), "script": script}
+            lines.append(_to_json(fields))
+        return identifier
+
+    def _script(self, script: Script, lines: list[str]) -> int:
+        identifier = self._scripts.get(script)
+        if identifier is None:
+            identifier = self._scripts[script] = len(self._scripts)
+            lines.append(_to_json({"type": "script", "id": identifier, **script._asdict()}))
+        return identifier
+
+
+def _stack(position: Position) -> list[Position]:
+    """Innermost first."""
+    stack = [position]
+    while (call := stack[-1].inlined_at) is not None:
+        stack.append(call)
+    return stack
+
+
+def _text(definitions: list[str], record: object) -> bytes:
+    return "\n".join((*definitions, _to_json(record), "")).encode()
