@@ -49,7 +49,7 @@ def find_program(command: Sequence[str], environment: Mapping[str, str]) -> Prog
         raise LaunchError(f"cannot run {name!r}: {missing}{hint}", NOT_FOUND)
     if os.path.isdir(candidates[0]):
         raise LaunchError(f"cannot run {name!r}: it is a folder", NOT_EXECUTABLE)
-    path = next((path for path in candidates if os.access(path, os.X_OK)), None)
+    path = next((path for path in candidates if os.access(path, os.X_OK, effective_ids=True)), None)
     if path is None:
         raise LaunchError(
             f"cannot run {candidates[0]!r}: permission denied, as it is not executable; "

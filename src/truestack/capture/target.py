@@ -14,6 +14,7 @@ from typing import Self, TypeVar
 from truestack.capture import procfs
 from truestack.capture.launch import find_program, original_environment
 from truestack.capture.perf_sampler import PerfSampler
+from truestack.capture.ptrace_sampler import PtraceSampler
 from truestack.capture.sampler import Sampler
 from truestack.capture.signals import RELAYED, GroupWitness, can_handle_signals, handling
 from truestack.errors import SamplerError
@@ -24,7 +25,10 @@ __all__ = ["Capture", "attach", "original_environment", "start"]
 Notify = Callable[[str], None]
 _T = TypeVar("_T")
 
-_SAMPLERS: dict[str, Callable[[int | None], Sampler]] = {"perf": PerfSampler}
+_SAMPLERS: dict[str, Callable[[int | None], Sampler]] = {
+    "perf": PerfSampler,
+    "ptrace": PtraceSampler,
+}
 _BATCH_SECONDS = 0.05
 # How long a program that was asked to end is waited for.
 _GRACE_SECONDS = 2
@@ -72,6 +76,8 @@ class Capture:
             batch = _no_older_than(floor, self._source.take())
             floor = batch.complete_until
             if floor == END_OF_TIME:
+                self.stop()  # in case the sampler gave up by itself
+                self._halted.wait()
                 self.cpu_ns = self._source.cpu_ns
             yield batch
 

@@ -1,0 +1,165 @@
+"""Samples by stopping threads with ptrace, for where perf_event is refused."""
+
+import errno
+import os
+import select
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from truestack import arch
+from truestack.capture import procfs
+from truestack.capture.launch import HeldChild, Program
+from truestack.capture.perf_event import not_ours
+from truestack.capture.snapshot import mapped
+from truestack.capture.tracer.main import HALT, Answer, Order
+from truestack.capture.tracer.outbox import Report, Sample, receive, send
+from truestack.errors import SamplerError
+from truestack.model import events
+from truestack.model.events import END_OF_TIME, RAW_SAMPLE, Batch, Samples, TaskEvent
+
+# benchmarks/ptrace_cost.py measures what each rate costs.
+DEFAULT_RATE_HZ = 249
+HIGHEST_RATE_HZ = 4999
+
+_BOOTSTRAP = (
+    "import sys; sys.path.append(sys.argv[1]); import truestack.capture.tracer.main as m; m.main()"
+)
+_EXIT_SECONDS = 2
+
+
+class PtraceSampler:
+    name = "ptrace"
+
+    def __init__(self, rate_hz: int | None) -> None:
+        self.notes = ["ptrace sees no kernel frames: time in a system call counts for its caller"]
+        self.warnings: list[str] = []
+        self.rate_hz = min(rate_hz or DEFAULT_RATE_HZ, HIGHEST_RATE_HZ)
+        if rate_hz and rate_hz > self.rate_hz:
+            self.warnings.append(f"sampled at {self.rate_hz} Hz, the most that ptrace is good for")
+        self.cpu_ns = 0
+        self._complete_until = 0
+        self._halted = False
+        if not procfs.read("/proc/self/schedstat").strip(b"0 \n"):
+            raise SamplerError(
+                "the ptrace sampler needs /proc/PID/schedstat, which is missing here"
+            )
+        self._tracer = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _BOOTSTRAP, Path(__file__).parents[2]],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+        assert self._tracer.stdin is not None
+        assert self._tracer.stdout is not None
+        self._orders, self._reports = self._tracer.stdin.fileno(), self._tracer.stdout.fileno()
+
+    def launch(self, program: Program) -> HeldChild:
+        child = HeldChild(program, tracer=self._tracer.pid)
+        try:
+            self._order(Order(child.pid, False, time.monotonic_ns(), self.rate_hz))
+        except BaseException:
+            child.abandon()
+            raise
+        return child
+
+    def attach(self, pid: int, time_ns: int) -> None:
+        self._order(Order(pid, True, time_ns, self.rate_hz))
+
+    def take(self) -> Batch:
+        waiting = select.poll()
+        waiting.register(self._reports, select.POLLIN)
+        reports: list[Report] = []
+        while self._complete_until != END_OF_TIME and (self._halted or waiting.poll(0)):
+            try:
+                reports.append(receive(self._reports))
+            except EOFError:
+                self.warnings.append("the tracer was killed, so the profile ends early")
+                self._complete_until = END_OF_TIME
+            else:
+                self.cpu_ns = reports[-1].cpu_ns
+                self._complete_until = reports[-1].complete_until or END_OF_TIME
+                if not self._halted and len(reports) > 1:
+                    break
+        return Batch(
+            [_event(*event) for report in reports for event in report.events],
+            _samples([sample for report in reports for sample in report.samples]),
+            self._complete_until,
+            sum(report.lost for report in reports),
+        )
+
+    def halt(self) -> None:
+        self._tracer.send_signal(HALT)
+        self._halted = True
+
+    def close(self) -> None:
+        with self._tracer:
+            for pipe in (self._tracer.stdin, self._tracer.stdout):
+                if pipe is not None:
+                    pipe.close()
+            with suppress(subprocess.TimeoutExpired):
+                self._tracer.wait(_EXIT_SECONDS)
+            self._tracer.kill()
+
+    def _order(self, order: Order) -> None:
+        try:
+            send(self._orders, order)
+            answer: Answer = receive(self._reports)
+        except (EOFError, BrokenPipeError) as error:
+            raise SamplerError("the tracer ended at once; a sandbox may forbid ptrace") from error
+        if answer.errno:
+            raise SamplerError(_refusal(answer.errno, order))
+        self.warnings += [f"left out a child: {not_ours(pid)}" for pid in answer.left_out]
+
+
+def _refusal(code: int, order: Order) -> str:
+    status = procfs.status(order.pid)
+    scope = procfs.kernel_setting("yama/ptrace_scope") or 0
+    if status.get("TracerPid", "0") != "0":
+        return (
+            f"process {order.pid} is already traced by process {status['TracerPid']}; "
+            "end that debugger or profiler first"
+        )
+    if order.is_running and status.get("Uid", "").split()[:1] != [str(os.geteuid())]:
+        return not_ours(order.pid)
+    if scope > (0 if order.is_running else 1):
+        remedy = "start the program under truestack record" if scope == 1 else "lower it to 1"
+        return (
+            f"kernel.yama.ptrace_scope is {scope}, which denies ptrace here; "
+            f"run with sudo or --cap-add SYS_PTRACE, or {remedy}"
+            if scope < 3
+            else "kernel.yama.ptrace_scope is 3, which denies ptrace until the machine restarts"
+        )
+    if procfs.status("thread-self").get("Seccomp", "0") != "0":
+        return (
+            "ptrace is denied, probably by the seccomp filter in force; "
+            "to allow it, start the container with --cap-add SYS_PTRACE"
+        )
+    if order.is_running and code == errno.EPERM:
+        return not_ours(order.pid)
+    return f"ptrace failed ({os.strerror(code)}); a security module may deny it"
+
+
+def _event(kind: str, *fields: Any) -> TaskEvent:
+    event: TaskEvent = (mapped if kind == "Mapped" else getattr(events, kind))(*fields)
+    return event
+
+
+def _samples(samples: list[Sample]) -> Samples:
+    rows = np.zeros(len(samples), RAW_SAMPLE)
+    if samples:
+        times, weights, pids, tids, pcs, registers, stacks = zip(*samples, strict=True)
+        rows["time"], rows["weight_ns"], rows["pid"], rows["tid"] = times, weights, pids, tids
+        rows["ip"] = np.array(pcs, np.uint64)
+        rows["register_mask"] = sum(1 << bit for bit in arch.host().perf_registers)
+        rows["stack_size"] = list(map(len, stacks))
+        sizes = rows["stack_size"] + len(registers[0])
+        rows["registers_offset"] = np.cumsum(sizes) - sizes
+        rows["stack_offset"] = rows["registers_offset"] + len(registers[0])
+    return Samples(rows, b"".join(part for s in samples for part in (s.registers, s.stack)))

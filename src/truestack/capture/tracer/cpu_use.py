@@ -1,0 +1,110 @@
+"""Finds the threads of a process that are running, at a cost that idle threads do not add to."""
+
+import os
+import time
+from contextlib import suppress
+
+from truestack.capture import procfs
+
+# A thread that has not run for this long is no longer looked at on every tick.
+_IDLE_AFTER_NS = 500_000_000
+_MOST_SAMPLES_OWED = 8
+
+
+def _read_small(path: bytes) -> bytes:
+    try:
+        fd = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(fd, 1024)
+        finally:
+            os.close(fd)
+    except OSError:
+        return b""
+
+
+class Thread:
+    def __init__(self, pid: int, tid: int, now: int) -> None:
+        self.pid = pid
+        self.tid = tid
+        self.name: str | None = None
+        self.was_running = True
+        self.ran_at = now
+        self._folder = f"/proc/{pid}/task/{tid}/".encode()
+        self._schedule = b""
+        self._run_ns = self._sampled_ns = self._credit_ns = 0
+
+    def update(self, now: int) -> int:
+        """Returns the CPU time used since the last update. The kernel adds to it in steps."""
+        schedule = _read_small(self._folder + b"schedstat")
+        if schedule == self._schedule or not schedule:
+            return 0
+        self._schedule, self.ran_at = schedule, now
+        used = max(int(schedule.partition(b" ")[0]) - self._run_ns, 0)
+        self._run_ns += used
+        self._credit_ns += used
+        return used
+
+    def forget_past(self, now: int) -> None:
+        self.update(now)
+        self._sampled_ns, self._credit_ns = self._run_ns, 0
+
+    def stat(self) -> procfs.Stat | None:
+        return procfs.Stat.parse(_read_small(self._folder + b"stat"))
+
+    def claim_sample(self, period_ns: int) -> int:
+        """The weight of a sample now, or 0 if the thread has had as many as its CPU time earns."""
+        weight = self._run_ns - self._sampled_ns
+        if self._credit_ns < period_ns // 2 or not weight:
+            return 0
+        self._credit_ns = min(self._credit_ns - period_ns, _MOST_SAMPLES_OWED * period_ns)
+        self._sampled_ns = self._run_ns
+        return weight
+
+
+class CpuUse:
+    """Watches the threads that ran lately, and the process's clock for time used by the rest."""
+
+    def __init__(self, pid: int) -> None:
+        self.threads: dict[int, Thread] = {}
+        self._active: dict[int, Thread] = {}
+        self._clock = (~pid << 3) | 2  # as clock_getcpuclockid computes it
+        self._clock_ns = 0
+        self._first_ns = self._explained_ns = self.read_clock()
+
+    @property
+    def used_ns(self) -> int:
+        return self._clock_ns - self._first_ns
+
+    def read_clock(self) -> int:
+        with suppress(OSError):
+            self._clock_ns = time.clock_gettime_ns(self._clock)
+        return self._clock_ns
+
+    def add(self, thread: Thread) -> None:
+        self.threads[thread.tid] = self._active[thread.tid] = thread
+
+    def remove(self, tid: int) -> None:
+        del self.threads[tid]
+        self._active.pop(tid, None)
+
+    def update(self, thread: Thread, now: int) -> None:
+        self._explained_ns += thread.update(now)
+
+    def candidates(self, now: int, period_ns: int) -> list[Thread]:
+        """The threads that have run since the last tick, or were running then."""
+        clock_ns = self.read_clock()
+        for thread in self._active.values():
+            self.update(thread, now)
+        if clock_ns - self._explained_ns > (period_ns // 2 if self._active else 0):
+            for tid in self.threads.keys() - self._active.keys():
+                self.update(self.threads[tid], now)
+                if self.threads[tid].ran_at == now:
+                    self._active[tid] = self.threads[tid]
+            self._explained_ns = self.read_clock()
+        found = []
+        for thread in list(self._active.values()):
+            if thread.was_running or thread.ran_at == now:
+                found.append(thread)
+            elif now - thread.ran_at > _IDLE_AFTER_NS:
+                del self._active[thread.tid]
+        return found

@@ -1,0 +1,101 @@
+"""The tracer's loop. It reads one Order from stdin, answers with an Answer, and then sends Reports.
+
+It is a process of its own so that nothing that delays or stops the recorder can hold up the
+target. It never detaches: the kernel does that when it ends, however it ends.
+"""
+
+import os
+import random
+import signal
+import time
+from typing import NamedTuple
+
+from truestack.capture.tracer.outbox import Outbox, receive, send
+from truestack.capture.tracer.tracees import Tracees
+
+HALT = signal.SIGRTMIN
+
+_STDIN, _STDOUT = 0, 1
+_WAKING = {signal.SIGCHLD, HALT}
+_REPORT_NS = 50_000_000
+_PARTING_NS = 1_000_000_000
+_PARTING_TICK_NS = 2_000_000
+
+
+class Order(NamedTuple):
+    pid: int
+    is_running: bool
+    time: int
+    rate_hz: int
+
+
+class Answer(NamedTuple):
+    errno: int = 0
+    left_out: tuple[int, ...] = ()
+
+
+def main() -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        _trace(receive(_STDIN))
+    except (EOFError, BrokenPipeError):
+        return
+
+
+def _trace(order: Order) -> None:
+    outbox = Outbox(_STDOUT)
+    period_ns = 10**9 // order.rate_hz
+    tracees = Tracees(outbox, period_ns)
+    left_out: list[int] = []
+    try:
+        if order.is_running:
+            left_out = tracees.attach(order.pid, os.getppid(), order.time)
+        else:
+            tracees.follow_from_exec(order.pid, order.time)
+    except OSError as error:
+        send(_STDOUT, Answer(error.errno or 1))
+        return
+    send(_STDOUT, Answer(left_out=tuple(left_out)))
+    _sample_until_halted(tracees, outbox, period_ns)
+    _part(tracees, outbox)
+
+
+def _sample_until_halted(tracees: Tracees, outbox: Outbox, period_ns: int) -> None:
+    next_tick = next_report = time.monotonic_ns()
+    while not outbox.is_abandoned and _serve(tracees, min(next_tick, next_report)):
+        now = time.monotonic_ns()
+        # Reporting comes first, while no thread is waiting for us.
+        if now >= next_report:
+            outbox.post(tracees.cpu_ns, tracees.settle(now))
+            next_report = now + _REPORT_NS
+        elif now >= next_tick:
+            tracees.interrupt_running(now)
+            # Uneven ticks cannot fall into step with the program.
+            next_tick = max(next_tick + int(period_ns * random.uniform(0.7, 1.3)), now)
+
+
+def _part(tracees: Tracees, outbox: Outbox) -> None:
+    """Goes on serving stops until the last report is sent and none of our own is outstanding."""
+    tracees.settle(time.monotonic_ns(), at_once=True)
+    cpu_ns = tracees.cpu_ns
+    give_up = time.monotonic_ns() + _PARTING_NS
+    posted = False
+    while True:
+        posted = posted or outbox.post(cpu_ns, None)
+        _serve(tracees, time.monotonic_ns() + _PARTING_TICK_NS)
+        is_sent = outbox.is_abandoned or (posted and not outbox.is_sending)
+        if is_sent and (not tracees.interrupted or time.monotonic_ns() > give_up):
+            return
+
+
+def _serve(tracees: Tracees, until: int) -> bool:
+    """Serves stops until that time. Returns False when told to halt."""
+    while True:
+        is_done = tracees.serve_stops(until)
+        left = max(until - time.monotonic_ns(), 0) if is_done else 0
+        woken_by = signal.sigtimedwait(_WAKING, left / 1e9)
+        if woken_by is not None and woken_by.si_signo == HALT:
+            return False
+        if woken_by is None or not left:
+            return True

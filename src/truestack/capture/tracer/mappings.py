@@ -1,0 +1,70 @@
+"""Reports a process's mappings ahead of the samples that need them. ptrace announces none."""
+
+import bisect
+import time
+
+from truestack.capture import procfs
+from truestack.capture.procfs import Region
+from truestack.capture.tracer.outbox import Outbox, Sample
+
+# Samples wait this many times as long as it takes to read the mappings, within a bound.
+_WAIT_FACTOR = 100
+_LONGEST_WAIT_NS = 500_000_000
+
+
+class Mappings:
+    """Holds samples back until the mappings have been read after them."""
+
+    def __init__(self, pid: int, outbox: Outbox, inherited: "Mappings | None") -> None:
+        self._pid = pid
+        self._outbox = outbox
+        self._regions: list[Region] = inherited._regions if inherited else []
+        self._held: list[Sample] = []
+        self._due = 0
+
+    @property
+    def oldest_held(self) -> int | None:
+        return self._held[0].time if self._held else None
+
+    def add(self, sample: Sample) -> None:
+        self._held.append(sample)
+        if self._region_at(sample.pc) is None:
+            self.read(sample.tid, sample.time)
+
+    def settle(self, now: int, tid: int, at_once: bool = False) -> None:
+        if self._held and (at_once or now >= self._due):
+            self.read(tid, now)
+
+    def read(self, tid: int, now: int) -> None:
+        before = time.thread_time_ns()
+        regions = procfs.regions(tid) or procfs.regions(procfs.live_thread(self._pid) or tid)
+        cost = time.thread_time_ns() - before
+        self._due = now + min(_WAIT_FACTOR * cost, _LONGEST_WAIT_NS)
+        new = sorted(set(regions).difference(self._regions))
+        since = self._held[0].time - 1 if self._held else now
+        self._outbox.events += [("Mapped", since, self._pid, region) for region in new]
+        if any(map(self._replaces_file, new)):
+            # Nothing says which of the two files these samples ran in.
+            self._outbox.lost += len(self._held)
+            self._held.clear()
+        self._regions = regions or self._regions
+        self._release()
+
+    def clear(self) -> None:
+        self._release()
+        self._regions, self._due = [], 0
+
+    def _release(self) -> None:
+        for sample in self._held:
+            self._outbox.add(sample)
+        self._held.clear()
+
+    def _region_at(self, address: int, size: int = 1) -> Region | None:
+        index = bisect.bisect_left(self._regions, (address + size,)) - 1
+        if index >= 0 and address < self._regions[index].start + self._regions[index].size:
+            return self._regions[index]
+        return None
+
+    def _replaces_file(self, new: Region) -> bool:
+        old = self._region_at(new.start, new.size)
+        return old is not None and old.inode not in (0, new.inode)

@@ -1,0 +1,136 @@
+"""The system calls that stop a thread and read it. A thread that has died reads as nothing."""
+
+import ctypes
+import errno
+import operator
+import os
+import struct
+from typing import NamedTuple
+
+from truestack import arch
+
+EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT, EVENT_STOP = 1, 2, 3, 4, 6, 128
+WAIT_FOR_THREADS_TOO = 0x40000000
+
+LARGEST_COPY = 256 * 1024
+
+_POKE_USER, _CONTINUE = 6, 7
+_GET_EVENT_MESSAGE, _GET_REGISTER_SET = 0x4201, 0x4204
+_SEIZE, _INTERRUPT, _LISTEN = 0x4206, 0x4207, 0x4208
+_OPTIONS = sum(
+    1 << event for event in (EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT)
+)
+_GENERAL_REGISTERS = 1
+
+_HOST = arch.host()
+# The kernel's user_regs_struct.
+_NAMES = {
+    "x86_64": (
+        *("r15", "r14", "r13", "r12", "rbp", "rbx", "r11", "r10", "r9", "r8", "rax", "rcx", "rdx"),
+        *("rsi", "rdi", "syscall", "rip", "cs", "eflags", "rsp", "ss", "thread_pointer"),
+        *("gs_base", "ds", "es", "fs", "gs"),
+    ),
+    "aarch64": (*arch.AARCH64.register_names, "pstate"),
+}[_HOST.name]
+_REGISTER_SET = struct.Struct(f"{len(_NAMES)}Q")
+_SP, _PC, _RESULT = (_NAMES.index(_HOST.register_names[n]) for n in (_HOST.sp, _HOST.pc, 0))
+_in_perf_order = operator.itemgetter(
+    *(_NAMES.index(_HOST.register_names[n]) for _, n in sorted(_HOST.perf_registers.items()))
+)
+_PERF_REGISTERS = struct.Struct(f"{len(_HOST.perf_registers)}Q")
+# AArch64 forgets the call, and its first argument, before a tracer gets to see the thread.
+_SYSCALL = _NAMES.index("syscall") if "syscall" in _NAMES else None
+_THREAD_POINTER = _NAMES.index("thread_pointer") if "thread_pointer" in _NAMES else None
+
+_NO_SYSCALL = 2**64 - 1
+_SYSCALL_CLOSE = 3
+_INTERRUPTED = 2**64 - errno.EINTR
+_RESTART_UNLESS_HANDLED = 2**64 - 514
+_RESTART_CODES = range(2**64 - 516, 2**64 - 511)
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_ptrace = _libc.ptrace
+_ptrace.argtypes = (ctypes.c_long, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+_ptrace.restype = ctypes.c_long
+_read_memory = _libc.process_vm_readv
+_read_memory.argtypes = (ctypes.c_int, *(ctypes.c_void_p, ctypes.c_ulong) * 2, ctypes.c_ulong)
+_read_memory.restype = ctypes.c_ssize_t
+
+_IoVector = ctypes.c_size_t * 2
+_registers = ctypes.create_string_buffer(_REGISTER_SET.size)
+_stack = ctypes.create_string_buffer(LARGEST_COPY)
+_stack_vector = _IoVector(ctypes.addressof(_stack), LARGEST_COPY)
+
+
+class Registers(NamedTuple):
+    values: tuple[int, ...]
+
+    @property
+    def pc(self) -> int:
+        return self.values[_PC]
+
+    @property
+    def was_waiting(self) -> bool:
+        """Whether the stop cut short a system call that would have slept."""
+        result = self.values[_RESULT]
+        in_call = _SYSCALL is None or self.values[_SYSCALL] != _NO_SYSCALL
+        return in_call and (result == _INTERRUPTED or result in _RESTART_CODES)
+
+    def as_perf_writes_them(self) -> bytes:
+        return _PERF_REGISTERS.pack(*_in_perf_order(self.values))
+
+
+def seize(tid: int) -> None:
+    """Starts tracing without stopping the thread. The kernel lets it go when we end."""
+    if _ptrace(_SEIZE, tid, None, _OPTIONS):
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+
+
+def interrupt(tid: int) -> bool:
+    return not _ptrace(_INTERRUPT, tid, None, None)
+
+
+def resume(tid: int, signal: int = 0) -> None:
+    _ptrace(_CONTINUE, tid, None, signal)
+
+
+def leave_stopped(tid: int) -> None:
+    """Lets a thread stay in a job-control stop, from which SIGCONT can still wake it."""
+    _ptrace(_LISTEN, tid, None, None)
+
+
+def event_message(tid: int) -> int:
+    message = ctypes.c_ulong()
+    _ptrace(_GET_EVENT_MESSAGE, tid, None, ctypes.byref(message))
+    return message.value
+
+
+def registers(tid: int) -> Registers | None:
+    """None also for 32-bit code."""
+    vector = _IoVector(ctypes.addressof(_registers), _REGISTER_SET.size)
+    if _ptrace(_GET_REGISTER_SET, tid, _GENERAL_REGISTERS, vector):
+        return None
+    return Registers(_REGISTER_SET.unpack(_registers)) if vector[1] == _REGISTER_SET.size else None
+
+
+def hide_interruption(tid: int, found: Registers) -> None:
+    """Makes a call such as epoll_wait start again, where our stop would make it fail with EINTR.
+
+    If a signal handler runs next, the kernel still turns the result into EINTR.
+    """
+    if _SYSCALL is None or found.values[_RESULT] != _INTERRUPTED:
+        return
+    if found.values[_SYSCALL] not in (_NO_SYSCALL, _SYSCALL_CLOSE):
+        _ptrace(_POKE_USER, tid, 8 * _RESULT, _RESTART_UNLESS_HANDLED)
+
+
+def copy_stack(tid: int, found: Registers) -> memoryview:
+    """From sp up to the first unreadable page. Good until the next call."""
+    sp = found.values[_SP]
+    size = LARGEST_COPY
+    # A thread's control block lies at the top of its stack, and other memory may follow it.
+    if _THREAD_POINTER is not None and sp < found.values[_THREAD_POINTER] < sp + size:
+        size = found.values[_THREAD_POINTER] - sp
+    copied = _read_memory(tid, _stack_vector, 1, _IoVector(sp, size), 1, 0)
+    return memoryview(_stack)[: max(copied, 0)]
