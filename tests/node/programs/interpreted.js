@@ -1,0 +1,23 @@
+// Needs --max-opt=0, --expose-gc, and --stress-compaction to make each collection move bytecode.
+'use strict';
+
+const { scene } = require('./scene.js');
+
+function b(subject) {
+  let first = subject.x, second = 2, third = 3;
+  for (let i = 0; i < 100000; i++) {
+    first = (first * 31 + i) % 1009; // share
+    second = (second * 31 + i) % 1009; // share
+    third = (third * 31 + i) % 1009; // share
+  }
+  return first + second + third;
+}
+
+function a(subject) {
+  return b(subject) + 1;
+}
+
+for (let round = 0; round < 6; round++) {
+  scene('interpreted', a, 80);
+  gc();
+}

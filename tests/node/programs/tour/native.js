@@ -1,0 +1,28 @@
+'use strict';
+
+const { pbkdf2Sync } = require('node:crypto');
+const { scene } = require('../scene.js');
+
+function deriveKey() {
+  return pbkdf2Sync('password', 'salt', 20000, 64, 'sha512');
+}
+
+const kept = [];
+
+function litter() {
+  for (let i = 0; i < 20000; i++) kept[i] = { index: i, items: [i, i] };
+}
+
+const DOCUMENT = JSON.stringify(Array(20).fill('long enough to be copied by libc '.repeat(200)));
+
+function compareParsed(a, b) {
+  return JSON.parse(DOCUMENT).length * (a - b);
+}
+
+function sortParsing() {
+  return [5, 3, 8, 1, 9, 2].sort(compareParsed);
+}
+
+scene('callback', deriveKey, 300);
+scene('garbage', litter, 300);
+scene('sort', sortParsing);
