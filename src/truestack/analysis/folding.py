@@ -26,6 +26,10 @@ def in_c_library(function: Function) -> bool:
     return _C_LIBRARY.search(function.module or "") is not None
 
 
+def starts_thread(function: Function) -> bool:
+    return _THREAD_ENTRY.fullmatch(function.name) is not None
+
+
 def fold(profile: Profile) -> Profile:
     """The default view of stacks: without internal frames, and without the way into the runtime."""
     return fold_internals(fold_entry(profile))
@@ -60,7 +64,7 @@ def fold_entry(profile: Profile) -> Profile:
     """
     parents, frames = profile.stack_parent, list(profile.frames)
     runtimes = {each.module for each in profile.functions if each.internal and each.module}
-    starts = nodes_where(profile, lambda function: _THREAD_ENTRY.fullmatch(function.name))
+    starts = nodes_where(profile, starts_thread)
     hosts = nodes_where(
         profile, lambda f: f.internal or (f.kind is Kind.NATIVE and f.module in runtimes)
     )

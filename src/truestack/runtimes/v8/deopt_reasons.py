@@ -56,7 +56,7 @@ _OPERATIONS = {
 _GROUPS = (
     # Shapes and properties.
     (
-        "An object had a shape (V8's \"map\") that this code had not seen: other properties, another "
+        'An object had a shape (V8\'s "map") that this code had not seen: other properties, another '
         f"order, or an array with another kind of elements. {_SAME_SHAPE}",
         "wrong map",
         "missing map",
@@ -182,7 +182,10 @@ _GROUPS = (
         "not int32",
         "not unsigned int32",
     ),
-    (f"Only objects or strings had been seen here, and a small integer arrived. {_ONE_TYPE}", "Smi"),
+    (
+        f"Only objects or strings had been seen here, and a small integer arrived. {_ONE_TYPE}",
+        "Smi",
+    ),
     (
         "Integer arithmetic outgrew 32 bits. If it should wrap, use `| 0` or Math.imul; otherwise "
         "this happens once, and the code goes on with floating point.",

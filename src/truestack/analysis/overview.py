@@ -1,0 +1,68 @@
+"""How a run's time divides: between running and waiting, and among threads and binaries."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.analysis.amounts import Amount, is_timed, ranked, sample_amounts, sum_by
+from truestack.analysis.nodes import node_functions
+from truestack.analysis.owners import idle_samples
+from truestack.model.profile import Process, Profile
+
+_Label = TypeVar("_Label")
+
+# Below this, start-up alone can look like waiting.
+_SHORTEST_WAIT_NS = 200_000_000
+
+
+class Clocks(NamedTuple):
+    """None stands for what the profile does not tell."""
+
+    wall_ns: int | None
+    # As the kernel counted it, which includes what was not sampled.
+    cpu_ns: int | None
+    # The time that the samples stand for, without the idle ones.
+    sampled_ns: int | None
+
+    @property
+    def busy_ns(self) -> int | None:
+        return self.sampled_ns if self.cpu_ns is None else self.cpu_ns
+
+    @property
+    def mostly_waited(self) -> bool:
+        if self.busy_ns is None or self.wall_ns is None:
+            return False
+        return self.wall_ns - self.busy_ns > max(self.busy_ns, _SHORTEST_WAIT_NS)
+
+
+def clocks(profile: Profile) -> Clocks:
+    sampled = int(profile.samples["weight_ns"][~idle_samples(profile)].sum())
+    return Clocks(profile.run.wall_ns, profile.run.cpu_ns, sampled if is_timed(profile) else None)
+
+
+def process_split(profile: Profile) -> dict[Process, Amount]:
+    labels = [profile.processes[thread.process] for thread in profile.threads]
+    return _split(profile, labels, profile.samples["thread"])
+
+
+def thread_split(profile: Profile) -> dict[int, Amount]:
+    """By index in `profile.threads`."""
+    return _split(profile, range(len(profile.threads)), profile.samples["thread"])
+
+
+def module_split(profile: Profile) -> dict[str | None, Amount]:
+    """By the binary that was running; None stands for code that is in none."""
+    labels = [function.module for function in profile.functions]
+    return _split(profile, labels, node_functions(profile)[profile.samples["stack"]])
+
+
+def _split(
+    profile: Profile, labels: Sequence[_Label], of_samples: NDArray[np.int32]
+) -> dict[_Label, Amount]:
+    numbers: dict[_Label, int] = {}
+    groups = np.array([numbers.setdefault(label, len(numbers)) for label in labels], np.int64)
+    distinct = list(numbers)
+    sums = sum_by(groups[of_samples], sample_amounts(profile), len(distinct))
+    return {distinct[index]: amount for index, amount in ranked(sums)}

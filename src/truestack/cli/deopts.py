@@ -1,0 +1,55 @@
+"""`truestack deopts`"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from truestack.analysis.deopts import deopt_sites
+from truestack.analysis.selection import Selection, one_event, select
+from truestack.cli.options import files_argument, filter_options, json_option
+from truestack.pipeline.importing.load import load
+from truestack.views.terminal.as_json import deopts_document, print_json
+from truestack.views.terminal.deopts import print_deopts
+from truestack.views.terminal.screen import Screen
+
+_SITES_ON_A_TERMINAL = 10
+
+
+@click.command("deopts")
+@files_argument
+@click.option(
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Every site, with normal tier-ups and the runtime's own code.",
+)
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"Only the N costliest sites.  [default: {_SITES_ON_A_TERMINAL} on a terminal]",
+)
+@filter_options
+@json_option
+def command(
+    files: Sequence[Path], everything: bool, limit: int | None, selection: Selection, as_json: bool
+) -> None:
+    """List the places where optimized code was thrown away, costliest first.
+
+    FILE is a profile, or anything that `truestack import` takes. The cost of a site is the time
+    that its function then spent in slower tiers, and in being compiled again.
+    """
+    whole = load(files)
+    profile = one_event(select(whole, selection))
+    sites = deopt_sites(profile)
+    shown = [site for site in sites if everything or site.notable]
+    hidden = [site for site in sites if not everything and not site.notable]
+    if as_json:
+        print_json(deopts_document(whole, shown[:limit], hidden), sys.stdout)
+    else:
+        if limit is None and not everything and sys.stdout.isatty():
+            limit = _SITES_ON_A_TERMINAL
+        print_deopts(profile, shown, hidden, Screen(sys.stdout), limit=limit)

@@ -1,0 +1,159 @@
+"""The reports as JSON. Keys may be added, and are never removed; see docs/reports.md."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, TextIO
+
+from truestack.analysis import overview
+from truestack.analysis.amounts import Amount, is_timed
+from truestack.analysis.certainty import certainty
+from truestack.analysis.deopts import DeoptSite
+from truestack.analysis.lines import FunctionLines
+from truestack.analysis.owners import owner_split, tier_split
+from truestack.analysis.selection import event_counts, one_event
+from truestack.analysis.totals import FunctionTotal
+from truestack.analysis.trees import TreeRow
+from truestack.model.frames import Frame, Function, Owner
+from truestack.model.profile import NO_PARENT, Profile
+from truestack.views.terminal.deopts import NOT_LOGGED
+
+Document = dict[str, Any]
+
+
+def print_json(document: Document, stream: TextIO) -> None:
+    stream.write(json.dumps(document, indent=2 if stream.isatty() else None) + "\n")
+    stream.flush()
+
+
+def report_document(profile: Profile, functions: Sequence[FunctionTotal]) -> Document:
+    """What every view of `report` has. `profile` is not folded, and may have several events."""
+    run, found, shown = profile.run, certainty(profile), one_event(profile)
+    timed, clocks, owners = is_timed(shown), overview.clocks(shown), owner_split(shown)
+    return {
+        "samples": found.samples,
+        "lost": run.lost,
+        "throttled": run.throttled,
+        "sampler": run.sampler,
+        "complete": found.complete,
+        "sure": found.sure,
+        "warnings": run.warnings,
+        "notes": run.notes,
+        "command": run.command,
+        "exit_status": run.exit_status,
+        "rate_hz": run.rate_hz,
+        "wall_ms": _milliseconds(clocks.wall_ns),
+        "cpu_ms": _milliseconds(clocks.cpu_ns),
+        "sampled_ms": _milliseconds(clocks.sampled_ns),
+        "event": next((run.events[index] for index in event_counts(shown)), None),
+        "events": [{"name": run.events[i], "samples": n} for i, n in event_counts(profile).items()],
+        "incomplete": {end.label: count for end, count in found.ends.items()},
+        "unsure": found.doubts,
+        "owners": {owner.value: _amount(owners.get(owner, Amount()), timed) for owner in Owner},
+        "tiers": {tier: _amount(amount, timed) for tier, amount in tier_split(shown).items()},
+        "threads": [
+            _thread(shown, index) | _amount(amount, timed)
+            for index, amount in overview.thread_split(shown).items()
+        ],
+        "functions": [
+            _function(row.function) | _self_and_total(row.self, row.total, timed)
+            for row in functions
+        ],
+    }
+
+
+def tree_rows(rows: Sequence[TreeRow], timed: bool) -> list[Document]:
+    """Flat, since few JSON readers can nest as deeply as stacks do."""
+    return [
+        {
+            **_function(row.function),
+            "parent": None if row.parent == NO_PARENT else row.parent,
+            "depth": row.depth,
+            **_self_and_total(row.self, row.total, timed),
+            "inlined": row.inlined,
+            "unsure": row.unsure,
+        }
+        for row in rows
+    ]
+
+
+def lines_document(found: FunctionLines, others: Sequence[Function], timed: bool) -> Document:
+    return {
+        "function": _function(found.function) | _self_and_total(found.self, found.total, timed),
+        "other_matches": list(map(_function, others)),
+        "lines": [
+            {
+                "line": row.line,
+                "column": row.column,
+                "text": found.source.line(row.line) if found.source and not row.column else None,
+                **_self_and_total(row.self, row.total, timed),
+                "tiers": {tier: _amount(amount, timed) for tier, amount in row.tiers.items()},
+                "deopts": [_site(site) for site, _ in row.deopts],
+            }
+            for row in found.lines
+        ],
+    }
+
+
+def deopts_document(
+    whole: Profile, shown: Sequence[DeoptSite], hidden: Sequence[DeoptSite]
+) -> Document:
+    logged = whole.run.deopts_logged or bool(whole.deopts)
+    return {
+        "events": len(whole.deopts),
+        "logged": logged,
+        "warnings": whole.run.warnings if logged else [NOT_LOGGED, *whole.run.warnings],
+        "hidden_events": sum(len(site.events) for site in hidden),
+        "deopts": list(map(_site, shown)),
+    }
+
+
+def _site(site: DeoptSite) -> Document:
+    return {
+        "function": site.function.name,
+        "kind": site.kind,
+        "reason": site.reason,
+        "explanation": site.explanation,
+        "count": len(site.events),
+        "cost_ms": _milliseconds(site.cost_ns),
+        "slower_ms": _milliseconds(site.slower_ns),
+        "compiling_ms": _milliseconds(site.compiling_ns),
+        "samples": site.samples,
+        "first_ms": _milliseconds(site.events[0].time_ns),
+        "last_ms": _milliseconds(site.events[-1].time_ns),
+        "tiers": site.tiers,
+        "loop": site.loop,
+        "routine": site.routine,
+        "in_runtime": site.in_runtime,
+        "stack": [_place(frame.function, frame) for frame in site.stack],
+    }
+
+
+def _place(function: Function, at: Function | Frame) -> Document:
+    return {"name": function.name, "file": function.file, "line": at.line, "column": at.column}
+
+
+def _function(function: Function) -> Document:
+    return _place(function, function) | {"kind": function.kind, "owner": function.owner}
+
+
+def _thread(profile: Profile, index: int) -> Document:
+    thread = profile.threads[index]
+    process = profile.processes[thread.process]
+    return {"pid": process.pid, "process": process.name, "tid": thread.tid, "name": thread.name}
+
+
+def _self_and_total(own: Amount, total: Amount, timed: bool) -> Document:
+    return {
+        "self": own.samples,
+        "total": total.samples,
+        "self_ms": _milliseconds(own.weight if timed else None),
+        "total_ms": _milliseconds(total.weight if timed else None),
+    }
+
+
+def _amount(amount: Amount, timed: bool) -> Document:
+    return {"samples": amount.samples, "ms": _milliseconds(amount.weight if timed else None)}
+
+
+def _milliseconds(nanoseconds: float | None) -> float | None:
+    return None if nanoseconds is None else round(nanoseconds / 1e6, 3)

@@ -1,0 +1,178 @@
+"""A function's source, with the time of each line and its deopts in place."""
+
+import itertools
+import shlex
+from collections import defaultdict
+from collections.abc import Sequence
+
+from truestack.analysis.amounts import Amount
+from truestack.analysis.deopts import DeoptSite
+from truestack.analysis.lines import LONG_LINE, FunctionLines, LineTime, tier_order
+from truestack.analysis.source import Source
+from truestack.model.frames import Frame, Function
+from truestack.views.terminal.excerpts import excerpt
+from truestack.views.terminal.screen import Screen, Span, Style
+from truestack.views.terminal.wording import Scale, counted, duration, percent, place_of
+
+_CONTEXT = 2
+_LONGEST_GAP_SHOWN = 8
+_HOT_SHARE = 0.2
+_OTHERS_SHOWN = 8
+
+
+def print_lines(
+    found: FunctionLines, others: Sequence[Function], scale: Scale, screen: Screen
+) -> None:
+    """`others` are the functions that matched as well."""
+    place = place_of(found.function, screen, column=True, room=60)
+    screen.line(Span(found.function.name, Style.BOLD), Span(f"  {place}", Style.DIM))
+    amounts = [("total", found.total), ("self", found.self)]
+    facts = [f"{name} {scale.size(a)} ({scale.share(a)})" for name, a in amounts if a.samples]
+    screen.items(Span(""), facts or ["no samples"])
+    screen.line()
+    _Listing(found, scale, screen).print()
+    if remarks := _remarks(found):
+        screen.line()
+        for remark in remarks:
+            screen.paragraph("", remark, Style.DIM)
+    if others:
+        screen.line()
+        screen.line(f"Also matching, with less time: {counted(len(others), 'function')}")
+        for other in others[:_OTHERS_SHOWN]:
+            screen.paragraph("  ", f"--lines {shlex.quote(_selector(other))}  ({other.name})")
+
+
+class _Listing:
+    def __init__(self, found: FunctionLines, scale: Scale, screen: Screen) -> None:
+        self._found, self._scale, self._screen = found, scale, screen
+        self._tiers = sorted({tier for row in found.lines for tier in row.tiers}, key=tier_order)
+        self._widths = [8, 6, 8, *(max(len(tier), 7) for tier in self._tiers)]
+        labels = [_label(row) for row in found.lines]
+        self._label_width = max(map(len, ["line", *labels])) + 1
+        self._margin = sum(self._widths) + len(self._widths) + self._label_width + 1
+        self._room = screen.width and max(screen.width - self._margin - 2, 20)
+
+    def print(self) -> None:
+        heading = self._columns(["total", "share", "self", *self._tiers], "line")
+        self._screen.line(Span(heading, Style.DIM))
+        rows: dict[int | None, list[LineTime]] = defaultdict(list)
+        for row in self._found.lines:
+            rows[row.line].append(row)
+        previous = None
+        for number in _numbers_shown(self._found):
+            if previous and number > previous + 1 and self._found.source:
+                self._screen.line(Span(self._columns([], "⋮"), Style.DIM))
+            for row in rows[number] or [LineTime(number, None, Amount(), Amount(), {}, [])]:
+                self._print_row(row)
+            previous = number
+        for row in rows[None]:
+            self._print_row(row)
+
+    def _columns(self, cells: Sequence[str], label: str) -> str:
+        numbers = " ".join(map(str.rjust, cells, self._widths))
+        return numbers.ljust(self._margin - self._label_width - 1) + label.rjust(self._label_width)
+
+    def _print_row(self, row: LineTime) -> None:
+        found, scale = self._found, self._scale
+        share = row.total.weight / (found.total.weight or 1)
+        cells = [scale.size(row.total), percent(share) if row.total.samples else ""]
+        cells += map(scale.size, [row.self, *(row.tiers.get(t, Amount()) for t in self._tiers)])
+        style = Style.PLAIN if row.total.samples or row.deopts else Style.DIM
+        style = Style.BOLD if share >= _HOT_SHARE else style
+        text = found.source.line(row.line) if found.source else None
+        shown = excerpt(found.function, text or "", row.column, self._room)
+        self._screen.line(
+            Span(self._columns(cells, _label(row)), style),
+            Span(" │ ", Style.DIM),
+            Span(shown.text, style) if row.line else Span("(line not known)", Style.DIM),
+        )
+        for site, frame in row.deopts:
+            offset = excerpt(found.function, text or "", frame.column, None).offset
+            self._print_deopt(site, frame, shown.offset if row.column else offset)
+
+    def _print_deopt(self, site: DeoptSite, frame: Frame, offset: int) -> None:
+        facts = [counted(len(site.events), "time")]
+        if site.cost_ns:
+            facts.append(duration(site.cost_ns))
+        if frame is not site.stack[0]:
+            facts.append(f"in inlined {site.stack[0].function.name}")
+        elif site.function != frame.function:
+            facts.append(f"inlined into {site.function.name}")
+        text = f"{'deopt loop' if site.loop else 'deopt'}: {site.reason} ({', '.join(facts)})"
+        style = Style.RED if site.loop else Style.YELLOW
+        caret = " " * offset + "^" if not self._room or offset < self._room else ""
+        margin = Span(" " * self._margin + "│ ", Style.DIM)
+        if self._room and len(caret) + len(text) >= self._room:
+            self._screen.line(margin, Span(caret, style))
+            self._screen.paragraph(" " * 8, text, style)
+        else:
+            self._screen.line(margin, Span(f"{caret} {text}", style))
+
+
+def _label(row: LineTime) -> str:
+    if not row.line:
+        return "?"
+    return f"{row.line}:{row.column}" if row.column else str(row.line)
+
+
+def _numbers_shown(found: FunctionLines) -> list[int]:
+    """The lines with figures, the function's first, and enough between and after to read them."""
+    marked = {row.line for row in found.lines if row.line}
+    source, first = found.source, found.function.line
+    if source is None:
+        return sorted(marked)
+    anchors = sorted(marked | {first} if first else marked)
+    if not anchors:
+        return []
+    anchors.append(_closing_line(source, anchors[0], anchors[-1]))
+    wanted = set(anchors)
+    for above, below in itertools.pairwise(anchors):
+        reach = below - above if below - above <= _LONGEST_GAP_SHOWN else _CONTEXT + 1
+        wanted.update(range(above, above + reach), range(below, below - reach, -1))
+    readable = {
+        n for n in wanted if (text := source.line(n)) is not None and len(text) <= LONG_LINE
+    }
+    return sorted(marked | readable)
+
+
+def _closing_line(source: Source, first: int, last: int) -> int:
+    """Profiles do not say where a function ends, so this goes by indentation, for a few lines."""
+    opening = _indent(source.line(first) or "")
+    end = last
+    for number in range(last + 1, last + 2 * _LONGEST_GAP_SHOWN):
+        text = source.line(number)
+        if text is None or not text.strip():
+            continue
+        if _indent(text) <= opening and text.strip() != "{":
+            return number if text.lstrip().startswith("}") and _indent(text) == opening else end
+        end = number
+    return end
+
+
+def _indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
+
+
+def _remarks(found: FunctionLines) -> list[str]:
+    remarks = []
+    if unknown := next((row for row in found.lines if not row.line and row.total.samples), None):
+        tiers = f" for its {' and '.join(unknown.tiers)} code" if unknown.tiers else ""
+        remedy = ""
+        if found.function.module:
+            remedy = " Compile with -g, or install the binary's debug symbols."
+        remarks.append(f"Some samples have no line, since none was recorded{tiers}.{remedy}")
+    if found.source is None and any(row.line for row in found.lines):
+        remarks.append("The source is neither in the profile nor on this machine.")
+    elif found.source and found.source.from_disk:
+        remarks.append(
+            "The source was read from disk just now, and may have changed since the run."
+        )
+    return remarks
+
+
+def _selector(function: Function) -> str:
+    if function.file is None:
+        return function.name
+    if function.line is None:
+        return f"{function.file}:{function.name}"
+    return ":".join(map(str, filter(None, [function.file, function.line, function.column])))

@@ -1,0 +1,273 @@
+"""The summary: on one screen, where the time went and how far that can be trusted."""
+
+import os
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TextIO
+
+from truestack.analysis import overview
+from truestack.analysis.amounts import Amount
+from truestack.analysis.certainty import certainty
+from truestack.analysis.deopts import deopt_sites
+from truestack.analysis.hotspots import USER_OWNERS, Hotspot, hotspots
+from truestack.analysis.owners import idle_samples, owner_split, tier_split
+from truestack.analysis.selection import event_counts, one_event, with_samples
+from truestack.model.frames import ANONYMOUS, Kind, Owner
+from truestack.model.profile import End, Profile
+from truestack.views.terminal.screen import Screen, Span, Style, padded, width_of
+from truestack.views.terminal.wording import (
+    OWNER_NAMES,
+    OWNER_STYLES,
+    Scale,
+    bar,
+    counted,
+    duration,
+    name_of,
+    percent,
+    place_of,
+    print_remarks,
+)
+
+_ROWS = 10
+_ROWS_KEPT_FOR_OWN_CODE = 4
+_ITEMS = 4
+_SMALL_SHARE = 0.005
+_NOTABLE_CALLEE_SHARE = 0.25
+_FEW_SAMPLES = 100
+_WIDEST_NAME = 40
+
+_ENDS = {
+    End.STACK_COPY_ENDED: "deeper than the copy of the stack",
+    End.UNKNOWN_CODE: "stop in unknown code",
+    End.NO_UNWIND_INFO: "stop in code without unwinding information",
+    End.REGISTER_UNKNOWN: "stop for want of a register",
+    End.BAD_FRAME: "stop at a frame that makes no sense",
+    End.TOO_DEEP: "deeper than the limit",
+    End.NO_STACK: "sampled without a stack",
+    End.NOT_RECORDED: "not recorded to the root",
+}
+
+
+def print_summary(
+    profile: Profile,
+    stream: TextIO,
+    *,
+    whole: Profile | None = None,
+    file: Path | None = None,
+    internals: bool = False,
+) -> None:
+    """`whole` is the profile before filters. With `file`, the last line says what to run next."""
+    screen = Screen(stream)
+    shown = one_event(profile)
+    _print_heading(shown, whole or profile, screen)
+    busy = with_samples(shown, shown.samples[~idle_samples(shown)])
+    rows = _choose(hotspots(busy, internals=internals), Scale.of(busy))
+    screen.line()
+    if rows:
+        _print_hotspots(rows, Scale.of(busy), screen)
+        screen.line()
+        _print_splits(busy, screen)
+    else:
+        screen.paragraph(
+            "", "No samples of running code: the program was too short, or only waited."
+        )
+    _print_stacks(shown, screen)
+    has_deopts = _print_deopts(shown, screen)
+    print_remarks(profile, screen, notes=True)
+    if file and rows:
+        screen.line()
+        _print_next_steps(rows[0], has_deopts, file, screen)
+
+
+def _label(text: str) -> Span:
+    return Span(text.ljust(10), Style.BOLD)
+
+
+def _print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
+    run, events = whole.run, event_counts(whole)
+    if run.command:
+        status = f"  (exit status {run.exit_status})" if run.exit_status else ""
+        screen.line(Span(shlex.join(run.command), Style.BOLD), Span(status, Style.YELLOW))
+    clocks = overview.clocks(one_event(whole))
+    rate = f" at {run.rate_hz:,.0f} Hz" if run.rate_hz else ""
+    facts = [*_times(clocks), f"{counted(sum(events.values()), 'sample')}{rate} ({run.sampler})"]
+    screen.items(Span(""), facts)
+
+    scale, event = Scale.of(shown), next(iter(event_counts(shown)), None)
+    if len(events) > 1 and event is not None:
+        others = ", ".join(f"{run.events[i]} ({n:,})" for i, n in events.items() if i != event)
+        screen.paragraph("", f"Showing {run.events[event]}; --event also takes {others}.")
+    elif event is not None and not scale.timed and "clock" not in run.events[event]:
+        screen.paragraph("", f"Samples are of {run.events[event]}.")
+    if scale.whole.samples < sum(events.values()):
+        size = f" ({scale.size(scale.whole)})" if scale.timed else ""
+        screen.paragraph(
+            "", f"Shares are of the {counted(scale.whole.samples, 'sample')}{size} selected."
+        )
+    if clocks.mostly_waited and clocks.wall_ns:
+        busy = percent((clocks.busy_ns or 0) / clocks.wall_ns, 0)
+        screen.paragraph(
+            "",
+            f"The program mostly waited: it ran for {busy} of the wall time. Waiting for I/O, "
+            "timers or other processes is not in the figures below.",
+            Style.YELLOW,
+        )
+
+
+def _times(clocks: overview.Clocks) -> Iterator[str]:
+    if clocks.cpu_ns is not None:
+        partial = clocks.sampled_ns is not None and clocks.sampled_ns < 0.8 * clocks.cpu_ns
+        sampled = f" ({duration(clocks.sampled_ns or 0)} sampled)" if partial else ""
+        yield f"{duration(clocks.cpu_ns)} CPU{sampled}"
+    elif clocks.sampled_ns is not None:
+        yield f"{duration(clocks.sampled_ns)} running"
+    if clocks.wall_ns is not None:
+        yield f"{duration(clocks.wall_ns)} wall"
+
+
+def _section(row: Hotspot) -> int:
+    owner = row.function.owner
+    return USER_OWNERS.index(owner) if owner in USER_OWNERS else len(USER_OWNERS)
+
+
+def _choose(rows: list[Hotspot], scale: Scale) -> list[Hotspot]:
+    """The heaviest rows, with some kept for the user's own code even where it only calls others."""
+    own = [row for row in rows if row.function.owner is Owner.OWN]
+    heavy = [row for row in own if scale.fraction(row.charged) >= _SMALL_SHARE]
+    callers = sorted(own, key=lambda row: -row.total.weight)
+    callers = [row for row in callers if scale.fraction(row.total) >= 10 * _SMALL_SHARE]
+    kept = list(dict.fromkeys(heavy + callers))[:_ROWS_KEPT_FOR_OWN_CODE]
+    others = [row for row in rows[:_ROWS] if scale.fraction(row.charged) >= _SMALL_SHARE]
+    chosen = list(dict.fromkeys(kept + (others or rows[:_ROWS])))[:_ROWS]
+    return sorted(chosen, key=lambda row: (_section(row), -row.charged.weight, -row.total.weight))
+
+
+def _print_hotspots(rows: list[Hotspot], scale: Scale, screen: Screen) -> None:
+    titles = ["Own code", "Dependencies", "Elsewhere" if _section(rows[0]) < 2 else "Functions"]
+    narrow = screen.width is not None and screen.width < 100
+    bar_width = 4 if narrow else 8
+    room = (screen.width or 0) - bar_width - 26
+    names = [name_of(row.function, screen, room // 2) for row in rows]
+    name_width = min(max(width_of(name.text) for name in names), _WIDEST_NAME)
+    heaviest = max(row.charged.weight for row in rows) or 1
+    for index, (row, name) in enumerate(zip(rows, names, strict=True)):
+        if index == 0 or _section(row) != _section(rows[index - 1]):
+            columns = "" if index else f"{scale.unit:>8} {'share':>6} {'':{bar_width}} {'total':>6}"
+            title = Span(titles[_section(row)], Style.BOLD)
+            screen.line(Span(columns.ljust(bar_width + 25), Style.DIM), title)
+        callee = _callee(row)
+        room_left = room - name_width - width_of(callee)
+        screen.line(
+            f"{scale.size(row.charged):>8} {scale.share(row.charged):>6} ",
+            Span(bar(row.charged.weight / heaviest, bar_width), name.style),
+            f" {scale.share(row.total):>6}  ",
+            Span(padded(name.text, name_width), name.style),
+            Span("  " + place_of(row.function, screen, room=room_left - 8), Style.DIM),
+            callee,
+        )
+
+
+def _callee(row: Hotspot) -> str:
+    share = row.callee_weight / (row.charged.weight or 1)
+    if row.callee is None or share < _NOTABLE_CALLEE_SHARE:
+        return ""
+    name = "the kernel" if row.callee.kind is Kind.KERNEL else row.callee.name
+    return f"  {percent(share, 0)} in {name}"
+
+
+def _print_splits(profile: Profile, screen: Screen) -> None:
+    scale = Scale.of(profile)
+
+    def shares(amounts: Iterable[tuple[str, Amount]]) -> list[str]:
+        large = [each for each in amounts if scale.fraction(each[1]) >= _SMALL_SHARE]
+        return [f"{name} {percent(scale.fraction(amount), 0)}" for name, amount in large[:_ITEMS]]
+
+    owners = owner_split(profile)
+    screen.items(
+        _label("Split"),
+        (
+            Span(f"{OWNER_NAMES[owner]} {percent(scale.fraction(amount), 0)}", OWNER_STYLES[owner])
+            for owner, amount in owners.items()
+        ),
+    )
+    screen.items(_label("Tiers"), shares(tier_split(profile).items()))
+    if next(iter(owners)) is Owner.NATIVE:
+        modules = overview.module_split(profile).items()
+        screen.items(_label("Binaries"), shares((os.path.basename(m), a) for m, a in modules if m))
+
+    processes, threads = overview.process_split(profile), overview.thread_split(profile)
+    if len(processes) > 1:
+        listed = shares((_task(each.name, each.pid), amount) for each, amount in processes.items())
+        screen.items(_label("Processes"), _and_more(listed, len(processes)))
+    elif len(threads) > 1:
+        named = ((profile.threads[index], amount) for index, amount in threads.items())
+        listed = shares((_task(each.name, each.tid), amount) for each, amount in named)
+        screen.items(_label("Threads"), _and_more(listed[:3], len(threads)))
+
+
+def _task(name: str | None, number: int | None) -> str:
+    return " ".join(filter(None, [name, number is not None and f"[{number}]"])) or "unnamed"
+
+
+def _and_more(listed: list[str], count: int) -> list[str]:
+    return listed if count == len(listed) else [*listed, f"{count - len(listed):,} more"]
+
+
+def _print_stacks(profile: Profile, screen: Screen) -> None:
+    found, run = certainty(profile), profile.run
+    facts: list[str | Span] = []
+    if found.complete is not None and found.sure is not None:
+        facts += [f"{percent(found.complete)} whole", f"{percent(found.sure)} sure"]
+    if run.lost:
+        share = percent(run.lost / (run.lost + found.samples))
+        facts.append(Span(f"{counted(run.lost, 'sample')} lost ({share})", Style.YELLOW))
+    if run.throttled:
+        times = counted(run.throttled, "time")
+        facts.append(Span(f"throttled {times} by the kernel: lower -F", Style.YELLOW))
+    if 0 < found.samples < _FEW_SAMPLES:
+        facts.append(Span("few samples, so shares are rough", Style.YELLOW))
+    screen.items(_label("Stacks"), facts)
+
+    reasons = [(count, f"cut short: {_ENDS[end]}") for end, count in found.ends.items()]
+    reasons += [(count, f"unsure: {doubt}") for doubt, count in found.doubts.items()]
+    for index, (count, reason) in enumerate(sorted(reasons, reverse=True)[:3]):
+        if index == 0 or count >= _SMALL_SHARE * found.samples:
+            screen.paragraph(_label(""), f"{percent(count / found.samples)} {reason}", Style.DIM)
+
+
+def _print_deopts(profile: Profile, screen: Screen) -> bool:
+    sites = [site for site in deopt_sites(profile) if site.notable]
+    if not sites:
+        if profile.run.deopts_logged:
+            screen.line(_label("Deopts"), "none in own code or dependencies")
+        return False
+    site = sites[0]
+    cost = sum(each.cost_ns or 0 for each in sites)
+    facts: list[str | Span] = [
+        f"{sum(len(each.events) for each in sites):,} at {counted(len(sites), 'site')}"
+    ]
+    if site.cost_ns is not None:
+        facts.append(f"cost about {duration(cost)}" if cost else "no measured cost")
+    if loops := sum(each.loop for each in sites):
+        facts.append(Span(counted(loops, "deopt loop"), Style.RED))
+    screen.items(_label("Deopts"), facts)
+    if site.cost_ns:
+        place = place_of(site.stack[0] if site.stack else site.function, screen, column=True)
+        screen.paragraph(
+            _label(""),
+            f"costliest: {duration(site.cost_ns)} in {site.function.name}, {site.reason} at {place}"
+            f" ({counted(len(site.events), 'time')})",
+        )
+    return True
+
+
+def _print_next_steps(hottest: Hotspot, has_deopts: bool, file: Path, screen: Screen) -> None:
+    path, function = shlex.quote(str(file)), hottest.function
+    steps = [f"truestack report {path} --top-down"]
+    if function.file and function.line:
+        by_place = f"{os.path.basename(function.file)}:{function.line}"
+        name = by_place if function.name == ANONYMOUS else function.name
+        steps = [f"truestack report {path} --lines {shlex.quote(name)}"]
+    steps += [f"truestack deopts {path}"] * has_deopts + [f"truestack view {path}"]
+    screen.items(_label("Next"), (Span(step, Style.DIM) for step in steps))

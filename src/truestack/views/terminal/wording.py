@@ -1,0 +1,132 @@
+"""How the terminal reports write numbers, functions and places."""
+
+import contextlib
+import os
+from typing import NamedTuple
+
+from truestack.analysis.amounts import Amount, is_timed, whole_amount
+from truestack.analysis.source import local_path
+from truestack.model.frames import Frame, Function, Owner
+from truestack.model.profile import Profile
+from truestack.views.terminal.screen import Screen, Span, Style, shortened, width_of
+
+OWNER_NAMES = {
+    Owner.OWN: "own code",
+    Owner.DEPENDENCY: "dependencies",
+    Owner.RUNTIME: "runtime",
+    Owner.GC: "garbage collector",
+    Owner.COMPILER: "compiler",
+    Owner.NATIVE: "native",
+    Owner.KERNEL: "kernel",
+}
+OWNER_STYLES = {
+    Owner.OWN: Style.GREEN,
+    Owner.DEPENDENCY: Style.CYAN,
+    Owner.RUNTIME: Style.BLUE,
+    Owner.GC: Style.MAGENTA,
+    Owner.COMPILER: Style.MAGENTA,
+    Owner.NATIVE: Style.PLAIN,
+    Owner.KERNEL: Style.YELLOW,
+}
+
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+
+
+class Scale(NamedTuple):
+    """Writes amounts as times, or as samples where a profile has no times, and as shares."""
+
+    timed: bool
+    whole: Amount
+
+    @classmethod
+    def of(cls, profile: Profile) -> "Scale":
+        return cls(is_timed(profile), whole_amount(profile))
+
+    @property
+    def unit(self) -> str:
+        return "time" if self.timed else "samples"
+
+    def fraction(self, amount: Amount) -> float:
+        return amount.weight / (self.whole.weight or 1)
+
+    def share(self, amount: Amount) -> str:
+        return percent(self.fraction(amount)) if amount.samples else ""
+
+    def size(self, amount: Amount) -> str:
+        if not amount.samples:
+            return ""
+        return duration(amount.weight) if self.timed else f"{amount.samples:,}"
+
+
+def duration(nanoseconds: float) -> str:
+    milliseconds = nanoseconds / 1e6
+    if milliseconds >= 99_995:
+        return f"{milliseconds / 1000:,.0f} s"
+    if milliseconds >= 999.5:
+        return f"{milliseconds / 1000:.2f} s"
+    if 0 < milliseconds < 0.95:
+        return f"{milliseconds:.2f} ms"
+    return f"{milliseconds:.0f} ms"
+
+
+def percent(fraction: float, decimals: int = 1) -> str:
+    """Never rounds a part to nothing or to the whole."""
+    step = 10.0**-decimals
+    if 0 < fraction * 100 < step / 2:
+        return f"<{step:.{decimals}f}%"
+    if fraction == 1:
+        return "100%"
+    value = min(fraction * 100, 100 - step) if fraction < 1 else fraction * 100
+    return f"{value:.{decimals}f}%"
+
+
+def counted(number: int, singular: str, plural: str = "") -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def bar(fraction: float, width: int) -> str:
+    full, rest = divmod(round(min(max(fraction, 0), 1) * width * 8), 8)
+    return ("█" * full + _EIGHTHS[rest])[:width].ljust(width)
+
+
+def name_of(function: Function, screen: Screen, room: int | None = None) -> Span:
+    name = shortened(function.name, room) if screen.width and room else function.name
+    return Span(name, OWNER_STYLES[function.owner])
+
+
+def place_of(at: Function | Frame, screen: Screen, *, column: bool = False, room: int = 36) -> str:
+    """`file:line` of a function's start, or of what a frame is executing.
+
+    A terminal gets as many of the path's last parts as fit in `room`.
+    """
+    function = at.function if isinstance(at, Frame) else at
+    if function.file is None:
+        return ""
+    path = _near(local_path(function.file))
+    if screen.width and function.file == function.module:
+        path = os.path.basename(path)
+    elif screen.width and width_of(path) > room:
+        parts = path.rpartition("node_modules/")[2].split("/")
+        tails = ["/".join(parts), *("…/" + "/".join(parts[i:]) for i in range(1, len(parts)))]
+        path = next((tail for tail in tails if width_of(tail) <= room), parts[-1])
+    # Far into a minified line, only the column tells functions apart.
+    with_column = at.column and (column or at.column > 200)
+    numbers = [at.line, at.column] if with_column else [at.line]
+    return ":".join([path, *map(str, numbers)]) if at.line else path
+
+
+def print_remarks(profile: Profile, screen: Screen, *, notes: bool = False) -> None:
+    """The run's warnings, which every view ends with, and its notes if asked."""
+    remarks = [(Span("warning: ", Style.YELLOW), text) for text in profile.run.warnings]
+    remarks += [(Span("note: ", Style.DIM), text) for text in profile.run.notes if notes]
+    if remarks:
+        screen.line()
+    for lead, text in remarks:
+        screen.paragraph(lead, text)
+
+
+def _near(path: str) -> str:
+    # The working directory may have been deleted.
+    with contextlib.suppress(OSError):
+        return path.removeprefix(os.getcwd() + "/")
+    return path
