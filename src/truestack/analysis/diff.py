@@ -72,7 +72,7 @@ def compare(
     internals: bool = False,
 ) -> Difference:
     """Takes unfolded profiles. With `shares`, the later is scaled to the earlier one's total."""
-    old, new = _comparable(before, after)
+    old, new = comparable(before, after)
     timed = is_timed(old) and is_timed(new)
     earlier, later = (_measure(each, timed, internals) for each in (old, new))
     matches = match_functions(
@@ -108,7 +108,7 @@ def compare(
     )
 
 
-def _comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
+def comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
     """The busy samples of one event in each: the first that both have, or else each one's first."""
     profiles = [with_samples(each, each.samples[~idle_samples(each)]) for each in (before, after)]
     old, new = (

@@ -8,7 +8,7 @@ import click
 
 from truestack.analysis.selection import Selection, select
 from truestack.cli.options import files_argument, filter_options, internals_option
-from truestack.errors import OutputError
+from truestack.cli.paths import PATH, refuse_to_overwrite
 from truestack.formats.atomic import replacing
 from truestack.pipeline.importing.load import load
 from truestack.views.exports.catalog import FORMATS, writer
@@ -33,7 +33,7 @@ _FORMAT_LIST = "\b\nFormats:\n" + "\n".join(
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path, readable=False),
+    type=PATH,
     default="-",
     help="The file to write, in place of standard output.",
 )
@@ -52,8 +52,7 @@ def command(
     to_stdout = output == Path("-")
     if to_stdout and FORMATS[name].binary and sys.stdout.isatty():
         raise click.UsageError(f"{name} is binary: give -o FILE, or redirect the output")
-    if output.is_file() and any(file.exists() and output.samefile(file) for file in files):
-        raise OutputError(f"cannot write {output}: it is the profile being read; give another name")
+    refuse_to_overwrite(output, files)
     profile = select(load(files), selection)
     for remark in remarks(profile, name):
         click.echo(f"truestack: {remark}", err=True)

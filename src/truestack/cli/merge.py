@@ -7,14 +7,13 @@ import click
 
 from truestack import store
 from truestack.analysis.merge import merge
+from truestack.cli.paths import PATH
 from truestack.pipeline.importing.load import load
-
-_PATH = click.Path(path_type=Path, readable=False)
 
 
 @click.command()
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=_PATH)
-@click.option("-o", "--output", required=True, type=_PATH, help="The profile to write.")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
+@click.option("-o", "--output", required=True, type=PATH, help="The profile to write.")
 def command(files: Sequence[Path], output: Path) -> None:
     """Join runs, processes or hosts into one profile.
 

@@ -2,8 +2,8 @@
 
 import json
 from collections import defaultdict
-from pathlib import PurePosixPath
 from typing import BinaryIO
+from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -105,8 +105,12 @@ def _call_frame(function: Function, scripts: dict[str | None, int]) -> dict[str,
     return {
         "functionName": "" if function.name == ANONYMOUS else function.name,
         "scriptId": str(scripts.setdefault(file, len(scripts))),
-        "url": PurePosixPath(file).as_uri() if file and file.startswith("/") else file or "",
+        "url": _url(file or ""),
         # Counted from 0 here, with -1 for unknown.
         "lineNumber": (function.line or 0) - 1,
         "columnNumber": (function.column or 0) - 1,
     }
+
+
+def _url(file: str) -> str:
+    return f"file://{quote(file, safe='/@+', errors='replace')}" if file.startswith("/") else file

@@ -8,6 +8,7 @@ from truestack.analysis.merge import has_mixed_rates
 from truestack.model.profile import Profile
 from truestack.views.exports.names import distinct_names
 from truestack.views.exports.stacks import Paths, summed
+from truestack.views.terminal.screen import printable
 
 # flamegraph.pl reads a number at the end of a name as the first count of a differential graph.
 _SPACE_BEFORE_NUMBER = re.compile(r" (?=[\d.]+ *$)")
@@ -25,5 +26,4 @@ def write(profile: Profile, out: BinaryIO) -> None:
 
 def _escape(name: str) -> str:
     """The format has no quoting, so what would end a frame or a line is replaced."""
-    printable = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in name)
-    return _SPACE_BEFORE_NUMBER.sub("_", printable.replace(";", ":"))
+    return _SPACE_BEFORE_NUMBER.sub("_", printable(name).replace(";", ":"))

@@ -1,0 +1,242 @@
+"""The public functions. `Profile` here is a facade, which leaves the model free to change."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack import store
+from truestack.analysis.amounts import is_timed
+from truestack.analysis.certainty import Certainty, certainty
+from truestack.analysis.deopts import deopt_sites
+from truestack.analysis.folding import fold_internals
+from truestack.analysis.selection import Selection, one_event, select
+from truestack.analysis.totals import function_totals
+from truestack.formats.atomic import replacing
+from truestack.model import profile as model
+from truestack.model.frames import Frame, Function
+from truestack.pipeline.importing.load import load as load_files
+from truestack.views.exports.catalog import FORMATS, writer
+from truestack.views.exports.preparation import prepare
+
+StrPath = str | os.PathLike[str]
+# Arrays of one length, by name, as `pandas.DataFrame` takes them.
+Columns = dict[str, NDArray[Any]]
+
+
+def load(path: StrPath, *side_files: StrPath) -> "Profile":
+    """Opens a saved profile, or anything that `truestack import` takes."""
+    return Profile(load_files([Path(each) for each in (path, *side_files)]))
+
+
+def record(
+    command: Sequence[StrPath] = (),
+    *,
+    pid: int | None = None,
+    rate_hz: int | None = None,
+    duration: float | None = None,
+    sampler: Literal["auto", "perf", "ptrace"] = "auto",
+    precise: bool = False,
+) -> "Profile":
+    """Profiles a command, or the running process `pid`, until it ends or for `duration` seconds.
+
+    The command shares this process's standard streams. Its failure is no error: see `exit_status`.
+    """
+    if isinstance(command, str | os.PathLike):
+        raise TypeError("command is a list of words, such as ['node', 'app.js']")
+    if bool(command) == (pid is not None):
+        raise ValueError("give either a command or a pid")
+    if sampler not in ("auto", "perf", "ptrace"):
+        raise ValueError(f"sampler is 'auto', 'perf' or 'ptrace', not {sampler!r}")
+    for name, value in (("pid", pid), ("rate_hz", rate_hz), ("duration", duration)):
+        if value is not None and not value > 0:
+            raise ValueError(f"{name} must be above 0, not {value!r}")
+    # Reading profiles should not have to load the samplers and the unwinder.
+    from truestack.pipeline.record import record as run
+
+    words = [os.fspath(word) for word in command]
+    return Profile(
+        run(words, pid=pid, rate_hz=rate_hz, duration=duration, sampler=sampler, precise=precise)
+    )
+
+
+class Profile:
+    """A recording, as `record` and `load` return it. It never changes.
+
+    In its tables, what is unknown is None for text, NaN for a time, and -1 for a whole number.
+    """
+
+    def __init__(self, profile: model.Profile) -> None:
+        self._profile = profile
+
+    def __repr__(self) -> str:
+        return f"<truestack.Profile: {self.sample_count:,} samples, {self._profile.run.sampler}>"
+
+    @property
+    def sample_count(self) -> int:
+        """The number of samples, of all events."""
+        return self._certainty.samples
+
+    @property
+    def complete(self) -> float | None:
+        """The share of samples whose stack reaches the root; None without samples."""
+        return self._certainty.complete
+
+    @property
+    def sure(self) -> float | None:
+        """The share of samples whose stack is complete and has no unsure frame."""
+        return self._certainty.sure
+
+    @property
+    def exit_status(self) -> int | None:
+        """How the recorded command ended, where that is known."""
+        return self._profile.run.exit_status
+
+    @property
+    def warnings(self) -> list[str]:
+        """What may be wrong or missing, and the remedy."""
+        return list(self._profile.run.warnings)
+
+    def functions(self, *, internals: bool = False) -> Columns:
+        """A row for each function, hottest first, as in `truestack report`.
+
+        Of several events, it covers the first; `filter` chooses another.
+        """
+        profile = one_event(self._profile if internals else self._folded)
+        rows = function_totals(profile)
+        ms = 1e-6 if is_timed(profile) else np.nan
+        return {
+            **_function_columns([row.function for row in rows]),
+            "line": _numbers(row.function.line for row in rows),
+            "column": _numbers(row.function.column for row in rows),
+            "self": _numbers(row.self.samples for row in rows),
+            "total": _numbers(row.total.samples for row in rows),
+            "self_ms": np.array([row.self.weight for row in rows], np.float64) * ms,
+            "total_ms": np.array([row.total.weight for row in rows], np.float64) * ms,
+        }
+
+    def samples(self, *, internals: bool = False) -> Columns:
+        """A row for each sample, in order of time, with its innermost frame."""
+        profile = self._profile if internals else self._folded
+        samples, threads = profile.samples, profile.threads
+        of_thread = {
+            "pid": _numbers(profile.processes[thread.process].pid for thread in threads),
+            "tid": _numbers(thread.tid for thread in threads),
+            "thread": _texts(thread.name for thread in threads),
+        }
+        leaves = profile.stack_frame[samples["stack"]]
+        return {
+            "time_ms": samples["time_ns"] / 1e6,
+            "weight_ms": np.where(samples["weight_ns"] > 0, samples["weight_ns"] / 1e6, np.nan),
+            "count": samples["count"].astype(np.int64),
+            **{key: column[samples["thread"]] for key, column in of_thread.items()},
+            "event": _texts(profile.run.events)[samples["event"]],
+            "end": _texts(end.label for end in model.End)[samples["end"]],
+            "stack": self._profile.samples["stack"].astype(np.int64),
+            **{key: column[leaves] for key, column in _frame_columns(profile.frames).items()},
+        }
+
+    def stack(self, stack: int) -> Columns:
+        """A row for every frame of a stack, root first. Takes a value of the column `stack`."""
+        if not 0 <= stack < len(self._profile.stack_parent):
+            raise IndexError(f"the profile has no stack {stack}")
+        return _frame_columns(self._profile.stack(stack))
+
+    def deopts(self) -> Columns:
+        """A row for each deopt site, costliest first, with the place of the check that failed."""
+        sites = deopt_sites(self._profile)
+        checks = [site.stack[0] if site.stack else Frame(site.function) for site in sites]
+        return {
+            "function": _texts(site.function.name for site in sites),
+            "kind": _texts(site.kind for site in sites),
+            "reason": _texts(site.reason for site in sites),
+            "explanation": _texts(site.explanation for site in sites),
+            "routine": np.array([site.routine for site in sites], np.bool_),
+            "count": _numbers(len(site.events) for site in sites),
+            "cost_ms": np.array([site.cost_ns for site in sites], np.float64) / 1e6,
+            "name": _texts(check.function.name for check in checks),
+            "file": _texts(check.function.file for check in checks),
+            "line": _numbers(check.line for check in checks),
+            "column": _numbers(check.column for check in checks),
+        }
+
+    def filter(
+        self,
+        *,
+        process: int | str | None = None,
+        thread: int | str | None = None,
+        start_ms: float | None = None,
+        end_ms: float | None = None,
+        focus: str | None = None,
+        exclude: str | None = None,
+        event: str | None = None,
+    ) -> "Profile":
+        """The part that passes every filter given. They match as the command line's do."""
+        selection = Selection(
+            processes=_chosen(process),
+            threads=_chosen(thread),
+            start_ns=None if start_ms is None else round(start_ms * 1e6),
+            end_ns=None if end_ms is None else round(end_ms * 1e6),
+            focus=_chosen(focus),
+            exclude=_chosen(exclude),
+            event=event,
+        )
+        return Profile(select(self._profile, selection))
+
+    def save(self, path: StrPath) -> None:
+        """Writes a file that `load` and every command can read."""
+        store.save(self._profile, Path(path))
+
+    def export(
+        self, path: StrPath, format: str, *, internals: bool = False, source: bool = True
+    ) -> None:
+        """Writes what `truestack export -f FORMAT` would."""
+        if format not in FORMATS:
+            raise ValueError(f"format is one of {', '.join(FORMATS)}, not {format!r}")
+        profile = prepare(self._profile, format, internals=internals, source=source)
+        with replacing(Path(path)) as scratch, scratch.open("wb") as out:
+            writer(format)(profile, out)
+
+    @cached_property
+    def _certainty(self) -> Certainty:
+        return certainty(self._profile)
+
+    @cached_property
+    def _folded(self) -> model.Profile:
+        return fold_internals(self._profile)
+
+
+def _function_columns(functions: Sequence[Function]) -> Columns:
+    return {
+        "name": _texts(function.name for function in functions),
+        "kind": _texts(function.kind.value for function in functions),
+        "owner": _texts(function.owner.value for function in functions),
+        "file": _texts(function.file for function in functions),
+    }
+
+
+def _frame_columns(frames: Sequence[Frame]) -> Columns:
+    return {
+        **_function_columns([frame.function for frame in frames]),
+        "line": _numbers(frame.line for frame in frames),
+        "column": _numbers(frame.column for frame in frames),
+        "tier": _texts(frame.tier for frame in frames),
+        "inlined": np.array([frame.inlined for frame in frames], np.bool_),
+        "unsure": _texts(frame.unsure for frame in frames),
+    }
+
+
+def _texts(values: Iterable[str | None]) -> NDArray[np.object_]:
+    return np.fromiter(values, object)
+
+
+def _numbers(values: Iterable[int | None]) -> NDArray[np.int64]:
+    return np.fromiter((-1 if value is None else value for value in values), np.int64)
+
+
+def _chosen(value: int | str | None) -> tuple[str, ...]:
+    return () if value is None else (str(value),)

@@ -1,0 +1,20 @@
+"""Paths given to the commands that read some files and write another."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from truestack.errors import OutputError
+
+# Whoever opens the file reports what is wrong with it, as a failure and not as wrong usage.
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def refuse_to_overwrite(output: Path | None, inputs: Iterable[Path]) -> None:
+    if (
+        output
+        and output.is_file()
+        and any(each.exists() and output.samefile(each) for each in inputs)
+    ):
+        raise OutputError(f"cannot write {output}: it is the profile being read; give another name")

@@ -1,0 +1,162 @@
+"""A difference as text: the whole run, the functions that changed, and deopts."""
+
+from collections.abc import Sequence
+
+from truestack.analysis.deopts import DeoptSite
+from truestack.analysis.diff import Difference, FunctionChange
+from truestack.analysis.gate import Gate
+from truestack.analysis.noise import Change, Verdict
+from truestack.views.terminal.screen import Screen, Span, Style, printable, width_of
+from truestack.views.terminal.wording import counted, duration, name_of, place_of
+
+_FUNCTIONS_SHOWN = 12
+_OTHERS_SHOWN = 5
+_NAME_WIDTH = 40
+_NOTABLE_DRIFT = 0.05
+_STYLES = {Verdict.SLOWER: Style.RED, Verdict.FASTER: Style.GREEN, Verdict.UNCLEAR: Style.DIM}
+
+
+def print_diff(
+    difference: Difference, names: tuple[str, str], screen: Screen, *, everything: bool = False
+) -> None:
+    _Printer(difference, screen, everything).print(names)
+
+
+def gate_outcome(gate: Gate, difference: Difference) -> str:
+    limit, whole = f"the limit of {gate.limit:g}%", difference.overall
+    if gate.whole_run:
+        return f"failed: the run is {whole.delta / whole.before:.1%} slower, above {limit}"
+    if gate.functions:
+        worst = gate.functions[0]
+        added = f"{worst.self.delta / whole.before:.1%} of the run's time"
+        return f"failed: {printable(worst.function.name)} is slower by {added}, above {limit}"
+    if gate.inconclusive:
+        return (
+            f"passed, but inconclusive: {whole.delta / whole.before:+.1%} is above {limit} and"
+            " within noise; record for longer, or lower --noise on a steady machine"
+        )
+    return f"passed: nothing is clearly slower by more than {limit}"
+
+
+class _Printer:
+    def __init__(self, difference: Difference, screen: Screen, everything: bool) -> None:
+        self._difference, self._screen, self._everything = difference, screen, everything
+
+    def print(self, names: tuple[str, str]) -> None:
+        difference, screen = self._difference, self._screen
+        self._print_overall(names)
+        changed, through_calls, unclear = [], [], []
+        for row in difference.functions:
+            if row.self.verdict is not Verdict.UNCLEAR:
+                changed.append((row, row.self))
+            elif row.total.verdict is not Verdict.UNCLEAR:
+                through_calls.append((row, row.total))
+            elif row.self.delta or self._everything:
+                unclear.append((row, row.self))
+        # Callers further out only dilute a change, so the clearest is nearest to its cause.
+        through_calls.sort(key=lambda entry: -abs(entry[1].delta) / entry[1].error)
+        self._print_table("Changed in self time", changed, _FUNCTIONS_SHOWN)
+        self._print_table(
+            "Changed in total time, through what they call", through_calls, _OTHERS_SHOWN
+        )
+        if not changed and not through_calls:
+            screen.line()
+            screen.line("No function changed by more than noise explains.")
+        if self._everything or not changed:
+            self._print_table("Within noise, by self time", unclear, _OTHERS_SHOWN)
+        if difference.deopts is not None:
+            self._print_deopts("New deopts", difference.deopts.new)
+            self._print_deopts("Vanished deopts", difference.deopts.vanished)
+        if difference.warnings:
+            screen.line()
+        for warning in difference.warnings:
+            screen.paragraph(Span("warning: ", Style.YELLOW), warning)
+
+    def _print_overall(self, names: tuple[str, str]) -> None:
+        difference, screen, whole = self._difference, self._screen, self._difference.overall
+        amounts = (whole.before, whole.after / difference.scale)
+        sides = zip(("before", "after"), names, amounts, difference.samples, strict=True)
+        for side, name, amount, samples in sides:
+            time = f"{duration(amount)} in " if difference.timed else ""
+            screen.line(
+                Span(f"{side:<8}", Style.DIM), f"{time}{counted(samples, 'sample')}  {name}"
+            )
+        lead = Span("change  ", Style.DIM)
+        if difference.scale != 1:
+            screen.paragraph(
+                lead, f"in shares: times after are multiplied by {difference.scale:.3g}"
+            )
+            return
+        verdict = "within noise" if whole.verdict is Verdict.UNCLEAR else whole.verdict.value
+        screen.line(
+            lead,
+            Span(
+                f"{whole.delta / whole.before:+.1%} ± {whole.error / whole.before:.1%}", Style.BOLD
+            ),
+            "  ",
+            Span(verdict, _STYLES[whole.verdict]),
+        )
+        if abs(difference.drift - 1) >= _NOTABLE_DRIFT:
+            screen.paragraph(
+                " " * len(lead.text),
+                f"The typical function changed by {difference.drift - 1:+.0%}, as another input"
+                " or load on the machine would cause.",
+            )
+
+    def _print_table(
+        self, heading: str, rows: Sequence[tuple[FunctionChange, Change]], limit: int
+    ) -> None:
+        if not rows:
+            return
+        screen, shown = self._screen, rows if self._everything else rows[:limit]
+        names = [name_of(row.function, screen, _NAME_WIDTH) for row, _ in shown]
+        width = min(max(width_of(name.text) for name in names), _NAME_WIDTH)
+        screen.line()
+        screen.line(Span(heading, Style.BOLD))
+        screen.line(Span(f"{'before':>9}{'after':>9}{'change':>10}{'error':>11}", Style.DIM))
+        for (row, change), name in zip(shown, names, strict=True):
+            style, sign = _STYLES[change.verdict], "-" if change.delta < 0 else "+"
+            screen.line(
+                f"{self._amount(change.before):>9}{self._amount(change.after):>9}",
+                Span(f"{sign + self._amount(abs(change.delta)):>10}", style),
+                Span(f"{'± ' + self._amount(change.error):>11}", Style.DIM),
+                Span(f"{_relative(row, change):>7}  ", style),
+                name,
+                " " * (width - width_of(name.text)),
+                Span("  " + place_of(row.function, screen), Style.DIM),
+            )
+        self._print_omitted(len(rows) - len(shown))
+
+    def _print_deopts(self, heading: str, sites: Sequence[DeoptSite]) -> None:
+        if not sites:
+            return
+        screen, shown = self._screen, sites if self._everything else sites[:_OTHERS_SHOWN]
+        screen.line()
+        screen.line(Span(heading, Style.BOLD))
+        for site in shown:
+            check = site.stack[0] if site.stack else site.function
+            function = site.stack[0].function if site.stack else site.function
+            screen.line(
+                f"{duration(site.cost_ns) if site.cost_ns else '':>9}",
+                f"{counted(len(site.events), 'time'):>12}  ",
+                name_of(function, screen, _NAME_WIDTH),
+                f": {site.reason}",
+                Span("  deopt loop" if site.loop else "", Style.RED),
+                Span("  " + place_of(check, screen, column=True), Style.DIM),
+            )
+        self._print_omitted(len(sites) - len(shown))
+
+    def _print_omitted(self, number: int) -> None:
+        if number:
+            self._screen.line(Span(f"  and {number:,} more; --all shows them", Style.DIM))
+
+    def _amount(self, amount: float) -> str:
+        return duration(amount) if self._difference.timed else f"{amount:,.0f}"
+
+
+def _relative(row: FunctionChange, change: Change) -> str:
+    if row.before is None or row.after is None:
+        return "new" if row.after else "gone"
+    if change.relative is None:
+        return ""
+    return f"{change.relative:+.0%}" if change.relative < 10 else f"{change.relative + 1:.0f}x"

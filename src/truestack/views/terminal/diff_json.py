@@ -1,0 +1,69 @@
+"""A difference as JSON. Keys may be added, and are never removed; see docs/comparing.md."""
+
+from truestack.analysis.diff import Difference, FunctionChange
+from truestack.analysis.gate import Gate
+from truestack.analysis.noise import CONFIDENCE, Change
+from truestack.views.terminal.as_json import Document
+from truestack.views.terminal.as_json import _function as function_document
+from truestack.views.terminal.as_json import _site as site_document
+
+
+def diff_document(difference: Difference, names: tuple[str, str], gate: Gate | None) -> Document:
+    timed, deopts = difference.timed, difference.deopts
+    before, after = (
+        {"file": name, "samples": samples}
+        for name, samples in zip(names, difference.samples, strict=True)
+    )
+    return {
+        "before": before,
+        "after": after,
+        "unit": "ms" if timed else "samples",
+        "confidence": CONFIDENCE,
+        "noise": difference.noise,
+        "drift": round(difference.drift, 4),
+        "scale": difference.scale,
+        "warnings": difference.warnings,
+        "overall": _change(difference.overall, timed),
+        "functions": [_row(row, timed) for row in difference.functions],
+        "deopts": None
+        if deopts is None
+        else {
+            "new": list(map(site_document, deopts.new)),
+            "vanished": list(map(site_document, deopts.vanished)),
+        },
+        "gate": None if gate is None else _gate(gate),
+    }
+
+
+def _row(row: FunctionChange, timed: bool) -> Document:
+    return {
+        **function_document(row.function),
+        "presence": "both" if row.before and row.after else "after" if row.after else "before",
+        "was": function_document(row.before) if row.before else None,
+        "self": _change(row.self, timed),
+        "total": _change(row.total, timed),
+    }
+
+
+def _change(change: Change, timed: bool) -> Document:
+    amounts = {
+        "before": change.before,
+        "after": change.after,
+        "change": change.delta,
+        "error": change.error,
+    }
+    return {
+        **{key: round(amount / (1e6 if timed else 1), 3) for key, amount in amounts.items()},
+        "percent": None if change.relative is None else round(100 * change.relative, 2),
+        "verdict": change.verdict,
+    }
+
+
+def _gate(gate: Gate) -> Document:
+    return {
+        "limit_percent": gate.limit,
+        "failed": gate.failed,
+        "inconclusive": gate.inconclusive,
+        "whole_run": gate.whole_run,
+        "functions": [function_document(row.function) for row in gate.functions],
+    }
