@@ -1,0 +1,1 @@
+"""The bundled programs: an example JIT, and a Node application in app/."""
