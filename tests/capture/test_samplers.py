@@ -1,0 +1,227 @@
+"""Both samplers must tell the same story of a program whose use of CPU time is known."""
+
+import os
+import signal
+import struct
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.capturing import (
+    capture_of,
+    descendants,
+    eventually,
+    finish,
+    is_traced,
+    require_sampler,
+    running,
+)
+from truestack import arch
+from truestack.capture import perf_sampler, procfs, target
+from truestack.capture.perf_rings import KIB, record_size
+from truestack.errors import SamplerError
+from truestack.model.events import Exited, Forked, Mapped, Named
+
+
+def about(milliseconds):
+    return pytest.approx(milliseconds, rel=0.3)
+
+
+def path_at(captured, row):
+    """The file in which a sample ran, going by the events before it."""
+    for event in reversed(captured.events(Mapped)):
+        if event.time <= row["time"] and event.start <= int(row["ip"]) < event.start + event.size:
+            return event.path
+    return None
+
+
+def test_threads_forks_and_execs_are_followed(sampler, subject):
+    captured = capture_of(subject, "tree", sampler=sampler)
+    pid = captured.capture.pid
+    child, thread = captured.events(Forked)
+    assert (child.parent_pid, child.tid, thread.pid) == (pid, child.pid, pid)
+    assert [e.pid for e in captured.events(Named) if e.by_exec] == [pid, child.pid]
+    assert (thread.tid, "worker") in [(e.tid, e.name) for e in captured.events(Named)]
+    assert {e.tid for e in captured.events(Exited)} == {pid, child.pid, thread.tid}
+    assert captured.weight_ms(pid) == about(100)
+    assert captured.weight_ms(thread.tid) == about(300)
+    assert captured.weight_ms(child.pid) == about(400)
+    assert captured.capture.cpu_ns / 1e6 == about(800)
+    assert len(captured.rows) == about(0.8 * captured.capture.rate_hz)
+
+
+def test_samples_hold_the_registers_and_the_stack(sampler, subject):
+    captured = capture_of(subject, "spin", 150, "a mark on the stack", sampler=sampler)
+    host = arch.host()
+    numbers = [host.perf_registers[bit] for bit in sorted(host.perf_registers)]
+    checked = 0
+    for rows, data in (batch.samples for batch in captured.batches):
+        for row in rows:
+            if path_at(captured, row) == subject:
+                values = struct.unpack_from(f"{len(numbers)}Q", data, row["registers_offset"])
+                assert values[numbers.index(host.pc)] == row["ip"]
+                stack = data[row["stack_offset"] :][: row["stack_size"]]
+                # The stack starts at sp, so main's argv points to the right place in the copy.
+                mark = values[numbers.index(host.sp)] + stack.index(b"a mark on the stack")
+                assert struct.pack("Q", mark) in stack
+                checked += 1
+    assert checked > len(captured.rows) / 2
+
+
+def test_a_library_is_mapped_before_its_samples(sampler, subject):
+    captured = capture_of(subject, "library", sampler=sampler)
+    paths = [path_at(captured, row) for row in captured.rows if not row["in_kernel"]]
+    assert None not in paths
+    assert sum("libm" in path for path in paths) > len(paths) / 5
+
+
+def test_exec_from_a_second_thread(sampler, subject):
+    captured = capture_of(subject, "thread-exec", sampler=sampler)
+    assert captured.status == 0
+    assert captured.weight_ms(captured.capture.pid) == about(200)
+
+
+def test_a_thread_that_wakes_among_200_idle_ones_is_found(sampler, subject):
+    captured = capture_of(subject, "idle", 200, sampler=sampler)
+    threads = captured.events(Forked)
+    assert len(threads) == 201
+    assert captured.weight_ms(threads[-1].tid) == about(300)
+    idle = {thread.tid for thread in threads[:-1]}
+    assert sum(tid in idle for tid in captured.rows["tid"]) < len(captured.rows) / 5
+
+
+@pytest.mark.parametrize("mode", ["epoll", "alarm", "storm"])
+def test_waits_and_signals_are_as_without_us(sampler, subject, mode):
+    if (sampler, mode, arch.host()) == ("ptrace", "epoll", arch.AARCH64):
+        pytest.skip("a tracer cannot restart epoll_wait on AArch64")
+    assert capture_of(subject, mode, sampler=sampler, rate_hz=2000).status == 0
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_program_keeps_its_samples(sampler, subject, number):
+    captured = capture_of(subject, "die", int(number), sampler=sampler)
+    assert captured.status == -number
+    assert captured.weight_ms() == about(200)
+
+
+def test_job_control_stops_and_continues(sampler, subject):
+    capture = target.start([subject, "die", str(int(signal.SIGSTOP))], os.environ, sampler=sampler)
+    assert os.waitid(os.P_PID, capture.pid, os.WSTOPPED).si_status == signal.SIGSTOP
+    time.sleep(0.2)
+    assert procfs.stat(capture.pid).state in "Tt"
+    os.kill(capture.pid, signal.SIGCONT)
+    assert finish(capture).status == 0
+
+
+def test_a_duration_ends_the_recording_and_not_the_program(sampler, subject):
+    captured = capture_of(subject, "spin", 1000, sampler=sampler, duration=0.2)
+    assert captured.status == 0
+    assert 0 < captured.weight_ms() < 700
+    assert captured.capture.wall_ns >= 0.2e9
+
+
+def test_the_program_runs_on_while_nobody_reads(sampler, subject):
+    capture = target.start([subject, "spin", "400"], os.environ, sampler=sampler)
+    os.waitid(os.P_PID, capture.pid, os.WEXITED | os.WNOWAIT)
+    assert finish(capture).weight_ms() == about(400)
+
+
+def test_captures_in_threads_leave_nothing_behind(sampler, subject):
+    def state():
+        handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+        children = descendants(os.getpid())
+        return os.listdir("/proc/self/fd"), threading.active_count(), handlers, children
+
+    before = state()
+    with ThreadPoolExecutor() as pool:
+        runs = [pool.submit(capture_of, subject, "spin", ms, sampler=sampler) for ms in (150, 300)]
+    assert [run.result().weight_ms() for run in runs] == [about(150), about(300)]
+    capture_of("true", sampler=sampler)
+    assert state() == before
+
+
+def test_a_failure_of_ours_leaves_no_orphan(sampler):
+    capture = target.start(["sleep", "600"], os.environ, sampler=sampler)
+    with pytest.raises(ZeroDivisionError), capture:
+        raise ZeroDivisionError
+    assert capture.wait() == -signal.SIGTERM
+
+
+def test_samples_beyond_the_buffer_are_counted_as_lost(subject, monkeypatch):
+    require_sampler("perf")
+    monkeypatch.setattr(perf_sampler, "_BUFFER_LIMIT", 256 * KIB)
+    capture = target.start([subject, "spin", "400"], os.environ, sampler="perf")
+    os.waitid(os.P_PID, capture.pid, os.WEXITED | os.WNOWAIT)
+    captured = finish(capture)
+    lost = sum(batch.lost for batch in captured.batches)
+    assert lost > len(captured.rows)
+    assert lost + len(captured.rows) == about(400)
+    assert captured.events(Exited)
+
+
+@pytest.mark.parametrize("ring_kib", [32, 64, 512, 1024, 8192])
+@pytest.mark.parametrize("rate_hz", [1, 999, 20000])
+def test_a_full_ring_has_room_for_a_mapping(ring_kib, rate_hz):
+    size = record_size(ring_kib * KIB, rate_hz)
+    assert 4 * size <= ring_kib * KIB
+    assert size <= 65528
+    assert ring_kib * KIB % size > 2 * KIB
+
+
+@pytest.mark.usefixtures("may_attach")
+class TestAttach:
+    @pytest.mark.parametrize("extra", [[], ["first thread leaves"]])
+    def test_a_running_process_is_described_and_unharmed(self, sampler, subject, extra):
+        with running(subject, "serve", 20, *extra) as server:
+            server.stdout.readline()
+            captured = finish(target.attach(server.pid, sampler=sampler, duration=0.4))
+            assert not is_traced(server.pid)
+            server.stdin.close()
+            assert server.wait() == 0
+        names = {event.tid: event.name for event in captured.events(Named)}
+        assert list(names.values()).count("idle") == 20
+        assert [names[tid] for tid in set(captured.rows["tid"])].count("server") == 2 - len(extra)
+        assert subject in {path_at(captured, row) for row in captured.rows}
+        assert captured.status is None
+
+    def test_threads_that_start_meanwhile_count_once(self, sampler, subject):
+        with running(subject, "churn", 300) as server:
+            server.stdout.readline()
+            captured = finish(target.attach(server.pid, sampler=sampler, duration=1))
+        born = [event.tid for event in captured.events(Forked)][-12:-2]
+        assert sum(map(captured.weight_ms, born)) == pytest.approx(100, rel=0.45)
+
+    def test_children_are_included_and_its_exit_ends_the_recording(self, sampler, subject):
+        with running("sh", "-c", '"$0" serve 0; true', subject) as shell:
+            child = int(shell.stdout.readline())
+            capture = target.attach(shell.pid, sampler=sampler)
+            with capture:
+                for batch in capture.batches():
+                    if child in batch.samples.rows["pid"]:
+                        shell.stdin.close()
+            assert shell.wait() == 0
+
+    def test_a_stopped_process_stays_stopped(self, sampler, subject):
+        with running(subject, "serve", 0) as server:
+            server.stdout.readline()
+            server.send_signal(signal.SIGSTOP)
+            os.waitid(os.P_PID, server.pid, os.WSTOPPED)
+            captured = finish(target.attach(server.pid, sampler=sampler, duration=0.1))
+            assert len(captured.rows) == 0
+            eventually(lambda: procfs.stat(server.pid).state == "T")
+
+    def test_a_process_that_has_ended(self):
+        with subprocess.Popen(["true"]) as process:
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+            with pytest.raises(SamplerError, match="no running process"):
+                target.attach(process.pid)
+
+    def test_a_process_that_is_already_traced(self):
+        require_sampler("ptrace")
+        with target.start(["sleep", "600"], os.environ, sampler="ptrace") as first:
+            with pytest.raises(SamplerError, match="already traced by process"):
+                target.attach(first.pid, sampler="ptrace")
+            os.kill(first.pid, signal.SIGKILL)
