@@ -37,6 +37,10 @@ _PACKED_SUFFIXES = (".gz", ".zst", ".zstd", ".xz", ".bz2")
 _UNPACKING_ERRORS = (EOFError, OSError, zlib.error, lzma.LZMAError, ZstdError)
 
 
+def display_name(path: Path) -> str:
+    return "standard input" if path == STDIN else str(path)
+
+
 def check_expansion(unpacked_size: int, packed_size: int, limit: int = MAX_EXPANSION) -> None:
     if unpacked_size > MAX_UNPACKED_BYTES:
         raise FormatError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB")
@@ -81,6 +85,7 @@ class Input:
 
     def __init__(self, path: Path, cleanup: ExitStack) -> None:
         self.path = path
+        self.name = display_name(path)
         self._cleanup = cleanup
         file = sys.stdin.buffer if path == STDIN else cleanup.enter_context(path.open("rb"))
         self._layers = [_Layer(file, packed=False)]
@@ -121,6 +126,9 @@ class Input:
                     f"cannot unpack it under {Path(folder).parent}: {error.strerror}; set TMPDIR"
                 ) from error
         return self._file
+
+    def whole_text(self) -> str:
+        return self.file().read_text(self._encoding, "replace")
 
     def text(self) -> Iterator[str]:
         """The content in chunks of whole lines, with LF ends. The last line may have none."""

@@ -25,13 +25,14 @@ def find_debug_file(elf: ElfFile, path: str, root: str) -> ElfFile | None:
                 matches = elf.build_id == found.build_id
             else:
                 matches = zlib.crc32(found.data) == checksum
-            if matches and (found.section(".symtab") or has_dwarf(found)):
+            if matches and (found.section(".symtab") or dwarf_size(found)):
                 return found
     return None
 
 
-def has_dwarf(elf: ElfFile) -> bool:
-    return bool(elf.section(".debug_info") or elf.section(".zdebug_info"))
+def dwarf_size(elf: ElfFile) -> int:
+    section = elf.section(".debug_info") or elf.section(".zdebug_info")
+    return section.size if section else 0
 
 
 def mini_debug_info(elf: ElfFile) -> ElfFile | None:

@@ -4,7 +4,6 @@ import re
 
 import pycxxfilt
 
-_RUST_LEGACY = re.compile(r"_ZN(.+)17h[0-9a-f]{16}E(?:\..*)?")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}(?:\.llvm\.\w+)?$")
 _RUST_ESCAPE = re.compile(r"(?:^|(?<=::))_(?=\$)|\$(\w+)\$|\.\.")
 _RUST_CHARACTERS = dict(
@@ -24,13 +23,15 @@ def demangle(symbol: str) -> str:
     """A symbol that is not mangled, or is mangled wrongly, comes back as it is."""
     if not symbol.startswith(("_Z", "_R")):
         return symbol
-    if (rust := _RUST_LEGACY.fullmatch(symbol)) and (path := _rust_path(rust[1])):
-        return _unescape_rust(path)
+    path, rest = _leading_path(symbol)
+    if _RUST_HASH.search(path) and rest.partition(".")[0] == "E":
+        return _unescape_rust(_RUST_HASH.sub("", path))
     try:
         # What follows a dot was added by the optimizer to tell its copies of a function apart.
         text = pycxxfilt.demangle(symbol.partition(".")[0])
     except ValueError:
-        return symbol
+        # LLVM rejects some of GCC's template arguments, which leaves the name itself readable.
+        return f"{path}<...>" if path and rest.startswith("I") else symbol
     if text is None:
         return symbol
     return text if symbol.startswith("_R") else without_signature(text)
@@ -81,13 +82,14 @@ def _name_start(shape: str, end: int) -> int:
     return 0
 
 
-def _rust_path(encoded: str) -> str | None:
+def _leading_path(encoded: str) -> tuple[str, str]:
+    """The identifiers with which a nested name starts, each after its length, and the rest."""
     parts = []
-    position = 0
+    position = len("_ZN") if encoded.startswith("_ZN") else len(encoded)
     while length := _LENGTH.match(encoded, position):
         position = length.end() + int(length[0])
         parts.append(encoded[length.end() : position])
-    return "::".join(parts) if position == len(encoded) else None
+    return "::".join(parts), encoded[position:]
 
 
 def _unescape_rust(path: str) -> str:

@@ -47,9 +47,10 @@ def _lookup_table(elf: ElfFile) -> SymCache:
         table = SymCache.from_bytes(saved)
         return table
     # The mapping is passed, not the path, which may by now be gone with its process.
-    view = ffi.from_buffer(elf.data)
-    archive = Archive.from_bytes(view)
-    table = list(archive.iter_objects()).pop().make_symcache()
+    # It must be released here: CPython can crash collecting a cycle that holds an exported view.
+    with ffi.from_buffer(elf.data) as view:
+        archive = Archive.from_bytes(view)
+        table = list(archive.iter_objects()).pop().make_symcache()
     if key:
         cache.put(key, table.open_stream().read())
     return table

@@ -10,14 +10,18 @@ from truestack.errors import FormatError
 from truestack.formats.elf import ElfFile
 from truestack.model.frames import UNKNOWN, Frame, Function, Kind, Owner
 from truestack.symbols import plt
-from truestack.symbols.debug_files import find_debug_file, has_dwarf, mini_debug_info
+from truestack.symbols.debug_files import dwarf_size, find_debug_file, mini_debug_info
 from truestack.symbols.demangle import demangle
+from truestack.symbols.function_starts import FunctionStarts
 from truestack.symbols.symbol_table import Symbol, SymbolTable, symbol_tables
 
 if TYPE_CHECKING:
     from truestack.symbols.dwarf import DwarfLines
 
 __all__ = ["NativeSymbols", "Symbol", "unknown_frame"]
+
+# Indexing more than this would take minutes and gigabytes, so symbols must do.
+MAX_DWARF_BYTES = 512 << 20
 
 # What optimizers append to the names of the copies and parts that they make of a function.
 _CLONE_SUFFIX = re.compile(
@@ -39,7 +43,7 @@ class NativeSymbols:
         self._path = path
         self._names: dict[str, str] = {}
         # At once, because `root` goes away with its process.
-        self.debug_elf = None if has_dwarf(elf) else find_debug_file(elf, path, root)
+        self.debug_elf = find_debug_file(elf, path, root)
 
     def symbol(self, address: int) -> Symbol | None:
         """The function that covers an ELF address, with its name as a frame shows it."""
@@ -55,7 +59,7 @@ class NativeSymbols:
         locations = self._lines.locations(address) if self._lines else []
         if not any(location.line for location in locations):
             if symbol is None:
-                return [unknown_frame(self._path, address)]
+                return [unknown_frame(self._path, self._function_starts.start_of(address))]
             return [self._frame(symbol.name, self._file_of(symbol))]
         *inlined, outer = locations
         name = symbol.name if symbol else self._name(outer.symbol)
@@ -102,6 +106,10 @@ class NativeSymbols:
         return [table for elf in files if elf for table in symbol_tables(elf)]
 
     @cached_property
+    def _function_starts(self) -> FunctionStarts:
+        return FunctionStarts(self._elf)
+
+    @cached_property
     def _stubs(self) -> list[Symbol]:
         def name_at(address: int) -> str | None:
             found = self._linker_symbol(address)
@@ -114,8 +122,8 @@ class NativeSymbols:
 
     @cached_property
     def _lines(self) -> "DwarfLines | None":
-        elf = self.debug_elf or self._elf
-        if not has_dwarf(elf):
+        elf = self.debug_elf if self.debug_elf and dwarf_size(self.debug_elf) else self._elf
+        if not 0 < dwarf_size(elf) <= MAX_DWARF_BYTES:
             return None
         from truestack.symbols.dwarf import DwarfLines
 

@@ -78,10 +78,10 @@ class SourceMap:
         script = self._generated
         start = script.index(line, column)
         if identifiers := function_names.naming_identifiers(script.text, start, generated_name):
-            names = {each[0]: self._identifier(each.start()) or each[0] for each in identifiers}
-            return IDENTIFIER.sub(
-                lambda each: names.get(each[0], each[0]), generated_name
-            ), original
+            alone = len(identifiers) == 1
+            names = {each[0]: self._identifier(each.start(), alone) for each in identifiers}
+            name = IDENTIFIER.sub(lambda each: names.get(each[0]) or each[0], generated_name)
+            return name, original
         # A minifier drops the name of a function that it moves to its only use.
         head = self._mapping(*script.place(function_names.head_start(script.text, start)))
         if head and head.exact and (source := self._source(head.original.file)):
@@ -104,12 +104,13 @@ class SourceMap:
             self._texts[file] = SourceText(text)
         return self._texts.get(file)
 
-    def _identifier(self, index: int) -> str | None:
+    def _identifier(self, index: int, alone: bool) -> str | None:
         """What the identifier at an index of the script was called."""
         mapping = self._mapping(*self._generated.place(index))
         if not mapping or not mapping.exact:
             return None
-        if (source := self._source(mapping.original.file)) is None:
+        # Both words of `exports.name` map to the same one, so there the text proves nothing.
+        if not alone or (source := self._source(mapping.original.file)) is None:
             return mapping.name
         # The text comes first: a compiler may list a name of its own making, such as _Shape.
         index = source.index(*mapping.original[1:])

@@ -94,7 +94,8 @@ class SymbolTable:
                 name, at, version = string_at(self._strings, name_offset).partition("@")
                 is_label, is_local = info & 15 == _NO_TYPE, info >> 4 == _LOCAL
                 is_outdated = bool(at) and not version.startswith("@")
-                underscores = len(name) - len(name.lstrip("_"))
+                # The vDSO's plain aliases would read as libc's functions calling themselves.
+                underscores = -1 if "__vdso_" in name else len(name) - len(name.lstrip("_"))
                 choices.append((is_label, is_local, is_outdated, underscores, len(name), name))
         return Symbol(min(choices)[-1], start, end - start)
 

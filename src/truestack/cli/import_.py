@@ -1,0 +1,38 @@
+"""truestack import"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from truestack import store
+from truestack.cli.options import DEFAULT_PROFILE
+from truestack.pipeline.importing.load import load
+from truestack.views.terminal.screen import printable
+
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=_PATH)
+@click.option("-o", "--output", type=_PATH, help=f"The profile to write [{DEFAULT_PROFILE}].")
+def command(files: Sequence[Path], output: Path | None) -> None:
+    """Save another profiler's recording as a profile.
+
+    FILE is a perf.data, perf script text, a V8 log, a .cpuprofile or folded stacks, plain or
+    compressed; - is standard input. A perf.data may come with its jitdumps, V8 logs and perf maps.
+    Several recordings are joined into one profile.
+    """
+    target = output or DEFAULT_PROFILE
+    if output and output.exists() and any(f.exists() and f.samefile(output) for f in files):
+        raise click.UsageError(f"{output} is an input too; choose another name for the profile")
+    store.check_writable(target)
+    profile = load(files)
+    if output is None:
+        store.keep_old(target)
+    store.save(profile, target)
+    for warning in profile.run.warnings:
+        click.echo(f"truestack: warning: {printable(warning)}", err=True)
+    samples = int(profile.samples["count"].sum())
+    deopts = f", {len(profile.deopts):,} deopts" if profile.deopts else ""
+    click.echo(f"truestack: wrote {target} ({samples:,} samples{deopts})", err=True)

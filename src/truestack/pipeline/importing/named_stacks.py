@@ -1,0 +1,33 @@
+"""What the formats that hold names, not addresses, have in common."""
+
+import re
+from collections.abc import Sequence
+
+from truestack.model.frames import (
+    GARBAGE_COLLECTOR,
+    IDLE,
+    PROGRAM,
+    TRUNCATED,
+    UNRESOLVED,
+    Frame,
+)
+
+MAX_DEPTH = 1 << 20
+MARKERS = {
+    frame.function.name: frame
+    for frame in (GARBAGE_COLLECTOR, IDLE, PROGRAM, TRUNCATED, UNRESOLVED)
+}
+
+_THREAD_ENTRY = re.compile(
+    r"_start|_dl_start_user|__libc_(?:start_main\w*|start_call_main|init)|(?:__GI_)?_*clone3?"
+    r"|_*start_thread|thread_start|runtime\.goexit(?:\.abi0)?"
+    r"|ret_from_fork(?:_asm)?|(?:secondary|common)_startup_64\w*|__(?:primary|secondary)_switched"
+)
+
+
+def starts_at_entry(frames: Sequence[Frame]) -> bool:
+    """Whether a stack, root first, starts where a thread does.
+
+    One frame may come before that: a thread's name, or `_start` in a binary without symbols.
+    """
+    return any(_THREAD_ENTRY.fullmatch(frame.function.name) for frame in frames[:2])

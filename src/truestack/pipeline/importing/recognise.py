@@ -1,0 +1,94 @@
+"""Tells a file's format from its first bytes. Names and suffixes play no part."""
+
+import re
+from enum import Enum
+
+from truestack import store
+from truestack.errors import FormatError
+from truestack.formats import (
+    cpuprofile,
+    folded,
+    jitdump,
+    perf_data,
+    perf_map,
+    perf_script,
+    positions_file,
+)
+from truestack.formats.input import Input
+
+_LINES_EXAMINED = 2000
+_V8_LINE = re.compile(
+    r"(?:v8-version|v8-platform|shared-library|profiler|code-(?:creation|deopt|move|source-info)"
+    r"|sfi-move|script(?:-source|-details)?|tick|new|heap-capacity|map(?:-create|-details)?),"
+)
+_V8_PROOF = re.compile(r"v8-version,\d|(?:code-\w+|tick|shared-library),.*0x[0-9a-f]")
+# What people mistake for a profile, and what to tell them.
+_NEAR_MISSES = {
+    rb"PK\x03\x04|(?s:.{257})ustar": "it is an archive; unpack it and give the files inside",
+    rb"\x7fELF": "it is a program, not a profile; run it with `truestack record -- PROGRAM`",
+    rb'(?s)\s*[{\[].{0,4096}?"(?:traceEvents|ph)"\s*:': (
+        "it is a Chrome trace; a .cpuprofile comes from `node --cpu-prof` or the inspector"
+    ),
+    rb'\s*\{\s*"snapshot"|(?s:\s*\{.{0,4096}"selfSize")': "it is of the heap, not a CPU profile",
+    rb"(?s).{0,4096}?Statistical profiling result": (
+        "it is the output of `node --prof-process`; give the isolate-*.log itself"
+    ),
+    rb"(?s)#.{0,8192}?# (?:Overhead|Children) ": (
+        "it is the output of `perf report`; give the perf.data, or the output of `perf script`"
+    ),
+}
+
+
+class Format(Enum):
+    PROFILE = "saved profile"
+    PERF_DATA = "perf.data"
+    PERF_SCRIPT = "perf script text"
+    CPUPROFILE = ".cpuprofile"
+    FOLDED = "folded stacks"
+    V8_LOG = "V8 log"
+    JITDUMP = "jitdump"
+    POSITIONS = "positions file"
+    PERF_MAP = "perf map"
+
+
+def recognise(source: Input) -> Format:
+    head = source.head
+    if store.is_profile(head):
+        return Format.PROFILE
+    if head[:8] in (perf_data.MAGIC, *perf_data.OTHER_MAGICS):
+        return Format.PERF_DATA
+    if head[:4] in (jitdump.MAGIC, jitdump.MAGIC[::-1]):
+        return Format.JITDUMP
+    text = source.head_text
+    if text.startswith(perf_data.MAGIC.decode()):
+        raise FormatError("it is a perf.data that was damaged by being saved as text")
+    for pattern, message in _NEAR_MISSES.items():
+        if re.match(pattern, head):
+            raise FormatError(message)
+    if "\0" not in text[:1024] and (found := _text_format(text)):
+        return found
+    raise FormatError(
+        "it is not a truestack profile, perf.data, perf script text, V8 log, .cpuprofile"
+        " or folded stacks"
+    )
+
+
+def _text_format(text: str) -> Format | None:
+    if cpuprofile.looks_like_cpuprofile(text):
+        return Format.CPUPROFILE
+    lines = text.split("\n", _LINES_EXAMINED)[:_LINES_EXAMINED]
+    filled = [line for line in lines if line.strip()]
+    if not filled:
+        raise FormatError("it is empty")
+    v8_lines = [line for line in filled if _V8_LINE.match(line)]
+    is_mostly_v8 = filled[0] in v8_lines[:1] or len(v8_lines) > len(filled) / 4
+    if is_mostly_v8 and any(map(_V8_PROOF.match, v8_lines)):
+        return Format.V8_LOG
+    if filled[0].startswith("{") and f'"{positions_file.FORMAT}"' in filled[0]:
+        return Format.POSITIONS
+    if perf_script.looks_like_perf_script(lines):
+        return Format.PERF_SCRIPT
+    entries = perf_map.PerfMapReader().feed("\n".join([*filled, ""]).encode())
+    if sum(entry.start > 0xFFFF for entry in entries) > len(filled) / 3:
+        return Format.PERF_MAP
+    return Format.FOLDED if folded.looks_folded(lines) else None

@@ -1,0 +1,255 @@
+"""Recordings that perf makes here, against what `perf script` reads from them."""
+
+import gzip
+import random
+import re
+import shutil
+import struct
+import subprocess
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import machine
+from tests.support.imports import folded, frames, imported
+from truestack.errors import FormatError
+from truestack.formats import perf_data
+from truestack.formats.perf_data import PerfData
+from truestack.model.events import END_OF_TIME
+from truestack.model.profile import End
+from truestack.pipeline.importing.load import load
+
+PROGRAM = """
+#include <pthread.h>
+#include <stdlib.h>
+#define FUNCTION __attribute__((noipa))
+volatile long sink;
+FUNCTION void leaf(int n) { while (n--) sink += n; }
+FUNCTION int compare(const void *a, const void *b) { leaf(300); return *(int *)a - *(int *)b; }
+FUNCTION void sort(void) { int items[500]; for (int i = 0; i < 500; i++) items[i] = rand() % 999;
+  qsort(items, 500, sizeof(int), compare); sink++; }
+FUNCTION void recurse(int depth) { if (depth) recurse(depth - 1); else leaf(1000000); sink++; }
+FUNCTION void *work(void *unused) { for (int i = 0; i < 40; i++) sort(), recurse(i % 9); return 0; }
+int main(void) { pthread_t other; pthread_create(&other, 0, work, 0); work(0); pthread_join(other, 0); }
+"""
+OWN = {"leaf", "compare", "sort", "recurse", "work", "main"}
+STACK_COPIES = ("--call-graph", "dwarf,16384")
+
+
+def perf(*arguments, **options):
+    command = [machine.program("perf"), *arguments]
+    return subprocess.run(command, capture_output=True, check=False, **options)
+
+
+def record(output, *arguments, events="cpu-clock:u", **options):
+    result = perf("record", "-N", "-F", "999", "-e", events, "-o", output, *arguments, **options)
+    if result.returncode:
+        pytest.skip(f"perf cannot record so here: {result.stderr[:200]}")
+    return result.stdout if output == "-" else output
+
+
+def script(recording, *arguments):
+    return perf("script", "-i", recording, *arguments).stdout.decode()
+
+
+def sample_count(recording):
+    return len(script(recording, "-F", "tid", "-G").splitlines())
+
+
+def build(folder, *flags):
+    command = [
+        machine.program("gcc"),
+        "-O2",
+        "-g",
+        "-pthread",
+        "-Wl,--build-id",
+        *flags,
+        "-xc",
+        "-",
+    ]
+    subprocess.run([*command, "-o", folder / "app"], input=PROGRAM.encode(), check=True)
+    return folder / "app"
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    return build(tmp_path_factory.mktemp("perf"), "-fomit-frame-pointer")
+
+
+@pytest.fixture(scope="module")
+def recording(app):
+    return record(app.with_name("perf.data"), *STACK_COPIES, "--", app)
+
+
+@pytest.fixture(scope="module")
+def chains(app):
+    return record(app.with_name("chains.data"), "-g", app)
+
+
+@pytest.fixture(scope="module")
+def flat(app):
+    return record(app.with_name("flat.data"), app)
+
+
+def physical_stack(profile, sample):
+    """perf picks other aliases in libc, so there only the binary is compared."""
+    return [
+        frame.function.name if frame.function.name in OWN else frame.function.module
+        for frame in frames(profile, sample)
+        if not frame.inlined
+    ]
+
+
+def test_native_stacks_agree_with_perf_wherever_its_are_whole(recording):
+    profile = load([recording])
+    blocks = script(recording, "--no-inline", "--ns", "-F", "time,ip,sym,dso").strip().split("\n\n")
+    assert len(blocks) == len(profile.samples)
+    compared = 0
+    for sample, block in enumerate(blocks):
+        places = re.findall(r"^\t *\w+ (.*) \((.*)\)$", block, re.M)
+        if any(re.search("^(main|work)$", name) for name, _ in places):
+            theirs = [name if name in OWN else binary for name, binary in places]
+            theirs = [each for each in theirs if each != "[unknown]"]
+            assert physical_stack(profile, sample)[::-1][: len(theirs)] == theirs
+            assert profile.samples["end"][sample] == End.ROOT
+            compared += 1
+    assert compared > 0.9 * len(blocks)
+    assert profile.run.command == [str(recording.with_name("app"))]
+    assert (profile.run.events, profile.run.rate_hz) == (["cpu-clock:u"], 999)
+    assert profile.run.warnings == []
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        [],
+        ["--header", "--ns", "-F", "+pid,+misc"],
+        ["--show-mmap-events", "--show-task-events", "--show-round-events"],
+        ["-F", "+srcline"],
+        ["-F", "comm,pid,tid,time,ip,sym,dso"],
+        ["-F", "comm,tid,period,event,ip,sym,symoff,dso"],
+        ["-F", "time,period,ip,sym"],
+        ["-F", "comm,tid,ip,sym,dso"],
+        ["-F", "comm,ip,sym,dso"],
+        ["-F", "ip,sym,dso"],
+    ],
+    ids=" ".join,
+)
+@pytest.mark.parametrize("source", ["chains", "flat"])
+def test_every_layout_of_perf_script_gives_the_same_leaves(request, tmp_path, source, fields):
+    path = request.getfixturevalue(source)
+    profile = imported(tmp_path, script(path, *fields))
+    expected = Counter(script(path, "-G", "-F", "ip,sym").split()[1::2])
+    leaves = Counter(frames(profile, n)[-1].function.name for n in range(len(profile.samples)))
+    assert [leaves[name] for name in OWN] == [expected[name] for name in OWN]
+    assert (leaves.total(), profile.run.warnings) == (sample_count(path), [])
+    assert {thread.name for thread in profile.threads} <= {"app", None}
+    if "+srcline" in fields:
+        assert any(frame.line == 6 for frame in profile.frames if frame.function.name == "leaf")
+
+
+@pytest.mark.parametrize("flags", [["-z"], ["--threads"], ["--buildid-mmap"]], ids=" ".join)
+def test_ways_of_storing(app, tmp_path, flags):
+    path = record(tmp_path / "perf.data", *flags, *STACK_COPIES, app)
+    profile = load([path])
+    assert len(profile.samples) == sample_count(path)
+    assert (profile.samples["end"] == End.ROOT).mean() > 0.9
+
+
+def test_pipe_mode_compressed_twice_over(app, tmp_path):
+    (tmp_path / "piped").write_bytes(stream := record("-", "-z", *STACK_COPIES, app))
+    profile = imported(tmp_path, gzip.compress(stream, 1))
+    assert len(profile.samples) == len(
+        perf("script", "-i", "-", "-GFtid", input=stream).stdout.split()
+    )
+    assert any(stack.endswith("main;work;recurse;leaf") for stack in folded(profile))
+
+
+def test_events_stay_apart(app, tmp_path):
+    path = record(tmp_path / "perf.data", app, events="cpu-clock:u,page-faults/period=1/u")
+    profile = load([path])
+    ours = Counter(profile.run.events[event] + ":" for event in profile.samples["event"])
+    assert ours == Counter(script(path, "-F", "event").split())
+    assert len(ours) == 2
+
+
+def test_a_file_never_finalised_gives_its_whole_records(recording, tmp_path):
+    data = bytearray(recording.read_bytes())
+    start, size = struct.unpack_from("<QQ", data, 40)
+    struct.pack_into("<Q", data, 48, 0)
+    kept = []
+    for record_ in PerfData(recording).records():
+        if (start := start + len(record_)) > size // 2:
+            break
+        kept.append(record_[0])
+    profile = imported(tmp_path, bytes(data[: start - 1]))
+    assert len(profile.samples) == kept.count(9) > 0
+    assert any("work" in stack for stack in folded(profile))
+    [warning] = profile.run.warnings
+    assert "never finalised" in warning
+
+
+def test_a_rebuilt_binary_names_nothing(tmp_path):
+    path = record(tmp_path / "perf.data", "-g", build(tmp_path))
+    build(tmp_path, "-O1")
+    profile = load([path])
+    assert not OWN & {function.name for function in profile.functions}
+    assert any(str(tmp_path / "app") in warning for warning in profile.run.warnings)
+
+
+@pytest.mark.parametrize("rounds", [True, False])
+def test_no_batch_holds_what_an_earlier_one_ruled_out(recording, tmp_path, monkeypatch, rounds):
+    monkeypatch.setattr(perf_data, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(perf_data, "_LONGEST_ROUND_BYTES", 2**40 if rounds else 0)
+    data = recording.read_bytes()
+    end_of_round, no_operation = (struct.pack("<IHH", kind, 0, 8) for kind in (68, 82))
+    (tmp_path / "data").write_bytes(data if rounds else data.replace(end_of_round, no_operation))
+    limits = [0]
+    for batch in PerfData(tmp_path / "data").batches():
+        assert (batch.samples.rows["time"] >= max(limits)).all()
+        limits.append(batch.complete_until)
+    assert limits == sorted(limits)
+    assert 0 < limits[-3]
+    assert limits[-1] == END_OF_TIME
+
+
+@given(seed=st.integers())
+def test_damage_gives_a_profile_or_a_format_error(chains, tmp_path_factory, seed):
+    data, chance = bytearray(chains.read_bytes()), random.Random(seed)
+    for _ in range(chance.randint(1, 8)):
+        at = chance.randrange(8, chance.choice([300, 3000, len(data)]))
+        data[at] = chance.choice([0, 255, chance.randrange(256)])
+    try:
+        profile = imported(tmp_path_factory.getbasetemp(), bytes(data[: chance.choice([-1, 4000])]))
+    except FormatError:
+        return
+    assert folded(profile).total() == len(profile.samples)
+
+
+@pytest.mark.parametrize(
+    ("flags", "side_files"),
+    [
+        (["--perf-prof"], "jit-*.dump"),
+        (["--perf-prof", "--log-code", "--log-deopt", "--log-source-position"], "*.[dl][uo]*"),
+    ],
+)
+def test_side_files_are_found_or_taken_as_arguments(tmp_path, flags, side_files):
+    (made := tmp_path / "made").mkdir()
+    code = (
+        "function hot() { let s = 1; for (let i = 0; i < 1e8; i++) s = s * 3 | 0; return s } hot()"
+    )
+    (tmp_path / "app.js").write_text(code)
+    record("perf.data", "-k", "mono", "-g", machine.node(), *flags, tmp_path / "app.js", cwd=made)
+
+    def hot_samples(*paths):
+        return sum(n for stack, n in folded(load(paths)).items() if stack.endswith(";hot"))
+
+    expected = hot_samples(made / "perf.data")
+    assert expected > 10
+    moved = made.rename(tmp_path / "moved")
+    assert hot_samples(moved / "perf.data") == expected
+    alone = shutil.copy(moved / "perf.data", tmp_path / "alone.data")
+    assert hot_samples(alone) == 0
+    assert hot_samples(*moved.glob(side_files), alone) == expected

@@ -1,0 +1,95 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.imports import folded, frames, imported
+from truestack.errors import FormatError
+from truestack.formats.perf_script import PerfScriptReader
+from truestack.model.profile import End
+
+TEXT = """\
+# cmdline : /usr/bin/perf record -g -- node app.js
+# hostname : web1
+V8 Worker 2    70/71    [001]   100.000001:    1001001 cpu-clock:pppH:
+\tffffffff8100a0b0 do_syscall_64+0x40 ([kernel.kallsyms])
+\t            1a2b [unknown] (/lib/libfoo.so (deleted))
+\t    7f0000001000 JS:*hot /my app/a.js:3:14+0x1f (/tmp/perf-70.map)
+\t            1100 square+0x4 (inlined)
+\t            1100 _ZN8geometry4areaEi+0x4 (/bin/app)
+\t           21b97 __libc_start_main+0xe7 (/lib/libc.so.6)
+\t 6ce258d4c544155 [unknown] ([unknown])
+
+node    70/70    [000]   100.002001:    1001001 cpu-clock:pppH:
+\t            1200 (anonymous namespace)::run+0x4 (/bin/app)
+\t            1300 work+0x4 (/bin/app)
+\tffffffffffffffff [unknown] ([unknown])
+
+"""
+
+
+def test_frames_threads_and_ends(tmp_path):
+    profile = imported(tmp_path, TEXT)
+    assert [(f.function.name, f.function.kind, f.function.file) for f in frames(profile)] == [
+        ("__libc_start_main", "native", "/lib/libc.so.6"),
+        ("geometry::area", "native", "/bin/app"),
+        ("square", "native", "/bin/app"),
+        ("hot", "js", "/my app/a.js"),
+        ("[unknown libfoo.so+0x1a2b]", "native", "/lib/libfoo.so"),
+        ("do_syscall_64", "kernel", "[kernel]"),
+    ]
+    assert [frame.inlined for frame in frames(profile)] == [False, False, True, False, False, False]
+    assert frames(profile)[3].tier == "turbofan"
+    assert folded(profile)["(truncated);work;(anonymous namespace)::run"] == 1
+    assert profile.samples[["time_ns", "weight_ns", "end"]].tolist() == [
+        (0, 1001001, End.ROOT),
+        (2_000_000, 1001001, End.NOT_RECORDED),
+    ]
+    assert profile.processes == [(70, "node", "web1")]
+    assert profile.threads == [(0, 71, "V8 Worker 2"), (0, 70, "node")]
+    assert profile.run.command == ["node", "app.js"]
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("java 25607 4794564.109216: cycles:", ("java", None, 25607, None, "cycles", None)),
+        ("swapper     0 [000] cpu-clock:", ("swapper", None, 0, None, "cpu-clock", None)),
+        (":-1    -1 [002] 5.5: 9 cycles:u:", (":-1", None, -1, 9, "cycles:u", None)),
+        ("kworker/0:1 8/8 K  5.5: cpu/event=0x3c/:", ("kworker/0:1", 8, 8, None, "cpu/event=0x3c/", None)),
+        ("app\t12 [003] 5.5: 250 cpu-cycles:", ("app", None, 12, 250, "cpu-cycles", None)),
+        ("sh 7 [000] 5.5: sched:sched_switch: prev_comm=sh ==> next_pid=0", ("sh", None, 7, None, "sched:sched_switch", None)),
+        ("              dd  7 5.5:  3 cycles:            401136 add+0x1 (/bin/dd)", ("dd", None, 7, 3, "cycles", "add")),
+        ("              dd  7 5.5:            401136 add (/bin/dd)", ("dd", None, 7, None, None, "add")),
+        ("dd 7 5.5: cycles: 401136 add (/bin/dd)", ("dd", None, 7, None, "cycles", "add")),
+    ],
+)  # fmt: skip
+def test_headings_of_other_versions_and_events(line, expected):
+    [sample] = PerfScriptReader().samples([line + "\n"])
+    symbol = sample.places[0].symbol if sample.places else None
+    assert (*sample.task, sample.period, sample.event, symbol) == expected
+
+
+def test_tabs_that_became_spaces(tmp_path):
+    assert folded(imported(tmp_path, TEXT.expandtabs())) == folded(imported(tmp_path, TEXT))
+
+
+def test_events_stay_apart_and_losses_count(tmp_path):
+    text = "a 1 1.0: 5 cycles:\na 1 1.1: PERF_RECORD_LOST lost 12\na 1 1.2: 7 page-faults:\n"
+    profile = imported(tmp_path, text)
+    assert (profile.run.events, profile.run.lost) == (["cycles", "page-faults"], 12)
+    assert profile.samples[["event", "weight_ns"]].tolist() == [(0, 0), (1, 0)]
+
+
+@pytest.mark.parametrize("last_words", ["1300 wo", "100.002001:    1001", "node    70/7"])
+def test_a_sample_cut_mid_line_is_dropped_with_one_warning(tmp_path, last_words):
+    profile = imported(tmp_path, TEXT[: TEXT.index(last_words) + len(last_words)])
+    assert (len(profile.samples), len(profile.run.warnings)) == (1, 1)
+
+
+@given(st.integers(0, len(TEXT)), st.text("\t\n ():/.9f[", max_size=4), st.integers(0, 30))
+def test_damage_gives_a_profile_or_a_format_error(tmp_path_factory, at, junk, dropped):
+    try:
+        profile = imported(tmp_path_factory.getbasetemp(), TEXT[:at] + junk + TEXT[at + dropped :])
+    except FormatError:
+        return
+    assert 1 <= folded(profile).total() <= 4
