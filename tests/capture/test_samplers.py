@@ -187,8 +187,10 @@ class TestAttach:
         assert subject in {path_at(captured, row) for row in captured.rows}
         assert captured.status is None
 
-    def test_threads_that_start_meanwhile_count_once(self, sampler, subject):
-        with running(subject, "churn", 300) as server:
+    def test_threads_that_start_meanwhile_count_once(self, sampler, subject, monkeypatch):
+        family = procfs.family
+        monkeypatch.setattr(procfs, "family", lambda *a, **k: time.sleep(0.04) or family(*a, **k))
+        with running(subject, "churn", 30) as server:
             server.stdout.readline()
             captured = finish(target.attach(server.pid, sampler=sampler, duration=1))
         born = [event.tid for event in captured.events(Forked)][-12:-2]

@@ -30,7 +30,7 @@ def open_event(attr: EventAttr, tid: int, cpu: int, flags: int = _CLOSE_ON_EXEC)
 
 def is_filtered() -> bool:
     """Whether seccomp stops the call before the kernel sees it."""
-    if procfs.status("thread-self").get("Seccomp", "0") == "0":
+    if not procfs.has_seccomp():
         return False
     try:
         # The kernel looks at the flags before any permission, and calls these invalid.

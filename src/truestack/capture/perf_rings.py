@@ -13,7 +13,6 @@ from truestack.errors import SamplerError
 from truestack.formats.perf_records import DUMMY, AttrFlag, EventAttr
 
 KIB = 1024
-LARGEST_COPY = 64 * KIB
 
 _LARGEST_RING = 8192 * KIB
 _SMALLEST_RING = max(32 * KIB, mmap.PAGESIZE)
@@ -25,7 +24,7 @@ _SPARE_RING = 256 * KIB
 # A ring must hold the samples of this long, for when the draining thread has to wait for a CPU.
 _RING_SECONDS = 0.016
 _LEAST_SAMPLES_IN_RING = 4
-_SMALLEST_COPY = 16 * KIB
+_SMALLEST_COPY, _LARGEST_COPY = 16 * KIB, 64 * KIB
 
 
 class Rings:
@@ -69,9 +68,13 @@ def _open_ring(cpu: int, size: int, opened: ExitStack) -> tuple[int, mmap.mmap]:
 def record_size(ring_size: int, rate_hz: int) -> int:
     """How much of a ring a sample may take. Nearly all of it is the copy of the stack."""
     wanted = max(int(ring_size / (rate_hz * _RING_SECONDS)), _SMALLEST_COPY)
-    count = max(ring_size // min(wanted, LARGEST_COPY), _LEAST_SAMPLES_IN_RING)
+    count = max(ring_size // min(wanted, _LARGEST_COPY), _LEAST_SAMPLES_IN_RING)
     # The half sample keeps room for mappings and forks in a ring that is too full for a sample.
     return int(ring_size / (count + 0.5)) // 8 * 8
+
+
+def is_cramped(record_size: int) -> bool:
+    return record_size < _LARGEST_COPY * 3 // 4
 
 
 def online_cpus() -> set[int]:

@@ -16,7 +16,7 @@ from truestack import arch
 from truestack.capture import procfs
 from truestack.capture.launch import HeldChild, Program
 from truestack.capture.perf_event import open_event, refusal
-from truestack.capture.perf_rings import KIB, LARGEST_COPY, Rings, locked_memory, record_size
+from truestack.capture.perf_rings import KIB, Rings, is_cramped, locked_memory, record_size
 from truestack.capture.ring_drain import RingDrain
 from truestack.capture.snapshot import snapshot
 from truestack.errors import SamplerError
@@ -78,10 +78,6 @@ class PerfSampler:
         self._halted = False
         self._counted_ns = 0
         self._ring_losses = self._reported_losses = 0
-
-    @property
-    def samples_kernel(self) -> bool:
-        return not self._attr.flags & AttrFlag.EXCLUDE_KERNEL
 
     @property
     def cpu_ns(self) -> int:
@@ -174,12 +170,12 @@ class PerfSampler:
         size = record_size(self._rings.size, self.rate_hz)
         other_fields = 8 * (9 + self._attr.sample_regs_user.bit_count())
         self._attr = self._attr._replace(sample_stack_user=size - other_fields)
-        if size < LARGEST_COPY * 3 // 4:
+        if is_cramped(size):
             self.notes.append(
                 f"stack copies were limited to {size // KIB} KiB by the locked memory at hand "
                 f"({locked_memory()}); raise it, or lower the rate, if stacks are truncated"
             )
-        if not self.samples_kernel:
+        if self._attr.flags & AttrFlag.EXCLUDE_KERNEL:
             self.notes.append(
                 "time in the kernel was not sampled; that needs root, CAP_PERFMON or "
                 "kernel.perf_event_paranoid=1"

@@ -65,6 +65,10 @@ def status(task: int | str) -> dict[str, str]:
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines) if key}
 
 
+def has_seccomp() -> bool:
+    return status("thread-self").get("Seccomp", "0") != "0"
+
+
 def stat(tid: int) -> Stat | None:
     return Stat.parse(read(f"/proc/{tid}/task/{tid}/stat"))
 

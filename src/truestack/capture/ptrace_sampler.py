@@ -136,7 +136,7 @@ def _refusal(code: int, order: Order) -> str:
             if scope < 3
             else "kernel.yama.ptrace_scope is 3, which denies ptrace until the machine restarts"
         )
-    if procfs.status("thread-self").get("Seccomp", "0") != "0":
+    if procfs.has_seccomp():
         return (
             "ptrace is denied, probably by the seccomp filter in force; "
             "to allow it, start the container with --cap-add SYS_PTRACE"

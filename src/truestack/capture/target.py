@@ -22,6 +22,8 @@ from truestack.model.events import END_OF_TIME, Batch
 
 __all__ = ["Capture", "attach", "original_environment", "start"]
 
+CANNOT_SAMPLE = "cannot sample: "
+
 Notify = Callable[[str], None]
 _T = TypeVar("_T")
 
@@ -236,7 +238,7 @@ def _choose(
         if refusals:
             notify(f"sampling with {name} at {source.rate_hz} Hz, because {refusals[0]}")
         return source, result
-    raise SamplerError("cannot sample: " + "\nand ".join(dict.fromkeys(refusals)))
+    raise SamplerError(CANNOT_SAMPLE + "\nand ".join(dict.fromkeys(refusals)))
 
 
 def _no_older_than(floor: int, batch: Batch) -> Batch:

@@ -1,0 +1,105 @@
+"""Tries what sampling needs of the kernel."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+
+from truestack.capture import procfs, target
+from truestack.capture.perf_event import is_filtered
+from truestack.capture.perf_rings import KIB, Rings, is_cramped, locked_memory, record_size
+from truestack.capture.perf_sampler import DEFAULT_RATE_HZ
+from truestack.errors import SamplerError
+from truestack.model.events import Samples
+from truestack.symbols.kernel import KernelSymbols
+from truestack.tools.doctor.finding import Finding, Verdict
+
+SAMPLERS = {"perf": "perf_event", "ptrace": "ptrace"}
+
+_PYTHON = (sys.executable, "-I", "-S", "-c")
+# Spends its time in the kernel and outside it.
+_BUSY = "import os, time\nwhile time.process_time() < 0.15: os.urandom(4096); sum(range(999))"
+_IDLE = "import os; os.read(0, 1)"
+
+
+def findings() -> Iterator[Finding]:
+    perf, samples = _sampling("perf")
+    yield perf
+    yield _seccomp()
+    yield _locked_memory() if samples else _needs_perf("locked memory")
+    yield _kernel_frames(samples) if samples else _needs_perf("kernel symbols")
+    yield _sampling("ptrace")[0]
+    yield _attaching()
+
+
+def _needs_perf(subject: str) -> Finding:
+    return Finding(subject, Verdict.ABSENT, "not tried, as it matters only to perf_event")
+
+
+def _sampling(sampler: str) -> tuple[Finding, list[Samples]]:
+    subject = SAMPLERS[sampler]
+    try:
+        with target.start([*_PYTHON, _BUSY], os.environ, sampler=sampler) as capture:
+            samples = [batch.samples for batch in capture.batches()]
+    except SamplerError as error:
+        return Finding(subject, Verdict.FAILED, _cause(error)), []
+    count = sum(int((rows["stack_size"] > 0).sum()) for rows, _ in samples)
+    if not count:
+        detail = "it starts but gives no stacks; a sandbox may only pretend to support it"
+        return Finding(subject, Verdict.FAILED, detail), []
+    return Finding(subject, Verdict.OK, f"took {count} stacks at {capture.rate_hz} Hz"), samples
+
+
+def _seccomp() -> Finding:
+    if is_filtered():
+        detail = "a filter denies perf_event_open; in Docker, --cap-add PERFMON lifts that"
+        return Finding("seccomp", Verdict.LIMITED, detail)
+    detail = "its filter lets perf_event_open through" if procfs.has_seccomp() else "no filter"
+    return Finding("seccomp", Verdict.OK, detail)
+
+
+def _locked_memory() -> Finding:
+    try:
+        rings = Rings(os.sched_getaffinity(0))
+    except SamplerError as error:
+        return Finding("locked memory", Verdict.FAILED, str(error))
+    rings.close()
+    size = record_size(rings.size, DEFAULT_RATE_HZ)
+    detail = f"rings of {rings.size // KIB} KiB, stack copies of {size // KIB} KiB"
+    if is_cramped(size):
+        remedy = "for deeper stacks raise it, in Docker with --ulimit memlock=-1"
+        return Finding("locked memory", Verdict.LIMITED, f"{detail}; {locked_memory()}: {remedy}")
+    return Finding("locked memory", Verdict.OK, detail)
+
+
+def _kernel_frames(samples: list[Samples]) -> Finding:
+    addresses = [ip for rows, _ in samples for ip in rows["ip"][rows["in_kernel"] != 0].tolist()]
+    if not addresses:
+        detail = (
+            "time in the kernel is not sampled; run with sudo or CAP_PERFMON, "
+            "or set kernel.perf_event_paranoid=1"
+        )
+        return Finding("kernel symbols", Verdict.LIMITED, detail)
+    symbols = KernelSymbols()
+    if all(symbols.frame(address).function.name.startswith("[unknown") for address in addresses):
+        detail = (
+            "the kernel is sampled, but /proc/kallsyms hides its addresses; "
+            "run with sudo or CAP_SYSLOG, and with kernel.kptr_restrict below 2"
+        )
+        return Finding("kernel symbols", Verdict.LIMITED, detail)
+    return Finding("kernel symbols", Verdict.OK, "kernel frames are sampled and named")
+
+
+def _attaching() -> Finding:
+    with subprocess.Popen([*_PYTHON, _IDLE], stdin=subprocess.PIPE) as process:
+        try:
+            with target.attach(process.pid) as capture:
+                return Finding(
+                    "record -p", Verdict.OK, f"attaches with {SAMPLERS[capture.sampler]}"
+                )
+        except SamplerError as error:
+            return Finding("record -p", Verdict.FAILED, _cause(error))
+
+
+def _cause(error: SamplerError) -> str:
+    return str(error).removeprefix(target.CANNOT_SAMPLE).replace("\n", "; ")
