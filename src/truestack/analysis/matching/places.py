@@ -89,9 +89,7 @@ class _Matcher:
         anchors = _in_order(pairs | namesakes)
         pairs |= anchors
         for gap in _gaps(anchors, *unpaired(old, new, pairs)):
-            later = grouped(gap.after, lambda each: each.name)
-            for name, earlier in grouped(gap.before, lambda each: each.name).items():
-                pairs |= self._align(_Gap(gap.anchors, earlier, later.get(name, [])))
+            pairs |= self._align(gap)
         # A name out of order is a function that was moved, or in an unedited file, another one.
         if self._before.text or any(_place(each) != _place(pairs[each]) for each in pairs):
             pairs |= {
@@ -116,8 +114,6 @@ class _Matcher:
     def _align(self, gap: _Gap) -> Pairs:
         """The best pairing of namesakes that keeps their order."""
         old, new = gap.before, gap.after
-        if not new:
-            return {}
         if len(old) * len(new) > _MAX_ALIGNED_PAIRS:
             return _by_one_shift(gap)
         best = [[0.0] * (len(new) + 1) for _ in range(len(old) + 1)]
@@ -143,22 +139,23 @@ class _Matcher:
     def _scores(self, first: Function, gap: _Gap) -> list[float]:
         """How likely each later function is to be `first`; 0 where it cannot be."""
         place = _place(first)
-        by_anchors = {_shifted(place, anchor) for anchor in gap.anchors}
-        expected = by_anchors | {_shifted(place, anchor) for anchor in _ends(gap)}
-        # Where both anchors shifted alike, no line came or went between them.
-        only_line = min(by_anchors)[0] if len(gap.anchors) == 2 and len(by_anchors) == 1 else None
+        enclosed = len(gap.anchors) == 2
+        expected = {
+            _shifted(place, each) for each in gap.anchors + ([] if enclosed else _ends(gap))
+        }
+        low, high = min(expected)[0], max(expected)[0]
         scores = []
         for second in gap.after:
             other = _place(second)
+            astray = max(low - other[0], other[0] - high, 0)
+            # Where both anchors shifted alike, no line came or went between them.
+            if second.name != first.name or (astray and enclosed and low == high):
+                scores.append(0.0)
+                continue
             fewer, more = sorted([self._before.samples[first], self._after.samples[second]])
             as_busy = math.log1p(fewer) - math.log((1 + more) / (1 + fewer)) / 2
-            score = (
-                as_busy
-                + 2 * (other in expected)
-                + (other in by_anchors) / 4
-                + (other[1] == place[1])
-            )
-            scores.append(max(score, 0.1) if only_line in (None, other[0]) else 0)
+            in_place = (other in expected) + (other[1] == place[1]) + 1 / (1 + astray)
+            scores.append(max(2 * as_busy + in_place, 0.1))
         return scores
 
 
@@ -167,7 +164,7 @@ def _by_one_shift(gap: _Gap) -> Pairs:
     candidates = []
     for anchor in [*gap.anchors, *_ends(gap)]:
         earlier = [(_shifted(_place(function), anchor), function) for function in gap.before]
-        candidates.append(unique_pairs(earlier, later, lambda entry: entry[0]))
+        candidates.append(unique_pairs(earlier, later, lambda entry: (entry[0], entry[1].name)))
     return {first: second for (_, first), (_, second) in max(candidates, key=len).items()}
 
 
