@@ -24,6 +24,9 @@ class Architecture(NamedTuple):
     # Strips pointer authentication codes from a return address.
     address_mask: int
 
+    def __hash__(self) -> int:
+        return self.elf_machine
+
     def register(self, name: str) -> int:
         return self.register_names.index(name)
 

@@ -1,6 +1,7 @@
 """Interns frames, stacks and threads into a `Profile`. Every source of samples ends here."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ class ProfileBuilder:
         self.compilations: list[Compilation] = []
         self.sources: dict[str, str] = {}
         self._frame_ids: dict[Frame, int] = {}
+        self._tallies: Counter[str] = Counter()
         self._chunks: list[NDArray[np.void]] = []
         self._rows: list[tuple[int, ...]] = []
 
@@ -31,6 +33,20 @@ class ProfileBuilder:
         if index == len(self.frames):
             self.frames.append(frame)
         return index
+
+    def provisional_frame(self, frame: Frame) -> int:
+        """An id that no other frame shares, so that `relabel` can give it a name of its own."""
+        self.frames.append(frame)
+        return len(self.frames) - 1
+
+    def relabel(self, replacements: Mapping[int, Frame]) -> None:
+        """Replaces frames in every stack. Nodes get new ids, so this comes after the last walk."""
+        ids = {old: self.frame(frame) for old, frame in replacements.items()}
+        labels = np.arange(len(self.frames), dtype=np.int32)
+        labels[list(ids)] = list(ids.values())
+        old, self.stacks = self.stacks, StackTree()
+        samples = self.all_samples()
+        samples["stack"] = self.stacks.graft(old.parents, old.frames, labels)[samples["stack"]]
 
     def stack(self, frames: Iterable[Frame], end: End = End.ROOT) -> int:
         """The node of a stack given root first. One that was cut short hangs under `TRUNCATED`."""
@@ -69,9 +85,30 @@ class ProfileBuilder:
         self._chunks = [np.concatenate(self._chunks)]
         return self._chunks[0]
 
+    def drop_unsampled_processes(self) -> None:
+        """Most forks end in an exec before their first sample."""
+        kept = sorted({thread.process for thread in self.threads})
+        index = {old: new for new, old in enumerate(kept)}
+        self.processes = [self.processes[old] for old in kept]
+        self.threads = [each._replace(process=index[each.process]) for each in self.threads]
+        self.deopts = [
+            each._replace(process=index[each.process])
+            for each in self.deopts
+            if each.process in index
+        ]
+        self.compilations = [
+            each._replace(process=index[each.process])
+            for each in self.compilations
+            if each.process in index
+        ]
+
     def warn(self, message: str) -> None:
         if message not in self.run.warnings:
             self.run.warnings.append(message)
+
+    def tally(self, message: str) -> None:
+        """A warning that starts with the number of times that it was given."""
+        self._tallies[message] += 1
 
     def note(self, message: str) -> None:
         if message not in self.run.notes:
@@ -79,6 +116,8 @@ class ProfileBuilder:
 
     def build(self, origin_ns: int | None = None) -> Profile:
         """The profile, with times counted from `origin_ns`, or else from the earliest one."""
+        for message, count in self._tallies.items():
+            self.warn(f"{count:,} {message}")
         samples = self.all_samples()
         samples = samples[np.argsort(samples["time_ns"], kind="stable")]
         if origin_ns is None:

@@ -1,0 +1,148 @@
+/* Loaded through LD_PRELOAD into every process of a recording. In one that exports V8's API, it sets
+ * the logging flags before V8 starts, so the command line and process.execArgv stay as they are.
+ *
+ * TRUESTACK_V8_FLAGS has a line for each flag: the flag, then tab-separated glob patterns. The flag
+ * is left out if a pattern matches one of the user's own options, or "v8=VERSION".
+ * TRUESTACK_FOLDER is where the flags send V8's files. They land in a folder below it, beside a
+ * report with a line for each flag: + if it was set, - if this V8 lacks it.
+ */
+#undef _FILE_OFFSET_BITS
+#undef _FORTIFY_SOURCE
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { MOST_OPTIONS = 256 };
+
+static char folder[PATH_MAX], own_folder[PATH_MAX + 8];
+static int report = -1;
+/* An older V8 has no flag for the jitdump's place, and always asks for this name. */
+static char stray_jitdump[32];
+static int (*next_open64)(const char *, int, ...);
+static FILE *(*next_fopen64)(const char *, const char *);
+
+static bool is_ours(const char *path) {
+    size_t length = strlen(folder);
+    return length && strncmp(path, folder, length) == 0 && path[length] == '/';
+}
+
+/* V8 aborts, or logs to stdout, when it cannot open a file. The folder is gone for a process that
+ * outlives the recording, and never exists under `truestack run`: V8 gets a deleted file then. */
+static int create_in_own_folder(const char *name, int flags) {
+    char path[2 * PATH_MAX];
+    flags |= O_CREAT | O_RDWR | O_CLOEXEC;
+    snprintf(path, sizeof path, "%s/%s", own_folder, name);
+    int descriptor = openat(AT_FDCWD, path, flags, 0600);
+    if (descriptor >= 0) return descriptor;
+    snprintf(path, sizeof path, "%.*s/%s", (int)(strrchr(folder, '/') - folder), folder, name);
+    descriptor = openat(AT_FDCWD, path, flags | O_EXCL, 0600);
+    if (descriptor < 0) return memfd_create(name, MFD_CLOEXEC);
+    unlink(path);
+    return descriptor;
+}
+
+/* Pids repeat across namespaces, so each process has a folder of its own. Mapping a file in it tells
+ * the recorder which, as a jitdump's marker does. */
+static void make_own_folder(void) {
+    snprintf(own_folder, sizeof own_folder, "%s/XXXXXX", folder);
+    if (!mkdtemp(own_folder)) strcpy(own_folder, folder);
+    report = create_in_own_folder("truestack-v8-flags", O_TRUNC);
+    mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, report, 0);
+}
+
+static int create(const char *wanted, int flags) {
+    if (!*own_folder) make_own_folder();
+    return create_in_own_folder(strrchr(wanted, '/') + 1, flags);
+}
+
+int open64(const char *path, int flags, ...) {
+    if (flags & O_CREAT && (is_ours(path) || (*stray_jitdump && strcmp(path, stray_jitdump) == 0)))
+        return create(path, flags);
+    va_list rest;
+    va_start(rest, flags);
+    mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    /* Another library's constructor may get here before ours has run. */
+    return next_open64 ? next_open64(path, flags, mode) : openat(AT_FDCWD, path, flags, mode);
+}
+
+FILE *fopen64(const char *path, const char *mode) {
+    if (*mode != 'r' && is_ours(path)) return fdopen(create(path, O_TRUNC), mode);
+    if (!next_fopen64) next_fopen64 = dlsym(RTLD_NEXT, "fopen64");
+    return next_fopen64(path, mode);
+}
+
+static bool takes_value(const char *option) {
+    const char *known[] = {"-r", "--require", "--import", "--loader", "--env-file", "-C", NULL};
+    for (const char **each = known; *each; each++)
+        if (strcmp(option, *each) == 0) return true;
+    return false;
+}
+
+/* The words of NODE_OPTIONS, and those of the command line before the script's name. */
+static int user_options(int argc, char **argv, char *node_options, const char **options) {
+    int count = 0;
+    for (char *word; count < MOST_OPTIONS && (word = strsep(&node_options, " "));)
+        options[count++] = word;
+    for (int index = 1; index < argc && count < MOST_OPTIONS; index++) {
+        if (*argv[index] != '-' && !takes_value(argv[index - 1])) break;
+        options[count++] = argv[index];
+    }
+    return count;
+}
+
+static bool any_matches(char *patterns, const char **options, int count) {
+    for (char *pattern; (pattern = strsep(&patterns, "\t"));)
+        for (int index = 0; index < count; index++)
+            if (fnmatch(pattern, options[index], 0) == 0) return true;
+    return false;
+}
+
+__attribute__((constructor)) static void start(int argc, char **argv) {
+    next_open64 = dlsym(RTLD_NEXT, "open64");
+    const char *place = getenv("TRUESTACK_FOLDER"), *wanted = getenv("TRUESTACK_V8_FLAGS");
+    if (!place || *place != '/' || !wanted) return;
+    snprintf(folder, sizeof folder, "%s", place);
+
+    void (*set_flags)(int *, char **, bool) =
+        dlsym(RTLD_DEFAULT, "_ZN2v82V823SetFlagsFromCommandLineEPiPPcb");
+    const char *(*get_version)(void) = dlsym(RTLD_DEFAULT, "_ZN2v82V810GetVersionEv");
+    if (!set_flags || !get_version) {
+        dlerror(); /* or the program would find our failure there */
+        return;
+    }
+#ifndef __GLIBC__
+    argc = 0; /* only glibc passes arguments to a constructor */
+#endif
+    char version[64];
+    snprintf(version, sizeof version, "v8=%s", get_version());
+    const char *options[MOST_OPTIONS + 1] = {version};
+    char *node_options = getenv("NODE_OPTIONS") ? strdup(getenv("NODE_OPTIONS")) : NULL;
+    int count = 1 + user_options(argc, argv, node_options, options + 1);
+
+    make_own_folder();
+    /* Never freed: V8 may keep pointers into the flags. */
+    char *lines = strdup(wanted);
+    for (char *line; (line = strsep(&lines, "\n"));) {
+        char *flag = strsep(&line, "\t");
+        if (any_matches(line, options, count)) continue;
+        char *arguments[] = {"", flag, NULL};
+        int left = 2; /* V8 removes the arguments that it knows */
+        set_flags(&left, arguments, true);
+        if (left > 1 && fnmatch("--perf-prof-path=*", flag, 0) == 0)
+            snprintf(stray_jitdump, sizeof stray_jitdump, "./jit-%d.dump", getpid());
+        else
+            dprintf(report, "%c%s\n", left > 1 ? '-' : '+', flag);
+    }
+    close(report);
+    free(node_options);
+}

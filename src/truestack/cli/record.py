@@ -1,0 +1,141 @@
+"""truestack record"""
+
+import gc
+import os
+import resource
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from truestack import store
+from truestack.cli.main import fail
+from truestack.cli.options import DEFAULT_PROFILE
+from truestack.cli.paths import PATH
+from truestack.errors import LaunchError, TruestackError
+from truestack.formats.atomic import replacing
+from truestack.model.profile import Profile
+from truestack.pipeline.record import recording
+from truestack.views.terminal.summary import print_summary
+
+OWN_FAILURE = 125
+_HIGHEST_RATE_HZ = 20_000
+
+
+class _Command(click.Command):
+    """Any status but 125 to 127 could be the program's, so wrong usage gives 125 too."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            rest = super().parse_args(ctx, args)
+            has_one_target = bool(ctx.params["program"]) != bool(ctx.params["pid"])
+            if not has_one_target and not ctx.resilient_parsing:
+                raise click.UsageError("give either a command, after --, or -p PID", ctx)
+        except click.UsageError as error:
+            fail(f"{error.format_message()} (see `truestack record --help`)", OWN_FAILURE)
+        return rest
+
+
+@click.command(cls=_Command, context_settings={"allow_interspersed_args": False})
+@click.argument("program", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
+@click.option(
+    "-o",
+    "--output",
+    type=PATH,
+    help=f"Where to save the profile. Without it, an earlier {DEFAULT_PROFILE} is kept as .old.",
+)
+@click.option(
+    "-F",
+    "--rate",
+    metavar="HZ",
+    type=click.IntRange(1, _HIGHEST_RATE_HZ),
+    help="Samples for each second of CPU time: 999, or fewer with ptrace.",
+)
+@click.option(
+    "-d",
+    "--duration",
+    metavar="SECONDS",
+    type=click.FloatRange(0, 10**7, min_open=True),
+    help="Stop sampling after this long. The program runs on.",
+)
+@click.option("-p", "--pid", type=click.IntRange(1), help="Profile a process that is running.")
+@click.option(
+    "--sampler",
+    type=click.Choice(["auto", "perf", "ptrace"]),
+    default="auto",
+    help="auto takes perf_event, and ptrace where that is refused.",
+)
+@click.option("--precise", is_flag=True, help="Turn off what the runtime cannot describe.")
+@click.option("--open", "opens", is_flag=True, help="Write the HTML report too, and open it.")
+def command(
+    program: tuple[str, ...],
+    output: Path | None,
+    rate: int | None,
+    duration: float | None,
+    pid: int | None,
+    sampler: str,
+    precise: bool,
+    opens: bool,
+) -> None:
+    """Profile a command, with all its threads and children, and show where the time went."""
+    path = output or DEFAULT_PROFILE
+    # Nearly all that a recording allocates stays alive, so frequent collections only cost time.
+    gc.freeze()
+    gc.set_threshold(200_000, 20, 10)
+    try:
+        store.check_writable(path)
+        with recording(
+            program,
+            pid=pid,
+            rate_hz=rate,
+            duration=duration,
+            sampler=sampler,
+            precise=precise,
+            notify=_say,
+        ) as (profile, wait):
+            if output is None:
+                store.keep_old(path)
+            store.save(profile, path)
+            # A terminal that has hung up must not cost the program its status.
+            with suppress(OSError):
+                print_summary(profile, sys.stderr, file=path)
+            if opens:
+                _open_report(profile, path)
+            status = wait()
+    except LaunchError as error:
+        fail(str(error), error.exit_status)
+    except (TruestackError, OSError) as error:
+        fail(str(error), OWN_FAILURE)
+    _exit_as(status or 0)
+
+
+def _say(message: str) -> None:
+    with suppress(OSError):
+        click.echo(f"truestack: {message}", err=True)
+
+
+def _open_report(profile: Profile, saved: Path) -> None:
+    from truestack.views.html import browser
+    from truestack.views.html.report import render
+
+    page = saved.with_name(f"{saved.name}.html")
+    with replacing(page) as scratch:
+        scratch.write_text(render(profile), "utf-8")
+    _say(f"the report is {page.absolute()}")
+    browser.show(page)
+
+
+def _exit_as(status: int) -> NoReturn:
+    """Ends as the program did, by its signal if it had one, and without tearing objects down."""
+    with suppress(OSError):
+        sys.stderr.flush()
+    if status < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(OSError):  # SIGKILL has no disposition to reset
+            signal.signal(-status, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])
+        signal.raise_signal(-status)
+    os._exit(status if status >= 0 else 128 - status)

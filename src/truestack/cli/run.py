@@ -1,0 +1,36 @@
+"""truestack run"""
+
+import errno
+import os
+import secrets
+import signal
+
+import click
+
+from truestack.capture.launch import NOT_EXECUTABLE, NOT_FOUND, find_program
+from truestack.cli.main import fail
+from truestack.errors import LaunchError
+from truestack.pipeline.record import prepared_environment, scratch_parent
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("program", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.option("--precise", is_flag=True, help="Turn off what the runtime cannot describe.")
+def command(program: tuple[str, ...], precise: bool) -> None:
+    """Start a command, sampling nothing, so that a later `record -p PID` can name its code.
+
+    The command replaces this process, and so has its pid.
+    """
+    # Nothing is left to remove a folder, so there is none: V8 gets files that are already deleted.
+    absent = scratch_parent() / f"truestack-{secrets.token_hex(8)}"
+    try:
+        found = find_program(program, prepared_environment(absent, precise))
+    except LaunchError as error:
+        fail(str(error), error.exit_status)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execve(found.path, list(found.arguments), found.environment)
+    except OSError as error:
+        status = NOT_FOUND if error.errno == errno.ENOENT else NOT_EXECUTABLE
+        fail(f"cannot run {program[0]!r}: {error.strerror}", status)

@@ -1,0 +1,148 @@
+"""One process's code at the moment being replayed, as the walker's cache of sites."""
+
+from typing import NamedTuple
+
+from truestack.model.code import (
+    BytecodeLoaded,
+    Code,
+    CodeEvent,
+    CodeFreed,
+    CodeLoaded,
+    CodeMoved,
+)
+from truestack.model.events import Mapped
+from truestack.model.frames import Frame
+from truestack.pipeline.amendments import Amendments
+from truestack.pipeline.sites import GUESSED_CALLER, UNKNOWN_CODE, SiteMaker, compiled, doubted
+from truestack.runtimes.runtime import Runtime
+from truestack.unwind.code_map import LARGEST_CODE, CodeMap, pages
+from truestack.unwind.walk import Reached, Site
+
+# How far apart a runtime's clock and ours may be.
+_CLOCK_SLACK_NS = 5_000_000
+_BY_INTERRUPT, _BY_CHAIN = int(Reached.BY_INTERRUPT), int(Reached.BY_CHAIN)
+
+
+class _Unnamed(NamedTuple):
+    """Code that ran before anything had described it."""
+
+    frame: int
+    seen_by: int
+    guessed: bool
+
+
+class AddressSpace(dict[int, Site | None]):
+    """Keys are `address << 2 | reached`. A change of code drops the sites that it touches."""
+
+    def __init__(self, runtime: Runtime, maker: SiteMaker, amendments: Amendments) -> None:
+        self.runtime = runtime
+        self.code = CodeMap()
+        self._maker, self._amendments = maker, amendments
+        self._bytecode: dict[int, Code] = {}
+        self._bytecode_sites: dict[tuple[int, int], Site] = {}
+        self._keys_by_page: dict[int, list[int]] = {}
+        self._unnamed: dict[int, _Unnamed] = {}
+        self._forks: list[tuple[int, AddressSpace]] = []
+
+    @property
+    def has_unnamed_code(self) -> bool:
+        return bool(self._unnamed)
+
+    def __missing__(self, key: int) -> Site | None:
+        address, interrupted = key >> 2, bool(key & _BY_INTERRUPT)
+        if (placement := self.code.find(address)) is None:
+            return None
+        if placement.code is None:
+            step = self.runtime.step_without_code(address, interrupted)
+            frame = self._amendments.provisional(UNKNOWN_CODE)
+            self._unnamed[key] = _Unnamed(frame, self._amendments.walked_until, step.guessed)
+            site = Site((frame,), compiled(step), False)
+        else:
+            offset = address - placement.base
+            make = self._maker.chained if key & _BY_CHAIN else self._maker.unwound
+            site = make(placement.code.frames(offset), placement.code.step(offset, interrupted))
+        self[key] = site
+        self._keys_by_page.setdefault(pages(address, address + 1)[0], []).append(key)
+        return site
+
+    def bytecode_site(self, pointer: int, offset: int) -> Site | None:
+        site = self._bytecode_sites.get((pointer, offset))
+        if site is None and (frames := self.runtime.bytecode_at(pointer, offset, self._bytecode)):
+            site = self._bytecode_sites[pointer, offset] = self._maker.site(frames)
+        return site
+
+    def inherit(self, parent: "AddressSpace", time: int) -> None:
+        self.code, self._bytecode = parent.code.copy(), parent._bytecode.copy()
+        parent._forks.append((time, self))
+
+    def leave(self, parent: "AddressSpace") -> None:
+        """The process has ended. Its parent's dump may yet name code that it inherited."""
+        if not self._unnamed:
+            parent._forks = [fork for fork in parent._forks if fork[1] is not self]
+
+    def map(self, mapping: Mapped, binary: Code | None) -> None:
+        before = self.code.mapping_at(mapping.start)
+        self.code.map(mapping.start, mapping.size, mapping.file_offset, binary)
+        if binary is not None or before is None or before.code is not None:
+            self._forget(mapping.start, mapping.start + mapping.size)
+
+    def apply(self, event: CodeEvent) -> None:
+        match event:
+            case CodeLoaded():
+                self._load(event)
+            case BytecodeLoaded():
+                self._place_bytecode(event.start, event.code)
+            case CodeMoved():
+                self._move(event)
+            case CodeFreed():
+                for freed in self.code.clear(event.start, event.start + 1):
+                    self._forget(freed.start, freed.end)
+
+    def _load(self, event: CodeLoaded) -> None:
+        if not 0 < event.size <= LARGEST_CODE:
+            return
+        is_late = event.time + _CLOCK_SLACK_NS < self._amendments.walked_until
+        for displaced in self.code.load(event.start, event.size, event.code):
+            stale = self._forget(displaced.start, displaced.end)
+            if is_late and not event.announced_late:
+                frames = {frame for _, site in stale if site for frame in site.frames}
+                self._amendments.doubt(self.runtime.host.process, event.time, frames)
+        for key, _ in self._forget(event.start, event.start + event.size):
+            unnamed = self._unnamed.get(key)
+            if unnamed and (
+                event.announced_late or event.time <= unnamed.seen_by + _CLOCK_SLACK_NS
+            ):
+                del self._unnamed[key]
+                self._amendments.settle(unnamed.frame, _settled(event, key >> 2, unnamed))
+        for forked, child in self._forks:
+            inherited = child.code.find(event.start)
+            if event.time <= forked and (inherited is None or inherited.code is None):
+                child._load(event)
+
+    def _move(self, event: CodeMoved) -> None:
+        """The old place stays valid, because V8 dates a move only roughly."""
+        if bytecode := self._bytecode.get(event.start):
+            self._place_bytecode(event.destination, bytecode)
+        elif (old := self.code.find(event.start)) and old.code and old.start == event.start:
+            self._load(CodeLoaded(event.time, event.destination, old.end - old.start, old.code))
+
+    def _place_bytecode(self, start: int, code: Code) -> None:
+        if start in self._bytecode:
+            self._bytecode_sites.clear()
+        self._bytecode[start] = code
+
+    def _forget(self, start: int, end: int) -> list[tuple[int, Site | None]]:
+        span, known = pages(start, end), self._keys_by_page
+        dropped = []
+        for page in span if len(span) < len(known) else [page for page in known if page in span]:
+            if keys := known.get(page):
+                dropped += [(key, self.pop(key)) for key in keys if start <= key >> 2 < end]
+                known[page] = [key for key in keys if not start <= key >> 2 < end]
+        return dropped
+
+
+def _settled(event: CodeLoaded, address: int, unnamed: _Unnamed) -> Frame:
+    frames = event.code.frames(address - event.start)
+    if len(frames) > 1:
+        frames = doubted(frames, "it was named too late to show what was inlined here")
+    return (doubted(frames, GUESSED_CALLER) if unnamed.guessed else frames)[-1]

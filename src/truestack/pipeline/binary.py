@@ -1,0 +1,90 @@
+"""An executable or a shared library, as code to name and to unwind."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+from truestack.arch import Architecture
+from truestack.formats.elf import ElfFile
+from truestack.model.code import Code, Step
+from truestack.model.frames import Frame
+from truestack.runtimes.catalog import classify
+from truestack.symbols.native import NativeSymbols, unknown_frame
+from truestack.unwind import steps
+from truestack.unwind.frame_flow import FlowRules, entry_state
+from truestack.unwind.tables import RuleTable, debug_frame_table, eh_frame_table
+
+# The dynamic loader's entry has neither CFI nor a size.
+_ENTRY_CODE_BYTES = 0x80
+_LARGEST_FOLLOWED_FUNCTION = 1 << 16
+
+
+class MissingBinary(Code):
+    """A file that is gone, or is not the one that ran."""
+
+    def __init__(self, arch: Architecture, path: str) -> None:
+        self._arch, self._path = arch, path
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        return [unknown_frame(self._path, offset)]
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        return steps.by_frame_pointer(self._arch, promised=False)
+
+
+class Binary(Code):
+    """Offsets are in the file; the tables and symbols go by ELF address."""
+
+    def __init__(self, arch: Architecture, elf: ElfFile, path: str, root: str) -> None:
+        self.elf = elf
+        self._arch, self._path = arch, path
+        self._symbols = NativeSymbols(elf, path, root)
+        self._flow = lru_cache(maxsize=1024)(self._follow)
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        if (address := self.elf.address_of(offset)) is None:
+            return [unknown_frame(self._path, offset)]
+        # A handler "returns" to the trampoline's first byte, so the byte before is not a call.
+        address += self._signal_return(address + 1) is not None
+        return classify(self._symbols.frames(address))
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        if (address := self.elf.address_of(offset)) is None:
+            return steps.by_frame_pointer(self._arch, promised=False)
+        if signal_return := self._signal_return(address + (not interrupted)):
+            return signal_return
+        if self._eh_frame and (rule := self._eh_frame.rule_at(address)):
+            return Step(rule)
+        for table in self._debug_frames:
+            if rule := table.rule_at(address):
+                return Step(rule)
+        return self._without_cfi(address)
+
+    def _without_cfi(self, address: int) -> Step:
+        if self.elf.entry and 0 <= address - self.elf.entry < _ENTRY_CODE_BYTES:
+            symbol = self._symbols.symbol(address)
+            if symbol is None or "start" in symbol.name:
+                return steps.AT_ROOT
+        if (symbol := self._symbols.symbol(address)) is None:
+            return steps.by_frame_pointer(self._arch, promised=False)
+        if symbol.name.endswith("@plt"):
+            return steps.by_flow(self._arch, entry_state(self._arch), promised=False)
+        if symbol.size > _LARGEST_FOLLOWED_FUNCTION:
+            return steps.by_frame_pointer(self._arch, promised=False)
+        state = self._flow(symbol.start, symbol.size).state_at(address - symbol.start)
+        return steps.by_flow(self._arch, state, promised=False)
+
+    def _follow(self, start: int, size: int) -> FlowRules:
+        return FlowRules(self._arch, self.elf.read(start, size), keeps_frame_pointer=False)
+
+    def _signal_return(self, address: int) -> Step | None:
+        instructions = self.elf.read(address, steps.LONGEST_SIGNAL_RETURN)
+        return steps.by_signal_return(self._arch, instructions)
+
+    @cached_property
+    def _eh_frame(self) -> RuleTable | None:
+        return eh_frame_table(self.elf)
+
+    @cached_property
+    def _debug_frames(self) -> list[RuleTable]:
+        files = filter(None, (self.elf, self._symbols.debug_elf))
+        return [table for elf in files if (table := debug_frame_table(elf))]

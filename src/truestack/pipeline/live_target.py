@@ -1,0 +1,112 @@
+"""The files of a process that is being recorded."""
+
+import os
+import shutil
+import stat
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from truestack.capture.process_files import ProcessFiles
+from truestack.model.events import Mapped
+from truestack.runtimes.target import Target
+
+# A search of a server's descriptors is costly, so it is made this seldom after the first ones.
+_SEARCH_INTERVAL_SECONDS = 1.0
+_EAGER_SEARCHES = 10
+# File times come from a coarser clock.
+_FILE_TIME_SLACK_SECONDS = 0.05
+
+
+class LiveTarget:
+    def __init__(
+        self, folder: Path | None, began: float | None, pid: int, origin: Target | None
+    ) -> None:
+        """`folder` is the recording's own, and `began` its start; both are None when attached."""
+        self.pid, self.live = pid, True
+        self.files: ProcessFiles = ProcessFiles(
+            pid, origin.files if isinstance(origin, LiveTarget) else None
+        )
+        self._private, self._began = folder, began
+        self._own_folder: Path | None = None
+        self._uses_own_folder = False
+        self._seen: set[tuple[int, int]] = set()
+        self._searches = 0
+        self._next_search = 0.0
+
+    @property
+    def root(self) -> str:
+        return self.files.root
+
+    def open(self, path: str) -> BinaryIO | None:
+        return self.files.open(path)
+
+    def open_mapped(self, mapping: Mapped) -> BinaryIO | None:
+        return self.files.open_mapped(mapping)
+
+    def open_perf_map(self) -> BinaryIO | None:
+        file = self.files.open_trusted(f"/tmp/perf-{self.files.inner_pid}.map")
+        if file and self._began is not None:
+            written = os.fstat(file.fileno()).st_mtime
+            if (
+                written < self._began - _FILE_TIME_SLACK_SECONDS
+            ):  # by an earlier process of this pid
+                file.close()
+                return None
+        return file
+
+    def new_files(
+        self, head: bytes, folder: str | None, wanted: Callable[[str, BinaryIO], bool]
+    ) -> list[BinaryIO]:
+        """Looks in the process's own folder, or failing that among the files that it has open."""
+        found = []
+        if folder and Path(folder).parent == self._private:
+            self._own_folder = Path(folder)
+            with suppress(OSError):
+                paths = [entry.path for entry in os.scandir(folder) if self._is_new(entry.path)]
+                found = self._starting_with(head, sorted(paths))
+                self._uses_own_folder |= bool(found)
+        if not self._uses_own_folder and self._may_search():
+            found += self._starting_with(
+                head, filter(self._is_new, self.files.descriptors().values())
+            )
+        return found
+
+    def read_memory(self, address: int, size: int) -> bytes | None:
+        data = self.files.read_memory(address, size)
+        return data if len(data) == size else None
+
+    def close(self) -> None:
+        """Frees the disk early, since a build may start thousands of processes."""
+        if self._own_folder is not None and not self.files.is_alive:
+            shutil.rmtree(self._own_folder, ignore_errors=True)
+
+    def _may_search(self) -> bool:
+        self._searches += 1
+        if self._searches > _EAGER_SEARCHES and time.monotonic() < self._next_search:
+            return False
+        self._next_search = time.monotonic() + _SEARCH_INTERVAL_SECONDS
+        return True
+
+    def _is_new(self, path: str) -> bool:
+        try:
+            found = os.stat(path)
+        except OSError:
+            return False
+        # Files of /proc and /sys, where a read may block or have effects, take no blocks.
+        has_data = stat.S_ISREG(found.st_mode) and found.st_blocks and found.st_size
+        return bool(has_data) and (found.st_dev, found.st_ino) not in self._seen
+
+    def _starting_with(self, head: bytes, paths: Iterable[str]) -> list[BinaryIO]:
+        found: list[BinaryIO] = []
+        for path in paths:
+            with suppress(OSError), ExitStack() as unless_wanted:
+                file = unless_wanted.enter_context(open(path, "rb"))
+                start, identity = os.pread(file.fileno(), len(head), 0), os.fstat(file.fileno())
+                if start == head:
+                    self._seen.add((identity.st_dev, identity.st_ino))
+                    found.append(file)
+                    unless_wanted.pop_all()
+        return found

@@ -1,0 +1,128 @@
+"""Records a command or a running process."""
+
+import os
+import socket
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from truestack import arch
+from truestack.capture import procfs
+from truestack.capture import target as targets
+from truestack.capture.process_files import ProcessFiles
+from truestack.capture.target import Capture
+from truestack.model.builder import ProfileBuilder
+from truestack.model.frames import Kind
+from truestack.model.profile import Profile, Run
+from truestack.pipeline.live_target import LiveTarget
+from truestack.pipeline.replay import Replay
+from truestack.runtimes import catalog
+from truestack.runtimes.target import Launch, allows_execution
+from truestack.symbols.kernel import KernelSymbols
+
+_LARGEST_SOURCE = 4 << 20
+
+
+class Recording(NamedTuple):
+    profile: Profile
+    # Waits for a command that outlasts the recording, and gives its status.
+    wait: Callable[[], int | None]
+
+
+def record(
+    command: Sequence[str],
+    *,
+    pid: int | None = None,
+    rate_hz: int | None = None,
+    duration: float | None = None,
+    sampler: str = "auto",
+    precise: bool = False,
+) -> Profile:
+    with recording(
+        command, pid=pid, rate_hz=rate_hz, duration=duration, sampler=sampler, precise=precise
+    ) as (profile, wait):
+        profile.run.exit_status = wait()
+        return profile
+
+
+@contextmanager
+def recording(
+    command: Sequence[str],
+    *,
+    pid: int | None = None,
+    rate_hz: int | None = None,
+    duration: float | None = None,
+    sampler: str = "auto",
+    precise: bool = False,
+    notify: Callable[[str], None] = lambda _: None,
+) -> Iterator[Recording]:
+    """Yields when sampling has ended. Signals go to the command until the block does."""
+    with ExitStack() as resources:
+        folder = began = None
+        if pid is None:
+            scratch = tempfile.TemporaryDirectory(
+                prefix="truestack-", dir=scratch_parent(), ignore_cleanup_errors=True
+            )
+            folder, began = Path(resources.enter_context(scratch)), time.time()
+            env = prepared_environment(folder, precise)
+            begin = partial(targets.start, command, env)
+        else:
+            begin = partial(targets.attach, pid)
+        capture = resources.enter_context(
+            begin(rate_hz=rate_hz, sampler=sampler, duration=duration, notify=notify)
+        )
+        profile = _follow(capture, command, partial(LiveTarget, folder, began))
+        if procfs.live_thread(capture.pid) is None:
+            profile.run.exit_status = capture.wait()
+        if precise and not any("--precise" in note for note in profile.run.notes):
+            profile.run.notes.append("--precise changed nothing: no runtime here needed it.")
+        yield Recording(profile, capture.wait)
+
+
+def prepared_environment(folder: Path, precise: bool) -> dict[str, str]:
+    launch = Launch(dict(targets.original_environment()), folder, precise)
+    catalog.prepare(launch)
+    return launch.env
+
+
+def scratch_parent() -> Path:
+    usual = Path(tempfile.gettempdir()).resolve()
+    others = (Path(each).resolve() for each in ("/var/tmp", "/dev/shm", os.path.expanduser("~")))
+    usable = (
+        each for each in (usual, *others) if os.access(each, os.W_OK) and allows_execution(each)
+    )
+    return next(usable, usual)
+
+
+def _follow(
+    capture: Capture, command: Sequence[str], new_target: Callable[..., LiveTarget]
+) -> Profile:
+    files = ProcessFiles(capture.pid)
+    run = Run(capture.sampler, list(command) or files.cmdline, capture.rate_hz, started=time.time())
+    builder = ProfileBuilder(run)
+    replay = Replay(
+        builder, arch.host(), new_target, KernelSymbols().frame, hostname=socket.gethostname()
+    )
+    for batch in capture.batches():
+        replay.feed(batch)
+    run.wall_ns, run.cpu_ns = capture.wall_ns, capture.cpu_ns
+    run.warnings += capture.warnings
+    run.notes += capture.notes
+    _keep_sources(builder, files)
+    return replay.finish(capture.started_ns)
+
+
+def _keep_sources(builder: ProfileBuilder, files: ProcessFiles) -> None:
+    """V8 gives the text that it ran. For other code with lines, the file on disk must do."""
+    sources = builder.sources
+    with_lines = (frame.function for frame in builder.frames if frame.line)
+    for path in {each.file for each in with_lines if each.kind is not Kind.JS} - sources.keys():
+        if path and (file := files.open(path)):
+            with file:
+                data = file.read(_LARGEST_SOURCE + 1)
+            if len(data) <= _LARGEST_SOURCE:
+                sources[path] = data.decode("utf-8-sig", "replace")

@@ -1,0 +1,213 @@
+"""Turns batches of events into a profile: the one path for live and imported samples."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from operator import attrgetter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.arch import Architecture
+from truestack.model.builder import ProfileBuilder
+from truestack.model.events import (
+    END_OF_TIME,
+    KERNEL_PID,
+    Batch,
+    Exited,
+    Forked,
+    Mapped,
+    Named,
+    TaskEvent,
+)
+from truestack.model.frames import GARBAGE_COLLECTOR, TRUNCATED, UNRESOLVED, Frame
+from truestack.model.profile import SAMPLE, Process, Profile
+from truestack.pipeline.address_space import AddressSpace
+from truestack.pipeline.amendments import Amendments
+from truestack.pipeline.binaries import Binaries
+from truestack.pipeline.process import FollowedProcess
+from truestack.pipeline.sites import UNKNOWN_CODE, KernelSites, SiteMaker
+from truestack.pipeline.timeline import Timeline
+from truestack.runtimes.target import Host, Target
+from truestack.unwind.walk import Walker
+
+# Samples wait for a jitdump that lags in its writer's buffer, until their copies take this much.
+MOST_HELD_BYTES = 48 << 20
+_MOST_LISTED = 3
+
+
+class Replay:
+    """`new_target` gives the files of a pid; it gets those of the process that it came from.
+
+    `kernel` names a kernel address. `monotonic` says that times are CLOCK_MONOTONIC's.
+    """
+
+    def __init__(
+        self,
+        builder: ProfileBuilder,
+        arch: Architecture,
+        new_target: Callable[[int, Target | None], Target],
+        kernel: Callable[[int], Frame],
+        *,
+        build_ids: Mapping[str, bytes] | None = None,
+        monotonic: bool = True,
+        hostname: str | None = None,
+    ) -> None:
+        self._builder, self._arch, self._new_target = builder, arch, new_target
+        self._monotonic, self._hostname = monotonic, hostname
+        self._binaries = Binaries(arch, build_ids or {})
+        self._maker = SiteMaker(arch, builder)
+        self._amendments = Amendments(builder)
+        self._timeline = Timeline(self._walk)
+        truncated, unresolved, unknown, collector = map(
+            builder.frame, (TRUNCATED, UNRESOLVED, UNKNOWN_CODE, GARBAGE_COLLECTOR)
+        )
+        markers = truncated, unresolved, unknown, collector
+        self._walker = Walker(arch, builder.stacks, markers, KernelSites(self._maker, kernel))
+        self._early_events: list[TaskEvent] = []
+        # Each pid's process as of the last event read, and as of the moment being replayed.
+        self._latest: dict[int, FollowedProcess] = {}
+        self._current: dict[int, FollowedProcess] = {}
+        self._spaces: dict[int, AddressSpace] = {}
+        self._ended: list[tuple[int, FollowedProcess]] = []
+
+    def feed(self, batch: Batch) -> None:
+        self._builder.run.lost += batch.lost
+        self._builder.run.throttled += batch.throttled
+        events = sorted([*self._early_events, *batch.events], key=attrgetter("time"))
+        self._early_events = [event for event in events if event.time > batch.complete_until]
+        for event in events[: len(events) - len(self._early_events)]:
+            self._read_event(event)
+        self._timeline.add_samples(batch.samples)
+        if batch.complete_until == END_OF_TIME:
+            self._ended += [(END_OF_TIME, process) for process in self._latest.values()]
+            self._latest.clear()
+        # Only now, after the samples were taken, do the files hold all the code that they hit.
+        known_until = self._read_files()
+        self._timeline.advance(min(batch.complete_until, known_until))
+        while self._timeline.held_bytes > MOST_HELD_BYTES and known_until < batch.complete_until:
+            known_until = max(known_until, self._timeline.oldest_sample) + 50_000_000
+            self._timeline.advance(min(batch.complete_until, known_until))
+
+    def finish(self, origin_ns: int | None = None) -> Profile:
+        """Call after the batch that is complete until the end of time."""
+        for process in self._current.values():
+            process.finish()
+        self._amendments.apply()
+        self._warn_of_missing_binaries()
+        self._builder.drop_unsampled_processes()
+        return self._builder.build(origin_ns)
+
+    def _read_event(self, event: TaskEvent) -> None:
+        if event.pid == KERNEL_PID:
+            return
+        process = self._latest.get(event.pid)
+        match event:
+            case Forked():
+                parent = self._latest.get(event.parent_pid)
+                if event.pid != event.parent_pid or process is None:
+                    inherits = event.pid != event.parent_pid
+                    process = self._start(event.time, event.pid, parent, inherits)
+                process.running_threads.add(event.tid)
+                if parent is not None:
+                    process.name_thread(event.tid, parent.thread_names.get(event.parent_tid))
+            case Named():
+                if event.by_exec or process is None:
+                    process = self._start(event.time, event.pid, process, False)
+                process.running_threads.add(event.tid)
+                process.name_thread(event.tid, event.name)
+                self._name_process(process, event)
+            case Mapped():
+                process = process or self._start(event.time, event.pid, None, False)
+                code = self._binaries.open(process.host.target, event)
+                process.mapped(event, code)
+                self._timeline.add_change(event.time, partial(process.space.map, event), code)
+            case Exited() if process is not None:
+                process.running_threads.discard(event.tid)
+                if not process.running_threads:
+                    self._ended.append((event.time, self._latest.pop(event.pid)))
+
+    def _name_process(self, process: FollowedProcess, event: Named) -> None:
+        """A process keeps the name of its program, whatever it calls its main thread later."""
+        index, processes = process.host.process, self._builder.processes
+        synthesized = event.time <= process.host.started
+        if event.tid == event.pid and (processes[index].name is None or synthesized):
+            processes[index] = processes[index]._replace(name=event.name)
+
+    def _start(
+        self, time: int, pid: int, origin: FollowedProcess | None, inherits: bool
+    ) -> FollowedProcess:
+        if pid in self._latest:
+            self._ended.append((time, self._latest[pid]))
+        process = self._latest[pid] = self._new_process(time, pid, origin, inherits)
+        self._timeline.add_change(time, self._begin, process)
+        return process
+
+    def _new_process(
+        self, time: int, pid: int, origin: FollowedProcess | None, inherits: bool
+    ) -> FollowedProcess:
+        parent = origin if inherits else None
+        name = self._builder.processes[parent.host.process].name if parent else None
+        host = Host(
+            self._new_target(pid, origin.host.target if origin else None),
+            self._arch,
+            self._builder,
+            self._builder.add_process(Process(pid, name, self._hostname)),
+            time,
+            self._monotonic,
+            lambda address, size: process.read_mapped(address, size),
+        )
+        process: FollowedProcess = FollowedProcess(host, self._maker, self._amendments, parent)
+        return process
+
+    def _begin(self, process: FollowedProcess) -> None:
+        pid = process.host.target.pid
+        if process.parent is not None:
+            process.space.inherit(process.parent.space, process.host.started)
+        self._current[pid], self._spaces[pid] = process, process.space
+
+    def _end(self, process: FollowedProcess) -> None:
+        pid = process.host.target.pid
+        if self._current.get(pid) is process:
+            del self._current[pid], self._spaces[pid]
+        process.finish()
+
+    def _read_files(self) -> int:
+        known_until = END_OF_TIME
+        for time, process in self._ended:
+            self._read_files_of(process, final=True)
+            self._timeline.add_change(time, self._end, process)
+        self._ended.clear()
+        for process in self._latest.values():
+            self._read_files_of(process, final=False)
+            known_until = min(known_until, process.runtime.known_until)
+        return known_until
+
+    def _read_files_of(self, process: FollowedProcess, final: bool) -> None:
+        apply, started = process.space.apply, process.host.started
+        for event in process.runtime.read(final):
+            self._timeline.add_change(max(event.time, started), apply, event)
+
+    def _walk(self, rows: NDArray[np.void], data: bytes) -> None:
+        pids = rows["pid"].tolist()
+        for pid in set(pids).difference(self._current):
+            self._begin(self._new_process(0, pid, None, False))
+        self._amendments.walked_until = max(self._amendments.walked_until, int(rows["time"][-1]))
+        samples = np.ones(len(rows), SAMPLE)
+        self._walker.walk(rows, data, self._spaces, samples["stack"], samples["end"])
+        tasks = zip(pids, rows["tid"].tolist(), strict=True)
+        samples["thread"] = [self._current[pid].thread(tid) for pid, tid in tasks]
+        samples["time_ns"], samples["weight_ns"] = rows["time"], rows["weight_ns"]
+        samples["event"] = rows["event"]
+        self._builder.add_samples(samples)
+
+    def _warn_of_missing_binaries(self) -> None:
+        sampled = {frame.function.module for frame in self._builder.frames}
+        missing = [
+            f"{path} ({why})" for path, why in self._binaries.missing.items() if path in sampled
+        ]
+        if missing:
+            more = f" and {len(missing) - _MOST_LISTED} more" if len(missing) > _MOST_LISTED else ""
+            self._builder.warn(
+                f"Code has no names and no unwinding tables without its binary: "
+                f"{', '.join(missing[:_MOST_LISTED])}{more}."
+            )

@@ -1,0 +1,115 @@
+"""The runtime of any process: whatever a jitdump or a perf map says. Known runtimes refine it."""
+
+import re
+from collections.abc import Sequence
+from typing import ClassVar
+
+from truestack.formats.elf import ElfFile
+from truestack.model.code import Code, CodeEvent, Step
+from truestack.model.events import END_OF_TIME, Mapped
+from truestack.model.frames import Frame, Function, Kind, Owner
+from truestack.runtimes.jit_code import DumpedCode, NamedCode
+from truestack.runtimes.jitdump import Dumped, JitdumpFollower
+from truestack.runtimes.perf_map import PerfMapFollower
+from truestack.runtimes.target import Host, Launch
+from truestack.unwind import steps
+
+JITDUMP_PATH = re.compile(r"[/:]jit-(\d+)\.dump(?: \(deleted\))?$")
+
+
+def exports(elf: ElfFile | None, symbol: bytes) -> bool:
+    """Whether a binary has this among its dynamic symbols, defined or needed."""
+    if elf is None or (names := elf.section(".dynstr")) is None:
+        return False
+    table = elf.data[names.offset : names.offset + names.size]
+    return re.search(re.escape(symbol) + b"\0", table) is not None
+
+
+class Runtime:
+    """One instance follows one process, from the mapping that it `recognises` to its end."""
+
+    keeps_frame_pointers: ClassVar[bool] = False
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.jitdump: JitdumpFollower | None = None
+        self.perf_map = PerfMapFollower(host, self.named_code)
+        self._runs_jit_code = False
+
+    @staticmethod
+    def prepare(launch: Launch) -> None:
+        """Switches on, through the environment, what the runtime can tell a profiler."""
+        if launch.folder.is_dir():
+            launch.env.setdefault("JITDUMPDIR", str(launch.folder))
+
+    @staticmethod
+    def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:
+        """Whether a mapped file shows that the process runs this runtime."""
+        return False
+
+    @staticmethod
+    def classify(frame: Frame) -> Frame | None:
+        """A native frame with its owner set, if by its name it is this runtime's."""
+        return None
+
+    def forked(self, child: Host) -> "Runtime":
+        """The runtime of a child process, which has inherited the code but none of the files."""
+        return type(self)(child)
+
+    def mapped(self, mapping: Mapped, is_binary: bool) -> None:
+        if JITDUMP_PATH.search(mapping.path):
+            if self.jitdump is None or self.jitdump.marker.path != mapping.path:
+                self.open_jitdump(mapping)
+        elif not is_binary:
+            self._runs_jit_code = True
+
+    def open_jitdump(self, marker: Mapped) -> None:
+        if self.jitdump is not None:
+            self.jitdump.close()
+        self.jitdump = JitdumpFollower.open(self.host, marker, self.dumped_code)
+
+    def read(self, final: bool) -> list[CodeEvent]:
+        """The news in the process's files. After a `final` read there is no other."""
+        if self.jitdump is not None:
+            return self.jitdump.read(final)
+        return self.perf_map.read(final) if self._runs_jit_code else []
+
+    @property
+    def known_until(self) -> int:
+        """All code that was loaded before this time has been read."""
+        return self.jitdump.known_until if self.jitdump else END_OF_TIME
+
+    def finish(self, ran_unknown_code: bool) -> None:
+        """Called when every sample of the process has been unwound."""
+        if ran_unknown_code and self.jitdump is None and not self.perf_map.found:
+            self.host.builder.warn(self.advice_without_files())
+        self.close()
+
+    def close(self) -> None:
+        self.perf_map.close()
+        if self.jitdump is not None:
+            self.jitdump.close()
+
+    def advice_without_files(self) -> str:
+        return (
+            "Some JIT code has no names, because no jitdump or perf map describes it: "
+            "switch on its runtime's support for perf."
+        )
+
+    def function(self, name: str) -> Frame:
+        """What a name in the jitdump or the perf map stands for."""
+        return Frame(Function(name, Kind.JIT, Owner.OWN))
+
+    def dumped_code(self, dumped: Dumped) -> Code:
+        return DumpedCode(self.host, dumped, self.function, self.keeps_frame_pointers)
+
+    def named_code(self, start: int, size: int, name: str) -> Code:
+        return NamedCode(self.function(name), start, self.step_without_code)
+
+    def step_without_code(self, address: int, interrupted: bool) -> Step:
+        """For JIT code of which there are neither tables nor instructions."""
+        return steps.by_frame_pointer(self.host.arch, promised=self.keeps_frame_pointers)
+
+    def bytecode_at(self, pointer: int, offset: int, loaded: dict[int, Code]) -> Sequence[Frame]:
+        """The frames for what an interpreter's frame holds; none if that is not bytecode."""
+        return ()

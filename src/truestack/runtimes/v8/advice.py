@@ -1,0 +1,39 @@
+"""What to tell the user when V8 has told less than it could."""
+
+from collections.abc import Iterable
+
+from truestack.model.builder import ProfileBuilder
+from truestack.runtimes.target import Host
+from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING
+
+LOG_FLAGS = "--log-code --log-deopt --perf-prof"
+SUSPENDED_LOG = (
+    "V8's log has gaps, as it does while V8's own profiler runs (--cpu-prof, or the inspector's). "
+    "Code made meanwhile lacks lines and inlining, or its name: profile without that."
+)
+
+
+def without_log(host: Host, has_names: bool) -> str:
+    process = host.builder.processes[host.process]
+    lacks = "lines, inlined functions and deopts" if has_names else "names"
+    remedy = (
+        "Start it with `truestack run -- COMMAND` or `truestack record -- COMMAND`, and let "
+        "LD_PRELOAD and TRUESTACK_* reach it through the environment."
+        if host.target.live
+        else f"Run it with {LOG_FLAGS}, and import its isolate-*.log along with the recording."
+    )
+    return (
+        f"{process.name} (pid {process.pid}) ran without V8's logging flags, so its JavaScript "
+        f"lacks {lacks}. {remedy}"
+    )
+
+
+def tell_of_flags(builder: ProfileBuilder, set_flags: set[str], report: Iterable[str]) -> None:
+    for line in report:
+        if line.startswith("-"):
+            builder.warn(f"This V8 has no {line[1:].partition('=')[0]}, so that flag was left out.")
+    if NO_MAGLEV_INLINING in set_flags:
+        builder.note(
+            f"--precise turned off Maglev's inlining ({NO_MAGLEV_INLINING}), which this V8 does not "
+            "describe. The program may run somewhat slower than it does unprofiled."
+        )

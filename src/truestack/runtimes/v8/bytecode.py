@@ -1,0 +1,40 @@
+"""From the tagged pointer in an interpreter's frame to the bytecode that V8's log tells of."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from truestack.model.code import Code
+from truestack.model.frames import Frame
+from truestack.runtimes.v8.code import JsCode
+
+_HEADER_SIZES = range(29, 100, 2)
+_VOTES_THAT_SETTLE = 16
+# The offset of a function that has not reached its first bytecode.
+_ON_ENTRY = -1
+
+
+class BytecodeFinder:
+    """The log gives the address after the object's header, whose size differs between versions."""
+
+    def __init__(self) -> None:
+        self.misses = 0
+        self._votes: Counter[int] = Counter()
+        self._header: int | None = None
+
+    def frames(self, pointer: int, offset: int, loaded: Mapping[int, Code]) -> Sequence[Frame]:
+        header = self._header or self._learn_header(pointer, loaded)
+        code = loaded.get(pointer + header) if header else None
+        if header is None or not isinstance(code, JsCode):
+            self.misses += 1
+            return ()
+        # V8 counts the offset from the pointer too.
+        return code.frames(offset - header) if _ON_ENTRY <= offset - header < code.size else ()
+
+    def _learn_header(self, pointer: int, loaded: Mapping[int, Code]) -> int | None:
+        if size := next((size for size in _HEADER_SIZES if pointer + size in loaded), None):
+            self._votes[size] += 1
+        for commonest, votes in self._votes.most_common(1):
+            if votes >= _VOTES_THAT_SETTLE:
+                self._header = commonest
+            return commonest
+        return None

@@ -1,0 +1,41 @@
+"""Finds the moment, on the samples' clock, from which an isolate's log counts its times."""
+
+from collections import deque
+from collections.abc import Sequence
+from statistics import median_high
+
+from truestack.model.events import Mapped
+
+CODE_RANGE_BYTES = 512 << 20
+_LARGEST_CODE_PAGE = 1 << 20
+# Code that appears a little early does no harm, and code that appears late has no name.
+_MARGIN_NS = 2_000_000
+
+
+class LogClock:
+    def __init__(self, not_before: int) -> None:
+        self._fallback = not_before
+        self._no_later_than: int | None = None
+        self._pairs: deque[int] = deque(maxlen=31)
+
+    @property
+    def began(self) -> int:
+        if self._pairs:
+            return median_high(self._pairs)
+        return self._fallback if self._no_later_than is None else self._no_later_than - _MARGIN_NS
+
+    def saw_in_both(self, dump_time: int, log_time: int) -> None:
+        """V8 writes a jitdump record just before the log line for the same code."""
+        self._pairs.append(dump_time - log_time)
+
+    def saw_by(self, time: int, log_time: int) -> None:
+        latest = time - log_time
+        self._no_later_than = min(latest, self._no_later_than or latest)
+
+    def saw_mapped(self, mappings: Sequence[Mapped], code_range: int, first_code_time: int) -> None:
+        """The code range is mapped just after the log begins: whole, or else as it fills."""
+        for mapping in mappings:
+            if 0 <= mapping.start - code_range < CODE_RANGE_BYTES and mapping.time:
+                by_page = mapping.size < _LARGEST_CODE_PAGE
+                self.saw_by(mapping.time, first_code_time if by_page else 0)
+                return

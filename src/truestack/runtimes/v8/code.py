@@ -1,0 +1,166 @@
+"""The kinds of code in V8, and the layout of their frames."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from truestack.arch import AARCH64, X86_64, Architecture
+from truestack.formats.v8_log import CodeSourceInfo
+from truestack.model.builder import ProfileBuilder
+from truestack.model.code import Code, InterpreterSlots, Step
+from truestack.model.frames import INTERPRETER, Frame, Function, Kind, Owner
+from truestack.model.positions import PositionTable, SourceFrame
+from truestack.runtimes.positions import inlined_frames
+from truestack.runtimes.v8 import owners
+from truestack.runtimes.v8.scripts import JsFunction
+from truestack.runtimes.v8.tables import position_table
+from truestack.unwind import steps
+from truestack.unwind.frame_flow import FlowRules, framed_state
+
+SPARKPLUG, MAGLEV, TURBOFAN = "sparkplug", "maglev", "turbofan"
+TIERS = {b"~": INTERPRETER, b"^": SPARKPLUG, b"+": MAGLEV, b"*": TURBOFAN}
+
+HIDES_MAGLEV_INLINING = "this V8 does not say what Maglev inlined here (--precise turns that off)"
+HIDES_INLINING = "without its line in V8's log, what was inlined here is not known"
+
+_INTERPRETER_SLOTS = {
+    X86_64: InterpreterSlots(-32, -40, 32, X86_64.register("r12"), X86_64.register("r9")),
+    AARCH64: InterpreterSlots(-32, -40, 32, AARCH64.register("x20"), AARCH64.register("x19")),
+}
+# Builtins that are jumped to with a JavaScript frame standing.
+_ENTERED_WITH_FRAME = re.compile(
+    r"BaselineLeaveFrame|InterpreterEnterAt|BaselineOutOfLinePrologueDeopt|ContinueTo"
+    r"|RestartFrameTrampoline|BaselineOrInterpreterEnterAt"
+)
+# Baseline code starts by calling a builtin that builds its frame.
+_BASELINE_PROLOGUE_BYTES = 32
+
+
+class Surroundings(NamedTuple):
+    """What all the code of one process shares."""
+
+    arch: Architecture
+    builder: ProfileBuilder
+    instructions: Callable[["MachineCode"], bytes | None]
+    maglev_inlines: Callable[[], bool]
+
+
+class MachineCode(Code):
+    """Generated code: all of it keeps a frame pointer, outside its prologue and epilogues."""
+
+    __slots__ = ("_flow", "around", "dump_offset", "size", "start")
+
+    def __init__(self, around: Surroundings, start: int, size: int) -> None:
+        self.around, self.start, self.size = around, start, size
+        # Where its instructions are in the jitdump, once they are.
+        self.dump_offset: int | None = None
+        self._flow: FlowRules | None = None
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        # V8 gives CFI for TurboFan alone, and it is wrong in one epilogue, so the code decides.
+        arch = self.around.arch
+        if not interrupted and offset >= _BASELINE_PROLOGUE_BYTES:
+            return steps.by_frame_pointer(arch, promised=True)
+        if self._flow is None:
+            if (instructions := self.around.instructions(self)) is None:
+                return steps.by_frame_pointer(arch, promised=not interrupted)
+            self._flow = FlowRules(arch, instructions, keeps_frame_pointer=True)
+        return steps.by_flow(arch, self._flow.state_at(offset), promised=True)
+
+
+class Stub(MachineCode):
+    """A regular expression, a WebAssembly function or a wrapper: one frame, without lines."""
+
+    __slots__ = ("frame",)
+
+    def __init__(self, around: Surroundings, start: int, size: int, frame: Frame) -> None:
+        super().__init__(around, start, size)
+        self.frame = frame
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        return [self.frame]
+
+
+class Builtin(MachineCode):
+    """A builtin or a bytecode handler. Many build no frame, or only on their slow paths."""
+
+    __slots__ = ("is_handler", "name")
+
+    def __init__(self, around: Surroundings, start: int, size: int, name: str, is_handler: bool):
+        super().__init__(around, start, size)
+        self.name, self.is_handler = name, is_handler
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        return [Frame(owners.builtin(f"{self.name}Handler" if self.is_handler else self.name))]
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        arch = self.around.arch
+        if self._flow is None and (instructions := self.around.instructions(self)) is not None:
+            self._flow = _builtin_flow(arch, self.name, instructions)
+        if self._flow is None:
+            step = steps.by_frame_pointer(arch, promised=not (interrupted or self.is_handler))
+        else:
+            step = steps.by_flow(arch, self._flow.state_at(offset), promised=True)
+        has_frame = step.rule is not None and step.rule.cfa_register == arch.fp
+        if self.name.startswith(owners.INTERPRETER_ENTRY) and has_frame and not step.skips_caller:
+            return step._replace(interpreter=_INTERPRETER_SLOTS[arch])
+        return step._replace(handler=True) if self.is_handler else step
+
+
+@lru_cache(maxsize=4096)
+def _builtin_flow(arch: Architecture, name: str, instructions: bytes) -> FlowRules:
+    """Shared, since every process of one binary has the same builtins."""
+    entry = framed_state(arch) if _ENTERED_WITH_FRAME.match(name) else None
+    return FlowRules(arch, instructions, keeps_frame_pointer=False, entry=entry)
+
+
+class JsCode(MachineCode):
+    """A function's code in one tier, bytecode included."""
+
+    __slots__ = ("_table", "function", "info", "inlined", "tier")
+
+    def __init__(
+        self, around: Surroundings, start: int, size: int, function: JsFunction, tier: str | None
+    ) -> None:
+        super().__init__(around, start, size)
+        self.function, self.tier = function, tier
+        self.info: CodeSourceInfo | None = None
+        self.inlined: Sequence[JsFunction | None] = ()
+        self._table: PositionTable[JsFunction] | None = None
+
+    @property
+    def table(self) -> PositionTable[JsFunction] | None:
+        if self._table is None and self.info is not None and self.info.positions:
+            self._table = position_table(self.function, self.info, self.inlined)
+            self.info = self.info._replace(positions=b"")
+        return self._table
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        if (table := self.table) is None:
+            return [Frame(self.function.named, tier=self.tier, unsure=self._doubt())]
+        stack = table.frames_at(offset)
+        if table.code_offsets and offset < table.code_offsets[0]:
+            stack = [SourceFrame(self.function, self.function.start)]
+        return inlined_frames(stack, self.tier, JsFunction.locate, self.around.builder)
+
+    def _doubt(self) -> str | None:
+        if self.tier == MAGLEV and not self.around.maglev_inlines():
+            return None
+        if self.tier == MAGLEV and self.info is not None:
+            return HIDES_MAGLEV_INLINING
+        return None if self.tier in (INTERPRETER, SPARKPLUG) else HIDES_INLINING
+
+
+def regexp_frame(pattern: str) -> Frame:
+    return Frame(Function(f"/{pattern}/", Kind.REGEXP, Owner.RUNTIME))
+
+
+def wasm_frame(label: str) -> Frame:
+    """The jitdump's label ends with the function's index and tier; the log's is the bare name."""
+    if re.match(r"(?:js|c)-to-wasm|wasm-to-(?:js|capi)|jump-table", label):
+        return Frame(owners.builtin(label))
+    name, tier = label, None
+    if ending := re.search(r"-\d+-(liftoff|turbofan)\Z", label):
+        name, tier = label[: ending.start()], ending[1]
+    return Frame(Function(name, Kind.WASM, Owner.OWN), tier=tier)

@@ -1,0 +1,68 @@
+"""Gets V8's logging flags into every process of a command, however it is started."""
+
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+from truestack.runtimes.target import Launch, allows_execution
+
+# The preloaded library maps this file, and lists in it the flags that it set (+) or V8 lacks (-).
+REPORT_NAME = "truestack-v8-flags"
+NO_MAGLEV_INLINING = "--no-maglev-inlining"
+
+# With these, users ask for the same files or traces themselves, and expect them in the usual place.
+_OWN_LOG = ("--prof", "--prof[-_]cpp", "--log", "--log[-_]*", "--logfile*")
+_OWN_JITDUMP = ("--perf[-_]prof", "--perf[-_]prof[-_]path*")
+_OTHER_TRACES = ("--trace[-_]opt*", "--trace[-_]osr", "--trace[-_]turbo*", "--print[-_]*code*")
+_OWN_TRACES = (*_OTHER_TRACES, "--trace[-_]deopt*", "--redirect[-_]code[-_]traces*")
+_MAGLEV_IS_OFF_OR_DESCRIBED = (
+    *("v8=?.*", "v8=1[01].*", "v8=12.[0-4].*"),
+    *("v8=14.[6-9].*", "v8=1[5-9].*", "v8=[2-9]?.*"),
+)
+
+
+def prepare(launch: Launch) -> None:
+    flags = _flags(launch)
+    launch.env["TRUESTACK_FOLDER"] = str(launch.folder)
+    launch.env["TRUESTACK_V8_FLAGS"] = "\n".join("\t".join(line) for line in flags)
+    if library := _preloadable(launch.folder):
+        launch.add("LD_PRELOAD", str(library), ":")
+        # AddressSanitizer otherwise refuses to start behind any preloaded library.
+        launch.add("ASAN_OPTIONS", "verify_asan_link_order=0", ":")
+    # Deno does not export V8's API, and its V8 describes Maglev's inlining.
+    if "," not in str(launch.folder):
+        for_deno = [flag for flag, *_ in flags if flag != NO_MAGLEV_INLINING]
+        launch.add("DENO_V8_FLAGS", ",".join(for_deno), ",")
+
+
+def _flags(launch: Launch) -> list[tuple[str, ...]]:
+    """Each flag, then patterns of the user's options, or of V8's version, that leave it out."""
+    folder = str(launch.folder)
+    flags: list[tuple[str, ...]] = [
+        ("--log-code",),
+        # Without %t, a worker may overwrite the log of an earlier one with the same address.
+        (f"--logfile={folder.replace('%', '%%')}/%t-v8.log", *_OWN_LOG),
+        # Before V8 14 this also prints each deopt among the traces, which go to stdout by default.
+        ("--log-deopt", *_OTHER_TRACES),
+        ("--redirect-code-traces", *_OWN_TRACES),
+        (f"--redirect-code-traces-to={folder}/traces", *_OWN_TRACES),
+    ]
+    # V8 aborts if it cannot map its jitdump as executable.
+    if allows_execution(launch.folder.parent):
+        flags += [("--perf-prof",), (f"--perf-prof-path={folder}", *_OWN_JITDUMP)]
+    if launch.precise:
+        flags.append((NO_MAGLEV_INLINING, *_MAGLEV_IS_OFF_OR_DESCRIBED))
+    return flags
+
+
+def _preloadable(folder: Path) -> Path | None:
+    spec = find_spec("truestack.agents.v8_preload")
+    if spec is None or spec.origin is None:
+        return None
+    library = Path(spec.origin)
+    # LD_PRELOAD has no way to quote its separators.
+    if re.search(r"[\s:]", spec.origin) and folder.is_dir():
+        link = folder / library.name
+        link.symlink_to(library)
+        library = link
+    return None if re.search(r"[\s:]", str(library)) else library

@@ -1,0 +1,174 @@
+"""The code, functions and scripts of one isolate, as its log tells of them."""
+
+import re
+from typing import NamedTuple
+
+from truestack.formats import v8_log
+from truestack.formats.v8_log import CodeCreation, CodeDeopt, CodeSourceInfo
+from truestack.model.code import BytecodeLoaded, CodeEvent, CodeFreed, CodeLoaded, CodeMoved
+from truestack.model.frames import INTERPRETER, Frame, Kind, Owner
+from truestack.model.profile import Compilation
+from truestack.runtimes.v8 import owners, tables
+from truestack.runtimes.v8.code import (
+    MAGLEV,
+    TIERS,
+    TURBOFAN,
+    Builtin,
+    JsCode,
+    MachineCode,
+    Stub,
+    Surroundings,
+    regexp_frame,
+    wasm_frame,
+)
+from truestack.runtimes.v8.deopts import deopt_of
+from truestack.runtimes.v8.scripts import JsFunction, Script, Scripts
+
+_ENDS_WITH_LINE = re.compile(rb":\d+\Z")
+
+
+class _Compiled(NamedTuple):
+    time: int
+    function: JsFunction
+    tier: str
+
+
+class Isolate:
+    """Times here are nanoseconds since the log began."""
+
+    def __init__(self, around: Surroundings, scripts: Scripts) -> None:
+        self.reader = v8_log.V8LogReader()
+        self.version = (0, 0)
+        self.code_range: int | None = None
+        self.time = 0
+        # Whether the log has shown deopts, or the source positions without which it has no inlining.
+        self.has_deopts = self.has_positions = False
+        self._around, self._shared = around, scripts
+        self._code: dict[int, MachineCode] = {}
+        self._functions: dict[int, JsFunction] = {}
+        self._scripts: dict[int, Script] = {}
+        self._deopts: list[tuple[CodeDeopt, JsCode | None]] = []
+        self._compiled: list[_Compiled] = []
+        # The numbers of code kinds differ between versions, so they are learned.
+        self._builtin_kind: bytes | None = None
+        self._bytecode_kind: bytes | None = None
+
+    def apply(self, record: v8_log.Record) -> CodeEvent | None:
+        """A move has no time of its own, and gets that of the last line that had one."""
+        if isinstance(record, CodeCreation):
+            return self._create(record)
+        if isinstance(record, CodeSourceInfo):
+            self._describe(record)
+        elif isinstance(record, v8_log.CodeMove):
+            if code := self._code.pop(record.start, None):
+                self._code[record.destination] = code
+                return CodeMoved(self.time, record.start, record.destination)
+            self.reader.oddities["move of unknown code"] += self._must_know_all_code()
+        elif isinstance(record, v8_log.FunctionMove):
+            if function := self._functions.pop(record.start, None):
+                self._functions[record.destination] = function
+        elif isinstance(record, v8_log.CodeDelete):
+            self._code.pop(record.start, None)
+            return CodeFreed(self.time, record.start)
+        elif isinstance(record, v8_log.ScriptSource):
+            url = v8_log.unescape(record.name)
+            self._scripts[record.script] = Script(self._shared, url, record.text)
+        elif isinstance(record, CodeDeopt):
+            self.time, self.has_deopts = max(self.time, 1000 * record.time), True
+            code = self._code.get(record.start)
+            self._deopts.append((record, code if isinstance(code, JsCode) else None))
+        elif isinstance(record, v8_log.Version):
+            self.version = record
+        elif isinstance(record, v8_log.CodeRange):
+            self.code_range = record.start
+        return None
+
+    def finish(self, process: int, log_began: int) -> None:
+        """Adds the deopts and the tier history to the profile, and warns of what was passed over."""
+        builder = self._around.builder
+        by_url = {script.url: script for script in self._scripts.values()}
+        for record, code in self._deopts:
+            builder.deopts.append(deopt_of(record, code, by_url, process, log_began))
+        builder.compilations += [
+            Compilation(log_began + time, process, function.named, tier)
+            for time, function, tier in self._compiled
+            if function.is_named or tier in (MAGLEV, TURBOFAN)
+        ]
+        if oddities := +self.reader.oddities:
+            listed = ", ".join(f"{what} ({count:,})" for what, count in oddities.most_common(6))
+            builder.warn(f"Parts of V8's log were not understood, and the rest was read: {listed}.")
+
+    def _must_know_all_code(self) -> bool:
+        """Node's snapshot holds bytecode that no line announces, and it moves like any other."""
+        return self.version < (9, 0)
+
+    def _create(self, record: CodeCreation) -> CodeEvent:
+        if record.time is not None:
+            self.time = max(self.time, 1000 * record.time)
+        around, place = self._around, (record.start, record.size)
+        code: MachineCode
+        announced_late = False
+        if record.tag in (b"Builtin", b"BytecodeHandler"):
+            is_handler = record.tag != b"Builtin"
+            self._builtin_kind = self._builtin_kind if is_handler else record.kind
+            code = Builtin(around, *place, record.name.decode(errors="replace"), is_handler)
+        elif record.tag == b"RegExp":
+            code = Stub(around, *place, regexp_frame(v8_log.unescape(record.name)))
+        elif record.tag == b"Callback":
+            function = owners.builtin(v8_log.unescape(record.name))
+            function = function._replace(kind=Kind.NATIVE, owner=Owner.NATIVE, internal=False)
+            code = Stub(around, *place, Frame(function))
+        elif record.tag not in v8_log.FUNCTION_TAGS:
+            name = f"{record.tag.decode(errors='replace')}: {v8_log.unescape(record.name)}"
+            code = Stub(around, *place, Frame(owners.builtin(name)._replace(internal=True)))
+        elif self._is_wasm(record):
+            code = Stub(around, *place, wasm_frame(record.name.decode(errors="replace")))
+            announced_late = True
+        else:
+            code = self._js_code(record)
+        self._code[record.start] = code
+        # With --interpreted-frames-native-stack, a function's copy of the interpreter is a builtin.
+        is_interpreted = isinstance(code, JsCode) and code.tier == INTERPRETER
+        if is_interpreted and record.kind != self._builtin_kind:
+            return BytecodeLoaded(self.time, *place, code)
+        return CodeLoaded(self.time, *place, code, announced_late)
+
+    def _is_wasm(self, record: CodeCreation) -> bool:
+        """WebAssembly has the tag of JavaScript, but its label names no script and no line."""
+        if self.version < (7, 0) or record.kind in (self._bytecode_kind, self._builtin_kind):
+            return False
+        return record.tier_mark in (b"", b"*") and not _ENDS_WITH_LINE.search(record.name)
+
+    def _js_code(self, record: CodeCreation) -> JsCode:
+        mark = record.tier_mark.removeprefix(b"o").rstrip(b"'")
+        if mark == b"~" and record.kind != self._builtin_kind:
+            self._bytecode_kind = record.kind
+        # Bytecode loses its mark when optimization is disabled for the function.
+        tier = TIERS.get(mark) if mark else INTERPRETER if self.version >= (6, 0) else None
+        if mark and tier is None:
+            self.reader.oddities[f"tier mark {mark.decode(errors='replace')}"] += 1
+        function = self._functions.get(record.function or 0)
+        # Nothing tells of a function's death, so new bytecode at a known address is another one.
+        is_new = record.kind == self._bytecode_kind
+        if function is None or is_new or function.label != record.name:
+            function = JsFunction(record.name)
+            if record.function:
+                self._functions[record.function] = function
+        if tier is not None:
+            self._compiled.append(_Compiled(self.time, function, tier))
+        return JsCode(self._around, record.start, record.size, function, tier)
+
+    def _describe(self, info: CodeSourceInfo) -> None:
+        code = self._code.get(info.start)
+        if not isinstance(code, JsCode):
+            return
+        self.has_positions = True
+        code.info, function = info, code.function
+        if info.functions:
+            code.inlined = [self._functions.get(each) for each in tables.inlined_addresses(info)]
+        if function.script is None:
+            if info.script not in self._scripts:
+                self._scripts[info.script] = Script(self._shared, function.parts[1], None)
+            function.script = self._scripts[info.script]
+            function.start, function.end = info.function_start, info.function_end
+            function.script.functions.append(function)

@@ -1,0 +1,64 @@
+"""Whose code a script, a builtin or a native function of V8 is."""
+
+import re
+
+from truestack.model.frames import Frame, Function, Kind, Owner
+
+INTERPRETER_ENTRY = "InterpreterEntryTrampoline"
+RUNS_BYTECODE = "it stands for an interpreted function, which only V8's log can name"
+
+_RUNTIME_SCRIPT = re.compile(r"node:|ext:|internal/|native |\[eval\]-wrapper|\[stdin\]-wrapper")
+_INSTALLED = re.compile(r"[/\\](?:node_modules|\.yarn|\.cache/deno)[/\\]|^(?:jsr|npm):")
+
+# Builtins that are functions of the language, as opposed to the stubs that implement it.
+_OF_THE_LANGUAGE = re.compile(
+    r"\w+Prototype[A-Z]|\w+Constructor$|Array(?:Every|Filter|ForEach|From|Includes|IndexOf|Map|Of"
+    r"|Reduce|ReduceRight|Some|Concat|Shift|Unshift|Push|Pop|IsArray)$|Promise(?:All|AllSettled|Any"
+    r"|Race|Try)$|(?:Math|Json|Object|Reflect|Global|Date|Atomics|Console)[A-Z][a-z]"
+    r"|Number(?:Is|Parse)|String(?:FromC\w+(?<!At)$|Raw)|RegExp(?:Replace|Split|MatchFast|SearchFast)"
+)
+_PLUMBING = re.compile(r"\w*(?:Continuation|Trampoline|Impl|Slow)$|FindNonDefault|Wasm|Construct")
+
+_V8 = re.compile(r"(?:[\w:<>*&, ]+ )?(?:v8::|cppgc::|heap::base::|unibrow::)|PushAllRegisters")
+_COLLECTOR = re.compile(
+    r"v8::internal::(?:\(anonymous namespace\)::)?(?:Scavenger|MarkCompactCollector::|MinorMark"
+    r"|IncrementalMarking(?:Job::Task)?::(?:Advance|Step|Run|Start)|ConcurrentMarking::|Sweeper::"
+    r"|ArrayBufferSweeper::(?:Sweep|DoSweep|RequestSweep)|Evacuator|PageEvacuationJob"
+    r"|PointersUpdatingJob|ParallelClearingJob|MemoryAllocator::Unmapper|Heap::(?:Collect"
+    r"|PerformGarbageCollection|Scavenge|MarkCompact|MinorMark|HandleGCRequest|CompleteSweeping"
+    r"|StartIncrementalMarking$|FinalizeIncrementalMarking))"
+)
+_COMPILER = re.compile(
+    r"v8::internal::(?:compiler::|maglev::|baseline::|interpreter::(?:Bytecode|\w+Job)|parsing::"
+    r"|(?:Pre)?Parser\b|Compiler::|OptimizingCompile|OptimizedCompilationJob|Deoptimizer::"
+    r"|Runtime_(?:Compile|NotifyDeoptimized|\w+OptimizeJob|Optimize(?:Maglev|Turbofan))"
+    r"|RegExpImpl::Compile|BackgroundCompileTask|wasm::.*(?:Liftoff|Compil))"
+)
+
+
+def script_owner(url: str | None) -> Owner:
+    if not url:
+        return Owner.OWN
+    if _RUNTIME_SCRIPT.match(url):
+        return Owner.RUNTIME
+    return Owner.DEPENDENCY if _INSTALLED.search(url) else Owner.OWN
+
+
+def builtin(name: str) -> Function:
+    public = _OF_THE_LANGUAGE.match(name) and not _PLUMBING.match(name)
+    return Function(name, Kind.BUILTIN, Owner.RUNTIME, internal=not public)
+
+
+def classify(frame: Frame) -> Frame | None:
+    name = frame.function.name
+    if name.startswith("Builtins_"):
+        name = name.removeprefix("Builtins_")
+        return Frame(builtin(name), unsure=RUNS_BYTECODE if name == INTERPRETER_ENTRY else None)
+    if not _V8.match(name):
+        return None
+    owner = Owner.RUNTIME
+    if _COLLECTOR.match(name):
+        owner = Owner.GC
+    elif _COMPILER.match(name):
+        owner = Owner.COMPILER
+    return frame._replace(function=frame.function._replace(owner=owner, internal=True))

@@ -1,0 +1,100 @@
+"""V8's jitdump, matched with its logs.
+
+The logs say what code is, and lose nothing when the process is killed. The dump holds the code's
+instructions and ties the logs' times to ours. It names only code that the logs lack.
+"""
+
+import os
+from collections import deque
+from typing import NamedTuple, TypeVar
+
+from truestack.formats.jitdump import Load
+from truestack.model.code import CodeEvent, CodeLoaded
+from truestack.model.frames import Kind
+from truestack.runtimes.jitdump import JitdumpFile
+from truestack.runtimes.v8.clock import LogClock
+from truestack.runtimes.v8.code import Builtin, JsCode, MachineCode, Stub, Surroundings, wasm_frame
+from truestack.runtimes.v8.labels import labelled_code
+
+_T = TypeVar("_T")
+# By address and size. Addresses are reused, and both files keep the order in which they were.
+_Waiting = dict[tuple[int, int], deque[_T]]
+
+_BUILTIN_LABELS = ("Builtin:", "BytecodeHandler:")
+
+
+class _Dumped(NamedTuple):
+    time: int
+    label: str
+    offset: int
+
+
+class PairedDump:
+    def __init__(self, dump: JitdumpFile, around: Surroundings, *, dates_logs: bool) -> None:
+        self.never_logged = 0
+        self._dump, self._around, self._dates_logs = dump, around, dates_logs
+        self._only_logged: _Waiting[tuple[CodeLoaded, LogClock]] = {}
+        self._only_dumped: _Waiting[_Dumped] = {}
+        # Every isolate repeats the builtins, so their records pair with no line in particular.
+        self._builtin_offsets: dict[int, int] = {}
+
+    def logged(self, event: CodeLoaded, clock: LogClock) -> None:
+        if isinstance(event.code, Builtin):
+            return
+        key = event.start, event.size
+        if key in self._only_dumped:
+            self._pair(event, clock, _take(self._only_dumped, key))
+        else:
+            self._only_logged.setdefault(key, deque()).append((event, clock))
+
+    def read(self, final: bool, *, has_logs: bool) -> bool:
+        """Reads to the end; true if some record has no log line yet."""
+        for record in self._dump.records(final):
+            if not isinstance(record, Load):
+                continue
+            key, offset = (record.address, record.size), record.offset + record.length - record.size
+            if has_logs and record.name.startswith(_BUILTIN_LABELS):
+                self._builtin_offsets[record.address] = offset
+                continue
+            dumped = _Dumped(self._dump.sample_time(record.time), record.name, offset)
+            if key in self._only_logged:
+                self._pair(*_take(self._only_logged, key), dumped)
+            else:
+                self._only_dumped.setdefault(key, deque()).append(dumped)
+        return bool(self._only_dumped)
+
+    def unlogged_code(self) -> list[CodeEvent]:
+        events: list[CodeEvent] = []
+        for (start, size), loads in self._only_dumped.items():
+            for dumped in loads:
+                code = labelled_code(self._around, start, size, dumped.label)
+                code.dump_offset = dumped.offset
+                self.never_logged += isinstance(code, JsCode)
+                events.append(CodeLoaded(dumped.time, start, size, code, isinstance(code, Stub)))
+        self._only_dumped.clear()
+        return events
+
+    def instructions(self, code: MachineCode) -> bytes | None:
+        offset = code.dump_offset or self._builtin_offsets.get(code.start)
+        if offset is None or self._dump.file.closed:
+            return None
+        return os.pread(self._dump.file.fileno(), code.size, offset)
+
+    def close(self) -> None:
+        self._dump.file.close()
+
+    def _pair(self, event: CodeLoaded, clock: LogClock, dumped: _Dumped) -> None:
+        code = event.code
+        if self._dates_logs:
+            clock.saw_in_both(dumped.time, event.time)
+        if isinstance(code, MachineCode):
+            code.dump_offset = dumped.offset
+        if isinstance(code, Stub) and code.frame.function.kind is Kind.WASM:
+            code.frame = code.frame._replace(tier=wasm_frame(dumped.label).tier)
+
+
+def _take(waiting: _Waiting[_T], key: tuple[int, int]) -> _T:
+    first = waiting[key].popleft()
+    if not waiting[key]:
+        del waiting[key]
+    return first

@@ -1,0 +1,162 @@
+"""Follows a process that runs V8: a log for each isolate, and one jitdump for them all."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import partial
+
+from truestack.formats.elf import ElfFile
+from truestack.model.code import BytecodeLoaded, Code, CodeEvent, CodeLoaded
+from truestack.model.events import Mapped
+from truestack.model.frames import INTERPRETER, Frame
+from truestack.runtimes.jitdump import JitdumpFile
+from truestack.runtimes.runtime import JITDUMP_PATH, Runtime, exports
+from truestack.runtimes.target import Host
+from truestack.runtimes.v8 import advice, flags, logs, owners
+from truestack.runtimes.v8.bytecode import BytecodeFinder
+from truestack.runtimes.v8.code import Builtin, JsCode, MachineCode, Surroundings
+from truestack.runtimes.v8.isolate import Isolate
+from truestack.runtimes.v8.labels import labelled_code
+from truestack.runtimes.v8.logs import FollowedLog
+from truestack.runtimes.v8.paired_dump import PairedDump
+from truestack.runtimes.v8.scripts import Scripts
+
+_KNOWN_NAMES = re.compile(r"/(?:node(?:js)?|libnode\.so[.\d]*|deno|d8)$")
+_V8_SYMBOL = b"_ZN2v82V810GetVersionEv"
+_LARGEST_SOURCE = 256 << 20
+# The last record of a process that is killed may lack its log line.
+_TOLERATED_GAPS = 3
+
+
+class V8(Runtime):
+    keeps_frame_pointers = True
+    prepare = staticmethod(flags.prepare)
+    classify = staticmethod(owners.classify)
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._around = Surroundings(
+            host.arch,
+            host.builder,
+            self._instructions,
+            lambda: flags.NO_MAGLEV_INLINING not in self._flags_set,
+        )
+        self._scripts = Scripts(host.builder, self._read_file)
+        self._bytecode = BytecodeFinder()
+        self._logs: list[FollowedLog] = []
+        self._dump: PairedDump | None = None
+        self._folder: str | None = None
+        self._pids = {host.target.pid}
+        self._report: Mapped | None = None
+        self._flags_set: set[str] = set()
+        self._is_fork = False
+
+    @staticmethod
+    def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:
+        if flags.REPORT_NAME in mapping.path or _KNOWN_NAMES.search(mapping.path):
+            return True
+        return exports(elf, _V8_SYMBOL)
+
+    def forked(self, child: Host) -> Runtime:
+        runtime = V8(child)
+        runtime._bytecode, runtime._is_fork = self._bytecode, True
+        return runtime
+
+    def mapped(self, mapping: Mapped, is_binary: bool) -> None:
+        if flags.REPORT_NAME in mapping.path:
+            self._report, self._folder = mapping, os.path.dirname(mapping.path)
+        else:
+            super().mapped(mapping, is_binary)
+
+    def open_jitdump(self, marker: Mapped) -> None:
+        if self._dump is None and (named := JITDUMP_PATH.search(marker.path)):
+            if file := JitdumpFile.open(self.host, marker):
+                self._dump = PairedDump(file, self._around, dates_logs=self.host.monotonic)
+            self._pids.add(int(named[1]))
+            if not self.host.target.live:
+                self._folder = os.path.dirname(marker.path)
+
+    def read(self, final: bool) -> list[CodeEvent]:
+        if self._is_fork:
+            return []
+        self._read_logs(final)
+        events: list[CodeEvent] = []
+        if self._dump and self._dump.read(final, has_logs=bool(self._logs)):
+            # A line follows its record at once, so one that is missing now will never come.
+            self._read_logs(final)
+            events = self._dump.unlogged_code()
+        if not self._logs and self._dump is None:
+            return [_as_bytecode_if_so(event) for event in super().read(final)]
+        return events + [event for log in self._logs for event in log.events()]
+
+    def finish(self, ran_unknown_code: bool) -> None:
+        builder = self.host.builder
+        for log in self._logs:
+            log.isolate.finish(self.host.process, log.clock.began)
+        self._scripts.finish()
+        has_deopts = any(log.isolate.has_deopts for log in self._logs)
+        # Deno takes its flags from the environment, and so leaves the report empty.
+        got_flags = "--log-deopt" in self._flags_set or (self._report and not self._flags_set)
+        builder.run.deopts_logged |= bool(self._logs and (has_deopts or got_flags))
+        if self._logs:
+            never_logged = self._dump.never_logged if self._dump else 0
+            if max(never_logged, self._bytecode.misses // 10) > _TOLERATED_GAPS:
+                builder.warn(advice.SUSPENDED_LOG)
+        elif not self._is_fork and (self._report is None or ran_unknown_code):
+            has_names = self._dump is not None or self.perf_map.found
+            builder.warn(advice.without_log(self.host, has_names))
+        self.close()
+
+    def close(self) -> None:
+        for log in self._logs:
+            log.file.close()
+        if self._dump is not None:
+            self._dump.close()
+        super().close()
+
+    def named_code(self, start: int, size: int, name: str) -> Code:
+        return labelled_code(self._around, start, size, name)
+
+    def bytecode_at(self, pointer: int, offset: int, loaded: dict[int, Code]) -> Sequence[Frame]:
+        return self._bytecode.frames(pointer, offset, loaded)
+
+    def _read_logs(self, final: bool) -> None:
+        is_ours = partial(logs.belongs, self.host, self._pids)
+        for file in self.host.target.new_files(logs.HEAD, self._folder, is_ours):
+            if not self._logs:
+                self._read_report()
+            self._logs.append(FollowedLog(self.host, file, Isolate(self._around, self._scripts)))
+        for log in self._logs:
+            for event in log.read(final):
+                if self._dump is not None:
+                    self._dump.logged(event, log.clock)
+
+    def _read_report(self) -> None:
+        if self._report is None or (file := self.host.target.open_mapped(self._report)) is None:
+            return
+        with file:
+            lines = file.read().decode(errors="replace").splitlines()
+        self._flags_set = {line[1:] for line in lines if line.startswith("+")}
+        advice.tell_of_flags(self.host.builder, self._flags_set, lines)
+
+    def _instructions(self, code: MachineCode) -> bytes | None:
+        return (
+            (self.host.read_mapped(code.start, code.size) if isinstance(code, Builtin) else None)
+            or (self._dump.instructions(code) if self._dump else None)
+            # The record may still be in V8's buffer.
+            or self.host.target.read_memory(code.start, code.size)
+        )
+
+    def _read_file(self, path: str) -> bytes | None:
+        if (file := self.host.target.open(path)) is None:
+            return None
+        with file:
+            return file.read(_LARGEST_SOURCE)
+
+
+def _as_bytecode_if_so(event: CodeEvent) -> CodeEvent:
+    """A perf map lists bytecode among the machine code."""
+    match event:
+        case CodeLoaded(time, start, size, JsCode() as code) if code.tier == INTERPRETER:
+            return BytecodeLoaded(time, start, size, code)
+    return event

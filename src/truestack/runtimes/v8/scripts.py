@@ -1,0 +1,223 @@
+"""Scripts and their functions: from V8's offsets to files, lines and columns, source maps included."""
+
+import re
+import zlib
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+
+from truestack.errors import FormatError
+from truestack.formats import v8_log
+from truestack.model.builder import ProfileBuilder
+from truestack.model.frames import ANONYMOUS, Function, Kind, Owner
+from truestack.runtimes.v8.owners import script_owner
+from truestack.symbols.source_map_file import map_url
+
+if TYPE_CHECKING:
+    from truestack.symbols.source_maps import SourceMap
+
+ReadFile = Callable[[str], bytes | None]
+
+_PLACE = re.compile(r":(\d+)(?::(\d+))?\Z")
+# Both a function's name and its file's may hold spaces.
+_FILE_STARTS = re.compile(r" (?=/|[a-z][\w+.-]*:|native \w+\.js|\[|\Z)")
+_SOURCE_URL = re.compile(r"//[#@] sourceURL=(\S+)\s*\Z")
+_NAMELESS = ("", "<unknown>", "undefined")
+
+
+def file_name(url: str) -> str:
+    return unquote(urlsplit(url).path) if url.startswith("file://") else url
+
+
+def split_label(label: str, url: str | None = None) -> tuple[str, str, int | None, int | None]:
+    """The name, script, line and column in V8's "name script:line:column"."""
+    line = column = None
+    if place := _PLACE.search(label):
+        label, line, column = label[: place.start()], int(place[1]), int(place[2] or 0) or None
+    if url and label.endswith(f" {url}"):
+        return label[: -len(url) - 1], url, line, column
+    if place is None:
+        return label, "", None, None
+    if start := _FILE_STARTS.search(label):
+        return label[: start.start()], label[start.end() :], line, column
+    name, _, script = label.rpartition(" ")
+    return name, script, line, column
+
+
+class Scripts:
+    """What all the scripts of one process share."""
+
+    def __init__(self, builder: ProfileBuilder, read_file: ReadFile) -> None:
+        self.builder, self.read_file = builder, read_file
+        self._map_faults: list[str] = []
+
+    def map_failed(self, file: str, error: FormatError) -> None:
+        self._map_faults.append(f"{file}: {error}")
+
+    def finish(self) -> None:
+        if self._map_faults:
+            first, *others = sorted(self._map_faults, key=lambda fault: "/node_modules/" in fault)
+            more = f" (and likewise for {len(others)} more)" if others else ""
+            self.builder.warn(f"{first}{more}. Positions are those of the generated code.")
+
+
+class Script:
+    def __init__(self, scripts: Scripts, url: str | None, escaped_text: bytes | None) -> None:
+        self.url = "" if url in _NAMELESS else url
+        self.functions: list[JsFunction] = []
+        self._scripts, self._escaped_text = scripts, escaped_text
+
+    @cached_property
+    def file(self) -> str | None:
+        if self.url or not self._units:
+            return file_name(self.url) if self.url else None
+        if named := _SOURCE_URL.search(self._units[-4096:]):
+            return file_name(named[1])
+        # By content, so that it has the same name in every run.
+        return f"<eval {zlib.crc32(self._units.encode(errors='replace')):08x}>"
+
+    def place(self, offset: int) -> tuple[int, int] | None:
+        """The line and column in the text that V8 ran."""
+        if self._units is None or not 0 <= offset <= len(self._units):
+            return None
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+    def function_at(self, line: int, column: int) -> "JsFunction | None":
+        """The innermost known function around a place."""
+        if self._units is None or not 0 < line <= len(self._line_starts):
+            return None
+        offset = self._line_starts[line - 1] + column - 1
+        around = (each for each in self.functions if each.start <= offset <= each.end)
+        return min(around, key=lambda each: each.end - each.start, default=None)
+
+    def keep_text(self, file: str) -> None:
+        """Saves the text of the script, or of one of its originals, in the profile."""
+        sources = self._scripts.builder.sources
+        if file in sources:
+            return
+        # A loader's output has the name of its original, and it is the original that lines are in.
+        text = self.source_map.text(file) if self.source_map else None
+        if text is None and file == self.file and self._units is not None:
+            text = v8_log.join_surrogates(self._units)
+        if text is not None:
+            sources[file] = text
+
+    @cached_property
+    def source_map(self) -> "SourceMap | None":
+        if not self._units or script_owner(self.url) is Owner.RUNTIME or not map_url(self._units):
+            return None
+        from truestack.symbols.source_maps import load_source_map
+
+        path = self.file if self.file and self.file.startswith("/") else None
+        try:
+            return load_source_map(
+                path, v8_log.join_surrogates(self._units), self._scripts.read_file
+            )
+        except FormatError as error:
+            self._scripts.map_failed(self.file or "a script", error)
+            return None
+
+    @cached_property
+    def _units(self) -> str | None:
+        if self._escaped_text is not None:
+            escaped, self._escaped_text = self._escaped_text, None
+            return v8_log.code_units(escaped)
+        return self._read_from_disk()
+
+    def _read_from_disk(self) -> str | None:
+        """For a log without script text. The file must agree with what the log says of it."""
+        path = file_name(self.url or "")
+        data = self._scripts.read_file(path) if path.startswith("/") else None
+        if data is None:
+            return None
+        # CommonJS keeps a byte-order mark, and ES modules drop it.
+        text = data.decode("utf-8" if path == self.url else "utf-8-sig", "replace")
+        units = "".join(map(chr, memoryview(text.encode("utf-16-le")).cast("H")))
+        for function in self.functions[-3:]:
+            _, _, line, column = function.parts
+            start = units.rfind("\n", 0, function.start) + 1
+            if (line, column) != (units.count("\n", 0, start) + 1, function.start - start + 1):
+                return None
+        return units
+
+    @cached_property
+    def _line_starts(self) -> memoryview:
+        units = self._units or ""
+        if units.isascii():
+            codes = np.frombuffer(units.encode(), np.uint8)
+            ends = codes == 0x0A
+        else:
+            codes = np.frombuffer(units.encode("utf-16-le", "surrogatepass"), np.uint16)
+            ends = (codes == 0x0A) | (codes == 0x2028) | (codes == 0x2029)
+        if "\r" in units:
+            ends |= (codes == 0x0D) & np.append(codes[1:] != 0x0A, True)
+        return np.append(0, np.flatnonzero(ends) + 1).data
+
+
+class JsFunction:
+    """One SharedFunctionInfo. Most are never sampled, so its label is taken apart only on demand."""
+
+    __slots__ = ("_named", "_source_map", "end", "label", "script", "start")
+
+    def __init__(self, label: bytes) -> None:
+        self.label = label
+        self.script: Script | None = None
+        self.start = self.end = 0
+        self._named: Function | None = None
+        # None also for a function that the compiler made up, which stays in the generated file.
+        self._source_map: SourceMap | None = None
+
+    @property
+    def parts(self) -> tuple[str, str, int | None, int | None]:
+        url = self.script.url if self.script else None
+        # The name is as it is, and the script's name escaped.
+        name, script, line, column = split_label(self.label.decode(errors="replace"), url)
+        if url and script != url:
+            name, script, line, column = split_label(v8_log.unescape(self.label), url)
+        return name, script if url else v8_log.unescape(script.encode()), line, column
+
+    @property
+    def is_named(self) -> bool:
+        return self._named is not None
+
+    @property
+    def named(self) -> Function:
+        if self._named is None:
+            self._named = self._name()
+            if self.script and self._named.file:
+                self.script.keep_text(self._named.file)
+        return self._named
+
+    def locate(self, offset: int | None) -> tuple[Function, int | None, int | None]:
+        place = self.script.place(offset) if self.script and offset is not None else None
+        return self.at(*place) if place else (self.named, None, None)
+
+    def at(self, line: int, column: int | None) -> tuple[Function, int | None, int | None]:
+        """As `locate`, for a line and column in the text that V8 ran."""
+        function = self.named
+        if self._source_map is None:
+            return function, line, column
+        original = self._source_map.position(line, column or 1)
+        if original is None or original.file != function.file:
+            return function, None, None
+        return function, original.line, original.column
+
+    def _name(self) -> Function:
+        name, url, line, column = self.parts
+        script = self.script
+        file = script.file if script else file_name(url) or None
+        owner = script_owner(file)
+        if script and (place := script.place(self.start)):
+            line, column = place
+            if script.source_map:
+                name, original = script.source_map.function(line, column, name)
+                if original is not None:
+                    file, line, column = original
+                    self._source_map = script.source_map
+                    owner = script_owner(file) if owner is Owner.OWN else owner
+        return Function(name or ANONYMOUS, Kind.JS, owner, file, line, column)

@@ -1,0 +1,107 @@
+"""What one address space holds at one moment. Replaying events in order of time moves it along."""
+
+from bisect import bisect_right
+from typing import NamedTuple, Self
+
+from truestack.model.code import Code
+
+# JIT code is filed by page, so that a load costs the same among 200,000 functions as among ten.
+_PAGE_BITS = 12
+LARGEST_CODE = 1 << 28
+
+
+class Placement(NamedTuple):
+    start: int
+    end: int
+    # The address of the code's offset 0.
+    base: int
+    # None for anonymous memory, which says nothing of what it holds.
+    code: Code | None
+
+
+def pages(start: int, end: int) -> range:
+    return range(start >> _PAGE_BITS, (end - 1 >> _PAGE_BITS) + 1)
+
+
+class CodeMap:
+    """JIT code lies over mappings, and hides them where it does."""
+
+    def __init__(self) -> None:
+        self._mappings: list[Placement] = []
+        self._pages: dict[int, tuple[Placement, ...]] = {}
+
+    def copy(self) -> Self:
+        twin = type(self)()
+        twin._mappings, twin._pages = self._mappings.copy(), self._pages.copy()
+        return twin
+
+    def map(self, start: int, size: int, file_offset: int, binary: Code | None) -> None:
+        end = start + size
+        first = bisect_right(self._mappings, start, key=lambda mapping: mapping.end)
+        last = bisect_right(self._mappings, end - 1, key=lambda mapping: mapping.start)
+        # Anonymous memory is reported also when only its protection changes, and a second copy
+        # of a binary may hold code that was announced; only a new binary ends what was there.
+        if binary is not None and all(each.code is not binary for each in self._mappings):
+            for replaced in self._mappings[first:last]:
+                if replaced.code is None:
+                    self.clear(max(start, replaced.start), min(end, replaced.end))
+        pieces = [Placement(start, end, start - file_offset, binary)]
+        if first < last and self._mappings[first].start < start:
+            pieces.insert(0, self._mappings[first]._replace(end=start))
+        if first < last and self._mappings[last - 1].end > end:
+            pieces.append(self._mappings[last - 1]._replace(start=end))
+        self._mappings[first:last] = pieces
+
+    def load(self, start: int, size: int, code: Code) -> list[Placement]:
+        """Places JIT code, and returns what it displaces."""
+        end = start + size
+        displaced = self.clear(start, end)
+        placed = (Placement(start, end, start, code),)
+        for page in pages(start, end):
+            self._pages[page] = self._pages.get(page, ()) + placed
+        return displaced
+
+    def clear(self, start: int, end: int) -> list[Placement]:
+        """Removes, and returns, all JIT code that reaches into a range."""
+        span = pages(start, end)
+        few = span if len(span) < len(self._pages) else [p for p in self._pages if p in span]
+        found = {
+            each.start: each
+            for page in few
+            for each in self._pages.get(page, ())
+            if each.start < end and start < each.end
+        }
+        for gone in found.values():
+            for page in pages(gone.start, gone.end):
+                self._pages[page] = tuple(each for each in self._pages[page] if each is not gone)
+        return list(found.values())
+
+    def find(self, address: int) -> Placement | None:
+        if loaded := self._loaded(address):
+            return loaded
+        mapping = self.mapping_at(address)
+        return mapping and (self._loaded_in_twin(mapping, address) or mapping)
+
+    def mapping_at(self, address: int) -> Placement | None:
+        index = bisect_right(self._mappings, address, key=lambda mapping: mapping.start) - 1
+        return self._mappings[index] if index >= 0 and address < self._mappings[index].end else None
+
+    def _loaded(self, address: int) -> Placement | None:
+        for each in self._pages.get(address >> _PAGE_BITS, ()):
+            if each.start <= address < each.end:
+                return each
+        return None
+
+    def _loaded_in_twin(self, mapping: Placement, address: int) -> Placement | None:
+        """A runtime may map part of its binary twice, and announce the code in only one copy."""
+        if mapping.code is None or not self._pages:
+            return None
+        for twin in self._mappings:
+            if twin.code is mapping.code and twin is not mapping:
+                shift = mapping.base - twin.base
+                if twin.start <= address - shift < twin.end and (
+                    loaded := self._loaded(address - shift)
+                ):
+                    start = loaded.start + shift
+                    return Placement(start, loaded.end + shift, start, loaded.code)
+        return None

@@ -1,0 +1,48 @@
+"""The ways of leaving a frame that has no CFI."""
+
+from functools import cache
+
+from truestack.arch import AARCH64, X86_64, Architecture
+from truestack.model.code import Step
+from truestack.model.profile import End
+from truestack.model.rules import Rule, Saved, Where
+from truestack.unwind.frame_flow import FrameState, frame_pointer_rule, rule_for
+
+AT_ROOT = Step(None, End.ROOT)
+
+# The instructions that call rt_sigreturn; where the saved registers start above sp; their order.
+_SIGNAL_RETURNS = {
+    X86_64.name: (
+        bytes.fromhex("48c7c00f0000000f05"),
+        40,
+        (*range(8, 16), 5, 4, 6, 3, 1, 0, 2, 7, 16),
+    ),
+    AARCH64.name: (bytes.fromhex("681180d2010000d4"), 312, tuple(range(33))),
+}
+LONGEST_SIGNAL_RETURN = 9
+
+
+@cache
+def by_frame_pointer(arch: Architecture, *, promised: bool) -> Step:
+    return Step(frame_pointer_rule(arch), guessed=not promised, partial=True)
+
+
+@cache
+def by_flow(arch: Architecture, state: FrameState | None, *, promised: bool) -> Step:
+    """`promised` says that every caller keeps a frame pointer, and that the code is well-behaved."""
+    if state is None or state.caller_fp.where is Where.UNDEFINED:
+        return by_frame_pointer(arch, promised=False)
+    if state.return_address.where is Where.UNDEFINED:
+        # The frame pointer is still the caller's, and leads past it.
+        return by_frame_pointer(arch, promised=promised)._replace(skips_caller=True)
+    doubtful = state.inferred or not state.exact
+    return Step(rule_for(arch, state), guessed=doubtful and not promised, partial=True)
+
+
+def by_signal_return(arch: Architecture, instructions: bytes) -> Step | None:
+    """For the trampoline that a signal handler returns to, which some C libraries leave bare."""
+    pattern, first, order = _SIGNAL_RETURNS[arch.name]
+    if not instructions.startswith(pattern):
+        return None
+    saved = (Saved(n, Where.AT_CFA_OFFSET, first + 8 * slot) for slot, n in enumerate(order))
+    return Step(Rule(arch.sp, 0, tuple(sorted(saved)), signal_frame=True))

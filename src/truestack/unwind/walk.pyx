@@ -1,0 +1,368 @@
+"""The stack walk: from a sample's registers and stack copy, or its call chain, to a stack."""
+
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
+
+from truestack.model.stack_tree cimport StackTree
+
+import numpy as np
+
+from truestack.model.profile import End
+from truestack.model.rules import Where
+
+include "machine.pxi"
+include "expressions.pxi"
+
+cdef packed struct RawSample:
+    int64_t time, weight_ns
+    uint64_t ip
+    int64_t chain_offset, registers_offset
+    uint64_t register_mask
+    int64_t stack_offset
+    int32_t pid, tid, chain_length, stack_size, event, in_kernel
+
+cpdef enum Reached:
+    BY_RETURN = 0
+    BY_INTERRUPT = 1
+    BY_CHAIN = 2
+
+cdef enum:
+    MOST_FRAMES = 32768
+    LARGEST_BYTECODE_OFFSET = 1 << 26
+    GOES_ON = -1
+
+cdef uint64_t CONTEXT_USER = <uint64_t>-512, FIRST_CONTEXT = <uint64_t>-4095
+cdef uint64_t NOT_USER_SPACE = 1ULL << 60
+
+cdef int ROOT = End.ROOT, STACK_COPY_ENDED = End.STACK_COPY_ENDED, UNKNOWN_CODE = End.UNKNOWN_CODE
+cdef int NO_UNWIND_INFO = End.NO_UNWIND_INFO, REGISTER_UNKNOWN = End.REGISTER_UNKNOWN
+cdef int BAD_FRAME = End.BAD_FRAME, TOO_DEEP = End.TOO_DEEP, NO_STACK = End.NO_STACK
+cdef int NOT_RECORDED = End.NOT_RECORDED
+cdef int UNDEFINED = Where.UNDEFINED, AT_CFA_OFFSET = Where.AT_CFA_OFFSET
+cdef int IS_CFA_OFFSET = Where.IS_CFA_OFFSET, IN_REGISTER = Where.IN_REGISTER
+cdef int AT_EXPRESSION = Where.AT_EXPRESSION
+
+
+cdef int64_t wrapped(number):
+    return <int64_t><uint64_t>(number & 0xFFFFFFFFFFFFFFFF)
+
+
+cdef class CompiledStep:
+    cdef bint has_rule, signal_frame, guessed, partial, skips_caller, interpreter, handler
+    cdef int end, saved_count, offset_shift
+    cdef int64_t cfa_register, cfa_offset
+    cdef int64_t bytecode_slot, offset_slot, bytecode_register, offset_register
+    cdef int[REGISTER_COUNT] saved_register, saved_where
+    cdef int64_t[REGISTER_COUNT] saved_operand
+    cdef bytes cfa_expression
+    cdef list expressions
+
+    def __init__(self, step):
+        self.end, self.guessed, self.partial = step.end, step.guessed, step.partial
+        self.skips_caller, self.handler = step.skips_caller, step.handler
+        self.interpreter = step.interpreter is not None
+        if self.interpreter:
+            (
+                self.bytecode_slot, self.offset_slot, self.offset_shift,
+                self.bytecode_register, self.offset_register,
+            ) = step.interpreter
+        self.has_rule = step.rule is not None
+        if not self.has_rule:
+            return
+        self.cfa_register = wrapped(step.rule.cfa_register)
+        self.cfa_offset = wrapped(step.rule.cfa_offset)
+        self.cfa_expression = bytes(step.rule.cfa_expression)
+        self.signal_frame = step.rule.signal_frame
+        self.expressions = []
+        for number, where, operand in step.rule.saved:
+            # Vector registers play no part in finding a caller.
+            if 0 <= number < REGISTER_COUNT and self.saved_count < REGISTER_COUNT:
+                if not isinstance(operand, int):
+                    self.expressions.append(bytes(operand))
+                    operand = len(self.expressions) - 1
+                self.saved_register[self.saved_count] = number
+                self.saved_where[self.saved_count] = where
+                self.saved_operand[self.saved_count] = wrapped(operand)
+                self.saved_count += 1
+
+
+cdef class Site:
+    cdef readonly tuple frames
+    cdef CompiledStep step
+    cdef bint in_collector
+
+    def __init__(self, tuple frames, CompiledStep step not None, in_collector):
+        self.frames, self.step, self.in_collector = frames, step, in_collector
+
+
+cdef class Walker:
+    cdef StackTree tree
+    cdef int32_t truncated, unresolved, unknown, collector
+    cdef int sp, fp, pc, return_column
+    cdef uint64_t address_mask
+    cdef int[64] dwarf_number
+    cdef object kernel
+    # The stack being walked, innermost first, and where in it the outermost collector frame ends.
+    cdef int32_t[::1] frames
+    cdef int depth, collector_depth
+    cdef const uint8_t[::1] data
+
+    def __init__(self, arch, StackTree tree not None, markers, kernel):
+        self.tree, self.kernel = tree, kernel
+        self.truncated, self.unresolved, self.unknown, self.collector = markers
+        self.sp, self.fp, self.pc = arch.sp, arch.fp, arch.pc
+        self.return_column, self.address_mask = arch.return_column, arch.address_mask
+        for bit in range(64):
+            self.dwarf_number[bit] = arch.perf_registers.get(bit, -1)
+        self.frames = np.empty(MOST_FRAMES, np.int32)
+
+    def walk(self, const RawSample[:] rows, data, spaces, int32_t[:] stacks, uint8_t[:] ends):
+        cdef Py_ssize_t index
+        cdef RawSample row
+        cdef int end
+        self.data = data
+        try:
+            for index in range(rows.shape[0]):
+                row = rows[index]
+                self.depth = self.collector_depth = 0
+                end = self.walk_sample(&row, spaces[row.pid])
+                stacks[index] = self.intern(end)
+                ends[index] = end
+        finally:
+            self.data = None
+
+    cdef int walk_sample(self, RawSample* row, space) except -1:
+        cdef Machine machine
+        cdef int position = 0
+        cdef uint64_t address
+        while position < row.chain_length:
+            address = self.word(row.chain_offset + 8 * <int64_t>position)
+            if address == CONTEXT_USER:
+                break
+            if address < FIRST_CONTEXT:
+                if not row.in_kernel and not self.depth:
+                    break
+                self.push(self.kernel[address - (self.depth > 0)])
+            position += 1
+        if row.in_kernel and not self.depth:
+            self.push(self.kernel[row.ip])
+        if self.load(row, &machine):
+            return self.unwind(&machine, space)
+        if position < row.chain_length:
+            return self.follow_chain(row, position, space)
+        if not row.in_kernel:
+            self.push(self.site(space, row.ip, BY_INTERRUPT))
+            return NOT_RECORDED
+        # A kernel thread, or a process that has given up its memory, has no user stack to miss.
+        return ROOT if row.chain_length else NOT_RECORDED
+
+    cdef uint64_t word(self, int64_t offset) except? 0:
+        cdef uint64_t value
+        if not 0 <= offset <= self.data.shape[0] - 8:
+            raise IndexError("a sample points outside its data")
+        memcpy(&value, &self.data[offset], 8)
+        return value
+
+    cdef bint load(self, RawSample* row, Machine* machine) except -1:
+        """Takes the sample's registers and stack copy; false if there is none to start from."""
+        cdef int64_t offset = row.registers_offset
+        cdef int bit
+        machine.known = machine.stack_size = 0
+        if offset < 0:
+            return False
+        for bit in range(64):
+            if row.register_mask >> bit & 1:
+                if self.dwarf_number[bit] >= 0:
+                    set_register(machine, self.dwarf_number[bit], self.word(offset))
+                offset += 8
+        if not (is_known(machine, self.sp) and is_known(machine, self.pc)):
+            return False
+        machine.stack_start = machine.registers[self.sp]
+        if row.stack_size > 0:
+            if not 0 <= row.stack_offset <= self.data.shape[0] - row.stack_size:
+                raise IndexError("a sample points outside its data")
+            machine.stack, machine.stack_size = &self.data[row.stack_offset], row.stack_size
+        return True
+
+    cdef Site site(self, space, uint64_t address, int reached):
+        if address >= NOT_USER_SPACE:
+            return None
+        return space[address << 2 | reached]
+
+    cdef bint push(self, Site site) except -1:
+        """Adds a site's frames; false if they do not fit."""
+        if site is None:
+            return self.push_frame(self.unknown)
+        for frame in site.frames:
+            if not self.push_frame(frame):
+                return False
+        if site.in_collector:
+            self.collector_depth = self.depth
+        return True
+
+    cdef bint push_frame(self, int32_t frame) except -1:
+        if self.depth == MOST_FRAMES:
+            return False
+        self.frames[self.depth] = frame
+        self.depth += 1
+        return True
+
+    cdef int32_t intern(self, int end) except -2:
+        cdef int32_t node = -1 if end == ROOT else self.tree.child(-1, self.truncated)
+        cdef int position
+        if not self.depth:
+            self.push_frame(self.unknown)
+        for position in range(self.depth, 0, -1):
+            if position == self.collector_depth:
+                node = self.tree.child(node, self.collector)
+            node = self.tree.child(node, self.frames[position - 1])
+        return node
+
+    cdef int follow_chain(self, RawSample* row, int position, space) except -1:
+        cdef Site site
+        cdef uint64_t address
+        cdef bint is_leaf = True
+        for position in range(position, row.chain_length):
+            address = self.word(row.chain_offset + 8 * <int64_t>position)
+            if address >= FIRST_CONTEXT:
+                continue
+            site = self.site(space, (address & self.address_mask) - (not is_leaf), BY_CHAIN | is_leaf)
+            if site is not None and site.step.interpreter:
+                self.push_frame(self.unresolved)
+            elif not self.push(site):
+                return TOO_DEEP
+            if site is not None and not site.step.has_rule and site.step.end == ROOT:
+                return ROOT
+            is_leaf = False
+        return NOT_RECORDED
+
+    cdef int unwind(self, Machine* machine, space) except -1:
+        cdef Machine sampled = machine[0]
+        cdef CompiledStep step, callee = None
+        cdef Site site
+        cdef bint interrupted = True, fits, is_leaf = True, under_running_handler = False
+        cdef int end
+        while True:
+            site = self.site(space, machine.registers[self.pc] - (not interrupted), interrupted)
+            if site is None:
+                if not is_leaf:
+                    return NO_UNWIND_INFO if callee.guessed else BAD_FRAME
+                if self.depth and not machine.stack_size:
+                    return ROOT  # within exec or exit, the registers outlive the program's memory
+                self.push_frame(self.unknown)
+                return UNKNOWN_CODE
+            step = site.step
+            if step.interpreter:
+                fits = self.push_interpreted(
+                    site, machine, &sampled if under_running_handler else NULL, interrupted, space
+                )
+            else:
+                fits = self.push(site)
+            if not fits or step.skips_caller and not self.push_frame(self.unresolved):
+                return TOO_DEEP
+            if not step.has_rule:
+                return step.end
+            end = self.step_to_caller(step, machine, interrupted)
+            if end != GOES_ON:
+                return NO_STACK if end == STACK_COPY_ENDED and not machine.stack_size else end
+            under_running_handler = is_leaf and step.handler
+            callee, interrupted, is_leaf = step, step.signal_frame, False
+
+    cdef bint push_interpreted(
+        self, Site interpreter, Machine* machine, Machine* handler, bint interrupted, space
+    ) except -1:
+        cdef CompiledStep step = interpreter.step
+        cdef uint64_t fp = machine.registers[self.fp], bytecode, offset
+        cdef Site site = None
+        if interrupted and fp + step.offset_slot < machine.registers[self.sp]:
+            return self.push(interpreter)  # still building the frame: no bytecode has run
+        if not (
+            is_known(machine, self.fp)
+            and read_stack(machine, fp + step.bytecode_slot, &bytecode)
+            and read_stack(machine, fp + step.offset_slot, &offset)
+        ):
+            return self.push_frame(self.unresolved)
+        if (
+            handler != NULL
+            and is_known(handler, step.bytecode_register)
+            and is_known(handler, step.offset_register)
+            and handler.registers[step.bytecode_register] == bytecode
+            and handler.registers[step.offset_register] < LARGEST_BYTECODE_OFFSET
+        ):
+            site = space.bytecode_site(bytecode, handler.registers[step.offset_register])
+        if site is None:
+            site = space.bytecode_site(bytecode, offset >> step.offset_shift)
+        return self.push(site) if site is not None else self.push_frame(self.unresolved)
+
+    cdef int step_to_caller(self, CompiledStep step, Machine* machine, bint interrupted) except -2:
+        """Replaces the registers with the caller's, or gives the reason why it cannot."""
+        cdef Machine caller = machine[0]
+        cdef uint64_t cfa, value, address
+        cdef int index, number, where, failure = REGISTER_UNKNOWN
+        cdef int64_t operand
+        if step.cfa_expression:
+            if not evaluate(step.cfa_expression, machine, NULL, &cfa):
+                return REGISTER_UNKNOWN
+        elif is_known(machine, step.cfa_register):
+            cfa = machine.registers[step.cfa_register] + step.cfa_offset
+        else:
+            return REGISTER_UNKNOWN
+        if not (interrupted or step.signal_frame) and cfa <= machine.registers[self.sp]:
+            return BAD_FRAME
+        if step.partial:
+            caller.known &= 1ULL << self.fp | 1ULL << self.return_column
+        if not interrupted or self.return_column == self.pc:
+            forget_register(&caller, self.return_column)
+        set_register(&caller, self.sp, cfa)
+
+        for index in range(step.saved_count):
+            number, where = step.saved_register[index], step.saved_where[index]
+            operand = step.saved_operand[index]
+            if where == UNDEFINED:
+                if number == self.return_column:
+                    return ROOT
+                forget_register(&caller, number)
+            elif where == IS_CFA_OFFSET:
+                set_register(&caller, number, cfa + operand)
+            elif where == IN_REGISTER:
+                if is_known(machine, operand):
+                    set_register(&caller, number, machine.registers[operand])
+                else:
+                    forget_register(&caller, number)
+            elif where != AT_CFA_OFFSET and not evaluate(
+                step.expressions[operand], machine, &cfa, &address
+            ):
+                forget_register(&caller, number)
+            elif where != AT_CFA_OFFSET and where != AT_EXPRESSION:
+                set_register(&caller, number, address)
+            else:
+                if where == AT_CFA_OFFSET:
+                    address = cfa + operand
+                if read_stack(machine, address, &value):
+                    set_register(&caller, number, value)
+                elif not (interrupted and machine.stack_start - address <= 512):
+                    # The exception is an epilogue: CFI outlasts the pop that restored the register.
+                    forget_register(&caller, number)
+                    if number == self.return_column:
+                        failure = STACK_COPY_ENDED if address >= machine.stack_start else BAD_FRAME
+
+        # A signal frame may restore the pc itself, beside the link register.
+        if not (step.signal_frame and self.restores(step, self.pc)):
+            if not is_known(&caller, self.return_column):
+                return NO_UNWIND_INFO if step.guessed and failure == BAD_FRAME else failure
+            caller.registers[self.pc] = caller.registers[self.return_column] & self.address_mask
+        elif not is_known(&caller, self.pc):
+            return failure
+        if caller.registers[self.pc] == 0:
+            return BAD_FRAME
+        caller.known |= 1ULL << self.pc
+        machine[0] = caller
+        return GOES_ON
+
+    cdef bint restores(self, CompiledStep step, int number) noexcept:
+        cdef int index
+        for index in range(step.saved_count):
+            if step.saved_register[index] == number:
+                return True
+        return False
