@@ -1,6 +1,7 @@
 """Unwinding rules for code that has no CFI, found by following its instructions."""
 
-from collections.abc import Mapping
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from truestack.arch import Architecture
@@ -8,33 +9,20 @@ from truestack.model.rules import Rule, Saved, Where
 from truestack.unwind.flow import exits, gaps, values
 from truestack.unwind.flow.decoder import LONGEST_INSTRUCTION, Decoder, epilogues
 from truestack.unwind.flow.effects import WORD, Control
-from truestack.unwind.flow.values import CALLER_FP, RETURN_ADDRESS, Known, Value
+from truestack.unwind.flow.states import FrameState, known_in, state_of
 from truestack.unwind.flow.walk import Paths, Walker
 
-
-class FrameState(NamedTuple):
-    """The frame just before an instruction runs."""
-
-    # CFA = sp + this, and CFA = fp + this. None where the register says nothing of the CFA.
-    sp: int | None
-    fp: int | None
-    # Each is AT_CFA_OFFSET, IN_REGISTER (perhaps its own) or, when lost, UNDEFINED.
-    caller_fp: Saved
-    return_address: Saved
-    # False after sp moved by an amount known only at run time. The places above are still right,
-    # but the CFA is not the caller's sp, so only a caller with a frame pointer can be unwound.
-    exact: bool = True
-    # No path from an entry proves this state: it is the one that fits the code around it.
-    inferred: bool = False
-    # A register and its distance to the CFA, for when neither sp nor fp has one.
-    other_base: tuple[int, int] | None = None
-
-    @property
-    def lost(self) -> bool:
-        return Where.UNDEFINED in (self.return_address.where, self.caller_fp.where)
+__all__ = [
+    "FlowRules",
+    "FrameState",
+    "entry_state",
+    "frame_pointer_rule",
+    "framed_state",
+    "rule_for",
+]
 
 
-class Step(NamedTuple):
+class _Step(NamedTuple):
     size: int
     state: FrameState
 
@@ -76,22 +64,6 @@ def frame_pointer_rule(arch: Architecture) -> Rule:
     return rule_for(arch, framed_state(arch))
 
 
-def follow(
-    arch: Architecture,
-    code: bytes,
-    entries: Mapping[int, FrameState],
-    *,
-    callees_may_pop: bool = True,
-) -> dict[int, Step]:
-    """The state at each instruction that branches lead to from `entries`, by offset.
-
-    With `callees_may_pop`, sp is unknown after a call made from a frame.
-    """
-    starts = {offset: _known(arch, state) for offset, state in entries.items()}
-    paths = Walker(Decoder(arch, code), callees_may_pop).walk(starts)
-    return _steps(arch, paths, inferred=False)
-
-
 class FlowRules:
     """The states of one function, worked out when first asked for.
 
@@ -111,25 +83,42 @@ class FlowRules:
         self._arch = arch
         self._code = code
         self._keeps_frame_pointer = keeps_frame_pointer
-        self._entry = _known(arch, entry or entry_state(arch))
-        self._steps: dict[int, Step] | None = None
+        self._entry = known_in(arch, entry or entry_state(arch))
+        self._steps: dict[int, _Step] = {}
         self._during_calls: dict[int, FrameState] = {}
-        self._gaps_filled = False
+        self._followed = False
+        self._gaps_filled = keeps_frame_pointer
         self._elsewhere: FrameState | None = None
 
     def state_at(self, offset: int) -> FrameState | None:
         """Inside a call instruction, as at a return address minus 1, it is what a callee leaves."""
         if not 0 <= offset < len(self._code):
             return None
-        if self._steps is None:
-            self._steps = {}
+        self._follow()
+        if state := self._find(offset):
+            return state
+        self._fill_gaps()
+        return self._find(offset)
+
+    def table(self) -> list[tuple[int, FrameState | None]]:
+        """Each state with the offset from which it holds."""
+        self._follow()
+        self._fill_gaps()
+        ends = (offset + step.size for offset, step in self._steps.items())
+        table = dict.fromkeys([0, *ends], self._elsewhere)
+        table |= {offset: step.state for offset, step in self._steps.items()}
+        rows = sorted(row for row in table.items() if row[0] < len(self._code))
+        return [next(run) for _, run in groupby(rows, key=itemgetter(1))]
+
+    def _follow(self) -> None:
+        if not self._followed:
+            self._followed = True
             self._add(self._edges() if self._keeps_frame_pointer else self._reached()[1])
-        state = self._find(self._steps, offset) or self._elsewhere
-        if state is None and not self._gaps_filled:
+
+    def _fill_gaps(self) -> None:
+        if not self._gaps_filled:
             self._gaps_filled = True
-            self._add(gaps.fill(*self._reached(), callees_may_pop=True), inferred=True)
-            state = self._find(self._steps, offset)
-        return state
+            self._add(gaps.fill(*self._reached()), inferred=True)
 
     def _reached(self) -> tuple[Decoder, Paths]:
         # Not kept: decoded text takes far more memory than states, and few functions need it twice.
@@ -146,84 +135,43 @@ class FlowRules:
             stops_at=lambda offset, known: known.has_frame(arch) and offset not in teardowns,
         )
         prologue = walker.walk({0: self._entry})
-        built = prologue.stops[0][1] if prologue.stops else _known(arch, framed_state(arch))
+        built = prologue.stops[0][1] if prologue.stops else known_in(arch, framed_state(arch))
         body = values.after_call(arch, built, callee_may_pop=True)
-        self._elsewhere = _state(arch, body, inferred=False)
+        self._elsewhere = state_of(arch, body)
         self._add(prologue)
         return walker.walk(dict.fromkeys(teardowns - prologue.known.keys(), body))
 
     def _add(self, paths: Paths, *, inferred: bool = False) -> None:
         arch = self._arch
-        self._steps = _steps(arch, paths, inferred=inferred) | (self._steps or {})
+        self._steps = _steps(arch, paths, inferred=inferred) | self._steps
         shared: dict[int, FrameState] = {}
         for offset, (_, action) in paths.instructions.items():
             if action.control is Control.CALL:
                 known = paths.known[offset]
                 if id(known) not in shared:
                     left = values.after_call(arch, known, callee_may_pop=False)
-                    shared[id(known)] = _state(arch, left, inferred=inferred)
+                    shared[id(known)] = state_of(arch, left, inferred=inferred)
                 self._during_calls.setdefault(offset, shared[id(known)])
 
-    def _find(self, steps: dict[int, Step], offset: int) -> FrameState | None:
+    def _find(self, offset: int) -> FrameState | None:
+        steps = self._steps
         if offset in steps:
             return steps[offset].state
         for start in range(offset - 1, offset - LONGEST_INSTRUCTION, -1):
             if start in steps and offset < start + steps[start].size:
                 return self._during_calls.get(start, steps[start].state)
-        return None
+        return self._elsewhere
 
 
-def _steps(arch: Architecture, paths: Paths, *, inferred: bool) -> dict[int, Step]:
+def _steps(arch: Architecture, paths: Paths, *, inferred: bool) -> dict[int, _Step]:
     shared: dict[int, FrameState] = {}
     steps = {}
     for offset, known in paths.known.items():
         if id(known) not in shared:
-            shared[id(known)] = _state(arch, known, inferred=inferred)
-        steps[offset] = Step(paths.instructions[offset][0], shared[id(known)])
+            shared[id(known)] = state_of(arch, known, inferred=inferred)
+        steps[offset] = _Step(paths.instructions[offset][0], shared[id(known)])
     for offset, excess in exits.heights(arch, paths).items():
         sp = arch.entry_cfa_offset + excess
         state = entry_state(arch)._replace(sp=sp, exact=False, inferred=True)
-        steps[offset] = Step(steps[offset].size, state)
+        steps[offset] = _Step(steps[offset].size, state)
     return steps
-
-
-def _known(arch: Architecture, state: FrameState) -> Known:
-    bases = [(arch.sp, state.sp), (arch.fp, state.fp), state.other_base or (arch.sp, None)]
-    known = Known({base: -to_cfa for base, to_cfa in bases if to_cfa is not None}, {}, state.exact)
-    held: dict[Value, Saved] = {CALLER_FP: state.caller_fp, RETURN_ADDRESS: state.return_address}
-    for value, (_, where, operand) in held.items():
-        if where in (Where.AT_CFA_OFFSET, Where.IN_REGISTER) and isinstance(operand, int):
-            (known.slots if where is Where.AT_CFA_OFFSET else known.registers)[operand] = value
-    return known
-
-
-def _state(arch: Architecture, known: Known, *, inferred: bool) -> FrameState:
-    cfa = 0
-    if not known.anchor_is_cfa:
-        # Any place would do. This one is above all that the rule reads, as a true CFA is.
-        cfa = max((slot + WORD for slot in known.slots), default=known.address_in(arch.sp) or 0)
-    distances = {
-        register: cfa - value
-        for register, value in known.registers.items()
-        if isinstance(value, int)
-    }
-
-    def place(column: int, value: Value) -> Saved:
-        if column == arch.fp and known.registers.get(column) == value:
-            return Saved(column, Where.IN_REGISTER, column)
-        if slots := [slot for slot, held in known.slots.items() if held == value]:
-            return Saved(column, Where.AT_CFA_OFFSET, max(slots) - cfa)
-        if registers := [register for register, held in known.registers.items() if held == value]:
-            return Saved(column, Where.IN_REGISTER, max(registers))
-        return Saved(column, Where.UNDEFINED)
-
-    sp, fp = distances.get(arch.sp), distances.get(arch.fp)
-    return FrameState(
-        sp,
-        fp,
-        place(arch.fp, CALLER_FP),
-        place(arch.return_column, RETURN_ADDRESS),
-        known.anchor_is_cfa,
-        inferred,
-        min(distances.items(), default=None) if sp is None and fp is None else None,
-    )

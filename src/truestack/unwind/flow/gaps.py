@@ -12,11 +12,11 @@ _MOST_CANDIDATES = 6
 _MOST_COVERAGE = 8
 
 
-def fill(decoder: Decoder, reached: Paths, *, callees_may_pop: bool) -> Paths:
+def fill(decoder: Decoder, reached: Paths) -> Paths:
     """Tries the frames at indirect jumps on each gap, and keeps one if it alone fits."""
     arch, filled = decoder.arch, Paths()
     known, instructions = dict(reached.known), dict(reached.instructions)
-    walker = Walker(decoder, callees_may_pop, stops_at=lambda offset, _: offset in known)
+    walker = Walker(decoder, callees_may_pop=True, stops_at=lambda offset, _: offset in known)
     at_jumps: list[Known] = []
     _note_jumps(arch, reached, at_jumps)
     # A handler starts in the frame of the call that threw.
@@ -64,7 +64,7 @@ def _note_jumps(arch: Architecture, paths: Paths, at_jumps: list[Known]) -> None
 def _fits(arch: Architecture, trial: Paths, known: dict[int, Known]) -> bool:
     return (
         bool(trial.known)
-        and not trial.met_invalid_bytes
+        and not trial.left_the_code
         and not any(values.contradict(arch, known[offset], state) for offset, state in trial.stops)
         and all(
             trial.known[offset].can_leave(arch)

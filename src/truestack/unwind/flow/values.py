@@ -11,8 +11,9 @@ from truestack.unwind.flow.effects import TRANSIT, WORD, Clobber, Copy, Effect, 
 
 RETURN_ADDRESS: Final = "return address"
 CALLER_FP: Final = "caller's fp"
+Token = Literal["return address", "caller's fp"]
 # An int is a stack address.
-Value = int | Literal["return address", "caller's fp"]
+Value = int | Token
 
 
 class Known(NamedTuple):

@@ -26,7 +26,8 @@ class Paths:
     exits: set[int] = field(default_factory=set)
     # Where the walk was told to stop, and with what it arrived there.
     stops: list[tuple[int, Known]] = field(default_factory=list)
-    met_invalid_bytes: bool = False
+    # A path ran into bytes that are no instruction, or past the last one.
+    left_the_code: bool = False
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Walker:
         visits = 0
         while pending and visits <= size * _MOST_VISITS_PER_BYTE:
             offset, from_call, _, known = heapq.heappop(pending)
-            while 0 <= offset < size and not (from_call and offset in dead_ends):
+            while not (from_call and offset in dead_ends):
                 visits += 1
                 if self.stops_at and self.stops_at(offset, known):
                     paths.stops.append((offset, known))
@@ -65,7 +66,7 @@ class Walker:
                 old = paths.known.get(offset)
                 if old is None:
                     if (instruction := decoder.at(offset)) is None:
-                        paths.met_invalid_bytes = True
+                        paths.left_the_code |= not from_call
                         break
                     paths.instructions[offset] = instruction
                     if from_call:

@@ -1,0 +1,1 @@
+"""Adds the code of jitdumps to a perf.data."""
