@@ -9,7 +9,7 @@ import re
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
@@ -110,22 +110,16 @@ class Input:
         return io.TextIOWrapper(io.BytesIO(self.head), self._encoding, "replace").read()
 
     def file(self) -> Path:
-        """A plain file with the content. A copy keeps the name, which may tell a process id."""
+        """A plain file with the content."""
         if self._file is None:
-            folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="truestack-"))
-            name = self.path.stem if self.path.suffix in _PACKED_SUFFIXES else self.path.name
-            self._file = Path(folder, name)
-            outer, inner = self._layers[0], self._layers[-1]
-            try:
-                with self._file.open("wb") as copy:
-                    while data := inner.read():
-                        check_expansion(inner.size, outer.size)
-                        copy.write(data)
-            except OSError as error:
-                raise FormatError(
-                    f"cannot unpack it under {Path(folder).parent}: {error.strerror}; set TMPDIR"
-                ) from error
+            self._file = self._copy(self._unpacked())
         return self._file
+
+    def text_file(self) -> Path:
+        """A plain file with the content as UTF-8 with LF ends."""
+        if self._encoding == "utf-8" and b"\r\n" not in self.head:
+            return self.file()
+        return self._copy(chunk.encode() for chunk in self.text())
 
     def whole_text(self) -> str:
         return self.file().read_text(self._encoding, "replace")
@@ -140,6 +134,25 @@ class Input:
                         f"a line exceeds the limit of {MAX_LINE_CHARACTERS >> 20} MiB"
                     )
                 yield chunk + rest
+
+    def _unpacked(self) -> Iterator[bytes]:
+        outer, inner = self._layers[0], self._layers[-1]
+        while data := inner.read():
+            check_expansion(inner.size, outer.size)
+            yield data
+
+    def _copy(self, chunks: Iterable[bytes]) -> Path:
+        """The copy keeps the name, which may tell a process id."""
+        folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="truestack-")))
+        copy = folder / (self.path.stem if self.path.suffix in _PACKED_SUFFIXES else self.path.name)
+        try:
+            with copy.open("wb") as file:
+                file.writelines(chunks)
+        except OSError as error:
+            raise FormatError(
+                f"cannot copy it to {folder.parent}: {error.strerror}; set TMPDIR to another folder"
+            ) from error
+        return copy
 
 
 def _unpacker(head: bytes) -> Callable[[Any], io.BufferedIOBase] | None:

@@ -50,7 +50,6 @@ class PerfData:
         self._names_by_id: dict[int, str] = {}
         self._names_by_config: dict[int, str] = {}
         self._damaged_records = 0
-        parts = sorted(path.glob("data.[0-9]*")) if path.is_dir() else []
         path = path / "data" if path.is_dir() else path
         self._size = path.stat().st_size
         with path.open("rb") as file:
@@ -68,11 +67,14 @@ class PerfData:
                 raise FormatError("the header of this perf.data is cut short or damaged") from None
         if not self.events:
             raise FormatError("this perf.data describes no event: perf failed before it began")
+        is_split = Feature.DIR_FORMAT in self.features
+        parts = sorted(path.parent.glob("data.[0-9]*")) if is_split else []
         self._streams = [stream, *(RecordStream(part, 0, part.stat().st_size) for part in parts)]
         self._name_events()
         self.build_ids = dict(features.build_ids(self._feature(Feature.BUILD_ID)))
         self.architecture = features.string(self._feature(Feature.ARCH))
         self.hostname = features.string(self._feature(Feature.HOSTNAME))
+        self.release = features.string(self._feature(Feature.RELEASE))
         self.command_line = features.string_list(self._feature(Feature.CMDLINE))
         self.wall_clock = features.wall_clock(self._feature(Feature.CLOCK_DATA))
 

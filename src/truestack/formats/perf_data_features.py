@@ -22,6 +22,7 @@ _GENERIC_EVENTS = {
 class Feature(IntEnum):
     BUILD_ID = 2
     HOSTNAME = 3
+    RELEASE = 4
     ARCH = 6
     CMDLINE = 11
     EVENT_DESC = 12

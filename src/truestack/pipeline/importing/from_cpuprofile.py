@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +14,9 @@ from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import ANONYMOUS, TRUNCATED, Frame, Function, Kind, Owner
 from truestack.model.profile import NO_PARENT, SAMPLE, End, Process, Profile, Run, Thread
 from truestack.pipeline.importing.named_stacks import MARKERS
+from truestack.runtimes.v8.code import regexp_frame
 from truestack.runtimes.v8.owners import script_owner
+from truestack.runtimes.v8.scripts import file_name
 
 _NOTE = (
     "A .cpuprofile holds one thread, and no native frames, tiers or deopts; V8 may have skipped"
@@ -65,9 +66,9 @@ def import_cpuprofile(source: Input) -> Profile:
     return builder.build()
 
 
-def _add_thread(builder: ProfileBuilder, file_name: str) -> None:
+def _add_thread(builder: ProfileBuilder, name: str) -> None:
     """Node's default file name holds the pid and the worker's number."""
-    named = _NODE_FILE_NAME.match(file_name)
+    named = _NODE_FILE_NAME.match(name)
     process = builder.add_process(Process(int(named[1]) if named else None, None))
     worker = f"worker {named[2]}" if named and int(named[2]) else None
     builder.add_thread(Thread(process, None, worker))
@@ -155,10 +156,10 @@ def _frame(call: CallFrame) -> Frame:
     if not url and name == _ROOT:
         return Frame(Function(name, Kind.MARKER, Owner.RUNTIME))
     if not url and name.startswith("RegExp: "):
-        return Frame(Function(name, Kind.REGEXP, Owner.OWN))
+        return regexp_frame(name.removeprefix("RegExp: "))
     if not url and name and call.line_number < 0:
         return Frame(Function(name, Kind.BUILTIN, Owner.RUNTIME))
-    file = unquote(url.removeprefix("file://")) if url.startswith("file://") else url
+    file = file_name(url)
     kind = Kind.WASM if url.startswith("wasm://") else Kind.JS
     line, column = (max(each + 1, 0) or None for each in (call.line_number, call.column_number))
     owner = script_owner(file) if file else Owner.OWN

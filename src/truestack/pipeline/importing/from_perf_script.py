@@ -10,7 +10,7 @@ from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import UNKNOWN, Frame
 from truestack.model.profile import End, Process, Profile, Run, Thread
 from truestack.pipeline.importing.named_stacks import MAX_DEPTH, starts_at_entry
-from truestack.pipeline.importing.perf_run import MAX_EVENTS, profiled_command
+from truestack.pipeline.importing.perf_run import MAX_EVENTS, profiled_command, span_ns
 from truestack.pipeline.importing.printed_names import jit_frame, native_frame
 from truestack.symbols.kernel import KERNEL, kernel_frame
 from truestack.symbols.native import unknown_frame
@@ -48,8 +48,7 @@ def import_perf_script(source: Input) -> Profile:
         builder.note(
             "The samples have no call stacks: `perf record --call-graph dwarf` takes them."
         )
-    if len(samples) and (span := int(samples["time_ns"].max() - samples["time_ns"].min())):
-        run.wall_ns = span + int(samples["weight_ns"][-1])
+    run.wall_ns = span_ns(samples)
     return builder.build()
 
 

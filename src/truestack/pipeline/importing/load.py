@@ -24,14 +24,14 @@ def load(paths: Sequence[Path]) -> Profile:
         for source, kind in found:
             with _blaming(source.path):
                 if kind in side_kinds:
-                    side_files.append(source.file())
+                    side_files.append(
+                        source.file() if kind is Format.JITDUMP else source.text_file()
+                    )
                 elif kind in _CODE_ONLY:
                     raise FormatError(_only_names_code(source, kind))
-        profiles = []
-        for source, kind in found:
-            if kind not in side_kinds:
-                profiles.append(_read(source, kind, side_files))
-        return merge(profiles)
+        return merge(
+            [_read(source, kind, side_files) for source, kind in found if kind not in side_kinds]
+        )
 
 
 def _open(path: Path, cleanup: ExitStack) -> tuple[Input, Format]:

@@ -1,0 +1,127 @@
+"""Imports a perf.data, through the pipeline that live samples take."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from truestack.errors import FormatError
+from truestack.formats.input import Input
+from truestack.formats.perf_data import Event, PerfData
+from truestack.formats.perf_data_features import Feature
+from truestack.formats.perf_records import SampleField
+from truestack.model.builder import ProfileBuilder
+from truestack.model.events import END_OF_TIME, Batch
+from truestack.model.profile import Profile, Run
+from truestack.pipeline.importing.perf_run import MAX_EVENTS, profiled_command, span_ns
+from truestack.pipeline.importing.recorded_machine import RecordedMachine
+from truestack.pipeline.recorded_target import SideFiles
+from truestack.pipeline.replay import Replay
+
+
+def import_perf_data(source: Input, side_files: Sequence[Path]) -> Profile:
+    data = PerfData(source.file())
+    machine = RecordedMachine(data, source.path)
+    builder = ProfileBuilder(Run("perf.data", profiled_command(data.command_line)))
+    files = SideFiles(side_files, source.path.parent)
+    replay = Replay(
+        builder,
+        machine.arch,
+        files.target,
+        machine.kernel_frame,
+        build_ids=data.build_ids,
+        monotonic=data.clock_id == time.CLOCK_MONOTONIC,
+        hostname=data.hostname,
+    )
+    events = _SampledEvents(data.events)
+    first_time = END_OF_TIME
+    for batch in data.batches():
+        rows = batch.samples.rows
+        first_time = int(rows["time"].min(initial=first_time))
+        if not machine.can_unwind:
+            rows["registers_offset"] = -1
+        events.number(batch)
+        replay.feed(batch._replace(events=[machine.checked(each) for each in batch.events]))
+    profile = replay.finish(None if first_time == END_OF_TIME else first_time)
+
+    run = profile.run
+    sampled = events.in_recorded_order(profile)
+    run.events = [event.name for event in sampled]
+    if interval_ns := sampled[0].attr.interval_ns:
+        run.rate_hz = round(1e9 / interval_ns, 2)
+    run.wall_ns = span_ns(profile.samples)
+    if data.wall_clock and len(profile.samples):
+        since_epoch_ns, sample_time_ns = data.wall_clock
+        run.started = (since_epoch_ns + first_time - sample_time_ns) / 1e9
+    if data.damage:
+        run.warnings.insert(0, f"{source.name} {data.damage}; its whole records were read.")
+    elif not len(profile.samples):
+        builder.warn(f"{source.name} holds no samples, as after `perf stat` or a very short run.")
+    for path in side_files:
+        if path.resolve() not in files.used:
+            builder.warn(
+                f"{path.name} was not used: no process in {source.name} is known to need it."
+            )
+    _note_what_is_missing(builder, data, sampled[0], machine)
+    return profile
+
+
+class _SampledEvents:
+    """Numbers only the events that have samples: perf adds dummies, and a wildcard hundreds."""
+
+    def __init__(self, events: Sequence[Event]) -> None:
+        self._events = events
+        self._numbers: dict[str, int] = {}
+
+    def number(self, batch: Batch) -> None:
+        column = batch.samples.rows["event"]
+        present, positions = np.unique(column, return_inverse=True)
+        names = [self._events[index].name for index in present]
+        numbers = [self._numbers.setdefault(name, len(self._numbers)) for name in names]
+        if len(self._numbers) > MAX_EVENTS:
+            raise FormatError(f"it has more than the limit of {MAX_EVENTS} kinds of event")
+        column[:] = np.array(numbers, column.dtype)[positions]
+
+    def in_recorded_order(self, profile: Profile) -> list[Event]:
+        """Renumbers the samples so that the event which the user named first is the main one."""
+        sampled = {event.name: event for event in self._events if event.name in self._numbers}
+        ranks = np.argsort([self._numbers[name] for name in sampled])
+        profile.samples["event"] = ranks[profile.samples["event"]]
+        return list(sampled.values()) or [self._events[0]]
+
+
+def _note_what_is_missing(
+    builder: ProfileBuilder, data: PerfData, event: Event, machine: RecordedMachine
+) -> None:
+    fields = event.attr.sample_type
+    remedy = "`perf record -k mono --call-graph dwarf,32768` lets truestack unwind them"
+    if not fields & SampleField.CALLCHAIN:
+        builder.note(f"The samples have no call stacks; {remedy}.")
+    elif not fields & SampleField.STACK_USER:
+        builder.note(
+            f"The stacks follow frame pointers, and so skip callers in code without them; {remedy}."
+        )
+    elif not machine.can_unwind:
+        builder.warn(f"Stack copies from {data.architecture} cannot be unwound; use `perf script`.")
+    else:
+        builder.note(
+            f"perf copied at most {event.attr.sample_stack_user:,} bytes of each stack, and cannot"
+            " copy more than `--call-graph dwarf,65528`; deeper stacks are under (truncated)."
+        )
+    if not event.attr.interval_ns:
+        builder.note(
+            f"Samples of {event.name} stand for no known time; `perf record -F` gives one."
+        )
+    if Feature.AUXTRACE in data.features:
+        builder.note("The hardware trace was skipped; `perf inject --itrace` makes samples of it.")
+    if machine.has_unnamed_kernel:
+        builder.note(
+            "Kernel frames have no names: that takes the kernel that ran, and its addresses in"
+            " /proc/kallsyms."
+        )
+    if machine.doubted & {frame.function.module for frame in builder.frames}:
+        builder.note(
+            "A binary without a recorded build id is used only if it is the same file, and older"
+            " than the recording; `perf record --buildid-mmap` records every id."
+        )
