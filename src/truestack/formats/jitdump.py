@@ -33,8 +33,8 @@ _MAX_UNKNOWN_ID = 2**16
 # How far the reader looks ahead to confirm a doubtful record, and back for a repeated one.
 _LOOK_AHEAD = 2**20
 _LOOK_BACK = 2**16
-# Records of one process are closer in time than this (13 days); junk seldom is.
-_NEAR_NS = 2**50
+# Junk seldom holds a time this close to the last record's (a minute).
+_NEAR_NS = 2**36
 _POSSIBLE_START = re.compile(rb"[\0-\4](?=\0\0\0(?!\0\0\0\0)...[\0-\x40])", re.DOTALL)
 _SAME_FILE = b"\xff"
 
@@ -231,7 +231,7 @@ class JitdumpReader:
         try:
             if self.header is None:
                 self._read_header()
-            while self._position < self._received:
+            while self._position < self._received or self._junk_start is not None:
                 if self._junk_start is None:
                     self._read_record(records)
                 else:
@@ -279,9 +279,10 @@ class JitdumpReader:
         """The fixed fields of the record at `at`, if they agree with its length."""
         if not self._has(at + PREFIX.size):
             return None
-        kind, length, _ = fields = PREFIX.unpack_from(self._buffer, at)
+        kind, length, time = fields = PREFIX.unpack_from(self._buffer, at)
         if kind >= len(_HEADS):
-            return fields if kind < _MAX_UNKNOWN_ID and PREFIX.size <= length <= MAX_NAME else None
+            most = _LOOK_AHEAD if _are_alike(time, self._last_time) else _MAX_PADDING
+            return fields if kind < _MAX_UNKNOWN_ID and PREFIX.size <= length <= most else None
         head = _HEADS[kind]
         if not head.size <= length <= MAX_RECORD or not self._has(at + head.size):
             return None
@@ -327,16 +328,17 @@ class JitdumpReader:
     def _is_confirmed(self, record: Record, at: int) -> bool:
         """Whether a doubtful record fits in with the one before it or the one after it."""
         end = at + record.length
-        if _are_near(record.time, self._last_time) or not self._has(end + 1):
+        if abs(record.time - self._last_time) < min(record.time, _NEAR_NS):
             return True
-        following = self._head(end)
-        if following is None or following[0] >= len(_HEADS):
-            return False
-        return (
-            isinstance(record, Unknown)
-            or record.time == following[2]
-            or _are_near(record.time, following[2])
-        )
+        neighbour_time = self._last_time
+        if self._has(end + 1):
+            following = self._head(end)
+            if following is None or following[0] >= len(_HEADS):
+                return False
+            neighbour_time = following[2]
+        # Some producers write no times at all.
+        timeless = record.time == neighbour_time == self._last_time
+        return isinstance(record, Unknown) or timeless or _are_alike(record.time, neighbour_time)
 
     def _skip_junk(self, junk_start: int, records: list[Record]) -> None:
         for match in _POSSIBLE_START.finditer(self._buffer, self._position - self._buffer_start):
@@ -362,7 +364,7 @@ class JitdumpReader:
     def _can_resume_at(self, at: int) -> bool:
         fields = self._head(at)
         if fields is None or (
-            fields[1] > _LOOK_AHEAD and not _are_near(fields[2], self._last_time)
+            fields[1] > _LOOK_AHEAD and not _are_alike(fields[2], self._last_time)
         ):
             return False
         record = self._parse(at)
@@ -388,6 +390,5 @@ class JitdumpReader:
         self.damage.append(Damage(start, record.offset + record.length - start, "repeat"))
 
 
-def _are_near(time: int, other: int) -> bool:
-    # Small numbers are common in junk, so they must also be of the same order.
-    return abs(time - other) < min(time, other, _NEAR_NS)
+def _are_alike(time: int, other: int) -> bool:
+    return abs(time - other) < min(time, other)

@@ -1,0 +1,122 @@
+"""libgcc and gdb must get past a frame that only our CFI describes."""
+
+import ctypes
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import machine
+from tests.support.emitted import call, caller
+from truestack.emit import Arena, EmitError, register_with_libgcc
+
+LIBC = ctypes.CDLL(None)
+SAFEPOINTS = bytes(range(24))
+
+
+def frames_through(address):
+    """What backtrace(3) sees when the code at `address` calls it."""
+    frames = (ctypes.c_void_p * 1024)()
+    function = ctypes.cast(LIBC.backtrace, ctypes.c_void_p).value
+    return frames[: call(address, ctypes.addressof(frames), len(frames), function)]
+
+
+def outermost_frame():
+    frames = (ctypes.c_void_p * 1024)()
+    return frames[LIBC.backtrace(frames, len(frames)) - 1]
+
+
+def test_backtrace_crosses_an_arenas_code_even_when_it_has_moved():
+    code = caller(metadata=SAFEPOINTS)
+    with Arena(libgcc=True) as arena:
+        first = arena.place(code)
+        assert frames_through(first)[-1] == outermost_frame()
+        moved = arena.move(first)
+        frames = frames_through(moved)
+        assert (0 < frames[0] - moved < code.size, frames[-1]) == (True, outermost_frame())
+        assert arena.place(caller(with_cfi=False, metadata=SAFEPOINTS)) == first
+        assert len(frames_through(first)) == 1
+
+
+def test_backtrace_crosses_other_code_only_while_it_is_registered():
+    code = caller()
+    with Arena() as arena:
+        address = arena.place(code)
+        assert len(frames_through(address)) == 1
+        with register_with_libgcc(code, address) as registration:
+            assert frames_through(address)[-1] == outermost_frame()
+        registration.close()
+        assert len(frames_through(address)) == 1
+    with pytest.raises(EmitError, match="no CFI"):
+        register_with_libgcc(caller(with_cfi=False), address)
+
+
+THROWING = """
+static int thrower(long value, long) { throw value; }
+extern "C" int catch_through(int (*jit)(long, long, int (*)(long, long))) {
+    try { return jit(42, 0, thrower); } catch (long value) { return value + 1; }
+}
+"""
+
+
+def test_an_exception_crosses_the_code(tmp_path):
+    command = [machine.program("g++"), "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "t.so"]
+    subprocess.run(command, input=THROWING, text=True, check=True)
+    with Arena(libgcc=True) as arena:
+        address = ctypes.c_void_p(arena.place(caller(metadata=SAFEPOINTS)))
+        assert ctypes.CDLL(tmp_path / "t.so").catch_through(address) == 43
+
+
+STOPPING = f"""
+import ctypes, signal, sys
+sys.path.insert(0, {str(Path(__file__).parents[2])!r})
+from tests.support.emitted import call, caller
+from truestack.emit import Arena
+
+arena = Arena(gdb=True)
+placed = [arena.place(caller(f"jit_{{n}}", metadata=bytes(24))) for n in range(5)]
+for n in (0, 4, 2):
+    arena.free(placed[n])
+address = arena.move(placed[1])
+stop = ctypes.cast(getattr(ctypes.CDLL(None), sys.argv[1]), ctypes.c_void_p).value
+print(flush=True)
+call(address, signal.SIGUSR1, 0, stop)
+"""
+
+
+def gdb(*arguments):
+    commands = ["-iex", "set auto-load off", "-iex", "set debuginfod enabled off", *arguments[:-1]]
+    questions = ["-ex", "set backtrace past-main", "-ex", "bt", "-ex", "info functions ^jit_[0-9]"]
+    command = [machine.program("gdb"), "-nx", "-batch", *commands, *questions, *arguments[-1]]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if "ptrace" in result.stderr:
+        pytest.skip("gdb cannot trace processes on this machine")
+    return result.stdout
+
+
+def assert_gdb_knows_the_code(output):
+    frames = re.findall(r"^#\d+ +(?:0x\w+ in )?(\S+)", output, re.MULTILINE)
+    assert ("jit_1" in frames, frames[-1]) == (True, "_start"), output
+    assert sorted(re.findall(r"^0x\w+ +(jit_\d)$", output, re.MULTILINE)) == ["jit_1", "jit_3"]
+
+
+def test_gdb_names_and_crosses_the_code():
+    assert_gdb_knows_the_code(
+        gdb("-ex", "run", ["--args", sys.executable, "-c", STOPPING, "raise"])
+    )
+
+
+def test_gdb_finds_the_code_when_it_attaches_later():
+    command = [sys.executable, "-c", STOPPING, "pause"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            while (
+                Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[0] == "R"
+            ):
+                pass
+            assert_gdb_knows_the_code(gdb(["-p", str(process.pid)]))
+        finally:
+            process.kill()
