@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 class StackTree:
-    """Interns stacks as a prefix tree. A parent's index is below its children's; -1 is no parent."""
+    """Interns stacks as a prefix tree. A parent precedes its children; -1 is no parent."""
 
     def __len__(self) -> int: ...
     @property

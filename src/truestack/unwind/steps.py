@@ -29,7 +29,7 @@ def by_frame_pointer(arch: Architecture, *, promised: bool) -> Step:
 
 @cache
 def by_flow(arch: Architecture, state: FrameState | None, *, promised: bool) -> Step:
-    """`promised` says that every caller keeps a frame pointer, and that the code is well-behaved."""
+    """`promised` says that the code is a runtime's, whose callers all keep frame pointers."""
     if state is None or state.caller_fp.where is Where.UNDEFINED:
         return by_frame_pointer(arch, promised=False)
     if state.return_address.where is Where.UNDEFINED:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from truestack.model.builder import ProfileBuilder
 from truestack.runtimes.target import Host
 from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING
+from truestack.runtimes.v8.isolate import Isolate
 
 LOG_FLAGS = "--log-code --log-deopt --perf-prof"
 SUSPENDED_LOG = (
@@ -28,12 +29,28 @@ def without_log(host: Host, has_names: bool) -> str:
     )
 
 
+def tell_of_lone_log(builder: ProfileBuilder, isolate: Isolate, *, has_ticks: bool) -> None:
+    if isolate.reader.cut_short:
+        builder.warn("The log is cut short in its last line. All before that was read.")
+    if not has_ticks:
+        builder.warn("The log has no ticks, so no time can be shown: add --prof to get them.")
+    else:
+        builder.note(
+            "V8's ticks are of one thread, by the wall clock, without native callers. "
+            "`truestack record` gives all threads, by CPU time, with whole stacks."
+        )
+    if has_ticks and not isolate.has_positions:
+        builder.note("The log has no source positions: add --log-code for lines and inlining.")
+    if not isolate.has_deopts:
+        builder.note("Nothing in the log shows that deopts were logged: add --log-deopt.")
+
+
 def tell_of_flags(builder: ProfileBuilder, set_flags: set[str], report: Iterable[str]) -> None:
     for line in report:
         if line.startswith("-"):
             builder.warn(f"This V8 has no {line[1:].partition('=')[0]}, so that flag was left out.")
     if NO_MAGLEV_INLINING in set_flags:
         builder.note(
-            f"--precise turned off Maglev's inlining ({NO_MAGLEV_INLINING}), which this V8 does not "
-            "describe. The program may run somewhat slower than it does unprofiled."
+            f"--precise turned off Maglev's inlining ({NO_MAGLEV_INLINING}), which this V8 does "
+            "not describe. The program may run somewhat slower than it does unprofiled."
         )

@@ -41,7 +41,7 @@ class Isolate:
         self.version = (0, 0)
         self.code_range: int | None = None
         self.time = 0
-        # Whether the log has shown deopts, or the source positions without which it has no inlining.
+        # Whether the log has shown any, which is the only sign that they were being logged.
         self.has_deopts = self.has_positions = False
         self._around, self._shared = around, scripts
         self._code: dict[int, MachineCode] = {}
@@ -84,7 +84,7 @@ class Isolate:
         return None
 
     def finish(self, process: int, log_began: int) -> None:
-        """Adds the deopts and the tier history to the profile, and warns of what was passed over."""
+        """Adds the deopts and the tier history to the profile, and warns of what was skipped."""
         builder = self._around.builder
         by_url = {script.url: script for script in self._scripts.values()}
         for record, code in self._deopts:

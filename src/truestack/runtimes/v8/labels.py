@@ -17,20 +17,40 @@ from truestack.runtimes.v8.code import (
 )
 from truestack.runtimes.v8.scripts import JsFunction
 
-_MARKED = re.compile(r"(?:o?([~^+*])'?)?(.*)", re.DOTALL)
+_BUILTIN_TAGS = ("Builtin", "BytecodeHandler")
+_TAG_MARK_AND_NAME = re.compile(r"(\w+):(?:o?([~^+*])'?)?(.*)", re.DOTALL)
 
 
 def labelled_code(around: Surroundings, start: int, size: int, label: str) -> MachineCode:
     tag, _, name = label.partition(":")
-    if tag in ("Builtin", "BytecodeHandler"):
+    if tag in _BUILTIN_TAGS:
         return Builtin(around, start, size, name, tag != "Builtin")
+    if compiled := _javascript(label):
+        return JsCode(around, start, size, *compiled)
+    stub = frame_of(label) or Frame(owners.builtin(label)._replace(internal=True))
+    return Stub(around, start, size, stub)
+
+
+def frame_of(label: str) -> Frame | None:
+    """None if the label is not one of V8's."""
+    tag, colon, name = label.partition(":")
+    if not colon:
+        return None
+    if tag in _BUILTIN_TAGS:
+        return Frame(owners.builtin(name if tag == "Builtin" else f"{name}Handler"))
     if tag.startswith("RegExp"):
-        return Stub(around, start, size, regexp_frame(name))
-    if tag.encode() not in v8_log.FUNCTION_TAGS:
-        return Stub(around, start, size, Frame(owners.builtin(label)._replace(internal=True)))
-    marked = _MARKED.match(name)
-    assert marked is not None
-    if not marked[1] and not re.search(r":\d+\Z", name):
-        return Stub(around, start, size, wasm_frame(name))
-    tier = TIERS[marked[1].encode()] if marked[1] else INTERPRETER
-    return JsCode(around, start, size, JsFunction(marked[2].encode()), tier)
+        return regexp_frame(name)
+    if compiled := _javascript(label):
+        function, tier = compiled
+        return Frame(function.named, tier=tier)
+    return wasm_frame(name) if tag.encode() in v8_log.FUNCTION_TAGS and name[:1] != ":" else None
+
+
+def _javascript(label: str) -> tuple[JsFunction, str] | None:
+    """WebAssembly has the same tag, but neither a tier mark nor a line."""
+    found = _TAG_MARK_AND_NAME.fullmatch(label)
+    if found is None or found[1].encode() not in v8_log.FUNCTION_TAGS:
+        return None
+    if not found[2] and not re.search(r":\d+\Z", label):
+        return None
+    return JsFunction(found[3].encode()), TIERS[found[2].encode()] if found[2] else INTERPRETER

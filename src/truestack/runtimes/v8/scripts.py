@@ -1,4 +1,4 @@
-"""Scripts and their functions: from V8's offsets to files, lines and columns, source maps included."""
+"""Scripts and their functions: from V8's offsets, through source maps, to lines and columns."""
 
 import re
 import zlib
@@ -160,7 +160,7 @@ class Script:
 
 
 class JsFunction:
-    """One SharedFunctionInfo. Most are never sampled, so its label is taken apart only on demand."""
+    """One SharedFunctionInfo. Most are never sampled, so its label is parsed only on demand."""
 
     __slots__ = ("_named", "_source_map", "end", "label", "script", "start")
 

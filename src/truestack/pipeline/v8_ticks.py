@@ -1,0 +1,130 @@
+"""A profile from a V8 log alone: its deopts, and the ticks of --prof if it has them."""
+
+import mmap
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from truestack import arch
+from truestack.errors import FormatError
+from truestack.formats import v8_log
+from truestack.formats.elf import ElfFile
+from truestack.formats.v8_log import SharedLibrary, Tick
+from truestack.model.builder import ProfileBuilder
+from truestack.model.code import Code, CodeEvent, CodeFreed, CodeMoved
+from truestack.model.frames import Frame
+from truestack.model.profile import Process, Profile, Run, Thread
+from truestack.pipeline.binary import Binary, MissingBinary
+from truestack.runtimes.v8 import advice, ticks
+from truestack.runtimes.v8.code import Surroundings
+from truestack.runtimes.v8.isolate import Isolate
+from truestack.runtimes.v8.scripts import Scripts
+from truestack.unwind.code_map import LARGEST_CODE, CodeMap
+
+_DEFAULT_INTERVAL_US = 1000
+
+
+def import_log(chunks: Iterable[bytes]) -> Profile:
+    log = _TickLog()
+    for chunk in chunks:
+        log.take(log.isolate.reader.feed(chunk))
+    log.take(log.isolate.reader.finish())
+    return log.finish()
+
+
+class _TickLog:
+    """Lines are in order of time, so each tick is named by the code that precedes it."""
+
+    def __init__(self) -> None:
+        self._builder = builder = ProfileBuilder(Run("v8-log", events=["tick"]))
+        self._scripts = Scripts(builder, _read_file)
+        around = Surroundings(arch.host(), builder, lambda _: None, lambda: True)
+        self.isolate = Isolate(around, self._scripts)
+        self._process = builder.add_process(Process(None, "v8"))
+        self._thread = builder.add_thread(Thread(self._process, None, None))
+        self._code = CodeMap()
+        self._libraries: list[SharedLibrary] = []
+        self._named: dict[tuple[int, bool], list[Frame]] = {}
+        self._interval_us = _DEFAULT_INTERVAL_US
+        self._ticks = self._last_tick_us = 0
+
+    def take(self, records: Iterable[v8_log.Record]) -> None:
+        for record in records:
+            if isinstance(record, Tick):
+                self._tick(record)
+            elif isinstance(record, SharedLibrary):
+                self._libraries.append(record)
+            elif isinstance(record, v8_log.ProfilerStart):
+                self._interval_us = min(max(record.interval_us, 1), 10**9)
+            elif (event := self.isolate.apply(record)) is not None:
+                self._apply(event)
+
+    def finish(self) -> Profile:
+        builder, isolate = self._builder, self.isolate
+        isolate.finish(self._process, 0)
+        self._scripts.finish()
+        builder.run.deopts_logged = isolate.has_deopts
+        builder.run.wall_ns = max(isolate.time, 1000 * self._last_tick_us) or None
+        builder.run.rate_hz = 1e6 / self._interval_us if self._ticks else None
+        advice.tell_of_lone_log(builder, isolate, has_ticks=self._ticks > 0)
+        return builder.build(0)
+
+    def _apply(self, event: CodeEvent) -> None:
+        if isinstance(event, CodeMoved | CodeFreed):
+            self._named.clear()
+            for old in self._code.clear(event.start, event.start + 1):
+                if isinstance(event, CodeMoved) and old.code is not None:
+                    self._code.load(event.destination, old.end - old.start, old.code)
+        elif 0 < event.size <= LARGEST_CODE:
+            hides_a_binary = self._code.mapping_at(event.start) is not None
+            if self._code.load(event.start, event.size, event.code) or hides_a_binary:
+                self._named.clear()
+
+    def _tick(self, tick: Tick) -> None:
+        if self._libraries:
+            self._map_libraries()
+        frames, end = ticks.stack_of(tick, self.isolate.version, self._frames_at)
+        stack = self._builder.stack(reversed(frames), end)
+        self._ticks += 1
+        self._last_tick_us = max(self._last_tick_us, tick.time)
+        self._builder.run.lost += tick.overflowed
+        weight_ns = 1000 * self._interval_us
+        self._builder.add_sample(1000 * max(tick.time, 0), weight_ns, self._thread, stack, end=end)
+
+    def _frames_at(self, address: int, is_return: bool) -> list[Frame]:
+        if frames := self._named.get((address, is_return)):
+            return frames
+        if (placement := self._code.find(address)) is None or placement.code is None:
+            return []
+        offset = address - placement.base
+        frames = self._named[address, is_return] = list(
+            placement.code.frames(ticks.offset_in(placement.code, offset, is_return))
+        )
+        return frames
+
+    def _map_libraries(self) -> None:
+        libraries, self._libraries = self._libraries, []
+        binaries = {path: _binary(path, libraries) for path in {each.path for each in libraries}}
+        # V8 gives as the start the address of file offset 0, so one copy may reach over another.
+        for library in sorted(libraries, key=lambda each: -each.end):
+            if library.start < library.end and not ticks.is_anonymous(library.path):
+                size = library.end - library.start
+                self._code.map(library.start, size, 0, binaries[library.path])
+
+
+def _binary(path: str, libraries: list[SharedLibrary]) -> Code:
+    """A log has no build ids, so a file counts as the same if its code ends at the same offset."""
+    ends = {each.end - each.start for each in libraries if each.path == path}
+    with suppress(OSError, ValueError, FormatError):
+        elf = ElfFile.open(path)
+        for load in elf.loads:
+            end = load.offset + load.file_size
+            if load.executable and any(0 <= each - end < mmap.PAGESIZE for each in ends):
+                return Binary(arch.BY_ELF_MACHINE.get(elf.machine) or arch.host(), elf, path, "/")
+    return MissingBinary(arch.host(), path)
+
+
+def _read_file(path: str) -> bytes | None:
+    with suppress(OSError, ValueError):
+        return Path(path).read_bytes() if Path(path).is_file() else None
+    return None
