@@ -6,8 +6,9 @@ from contextlib import suppress
 
 from truestack.capture import procfs
 
-# A thread that has not run for this long is no longer looked at on every tick.
+# A thread is not looked at on every tick once it has slept this long, or if it has hardly run.
 _IDLE_AFTER_NS = 500_000_000
+_HARDLY_NS = 1_000_000
 _MOST_SAMPLES_OWED = 8
 
 
@@ -31,7 +32,7 @@ class Thread:
         self.ran_at = now
         self._folder = f"/proc/{pid}/task/{tid}/".encode()
         self._schedule = b""
-        self._run_ns = self._sampled_ns = self._credit_ns = 0
+        self._run_ns = self._first_ns = self._sampled_ns = self._credit_ns = 0
 
     def update(self, now: int) -> int:
         """Returns the CPU time used since the last update. The kernel adds to it in steps."""
@@ -46,7 +47,11 @@ class Thread:
 
     def forget_past(self, now: int) -> None:
         self.update(now)
-        self._sampled_ns, self._credit_ns = self._run_ns, 0
+        self._first_ns = self._sampled_ns = self._run_ns
+        self._credit_ns = 0
+
+    def is_idle(self, now: int) -> bool:
+        return now - self.ran_at > _IDLE_AFTER_NS or self._run_ns - self._first_ns < _HARDLY_NS
 
     def stat(self) -> procfs.Stat | None:
         return procfs.Stat.parse(_read_small(self._folder + b"stat"))
@@ -95,7 +100,7 @@ class CpuUse:
         clock_ns = self.read_clock()
         for thread in self._active.values():
             self.update(thread, now)
-        if clock_ns - self._explained_ns > (period_ns // 2 if self._active else 0):
+        if clock_ns - self._explained_ns > period_ns // 2:
             for tid in self.threads.keys() - self._active.keys():
                 self.update(self.threads[tid], now)
                 if self.threads[tid].ran_at == now:
@@ -105,6 +110,6 @@ class CpuUse:
         for thread in list(self._active.values()):
             if thread.was_running or thread.ran_at == now:
                 found.append(thread)
-            elif now - thread.ran_at > _IDLE_AFTER_NS:
+            elif thread.is_idle(now):
                 del self._active[thread.tid]
         return found
