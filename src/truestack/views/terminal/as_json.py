@@ -41,9 +41,9 @@ def report_document(profile: Profile, functions: Sequence[FunctionTotal]) -> Doc
         "command": run.command,
         "exit_status": run.exit_status,
         "rate_hz": run.rate_hz,
-        "wall_ms": _milliseconds(clocks.wall_ns),
-        "cpu_ms": _milliseconds(clocks.cpu_ns),
-        "sampled_ms": _milliseconds(clocks.sampled_ns),
+        "wall_ms": milliseconds(clocks.wall_ns),
+        "cpu_ms": milliseconds(clocks.cpu_ns),
+        "sampled_ms": milliseconds(clocks.sampled_ns),
         "event": next((run.events[index] for index in event_counts(shown)), None),
         "events": [{"name": run.events[i], "samples": n} for i, n in event_counts(profile).items()],
         "incomplete": {end.label: count for end, count in found.ends.items()},
@@ -55,7 +55,7 @@ def report_document(profile: Profile, functions: Sequence[FunctionTotal]) -> Doc
             for index, amount in overview.thread_split(shown).items()
         ],
         "functions": [
-            _function(row.function) | _self_and_total(row.self, row.total, timed)
+            function_document(row.function) | _self_and_total(row.self, row.total, timed)
             for row in functions
         ],
     }
@@ -65,7 +65,7 @@ def tree_rows(rows: Sequence[TreeRow], timed: bool) -> list[Document]:
     """Flat, since few JSON readers can nest as deeply as stacks do."""
     return [
         {
-            **_function(row.function),
+            **function_document(row.function),
             "parent": None if row.parent == NO_PARENT else row.parent,
             "depth": row.depth,
             **_self_and_total(row.self, row.total, timed),
@@ -78,8 +78,9 @@ def tree_rows(rows: Sequence[TreeRow], timed: bool) -> list[Document]:
 
 def lines_document(found: FunctionLines, others: Sequence[Function], timed: bool) -> Document:
     return {
-        "function": _function(found.function) | _self_and_total(found.self, found.total, timed),
-        "other_matches": list(map(_function, others)),
+        "function": function_document(found.function)
+        | _self_and_total(found.self, found.total, timed),
+        "other_matches": list(map(function_document, others)),
         "lines": [
             {
                 "line": row.line,
@@ -87,7 +88,7 @@ def lines_document(found: FunctionLines, others: Sequence[Function], timed: bool
                 "text": found.source.line(row.line) if found.source and not row.column else None,
                 **_self_and_total(row.self, row.total, timed),
                 "tiers": {tier: _amount(amount, timed) for tier, amount in row.tiers.items()},
-                "deopts": [_site(site) for site, _ in row.deopts],
+                "deopts": [site_document(site) for site, _ in row.deopts],
             }
             for row in found.lines
         ],
@@ -103,23 +104,23 @@ def deopts_document(
         "logged": logged,
         "warnings": whole.run.warnings if logged else [NOT_LOGGED, *whole.run.warnings],
         "hidden_events": sum(len(site.events) for site in hidden),
-        "deopts": list(map(_site, shown)),
+        "deopts": list(map(site_document, shown)),
     }
 
 
-def _site(site: DeoptSite) -> Document:
+def site_document(site: DeoptSite) -> Document:
     return {
         "function": site.function.name,
         "kind": site.kind,
         "reason": site.reason,
         "explanation": site.explanation,
         "count": len(site.events),
-        "cost_ms": _milliseconds(site.cost_ns),
-        "slower_ms": _milliseconds(site.slower_ns),
-        "compiling_ms": _milliseconds(site.compiling_ns),
+        "cost_ms": milliseconds(site.cost_ns),
+        "slower_ms": milliseconds(site.slower_ns),
+        "compiling_ms": milliseconds(site.compiling_ns),
         "samples": site.samples,
-        "first_ms": _milliseconds(site.events[0].time_ns),
-        "last_ms": _milliseconds(site.events[-1].time_ns),
+        "first_ms": milliseconds(site.events[0].time_ns),
+        "last_ms": milliseconds(site.events[-1].time_ns),
         "tiers": site.tiers,
         "loop": site.loop,
         "routine": site.routine,
@@ -132,7 +133,7 @@ def _place(function: Function, at: Function | Frame) -> Document:
     return {"name": function.name, "file": function.file, "line": at.line, "column": at.column}
 
 
-def _function(function: Function) -> Document:
+def function_document(function: Function) -> Document:
     return _place(function, function) | {"kind": function.kind, "owner": function.owner}
 
 
@@ -146,14 +147,14 @@ def _self_and_total(own: Amount, total: Amount, timed: bool) -> Document:
     return {
         "self": own.samples,
         "total": total.samples,
-        "self_ms": _milliseconds(own.weight if timed else None),
-        "total_ms": _milliseconds(total.weight if timed else None),
+        "self_ms": milliseconds(own.weight if timed else None),
+        "total_ms": milliseconds(total.weight if timed else None),
     }
 
 
 def _amount(amount: Amount, timed: bool) -> Document:
-    return {"samples": amount.samples, "ms": _milliseconds(amount.weight if timed else None)}
+    return {"samples": amount.samples, "ms": milliseconds(amount.weight if timed else None)}
 
 
-def _milliseconds(nanoseconds: float | None) -> float | None:
+def milliseconds(nanoseconds: float | None) -> float | None:
     return None if nanoseconds is None else round(nanoseconds / 1e6, 3)

@@ -4,8 +4,8 @@ from truestack.analysis.diff import Difference, FunctionChange
 from truestack.analysis.gate import Gate
 from truestack.analysis.noise import CONFIDENCE, Change
 from truestack.views.terminal.as_json import Document
-from truestack.views.terminal.as_json import _function as function_document
-from truestack.views.terminal.as_json import _site as site_document
+from truestack.views.terminal.as_json import function_document as function_document
+from truestack.views.terminal.as_json import site_document as site_document
 
 
 def diff_document(difference: Difference, names: tuple[str, str], gate: Gate | None) -> Document:
