@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truestack.analysis.nodes import lookup
+from truestack.analysis.nodes import by_state, lookup
 from truestack.analysis.passes import nearest
 from truestack.model.profile import End, Profile
 
@@ -25,8 +25,9 @@ def certainty(profile: Profile) -> Certainty:
     counts, ends = profile.samples["count"], profile.samples["end"]
     total = int(counts.sum())
     reasons: dict[str | None, int] = {None: 0}
-    of_frame = [reasons.setdefault(frame.unsure, len(reasons)) for frame in profile.frames]
-    of_node = np.array(of_frame, np.int32)[profile.stack_frame]
+    of_node = by_state(
+        profile, lambda each: reasons.setdefault(each.unsure, len(reasons)), np.int32
+    )
     whole = ends == End.ROOT
     doubted = nearest(profile.stack_parent, of_node > 0)[profile.samples["stack"][whole]]
     by_reason = np.bincount(lookup(of_node, doubted, 0), counts[whole], len(reasons))

@@ -1,15 +1,25 @@
 """Charges samples to the deopts that caused them. docs/deopts.md explains the method."""
 
+import functools
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from truestack.analysis.nodes import NO_NODE, innermost, is_managed, lookup, node_functions
+from truestack.analysis.nodes import (
+    NO_NODE,
+    by_state,
+    functions_where,
+    innermost_managed,
+    leaves_of,
+    lookup,
+    node_functions,
+)
 from truestack.analysis.owners import running_nodes, working_for
 from truestack.analysis.passes import nearest
 from truestack.model.events import END_OF_TIME
@@ -37,6 +47,13 @@ class Charges(NamedTuple):
     compiling: NDArray[np.int64]
 
 
+class Findings(NamedTuple):
+    charges: Charges
+    # For each deopt, the share of a fresh start that it is: 0 if it echoes the one before, and
+    # less than 1 where several threads run the function, as each has to optimize it for itself.
+    rounds: NDArray[np.float64]
+
+
 @dataclass
 class _Setback:
     """The time from a deopt until its function runs in the lost tier again, or deopts anew."""
@@ -48,9 +65,18 @@ class _Setback:
 
 
 def charge_samples(profile: Profile) -> Charges:
+    return examine(profile).charges
+
+
+def examine(profile: Profile) -> Findings:
     stacks = _Stacks(profile)
     setbacks = _setbacks(profile, stacks)
-    return Charges(_slower(stacks, setbacks), _compiling(profile, stacks, setbacks))
+    rounds = np.zeros(len(profile.deopts))
+    for key, found in setbacks.items():
+        threads = np.unique(profile.samples["thread"][stacks.running_samples(key)])
+        rounds[[setback.deopt for setback in found]] = 1 / max(len(threads), 1)
+    charges = Charges(_slower(stacks, setbacks), _compiling(profile, stacks, setbacks))
+    return Findings(charges, rounds)
 
 
 class _Stacks:
@@ -62,37 +88,47 @@ class _Stacks:
         of_thread = np.array([thread.process for thread in profile.threads], np.int64)
         self.processes = of_thread[profile.samples["thread"]]
         self.functions = node_functions(profile)
-        ranks = [tier_rank(frame.tier) if frame.tier else _NO_RANK for frame in profile.frames]
-        self.ranks = np.array(ranks, np.int8)[profile.stack_frame]
-        inlined = np.array([frame.inlined for frame in profile.frames], np.bool_)
-        self.inlined = inlined[profile.stack_frame]
+        deoptimized = {deopt.function for deopt in profile.deopts}
+        self._deoptimized = functions_where(profile, deoptimized.__contains__)
+        self.ranks = by_state(profile, lambda s: tier_rank(s.tier) if s.tier else _NO_RANK, np.int8)
+        self.inlined = by_state(profile, lambda state: state.inlined, np.bool_)
         self.physical = nearest(profile.stack_parent, ~self.inlined)
-        self.managed = innermost(profile, is_managed)
+        self.managed = innermost_managed(profile)
         self.in_compiler = working_for(profile, Owner.COMPILER)
 
         # Builtins and native code take as long whichever tier calls them, and are left out.
         running = running_nodes(profile)
-        own_work = running == self.managed[profile.samples["stack"]]
+        own_work = running == self.managed[leaves_of(profile)]
         own_work &= ~self.in_compiler & ~working_for(profile, Owner.GC)
         self.running = np.where(own_work, running, NO_NODE)
+        # Inlined into another's fast code, a function may itself still be slow.
+        self._working = np.flatnonzero(~lookup(self.inlined, self.running, True))
+        self._workers = self.by_function(self._working, self.running[self._working])
+
+    def running_samples(self, key: _Key) -> NDArray[np.int64]:
+        """The samples in which a function's own code was running."""
+        return self._working[self._workers.get(key, slice(0))]
 
     def by_function(
         self, samples: NDArray[np.int64], nodes: NDArray[np.int32]
     ) -> dict[_Key, NDArray[np.int64]]:
-        """Positions in `samples`, grouped by process and by the function in `nodes`."""
+        """Positions in `samples`, by process and by deoptimized function in `nodes`."""
         functions = self.profile.functions
-        keys = self.processes[samples] * len(functions) + self.functions[nodes]
-        order = np.argsort(keys, kind="stable")
-        distinct, starts = np.unique(keys[order], return_index=True)
+        order = np.flatnonzero(self._deoptimized[self.functions[nodes]])
+        keys = self.processes[samples[order]] * len(functions) + self.functions[nodes[order]]
+        by_key = np.argsort(keys, kind="stable")
+        keys, order = keys[by_key], order[by_key]
+        bounds = np.flatnonzero(np.diff(keys, prepend=-1, append=-1)).tolist()
         return {
-            (key // len(functions), functions[key % len(functions)]): positions
-            for key, positions in zip(distinct.tolist(), np.split(order, starts)[1:], strict=True)
+            (key // len(functions), functions[key % len(functions)]): order[start:end]
+            for key, (start, end) in zip(keys[bounds[:-1]].tolist(), pairwise(bounds), strict=True)
         }
 
     def inlinings(self) -> NDArray[np.int64]:
-        """Each pair of a function and one seen inlined into it, as `pair` numbers them."""
-        nodes = np.flatnonzero(self.inlined & (self.physical != NO_NODE))
+        """Each pair of a deoptimized function and one seen inlined into it, by `pair`'s numbers."""
         ids = self.profile.function_ids
+        nodes = np.flatnonzero(self.inlined & (self.physical != NO_NODE))
+        nodes = nodes[self._deoptimized[self.functions[self.physical[nodes]]]]
         in_deopts = [
             ids[deopt.function] * len(ids) + ids[frame.function]
             for deopt in self.profile.deopts
@@ -116,18 +152,13 @@ def _setbacks(profile: Profile, stacks: _Stacks) -> dict[_Key, list[_Setback]]:
     for index, deopt in enumerate(profile.deopts):
         deopts[deopt.process, deopt.function].append((index, deopt))
 
-    samples = np.flatnonzero(stacks.running != NO_NODE)
-    nodes = stacks.running[samples]
-    seen = stacks.by_function(samples, nodes)
     found = {}
     for key, events in deopts.items():
-        positions = seen.get(key, np.empty(0, np.int64))
-        # Inlined into another's fast code, a function may itself still be slow.
-        positions = positions[~stacks.inlined[nodes[positions]]]
+        samples = stacks.running_samples(key)
         history = _History(
             compiled[key] if profile.compilations else None,
-            stacks.times[samples[positions]],
-            stacks.ranks[nodes[positions]],
+            stacks.times[samples],
+            stacks.ranks[stacks.running[samples]],
         )
         found[key] = history.setbacks(events)
     return found
@@ -142,11 +173,10 @@ class _History:
         times: NDArray[np.int64],
         ranks: NDArray[np.int8],
     ) -> None:
-        every_rank = range(_NO_RANK)
-        self._seen = [times[(ranks >= rank) & (ranks != _NO_RANK)] for rank in every_rank]
+        self._seen = functools.cache(lambda rank: times[(ranks >= rank) & (ranks != _NO_RANK)])
         self._compiled = compilations is not None and [
             [each.time_ns for each in compilations if tier_rank(each.tier) >= rank]
-            for rank in every_rank
+            for rank in range(_NO_RANK)
         ]
 
     def setbacks(self, deopts: Sequence[tuple[int, Deopt]]) -> list[_Setback]:
@@ -164,10 +194,9 @@ class _History:
 
     def _is_echo(self, deopt: Deopt, last: _Setback) -> bool:
         """Whether a frame merely returned into code that the last deopt had thrown away."""
-        if deopt.kind != "lazy" or not self._compiled:
-            return False
-        times = self._compiled[0]
-        return bisect_right(times, last.start) == bisect_right(times, deopt.time_ns)
+        times = self._compiled[0] if self._compiled else []
+        compiled_since = bisect_right(times, last.start) != bisect_right(times, deopt.time_ns)
+        return deopt.kind == "lazy" and not compiled_since
 
     def _recovery(self, time: int, rank: int) -> int:
         # New code alone ends nothing: a running loop stays in the slow tier until it can enter it.
@@ -177,8 +206,8 @@ class _History:
             if after == len(times):
                 return END_OF_TIME
             time = times[after]
-        seen = self._seen[rank]
-        after = int(np.searchsorted(seen, time, "right"))
+        seen = self._seen(rank)
+        after = seen.searchsorted(time, "right")
         return int(seen[after]) if after < len(seen) else END_OF_TIME
 
 
@@ -190,6 +219,8 @@ def _slower(stacks: _Stacks, setbacks: dict[_Key, list[_Setback]]) -> NDArray[np
         for key, found in setbacks.items()
     }
     inlinings = stacks.inlinings()
+    inlinees = np.zeros(len(stacks.profile.functions), np.bool_)
+    inlinees[inlinings % len(inlinees)] = True
     samples = np.flatnonzero(lookup(stacks.ranks, stacks.running, _NO_RANK) < TOP_TIER_RANK)
     path = stacks.running[samples][None, :]
     for _ in range(_DEEPEST_INLINING):
@@ -206,7 +237,7 @@ def _slower(stacks: _Stacks, setbacks: dict[_Key, list[_Setback]]) -> NDArray[np
                 hit = (row >= 0) & (times < ends[row]) & (fastest_on_path[chosen] < lost[row])
                 charged[samples[chosen[hit]]] = deopts[row[hit]]
         callers = lookup(stacks.managed, stacks.profile.stack_parent[outer])
-        onward = charged[samples] == NO_DEOPT
+        onward = (charged[samples] == NO_DEOPT) & inlinees[stacks.functions[outer]]
         onward &= lookup(stacks.ranks, callers, _NO_RANK) < TOP_TIER_RANK
         samples, path = samples[onward], np.vstack([path, callers])[:, onward]
     return charged
@@ -228,7 +259,7 @@ def _compiling(
         compiled[each.process].append((each.time_ns, tier_rank(each.tier), *cause))
 
     threads = profile.samples["thread"]
-    runs_code = stacks.managed[profile.samples["stack"]] != NO_NODE
+    runs_code = stacks.managed[leaves_of(profile)] != NO_NODE
     in_foreground = np.isin(threads, threads[runs_code])
     in_compiler = np.flatnonzero(stacks.in_compiler)
     for process in {process for process, _ in setbacks} & compiled.keys():

@@ -1,12 +1,11 @@
 """Groups deopts into sites, ranked by what they cost."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from truestack.analysis.amounts import is_timed
-from truestack.analysis.deopt_cost import NO_DEOPT, charge_samples
+from truestack.analysis.deopt_cost import NO_DEOPT, examine
 from truestack.analysis.selection import one_event
 from truestack.model.frames import Frame, Function, Owner
 from truestack.model.profile import Deopt, Profile
@@ -30,6 +29,8 @@ class DeoptSite(NamedTuple):
     compiling_ns: int | None
     # The samples behind that estimate.
     samples: int
+    # One thread kept optimizing the function, only to fail here again.
+    loop: bool
 
     @property
     def cost_ns(self) -> int | None:
@@ -53,13 +54,6 @@ class DeoptSite(NamedTuple):
         """Whether default views show it."""
         return not self.routine and not self.in_runtime
 
-    @property
-    def loop(self) -> bool:
-        """Whether one process kept optimizing the function only to fail here again."""
-        # One change can end many frames of a recursive function, each with a lazy deopt.
-        repeats = Counter(event.process for event in self.events)
-        return not self.routine and max(repeats.values()) >= LOOP_COUNT
-
 
 def deopt_sites(profile: Profile) -> list[DeoptSite]:
     """Every site, costliest first and then commonest. Give it the profile before folding."""
@@ -71,11 +65,12 @@ def deopt_sites(profile: Profile) -> list[DeoptSite]:
         places = tuple(frame[:3] for frame in deopt.stack)
         groups.setdefault((deopt.function, deopt.kind, deopt.reason, places), []).append(index)
 
+    charges, rounds = examine(profile)
     # Rows: time and samples in slower tiers, then the same for compiling.
     costs = np.array(
         [
             np.bincount(charged - NO_DEOPT, profile.samples[column], len(profile.deopts) + 1)[1:]
-            for charged in charge_samples(profile)
+            for charged in charges
             for column in ("weight_ns", "count")
         ]
     )
@@ -84,6 +79,8 @@ def deopt_sites(profile: Profile) -> list[DeoptSite]:
     for indexes in groups.values():
         first = profile.deopts[indexes[0]]
         slower, slower_samples, compiling, compiling_samples = costs[:, indexes].sum(axis=1)
+        events = tuple(profile.deopts[index] for index in indexes)
+        by_process = np.bincount([event.process for event in events], rounds[indexes])
         sites.append(
             DeoptSite(
                 first.function,
@@ -91,10 +88,11 @@ def deopt_sites(profile: Profile) -> list[DeoptSite]:
                 first.reason,
                 first.explanation,
                 first.stack,
-                tuple(profile.deopts[index] for index in indexes),
+                events,
                 int(slower) if timed else None,
                 int(compiling) if timed else None,
                 int(slower_samples + compiling_samples),
+                not first.routine and round(by_process.max()) >= LOOP_COUNT,
             )
         )
     return sorted(sites, key=lambda site: (-(site.cost_ns or 0), -site.samples, -len(site.events)))

@@ -1,12 +1,13 @@
 """Takes a runtime's machinery out of stacks, so that what is left reads like the program."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from truestack.analysis.nodes import NO_NODE, is_managed, lookup, nodes_where
+from truestack.analysis.nodes import NO_NODE, inside, is_managed, lookup, nodes_where
 from truestack.analysis.passes import nearest, subtree_sums
 from truestack.model.frames import GARBAGE_COLLECTOR, Frame, Function, Kind, Owner, marker
 from truestack.model.profile import NO_PARENT, Profile
@@ -44,16 +45,21 @@ def fold_internals(profile: Profile) -> Profile:
     internal = nodes_where(profile, lambda function: function.internal)
     if not internal.any():
         return profile
-    parents, frames = profile.stack_parent, list(profile.frames)
+    frames = list(profile.frames)
     labels = np.where(internal, _DROPPED, profile.stack_frame)
-    labels[internal & (parents == NO_PARENT)] = _index(frames, RUNTIME)
-    managed = nearest(parents, nodes_where(profile, is_managed))
-    for stand_in in (COMPILER, GARBAGE_COLLECTOR):
-        owner = stand_in.function.owner
-        owned = nodes_where(profile, lambda function: function.owner is owner)  # noqa: B023
-        already_inside = lookup(nearest(parents, owned) > managed, parents, False)
-        labels[internal & owned & ~already_inside] = _index(frames, stand_in)
+    for stand_in, nodes in stand_ins(profile):
+        labels[nodes] = _index(frames, stand_in)
     return _relabel(profile, frames, labels, profile.samples["stack"])
+
+
+def stand_ins(profile: Profile) -> Iterator[tuple[Frame, NDArray[np.intp]]]:
+    """The internal nodes that become a marker instead of vanishing. A later marker wins."""
+    nodes = np.flatnonzero(nodes_where(profile, lambda function: function.internal))
+    parents = profile.stack_parent[nodes]
+    yield RUNTIME, nodes[parents == NO_PARENT]
+    for stand_in in (COMPILER, GARBAGE_COLLECTOR):
+        within = inside(profile, stand_in.function.owner)
+        yield stand_in, nodes[within[nodes] & ~lookup(within, parents, False)]
 
 
 def fold_entry(profile: Profile) -> Profile:

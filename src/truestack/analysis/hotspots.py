@@ -1,15 +1,15 @@
 """The functions to look at first: each sample goes to the nearest code that the user can change."""
 
-from collections.abc import Callable
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from truestack.analysis.amounts import Amount, as_amount, ranked, sample_amounts, sum_by
-from truestack.analysis.folding import fold_internals, in_c_library, starts_thread
-from truestack.analysis.nodes import NO_NODE, innermost, is_managed, lookup, node_functions
-from truestack.analysis.passes import nearest
+from truestack.analysis.amounts import Amount, sample_amounts, sum_by
+from truestack.analysis.folding import in_c_library, stand_ins, starts_thread
+from truestack.analysis.nodes import is_managed, leaves_of, lookup, node_functions
+from truestack.analysis.passes import nearest, strongest
 from truestack.analysis.totals import label_totals
 from truestack.model.frames import TRUNCATED, Function, Kind, Owner
 from truestack.model.profile import Profile
@@ -27,26 +27,30 @@ class Hotspot(NamedTuple):
     callee_weight: float
 
 
-def _is_service(function: Function) -> bool:
-    return function.kind is Kind.MARKER and function.owner in (Owner.GC, Owner.COMPILER)
+class _Claim(IntEnum):
+    """A sample goes to the innermost of its frames with the strongest claim."""
+
+    NONE = 0
+    ANY = 1
+    C_LIBRARY = 2
+    NATIVE = 3
+    MANAGED = 4
+    SERVICE = 5
+    USER = 6
 
 
-def _is_program(function: Function) -> bool:
-    return _is_user_space(function) and not in_c_library(function) and not starts_thread(function)
-
-
-def _is_user_space(function: Function) -> bool:
-    return function.kind is not Kind.KERNEL and function != TRUNCATED.function
-
-
-# A sample goes to its innermost frame that passes the first of these that any frame passes.
-_PREFERENCES: tuple[Callable[[Function], bool], ...] = (
-    lambda function: function.owner in USER_OWNERS,
-    _is_service,
-    is_managed,
-    _is_program,
-    _is_user_space,
-)
+def _claim(function: Function) -> _Claim:
+    if function.internal:
+        return _Claim.NONE
+    if function.owner in USER_OWNERS:
+        return _Claim.USER
+    if function.kind is Kind.MARKER and function.owner in (Owner.GC, Owner.COMPILER):
+        return _Claim.SERVICE
+    if is_managed(function):
+        return _Claim.MANAGED
+    if function.kind is Kind.KERNEL or function == TRUNCATED.function:
+        return _Claim.ANY
+    return _Claim.C_LIBRARY if in_c_library(function) or starts_thread(function) else _Claim.NATIVE
 
 
 def hotspots(profile: Profile, *, internals: bool = False) -> list[Hotspot]:
@@ -54,39 +58,47 @@ def hotspots(profile: Profile, *, internals: bool = False) -> list[Hotspot]:
 
     With `internals`, every sample stays with the function that was running.
     """
-    profile = profile if internals else fold_internals(profile)
-    functions, size = node_functions(profile), len(profile.functions)
-    parents, leaves = profile.stack_parent, profile.samples["stack"]
-    nodes = np.arange(len(parents), dtype=np.int32)
-    holders = nodes
-    for test in () if internals else reversed(_PREFERENCES):
-        found = innermost(profile, test)
-        holders = np.where(found == NO_NODE, holders, found)
+    # Folding in place, by marking nodes, spares building a second tree.
+    ids, functions = dict(profile.function_ids), node_functions(profile).copy()
+    for stand_in, nodes in () if internals else stand_ins(profile):
+        functions[nodes] = ids.setdefault(stand_in.function, len(ids))
+    named, size = list(ids), len(ids)
+    parents, leaves = profile.stack_parent, leaves_of(profile)
+    claims = np.array([_Claim.ANY if internals else _claim(f) for f in named], np.int8)[functions]
+    holders = strongest(parents, claims)
+    holder = holders[leaves]
 
     amounts = sample_amounts(profile)
-    holder = holders[leaves]
     charged = sum_by(functions[holder], amounts, size)
-    _, totals = label_totals(profile, functions, size)
-
-    # Name the collector or the compiler if one is running, and else the call that was made.
-    callee = nearest(parents, lookup(holders == nodes, parents, False))[leaves]
-    service = innermost(profile, _is_service)[leaves]
-    callee = np.where(service > holder, service, callee)
+    totals = label_totals(profile, functions, size)[1]
+    callee = _callees(parents, claims, holders)[leaves]
     called = callee > holder
     heaviest = _heaviest_callees(
         functions[holder[called]], functions[callee[called]], amounts[called, 1], size
     )
 
-    def hotspot(index: int, amount: Amount) -> Hotspot:
-        callee, weight = heaviest.get(index, (None, 0.0))
-        named = None if callee is None else profile.functions[callee]
-        return Hotspot(profile.functions[index], amount, as_amount(totals[index]), named, weight)
+    users = np.array([each.owner in USER_OWNERS for each in named], np.bool_)
+    order = np.lexsort((-totals[:, 1], -charged[:, 1]))
+    order = order[((charged[:, 0] > 0) | (users & (totals[:, 0] > 0)))[order]]
+    rows = []
+    for index, (a, b, c, d) in zip(
+        order.tolist(), np.hstack([charged, totals])[order].tolist(), strict=True
+    ):
+        other, weight = heaviest.get(index, (None, 0.0))
+        main_callee = None if other is None else named[other]
+        rows.append(
+            Hotspot(named[index], Amount(int(a), b), Amount(int(c), d), main_callee, weight)
+        )
+    return rows
 
-    users = np.array([each.owner in USER_OWNERS for each in profile.functions], np.bool_)
-    only_calling = ranked(totals * (users & (charged[:, 0] == 0))[:, None])
-    return [hotspot(*each) for each in ranked(charged)] + [
-        hotspot(index, Amount()) for index, _ in only_calling
-    ]
+
+def _callees(
+    parents: NDArray[np.int32], claims: NDArray[np.int8], holders: NDArray[np.int32]
+) -> NDArray[np.int32]:
+    """For each node, the collector or compiler if one is running, and else its holder's callee."""
+    visible = claims > _Claim.NONE
+    holds = lookup(nearest(parents, visible) == holders, parents, False)
+    return nearest(parents, (visible & holds) | (claims == _Claim.SERVICE))
 
 
 def _heaviest_callees(

@@ -4,50 +4,59 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.amounts import Amount, ranked, sample_amounts, sum_by
-from truestack.analysis.nodes import NO_NODE, innermost, is_managed, lookup, nodes_where
+from truestack.analysis.nodes import (
+    NO_NODE,
+    by_state,
+    frame_states,
+    functions_where,
+    innermost,
+    innermost_managed,
+    inside,
+    leaves_of,
+    lookup,
+    node_functions,
+)
+from truestack.analysis.sharing import per_profile
 from truestack.model.frames import IDLE, Function, Kind, Owner
 from truestack.model.profile import Profile
 
 OWNERS = list(Owner)
 
 
+@per_profile
 def idle_samples(profile: Profile) -> NDArray[np.bool_]:
     """The samples in which a profiler that samples by the wall clock saw nothing running."""
-    idle = nodes_where(profile, lambda function: function == IDLE.function)
-    found: NDArray[np.bool_] = idle[profile.samples["stack"]]
+    idle = profile.function_ids.get(IDLE.function, NO_NODE)
+    found: NDArray[np.bool_] = node_functions(profile)[leaves_of(profile)] == idle
     return found
 
 
 def working_for(profile: Profile, owner: Owner) -> NDArray[np.bool_]:
     """Whether each sample is in the collector or the compiler, or in native code that it called."""
-    leaves = profile.samples["stack"]
-    owned = innermost(profile, lambda function: function.owner is owner)[leaves]
-    inside: NDArray[np.bool_] = owned > innermost(profile, is_managed)[leaves]
-    return inside
+    return inside(profile, owner).take(leaves_of(profile))
 
 
+@per_profile
 def running_nodes(profile: Profile) -> NDArray[np.int32]:
     """For each sample, its innermost node that is not internal, or `NO_NODE`."""
-    nodes: NDArray[np.int32] = innermost(profile, lambda f: not f.internal)[
-        profile.samples["stack"]
-    ]
+    nodes: NDArray[np.int32] = innermost(profile, lambda f: not f.internal)[leaves_of(profile)]
     return nodes
 
 
 def sample_owners(profile: Profile) -> NDArray[np.int8]:
     """For each sample of a profile that is not folded, an index in `OWNERS`."""
-    leaves = profile.samples["stack"]
+    functions, running = node_functions(profile), running_nodes(profile)
+    leaf, caller = functions[leaves_of(profile)], lookup(functions, running)
     of_function = np.array([OWNERS.index(each.owner) for each in profile.functions], np.int8)
-    of_node = of_function[profile.frame_function][profile.stack_frame]
-    owners: NDArray[np.int8] = of_node[leaves]
+    owners: NDArray[np.int8] = of_function[leaf]
 
     # An interpreter's handlers and stubs are how the function above them runs. CPython's are
     # native code; a JIT runtime's native code is a service that the function called.
-    running = running_nodes(profile)
-    in_stub = nodes_where(profile, _is_stub)[leaves]
-    for_caller = lookup(nodes_where(profile, lambda f: f.kind is Kind.PYTHON), running, False)
-    for_caller |= in_stub & lookup(nodes_where(profile, is_managed), running, False)
-    owners[for_caller] = of_node[running[for_caller]]
+    in_stub = functions_where(profile, _is_stub)[leaf]
+    for_caller = lookup(functions_where(profile, lambda f: f.kind is Kind.PYTHON), caller, False)
+    for_caller |= in_stub & (running == innermost_managed(profile)[leaves_of(profile)])
+    for_caller &= running != NO_NODE
+    owners[for_caller] = of_function[caller[for_caller]]
 
     in_kernel = owners == OWNERS.index(Owner.KERNEL)
     for owner in (Owner.COMPILER, Owner.GC):
@@ -64,16 +73,14 @@ def owner_split(profile: Profile) -> dict[Owner, Amount]:
 
 def tier_split(profile: Profile) -> dict[str, Amount]:
     """The tiers in which managed functions did their own work, heaviest first."""
-    tiers: dict[str, int] = {}
-    of_frame = [
-        tiers.setdefault(frame.tier, len(tiers)) if frame.tier else NO_NODE
-        for frame in profile.frames
-    ]
-    of_sample = lookup(np.array(of_frame, np.int32)[profile.stack_frame], running_nodes(profile))
+    names = list(dict.fromkeys(state.tier for state in frame_states(profile)[0] if state.tier))
+    of_node = by_state(
+        profile, lambda each: names.index(each.tier) if each.tier else NO_NODE, np.int32
+    )
+    of_sample = lookup(of_node, running_nodes(profile))
     counted = of_sample != NO_NODE
     counted &= ~working_for(profile, Owner.COMPILER) & ~working_for(profile, Owner.GC)
-    sums = sum_by(of_sample[counted], sample_amounts(profile)[counted], len(tiers))
-    names = list(tiers)
+    sums = sum_by(of_sample[counted], sample_amounts(profile)[counted], len(names))
     return {names[index]: amount for index, amount in ranked(sums)}
 
 

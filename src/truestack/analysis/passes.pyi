@@ -9,6 +9,9 @@ def nearest(parents: NDArray[np.int32], marked: NDArray[np.bool_]) -> NDArray[np
     Of two results for one node, the greater is the deeper.
     """
 
+def strongest(parents: NDArray[np.int32], strengths: NDArray[np.int8]) -> NDArray[np.int32]:
+    """For each node, the deepest of the strongest among itself and its ancestors."""
+
 def subtree_sums(parents: NDArray[np.int32], values: NDArray[Any]) -> NDArray[np.float64]:
     """For each node, its value and those of all its descendants."""
 

@@ -1,6 +1,6 @@
 """Linear passes over a tree in which a parent precedes its children and -1 is no parent."""
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int8_t, int32_t, uint8_t
 
 import numpy as np
 
@@ -18,6 +18,16 @@ def nearest(const int32_t[:] parents, marked):
             found[node] = node
         else:
             found[node] = found[parents[node]] if parents[node] != NONE else NONE
+    return result
+
+
+def strongest(const int32_t[:] parents, const int8_t[:] strengths):
+    result = np.empty(parents.shape[0], np.int32)
+    cdef int32_t[::1] found = result
+    cdef int32_t node, above
+    for node in range(parents.shape[0]):
+        above = found[parents[node]] if parents[node] != NONE else node
+        found[node] = node if strengths[node] >= strengths[above] else above
     return result
 
 

@@ -1,13 +1,14 @@
 """Narrows a profile to some of its processes, threads, time, functions or events."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.nodes import NO_NODE, innermost
+from truestack.analysis.sharing import per_profile, with_same_frames
 from truestack.errors import TruestackError
 from truestack.model.frames import Function
 from truestack.model.profile import Deopt, Profile
@@ -75,13 +76,16 @@ def select(profile: Profile, selection: Selection) -> Profile:
             and not any(map(excluded, functions))
         )
 
-    return replace(with_samples(profile, samples[keep]), deopts=list(filter(keeps, profile.deopts)))
+    return with_same_frames(
+        profile, samples=samples[keep], deopts=list(filter(keeps, profile.deopts))
+    )
 
 
 def with_samples(profile: Profile, samples: NDArray[np.void]) -> Profile:
-    return replace(profile, samples=samples)
+    return with_same_frames(profile, samples=samples)
 
 
+@per_profile
 def event_counts(profile: Profile) -> dict[int, int]:
     """The number of samples of each event that has any, by its index in `run.events`."""
     counts = np.bincount(profile.samples["event"], profile.samples["count"])

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.amounts import Amount, sample_amounts, sum_by
-from truestack.analysis.nodes import node_functions
+from truestack.analysis.nodes import leaves_of, node_functions
 from truestack.analysis.passes import outermost, subtree_sums
 from truestack.model.frames import Function
 from truestack.model.profile import Profile
@@ -35,13 +35,14 @@ def label_totals(
     profile: Profile, labels: NDArray[np.int32], size: int
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Rows of self and of total amounts for each of `size` labels, given each node's label."""
-    parents, leaves = profile.stack_parent, profile.samples["stack"]
+    parents, leaves = profile.stack_parent, leaves_of(profile)
     amounts = sample_amounts(profile)
-    first = np.flatnonzero(outermost(parents, labels))
     below = inclusive(parents, sum_by(leaves, amounts, len(parents)))
-    return sum_by(labels[leaves], amounts, size), sum_by(labels[first], below[first], size)
+    # Inner occurrences go to an extra row, which is dropped.
+    first = np.where(outermost(parents, labels), labels, np.intp(size))
+    return sum_by(labels[leaves], amounts, size), sum_by(first, below, size + 1)[:size]
 
 
 def inclusive(parents: NDArray[np.int32], amounts: NDArray[np.float64]) -> NDArray[np.float64]:
     """Each node's row of amounts, with those of its descendants added."""
-    return np.stack([subtree_sums(parents, column) for column in amounts.T], axis=1)
+    return np.array([subtree_sums(parents, column) for column in amounts.T]).T

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.amounts import Amount, as_amount, sample_amounts, sum_by
-from truestack.analysis.nodes import lookup, node_functions
+from truestack.analysis.nodes import by_state, lookup, node_functions
 from truestack.analysis.passes import nearest
 from truestack.analysis.totals import inclusive
 from truestack.model.frames import Function
@@ -110,9 +110,9 @@ def _repeats(profile: Profile, functions: NDArray[np.int32]) -> NDArray[np.bool_
 
 
 def _marks(profile: Profile, repeats: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    of_frames = [(frame.inlined, frame.unsure is not None) for frame in profile.frames]
-    of_nodes = np.array(of_frames, np.bool_).reshape(-1, 2)[profile.stack_frame]
-    return np.column_stack([of_nodes, repeats])
+    inlined = by_state(profile, lambda state: state.inlined, np.bool_)
+    unsure = by_state(profile, lambda state: state.unsure is not None, np.bool_)
+    return np.column_stack([inlined, unsure, repeats])
 
 
 def _with_marks(amounts: NDArray[np.float64], marks: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -43,7 +44,9 @@ def command(
     that its function then spent in slower tiers, and in being compiled again.
     """
     whole = load(files)
-    profile = one_event(select(whole, selection))
+    # Names choose sites, not samples: a function's compilation is on stacks that do not name it.
+    profile = one_event(select(whole, replace(selection, focus=(), exclude=())))
+    profile = replace(profile, deopts=select(whole, selection).deopts)
     sites = deopt_sites(profile)
     shown = [site for site in sites if everything or site.notable]
     hidden = [site for site in sites if not everything and not site.notable]

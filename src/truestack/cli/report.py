@@ -3,27 +3,63 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import click
 
 from truestack.analysis import trees
+from truestack.analysis.amounts import is_timed
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.folding import fold, fold_internals
-from truestack.analysis.lines import function_lines
+from truestack.analysis.lines import FunctionLines, function_lines
 from truestack.analysis.lookup import find_functions
 from truestack.analysis.selection import Selection, SelectionError, one_event, select
 from truestack.analysis.source import Sources
 from truestack.analysis.totals import function_totals
 from truestack.cli.options import files_argument, filter_options, internals_option, json_option
+from truestack.model.frames import Function
+from truestack.model.profile import Profile
 from truestack.pipeline.importing.load import load
 from truestack.views.terminal import as_json as documents
 from truestack.views.terminal.lines import print_lines
 from truestack.views.terminal.screen import Screen
 from truestack.views.terminal.summary import print_summary
 from truestack.views.terminal.trees import print_functions, print_threshold, print_tree
-from truestack.views.terminal.wording import Scale, print_remarks
+from truestack.views.terminal.wording import NO_SAMPLES, Scale, print_remarks, print_scope
 
 _MIN_PERCENT = 0.5
+
+
+class _View(NamedTuple):
+    """At most one of the first four is set."""
+
+    top_down: bool
+    bottom_up: bool
+    functions: bool
+    query: str | None
+    min_percent: float | None
+    depth: int | None
+    internals: bool
+
+    def flat(self, profile: Profile) -> Profile:
+        return profile if self.internals else fold_internals(profile)
+
+    def min_share(self, default_percent: float = _MIN_PERCENT) -> float:
+        return (default_percent if self.min_percent is None else self.min_percent) / 100
+
+    def tree(self, profile: Profile, min_share: float, *, as_text: bool) -> list[trees.TreeRow]:
+        return (trees.top_down if self.top_down else trees.bottom_up)(
+            profile if self.internals else fold(profile),
+            min_share=min_share,
+            max_depth=self.depth,
+            merge_recursion=as_text,
+        )
+
+    def lines(self, profile: Profile, query: str) -> tuple[FunctionLines, list[Function]]:
+        flat = self.flat(profile)
+        function, *others = find_functions(flat, query)
+        source = Sources(profile).of(function)
+        return function_lines(flat, function, source, deopt_sites(profile)), others
 
 
 @click.command("report")
@@ -47,69 +83,56 @@ _MIN_PERCENT = 0.5
 @internals_option
 @filter_options
 @json_option
-def command(
-    files: Sequence[Path],
-    top_down: bool,
-    bottom_up: bool,
-    functions: bool,
-    query: str | None,
-    min_percent: float | None,
-    depth: int | None,
-    internals: bool,
-    selection: Selection,
-    as_json: bool,
-) -> None:
+def command(files: Sequence[Path], selection: Selection, as_json: bool, **options: Any) -> None:
     """Show where the time went: a summary, or the view that an option asks for.
 
     FILE is a profile, or anything that `truestack import` takes.
     """
-    views = top_down + bottom_up + functions + (query is not None)
-    if views > 1:
+    view = _View(**options)
+    chosen = view.top_down + view.bottom_up + view.functions + (view.query is not None)
+    if chosen > 1:
         raise click.UsageError("choose one of --top-down, --bottom-up, --functions and --lines")
     whole = load(files)
     profile = select(whole, selection)
-    if len(whole.samples) and not len(profile.samples) and not as_json:
+    if as_json:
+        documents.print_json(_document(profile, view), sys.stdout)
+    elif len(whole.samples) and not len(profile.samples):
         last = whole.samples["time_ns"][-1] / 1e9
         raise SelectionError(
             f"no sample passes these filters; the profile has samples from 0 to {last:.2f} s"
         )
-    if not views and not as_json:
-        print_summary(profile, sys.stdout, whole=whole, internals=internals)
-        return
-
-    shown = one_event(profile)
-    flat = shown if internals else fold_internals(shown)
-    screen, scale = Screen(sys.stdout), Scale.of(shown)
-    if min_percent is None:
-        # The whole bottom-up tree is quadratic in the depth of stacks.
-        min_percent = 0 if as_json and not bottom_up else _MIN_PERCENT
-    min_share = min_percent / 100
-    document = documents.report_document(profile, function_totals(flat)) if as_json else {}
-
-    if query is not None:
-        function, *others = find_functions(flat, query)
-        found = function_lines(flat, function, Sources(shown).of(function), deopt_sites(shown))
-        if as_json:
-            document |= documents.lines_document(found, others, scale.timed)
-        else:
-            print_lines(found, others, scale, screen)
-    elif top_down or bottom_up:
-        rows = (trees.top_down if top_down else trees.bottom_up)(
-            shown if internals else fold(shown),
-            min_share=min_share,
-            max_depth=depth,
-            merge_recursion=not as_json,
-        )
-        if as_json:
-            document["tree"] = documents.tree_rows(rows, scale.timed)
-        else:
-            print_tree(rows, scale, screen, bottom_up=bottom_up)
-            if min_share * scale.whole.samples > 1:
-                print_threshold("calls", min_share, screen)
-    elif not as_json:
-        print_functions(function_totals(flat), scale, screen, min_share)
-
-    if as_json:
-        documents.print_json(document, sys.stdout)
+    elif chosen:
+        _print_view(one_event(profile), whole, view, Screen(sys.stdout))
     else:
-        print_remarks(profile, screen)
+        print_summary(profile, sys.stdout, whole=whole, internals=view.internals)
+
+
+def _document(profile: Profile, view: _View) -> documents.Document:
+    shown = one_event(profile)
+    document = documents.report_document(profile, function_totals(view.flat(shown)))
+    if view.query is not None:
+        document |= documents.lines_document(*view.lines(shown, view.query), is_timed(shown))
+    elif view.top_down or view.bottom_up:
+        # The whole bottom-up tree is quadratic in the depth of stacks.
+        min_share = view.min_share(0 if view.top_down else _MIN_PERCENT)
+        rows = view.tree(shown, min_share, as_text=False)
+        document["tree"] = documents.tree_rows(rows, is_timed(shown))
+    return document
+
+
+def _print_view(shown: Profile, whole: Profile, view: _View, screen: Screen) -> None:
+    scale, min_share = Scale.of(shown), view.min_share()
+    if print_scope(shown, whole, screen):
+        screen.line()
+    if view.query is not None:
+        print_lines(*view.lines(shown, view.query), scale, screen)
+    elif not scale.whole.samples:
+        screen.paragraph("", NO_SAMPLES)
+    elif view.functions:
+        print_functions(function_totals(view.flat(shown)), scale, screen, min_share)
+    else:
+        rows = view.tree(shown, min_share, as_text=True)
+        print_tree(rows, scale, screen, bottom_up=view.bottom_up)
+        if min_share * scale.whole.samples > 1:
+            print_threshold("calls", min_share, screen)
+    print_remarks(shown, screen)

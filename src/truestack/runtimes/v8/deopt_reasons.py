@@ -56,7 +56,7 @@ _OPERATIONS = {
 _GROUPS = (
     # Shapes and properties.
     (
-        'An object had a shape (V8\'s "map") that this code had not seen: other properties, another '
+        'An object had a shape (V8\'s "map") new to this code: other properties, another '
         f"order, or an array with another kind of elements. {_SAME_SHAPE}",
         "wrong map",
         "missing map",
@@ -71,7 +71,7 @@ _GROUPS = (
     ),
     (
         "A field that held one kind of value got another, such as a fraction after integers, so V8 "
-        "replaced the shape of its objects. Give each field its final kind of value from the start.",
+        "replaced its objects' shape. Give each field its final kind of value from the start.",
         "deprecated map",
         "instance migration failed",
         "dependent field representation changed",
@@ -120,7 +120,7 @@ _GROUPS = (
         "wrong enum indices",
     ),
     (
-        "A Proxy or the global object arrived where ordinary objects had. Keep it off the hot path.",
+        "A Proxy or the global object arrived where ordinary objects had. Keep it out of hot code.",
         "proxy",
         "receiver was a global object",
         "receiver was not a global proxy",

@@ -100,7 +100,7 @@ class _Listing:
             facts.append(f"inlined into {site.function.name}")
         text = f"{'deopt loop' if site.loop else 'deopt'}: {site.reason} ({', '.join(facts)})"
         style = Style.RED if site.loop else Style.YELLOW
-        caret = " " * offset + "^" if not self._room or offset < self._room else ""
+        caret = " " * offset + "^" if frame.column and offset < (self._room or LONG_LINE) else ""
         margin = Span(" " * self._margin + "│ ", Style.DIM)
         if self._room and len(caret) + len(text) >= self._room:
             self._screen.line(margin, Span(caret, style))

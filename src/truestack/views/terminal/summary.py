@@ -17,6 +17,7 @@ from truestack.model.frames import ANONYMOUS, Kind, Owner
 from truestack.model.profile import End, Profile
 from truestack.views.terminal.screen import Screen, Span, Style, padded, width_of
 from truestack.views.terminal.wording import (
+    NO_SAMPLES,
     OWNER_NAMES,
     OWNER_STYLES,
     Scale,
@@ -27,6 +28,7 @@ from truestack.views.terminal.wording import (
     percent,
     place_of,
     print_remarks,
+    print_scope,
 )
 
 _ROWS = 10
@@ -61,7 +63,8 @@ def print_summary(
     screen = Screen(stream)
     shown = one_event(profile)
     _print_heading(shown, whole or profile, screen)
-    busy = with_samples(shown, shown.samples[~idle_samples(shown)])
+    idle = idle_samples(shown)
+    busy = with_samples(shown, shown.samples[~idle]) if idle.any() else shown
     rows = _choose(hotspots(busy, internals=internals), Scale.of(busy))
     screen.line()
     if rows:
@@ -69,9 +72,7 @@ def print_summary(
         screen.line()
         _print_splits(busy, screen)
     else:
-        screen.paragraph(
-            "", "No samples of running code: the program was too short, or only waited."
-        )
+        screen.paragraph("", NO_SAMPLES)
     _print_stacks(shown, screen)
     has_deopts = _print_deopts(shown, screen)
     print_remarks(profile, screen, notes=True)
@@ -94,17 +95,7 @@ def _print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
     facts = [*_times(clocks), f"{counted(sum(events.values()), 'sample')}{rate} ({run.sampler})"]
     screen.items(Span(""), facts)
 
-    scale, event = Scale.of(shown), next(iter(event_counts(shown)), None)
-    if len(events) > 1 and event is not None:
-        others = ", ".join(f"{run.events[i]} ({n:,})" for i, n in events.items() if i != event)
-        screen.paragraph("", f"Showing {run.events[event]}; --event also takes {others}.")
-    elif event is not None and not scale.timed and "clock" not in run.events[event]:
-        screen.paragraph("", f"Samples are of {run.events[event]}.")
-    if scale.whole.samples < sum(events.values()):
-        size = f" ({scale.size(scale.whole)})" if scale.timed else ""
-        screen.paragraph(
-            "", f"Shares are of the {counted(scale.whole.samples, 'sample')}{size} selected."
-        )
+    print_scope(shown, whole, screen)
     if clocks.mostly_waited and clocks.wall_ns:
         busy = percent((clocks.busy_ns or 0) / clocks.wall_ns, 0)
         screen.paragraph(
@@ -133,7 +124,11 @@ def _section(row: Hotspot) -> int:
 
 def _choose(rows: list[Hotspot], scale: Scale) -> list[Hotspot]:
     """The heaviest rows, with some kept for the user's own code even where it only calls others."""
-    own = [row for row in rows if row.function.owner is Owner.OWN]
+    own = [
+        row
+        for row in rows
+        if row.function.owner is Owner.OWN and scale.fraction(row.total) >= _SMALL_SHARE
+    ]
     heavy = [row for row in own if scale.fraction(row.charged) >= _SMALL_SHARE]
     callers = sorted(own, key=lambda row: -row.total.weight)
     callers = [row for row in callers if scale.fraction(row.total) >= 10 * _SMALL_SHARE]
@@ -207,7 +202,7 @@ def _print_splits(profile: Profile, screen: Screen) -> None:
 
 
 def _task(name: str | None, number: int | None) -> str:
-    return " ".join(filter(None, [name, number is not None and f"[{number}]"])) or "unnamed"
+    return " ".join(filter(None, [name, None if number is None else f"[{number}]"])) or "unnamed"
 
 
 def _and_more(listed: list[str], count: int) -> list[str]:

@@ -5,6 +5,7 @@ import os
 from typing import NamedTuple
 
 from truestack.analysis.amounts import Amount, is_timed, whole_amount
+from truestack.analysis.selection import event_counts
 from truestack.analysis.source import local_path
 from truestack.model.frames import Frame, Function, Owner
 from truestack.model.profile import Profile
@@ -28,6 +29,8 @@ OWNER_STYLES = {
     Owner.NATIVE: Style.PLAIN,
     Owner.KERNEL: Style.YELLOW,
 }
+
+NO_SAMPLES = "No samples of running code: the program was too short, or only waited."
 
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
@@ -113,6 +116,25 @@ def place_of(at: Function | Frame, screen: Screen, *, column: bool = False, room
     with_column = at.column and (column or at.column > 200)
     numbers = [at.line, at.column] if with_column else [at.line]
     return ":".join([path, *map(str, numbers)]) if at.line else path
+
+
+def print_scope(shown: Profile, whole: Profile, screen: Screen) -> bool:
+    """Says which of the samples a view is of, unless that is plain. Returns whether it did."""
+    names, events, scale = whole.run.events, event_counts(whole), Scale.of(shown)
+    remarks = []
+    for event in event_counts(shown):
+        others = ", ".join(f"{names[i]} ({n:,})" for i, n in events.items() if i != event)
+        if others:
+            remarks.append(f"Showing {names[event]}; --event also takes {others}.")
+        elif not scale.timed and names[event] not in ("cpu-clock", "samples"):
+            remarks.append(f"Samples are of {names[event]}.")
+        if scale.whole.samples < events[event]:
+            size = f" ({scale.size(scale.whole)})" if scale.timed else ""
+            selected = counted(scale.whole.samples, "sample")
+            remarks.append(f"Shares are of the {selected}{size} that pass the filters.")
+    for remark in remarks:
+        screen.paragraph("", remark)
+    return bool(remarks)
 
 
 def print_remarks(profile: Profile, screen: Screen, *, notes: bool = False) -> None:

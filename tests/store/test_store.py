@@ -1,0 +1,164 @@
+import contextlib
+import os
+import sqlite3
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.command import truestack
+from tests.support.machine import program
+from tests.support.profiles import Sketch, builtin, js, native
+from truestack import store
+from truestack.errors import FormatError, OutputError
+from truestack.model.profile import End
+
+ANY_TEXT = st.text(st.characters(exclude_categories=()) | st.sampled_from("\0\ud83d\ude00'\""))
+
+
+def sketch(text="name"):
+    made = Sketch({text: text}, command=[text], warnings=[text], events=["cycles", text], lost=3)
+    odd = js(text, 3, 2**40, file=text, tier=text, inlined=True, unsure=text)
+    made.run_for(3, native("main"), "a", odd, builtin("sort"))
+    made.run_for(2, odd, end=End.BAD_FRAME, thread=made.thread(None, None, text, text), event=1)
+    made.run_for(1, "a", count=2**32 - 1, weight_ns=0)
+    for _ in range(2):
+        made.deopt(odd, js("never sampled", 9, 1), reason=text).compiled("another", text)
+    return made
+
+
+def contents(profile):
+    arrays = (profile.stack_parent, profile.stack_frame, profile.samples)
+    lists = (profile.processes, profile.threads, profile.frames, profile.deopts)
+    return (
+        profile.run,
+        lists,
+        profile.compilations,
+        dict(profile.sources),
+        [(array.dtype, array.tobytes()) for array in arrays],
+    )
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    return sketch().save(tmp_path_factory.mktemp("store") / "p.truestack").read_bytes()
+
+
+def altered(image, statements):
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.deserialize(image)
+        database.executescript(statements)
+        return database.serialize()
+
+
+@given(ANY_TEXT)
+def test_everything_survives_whatever_its_strings_hold(tmp_path_factory, text):
+    made = sketch(text)
+    path = made.save(tmp_path_factory.getbasetemp() / "strings.truestack")
+    assert contents(store.load(path)) == contents(made.build())
+
+
+def test_an_empty_profile_survives(tmp_path):
+    assert contents(store.load(Sketch().save(tmp_path / "p"))) == contents(Sketch().build())
+
+
+@pytest.mark.parametrize("name", ["a b?mode=ro#%41", ":memory:", "file:x", "\udcff\n", "x" * 255])
+def test_any_file_name_works_and_nothing_else_is_left(tmp_path, name):
+    sketch().save(tmp_path / name)
+    assert len(store.load(tmp_path / name).samples) == 6
+    assert os.listdir(tmp_path) == [name]
+
+
+def test_sqlite_s_own_shell_reads_the_rows(tmp_path):
+    path = sketch("é😀").save(tmp_path / "p")
+    query = "PRAGMA integrity_check; SELECT file FROM functions WHERE name = 'é😀'"
+    output = subprocess.check_output([program("sqlite3"), path, query], text=True)
+    assert output.split() == ["ok", "é😀"]
+
+
+def test_a_cut_file_is_called_cut(image):
+    for size in (16, 70, 99, 100, 4096, len(image) // 2, len(image) - 1):
+        with pytest.raises(FormatError, match="p is cut short"):
+            store.parse(image[:size], "p")
+
+
+@pytest.mark.parametrize(
+    ("statements", "message"),
+    [
+        ("PRAGMA application_id = 7", "not a truestack profile"),
+        ("PRAGMA user_version = 2", "newer truestack .format 2.*upgrade"),
+        ("DROP TABLE threads", "damaged"),
+        ("DROP TABLE run; CREATE VIEW run AS SELECT 0 AS id, '{}'", "damaged"),
+        ("DELETE FROM functions WHERE id = 1", "rows are missing from functions"),
+        ("DELETE FROM threads WHERE id = 1", "missing thread"),
+        ("UPDATE threads SET process = -1", "missing process"),
+        ("UPDATE compilations SET function = -1", "damaged"),
+        ("UPDATE functions SET kind = 'cobol'", "damaged"),
+        ("UPDATE functions SET name = NULL", "damaged"),
+        ("UPDATE run SET json = '[1]'", "damaged"),
+        ("UPDATE columns SET data = substr(data, 1, length(data) - 3)", "ends early"),
+        (
+            "UPDATE columns SET data = (SELECT data FROM columns WHERE name = 'stacks.frame') "
+            "WHERE name = 'stacks.parent_distance'",
+            "missing parent",
+        ),
+    ],
+)
+def test_an_inconsistent_file_is_refused(image, statements, message):
+    with pytest.raises(FormatError, match=message):
+        store.parse(altered(image, statements), "p")
+
+
+def test_sources_are_decoded_only_when_read(image):
+    profile = store.parse(altered(image, "UPDATE sources SET data = x'00'"), "p")
+    assert "name" in profile.sources
+    with pytest.raises(FormatError, match="p is damaged"):
+        profile.sources["name"]
+
+
+@given(st.data())
+def test_flipped_bytes_give_a_profile_or_one_line(image, data):
+    used = [offset for offset, byte in enumerate(image) if byte]
+    damaged = bytearray(image)
+    for offset in data.draw(st.lists(st.sampled_from(used), min_size=1, max_size=4)):
+        damaged[offset] ^= data.draw(st.integers(1, 255))
+    message = ""
+    try:
+        dict(store.parse(bytes(damaged), "p").sources)
+    except FormatError as error:
+        message = str(error)
+    assert message.isprintable()
+
+
+def test_the_command_line_names_the_fault_in_one_line(image, tmp_path):
+    (tmp_path / "cut").write_bytes(image[:5000])
+    (tmp_path / "newer").write_bytes(altered(image, "PRAGMA user_version = 9"))
+    (tmp_path / "foreign").write_bytes(altered(image, "PRAGMA application_id = 0"))
+    for name, cause in [("cut", "cut short"), ("newer", "newer"), ("foreign", "foreign")]:
+        [line] = truestack("report", tmp_path / name, status=1).stderr.splitlines()
+        assert cause in line
+
+
+def test_a_path_that_cannot_be_written_is_found_beforehand(tmp_path):
+    with pytest.raises(OutputError, match="No such file"):
+        store.check_writable(tmp_path / "missing" / "p")
+    with pytest.raises(OutputError, match="folder"):
+        store.check_writable(tmp_path)
+    (tmp_path / "p").write_text("earlier")
+    store.check_writable(tmp_path / "p")
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("p", "earlier")]
+
+
+def test_a_full_disk_is_named(tmp_path):
+    (tmp_path / "p").symlink_to("/dev/full")
+    with pytest.raises(OutputError, match="No space left"):
+        sketch().save(tmp_path / "p")
+
+
+def test_the_previous_profile_is_kept_as_old(tmp_path):
+    store.keep_old(tmp_path / "p")
+    for text in ("first", "second"):
+        (tmp_path / "p").write_text(text)
+        store.keep_old(tmp_path / "p")
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("p.old", "second")]
