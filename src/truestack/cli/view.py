@@ -1,0 +1,41 @@
+"""truestack view"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from truestack.analysis.selection import Selection, select
+from truestack.cli.options import files_argument, filter_options
+from truestack.errors import OutputError
+from truestack.formats.atomic import replacing
+from truestack.pipeline.importing.load import load
+from truestack.views.html import browser
+from truestack.views.html.report import render
+
+
+@click.command()
+@files_argument
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, readable=False),
+    help="The page to write, in place of FILE.html in the current folder.",
+)
+@click.option("--no-source", is_flag=True, help="Leave the program's source text out.")
+@click.option("--no-open", is_flag=True, help="Only write the page.")
+@filter_options
+def command(
+    files: Sequence[Path], output: Path | None, no_source: bool, no_open: bool, selection: Selection
+) -> None:
+    """Write a profile as one HTML page that works offline, print its path, and open it."""
+    output = output or Path(f"{files[0].name}.html")
+    if output.is_file() and any(file.exists() and output.samefile(file) for file in files):
+        raise OutputError(f"cannot write {output}: it is the profile being read; give another name")
+    page = render(select(load(files), selection), include_source=not no_source)
+    with replacing(output) as scratch:
+        scratch.write_text(page, "utf-8")
+    if output.is_file():
+        click.echo(output.absolute())
+        if not no_open:
+            browser.show(output)

@@ -1,0 +1,167 @@
+"""One profile as the page's data. web/src/data/document.ts has its types.
+
+Whatever does not depend on the chosen time range is decided here, by the analysis that the
+terminal uses. The browser only adds up.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.analysis.amounts import is_timed, sample_amounts
+from truestack.analysis.deopt_cost import charge_samples
+from truestack.analysis.deopts import DeoptSite, deopt_sites
+from truestack.analysis.folding import fold, fold_internals
+from truestack.analysis.nodes import lookup
+from truestack.analysis.owners import idle_samples, running_nodes, sample_owners, working_for
+from truestack.analysis.passes import nearest
+from truestack.analysis.selection import event_counts, one_event, with_samples
+from truestack.model.frames import Owner, marker
+from truestack.model.profile import End, Profile
+from truestack.views.html.excerpts import Place, excerpts
+from truestack.views.html.tables import Tables
+
+# Stands for a stack of which the page's switches leave nothing.
+_FOLDED = marker("(folded)", Owner.NATIVE)
+
+
+def describe(profile: Profile, tables: Tables, sources: Mapping[str, str]) -> dict[str, Any]:
+    _, firsts, stacks = np.unique(profile.samples["stack"], return_index=True, return_inverse=True)
+    sites = deopt_sites(profile)
+    events, weights = _events(profile)
+    samples = profile.samples
+    columns = {
+        "timeSteps": np.diff(samples["time_ns"] // 1000, prepend=0),
+        "weight": weights,
+        "stack": stacks,
+        **{name: samples[name] for name in ("count", "thread", "event", "end")},
+        **_charges(profile, sites),
+    }
+    return {
+        "kind": "recording",
+        "run": asdict(profile.run),
+        "events": events,
+        "ends": [end.label for end in End],
+        "processes": [process._asdict() for process in profile.processes],
+        "threads": [thread._asdict() for thread in profile.threads],
+        "samples": {name: tables.payload.column(values) for name, values in columns.items()},
+        **_stacks(with_samples(profile, samples[firsts]), tables),
+        "foldedFrame": tables.frame(_FOLDED),
+        "sites": [describe_site(site, tables) for site in sites],
+        **_history(profile, sites, tables),
+        "sources": _sources(sources, sites, tables),
+    }
+
+
+def describe_site(site: DeoptSite, tables: Tables) -> dict[str, Any]:
+    return {
+        "fn": tables.function(site.function),
+        "kind": site.kind,
+        "reason": site.reason,
+        "explanation": site.explanation,
+        "stack": [tables.place(frame) for frame in site.stack],
+        "tiers": site.tiers,
+        "notable": site.notable,
+        "routine": site.routine,
+        "loop": site.loop,
+        "count": len(site.events),
+        "cost": site.cost_ns,
+    }
+
+
+def _events(profile: Profile) -> tuple[list[dict[str, Any]], NDArray[np.float64]]:
+    """The events that have samples, and each sample's weight in the unit of its event."""
+    events, weights = [], np.zeros(len(profile.samples))
+    for event in event_counts(profile):
+        rows = profile.samples["event"] == event
+        part = with_samples(profile, profile.samples[rows])
+        weights[rows] = sample_amounts(part)[:, 1]
+        events.append({"id": event, "name": profile.run.events[event], "timed": is_timed(part)})
+    return events, weights
+
+
+def _stacks(distinct: Profile, tables: Tables) -> dict[str, Any]:
+    """Takes a profile with one sample for each distinct stack."""
+    trees = {}
+    for name, folded in (
+        ("flame", fold(distinct)),
+        ("totals", fold_internals(distinct)),
+        ("full", distinct),
+    ):
+        tree, leaves = tables.tree(folded)
+        trees[name] = {**tree, "leafSteps": tables.payload.column(np.diff(leaves, prepend=0))}
+    frames, node_frames = distinct.frames, distinct.stack_frame
+    tiers = np.array([tables.tier(frame.tier) for frame in frames], np.int32)[node_frames]
+    doubts = np.array([tables.doubt(frame.unsure) for frame in frames], np.int32)[node_frames]
+    doubted = nearest(distinct.stack_parent, doubts > 0)[distinct.samples["stack"]]
+    serving = working_for(distinct, Owner.GC) | working_for(distinct, Owner.COMPILER)
+    columns = {
+        "owner": np.where(idle_samples(distinct), -1, sample_owners(distinct)),
+        "tier": np.where(serving, 0, lookup(tiers, running_nodes(distinct), 0)),
+        "doubt": lookup(doubts, doubted, 0),
+    }
+    return {
+        "trees": trees,
+        "stacks": {name: tables.payload.column(values) for name, values in columns.items()},
+    }
+
+
+def _site_numbers(profile: Profile, sites: list[DeoptSite]) -> NDArray[np.int32]:
+    numbers = {id(event): number for number, site in enumerate(sites) for event in site.events}
+    return np.array([numbers[id(deopt)] for deopt in profile.deopts], np.int32)
+
+
+def _charges(profile: Profile, sites: list[DeoptSite]) -> dict[str, NDArray[np.int32]]:
+    """For each sample, the site that made it run in a slower tier or compile again, or -1."""
+    columns = np.full((2, len(profile.samples)), -1, np.int32)
+    if sites and len(profile.samples):
+        first = one_event(profile)
+        rows = profile.samples["event"] == first.samples["event"][0]
+        columns[:, rows] = lookup(_site_numbers(profile, sites), np.array(charge_samples(first)))
+    return {"slowedBy": columns[0], "recompiledFor": columns[1]}
+
+
+def _history(profile: Profile, sites: list[DeoptSite], tables: Tables) -> dict[str, Any]:
+    column = tables.payload.column
+    shown = {frame.function for frame in tables.frame.numbers} | {site.function for site in sites}
+    compilations = [each for each in profile.compilations if each.function in shown]
+    return {
+        "deopts": {
+            "time": column([each.time_ns // 1000 for each in profile.deopts]),
+            "process": column([each.process for each in profile.deopts]),
+            "site": column(_site_numbers(profile, sites)),
+        },
+        "compilations": {
+            "time": column([each.time_ns // 1000 for each in compilations]),
+            "process": column([each.process for each in compilations]),
+            "fn": column([tables.function(each.function) for each in compilations]),
+            "tier": column([tables.tier(each.tier) for each in compilations]),
+        },
+    }
+
+
+def _sources(
+    sources: Mapping[str, str], sites: list[DeoptSite], tables: Tables
+) -> list[dict[str, Any]]:
+    places: dict[str, set[Place]] = defaultdict(set)
+    for frame in [*tables.frame.numbers, *(frame for site in sites for frame in site.stack)]:
+        function = frame.function
+        for line, column in ((frame.line, frame.column), (function.line, function.column)):
+            if function.file and line:
+                places[function.file].add((line, column or 0))
+    return [
+        {
+            "file": tables.file(file),
+            "whole": excerpt.whole,
+            "lineSteps": tables.payload.column(
+                np.diff([row.line for row in excerpt.rows], prepend=0)
+            ),
+            "column": tables.payload.column([row.column for row in excerpt.rows]),
+            "text": "\n".join(row.text for row in excerpt.rows),
+        }
+        for file, excerpt in excerpts(sources, places).items()
+    ]

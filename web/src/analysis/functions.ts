@@ -1,0 +1,65 @@
+/** Time by function, and what there is to know about one function. */
+
+import type { Fn } from "../data/code";
+import { NONE, ROOT } from "../data/tree";
+import { eachLabelled, sumsBy, type Weights } from "./weights";
+
+export class FunctionTotals {
+  readonly self: Float64Array;
+  readonly total: Float64Array;
+  /** The parts of the total in which the function's frame was inlined, or is unsure. */
+  readonly inlined: Float64Array;
+  readonly unsure: Float64Array;
+  private readonly byTier: Float64Array;
+  private readonly tierCount: number;
+
+  constructor(readonly weights: Weights) {
+    const { tree } = weights;
+    const { functions, frames, tiers } = tree.code;
+    const zeros = () => new Float64Array(functions.length);
+    [this.self, this.total, this.inlined, this.unsure] = [zeros(), zeros(), zeros(), zeros()];
+    this.tierCount = tiers.length;
+    this.byTier = new Float64Array(functions.length * tiers.length);
+    const functionOf = (node: number) => tree.fn[node];
+    eachLabelled(weights, functions.length, functionOf, (node, fn, outermost) => {
+      const frame = tree.frame[node];
+      this.self[fn] += weights.self[node];
+      this.byTier[fn * tiers.length + frames.tier[frame]] += weights.self[node];
+      if (!outermost) return;
+      this.total[fn] += weights.total[node];
+      if (frames.inlined[frame]) this.inlined[fn] += weights.total[node];
+      if (frames.doubt[frame]) this.unsure[fn] += weights.total[node];
+    });
+  }
+
+  /** Self time by tier. */
+  tiers(fn: number): Float64Array {
+    return this.byTier.subarray(fn * this.tierCount, (fn + 1) * this.tierCount);
+  }
+}
+
+/** By function, the weight of the stacks in which it calls `fn`. */
+export function callersOf(weights: Weights, fn: number): Float64Array {
+  const { tree } = weights;
+  const caller = (node: number) => (tree.fn[node] === fn ? tree.fn[tree.parent[node]] : NONE);
+  return sumsBy(weights, tree.code.functions.length, caller).total;
+}
+
+/** By function, the weight of the stacks in which `fn` calls it. */
+export function calleesOf(weights: Weights, fn: number): Float64Array {
+  const { tree } = weights;
+  const callee = (node: number) => (tree.fn[tree.parent[node]] === fn ? tree.fn[node] : NONE);
+  return sumsBy(weights, tree.code.functions.length, callee).total;
+}
+
+/** By function, the weight of `fn` for which it is the closest caller that passes a test. */
+export function originsOf(weights: Weights, fn: number, test: (caller: Fn) => boolean) {
+  const { tree } = weights;
+  const passed = tree.code.functions.map(test);
+  const closest = new Int32Array(tree.size).fill(NONE);
+  for (let node = ROOT + 1; node < tree.size; node++) {
+    closest[node] = passed[tree.fn[node]] ? tree.fn[node] : closest[tree.parent[node]];
+  }
+  const origin = (node: number) => (tree.fn[node] === fn ? closest[tree.parent[node]] : NONE);
+  return sumsBy(weights, passed.length, origin).total;
+}

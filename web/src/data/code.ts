@@ -1,0 +1,46 @@
+/** The functions and frames of a report. */
+
+import type { Owner, Tables } from "./document";
+
+export interface Fn {
+  id: number;
+  name: string;
+  kind: string;
+  owner: Owner;
+  file: number;
+  path: string;
+  line: number;
+  column: number;
+}
+
+export interface Code extends Pick<Tables, "frames" | "files" | "tiers" | "doubts"> {
+  functions: Fn[];
+}
+
+const FIRST_OPTIMIZED_RANK = 2;
+
+export function readCode({ functions, kinds, owners, frames, files, tiers, doubts }: Tables): Code {
+  const list = functions.name.map((name, id) => ({
+    id,
+    name,
+    kind: kinds[functions.kind[id]],
+    owner: owners[functions.owner[id]],
+    file: functions.file[id],
+    path: files[functions.file[id]],
+    line: functions.line[id],
+    column: functions.column[id],
+  }));
+  return { functions: list, frames, files, tiers, doubts };
+}
+
+export const isMarker = (fn: Fn, name: string) => fn.kind === "marker" && fn.name === name;
+
+export const isOptimized = ({ tiers }: Code, tier: number) =>
+  tiers[tier].rank >= FIRST_OPTIMIZED_RANK;
+
+export const isSlow = (code: Code, tier: number) => tier > 0 && !isOptimized(code, tier);
+
+/** The numbers of the tiers, slowest first. */
+export function tiersByRank({ tiers }: Code): number[] {
+  return [...tiers.keys()].slice(1).sort((a, b) => tiers[a].rank - tiers[b].rank);
+}

@@ -1,0 +1,71 @@
+/** One profile, with the parts that take time to unpack made when first needed. */
+
+import { type Code, type Fn, readCode } from "./code";
+import type { RecordingData, TreeName } from "./document";
+import { runningSum } from "./payload";
+import { Source } from "./source";
+import { readTree, type Stacks, withoutFunctions } from "./tree";
+
+export type Span = readonly [from: number, to: number];
+
+/** The kinds of frame that can be folded into their callers. */
+export const FOLDS = {
+  dependencies: (fn: Fn) => fn.owner === "dependency",
+  runtime: (fn: Fn) => fn.owner === "runtime" && fn.kind !== "marker" && fn.kind !== "native",
+  native: (fn: Fn) => fn.kind === "native" || fn.kind === "kernel",
+};
+export type Fold = keyof typeof FOLDS;
+
+export function cached<Key, Value>(cache: Map<Key, Value>, key: Key, make: () => Value): Value {
+  if (!cache.has(key)) cache.set(key, make());
+  return cache.get(key) as Value;
+}
+
+export class Recording {
+  readonly code: Code;
+  readonly time: Float64Array;
+  readonly span: Span;
+  private readonly trees = new Map<string, Stacks>();
+  private readonly sources = new Map<number, Source>();
+
+  constructor(readonly data: RecordingData) {
+    this.code = readCode(data);
+    this.time = runningSum(data.samples.timeSteps);
+    const moments = [this.time, data.deopts.time].flatMap((all) =>
+      all.length ? [all[0], all[all.length - 1]] : [],
+    );
+    this.span = moments.length ? [Math.min(...moments), Math.max(...moments) + 1] : [0, 1];
+  }
+
+  stacks(name: TreeName, folds: readonly Fold[]): Stacks {
+    return cached(this.trees, [name, ...folds].join(), () => {
+      if (folds.length) {
+        const hidden = this.code.functions.map((fn) => folds.some((fold) => FOLDS[fold](fn)));
+        return withoutFunctions(this.stacks(name, []), hidden, this.data.foldedFrame);
+      }
+      const packed = this.data.trees[name];
+      const leaf = Int32Array.from(runningSum(packed.leafSteps));
+      return { tree: readTree(this.code, packed), leaf };
+    });
+  }
+
+  hasText(file: number): boolean {
+    return this.data.sources.some((source) => source.file === file);
+  }
+
+  source(file: number): Source {
+    return cached(this.sources, file, () => {
+      const packed = this.data.sources.find((source) => source.file === file);
+      if (packed) return new Source(packed);
+      const { frames, functions } = this.code;
+      const lines = [
+        ...frames.line.filter((_, frame) => functions[frames.fn[frame]].file === file),
+        ...this.data.sites
+          .flatMap((site) => site.stack)
+          .filter((place) => functions[place.fn].file === file)
+          .map((place) => place.line),
+      ];
+      return Source.ofLines(file, lines.filter(Boolean));
+    });
+  }
+}

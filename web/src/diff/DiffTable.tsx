@@ -1,0 +1,46 @@
+/** Each function's time in both runs. */
+
+import { useMemo } from "preact/hooks";
+import type { FunctionChange } from "../data/document";
+import { FunctionName, focusOn, Link } from "../ui/links";
+import { type Column, Table } from "../ui/Table";
+import { type Comparison, relative } from "./comparison";
+
+export function DiffTable(props: { comparison: Comparison; matches: boolean[] | null }) {
+  const { comparison, matches } = props;
+  const { code, data } = comparison;
+  const rows = useMemo(() => data.changes.filter(({ fn }) => !matches || matches[fn]), [matches]);
+  const change = (key: "self" | "total", title: string): Column<FunctionChange> => ({
+    key,
+    title,
+    hint: "With its sampling error. Grey changes are within noise.",
+    class: "change",
+    order: (row) => Math.abs(row[key].after - row[key].before),
+    cell: ({ [key]: each }) =>
+      each.before + each.after > 0 && (
+        <span class={`verdict ${each.verdict}`} title={each.verdict}>
+          <b>{comparison.delta(each)}</b> <span>± {comparison.amount(each.error)}</span>{" "}
+          <span>{relative(each)}</span>
+        </span>
+      ),
+  });
+  const side = (key: "before" | "after"): Column<FunctionChange> => ({
+    key,
+    title: `Self ${key}`,
+    class: "number wide",
+    order: (row) => row.self[key],
+    cell: (row) => row.self[key] > 0 && comparison.amount(row.self[key]),
+  });
+  const name: Column<FunctionChange> = {
+    key: "name",
+    title: "Function",
+    order: ({ fn }) => code.functions[fn].name,
+    cell: ({ fn }) => (
+      <Link to={focusOn(code.functions[fn], false)}>
+        <FunctionName fn={code.functions[fn]} />
+      </Link>
+    ),
+  };
+  const columns = [change("self", "Change in self"), side("before"), side("after"), name];
+  return <Table rows={rows} columns={[...columns, change("total", "Change in total")]} />;
+}

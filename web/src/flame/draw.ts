@@ -1,0 +1,167 @@
+/** Paints the rows of a flame graph that are in view. */
+
+import type { Branch } from "../analysis/branches";
+import { type Fn, isMarker } from "../data/code";
+import type { Surface } from "../ui/canvas";
+import { label } from "../ui/format";
+import type { Part } from "../ui/palette";
+import { type Box, ROW_HEIGHT } from "./layout";
+
+const HEIGHT = ROW_HEIGHT - 1;
+const PADDING = 4;
+const NARROWEST_LABEL = 24;
+const TOOTH = 5;
+
+export interface Look {
+  functions: Fn[];
+  rootLabel: string;
+  /** The colours of a box, from left to right. */
+  fill(branch: Branch): Pick<Part, "colour" | "weight">[];
+  figure(branch: Branch): string;
+  matches: boolean[] | null;
+  /** The functions that get the sign of a deopt. */
+  flagged: ReadonlySet<number>;
+  selected: number | null;
+}
+
+interface Rect {
+  x: number;
+  y: number;
+  width: number;
+}
+
+export function drawRows(surface: Surface, rows: Box[][], top: number, zoomed: Branch, look: Look) {
+  const { context, css } = surface;
+  context.textBaseline = "middle";
+  const hatch = hatching(surface);
+  const end = Math.min(rows.length, Math.ceil((top + surface.height) / ROW_HEIGHT));
+  for (let depth = Math.floor(top / ROW_HEIGHT); depth < end; depth++) {
+    for (const { branch, x, width } of rows[depth]) {
+      const left = Math.round(x);
+      const rect = {
+        x: left,
+        y: depth * ROW_HEIGHT - top,
+        width: Math.round(x + width) - left - 1,
+      };
+      if (!branch) {
+        context.fillStyle = css("faded");
+        context.fillRect(rect.x, rect.y, rect.width, HEIGHT);
+        continue;
+      }
+      const faded = look.matches ? !look.matches[branch.fn] : depth < zoomed.depth;
+      drawBox(surface, rect, branch, look, faded || !branch.parent, hatch);
+    }
+  }
+}
+
+function drawBox(
+  surface: Surface,
+  rect: Rect,
+  branch: Branch,
+  look: Look,
+  faded: boolean,
+  hatch: CanvasPattern,
+) {
+  const { context, css } = surface;
+  const { x, y, width } = rect;
+  const fn: Fn | undefined = look.functions[branch.fn];
+  const truncated = !!fn && isMarker(fn, "(truncated)");
+  const inlined = branch.facts.inlined > branch.weight / 2;
+  const plain = faded ? "faded" : truncated && "truncated";
+  let left = x;
+  for (const { colour, weight } of plain
+    ? [{ colour: plain, weight: branch.weight }]
+    : look.fill(branch)) {
+    const partWidth = (width * weight) / branch.weight;
+    context.fillStyle = css(colour);
+    context.fillRect(left, y, partWidth, HEIGHT);
+    left += partWidth;
+  }
+  if (inlined && width > 4) {
+    context.fillStyle = css("inlined-wash");
+    context.fillRect(x + 2, y + 2, width - 4, HEIGHT - 4);
+  }
+  if (branch.facts.unsure) {
+    context.fillStyle = hatch;
+    context.fillRect(x, y, (width * branch.facts.unsure) / branch.weight, HEIGHT);
+  }
+  if (truncated) tearTop(surface, rect);
+  if (branch.fn === look.selected) {
+    context.strokeStyle = css("text");
+    context.lineWidth = 1.5;
+    context.strokeRect(x + 0.75, y + 0.75, Math.max(width - 1.5, 0), HEIGHT - 1.5);
+  }
+  if (width < NARROWEST_LABEL) return;
+
+  const flagged = look.flagged.has(branch.fn);
+  if (flagged) drawDeoptSign(surface, x + PADDING + 4, y + HEIGHT / 2);
+  const indent = PADDING + (flagged ? 12 : 0);
+  context.fillStyle = css(faded ? "muted" : truncated ? "truncated-ink" : "ink");
+  context.font = `${inlined ? "italic " : ""}12px ${css("sans")}`;
+  const text = fn ? label(fn) : look.rootLabel;
+  drawLabel(surface, { x: x + indent, y, width: width - indent - PADDING }, text, () =>
+    look.figure(branch),
+  );
+}
+
+function drawLabel(
+  { context }: Surface,
+  { x, y, width }: Rect,
+  name: string,
+  figure: () => string,
+) {
+  const middle = y + HEIGHT / 2 + 0.5;
+  // No letter is narrower than 3 pixels, and a name can be a megabyte long.
+  let length = Math.min(name.length, Math.floor(width / 3));
+  let text = length < name.length ? `${name.slice(0, length)}…` : name;
+  let used = context.measureText(text).width;
+  while (used > width) {
+    length = Math.min(length - 1, Math.floor((length * width) / used));
+    if (length < 2) return;
+    text = `${name.slice(0, length)}…`;
+    used = context.measureText(text).width;
+  }
+  context.fillText(text, x, middle);
+  if (width - used > 64) {
+    context.globalAlpha = 0.7;
+    context.textAlign = "right";
+    context.fillText(figure(), x + width, middle);
+    context.textAlign = "left";
+    context.globalAlpha = 1;
+  }
+}
+
+export function drawDeoptSign({ context, css }: Surface, x: number, y: number): void {
+  context.beginPath();
+  context.moveTo(x - 4.5, y - 4);
+  context.lineTo(x + 4.5, y - 4);
+  context.lineTo(x, y + 4.5);
+  context.closePath();
+  context.lineWidth = 2;
+  context.strokeStyle = css("deopt-edge");
+  context.stroke();
+  context.fillStyle = css("deopt");
+  context.fill();
+}
+
+function tearTop({ context, css }: Surface, { x, y, width }: Rect): void {
+  context.beginPath();
+  context.moveTo(x, y);
+  for (let tooth = 1; tooth * TOOTH <= width; tooth++) {
+    context.lineTo(x + tooth * TOOTH, y + (tooth % 2) * 4);
+  }
+  context.lineTo(x + width, y);
+  context.fillStyle = css("page");
+  context.fill();
+}
+
+function hatching({ context, css }: Surface): CanvasPattern {
+  const tile = new OffscreenCanvas(12, 12);
+  const pen = tile.getContext("2d") as OffscreenCanvasRenderingContext2D;
+  pen.strokeStyle = css("hatch");
+  pen.lineWidth = 3;
+  pen.stroke(new Path2D("M-6 6 6-6M0 12 12 0M6 18 18 6"));
+  const pattern = context.createPattern(tile, "repeat") as CanvasPattern;
+  pattern.setTransform(new DOMMatrix().scale(0.6));
+  return pattern;
+}

@@ -1,0 +1,154 @@
+/** What each thread did over time. Choosing a range or a thread here filters every view. */
+
+import { Fragment } from "preact";
+import { useMemo, useState } from "preact/hooks";
+import { useRouter } from "../state/route";
+import { useSession } from "../state/session";
+import { Legend } from "../ui/bars";
+import { useSize } from "../ui/canvas";
+import { counted, label, moment } from "../ui/format";
+import { Link } from "../ui/links";
+import { BIN_WIDTH, bandsOf, binSamples } from "./bins";
+import { useRange } from "./range";
+import { Activity, Axis, type Mark, Marks, xOf } from "./strips";
+import { groupThreads, type Track } from "./tracks";
+
+export function Timeline() {
+  const { route, go } = useRouter();
+  const { recording, code, event } = useSession();
+  const { data } = recording;
+  const [all, setAll] = useState(false);
+  const [area, { width }] = useSize<HTMLDivElement>();
+  const span = route.window ?? recording.span;
+  const scale = { span, width };
+  const { range, startDrag } = useRange(span, () =>
+    (area.current as Element).getBoundingClientRect(),
+  );
+
+  const groups = useMemo(() => groupThreads(data, event, all), [event, all]);
+  const { bands, ofStack } = useMemo(() => bandsOf(recording), []);
+  const used = useMemo(() => new Set(ofStack), []);
+  const values = useMemo(() => {
+    const tracks = groups.flatMap((group) => group.tracks);
+    const ofThread = new Int32Array(data.threads.length).fill(-1);
+    for (const [index, track] of tracks.entries())
+      for (const id of track.threads) ofThread[id] = index;
+    const binned = binSamples(recording, {
+      span: width ? span : [0, 0],
+      bins: Math.ceil(width / BIN_WIDTH),
+      bands: bands.length,
+      tracks: tracks.length,
+      event,
+      trackOf: (sample) => ofThread[data.samples.thread[sample]],
+      bandOf: (sample) => ofStack[data.samples.stack[sample]],
+    });
+    return new Map(tracks.map((track, index) => [track, binned[index]]));
+  }, [groups, width, ...span]);
+
+  const marks = useMemo(() => {
+    const byProcess = data.processes.map((): Mark[] => []);
+    data.deopts.site.forEach((id: number, i: number) => {
+      const site = data.sites[id];
+      if (!site.notable && !route.routine) return;
+      byProcess[data.deopts.process[i]].push({
+        time: data.deopts.time[i],
+        colour: site.notable ? "deopt" : "muted",
+        text: () => `${label(code.functions[site.fn])} deoptimized: ${site.reason}`,
+        open: () => go({ view: "deopts", site: id, search: "" }),
+      });
+    });
+    return groups.map((group) => group.processes.flatMap((process) => byProcess[process]));
+  }, [groups, route.routine]);
+
+  const isChosen = (track: Track) => track.threads.some((id) => route.threads.includes(id));
+  const merged = groups.some((group) => group.tracks.some((track) => track.threads.length > 1));
+  const edge = (time: number) => `${Math.min(Math.max(xOf(scale, time), 0), width)}px`;
+  return (
+    <section class="timeline" aria-label="Timeline">
+      <div class="tracks">
+        <div class="grid" onPointerDown={startDrag}>
+          <span>
+            {(all || merged) && (
+              <button type="button" class="plain" onClick={() => setAll(!all)}>
+                {all ? "Fewer threads" : "All threads"}
+              </button>
+            )}
+          </span>
+          <Axis {...scale} />
+          {groups.map((group, index) => (
+            <Fragment key={group.processes[0]}>
+              <TrackName track={group} class="process" />
+              <Marks marks={marks[index]} {...scale} />
+              {group.tracks.map((track, rank) => (
+                <Fragment key={track.threads[0]}>
+                  <TrackName track={track} class="thread" />
+                  <div class={route.threads.length && !isChosen(track) ? "lane off" : "lane"}>
+                    <Activity
+                      width={width}
+                      height={rank || groups.length > 2 ? 18 : 34}
+                      bands={bands}
+                      values={values.get(track) as Float32Array}
+                    />
+                  </div>
+                </Fragment>
+              ))}
+            </Fragment>
+          ))}
+          <div class="area" ref={area}>
+            {range && (
+              <div class="range" style={{ left: edge(range[0]), "--right": edge(range[1]) }} />
+            )}
+          </div>
+        </div>
+      </div>
+      <Legend parts={bands.filter((_, band) => used.has(band))}>
+        {marks.some((each) => each.length) && <span class="deopt-sign">deopt</span>}
+        <span class="signs">
+          {route.threads.length > 0 && (
+            <Link class="chip" to={{ threads: [] }}>
+              {counted(route.threads.length, "thread")}
+            </Link>
+          )}
+          {route.window && (
+            <Link class="chip" to={{ window: null }}>
+              Magnified
+            </Link>
+          )}
+          {range ? (
+            <>
+              <Link to={{ window: range }}>Magnify</Link>
+              <Link class="chip" to={{ range: null }}>
+                {range.map((time) => moment(time, (range[1] - range[0]) / 50)).join(" to ")}
+              </Link>
+            </>
+          ) : (
+            <span class="muted">Drag to choose a time</span>
+          )}
+        </span>
+      </Legend>
+    </section>
+  );
+}
+
+function TrackName({ track, class: kind }: { track: Track; class: string }) {
+  const { route, go } = useRouter();
+  const { amount } = useSession();
+  const chosen = new Set(route.threads);
+  const on = track.threads.length > 0 && track.threads.every((id) => chosen.has(id));
+  const choose = ({ shiftKey }: MouseEvent) => {
+    const others = route.threads.filter((id) => !track.threads.includes(id));
+    if (shiftKey) go({ threads: on ? others : [...others, ...track.threads] });
+    else go({ threads: on && !others.length ? [] : track.threads });
+  };
+  return (
+    <button
+      type="button"
+      class={kind}
+      aria-pressed={on}
+      title={`Show only ${track.name}. With Shift, add it.`}
+      onClick={choose}
+    >
+      <bdi>{track.name}</bdi> <span class="muted">{amount(track.weight)}</span>
+    </button>
+  );
+}

@@ -1,0 +1,73 @@
+/** Adds samples up into columns over time, by track and by what they were doing. */
+
+import { tiersByRank } from "../data/code";
+import type { Recording, Span } from "../data/recording";
+import { firstWhere } from "../data/source";
+import { NO_TIER, ownerPart, type Part, tierPart } from "../ui/palette";
+
+export const BIN_WIDTH = 3;
+const SKIP = -1;
+
+/** The bands of a track, from the bottom, and the band of each distinct stack. */
+export function bandsOf({ code, data }: Recording): { bands: Part[]; ofStack: Int32Array } {
+  const tiers = tiersByRank(code);
+  const services = (["compiler", "gc"] as const).map((owner) => data.owners.indexOf(owner));
+  const ofStack = Int32Array.from(data.stacks.owner, (owner, stack) => {
+    if (owner < 0) return SKIP;
+    const tier = data.stacks.tier[stack];
+    return tier ? tiers.indexOf(tier) : tiers.length + 1 + services.indexOf(owner);
+  });
+  const others = [NO_TIER, ...services.map((owner) => ownerPart(data.owners[owner]))];
+  return { bands: [...tiers.map((tier) => tierPart(code, tier)), ...others], ofStack };
+}
+
+export interface Binning {
+  span: Span;
+  bins: number;
+  bands: number;
+  tracks: number;
+  event: number;
+  /** For a sample; negative to leave it out. */
+  trackOf(sample: number): number;
+  bandOf(sample: number): number;
+}
+
+/** For each track, the share of a column's height that each band fills, by bin and then band. */
+export function binSamples({ data, time }: Recording, binning: Binning): Float32Array[] {
+  const { span, bins, bands, trackOf, bandOf } = binning;
+  const tracks = Array.from({ length: binning.tracks }, () => new Float32Array(bins * bands));
+  const event = data.events[binning.event];
+  const perBin = (span[1] - span[0]) / bins;
+  for (let i = firstWhere(time.length, (at) => time[at] >= span[0]); time[i] < span[1]; i++) {
+    const track = tracks[trackOf(i)];
+    const band = bandOf(i);
+    if (!track || band < 0 || data.samples.event[i] !== event.id) continue;
+    const end = (time[i] - span[0]) / perBin;
+    if (!event.timed) {
+      track[Math.floor(end) * bands + band] += data.samples.weight[i];
+      continue;
+    }
+    // Spread over the time that it stands for, or bins would flicker between n and n + 1 samples.
+    const start = end - data.samples.weight[i] / 1000 / perBin;
+    for (let bin = Math.max(Math.floor(start), 0); bin < end; bin++) {
+      track[bin * bands + band] += Math.min(end, bin + 1) - Math.max(start, bin);
+    }
+  }
+  if (event && !event.timed) scaleToPeak(tracks, bands);
+  return tracks;
+}
+
+export function scaleToPeak(tracks: Float32Array[], bands: number): void {
+  let peak = 0;
+  for (const track of tracks) {
+    for (let at = 0; at < track.length; at += bands)
+      peak = Math.max(peak, height(track, at, bands));
+  }
+  for (const track of tracks) track.set(track.map((value) => value / (peak || 1)));
+}
+
+export function height(track: Float32Array, at: number, bands: number): number {
+  let total = 0;
+  for (let band = 0; band < bands; band++) total += track[at + band];
+  return total;
+}

@@ -1,0 +1,68 @@
+/** Decides which processes and threads get a row of the timeline. */
+
+import { ranked, sum } from "../analysis/weights";
+import type { RecordingData } from "../data/document";
+import { counted } from "../ui/format";
+
+// Until all are asked for, a thread with less of its process's time shares a row.
+const MINOR_SHARE = 0.1;
+const FEW = { processes: 6, threads: 6 };
+const MANY = { processes: 100, threads: 100 };
+
+export interface Track {
+  name: string;
+  threads: number[];
+  weight: number;
+}
+
+export interface Group extends Track {
+  processes: number[];
+  tracks: Track[];
+}
+
+export function groupThreads(data: RecordingData, event: number, all: boolean): Group[] {
+  const { samples, threads, processes } = data;
+  const byThread = new Float64Array(threads.length);
+  for (let i = 0; i < samples.thread.length; i++) {
+    if (samples.event[i] === data.events[event].id)
+      byThread[samples.thread[i]] += samples.weight[i];
+  }
+  const members = processes.map((): number[] => []);
+  for (const thread of ranked(byThread)) members[threads[thread].process].push(thread);
+  const track = (name: string, ids: number[]): Track => ({
+    name,
+    threads: ids,
+    weight: sum(ids.map((id) => byThread[id])),
+  });
+  const limit = all ? MANY : FEW;
+  const withDeopts = new Set(data.deopts.process);
+
+  const groups = members
+    .map((ids, process): Group => {
+      const { name, pid, host } = processes[process];
+      const whole = track([name ?? "process", pid, host].filter(Boolean).join(" "), ids);
+      const least = all ? 0 : MINOR_SHARE * whole.weight;
+      let apart = ids.filter(
+        (id, rank) => !rank || (rank < limit.threads && byThread[id] >= least),
+      );
+      if (apart.length === ids.length - 1) apart = ids;
+      const tracks = apart.map((id) =>
+        track([threads[id].name ?? "thread", threads[id].tid].filter(Boolean).join(" "), [id]),
+      );
+      const rest = ids.slice(apart.length);
+      if (rest.length) tracks.push(track(counted(rest.length, "other thread"), rest));
+      return { ...whole, processes: [process], tracks };
+    })
+    .filter((group) => group.weight || withDeopts.has(group.processes[0]))
+    .sort((a, b) => b.weight - a.weight);
+
+  if (groups.length <= limit.processes + 1) return groups;
+  const rest = groups.splice(limit.processes);
+  const ids = rest.flatMap((group) => group.threads);
+  const merged = {
+    ...track(`${rest.length} other processes`, ids),
+    processes: rest.flatMap((group) => group.processes),
+    tracks: [track(counted(ids.length, "thread"), ids)],
+  };
+  return [...groups, merged];
+}

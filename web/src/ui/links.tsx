@@ -1,0 +1,38 @@
+/** Links to other states of the page. */
+
+import type { ComponentChildren } from "preact";
+import type { Fn } from "../data/code";
+import { type Route, useRouter } from "../state/route";
+import { Swatch } from "./bars";
+import { placeText, shortPlace } from "./format";
+
+interface LinkProps {
+  to: Partial<Route>;
+  class?: string;
+  title?: string;
+  "aria-current"?: boolean;
+  "aria-label"?: string;
+  children: ComponentChildren;
+}
+
+export function Link({ to, ...rest }: LinkProps) {
+  return <a href={useRouter().href(to)} {...rest} />;
+}
+
+/** Without a line, the source view finds the function's hottest. */
+export function sourceOf(fn: Fn, line = 0, column = 0): Partial<Route> {
+  return { view: "source", fn: fn.id, file: fn.file, line: line || null, column: column || null };
+}
+
+export function focusOn(fn: Fn, invert: boolean): Partial<Route> {
+  return { view: "flame", fn: fn.id, focus: fn.id, invert, zoom: [] };
+}
+
+export function FunctionName({ fn }: { fn: Fn }) {
+  return (
+    <span class="function" title={`${fn.name}\n${placeText(fn.path, fn.line, fn.column)}`}>
+      <Swatch colour={fn.owner} />
+      <bdi class="name">{fn.name}</bdi> <bdi class="place">{shortPlace(fn)}</bdi>
+    </span>
+  );
+}

@@ -1,0 +1,48 @@
+/** What each colour means. The colours themselves are in styles/theme.css. */
+
+import { type Code, type Fn, tiersByRank } from "../data/code";
+import type { Owner } from "../data/document";
+
+export interface Part {
+  label: string;
+  /** The name of a CSS variable. */
+  colour: string;
+  weight: number;
+}
+
+export const OWNER_NAMES: Record<Owner, string> = {
+  own: "own code",
+  dependency: "dependencies",
+  runtime: "runtime",
+  gc: "garbage collector",
+  compiler: "compiler",
+  native: "native",
+  kernel: "kernel",
+};
+
+export const ownerPart = (owner: Owner, weight = 1): Part => ({
+  label: OWNER_NAMES[owner],
+  colour: owner,
+  weight,
+});
+
+export const NO_TIER: Part = { label: "no tier", colour: "native", weight: 1 };
+
+export function tierPart({ tiers }: Code, tier: number, weight = 1): Part {
+  return { label: tiers[tier].name, colour: `tier${tiers[tier].rank}`, weight };
+}
+
+/** The tiers that have weight, slowest first. */
+export function tierParts(code: Code, weights: ArrayLike<number>): Part[] {
+  return tiersByRank(code)
+    .filter((tier) => weights[tier] > 0)
+    .map((tier) => tierPart(code, tier, weights[tier]));
+}
+
+/** Among tiers, the collector and the compiler keep their colours. */
+export function untieredPart(fn: Fn, weight: number): Part {
+  const serves = fn.owner === "gc" || fn.owner === "compiler";
+  return serves ? ownerPart(fn.owner, weight) : { ...NO_TIER, weight };
+}
+
+export const cssColour = (name: string) => `var(--${name})`;

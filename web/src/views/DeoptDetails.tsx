@@ -1,0 +1,87 @@
+/** One deopt site: why it happened, where, and what it did to its function. */
+
+import type { SiteCost } from "../analysis/slice";
+import type { Place, Site } from "../data/document";
+import { useSession } from "../state/session";
+import { TierHistory } from "../timeline/TierHistory";
+import { counted, duration, label, placeText, shortPath } from "../ui/format";
+import { Link, sourceOf } from "../ui/links";
+import { highlight, indentTo } from "./highlight";
+
+export function DeoptDetails({
+  cost: { id, site, count, slower, compiling, cost },
+}: {
+  cost: SiteCost;
+}) {
+  const { code, share } = useSession();
+  const fn = code.functions[site.fn];
+  return (
+    <article aria-label="Deopt">
+      <h2>
+        <bdi>{label(fn)}</bdi>: {site.reason}
+      </h2>
+      <p class="muted">
+        {counted(count, `${site.kind} deopt`)}
+        {site.tiers.length > 0 && ` from ${site.tiers.join(" and ")}`}
+        {site.routine && " · routine"}
+        {site.loop && " · a loop: it is optimized again, and fails again"}
+      </p>
+      <p>{site.explanation}</p>
+      <h3>Cost</h3>
+      {cost ? (
+        <p>
+          About <b>{duration(cost)}</b> ({share(cost)}): {duration(slower)} in slower tiers, and{" "}
+          {duration(compiling)} compiling again.
+        </p>
+      ) : (
+        <p>
+          {cost === null
+            ? "There are no timed samples to estimate it from."
+            : "Too small to be sampled."}
+        </p>
+      )}
+      <h3>Tier history of {label(fn)}</h3>
+      <TierHistory fn={fn} site={id} />
+      {site.stack.length > 0 && <h3>The check that failed</h3>}
+      <InliningStack site={site} withSource />
+    </article>
+  );
+}
+
+export function InliningStack({ site, withSource }: { site: Site; withSource?: boolean }) {
+  const { code } = useSession();
+  return (
+    <ol class="inlining">
+      {site.stack.map((place, depth) => {
+        const fn = code.functions[place.fn];
+        return (
+          <li key={depth}>
+            <span class="muted">{depth ? "inlined into" : "in"}</span>{" "}
+            <bdi class="name">{fn.name}</bdi>{" "}
+            {fn.path && (
+              <Link to={sourceOf(fn, place.line, place.column)}>
+                {placeText(shortPath(fn.path), place.line, place.column)}
+              </Link>
+            )}
+            {withSource && <Snippet place={place} />}
+          </li>
+        );
+      })}
+    </ol>
+  );
+}
+
+function Snippet({ place }: { place: Place }) {
+  const { recording, code } = useSession();
+  const source = recording.source(code.functions[place.fn].file);
+  const row = source.rowAt(place.line, place.column);
+  const text = source.text[row]?.trimStart();
+  if (!text) return null;
+  const offset = place.column - source.column[row] - (source.text[row].length - text.length);
+  return (
+    <pre class="code">
+      {highlight(text)}
+      {place.column > 0 && <div class="caret">{indentTo(text, offset)}▲</div>}
+    </pre>
+  );
+}

@@ -1,0 +1,98 @@
+/** A finding as a sentence that links to its evidence. */
+
+import type { ComponentChildren } from "preact";
+import type { Finding, HotLine } from "../analysis/findings";
+import { sum } from "../analysis/weights";
+import type { Fn } from "../data/code";
+import type { Route } from "../state/route";
+import { type Session, useSession } from "../state/session";
+import { counted, label, percent, placeText, shortPath } from "../ui/format";
+import { focusOn, Link, sourceOf } from "../ui/links";
+import { cssColour } from "../ui/palette";
+
+// Findings are of the default view, and their evidence must not be folded or filtered away.
+const DEFAULT_VIEW: Partial<Route> = { fold: [], internals: false, search: "" };
+
+interface Wording {
+  colour: string;
+  to: Partial<Route>;
+  sentence: ComponentChildren;
+}
+
+export function FindingCard({ finding }: { finding: Finding }) {
+  const { colour, to, sentence } = word(finding, useSession());
+  return (
+    <Link class="finding" to={{ ...DEFAULT_VIEW, ...to }}>
+      <i style={{ background: cssColour(colour) }} />
+      <span>{sentence}</span>
+    </Link>
+  );
+}
+
+export const Name = ({ fn }: { fn: Fn }) => <bdi class="name">{label(fn)}</bdi>;
+
+const evidence = (fn: Fn, line: HotLine | null) =>
+  line ? sourceOf(fn, line.line, line.column) : focusOn(fn, true);
+
+function word(finding: Finding, { code, slice, amount, share }: Session): Wording {
+  const ofAll = (
+    <>
+      <b>{share(finding.weight)}</b> of the {slice.timed ? "time" : "samples"}
+    </>
+  );
+  const origin = "origin" in finding && finding.origin && (
+    <>
+      {" "}
+      {percent(finding.origin.weight, finding.weight)} of that is under{" "}
+      <Name fn={finding.origin.fn} />.
+    </>
+  );
+  switch (finding.kind) {
+    case "hottest": {
+      const { fn, line } = finding;
+      const sentence = (
+        <>
+          <Name fn={fn} /> is the hottest code, with {ofAll}.{origin}
+          {line && ` Its hottest line is ${placeText(shortPath(fn.path), line.line)}.`}
+        </>
+      );
+      return { colour: fn.owner, to: evidence(fn, line), sentence };
+    }
+    case "unoptimized": {
+      const sentence = (
+        <>
+          <Name fn={finding.fn} /> takes {ofAll} and was never optimized: it ran mostly in{" "}
+          {finding.tier === "interpreter" ? "the interpreter" : finding.tier}.
+        </>
+      );
+      return { colour: "tier0", to: evidence(finding.fn, finding.line), sentence };
+    }
+    case "deopt": {
+      const { id, site, count, cost } = finding.worst;
+      const sentence = (
+        <>
+          <Name fn={code.functions[site.fn]} /> {site.loop ? "is in a deopt loop: it lost" : "lost"}{" "}
+          its optimized code {count ? counted(count, "time") : "earlier"} ({site.reason}).
+          {!!cost && (
+            <>
+              {" "}
+              That cost about {amount(cost)}, {ofAll}.
+            </>
+          )}
+        </>
+      );
+      return { colour: "deopt", to: { view: "deopts", site: id }, sentence };
+    }
+    default: {
+      const { kind, marker } = finding;
+      const whole = sum(slice.split("owner"));
+      const sentence = (
+        <>
+          {kind === "gc" ? "Garbage collection" : "Compiling"} takes{" "}
+          <b>{percent(finding.weight, whole)}</b> of the {slice.timed ? "time" : "samples"}.{origin}
+        </>
+      );
+      return { colour: kind, to: marker ? focusOn(marker, true) : { view: "functions" }, sentence };
+    }
+  }
+}

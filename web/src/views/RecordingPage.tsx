@@ -1,0 +1,103 @@
+/** The report of one recording. */
+
+import { useMemo } from "preact/hooks";
+import { matchedWeight } from "../analysis/search";
+import type { RecordingData } from "../data/document";
+import type { Recording } from "../data/recording";
+import { useRouter } from "../state/route";
+import { SessionContext, useNewSession } from "../state/session";
+import { Timeline } from "../timeline/Timeline";
+import { Search } from "../ui/controls";
+import { counted, duration, integer } from "../ui/format";
+import { useKeys } from "../ui/keys";
+import { focusOn, sourceOf } from "../ui/links";
+import { Page, Tabs, useEscape } from "../ui/Page";
+import { DeoptsView } from "./DeoptsView";
+import { Details } from "./Details";
+import { FlameView } from "./FlameView";
+import { FunctionsView } from "./FunctionsView";
+import { Sidebar } from "./Sidebar";
+import { SourceView } from "./SourceView";
+
+const VIEWS = {
+  flame: FlameView,
+  functions: FunctionsView,
+  source: SourceView,
+  deopts: DeoptsView,
+};
+
+export function RecordingPage({ recording }: { recording: Recording }) {
+  const { route, go } = useRouter();
+  const session = useNewSession(recording, route);
+  const { data } = recording;
+  const { slice, matches, selected } = session;
+  useEscape();
+  useKeys({
+    s: () => selected?.line && go(sourceOf(selected)),
+    f: () => selected && go(focusOn(selected, route.invert)),
+  });
+  const { weights } = session.totals();
+  const matched = useMemo(() => matches && matchedWeight(weights, matches), [weights, matches]);
+
+  const View = VIEWS[route.view];
+  const needsSamples = route.view === "flame" || route.view === "functions";
+  const hasTimeline = recording.span[1] - recording.span[0] > 1 || data.threads.length > 1;
+  const facts = [
+    counted(slice.samples, "sample"),
+    slice.timed && slice.weight && `${duration(slice.weight)} sampled`,
+    ...runFacts(data),
+  ];
+  return (
+    <SessionContext.Provider value={session}>
+      <Page title={title(data)} facts={facts.filter(Boolean) as string[]} sidebar={<Sidebar />}>
+        {hasTimeline && <Timeline />}
+        <div class="tabs">
+          <Tabs
+            tabs={[
+              ["flame", "Flame graph"],
+              ["functions", "Functions"],
+              ["source", "Source"],
+              ["deopts", "Deopts", slice.sites.filter(({ site }) => site.notable).length],
+            ]}
+          />
+          {data.events.length > 1 && (
+            <select
+              aria-label="Event"
+              value={session.event}
+              onChange={(event) => go({ event: event.currentTarget.selectedIndex || null })}
+            >
+              {data.events.map(({ name }, index) => (
+                <option key={index} value={index}>
+                  {name}
+                </option>
+              ))}
+            </select>
+          )}
+          <Search result={matched === null ? "" : `${session.share(matched)} matched`} />
+        </div>
+        {needsSamples && !slice.weight ? (
+          <p class="empty">
+            {recording.time.length
+              ? "No samples in the chosen time and threads."
+              : "This profile has no samples. The program may have ended at once, or only waited."}
+          </p>
+        ) : (
+          <View />
+        )}
+        {selected && route.view !== "deopts" && <Details key={selected.id} fn={selected} />}
+      </Page>
+    </SessionContext.Provider>
+  );
+}
+
+function title({ run, processes }: RecordingData): string {
+  return run.command.join(" ") || processes[0]?.name || "Profile";
+}
+
+function runFacts({ run }: RecordingData) {
+  return [
+    run.wall_ns && `${duration(run.wall_ns)} elapsed`,
+    run.rate_hz ? `${run.sampler} at ${integer(run.rate_hz)} Hz` : run.sampler,
+    run.exit_status && `exit status ${run.exit_status}`,
+  ];
+}

@@ -1,0 +1,90 @@
+/** The files that have time, beside the listing of one of them. */
+
+import { useMemo } from "preact/hooks";
+import { rowTotals } from "../analysis/lines";
+import { ranked, sumsBy } from "../analysis/weights";
+import { NONE } from "../data/tree";
+import { useRouter } from "../state/route";
+import { useSession } from "../state/session";
+import { meter } from "../ui/bars";
+import { shortPath } from "../ui/format";
+import { Link } from "../ui/links";
+import { FoldSwitches } from "./FoldSwitches";
+import { Listing } from "./Listing";
+
+const FILES_LISTED = 300;
+const LINES_LISTED = 8;
+
+export function SourceView() {
+  const { route } = useRouter();
+  const { recording, code, slice, matches, selected, amount, ...session } = useSession();
+  const { weights } = session.totals();
+  const byFile = useMemo(() => {
+    const { tree } = weights;
+    return sumsBy(weights, code.files.length, (node) => {
+      const counts = code.frames.line[tree.frame[node]] && (!matches || matches[tree.fn[node]]);
+      return (counts && code.functions[tree.fn[node]].file) || NONE;
+    });
+  }, [weights, matches]);
+  const files = ranked(byFile.total).sort((a, b) => byFile.self[b] - byFile.self[a]);
+
+  const named = code.files[route.file ?? 0] ? route.file : null;
+  const withText = files.find((each) => recording.hasText(each));
+  const file = named ?? (selected?.line ? selected.file : (withText ?? files[0] ?? 0));
+  const source = recording.source(file);
+  const rows = useMemo(
+    () => rowTotals(weights, source, (fn) => fn.file === file),
+    [weights, source],
+  );
+  const hottest = ranked(rows.self).slice(0, LINES_LISTED);
+  const target = useMemo(() => {
+    if (named && route.line) return source.rowAt(route.line, route.column ?? 0);
+    if (selected?.file !== file) return hottest[0] ?? ranked(rows.total)[0] ?? NONE;
+    const own = rowTotals(weights, source, (fn) => fn === selected);
+    return ranked(own.total)[0] ?? source.rowAt(selected.line, selected.column);
+  }, [rows, route.line, route.column, selected]);
+
+  if (!file) return <p class="empty">No line numbers are known for these samples.</p>;
+  const missing = recording.hasText(file) ? "" : "The report has no text of this file";
+  return (
+    <>
+      <div class="toolbar">
+        <bdi class="path">{code.files[file]}</bdi>
+        {!source.whole && <span class="badge">{missing || "Only the lines near samples"}</span>}
+        <FoldSwitches />
+      </div>
+      <div class="source">
+        <nav aria-label="Files">
+          <h3>Files, by self time</h3>
+          {files.slice(0, FILES_LISTED).map((each) => (
+            <div key={each}>
+              <Link
+                class="entry"
+                to={{ file: each, line: null, column: null, fn: null }}
+                title={code.files[each]}
+                aria-current={each === file}
+              >
+                <span class="meter" style={meter(byFile.self[each], slice.weight)}>
+                  {amount(byFile.self[each])}
+                </span>
+                <bdi>{shortPath(code.files[each])}</bdi>
+              </Link>
+              {each === file &&
+                hottest.map((row) => (
+                  <Link
+                    key={row}
+                    class="entry muted"
+                    to={{ file, line: source.line[row], column: source.column[row] }}
+                  >
+                    <span class="meter">{amount(rows.self[row])}</span>
+                    <span>line {source.line[row]}</span>
+                  </Link>
+                ))}
+            </div>
+          ))}
+        </nav>
+        <Listing key={file} file={file} source={source} rows={rows} target={target} />
+      </div>
+    </>
+  );
+}
