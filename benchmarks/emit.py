@@ -1,4 +1,4 @@
-"""Times truestack.emit on one small function: python benchmarks/emit.py"""
+"""CPU time of truestack.emit for one small function: python benchmarks/emit.py"""
 
 import os
 import statistics
@@ -8,7 +8,7 @@ import time
 from truestack import arch
 from truestack.emit import Arena, Cfi, Code, Function, JitDump, Position, Script
 
-BATCH, BATCHES = 200, 50
+BATCH, BATCHES = 50, 200
 INSTRUCTIONS = bytes(32)
 SAVED = ("rbp",) if arch.host() is arch.X86_64 else ("x29", "x30")
 SCRIPT = Script("program.x")
@@ -54,14 +54,15 @@ def main():
         # The cases take turns, so that a noisy moment hits them alike.
         for batch in range(BATCHES):
             for name, action in actions.items():
-                start = time.perf_counter()
+                start = time.thread_time()
                 for number in range(batch * BATCH, (batch + 1) * BATCH):
                     action(number)
-                timings[name].append((time.perf_counter() - start) / BATCH * 1e6)
+                timings[name].append((time.thread_time() - start) / BATCH * 1e6)
     medians = {name: statistics.median(values) for name, values in timings.items()}
     reference = next(iter(medians.values()))
+    print(f"{'':36}{'median':>11}{'best':>11}{'in writes':>11}")
     for name, median in medians.items():
-        print(f"{name:36}{median:8.2f} µs{median / reference:8.1f} writes")
+        print(f"{name:36}{median:8.2f} µs{min(timings[name]):8.2f} µs{median / reference:11.1f}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Builds call frame information from what each instruction does to the stack."""
 
 import functools
+from collections.abc import Iterator
 from typing import Self
 
 from truestack.emit.errors import EmitError
@@ -26,6 +27,8 @@ class Cfi:
     """
 
     __slots__ = (
+        "_alignment",
+        "_entry_height",
         "_frame",
         "_has_exit",
         "_height",
@@ -39,12 +42,14 @@ class Cfi:
 
     def __init__(self, architecture: str | None = None) -> None:
         self._target = target(architecture)
+        self._alignment = self._target.architecture.code_alignment
+        self._entry_height = self._target.architecture.entry_cfa_offset
         self._program = bytearray()
         self._offset = 0
         self._written_offset = 0
         # Distances count down from the CFA: to the stack pointer, to where the frame register
         # points, and to the slot of each saved register.
-        self._height = self._target.architecture.entry_cfa_offset
+        self._height = self._entry_height
         self._frame: _Frame = None
         self._slots: _Slots = {}
         self._remembered: list[tuple[int, _Frame, _Slots]] = []
@@ -54,14 +59,14 @@ class Cfi:
         """What is reported next holds from this code offset: the end of the instruction."""
         if offset < self._offset:
             raise EmitError(f"CFI goes back from offset {self._offset} to {offset}")
-        if offset % self._target.architecture.code_alignment or offset > _MAX_OFFSET:
+        if offset % self._alignment or offset > _MAX_OFFSET:
             raise EmitError(f"no instruction can start at offset {offset}")
         self._offset = offset
         return self
 
     def push(self, *registers: str) -> Self:
         """`push rbx`, or `stp x29, x30, [sp, #-16]!` with the registers in that order."""
-        numbers = self._operands(registers)
+        numbers = [*self._operands(registers)]
         self._set_height(self._height + self._target.push_size)
         depth = self._height
         for number in numbers:
@@ -118,7 +123,7 @@ class Cfi:
         for other, other_depth in self._slots.items():
             if other_depth == depth:
                 raise EmitError(f"{register} is saved over the slot of {self._name(other)}")
-        if 0 < depth <= self._target.architecture.entry_cfa_offset:
+        if 0 < depth <= self._entry_height:
             raise EmitError(f"{register} is saved over the return address")
         self._record_slot(number, depth)
         return self
@@ -187,12 +192,12 @@ class Cfi:
             return f"{self._name(next(iter(self._slots)))} is still saved"
         if self._frame is not None:
             return f"{self._name(self._frame[0])} is still the frame register"
-        surplus = self._height - self._target.architecture.entry_cfa_offset
+        surplus = self._height - self._entry_height
         return f"{surplus} bytes are still on the stack" if surplus else None
 
     def _set_height(self, height: int) -> None:
         if height < self._height:
-            if height < self._target.architecture.entry_cfa_offset:
+            if height < self._entry_height:
                 raise EmitError("unbalanced CFI: more is taken off the stack than was put on it")
             for number, depth in self._slots.items():
                 if depth is not _IN_REGISTER and height < depth <= self._height:
@@ -228,7 +233,7 @@ class Cfi:
         program = self._program
         if distance := self._offset - self._written_offset:
             self._written_offset = self._offset
-            steps = distance // self._target.architecture.code_alignment
+            steps = distance // self._alignment
             if steps < _SHORT:
                 program.append(cfi.ADVANCE_LOC + steps)
             elif steps < 2**8:
@@ -240,13 +245,13 @@ class Cfi:
         program.append(operation)
         program += operands
 
-    def _operands(self, registers: tuple[str, ...]) -> list[int]:
+    def _operands(self, registers: tuple[str, ...]) -> Iterator[int]:
         if not 0 < len(registers) <= self._target.push_registers:
             raise EmitError(
                 f"one {self._target.architecture.name} instruction cannot push or pop"
                 f" {len(registers)} registers"
             )
-        return list(map(self._number, registers))
+        return map(self._number, registers)
 
     def _number(self, register: str) -> int:
         if register not in self._target.registers:

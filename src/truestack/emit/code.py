@@ -6,7 +6,7 @@ from truestack.emit import tables
 from truestack.emit.adopt import AdoptedCfi
 from truestack.emit.cfi_builder import Cfi
 from truestack.emit.errors import EmitError
-from truestack.emit.source import Function, Position, check_function, check_position
+from truestack.emit.source import Function, Position, check_function, check_name, check_position
 from truestack.formats.jitdump import MAX_RECORD, padded
 
 MAX_CODE_SIZE = MAX_RECORD // 2
@@ -41,12 +41,16 @@ class Code:
         tier: str | None = None,
         relocate: Callable[[bytearray, int], None] | None = None,
     ) -> None:
-        self.function = Function(function) if isinstance(function, str) else function
+        if isinstance(function, str):
+            check_name(function)
+            self.function = Function(function)
+        else:
+            check_function(function)
+            self.function = function
         self.tier = tier
         self._instructions = bytes(instructions)
         self._metadata = bytes(metadata)
         self._relocate = relocate
-        check_function(self.function)
         size = len(self._instructions)
         if not 0 < size <= MAX_CODE_SIZE - len(self._metadata):
             raise EmitError(f"{self.name} needs instructions, and at most {MAX_CODE_SIZE} bytes")
@@ -76,7 +80,7 @@ class Code:
         """The room to give it. That includes the gap which perf needs after the instructions."""
         if self.program is None:
             return len(self._instructions) + len(self._metadata)
-        return self.unwinding_offset + tables.unwinding_size(self.program)
+        return self.unwinding_offset + self.program.unwinding_size
 
     def instructions(self, address: int) -> bytes:
         """The instructions as they are at `address`."""
@@ -94,15 +98,15 @@ class Code:
         if self.program is None:
             return body
         offset = self.unwinding_offset
-        data = tables.unwinding_data(self.program, self.size, offset)
+        data = self.program.unwinding_data(len(self._instructions), offset)
         return body.ljust(offset - _LENGTH_SIZE, b"\0") + len(data).to_bytes(8, "little") + data
 
     def unwinding_data(self) -> bytes:
         """The payload of jitdump's record 4, encoded to follow the instructions as perf has it."""
         if self.program is None:
             return tables.DUMMY_HEADER
-        size = self.size
-        return tables.unwinding_data(self.program, size, padded(size))
+        size = len(self._instructions)
+        return self.program.unwinding_data(size, padded(size))
 
     def _checked(
         self, positions: Iterable[tuple[int, Position]]

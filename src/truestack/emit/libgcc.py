@@ -3,7 +3,6 @@
 import ctypes
 import functools
 
-from truestack.emit import tables
 from truestack.emit.code import Code, check_address, check_architecture
 from truestack.emit.errors import EmitError
 from truestack.emit.registration import Registration
@@ -16,10 +15,10 @@ def register_with_libgcc(code: Code, address: int) -> Registration:
     check_architecture(code, target().architecture.name)
     if code.program is None:
         raise EmitError(f"{code.name} has no CFI to give to libgcc")
-    size = len(tables.eh_frame(code.program, code.size, 0, far=True))
+    size = len(code.program.far_eh_frame(code.size, 0))
     copy = ctypes.create_string_buffer(size)
     distance = ctypes.addressof(copy) - address
-    copy.raw = tables.eh_frame(code.program, code.size, distance, far=True)
+    copy.raw = code.program.far_eh_frame(code.size, distance)
     return register_in_place(ctypes.addressof(copy), copy)
 
 

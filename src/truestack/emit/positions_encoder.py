@@ -1,12 +1,15 @@
 """Turns code and events into the lines of a positions file."""
 
 import json
+from itertools import pairwise
+from json.encoder import encode_basestring_ascii as _quote
 
 from truestack.emit.code import Code
 from truestack.emit.source import Function, Position, Script
 from truestack.formats.positions_file import FORMAT, VERSION
 from truestack.model.positions import NOT_INLINED
 
+_NULL = "null"
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 HEADER = f"{_to_json({'format': FORMAT, 'version': VERSION})}\n".encode()
@@ -25,23 +28,22 @@ class PositionsEncoder:
         inlinings: dict[tuple[int, int | None, int | None, int], int] = {}
         rows = []
         for offset, position in code.positions:
+            _, line, column, inlined_at = position
             inlining = NOT_INLINED
-            if position.inlined_at is not None:
-                stack = _stack(position)
-                for call, callee in zip(stack[:0:-1], stack[-2::-1], strict=True):
+            if inlined_at is not None:
+                for call, callee in pairwise(reversed(_stack(position))):
                     key = (self._function(callee.function, lines), call.line, call.column, inlining)
                     inlining = inlinings.setdefault(key, len(inlinings))
-            rows.append((offset, position.line, position.column, inlining))
-        record = {
-            "type": "code",
-            "index": index,
-            "function": self._function(code.function, lines),
-            "tier": code.tier,
-            "positions": rows,
-            "inlinings": list(inlinings),
-            "moved": moved,
-        }
-        return _text(lines, record)
+            rows.append(f"[{offset},{line or _NULL},{column or _NULL},{inlining}]")
+        # Written for every function, so spelled out, which is much faster than the encoder.
+        function = self._function(code.function, lines)
+        lines.append(
+            f'{{"type":"code","index":{index},"function":{function},'
+            f'"tier":{_quote(code.tier) if code.tier else _NULL},"positions":[{",".join(rows)}],'
+            f'"inlinings":{_to_json(list(inlinings)) if inlinings else "[]"},'
+            f'"moved":{"true" if moved else "false"}}}\n'
+        )
+        return "\n".join(lines).encode()
 
     def deopt(
         self,
@@ -74,9 +76,12 @@ class PositionsEncoder:
         identifier = self._functions.get(function)
         if identifier is None:
             identifier = self._functions[function] = len(self._functions)
-            script = function.script and self._script(function.script, lines)
-            fields = {"type": "function", "id": identifier, **function._asdict(), "script": script}
-            lines.append(_to_json(fields))
+            name, script, line, column, kind = function
+            script_id = self._script(script, lines) if script else _NULL
+            lines.append(
+                f'{{"type":"function","id":{identifier},"name":{_quote(name)},"script":{script_id},'
+                f'"line":{line or _NULL},"column":{column or _NULL},"kind":"{kind}"}}'
+            )
         return identifier
 
     def _script(self, script: Script, lines: list[str]) -> int:

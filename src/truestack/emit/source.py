@@ -62,7 +62,7 @@ def check_position(position: Position, compiled: Function) -> None:
         function, line, column, call = position
         _check_place(function.name, line, column)
         if call is None:
-            if function != compiled:
+            if function is not compiled and function != compiled:
                 raise EmitError(
                     f"a position is in {function.name}, which is not the Function of this code"
                     f" ({compiled.name}) and has no inlined_at"

@@ -8,11 +8,11 @@ import struct
 from typing import NamedTuple
 
 from truestack.formats.eh_frame import DATAREL, PCREL, SDATA4, UDATA4
-from truestack.formats.jitdump import padded
 
 _SDATA8 = 0x0C
-_HEADER = struct.Struct("<4BiIii")
-_HEADER_START = (1, PCREL | SDATA4, UDATA4, DATAREL | SDATA4)
+_HEADER = struct.Struct("<4siIii")
+# The version, and the encodings of the pointer to .eh_frame, the count and the table.
+_ENCODINGS = bytes((1, PCREL | SDATA4, UDATA4, DATAREL | SDATA4))
 # Length, distance back to the CIE, start, range, and the length of the augmentation data.
 _NEAR_FDE = struct.Struct("<IIiIB")
 _FAR_FDE = struct.Struct("<IIqQB")
@@ -21,7 +21,7 @@ _TERMINATOR_SIZE = 4
 
 HEADER_SIZE = _HEADER.size
 # An empty table, which asks perf to follow frame pointers.
-DUMMY_HEADER = _HEADER.pack(*_HEADER_START, 0, 0, 0, 0)
+DUMMY_HEADER = _HEADER.pack(_ENCODINGS, 0, 0, 0, 0)
 
 
 class Preamble(NamedTuple):
@@ -35,17 +35,47 @@ class Preamble(NamedTuple):
     marks: str = ""
 
 
-class Program(NamedTuple):
+class Program:
     """Finished call frame instructions."""
 
-    architecture: str
-    preamble: Preamble
-    instructions: bytes
+    __slots__ = ("_cie", "_tail", "architecture", "instructions", "preamble", "unwinding_size")
+
+    def __init__(self, architecture: str, preamble: Preamble, instructions: bytes) -> None:
+        self.architecture = architecture
+        self.preamble = preamble
+        self.instructions = instructions
+        self._cie = cie_entry(preamble, False)
+        self._tail = _tail(instructions, _NEAR_FDE)
+        self.unwinding_size = len(self._cie) + _NEAR_FDE.size + len(self._tail) + HEADER_SIZE
+
+    def unwinding_data(self, code_size: int, distance: int) -> bytes:
+        """.eh_frame, to sit `distance` bytes after the code's start, and then .eh_frame_hdr.
+
+        That is the order in which perf reads them, although its specification gives the other.
+        """
+        size = self.unwinding_size - HEADER_SIZE
+        header = _HEADER.pack(_ENCODINGS, -size - 4, 1, -distance - size, len(self._cie) - size)
+        return _eh_frame(self._cie, _NEAR_FDE, self._tail, code_size, distance) + header
+
+    def far_eh_frame(self, code_size: int, distance: int) -> bytes:
+        """.eh_frame that may be over 2 GiB from the code. Its length is always the same."""
+        cie, tail = cie_entry(self.preamble, True), _tail(self.instructions, _FAR_FDE)
+        return _eh_frame(cie, _FAR_FDE, tail, code_size, distance)
 
 
+def _tail(instructions: bytes, head: struct.Struct) -> bytes:
+    """What follows an FDE's head: its instructions, padding to 8, and the section's terminator."""
+    return instructions + bytes(-(head.size + len(instructions)) % 8 + _TERMINATOR_SIZE)
+
+
+def _eh_frame(cie: bytes, head: struct.Struct, tail: bytes, code_size: int, distance: int) -> bytes:
+    length, fde_at = head.size + len(tail) - _TERMINATOR_SIZE - 4, len(cie)
+    start = -(distance + fde_at + _START_FIELD)
+    return cie + head.pack(length, fde_at + 4, start, code_size, 0) + tail
+
+
+@functools.lru_cache(maxsize=1024)
 def uleb(value: int) -> bytes:
-    if value < 0x80:
-        return value.to_bytes()
     encoded = bytearray()
     while value >= 0x80:
         encoded.append(value & 0x7F | 0x80)
@@ -61,36 +91,8 @@ def sleb(value: int) -> bytes:
     return bytes([*encoded, value & 0x7F])
 
 
-def eh_frame(program: Program, code_size: int, distance: int, *, far: bool = False) -> bytes:
-    """CIE, FDE and terminator, to sit `distance` bytes after the code's start.
-
-    Only `far` tables can be more than 2 GiB away. Their length does not depend on the distance.
-    """
-    cie = _cie(program.preamble, far)
-    head = _FAR_FDE if far else _NEAR_FDE
-    length = head.size + len(program.instructions)
-    padding = -length % 8
-    start = -(distance + len(cie) + _START_FIELD)
-    fields = head.pack(length + padding - 4, len(cie) + 4, start, code_size, 0)
-    return cie + fields + program.instructions + bytes(padding + _TERMINATOR_SIZE)
-
-
-def unwinding_data(program: Program, code_size: int, distance: int) -> bytes:
-    """.eh_frame followed by .eh_frame_hdr: the order that perf reads, whatever its manual says."""
-    frame = eh_frame(program, code_size, distance)
-    size = len(frame)
-    fde_offset = 4 + int.from_bytes(frame[:4], "little")
-    header = _HEADER.pack(*_HEADER_START, -(size + 4), 1, -(distance + size), fde_offset - size)
-    return frame + header
-
-
-def unwinding_size(program: Program) -> int:
-    fde_size = padded(_NEAR_FDE.size + len(program.instructions))
-    return len(_cie(program.preamble, False)) + fde_size + _TERMINATOR_SIZE + HEADER_SIZE
-
-
 @functools.lru_cache(maxsize=64)
-def _cie(preamble: Preamble, far: bool) -> bytes:
+def cie_entry(preamble: Preamble, far: bool) -> bytes:
     body = b"".join(
         (
             bytes(4),

@@ -14,8 +14,17 @@ from truestack.emit.source import Position, check_position, encode_name
 from truestack.emit.tables import HEADER_SIZE
 from truestack.emit.targets import target
 from truestack.formats import jitdump
+from truestack.formats.jitdump import (
+    DEBUG_INFO_HEAD,
+    LINE_ROW,
+    LOAD_HEAD,
+    MOVE_HEAD,
+    UNWINDING_HEAD,
+)
 
 _NO_ADDRESS = 2**64
+# A function without a script gives this much of its own name as the file.
+_STAND_IN_NAME = 256
 
 
 class _Loaded(NamedTuple):
@@ -62,8 +71,8 @@ class JitDump:
         with LOCK:
             files = self._open_files()
             check_architecture(code, files.architecture.name)
-            self._check_room(code, address)
-            self._add(address, self._write_load(files, code, address, moved=False))
+            room = self._room_at(code, address)
+            self._add(address, self._write_load(files, code, address, room, moved=False))
 
     def move(self, old_address: int, new_address: int) -> None:
         """Announces that code was copied, and that nothing runs at its old address any more."""
@@ -73,7 +82,7 @@ class JitDump:
             files, loaded = self._open_files(), self._find(old_address)
             self._remove(old_address)
             try:
-                self._check_room(loaded.code, new_address)
+                room = self._room_at(loaded.code, new_address)
             except EmitError:
                 self._add(old_address, loaded)
                 raise
@@ -83,7 +92,7 @@ class JitDump:
                 # Perf loses the tables of code that a move record moves, and a child's dump has no
                 # load for such a record to refer to.
                 self._write_free(files, loaded, old_address)
-                loaded = self._write_load(files, loaded.code, new_address, moved=True)
+                loaded = self._write_load(files, loaded.code, new_address, room, moved=True)
             self._add(new_address, loaded)
 
     def free(self, address: int) -> None:
@@ -145,65 +154,49 @@ class JitDump:
         del self._addresses[bisect_left(self._addresses, address)]
         del self._loaded[address]
 
-    def _check_room(self, code: Code, address: int) -> None:
+    def _room_at(self, code: Code, address: int) -> int:
+        """The distance to the next loaded code. Raises if this code would overlap any."""
         check_address(code, address)
-        end = address + code.size
-        # Loaded code never overlaps, so only the last that starts before our end can reach us.
-        if before := bisect_left(self._addresses, end):
-            start = self._addresses[before - 1]
-            other = self._loaded[start].code
-            if start + other.size > address:
-                raise EmitError(
-                    f"{code.name} at {address:#x} overlaps {other.name} at {start:#x};"
-                    " free that first"
-                )
+        addresses = self._addresses
+        after = bisect_left(addresses, address)
+        following = addresses[after] if after < len(addresses) else _NO_ADDRESS
+        if following < address + code.size:
+            raise self._overlap(code, address, following)
+        if after and (start := addresses[after - 1]) + self._loaded[start].code.size > address:
+            raise self._overlap(code, address, start)
+        return following - address
 
-    def _next_address(self, address: int) -> int:
-        after = bisect_left(self._addresses, address)
-        return self._addresses[after] if after < len(self._addresses) else _NO_ADDRESS
+    def _overlap(self, code: Code, address: int, start: int) -> EmitError:
+        other = self._loaded[start].code
+        return EmitError(
+            f"{code.name} at {address:#x} overlaps {other.name} at {start:#x}; free that first"
+        )
 
-    def _write_load(self, files: DumpFiles, code: Code, address: int, moved: bool) -> _Loaded:
+    def _write_load(
+        self, files: DumpFiles, code: Code, address: int, room: int, moved: bool
+    ) -> _Loaded:
         if not files.is_writable():
             return _Loaded(code, 0, None)
         index, pid, now = next(files.indexes), files.pid, time.monotonic_ns()
-        instructions, name = code.instructions(address), encode_name(code.name)
-        size = len(instructions)
-        length = jitdump.LOAD_HEAD.size + len(name) + 1 + size
-        tid = threading.get_native_id()
+        function = code.function
+        body = b"%s\0%s" % (encode_name(function.name), code.instructions(address))
+        tid, length = threading.get_native_id(), LOAD_HEAD.size + len(body)
+        head = LOAD_HEAD.pack(
+            jitdump.LOAD, length, now, pid, tid, address, address, code.size, index
+        )
         # Perf attaches line and unwinding records to the load that follows them.
-        records = (
-            _debug_info(code, address, now) if code.positions else b"",
-            self._unwinding_info(code, address, now) if self._unwinding else b"",
-            jitdump.LOAD_HEAD.pack(
-                jitdump.LOAD, length, now, pid, tid, address, address, size, index
-            ),
-            name,
-            b"\0",
-            instructions,
-        )
-        positions = files.encoder.code(index, code, moved) if _has_more(code) or moved else b""
-        files.write(b"".join(records), positions)
+        lines = _debug_info(code, address, now) if code.positions else b""
+        tables = _unwinding_info(code, room, now) if self._unwinding else b""
+        has_more = lines or moved or code.tier or function.script or function.kind != "jit"
+        positions = files.encoder.code(index, code, moved) if has_more else b""
+        files.write(b"".join((lines, tables, head, body)), positions)
         return _Loaded(code, index, pid)
-
-    def _unwinding_info(self, code: Code, address: int, now: int) -> bytes:
-        data = code.unwinding_data()
-        size = len(data)
-        # Perf maps the tables after the code. Over a neighbour, they would hide even its name.
-        fits = address + jitdump.padded(code.size) + size <= self._next_address(address)
-        mapped_size = size if fits and code.has_unwinding else 0
-        head = jitdump.UNWINDING_HEAD
-        return (
-            head.pack(jitdump.UNWINDING_INFO, head.size + size, now, size, HEADER_SIZE, mapped_size)
-            + data
-        )
 
     def _write_move(self, files: DumpFiles, loaded: _Loaded, old: int, new: int) -> None:
         if files.is_writable():
-            prefix = (jitdump.MOVE, jitdump.MOVE_HEAD.size, time.monotonic_ns())
+            prefix = (jitdump.MOVE, MOVE_HEAD.size, time.monotonic_ns())
             fields = (new, old, new, loaded.code.size, loaded.code_index)
-            files.write(
-                jitdump.MOVE_HEAD.pack(*prefix, files.pid, threading.get_native_id(), *fields)
-            )
+            files.write(MOVE_HEAD.pack(*prefix, files.pid, threading.get_native_id(), *fields))
 
     def _write_free(self, files: DumpFiles, loaded: _Loaded, address: int) -> None:
         if files.is_writable():
@@ -211,22 +204,24 @@ class JitDump:
             files.write(positions=files.encoder.free(now, loaded.code_index, address, size))
 
 
-def _has_more(code: Code) -> bool:
-    """Whether there is more to say about the code than its load record can hold."""
-    function = code.function
-    return bool(code.positions or code.tier or function.script or function.kind != "jit")
+def _unwinding_info(code: Code, room: int, now: int) -> bytes:
+    data = code.unwinding_data()
+    size = len(data)
+    # Perf maps the tables after the code. Over a neighbour, they would hide even its name.
+    is_mapped = code.program is not None and jitdump.padded(code.size) + size <= room
+    prefix = (jitdump.UNWINDING_INFO, UNWINDING_HEAD.size + size, now)
+    return UNWINDING_HEAD.pack(*prefix, size, HEADER_SIZE, size if is_mapped else 0) + data
 
 
 def _debug_info(code: Code, address: int, now: int) -> bytes:
     """The innermost line of each position."""
-    rows = []
     # The last row covers no bytes, so one more marks the code's end.
-    for offset, (function, line, column, _) in (
-        *code.positions,
-        (code.size, code.positions[-1][1]),
-    ):
-        file = encode_name(function.script.name if function.script else function.name[:256])
-        rows.append(jitdump.LINE_ROW.pack(address + offset, line or 0, column or 0) + file + b"\0")
-    data = b"".join(rows)
-    head = jitdump.DEBUG_INFO_HEAD
-    return head.pack(jitdump.DEBUG_INFO, head.size + len(data), now, address, len(rows)) + data
+    rows = (*code.positions, (code.size, code.positions[-1][1]))
+    data, named, file = bytearray(), None, b""
+    for offset, (function, line, column, _) in rows:
+        if function is not named:
+            named, script = function, function.script
+            file = encode_name(script.name if script else function.name[:_STAND_IN_NAME]) + b"\0"
+        data += LINE_ROW.pack(address + offset, line or 0, column or 0) + file
+    length = DEBUG_INFO_HEAD.size + len(data)
+    return DEBUG_INFO_HEAD.pack(jitdump.DEBUG_INFO, length, now, address, len(rows)) + data
