@@ -81,16 +81,8 @@ def check_writable(path: Path) -> None:
         return
 
 
-def keep_old(path: Path) -> None:
-    """Moves an earlier profile out of the way, to the same name with `.old` added."""
-    try:
-        if path.is_file():
-            os.replace(path, f"{path}.old")
-    except OSError as error:
-        raise OutputError(f"cannot keep {path} as {path}.old: {error.strerror}") from error
-
-
-def save(profile: Profile, path: Path) -> None:
+def save(profile: Profile, path: Path, *, keep_old: bool = False) -> None:
+    """With `keep_old`, an earlier file gets `.old` added to its name, once the new one is whole."""
     with closing(sqlite3.connect(":memory:")) as database:
         database.executescript(_SCHEMA)
         try:
@@ -102,6 +94,12 @@ def save(profile: Profile, path: Path) -> None:
         image = database.serialize()
     with replacing(path) as scratch:
         scratch.write_bytes(image)
+        if keep_old and path.is_file():
+            earlier = path.resolve()
+            try:
+                os.replace(earlier, f"{earlier}.old")
+            except OSError as error:
+                raise OutputError(f"cannot write {earlier}.old: {error.strerror}") from error
 
 
 def load(path: Path) -> Profile:

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import resource
 import sqlite3
 import subprocess
 
@@ -157,8 +158,19 @@ def test_a_full_disk_is_named(tmp_path):
 
 
 def test_the_previous_profile_is_kept_as_old(tmp_path):
-    store.keep_old(tmp_path / "p")
-    for text in ("first", "second"):
-        (tmp_path / "p").write_text(text)
-        store.keep_old(tmp_path / "p")
-    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("p.old", "second")]
+    for text in ("first", "second", "third"):
+        store.save(sketch(text).build(), tmp_path / "p", keep_old=True)
+    saved = {path.name: store.load(path).run.command for path in tmp_path.iterdir()}
+    assert saved == {"p": ["third"], "p.old": ["second"]}
+
+
+def test_a_write_that_fails_displaces_nothing(tmp_path):
+    (tmp_path / "p").write_text("earlier")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(OutputError, match="too large"):
+            store.save(sketch().build(), tmp_path / "p", keep_old=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("p", "earlier")]

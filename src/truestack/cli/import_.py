@@ -28,9 +28,7 @@ def command(files: Sequence[Path], output: Path | None) -> None:
         raise click.UsageError(f"{output} is an input too; choose another name for the profile")
     store.check_writable(target)
     profile = load(files)
-    if output is None:
-        store.keep_old(target)
-    store.save(profile, target)
+    store.save(profile, target, keep_old=output is None)
     for warning in profile.run.warnings:
         click.echo(f"truestack: warning: {printable(warning)}", err=True)
     samples = int(profile.samples["count"].sum())

@@ -96,9 +96,7 @@ def command(
             precise=precise,
             notify=_say,
         ) as (profile, wait):
-            if output is None:
-                store.keep_old(path)
-            store.save(profile, path)
+            store.save(profile, path, keep_old=output is None)
             # A terminal that has hung up must not cost the program its status.
             with suppress(OSError):
                 print_summary(profile, sys.stderr, file=path)
