@@ -55,6 +55,7 @@ _FLAGS = (
     | AttrFlag.SAMPLE_ID_ALL
     | AttrFlag.USE_CLOCKID
 )
+_WITHOUT_KERNEL = AttrFlag.EXCLUDE_KERNEL | AttrFlag.EXCLUDE_CALLCHAIN_KERNEL
 
 
 class PerfSampler:
@@ -151,7 +152,7 @@ class PerfSampler:
                 os.close(open_event(attr, 0, -1))
             except OSError as error:
                 if isinstance(error, PermissionError) and not attr.flags & AttrFlag.EXCLUDE_KERNEL:
-                    attr = attr._replace(flags=attr.flags | AttrFlag.EXCLUDE_KERNEL)
+                    attr = attr._replace(flags=attr.flags | _WITHOUT_KERNEL)
                 elif error.errno == errno.EINVAL and attr.read_format:
                     attr = attr._replace(read_format=0)
                 elif error.errno == errno.EINVAL and attr.flags & AttrFlag.BUILD_ID:

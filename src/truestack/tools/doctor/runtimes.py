@@ -94,7 +94,8 @@ def _record(trial: _Trial, path: str, folder: Path) -> tuple[Verdict, str]:
                 os.killpg(recorder.pid, signal.SIGKILL)
         if status:
             said.seek(0)
-            first_words = said.read().strip().partition("\n")[0]
+            lines = (line.strip() for line in said if not line.startswith("truestack: sampling"))
+            first_words = next(filter(None, lines), "")
             return Verdict.FAILED, f"a tiny program exited with status {status}: {first_words}"
     return _judge(store.load(output))
 
