@@ -12,6 +12,7 @@ from truestack.emit.registration import Registration
 from truestack.emit.targets import target
 
 _REGISTER, _UNREGISTER = 1, 2
+_MFD_CLOEXEC = 1
 
 
 class _Entry(ctypes.Structure):
@@ -73,9 +74,12 @@ def _descriptor() -> _Descriptor:
 @functools.cache
 def _library() -> ctypes.PyDLL:
     try:
-        file = os.memfd_create("truestack-gdb-interface")
+        # Pythons that are built for old systems, such as conda's, lack os.memfd_create.
+        file = ctypes.CDLL(None, use_errno=True).memfd_create(b"truestack-gdb", _MFD_CLOEXEC)
+        if file < 0:
+            raise OSError(os.strerror(ctypes.get_errno()))
         os.write(file, elf_images.interface_library(target()))
         # gdb opens the same path, so the descriptor stays open and the path cannot say "self".
         return ctypes.PyDLL(f"/proc/{os.readlink('/proc/self')}/fd/{file}")
-    except OSError as error:
+    except (OSError, AttributeError) as error:
         raise EmitError(f"cannot load the library that gdb looks for: {error}") from None
