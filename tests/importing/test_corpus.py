@@ -2,6 +2,9 @@
 
 import csv
 import os
+import re
+import subprocess
+from collections import Counter
 
 import pytest
 
@@ -31,6 +34,20 @@ def test_samples(name, value):
     assert profile.samples["weight_ns"].min() >= 0
     assert profile.run.notes
     assert not any("cut short" in warning for warning in profile.run.warnings)
+
+
+def test_leaves_are_in_the_binaries_and_threads_that_perf_says():
+    path = machine.corpus() / "perf-data/quipper.hw_and_sw-3.4.data"
+    command = [machine.program("perf"), "script", "-f", "-F", "comm,ip,dso", "-i", path]
+    text = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
+    rows = re.findall(r"^ *(.*?) +\w+ \((.*)\)$", text, re.MULTILINE)
+    profile = load([path])
+    ours = Counter(
+        (profile.threads[thread].name, profile.stack(stack)[-1].function.module)
+        for thread, stack in profile.samples[["thread", "stack"]].tolist()
+    )
+    in_kernel = re.compile(r"\[kernel.kallsyms\]|.*\.ko$")
+    assert ours == Counter((name, in_kernel.sub("[kernel]", binary)) for name, binary in rows)
 
 
 @files_with("deopts")

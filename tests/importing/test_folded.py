@@ -51,5 +51,10 @@ def test_a_cut_line_gives_one_warning(tmp_path):
     assert (folded(profile), len(profile.run.warnings)) == ({"a;b": 1}, 1)
 
 
+def test_lines_of_another_kind_are_skipped(tmp_path):
+    profile = imported(tmp_path, "Profiling for 5 seconds\nDone\na;b 1\na;c 2\na 1\nbye\n")
+    assert (folded(profile).total(), len(profile.run.warnings)) == (4, 1)
+
+
 def test_deep_recursion(tmp_path):
     assert len(frames(imported(tmp_path, "main" + ";f" * 100_000 + " 1"))) == 100_001

@@ -26,6 +26,7 @@ v8-version,11,3,244,8,-node.33,0
 code-creation,JS,10,5,0x1000,64,hot /app/a.js:1:13,0x9000,~
 tick,0x1010,1000,0,0x0,0
 tick,0x1011,2000,0,0x0,0
+profiler,end
 """
 TEXTS = {"folded": FOLDED, "cpuprofile": document(), "perf script": TEXT, "V8 log": V8_LOG}
 VARIANTS = {
@@ -90,7 +91,7 @@ def test_a_file_that_unpacks_without_end_is_refused_and_leaves_nothing(tmp_path,
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     with pytest.raises(FormatError, match="over 500 times its size"):
-        imported(tmp_path, zstd.compress(b"a;b 1\n" * 2**20) * 10_000)
+        imported(tmp_path, zstd.compress(b"a;b 1\n" * 2**20) * 1000)
     assert not list(scratch.iterdir())
 
 

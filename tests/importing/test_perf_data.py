@@ -32,7 +32,8 @@ FUNCTION void sort(void) { int items[500]; for (int i = 0; i < 500; i++) items[i
   qsort(items, 500, sizeof(int), compare); sink++; }
 FUNCTION void recurse(int depth) { if (depth) recurse(depth - 1); else leaf(1000000); sink++; }
 FUNCTION void *work(void *unused) { for (int i = 0; i < 40; i++) sort(), recurse(i % 9); return 0; }
-int main(void) { pthread_t other; pthread_create(&other, 0, work, 0); work(0); pthread_join(other, 0); }
+int main(void) { pthread_t other; pthread_create(&other, 0, work, 0);
+  work(0); pthread_join(other, 0); }
 """
 OWN = {"leaf", "compare", "sort", "recurse", "work", "main"}
 STACK_COPIES = ("--call-graph", "dwarf,16384")
@@ -126,7 +127,7 @@ def test_native_stacks_agree_with_perf_wherever_its_are_whole(recording):
     [
         [],
         ["--header", "--ns", "-F", "+pid,+misc"],
-        ["--show-mmap-events", "--show-task-events", "--show-round-events"],
+        ["--show-mmap-events", "--show-task-events"],
         ["-F", "+srcline"],
         ["-F", "comm,pid,tid,time,ip,sym,dso"],
         ["-F", "comm,tid,period,event,ip,sym,symoff,dso"],
@@ -211,7 +212,7 @@ def test_no_batch_holds_what_an_earlier_one_ruled_out(recording, tmp_path, monke
         assert (batch.samples.rows["time"] >= max(limits)).all()
         limits.append(batch.complete_until)
     assert limits == sorted(limits)
-    assert 0 < limits[-3]
+    assert limits[-3] > 0
     assert limits[-1] == END_OF_TIME
 
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -21,7 +23,7 @@ V8 Worker 2    70/71    [001]   100.000001:    1001001 cpu-clock:pppH:
 
 node    70/70    [000]   100.002001:    1001001 cpu-clock:pppH:
 \t            1200 (anonymous namespace)::run+0x4 (/bin/app)
-\t            1300 work+0x4 (/bin/app)
+\t            1300 a::work(int) const+0x4 (/bin/app)
 \tffffffffffffffff [unknown] ([unknown])
 
 """
@@ -39,7 +41,7 @@ def test_frames_threads_and_ends(tmp_path):
     ]
     assert [frame.inlined for frame in frames(profile)] == [False, False, True, False, False, False]
     assert frames(profile)[3].tier == "turbofan"
-    assert folded(profile)["(truncated);work;(anonymous namespace)::run"] == 1
+    assert folded(profile)["(truncated);a::work;(anonymous namespace)::run"] == 1
     assert profile.samples[["time_ns", "weight_ns", "end"]].tolist() == [
         (0, 1001001, End.ROOT),
         (2_000_000, 1001001, End.NOT_RECORDED),
@@ -55,22 +57,37 @@ def test_frames_threads_and_ends(tmp_path):
         ("java 25607 4794564.109216: cycles:", ("java", None, 25607, None, "cycles", None)),
         ("swapper     0 [000] cpu-clock:", ("swapper", None, 0, None, "cpu-clock", None)),
         (":-1    -1 [002] 5.5: 9 cycles:u:", (":-1", None, -1, 9, "cycles:u", None)),
-        ("kworker/0:1 8/8 K  5.5: cpu/event=0x3c/:", ("kworker/0:1", 8, 8, None, "cpu/event=0x3c/", None)),
+        (
+            "kworker/0:1 8/8 K  5.5: cpu/event=0x3c/:",
+            ("kworker/0:1", 8, 8, None, "cpu/event=0x3c/", None),
+        ),
         ("app\t12 [003] 5.5: 250 cpu-cycles:", ("app", None, 12, 250, "cpu-cycles", None)),
-        ("sh 7 [000] 5.5: sched:sched_switch: prev_comm=sh ==> next_pid=0", ("sh", None, 7, None, "sched:sched_switch", None)),
-        ("              dd  7 5.5:  3 cycles:            401136 add+0x1 (/bin/dd)", ("dd", None, 7, 3, "cycles", "add")),
-        ("              dd  7 5.5:            401136 add (/bin/dd)", ("dd", None, 7, None, None, "add")),
+        (
+            "sh 7 [000] 5.5: sched:sched_switch: prev_comm=sh ==> next_pid=0",
+            ("sh", None, 7, None, "sched:sched_switch", None),
+        ),
+        (
+            "              dd  7 5.5:  3 cycles:            401136 add+0x1 (/bin/dd)",
+            ("dd", None, 7, 3, "cycles", "add"),
+        ),
+        (
+            "              dd  7 5.5:            401136 add (/bin/dd)",
+            ("dd", None, 7, None, None, "add"),
+        ),
         ("dd 7 5.5: cycles: 401136 add (/bin/dd)", ("dd", None, 7, None, "cycles", "add")),
     ],
-)  # fmt: skip
+)
 def test_headings_of_other_versions_and_events(line, expected):
     [sample] = PerfScriptReader().samples([line + "\n"])
     symbol = sample.places[0].symbol if sample.places else None
     assert (*sample.task, sample.period, sample.event, symbol) == expected
 
 
-def test_tabs_that_became_spaces(tmp_path):
-    assert folded(imported(tmp_path, TEXT.expandtabs())) == folded(imported(tmp_path, TEXT))
+@pytest.mark.parametrize(
+    "text", [TEXT.expandtabs(), re.sub(r"\t *", "", TEXT)], ids=["spaces", "none"]
+)
+def test_indentation_that_an_editor_changed(tmp_path, text):
+    assert folded(imported(tmp_path, text)) == folded(imported(tmp_path, TEXT))
 
 
 def test_events_stay_apart_and_losses_count(tmp_path):
@@ -80,7 +97,7 @@ def test_events_stay_apart_and_losses_count(tmp_path):
     assert profile.samples[["event", "weight_ns"]].tolist() == [(0, 0), (1, 0)]
 
 
-@pytest.mark.parametrize("last_words", ["1300 wo", "100.002001:    1001", "node    70/7"])
+@pytest.mark.parametrize("last_words", ["1300 a::wo", "100.002001:    1001", "node    70/7"])
 def test_a_sample_cut_mid_line_is_dropped_with_one_warning(tmp_path, last_words):
     profile = imported(tmp_path, TEXT[: TEXT.index(last_words) + len(last_words)])
     assert (len(profile.samples), len(profile.run.warnings)) == (1, 1)

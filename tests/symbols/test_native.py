@@ -71,6 +71,18 @@ def test_lines_and_inlines_equal_llvm_symbolizers(flags, tmp_path):
     assert sum(compared) > 0.99 * len(compared)
 
 
+def test_sparse_dwarf_is_indexed_only_when_an_address_needs_it(tmp_path, cache_folder):
+    (tmp_path / "bulk.c").write_text("char bulk[1 << 22] = {1}; int bare(void) { return bulk[9]; }")
+    run("gcc", "-c", "bulk.c", cwd=tmp_path)
+    flags = ["-g", "-O1", "-Wl,--build-id=none"]
+    run("g++", *flags, PROGRAMS / "names.cpp", "bulk.o", "-o", "mixed", cwd=tmp_path)
+    symbols = symbols_of(path := tmp_path / "mixed")
+    assert symbols.frames(address_of(path, "bare"))[0].function.name == "bare"
+    assert not cache_folder.exists()
+    assert symbols.frames(address_of(path, VOLUME))[-1].line == 13
+    assert len(os.listdir(cache_folder)) == 1
+
+
 def test_inlined_functions_have_their_names(program):
     symbols = symbols_of(program)
     chains = {tuple(f.function.name for f in symbols.frames(each)) for each in text_of(program)}

@@ -15,14 +15,12 @@ def split_line(line: str) -> tuple[str, int | float] | None:
 
 
 def looks_folded(lines: list[str]) -> bool:
-    """Much text has lines that end in a number, so nearly all must, and look like stacks too."""
+    """Much text has lines that end in a number, so most must, and look like stacks too."""
     lines = [line for line in lines if _has_content(line)]
     stacks = [parts[0] for line in lines if (parts := split_line(line))]
-    if not stacks or len(stacks) < 0.9 * (len(lines) - 1):
-        return False
-    return any(";" in stack for stack in stacks) or (
-        len(stacks) == len(lines) and all(len(stack.split()) == 1 for stack in stacks)
-    )
+    if any(re.search(r"\S;\S", stack) for stack in stacks):
+        return 2 * len(stacks) >= len(lines)
+    return 0 < len(stacks) == len(lines) and all(len(stack.split()) == 1 for stack in stacks)
 
 
 class FoldedReader:

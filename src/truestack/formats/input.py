@@ -133,7 +133,8 @@ class Input:
                     raise FormatError(
                         f"a line exceeds the limit of {MAX_LINE_CHARACTERS >> 20} MiB"
                     )
-                yield chunk + rest
+                lines = chunk + rest
+                yield lines[: lines.rfind("\n") + 1] if self.is_cut else lines
 
     def _unpacked(self) -> Iterator[bytes]:
         outer, inner = self._layers[0], self._layers[-1]

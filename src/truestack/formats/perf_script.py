@@ -22,7 +22,8 @@ _TASK = re.compile(r"(?:(.*\S)\s+)??(?:(-?\d{1,9})/)?(-?\d{1,9})")
 _PERIOD_AFTER_TASK = re.compile(r"((?:.*[\d\]]|\s*))\s+(\d{1,18})")
 _PLACE = re.compile(r"\s*(?:0x)?([0-9a-fA-F]{1,16})(?:\s+(.*))?")
 # A place on a sample's own line has an address padded to 16 columns, and may follow trace data.
-_PLACE_IN_LINE = re.compile(r"(?<=\s)(?=[ 0-9a-f]{15}[0-9a-f](?!\S)) *[0-9a-f]+(?!\S)")
+_PADDED_ADDRESS = "|".join(f"{' ' * (16 - size)}[0-9a-f]{{{size}}}" for size in range(1, 17))
+_PLACE_IN_LINE = re.compile(rf"(?<=\s)(?:{_PADDED_ADDRESS})(?!\S)")
 _BINARY = re.compile(r"(?:^| )\(((?:[^()]|\([^()]*\))*+)\)$")
 _OFFSET = re.compile(r"\+0x[0-9a-f]+$")
 _SOURCE_LINE = re.compile(r"  (\S.*):(\d{1,9})( \(inlined\))?|  \S*\[[0-9a-f]+\]( \(inlined\))?")
@@ -90,40 +91,22 @@ class PerfScriptReader:
                     chain.append(place)
                     continue
                 line = line.rstrip()
-                following = self._heading(line) if line else None
+                following = (
+                    _heading(line, heading is None or bool(heading.places)) if line else None
+                )
                 if line and not following:
                     self._continue(line, chain, heading)
                     continue
                 if sample := _joined(heading, chain):
                     yield (previous := sample)
+                else:
+                    self.skipped += heading is not None
                 heading, chain = following, []
-        if last := _joined(heading, chain):
-            self.is_cut = not chunk.endswith("\n") and _lacks_an_end(last, previous)
-            if not self.is_cut:
-                yield last
-
-    def _heading(self, line: str) -> Sample | None:
-        if line.startswith("#") or "PERF_RECORD_" in line or _SOURCE_LINE.fullmatch(line):
-            return None
-        if time := _TIME.search(line, 0, _LONGEST_HEADING):
-            time_ns = int(time[1]) * 10**9 + int(time[2].ljust(9, "0"))
-            task = _task(line[: time.start()])
-            return _after_time(task, time_ns, line[time.end() :]) if time_ns < 2**63 else None
-        indented = _PLACE.fullmatch(line) and line[0] == " "
-        inline = _PLACE_IN_LINE.search(line, len(line) - len(line.lstrip()) + 1)
-        if indented and not inline:
-            return None
-        end = inline.start() if inline else len(line)
-        if end > _LONGEST_HEADING:
-            return None
-        event = _EVENT.search(line, 0, end)
-        before, period = line[: event.start() if event else end].rstrip(), None
-        if split := _PERIOD_AFTER_TASK.fullmatch(before):
-            before, period = split[1], int(split[2])
-        task = _task(before)
-        if task.tid is None and not event and not inline and len(before.strip()) > 15:
-            return None
-        return Sample(task, None, period, event[1] if event else None, _places(line[end:]))
+        last = _joined(heading, chain)
+        if not chunk.endswith("\n"):
+            self.is_cut = _lacks_an_end(last, previous) if last else heading is not None
+        if last and not self.is_cut:
+            yield last
 
     def _continue(self, line: str, chain: list[Place], heading: Sample | None) -> None:
         """Takes a line that starts no sample."""
@@ -138,10 +121,42 @@ class PerfScriptReader:
             places[-1] = places[-1]._replace(inlined=inlined)
             if source[1] and int(source[2]):
                 places[-1] = places[-1]._replace(file=source[1], line=int(source[2]))
-        elif line[0] == " " and (place := _place(line)):
+        elif _is_chained(line) and (place := _place(line)):
             chain.append(place)
         else:
             self.skipped += 1
+
+
+def _heading(line: str, may_be_bare: bool) -> Sample | None:
+    """The sample that a line starts. With `-F ip,sym` and no chains, that is a bare place."""
+    if line.startswith("#") or "PERF_RECORD_" in line or _SOURCE_LINE.fullmatch(line):
+        return None
+    if time := _TIME.search(line, 0, _LONGEST_HEADING):
+        time_ns = int(time[1]) * 10**9 + int(time[2].ljust(9, "0"))
+        task = _task(line[: time.start()])
+        return _after_time(task, time_ns, line[time.end() :]) if time_ns < 2**63 else None
+    chained = _is_chained(line)
+    inline = _PLACE_IN_LINE.search(line, len(line) - len(line.lstrip()) + 1)
+    if chained and not inline:
+        is_alone = may_be_bare and _PLACE_IN_LINE.match(line, 1)
+        return Sample(Task(), None, None, None, _places(line)) if is_alone else None
+    end = inline.start() if inline else len(line)
+    if end > _LONGEST_HEADING:
+        return None
+    event = _EVENT.search(line, 0, end)
+    before, period = line[: event.start() if event else end].rstrip(), None
+    if split := _PERIOD_AFTER_TASK.fullmatch(before):
+        before, period = split[1], int(split[2])
+    task = _task(before)
+    if task.tid is None and not event and not inline and len(before.strip()) > 15:
+        return None
+    return Sample(task, None, period, event[1] if event else None, _places(line[end:]))
+
+
+def _is_chained(line: str) -> bool:
+    """Whether a line is a place whose tab an editor has turned into spaces, or dropped."""
+    fields = _PLACE.fullmatch(line)
+    return fields is not None and (line[0] == " " or (len(fields[1]) > 2 and line.endswith(")")))
 
 
 def _joined(heading: Sample | None, chain: list[Place]) -> Sample | None:
@@ -192,7 +207,10 @@ def _place(text: str) -> Place | None:
         return None
     symbol, binary = fields[2] or "", None
     if named := _BINARY.search(symbol):
-        symbol, binary = symbol[: named.start()], _OFFSET.sub("", named[1])
+        symbol, binary = (
+            symbol[: named.start()],
+            _OFFSET.sub("", named[1]).removesuffix(" (deleted)"),
+        )
     inlined = binary == "inlined"
     symbol = _OFFSET.sub("", symbol.strip())
     return Place(int(fields[1], 16), symbol or None, None if inlined else binary, inlined)

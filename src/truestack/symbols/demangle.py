@@ -16,6 +16,7 @@ _NAME_PARTS = re.compile(
     r"\boperator(?:\(\)|<=>|<<=?(?=[<( ]|$)|>>=?|->\*?|[<>]=?|\"\")? ?|(?: const| volatile| &&?)+::"
 )
 _STRUCTURE = re.compile(r"[ <>()]")
+_CXX_SIGNATURE = re.compile(r"(?=.*::)(?=.*[\w>]\().*\)(?: const)?")
 _THUNK = re.compile(r"(?:non-virtual|virtual|covariant return) thunk to ")
 
 
@@ -42,7 +43,7 @@ def tidy(name: str) -> str:
     path, hashed = _RUST_HASH.subn("", name)
     if hashed or "$LT$" in name or "$u7b$" in name:
         return _unescape_rust(path)
-    return demangle(name)
+    return without_signature(name) if _CXX_SIGNATURE.fullmatch(name) else demangle(name)
 
 
 def without_signature(text: str) -> str:

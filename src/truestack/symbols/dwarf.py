@@ -1,6 +1,7 @@
 # mypy: disable-error-code="no-untyped-call"
 """Source lines and inlined functions from DWARF, through symbolic's lookup tables."""
 
+import hashlib
 from typing import NamedTuple
 
 from symbolic._lowlevel import ffi
@@ -38,12 +39,9 @@ class DwarfLines:
 
 
 def _lookup_table(elf: ElfFile) -> SymCache:
-    # A build id survives stripping, so the size tells the variants of one build apart.
-    key = (
-        elf.build_id and f"{elf.build_id.hex()}-{len(elf.data)}.v{SYMCACHE_LATEST_VERSION}.symcache"
-    )
+    key = _cache_key(elf)
     table: SymCache
-    if key and (saved := cache.get(key)):
+    if saved := cache.get(key):
         table = SymCache.from_bytes(saved)
         return table
     # The mapping is passed, not the path, which may by now be gone with its process.
@@ -51,6 +49,17 @@ def _lookup_table(elf: ElfFile) -> SymCache:
     with ffi.from_buffer(elf.data) as view:
         archive = Archive.from_bytes(view)
         table = list(archive.iter_objects()).pop().make_symcache()
-    if key:
-        cache.put(key, table.open_stream().read())
+    cache.put(key, table.open_stream().read())
     return table
+
+
+def _cache_key(elf: ElfFile) -> str:
+    """A build id survives stripping, so the size tells the variants of one build apart."""
+    identity = elf.build_id
+    if not identity:
+        digest = hashlib.sha256()
+        for section in elf.sections:
+            if "debug_" in section.name:
+                digest.update(elf.data[section.offset : section.offset + section.size])
+        identity = digest.digest()
+    return f"{identity[:32].hex()}-{len(elf.data)}.v{SYMCACHE_LATEST_VERSION}.symcache"

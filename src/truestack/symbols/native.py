@@ -3,6 +3,7 @@
 import os
 import re
 from bisect import bisect_right
+from collections.abc import Container
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,11 +13,12 @@ from truestack.model.frames import UNKNOWN, Frame, Function, Kind, Owner
 from truestack.symbols import plt
 from truestack.symbols.debug_files import dwarf_size, find_debug_file, mini_debug_info
 from truestack.symbols.demangle import demangle
+from truestack.symbols.dwarf_coverage import DwarfCoverage
 from truestack.symbols.function_starts import FunctionStarts
 from truestack.symbols.symbol_table import Symbol, SymbolTable, symbol_tables
 
 if TYPE_CHECKING:
-    from truestack.symbols.dwarf import DwarfLines
+    from truestack.symbols.dwarf import DwarfLines, Location
 
 __all__ = ["NativeSymbols", "Symbol", "unknown_frame"]
 
@@ -44,6 +46,7 @@ class NativeSymbols:
         self._names: dict[str, str] = {}
         # At once, because `root` goes away with its process.
         self.debug_elf = find_debug_file(elf, path, root)
+        self._dwarf_elf = self.debug_elf if self.debug_elf and dwarf_size(self.debug_elf) else elf
 
     def symbol(self, address: int) -> Symbol | None:
         """The function that covers an ELF address, with its name as a frame shows it."""
@@ -56,7 +59,7 @@ class NativeSymbols:
     def frames(self, address: int) -> list[Frame]:
         """The frames at an ELF address, innermost first. Pass a return address less one."""
         symbol = self.symbol(address)
-        locations = self._lines.locations(address) if self._lines else []
+        locations = self._locations(address)
         if not any(location.line for location in locations):
             if symbol is None:
                 return [unknown_frame(self._path, self._function_starts.start_of(address))]
@@ -74,9 +77,12 @@ class NativeSymbols:
         function = Function(name, Kind.NATIVE, Owner.NATIVE, file or self._path, module=self._path)
         return Frame(function, line, inlined=inlined)
 
+    def _locations(self, address: int) -> "list[Location]":
+        return self._lines.locations(address) if address in self._coverage else []
+
     def _file_of(self, symbol: Symbol) -> str | None:
         """Keeps instructions that have no line in one function with those that have."""
-        locations = self._lines.locations(symbol.start) if self._lines else []
+        locations = self._locations(symbol.start)
         return locations[-1].file if locations else None
 
     def _name(self, symbol: str) -> str:
@@ -121,10 +127,12 @@ class NativeSymbols:
             return []
 
     @cached_property
-    def _lines(self) -> "DwarfLines | None":
-        elf = self.debug_elf if self.debug_elf and dwarf_size(self.debug_elf) else self._elf
-        if not 0 < dwarf_size(elf) <= MAX_DWARF_BYTES:
-            return None
+    def _coverage(self) -> Container[int]:
+        is_usable = 0 < dwarf_size(self._dwarf_elf) <= MAX_DWARF_BYTES
+        return DwarfCoverage(self._dwarf_elf) if is_usable else ()
+
+    @cached_property
+    def _lines(self) -> "DwarfLines":
         from truestack.symbols.dwarf import DwarfLines
 
-        return DwarfLines(elf)
+        return DwarfLines(self._dwarf_elf)

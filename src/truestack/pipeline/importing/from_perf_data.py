@@ -12,7 +12,7 @@ from truestack.formats.perf_data import Event, PerfData
 from truestack.formats.perf_data_features import Feature
 from truestack.formats.perf_records import SampleField
 from truestack.model.builder import ProfileBuilder
-from truestack.model.events import END_OF_TIME, Batch
+from truestack.model.events import END_OF_TIME, Batch, Named
 from truestack.model.profile import Profile, Run
 from truestack.pipeline.importing.perf_run import MAX_EVENTS, profiled_command, span_ns
 from truestack.pipeline.importing.recorded_machine import RecordedMachine
@@ -36,13 +36,18 @@ def import_perf_data(source: Input, side_files: Sequence[Path]) -> Profile:
     )
     events = _SampledEvents(data.events)
     first_time = END_OF_TIME
+    # No record names the idle task.
+    unnamed = (
+        [Named(0, 0, 0, "swapper")] if data.events[0].attr.sample_type & SampleField.TID else []
+    )
     for batch in data.batches():
         rows = batch.samples.rows
         first_time = int(rows["time"].min(initial=first_time))
         if not machine.can_unwind:
             rows["registers_offset"] = -1
         events.number(batch)
-        replay.feed(batch._replace(events=[machine.checked(each) for each in batch.events]))
+        replay.feed(batch._replace(events=[*unnamed, *map(machine.checked, batch.events)]))
+        unnamed = []
     profile = replay.finish(None if first_time == END_OF_TIME else first_time)
 
     run = profile.run

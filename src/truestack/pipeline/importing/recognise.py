@@ -86,9 +86,10 @@ def _text_format(text: str) -> Format | None:
         return Format.V8_LOG
     if filled[0].startswith("{") and f'"{positions_file.FORMAT}"' in filled[0]:
         return Format.POSITIONS
-    if perf_script.looks_like_perf_script(lines):
-        return Format.PERF_SCRIPT
-    entries = perf_map.PerfMapReader().feed("\n".join([*filled, ""]).encode())
+    unindented = [line for line in filled if not line[0].isspace()]
+    entries = perf_map.PerfMapReader().feed("\n".join([*unindented, ""]).encode())
     if sum(entry.start > 0xFFFF for entry in entries) > len(filled) / 3:
         return Format.PERF_MAP
+    if perf_script.looks_like_perf_script(lines):
+        return Format.PERF_SCRIPT
     return Format.FOLDED if folded.looks_folded(lines) else None
