@@ -86,6 +86,12 @@ class DumpFile:
         return max(known, key=lambda each: columns[each.return_column], default=None) or arch.host()
 
     @property
+    def elf_machine(self) -> int:
+        if self.architecture:
+            return self.architecture.elf_machine
+        return self.header.elf_machine % 2**16 if self.header else 0
+
+    @property
     def uses_cycle_counter(self) -> bool:
         return bool(self.header and self.header.flags & FLAG_ARCH_TIMESTAMP)
 

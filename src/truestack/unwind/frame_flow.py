@@ -131,8 +131,8 @@ class FlowRules:
         walker = Walker(
             Decoder(arch, self._code),
             callees_may_pop=True,
-            ends_at_calls=True,
-            stops_at=lambda offset, known: known.has_frame(arch) and offset not in teardowns,
+            ends_at_frameless_calls=True,
+            stops_at=lambda offset, known: offset not in teardowns and known.has_frame_record(arch),
         )
         prologue = walker.walk({0: self._entry})
         built = prologue.stops[0][1] if prologue.stops else known_in(arch, framed_state(arch))

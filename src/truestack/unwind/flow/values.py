@@ -35,6 +35,11 @@ class Known(NamedTuple):
         address = self.address_in(arch.fp)
         return address is not None and self.slots.get(address) == CALLER_FP
 
+    def has_frame_record(self, arch: Architecture) -> bool:
+        """Whether the return address is there too, so that following fp is all it takes."""
+        address = self.address_in(arch.fp) or 0
+        return self.has_frame(arch) and self.slots.get(address + WORD) == RETURN_ADDRESS
+
     def can_leave(self, arch: Architecture) -> bool:
         """Whether the return address is where a return or a tail call needs it."""
         if not arch.entry_cfa_offset:

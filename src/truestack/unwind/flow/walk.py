@@ -34,7 +34,7 @@ class Paths:
 class Walker:
     decoder: Decoder
     callees_may_pop: bool
-    ends_at_calls: bool = False
+    ends_at_frameless_calls: bool = False
     stops_at: Callable[[int, Known], bool] | None = None
 
     def walk(self, entries: Mapping[int, Known]) -> Paths:
@@ -90,7 +90,7 @@ class Walker:
                     offset, from_call = offset + length, False
                     continue
                 if control is Control.CALL:
-                    if not self.ends_at_calls:
+                    if not self.ends_at_frameless_calls or known.address_in(arch.fp) is not None:
                         known = values.after_call(arch, known, callee_may_pop=self.callees_may_pop)
                         heapq.heappush(pending, (offset + length, True, visits, known))
                     break
