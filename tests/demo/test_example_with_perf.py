@@ -1,3 +1,5 @@
+import json
+import struct
 import subprocess
 import sys
 
@@ -5,6 +7,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from tests.support import machine
+from tests.support.command import truestack
 from tests.support.emitted import records
 from tests.support.readelf_frames import readelf_fdes
 from tests.support.stock_perf import jit_stacks, whole_share
@@ -56,6 +59,21 @@ def test_the_fde_equals_the_text_section_despite_the_safepoint_table(recording):
     for path, text, load, _ in injected_files(recording[0]):
         ((_, start, end, _),) = readelf_fdes(path)
         assert (start, end - start, text.sh_size) == (text.sh_addr, load.size, load.size)
+
+
+def test_check_passes_the_dump_and_finds_the_two_size_bug(recording, tmp_path):
+    (dump,) = recording[0].glob("jit-*.dump")
+    assert json.loads(truestack("check", dump, "--json").stdout)["findings"] == []
+
+    # Tables that count a safepoint table as instructions, where the load record does not.
+    data, (_, tables, load, *_) = bytearray(dump.read_bytes()), records(dump)
+    fde = next(tables.section(load).fdes())
+    start_at = tables.offset + tables.length - len(tables.data) + fde.offset + 8
+    start, size = struct.unpack_from("<iI", data, start_at)
+    struct.pack_into("<iI", data, start_at, start - 24, size + 24)
+    (tmp_path / dump.name).write_bytes(data)
+    report = json.loads(truestack("check", tmp_path / dump.name, "--json", status=1).stdout)
+    assert report["findings"][0]["code"] == "fde-range"
 
 
 def test_perfs_line_table_has_our_lines(recording):

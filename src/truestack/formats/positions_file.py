@@ -144,7 +144,7 @@ class PositionsReader:
         )
 
     def _code(self, fields: Any) -> CodePositions:
-        rows = fields.get("positions", ())
+        rows = fields.get("positions") or ()
         code_offsets = [_integer(row[0]) for row in rows if row]
         if code_offsets != sorted(code_offsets):
             raise ValueError
@@ -154,7 +154,7 @@ class PositionsReader:
             [_position(*place) for _, *place in rows],
             [
                 Inlining(self._known_function(function), _position(*call))
-                for function, *call in fields.get("inlinings", ())
+                for function, *call in fields.get("inlinings") or ()
             ],
         )
         tier = _optional_text(fields.get("tier"))
