@@ -16,6 +16,7 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -76,7 +77,14 @@ int open64(const char *path, int flags, ...) {
 }
 
 FILE *fopen64(const char *path, const char *mode) {
-    if (*mode != 'r' && is_ours(path)) return fdopen(create(path, O_TRUNC), mode);
+    /* V8 opens its trace file anew to append each deopt, and nobody reads it. */
+    if (*mode == 'a' && is_ours(path)) return fdopen(memfd_create("traces", MFD_CLOEXEC), mode);
+    if (*mode == 'w' && is_ours(path)) {
+        FILE *log = fdopen(create(path, O_TRUNC), mode);
+        /* V8 writes a character at a time, under a lock of its own. */
+        if (log) __fsetlocking(log, FSETLOCKING_BYCALLER);
+        return log;
+    }
     if (!next_fopen64) next_fopen64 = dlsym(RTLD_NEXT, "fopen64");
     return next_fopen64(path, mode);
 }

@@ -119,7 +119,7 @@ _IGNORED = (
     rb"(?:map(?:-[a-z]+)?|[A-Za-z]*IC|delete|new(?!,CodeRange)|heap-[a-z-]+|v8-platform|function"
     rb"|timer-event[a-z-]*|current-time|script|script-details|code-disable-optimization|api"
     rb"|code-disassemble|code-dependency-change|compilation-cache|feedback-vector|suspect-read"
-    rb"|shared-library-end|snapshot-code-name|active-runtime-timer|function-(?:creation|move|delete))[,\n]"
+    rb"|scavenge|markcompact|shared-library-end|snapshot-code-name|active-runtime-timer|function-(?:creation|move|delete))[,\n]"
 )
 # Most of a large log is map and IC lines, which this passes over without leaving C.
 _WANTED_LINES = re.compile(rb"\n(?!" + _IGNORED + rb")([^\n]+)")

@@ -12,7 +12,9 @@ from truestack.model.rules import Rule
 class InterpreterSlots(NamedTuple):
     """Where an interpreter's frame keeps the bytecode that it runs, and the offset in it."""
 
-    # Distances from the frame pointer.
+    # Distances from the frame pointer. The interpreter builds other frames too, whose `context`
+    # is an even number.
+    context: int
     bytecode: int
     offset: int
     offset_shift: int
@@ -43,6 +45,11 @@ class Code(ABC):
     """A function, a stub, a piece of bytecode or a whole binary."""
 
     __slots__ = ()
+
+    @property
+    def entered_by_return(self) -> bool:
+        """Whether a runtime makes up return addresses that point at its first byte."""
+        return False
 
     @abstractmethod
     def frames(self, offset: int) -> Sequence[Frame]:

@@ -50,6 +50,9 @@ class AddressSpace(dict[int, Site | None]):
 
     def __missing__(self, key: int) -> Site | None:
         address, interrupted = key >> 2, bool(key & _BY_INTERRUPT)
+        entered = None if interrupted else self.code.starting_at(address + 1)
+        if entered and entered.entered_by_return:
+            address += 1
         if (placement := self.code.find(address)) is None:
             return None
         if placement.code is None:
@@ -62,7 +65,7 @@ class AddressSpace(dict[int, Site | None]):
             make = self._maker.chained if key & _BY_CHAIN else self._maker.unwound
             site = make(placement.code.frames(offset), placement.code.step(offset, interrupted))
         self[key] = site
-        self._keys_by_page.setdefault(pages(address, address + 1)[0], []).append(key)
+        self._keys_by_page.setdefault(pages(key >> 2, (key >> 2) + 1)[0], []).append(key)
         return site
 
     def bytecode_site(self, pointer: int, offset: int) -> Site | None:

@@ -82,6 +82,10 @@ class CodeMap:
         mapping = self.mapping_at(address)
         return mapping and (self._loaded_in_twin(mapping, address) or mapping)
 
+    def starting_at(self, address: int) -> Code | None:
+        found = self.find(address)
+        return found.code if found and found.base == address else None
+
     def mapping_at(self, address: int) -> Placement | None:
         index = bisect_right(self._mappings, address, key=lambda mapping: mapping.start) - 1
         return self._mappings[index] if index >= 0 and address < self._mappings[index].end else None

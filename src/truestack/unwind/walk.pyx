@@ -52,7 +52,7 @@ cdef class CompiledStep:
     cdef bint has_rule, signal_frame, guessed, partial, skips_caller, interpreter, handler
     cdef int end, saved_count, offset_shift
     cdef int64_t cfa_register, cfa_offset
-    cdef int64_t bytecode_slot, offset_slot, bytecode_register, offset_register
+    cdef int64_t context_slot, bytecode_slot, offset_slot, bytecode_register, offset_register
     cdef int[REGISTER_COUNT] saved_register, saved_where
     cdef int64_t[REGISTER_COUNT] saved_operand
     cdef bytes cfa_expression
@@ -64,7 +64,7 @@ cdef class CompiledStep:
         self.interpreter = step.interpreter is not None
         if self.interpreter:
             (
-                self.bytecode_slot, self.offset_slot, self.offset_shift,
+                self.context_slot, self.bytecode_slot, self.offset_slot, self.offset_shift,
                 self.bytecode_register, self.offset_register,
             ) = step.interpreter
         self.has_rule = step.rule is not None
@@ -273,10 +273,12 @@ cdef class Walker:
         self, Site interpreter, Machine* machine, Machine* handler, bint interrupted, space
     ) except -1:
         cdef CompiledStep step = interpreter.step
-        cdef uint64_t fp = machine.registers[self.fp], bytecode, offset
+        cdef uint64_t fp = machine.registers[self.fp], context, bytecode, offset
         cdef Site site = None
         if interrupted and fp + step.offset_slot < machine.registers[self.sp]:
             return self.push(interpreter)  # still building the frame: no bytecode has run
+        if read_stack(machine, fp + step.context_slot, &context) and not context & 1:
+            return self.push(interpreter)
         if not (
             is_known(machine, self.fp)
             and read_stack(machine, fp + step.bytecode_slot, &bytecode)

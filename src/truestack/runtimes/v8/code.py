@@ -25,14 +25,17 @@ HIDES_MAGLEV_INLINING = "this V8 does not say what Maglev inlined here (--precis
 HIDES_INLINING = "without its line in V8's log, what was inlined here is not known"
 
 _INTERPRETER_SLOTS = {
-    X86_64: InterpreterSlots(-32, -40, 32, X86_64.register("r12"), X86_64.register("r9")),
-    AARCH64: InterpreterSlots(-32, -40, 32, AARCH64.register("x20"), AARCH64.register("x19")),
+    X86_64: InterpreterSlots(-8, -32, -40, 32, X86_64.register("r12"), X86_64.register("r9")),
+    AARCH64: InterpreterSlots(-8, -32, -40, 32, AARCH64.register("x20"), AARCH64.register("x19")),
 }
 # Builtins that are jumped to with a JavaScript frame standing.
 _ENTERED_WITH_FRAME = re.compile(
     r"BaselineLeaveFrame|InterpreterEnterAt|BaselineOutOfLinePrologueDeopt|ContinueTo"
     r"|RestartFrameTrampoline|BaselineOrInterpreterEnterAt"
 )
+# The deoptimizer builds frames that return to the start of these.
+_ENTERED_BY_RETURN = ("InterpreterEnterAt", "BaselineOrInterpreterEnterAt", "ContinueTo")
+_ON_INTERPRETED_FRAMES = (owners.INTERPRETER_ENTRY, *_ENTERED_BY_RETURN[:2])
 # Baseline code starts by calling a builtin that builds its frame.
 _BASELINE_PROLOGUE_BYTES = 32
 
@@ -91,6 +94,10 @@ class Builtin(MachineCode):
         super().__init__(around, start, size)
         self.name, self.is_handler = name, is_handler
 
+    @property
+    def entered_by_return(self) -> bool:
+        return self.name.startswith(_ENTERED_BY_RETURN)
+
     def frames(self, offset: int) -> Sequence[Frame]:
         return [Frame(owners.builtin(f"{self.name}Handler" if self.is_handler else self.name))]
 
@@ -103,7 +110,7 @@ class Builtin(MachineCode):
         else:
             step = steps.by_flow(arch, self._flow.state_at(offset), promised=True)
         has_frame = step.rule is not None and step.rule.cfa_register == arch.fp
-        if self.name.startswith(owners.INTERPRETER_ENTRY) and has_frame and not step.skips_caller:
+        if self.name.startswith(_ON_INTERPRETED_FRAMES) and has_frame and not step.skips_caller:
             return step._replace(interpreter=_INTERPRETER_SLOTS[arch])
         return step._replace(handler=True) if self.is_handler else step
 
@@ -118,7 +125,7 @@ def _builtin_flow(arch: Architecture, name: str, instructions: bytes) -> FlowRul
 class JsCode(MachineCode):
     """A function's code in one tier, bytecode included."""
 
-    __slots__ = ("_table", "function", "info", "inlined", "tier")
+    __slots__ = ("function", "info", "inlined", "tier")
 
     def __init__(
         self, around: Surroundings, start: int, size: int, function: JsFunction, tier: str | None
@@ -127,14 +134,13 @@ class JsCode(MachineCode):
         self.function, self.tier = function, tier
         self.info: CodeSourceInfo | None = None
         self.inlined: Sequence[JsFunction | None] = ()
-        self._table: PositionTable[JsFunction] | None = None
 
     @property
     def table(self) -> PositionTable[JsFunction] | None:
-        if self._table is None and self.info is not None and self.info.positions:
-            self._table = position_table(self.function, self.info, self.inlined)
-            self.info = self.info._replace(positions=b"")
-        return self._table
+        """Made anew each time, since split into rows it is ten times the size."""
+        if self.info is None or not self.info.positions:
+            return None
+        return position_table(self.function, self.info, self.inlined)
 
     def frames(self, offset: int) -> Sequence[Frame]:
         if (table := self.table) is None:

@@ -1,7 +1,7 @@
 """From a code-deopt line to the stack of the check that failed."""
 
 import re
-from collections.abc import Mapping
+from bisect import bisect_left, insort
 
 from truestack.formats.v8_log import CodeDeopt
 from truestack.model.frames import UNRESOLVED, Frame, Kind
@@ -16,64 +16,78 @@ _PLACE = re.compile(r"(.*):(\d{1,10}):(\d{1,10})", re.DOTALL)
 # How V8 writes a place in a function that is inlined into itself.
 _BARE_OFFSET = re.compile(r"(?:inlined\(\d+\)|not inlined):(\d{1,10})")
 
+BY_NEAREST_START = "the log has no source positions; this is the last function to start before here"
 
-def deopt_of(
-    record: CodeDeopt,
-    code: JsCode | None,
-    scripts: Mapping[str | None, Script],
-    process: int,
-    log_began: int,
-) -> Deopt:
+
+class DeoptReader:
     """The line's own text gives the places; the code's table, where it has one, the functions."""
-    places = record.stack.removeprefix("<").removesuffix(">").split("> inlined at <")
-    known: list[SourceFrame[JsFunction]] = [SourceFrame(None, None)] * len(places)
-    if code is not None:
-        known[-1] = SourceFrame(code.function, record.offset if len(places) == 1 else None)
-        position = SourcePosition(record.offset, record.inlining_id)
-        if code.table and len(expanded := code.table.expand(position)) == len(places):
-            known = expanded
-    tier = code.tier if code else None
-    stack = tuple(
-        _frame(place, source, code, scripts)._replace(tier=tier, inlined=depth < len(places))
-        for depth, (place, source) in enumerate(zip(places, known, strict=True), 1)
-    )
-    kind = record.kind.removeprefix("deopt-")
-    return Deopt(
-        log_began + 1000 * record.time,
-        process,
-        stack[-1].function,
-        tier,
-        kind,
-        record.reason,
-        explain(kind, record.reason),
-        stack,
-        is_routine(kind, record.reason),
-    )
 
+    def __init__(self) -> None:
+        self._scripts: dict[str | None, Script] = {}
+        self._unplaced: list[JsFunction] = []
+        self._starts: dict[str, list[tuple[int, int, int, JsFunction]]] = {}
 
-def _frame(
-    text: str,
-    known: SourceFrame[JsFunction],
-    code: JsCode | None,
-    scripts: Mapping[str | None, Script],
-) -> Frame:
-    function, offset = known
-    if (bare := _BARE_OFFSET.fullmatch(text)) and code is not None:
-        function, offset = function or code.function, int(bare[1])
-    place = _PLACE.fullmatch(text)
-    # The text counts in a script's line offset, such as vm.Script takes, and samples do not.
-    if function and offset is not None and function.script and function.script.place(offset):
-        return Frame(*function.locate(offset))
-    if place is None:
-        return Frame(function.named) if function else UNRESOLVED
-    url, line, column = place[1], int(place[2]), int(place[3])
-    if function is None:
-        outer = code.function.script if code else None
-        # Several scripts may have one name, or none; the outer function's is then the likeliest.
-        script = outer if outer and (outer.url or "unknown") == url else scripts.get(url)
-        function = script.function_at(line, column) if script else None
-    if function is not None:
-        return Frame(*function.at(line, column))
-    file = file_name(url)
-    nameless = UNRESOLVED.function._replace(kind=Kind.JS, owner=script_owner(file), file=file)
-    return Frame(nameless, line, column, unsure=UNRESOLVED.unsure)
+    def add_script(self, script: Script) -> None:
+        self._scripts[script.url] = script
+
+    def add_function_without_script(self, function: JsFunction) -> None:
+        self._unplaced.append(function)
+
+    def read(self, record: CodeDeopt, code: JsCode | None) -> Deopt:
+        """The deopt, timed by the log and in no process yet."""
+        places = record.stack.removeprefix("<").removesuffix(">").split("> inlined at <")
+        known: list[SourceFrame[JsFunction]] = [SourceFrame(None, None)] * len(places)
+        if code is not None:
+            known[-1] = SourceFrame(code.function, record.offset if len(places) == 1 else None)
+            position = SourcePosition(record.offset, record.inlining_id)
+            if (table := code.table) and len(expanded := table.expand(position)) == len(places):
+                known = expanded
+        tier = code.tier if code else None
+        stack = tuple(
+            self._frame(place, source, code)._replace(tier=tier, inlined=depth < len(places))
+            for depth, (place, source) in enumerate(zip(places, known, strict=True), 1)
+        )
+        kind, reason = record.kind.removeprefix("deopt-"), record.reason
+        return Deopt(
+            time_ns=1000 * record.time,
+            process=-1,
+            function=stack[-1].function,
+            tier=tier,
+            kind=kind,
+            reason=reason,
+            explanation=explain(kind, reason),
+            stack=stack,
+            routine=is_routine(kind, reason),
+        )
+
+    def _frame(self, text: str, known: SourceFrame[JsFunction], code: JsCode | None) -> Frame:
+        function, offset = known
+        if (bare := _BARE_OFFSET.fullmatch(text)) and code is not None:
+            function, offset = function or code.function, int(bare[1])
+        if function and offset is not None and function.script and function.script.place(offset):
+            return Frame(*function.locate(offset))
+        if (place := _PLACE.fullmatch(text)) is None:
+            return Frame(function.named) if function else UNRESOLVED
+        url, line, column = place[1], int(place[2]), int(place[3])
+        if function is None:
+            outer = code.function.script if code else None
+            # Several scripts may have one name, or none; the outer function's is the likeliest.
+            script = outer if outer and (outer.url or "unknown") == url else self._scripts.get(url)
+            function = script.function_at(line, column) if script else None
+        if function is not None:
+            return Frame(*function.at(line, column))
+        if function := self._last_to_start(url, line, column):
+            return Frame(function.named, line, column, unsure=BY_NEAREST_START)
+        file = file_name(url)
+        nameless = UNRESOLVED.function._replace(kind=Kind.JS, owner=script_owner(file), file=file)
+        return Frame(nameless, line, column, unsure=UNRESOLVED.unsure)
+
+    def _last_to_start(self, url: str, line: int, column: int) -> JsFunction | None:
+        for function in self._unplaced:
+            _, script, first_line, first_column = function.parts
+            starts = self._starts.setdefault(script, [])
+            insort(starts, (first_line or 0, first_column or 0, len(starts), function))
+        self._unplaced.clear()
+        starts = self._starts.get(url, [])
+        index = bisect_left(starts, (line, column + 1))
+        return starts[index - 1][3] if index else None

@@ -7,7 +7,7 @@ from truestack.formats import v8_log
 from truestack.formats.v8_log import CodeCreation, CodeDeopt, CodeSourceInfo
 from truestack.model.code import BytecodeLoaded, CodeEvent, CodeFreed, CodeLoaded, CodeMoved
 from truestack.model.frames import INTERPRETER, Frame, Kind, Owner
-from truestack.model.profile import Compilation
+from truestack.model.profile import Compilation, Deopt
 from truestack.runtimes.v8 import owners, tables
 from truestack.runtimes.v8.code import (
     MAGLEV,
@@ -21,7 +21,7 @@ from truestack.runtimes.v8.code import (
     regexp_frame,
     wasm_frame,
 )
-from truestack.runtimes.v8.deopts import deopt_of
+from truestack.runtimes.v8.deopts import DeoptReader
 from truestack.runtimes.v8.scripts import JsFunction, Script, Scripts
 
 _ENDS_WITH_LINE = re.compile(rb":\d+\Z")
@@ -47,7 +47,8 @@ class Isolate:
         self._code: dict[int, MachineCode] = {}
         self._functions: dict[int, JsFunction] = {}
         self._scripts: dict[int, Script] = {}
-        self._deopts: list[tuple[CodeDeopt, JsCode | None]] = []
+        self._deopt_reader = DeoptReader()
+        self._deopts: list[Deopt] = []
         self._compiled: list[_Compiled] = []
         # The numbers of code kinds differ between versions, so they are learned.
         self._builtin_kind: bytes | None = None
@@ -72,11 +73,12 @@ class Isolate:
             return CodeFreed(self.time, record.start)
         elif isinstance(record, v8_log.ScriptSource):
             url = v8_log.unescape(record.name)
-            self._scripts[record.script] = Script(self._shared, url, record.text)
+            self._add_script(record.script, Script(self._shared, url, record.text))
         elif isinstance(record, CodeDeopt):
             self.time, self.has_deopts = max(self.time, 1000 * record.time), True
             code = self._code.get(record.start)
-            self._deopts.append((record, code if isinstance(code, JsCode) else None))
+            code = code if isinstance(code, JsCode) else None
+            self._deopts.append(self._deopt_reader.read(record, code))
         elif isinstance(record, v8_log.Version):
             self.version = record
         elif isinstance(record, v8_log.CodeRange):
@@ -86,9 +88,10 @@ class Isolate:
     def finish(self, process: int, log_began: int) -> None:
         """Adds the deopts and the tier history to the profile, and warns of what was skipped."""
         builder = self._around.builder
-        by_url = {script.url: script for script in self._scripts.values()}
-        for record, code in self._deopts:
-            builder.deopts.append(deopt_of(record, code, by_url, process, log_began))
+        builder.deopts += [
+            deopt._replace(time_ns=log_began + deopt.time_ns, process=process)
+            for deopt in self._deopts
+        ]
         builder.compilations += [
             Compilation(log_began + time, process, function.named, tier)
             for time, function, tier in self._compiled
@@ -97,6 +100,10 @@ class Isolate:
         if oddities := +self.reader.oddities:
             listed = ", ".join(f"{what} ({count:,})" for what, count in oddities.most_common(6))
             builder.warn(f"Parts of V8's log were not understood, and the rest was read: {listed}.")
+
+    def _add_script(self, number: int, script: Script) -> None:
+        self._scripts[number] = script
+        self._deopt_reader.add_script(script)
 
     def _must_know_all_code(self) -> bool:
         """Node's snapshot holds bytecode that no line announces, and it moves like any other."""
@@ -152,6 +159,8 @@ class Isolate:
         is_new = record.kind == self._bytecode_kind
         if function is None or is_new or function.label != record.name:
             function = JsFunction(record.name)
+            if not self.has_positions:
+                self._deopt_reader.add_function_without_script(function)
             if record.function:
                 self._functions[record.function] = function
         if tier is not None:
@@ -168,7 +177,7 @@ class Isolate:
             code.inlined = [self._functions.get(each) for each in tables.inlined_addresses(info)]
         if function.script is None:
             if info.script not in self._scripts:
-                self._scripts[info.script] = Script(self._shared, function.parts[1], None)
+                self._add_script(info.script, Script(self._shared, function.parts[1], None))
             function.script = self._scripts[info.script]
             function.start, function.end = info.function_start, info.function_end
             function.script.functions.append(function)

@@ -30,9 +30,11 @@ class _Dumped(NamedTuple):
 
 
 class PairedDump:
-    def __init__(self, dump: JitdumpFile, around: Surroundings, *, dates_logs: bool) -> None:
+    def __init__(self, around: Surroundings, *, dates_logs: bool) -> None:
         self.never_logged = 0
-        self._dump, self._around, self._dates_logs = dump, around, dates_logs
+        # Lines may be read before the dump's marker is, so they wait here without it.
+        self.dump: JitdumpFile | None = None
+        self._around, self._dates_logs = around, dates_logs
         self._only_logged: _Waiting[tuple[CodeLoaded, LogClock]] = {}
         self._only_dumped: _Waiting[_Dumped] = {}
         # Every isolate repeats the builtins, so their records pair with no line in particular.
@@ -49,14 +51,16 @@ class PairedDump:
 
     def read(self, final: bool, *, has_logs: bool) -> bool:
         """Reads to the end; true if some record has no log line yet."""
-        for record in self._dump.records(final):
+        if self.dump is None:
+            return False
+        for record in self.dump.records(final):
             if not isinstance(record, Load):
                 continue
             key, offset = (record.address, record.size), record.offset + record.length - record.size
             if has_logs and record.name.startswith(_BUILTIN_LABELS):
                 self._builtin_offsets[record.address] = offset
                 continue
-            dumped = _Dumped(self._dump.sample_time(record.time), record.name, offset)
+            dumped = _Dumped(self.dump.sample_time(record.time), record.name, offset)
             if key in self._only_logged:
                 self._pair(*_take(self._only_logged, key), dumped)
             else:
@@ -76,12 +80,13 @@ class PairedDump:
 
     def instructions(self, code: MachineCode) -> bytes | None:
         offset = code.dump_offset or self._builtin_offsets.get(code.start)
-        if offset is None or self._dump.file.closed:
+        if offset is None or self.dump is None or self.dump.file.closed:
             return None
-        return os.pread(self._dump.file.fileno(), code.size, offset)
+        return os.pread(self.dump.file.fileno(), code.size, offset)
 
     def close(self) -> None:
-        self._dump.file.close()
+        if self.dump is not None:
+            self.dump.file.close()
 
     def _pair(self, event: CodeLoaded, clock: LogClock, dumped: _Dumped) -> None:
         code = event.code

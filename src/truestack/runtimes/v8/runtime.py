@@ -44,7 +44,7 @@ class V8(Runtime):
         self._scripts = Scripts(host.builder, self._read_file)
         self._bytecode = BytecodeFinder()
         self._logs: list[FollowedLog] = []
-        self._dump: PairedDump | None = None
+        self._paired = PairedDump(self._around, dates_logs=host.monotonic)
         self._folder: str | None = None
         self._pids = {host.target.pid}
         self._report: Mapped | None = None
@@ -69,9 +69,8 @@ class V8(Runtime):
             super().mapped(mapping, is_binary)
 
     def open_jitdump(self, marker: Mapped) -> None:
-        if self._dump is None and (named := JITDUMP_PATH.search(marker.path)):
-            if file := JitdumpFile.open(self.host, marker):
-                self._dump = PairedDump(file, self._around, dates_logs=self.host.monotonic)
+        if self._paired.dump is None and (named := JITDUMP_PATH.search(marker.path)):
+            self._paired.dump = JitdumpFile.open(self.host, marker)
             self._pids.add(int(named[1]))
             if not self.host.target.live:
                 self._folder = os.path.dirname(marker.path)
@@ -81,11 +80,11 @@ class V8(Runtime):
             return []
         self._read_logs(final)
         events: list[CodeEvent] = []
-        if self._dump and self._dump.read(final, has_logs=bool(self._logs)):
+        if self._paired.read(final, has_logs=bool(self._logs)):
             # A line follows its record at once, so one that is missing now will never come.
             self._read_logs(final)
-            events = self._dump.unlogged_code()
-        if not self._logs and self._dump is None:
+            events = self._paired.unlogged_code()
+        if not self._logs and self._paired.dump is None:
             return [_as_bytecode_if_so(event) for event in super().read(final)]
         return events + [event for log in self._logs for event in log.events()]
 
@@ -99,19 +98,17 @@ class V8(Runtime):
         got_flags = "--log-deopt" in self._flags_set or (self._report and not self._flags_set)
         builder.run.deopts_logged |= bool(self._logs and (has_deopts or got_flags))
         if self._logs:
-            never_logged = self._dump.never_logged if self._dump else 0
-            if max(never_logged, self._bytecode.misses // 10) > _TOLERATED_GAPS:
+            if max(self._paired.never_logged, self._bytecode.misses // 10) > _TOLERATED_GAPS:
                 builder.warn(advice.SUSPENDED_LOG)
         elif not self._is_fork and (self._report is None or ran_unknown_code):
-            has_names = self._dump is not None or self.perf_map.found
+            has_names = self._paired.dump is not None or self.perf_map.found
             builder.warn(advice.without_log(self.host, has_names))
         self.close()
 
     def close(self) -> None:
         for log in self._logs:
             log.file.close()
-        if self._dump is not None:
-            self._dump.close()
+        self._paired.close()
         super().close()
 
     def named_code(self, start: int, size: int, name: str) -> Code:
@@ -128,8 +125,7 @@ class V8(Runtime):
             self._logs.append(FollowedLog(self.host, file, Isolate(self._around, self._scripts)))
         for log in self._logs:
             for event in log.read(final):
-                if self._dump is not None:
-                    self._dump.logged(event, log.clock)
+                self._paired.logged(event, log.clock)
 
     def _read_report(self) -> None:
         if self._report is None or (file := self.host.target.open_mapped(self._report)) is None:
@@ -142,7 +138,7 @@ class V8(Runtime):
     def _instructions(self, code: MachineCode) -> bytes | None:
         return (
             (self.host.read_mapped(code.start, code.size) if isinstance(code, Builtin) else None)
-            or (self._dump.instructions(code) if self._dump else None)
+            or self._paired.instructions(code)
             # The record may still be in V8's buffer.
             or self.host.target.read_memory(code.start, code.size)
         )

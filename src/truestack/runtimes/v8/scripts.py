@@ -92,7 +92,7 @@ class Script:
         if self._units is None or not 0 < line <= len(self._line_starts):
             return None
         offset = self._line_starts[line - 1] + column - 1
-        around = (each for each in self.functions if each.start <= offset <= each.end)
+        around = [each for each in self.functions if each.start <= offset <= each.end]
         return min(around, key=lambda each: each.end - each.start, default=None)
 
     def keep_text(self, file: str) -> None:
