@@ -7,7 +7,7 @@ import click
 
 from truestack.analysis.selection import Selection, select
 from truestack.cli.options import files_argument, filter_options
-from truestack.errors import OutputError
+from truestack.cli.paths import PATH, refuse_to_overwrite
 from truestack.formats.atomic import replacing
 from truestack.pipeline.importing.load import load
 from truestack.views.html import browser
@@ -19,7 +19,7 @@ from truestack.views.html.report import render
 @click.option(
     "-o",
     "--output",
-    type=click.Path(path_type=Path, readable=False),
+    type=PATH,
     help="The page to write, in place of FILE.html in the current folder.",
 )
 @click.option("--no-source", is_flag=True, help="Leave the program's source text out.")
@@ -30,8 +30,7 @@ def command(
 ) -> None:
     """Write a profile as one HTML page that works offline, print its path, and open it."""
     output = output or Path(f"{files[0].name}.html")
-    if output.is_file() and any(file.exists() and output.samefile(file) for file in files):
-        raise OutputError(f"cannot write {output}: it is the profile being read; give another name")
+    refuse_to_overwrite(output, files)
     page = render(select(load(files), selection), include_source=not no_source)
     with replacing(output) as scratch:
         scratch.write_text(page, "utf-8")

@@ -3,13 +3,14 @@
 import { type Fn, isMarker, isOptimized } from "../data/code";
 import type { Owner } from "../data/document";
 import type { Recording } from "../data/recording";
-import { originsOf } from "./functions";
+import { charged, chargedCallees, originsOf } from "./hotspots";
 import { rowTotals } from "./lines";
 import type { SiteCost, Slice } from "./slice";
-import { ranked, sum } from "./weights";
+import { ranked, sumsBy, type Weights } from "./weights";
 
 const HEAVY_SERVICE_SHARE = 0.1;
 const COSTLY_DEOPT_SHARE = 0.01;
+const NOTABLE_PART = 0.25;
 const UNOPTIMIZED_SHARE = 0.03;
 // An engine rightly leaves alone what runs for less.
 const UNOPTIMIZED_NS = 100e6;
@@ -20,7 +21,7 @@ interface Part {
 }
 
 export type Finding =
-  | (Part & { kind: "hottest"; line: HotLine | null; origin: Part | null })
+  | (Part & { kind: "hottest"; line: HotLine | null; callee: Part | null })
   | (Part & { kind: "unoptimized"; tier: string; line: HotLine | null })
   | { kind: "deopt"; weight: number; worst: SiteCost }
   | { kind: "gc" | "compiler"; weight: number; marker: Fn | undefined; origin: Part | null };
@@ -28,7 +29,6 @@ export type Finding =
 export interface HotLine {
   line: number;
   column: number;
-  weight: number;
 }
 
 export function findings(slice: Slice): Finding[] {
@@ -45,50 +45,53 @@ export function findings(slice: Slice): Finding[] {
 }
 
 function hottest(slice: Slice): Finding | null {
-  const { self } = slice.functions("totals", []);
+  const weights = slice.on("totals", []);
   const { functions } = slice.recording.code;
+  const charges = charged(weights);
+  const { self } = sumsBy(charges, functions.length, (node) => weights.tree.fn[node]);
   const fn = functions[ranked(self).find((id) => functions[id].kind !== "marker") ?? -1];
   if (!fn) return null;
-  const origin = fn.owner === "own" ? null : ownOrigin(slice, fn);
-  return { kind: "hottest", fn, weight: self[fn.id], line: hotLine(slice, fn), origin };
+  const weight = self[fn.id];
+  const callee = notablePart(slice, chargedCallees(weights, fn.id), weight);
+  return { kind: "hottest", fn, weight, line: hotLine(slice, charges, fn), callee };
 }
 
-function hotLine(slice: Slice, fn: Fn): HotLine | null {
+function hotLine(slice: Slice, weights: Weights, fn: Fn): HotLine | null {
   const source = slice.recording.source(fn.file);
-  const rows = rowTotals(slice.on("totals", []), source, (each) => each === fn);
+  const rows = rowTotals(weights, source, (each) => each === fn);
   const [row] = ranked(rows.self);
   if (row === undefined) return null;
-  return { line: source.line[row], column: source.column[row], weight: rows.self[row] };
+  return { line: source.line[row], column: source.column[row] };
 }
 
-/** The function of the user's own from which most calls of `fn` come. */
-function ownOrigin(slice: Slice, fn: Fn): Part | null {
-  const origins = originsOf(slice.on("totals", []), fn.id, (caller) => caller.owner === "own");
-  const [id] = ranked(origins);
-  return id === undefined ? null : { fn: slice.recording.code.functions[id], weight: origins[id] };
+function notablePart(slice: Slice, parts: Float64Array, whole: number): Part | null {
+  const [id] = ranked(parts);
+  if (id === undefined || parts[id] < NOTABLE_PART * whole) return null;
+  return { fn: slice.recording.code.functions[id], weight: parts[id] };
 }
 
 function deopt(slice: Slice): Finding | null {
   const worst = slice.sites.find(
     ({ site, cost }) =>
-      site.notable && (site.loop || (cost ?? 0) > COSTLY_DEOPT_SHARE * slice.weight),
+      site.notable && (site.loop || (cost ?? 0) > COSTLY_DEOPT_SHARE * slice.busy),
   );
   return worst ? { kind: "deopt", weight: worst.cost ?? 0, worst } : null;
 }
 
 function service(slice: Slice, kind: Owner & ("gc" | "compiler")): Finding | null {
-  const split = slice.split("owner");
-  const weight = split[slice.recording.data.owners.indexOf(kind)];
-  if (weight <= HEAVY_SERVICE_SHARE * sum(split)) return null;
+  const weight = slice.split("owner")[slice.recording.data.owners.indexOf(kind)];
+  if (weight <= HEAVY_SERVICE_SHARE * slice.busy) return null;
   const name = kind === "gc" ? "(garbage collector)" : "(compiler)";
   const marker = slice.recording.code.functions.find((fn) => isMarker(fn, name));
-  return { kind, weight, marker, origin: marker ? ownOrigin(slice, marker) : null };
+  if (!marker) return { kind, weight, marker, origin: null };
+  const origin = notablePart(slice, originsOf(slice.on("totals", []), marker.id), weight);
+  return { kind, weight, marker, origin };
 }
 
 function unoptimized(slice: Slice): Finding | null {
   const { functions, tiers } = slice.recording.code;
   const totals = slice.functions("totals", []);
-  const least = Math.max(UNOPTIMIZED_SHARE * slice.weight, UNOPTIMIZED_NS);
+  const least = Math.max(UNOPTIMIZED_SHARE * slice.busy, UNOPTIMIZED_NS);
   const optimized = everOptimized(slice.recording);
   for (const id of ranked(totals.self)) {
     if (!slice.timed || totals.self[id] < least) break;
@@ -96,7 +99,7 @@ function unoptimized(slice: Slice): Finding | null {
     const [tier] = ranked(totals.tiers(id));
     // Python has no faster tier to reach.
     if (tier && fn.kind !== "python" && !optimized.has(id)) {
-      const line = hotLine(slice, fn);
+      const line = hotLine(slice, totals.weights, fn);
       return { kind: "unoptimized", fn, weight: totals.self[id], tier: tiers[tier].name, line };
     }
   }

@@ -1,7 +1,6 @@
 /** Time by function, and what there is to know about one function. */
 
-import type { Fn } from "../data/code";
-import { NONE, ROOT } from "../data/tree";
+import { NONE } from "../data/tree";
 import { eachLabelled, sumsBy, type Weights } from "./weights";
 
 export class FunctionTotals {
@@ -50,16 +49,4 @@ export function calleesOf(weights: Weights, fn: number): Float64Array {
   const { tree } = weights;
   const callee = (node: number) => (tree.fn[tree.parent[node]] === fn ? tree.fn[node] : NONE);
   return sumsBy(weights, tree.code.functions.length, callee).total;
-}
-
-/** By function, the weight of `fn` for which it is the closest caller that passes a test. */
-export function originsOf(weights: Weights, fn: number, test: (caller: Fn) => boolean) {
-  const { tree } = weights;
-  const passed = tree.code.functions.map(test);
-  const closest = new Int32Array(tree.size).fill(NONE);
-  for (let node = ROOT + 1; node < tree.size; node++) {
-    closest[node] = passed[tree.fn[node]] ? tree.fn[node] : closest[tree.parent[node]];
-  }
-  const origin = (node: number) => (tree.fn[node] === fn ? closest[tree.parent[node]] : NONE);
-  return sumsBy(weights, passed.length, origin).total;
 }

@@ -26,6 +26,8 @@ export interface SiteCost {
 export class Slice {
   readonly timed: boolean;
   readonly weight: number;
+  /** The weight without idle samples. */
+  readonly busy: number;
   readonly samples: number;
   /** By distinct stack. */
   readonly weights: Float64Array;
@@ -69,6 +71,7 @@ export class Slice {
       }
     }
     this.weight = sum(this.weights);
+    this.busy = sum(this.split("owner"));
     this.samples = sum(this.counts);
 
     const processes = new Set(filter.threads.map((thread) => data.threads[thread]?.process));

@@ -57,7 +57,6 @@ export interface RecordingData extends Tables {
     sampler: string;
     command: string[];
     rate_hz: number | null;
-    started: number | null;
     wall_ns: number | null;
     exit_status: number | null;
     lost: number;
@@ -66,6 +65,7 @@ export interface RecordingData extends Tables {
     notes: string[];
   };
   events: { id: number; name: string; timed: boolean }[];
+  mostlyWaited: boolean;
   ends: string[];
   processes: { pid: number | null; name: string | null; host: string | null }[];
   threads: { process: number; tid: number | null; name: string | null }[];

@@ -8,7 +8,7 @@ import { useSession } from "../state/session";
 import { Legend } from "../ui/bars";
 import { useSize } from "../ui/canvas";
 import { tierPart } from "../ui/palette";
-import { BIN_WIDTH, binSamples, scaleToPeak } from "./bins";
+import { BIN_WIDTH, binSamples } from "./bins";
 import { Activity, Axis, type Mark, Marks } from "./strips";
 
 export function TierHistory({ fn, site }: { fn: Fn; site: number }) {
@@ -35,7 +35,6 @@ export function TierHistory({ fn, site }: { fn: Fn; site: number }) {
       trackOf: (i) => (processes.has(data.threads[data.samples.thread[i]].process) ? 0 : -1),
       bandOf: (i) => tiers.indexOf(tierOfStack[data.samples.stack[i]]),
     });
-    if (bands.length) scaleToPeak(tracks, bands.length);
     return tracks[0];
   }, [site, width, event, ...span]);
 

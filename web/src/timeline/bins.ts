@@ -53,17 +53,18 @@ export function binSamples({ data, time }: Recording, binning: Binning): Float32
       track[bin * bands + band] += Math.min(end, bin + 1) - Math.max(start, bin);
     }
   }
-  if (event && !event.timed) scaleToPeak(tracks, bands);
+  // A full column is one busy core, unless no thread ever came near that.
+  scaleToPeak(tracks, bands, event?.timed ? 1 : Number.POSITIVE_INFINITY);
   return tracks;
 }
 
-export function scaleToPeak(tracks: Float32Array[], bands: number): void {
+function scaleToPeak(tracks: Float32Array[], bands: number, ceiling: number): void {
   let peak = 0;
   for (const track of tracks) {
     for (let at = 0; at < track.length; at += bands)
       peak = Math.max(peak, height(track, at, bands));
   }
-  for (const track of tracks) track.set(track.map((value) => value / (peak || 1)));
+  for (const track of tracks) track.set(track.map((value) => value / Math.min(peak || 1, ceiling)));
 }
 
 export function height(track: Float32Array, at: number, bands: number): number {

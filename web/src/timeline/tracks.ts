@@ -20,6 +20,10 @@ export interface Group extends Track {
   tracks: Track[];
 }
 
+function threadName({ name, tid }: RecordingData["threads"][number], pid: number | null): string {
+  return tid && tid === pid ? "main thread" : [name ?? "thread", tid].filter(Boolean).join(" ");
+}
+
 export function groupThreads(data: RecordingData, event: number, all: boolean): Group[] {
   const { samples, threads, processes } = data;
   const byThread = new Float64Array(threads.length);
@@ -35,20 +39,20 @@ export function groupThreads(data: RecordingData, event: number, all: boolean): 
     weight: sum(ids.map((id) => byThread[id])),
   });
   const limit = all ? MANY : FEW;
+  const hosts = new Set(processes.map(({ host }) => host));
   const withDeopts = new Set(data.deopts.process);
 
   const groups = members
     .map((ids, process): Group => {
-      const { name, pid, host } = processes[process];
+      const { name, pid } = processes[process];
+      const host = hosts.size > 1 && processes[process].host;
       const whole = track([name ?? "process", pid, host].filter(Boolean).join(" "), ids);
       const least = all ? 0 : MINOR_SHARE * whole.weight;
       let apart = ids.filter(
         (id, rank) => !rank || (rank < limit.threads && byThread[id] >= least),
       );
       if (apart.length === ids.length - 1) apart = ids;
-      const tracks = apart.map((id) =>
-        track([threads[id].name ?? "thread", threads[id].tid].filter(Boolean).join(" "), [id]),
-      );
+      const tracks = apart.map((id) => track(threadName(threads[id], pid), [id]));
       const rest = ids.slice(apart.length);
       if (rest.length) tracks.push(track(counted(rest.length, "other thread"), rest));
       return { ...whole, processes: [process], tracks };

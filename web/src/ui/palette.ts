@@ -26,7 +26,7 @@ export const ownerPart = (owner: Owner, weight = 1): Part => ({
   weight,
 });
 
-export const NO_TIER: Part = { label: "no tier", colour: "native", weight: 1 };
+export const NO_TIER: Part = { label: "native and builtins", colour: "native", weight: 1 };
 
 export function tierPart({ tiers }: Code, tier: number, weight = 1): Part {
   return { label: tiers[tier].name, colour: `tier${tiers[tier].rank}`, weight };

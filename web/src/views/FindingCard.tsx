@@ -2,7 +2,6 @@
 
 import type { ComponentChildren } from "preact";
 import type { Finding, HotLine } from "../analysis/findings";
-import { sum } from "../analysis/weights";
 import type { Fn } from "../data/code";
 import type { Route } from "../state/route";
 import { type Session, useSession } from "../state/session";
@@ -34,26 +33,25 @@ export const Name = ({ fn }: { fn: Fn }) => <bdi class="name">{label(fn)}</bdi>;
 const evidence = (fn: Fn, line: HotLine | null) =>
   line ? sourceOf(fn, line.line, line.column) : focusOn(fn, true);
 
-function word(finding: Finding, { code, slice, amount, share }: Session): Wording {
+function word(finding: Finding, { code, slice, amount }: Session): Wording {
   const ofAll = (
     <>
-      <b>{share(finding.weight)}</b> of the {slice.timed ? "time" : "samples"}
-    </>
-  );
-  const origin = "origin" in finding && finding.origin && (
-    <>
-      {" "}
-      {percent(finding.origin.weight, finding.weight)} of that is under{" "}
-      <Name fn={finding.origin.fn} />.
+      <b>{percent(finding.weight, slice.busy)}</b> of the {slice.timed ? "time" : "samples"}
     </>
   );
   switch (finding.kind) {
     case "hottest": {
-      const { fn, line } = finding;
+      const { fn, line, callee, weight } = finding;
       const sentence = (
         <>
-          <Name fn={fn} /> is the hottest code, with {ofAll}.{origin}
-          {line && ` Its hottest line is ${placeText(shortPath(fn.path), line.line)}.`}
+          <Name fn={fn} /> is the hottest code, with {ofAll}.
+          {callee && (
+            <>
+              {" "}
+              It spends {percent(callee.weight, weight)} of that in <Name fn={callee.fn} />.
+            </>
+          )}
+          {line && ` Look at ${placeText(shortPath(fn.path), line.line)}.`}
         </>
       );
       return { colour: fn.owner, to: evidence(fn, line), sentence };
@@ -76,7 +74,7 @@ function word(finding: Finding, { code, slice, amount, share }: Session): Wordin
           {!!cost && (
             <>
               {" "}
-              That cost about {amount(cost)}, {ofAll}.
+              That cost about <b>{amount(cost)}</b>, {ofAll}.
             </>
           )}
         </>
@@ -84,12 +82,16 @@ function word(finding: Finding, { code, slice, amount, share }: Session): Wordin
       return { colour: "deopt", to: { view: "deopts", site: id }, sentence };
     }
     default: {
-      const { kind, marker } = finding;
-      const whole = sum(slice.split("owner"));
+      const { kind, marker, origin } = finding;
       const sentence = (
         <>
-          {kind === "gc" ? "Garbage collection" : "Compiling"} takes{" "}
-          <b>{percent(finding.weight, whole)}</b> of the {slice.timed ? "time" : "samples"}.{origin}
+          {kind === "gc" ? "Garbage collection" : "Compiling"} takes {ofAll}.
+          {origin && (
+            <>
+              {" "}
+              <Name fn={origin.fn} /> sets off the most: {amount(origin.weight)}.
+            </>
+          )}
         </>
       );
       return { colour: kind, to: marker ? focusOn(marker, true) : { view: "functions" }, sentence };

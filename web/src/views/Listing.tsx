@@ -22,6 +22,8 @@ interface Props {
   file: number;
   source: Source;
   rows: RowTotals;
+  /** By row, with the runtime's work for it. */
+  heat: Float64Array;
   target: number;
 }
 
@@ -32,7 +34,7 @@ interface Mark {
   depth: number;
 }
 
-export function Listing({ file, source, rows, target }: Props) {
+export function Listing({ file, source, rows, heat, target }: Props) {
   const { go } = useRouter();
   const { code, slice, amount, share } = useSession();
   const [more, setMore] = useState({ target, before: 1, after: 1 });
@@ -51,11 +53,11 @@ export function Listing({ file, source, rows, target }: Props) {
       cached(marks, source.rowAt(line, column), () => []).push({ cost, column, depth });
     });
   }
-  const hottest = rows.self.reduce((a, b) => Math.max(a, b), 0);
+  const hottest = heat.reduce((a, b) => Math.max(a, b), 0);
   const widest = rows.total.reduce((a, b) => Math.max(a, b), 0);
-  const figure = (weight: number, whole: number) =>
+  const figure = (weight: number) =>
     weight > 0 && (
-      <span class="meter" style={meter(weight, whole)} title={share(weight)}>
+      <span class="meter" style={meter(weight, widest)} title={share(weight)}>
         {amount(weight)}
       </span>
     );
@@ -86,10 +88,10 @@ export function Listing({ file, source, rows, target }: Props) {
             <Fragment key={row}>
               <tr
                 class={rowClass(source, row, target)}
-                style={{ "--heat": rows.self[row] / (hottest || 1) }}
+                style={{ "--heat": heat[row] / (hottest || 1) }}
               >
-                <td>{figure(rows.total[row], widest)}</td>
-                <td>{figure(rows.self[row], hottest)}</td>
+                <td>{figure(rows.total[row])}</td>
+                <td>{figure(rows.self[row])}</td>
                 <td>
                   <SplitBar parts={tierParts(code, rows.tiers.get(row) ?? [])} />
                 </td>

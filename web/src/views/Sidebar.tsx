@@ -2,12 +2,14 @@
 
 import { useMemo } from "preact/hooks";
 import { findings } from "../analysis/findings";
-import { ranked, sum } from "../analysis/weights";
+import { ranked } from "../analysis/weights";
 import { useSession } from "../state/session";
 import { SplitBar, Swatch } from "../ui/bars";
 import { counted, percent } from "../ui/format";
 import { ownerPart, type Part, tierParts } from "../ui/palette";
 import { FindingCard } from "./FindingCard";
+
+const FEW_SAMPLES = 100;
 
 export function Sidebar() {
   const { recording, code, slice } = useSession();
@@ -21,6 +23,12 @@ export function Sidebar() {
         {found.map((finding) => (
           <FindingCard key={finding.kind} finding={finding} />
         ))}
+        {recording.data.mostlyWaited && (
+          <p class="small warning">
+            The program mostly waited. Waiting for I/O, timers or other processes is not in these
+            figures.
+          </p>
+        )}
         {!found.length && <p class="muted">Nothing stands out in these samples.</p>}
       </section>
       {slice.samples > 0 && <Certainty />}
@@ -44,8 +52,9 @@ function Certainty() {
       .filter(Boolean)
       .map((index) => `${percent(counts[index], samples)} ${text(index)}`);
   const lines = [
-    ...reasons(ends, (end) => `truncated: ${recording.data.ends[end].replaceAll("-", " ")}`),
+    ...reasons(ends, (end) => `truncated: ${recording.data.ends[end]}`),
     ...reasons(doubts, (doubt) => `unsure: ${code.doubts[doubt]}`),
+    ...(samples < FEW_SAMPLES ? ["Few samples, so shares are rough"] : []),
     ...(lost ? [`${counted(lost, "sample")} lost while recording`] : []),
   ];
   return (
@@ -69,9 +78,8 @@ function Certainty() {
 }
 
 function Split({ title, parts }: { title: string; parts: Part[] }) {
-  const { amount } = useSession();
-  const whole = sum(parts.map((part) => part.weight));
-  if (!whole) return null;
+  const { amount, slice } = useSession();
+  if (!parts.length) return null;
   return (
     <section aria-label={title}>
       <h2>{title}</h2>
@@ -80,7 +88,7 @@ function Split({ title, parts }: { title: string; parts: Part[] }) {
         <p key={label} class="share">
           <Swatch colour={colour} />
           <span>{label}</span> <span class="muted">{amount(weight)}</span>{" "}
-          <span>{percent(weight, whole)}</span>
+          <span>{percent(weight, slice.busy)}</span>
         </p>
       ))}
     </section>

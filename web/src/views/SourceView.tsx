@@ -1,6 +1,7 @@
 /** The files that have time, beside the listing of one of them. */
 
 import { useMemo } from "preact/hooks";
+import { charged } from "../analysis/hotspots";
 import { rowTotals } from "../analysis/lines";
 import { ranked, sumsBy } from "../analysis/weights";
 import { NONE } from "../data/tree";
@@ -18,7 +19,8 @@ const LINES_LISTED = 8;
 export function SourceView() {
   const { route } = useRouter();
   const { recording, code, slice, matches, selected, amount, ...session } = useSession();
-  const { weights } = session.totals();
+  const totals = session.totals();
+  const weights = useMemo(() => charged(totals.weights), [totals]);
   const byFile = useMemo(() => {
     const { tree } = weights;
     return sumsBy(weights, code.files.length, (node) => {
@@ -32,16 +34,19 @@ export function SourceView() {
   const withText = files.find((each) => recording.hasText(each));
   const file = named ?? (selected?.line ? selected.file : (withText ?? files[0] ?? 0));
   const source = recording.source(file);
-  const rows = useMemo(
-    () => rowTotals(weights, source, (fn) => fn.file === file),
+  const [rows, heat] = useMemo(
+    () =>
+      [totals.weights, weights].map((each) => rowTotals(each, source, (fn) => fn.file === file)),
     [weights, source],
   );
-  const hottest = ranked(rows.self).slice(0, LINES_LISTED);
+  const hottest = ranked(heat.self).slice(0, LINES_LISTED);
   const target = useMemo(() => {
     if (named && route.line) return source.rowAt(route.line, route.column ?? 0);
     if (selected?.file !== file) return hottest[0] ?? ranked(rows.total)[0] ?? NONE;
     const own = rowTotals(weights, source, (fn) => fn === selected);
-    return ranked(own.total)[0] ?? source.rowAt(selected.line, selected.column);
+    return (
+      ranked(own.self)[0] ?? ranked(own.total)[0] ?? source.rowAt(selected.line, selected.column)
+    );
   }, [rows, route.line, route.column, selected]);
 
   if (!file) return <p class="empty">No line numbers are known for these samples.</p>;
@@ -55,7 +60,9 @@ export function SourceView() {
       </div>
       <div class="source">
         <nav aria-label="Files">
-          <h3>Files, by self time</h3>
+          <h3 title="With the builtin, runtime and native code that they call">
+            Hottest files and lines
+          </h3>
           {files.slice(0, FILES_LISTED).map((each) => (
             <div key={each}>
               <Link
@@ -65,7 +72,7 @@ export function SourceView() {
                 aria-current={each === file}
               >
                 <span class="meter" style={meter(byFile.self[each], slice.weight)}>
-                  {amount(byFile.self[each])}
+                  {byFile.self[each] > 0 && amount(byFile.self[each])}
                 </span>
                 <bdi>{shortPath(code.files[each])}</bdi>
               </Link>
@@ -76,14 +83,21 @@ export function SourceView() {
                     class="entry muted"
                     to={{ file, line: source.line[row], column: source.column[row] }}
                   >
-                    <span class="meter">{amount(rows.self[row])}</span>
+                    <span class="meter">{amount(heat.self[row])}</span>
                     <span>line {source.line[row]}</span>
                   </Link>
                 ))}
             </div>
           ))}
         </nav>
-        <Listing key={file} file={file} source={source} rows={rows} target={target} />
+        <Listing
+          key={file}
+          file={file}
+          source={source}
+          rows={rows}
+          heat={heat.self}
+          target={target}
+        />
       </div>
     </>
   );

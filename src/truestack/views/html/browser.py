@@ -6,14 +6,14 @@ import sys
 from pathlib import Path
 
 
-def show(path: Path) -> bool:
-    """Starts a browser and returns at once. False means that the caller must point to the file.
+def show(path: Path) -> None:
+    """Starts a browser and returns at once; without a display, does nothing.
 
     Editors that work over SSH set BROWSER to a program that opens pages on the user's side.
     """
     if not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))):
-        return False
-    # In a process of its own, a browser can neither block us, write to the terminal, nor end with it.
+        return
+    # Started apart, a browser can neither block us, write to the terminal, nor end with it.
     subprocess.Popen(
         [sys.executable, "-I", "-m", "webbrowser", path.resolve().as_uri()],
         stdin=subprocess.DEVNULL,
@@ -21,4 +21,3 @@ def show(path: Path) -> bool:
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    return True

@@ -19,7 +19,8 @@ def describe(
     before: Profile, after: Profile, difference: Difference, names: tuple[str, str], tables: Tables
 ) -> dict[str, Any]:
     renamed = {row.before: row.after for row in difference.functions if row.before and row.after}
-    joint = _overlay(*map(fold, comparable(before, after)), renamed)
+    old, new = comparable(before, after)
+    joint = _overlay(fold(old), fold(new), renamed)
     tree, nodes = tables.tree(joint)
     weights = joint.samples["weight_ns" if difference.timed else "count"]
     sides = [

@@ -1,8 +1,7 @@
 """Chooses the source text that a page carries, as rows that fit a screen."""
 
-import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 # Files are whole, smallest first, up to this many characters in all.
@@ -11,7 +10,6 @@ _CONTEXT_ROWS = 2
 # A longer line, as in a minified bundle, is cut into rows that each get their own time.
 _LONGEST_LINE = 240
 _PIECE = 100
-_LINE_END = re.compile(r"\r\n?|[\n\u2028\u2029]")
 
 # A line and a column, or 0 for an unknown column.
 Place = tuple[int, int]
@@ -29,19 +27,20 @@ class Excerpt(NamedTuple):
     whole: bool
 
 
-def excerpts(sources: Mapping[str, str], places: Mapping[str, Set[Place]]) -> dict[str, Excerpt]:
-    """For each file that has places, all its text, or else the rows around those places."""
+def excerpts(
+    sources: Mapping[str, Sequence[str]], places: Mapping[str, Set[Place]]
+) -> dict[str, Excerpt]:
+    """From the lines of each file, all its text, or else the rows around its places."""
     found = {}
     budget = _WHOLE_BUDGET
-    for file in sorted(places.keys() & sources.keys(), key=lambda each: (len(sources[each]), each)):
+    for size, file in sorted((sum(map(len, lines)), file) for file, lines in sources.items()):
         rows = list(_rows(sources[file]))
-        budget -= len(sources[file])
+        budget -= size
         found[file] = Excerpt(rows if budget >= 0 else _around(rows, places[file]), budget >= 0)
     return found
 
 
-def _rows(text: str) -> Iterator[Row]:
-    lines = _LINE_END.split(text)
+def _rows(lines: Sequence[str]) -> Iterator[Row]:
     for number, line in enumerate(lines if lines[-1] else lines[:-1], 1):
         if len(line) <= _LONGEST_LINE:
             yield Row(number, 1, line)

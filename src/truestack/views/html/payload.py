@@ -1,4 +1,4 @@
-"""The data inside a page: JSON and columns of integers, compressed. web/src/data/payload.ts reads it."""
+"""The data inside a page: JSON and columns of integers, read by web/src/data/payload.ts."""
 
 import base64
 import json

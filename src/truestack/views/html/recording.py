@@ -5,8 +5,6 @@ terminal uses. The browser only adds up.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -17,9 +15,11 @@ from truestack.analysis.deopt_cost import charge_samples
 from truestack.analysis.deopts import DeoptSite, deopt_sites
 from truestack.analysis.folding import fold, fold_internals
 from truestack.analysis.nodes import lookup
+from truestack.analysis.overview import clocks
 from truestack.analysis.owners import idle_samples, running_nodes, sample_owners, working_for
 from truestack.analysis.passes import nearest
 from truestack.analysis.selection import event_counts, one_event, with_samples
+from truestack.analysis.source import Sources
 from truestack.model.frames import Owner, marker
 from truestack.model.profile import End, Profile
 from truestack.views.html.excerpts import Place, excerpts
@@ -27,9 +27,20 @@ from truestack.views.html.tables import Tables
 
 # Stands for a stack of which the page's switches leave nothing.
 _FOLDED = marker("(folded)", Owner.NATIVE)
+_RUN_FACTS = (
+    "sampler",
+    "command",
+    "rate_hz",
+    "wall_ns",
+    "exit_status",
+    "lost",
+    "deopts_logged",
+    "warnings",
+    "notes",
+)
 
 
-def describe(profile: Profile, tables: Tables, sources: Mapping[str, str]) -> dict[str, Any]:
+def describe(profile: Profile, tables: Tables) -> dict[str, Any]:
     _, firsts, stacks = np.unique(profile.samples["stack"], return_index=True, return_inverse=True)
     sites = deopt_sites(profile)
     events, weights = _events(profile)
@@ -43,9 +54,10 @@ def describe(profile: Profile, tables: Tables, sources: Mapping[str, str]) -> di
     }
     return {
         "kind": "recording",
-        "run": asdict(profile.run),
+        "run": {name: getattr(profile.run, name) for name in _RUN_FACTS},
+        "mostlyWaited": clocks(one_event(profile)).mostly_waited,
         "events": events,
-        "ends": [end.label for end in End],
+        "ends": [end.label.replace("-", " ") for end in End],
         "processes": [process._asdict() for process in profile.processes],
         "threads": [thread._asdict() for thread in profile.threads],
         "samples": {name: tables.payload.column(values) for name, values in columns.items()},
@@ -53,7 +65,7 @@ def describe(profile: Profile, tables: Tables, sources: Mapping[str, str]) -> di
         "foldedFrame": tables.frame(_FOLDED),
         "sites": [describe_site(site, tables) for site in sites],
         **_history(profile, sites, tables),
-        "sources": _sources(sources, sites, tables),
+        "sources": _sources(profile, sites, tables),
     }
 
 
@@ -144,15 +156,16 @@ def _history(profile: Profile, sites: list[DeoptSite], tables: Tables) -> dict[s
     }
 
 
-def _sources(
-    sources: Mapping[str, str], sites: list[DeoptSite], tables: Tables
-) -> list[dict[str, Any]]:
+def _sources(profile: Profile, sites: list[DeoptSite], tables: Tables) -> list[dict[str, Any]]:
+    """Only text that was saved: a profile from elsewhere must not pull files off this machine."""
+    sources, lines = Sources(profile), {}
     places: dict[str, set[Place]] = defaultdict(set)
     for frame in [*tables.frame.numbers, *(frame for site in sites for frame in site.stack)]:
-        function = frame.function
-        for line, column in ((frame.line, frame.column), (function.line, function.column)):
-            if function.file and line:
-                places[function.file].add((line, column or 0))
+        function, file = frame.function, frame.function.file
+        if file and file in profile.sources and (source := sources.of(function)):
+            lines[file] = source.lines
+            both = (frame.line, frame.column), (function.line, function.column)
+            places[file] |= {(line, column or 0) for line, column in both if line}
     return [
         {
             "file": tables.file(file),
@@ -163,5 +176,5 @@ def _sources(
             "column": tables.payload.column([row.column for row in excerpt.rows]),
             "text": "\n".join(row.text for row in excerpt.rows),
         }
-        for file, excerpt in excerpts(sources, places).items()
+        for file, excerpt in excerpts(lines, places).items()
     ]

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from dataclasses import replace
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -17,8 +18,8 @@ from truestack.views.html.tables import Tables
 def render(profile: Profile, *, include_source: bool = True) -> str:
     """Takes the profile unfolded, as the page has its own switches."""
     tables = Tables(Payload())
-    sources = profile.sources if include_source else {}
-    return _page(recording.describe(profile, tables, sources), tables)
+    shown = profile if include_source else replace(profile, sources={})
+    return _page(recording.describe(shown, tables), tables)
 
 
 def render_diff(

@@ -1,0 +1,57 @@
+"""The page that `diff -o` writes."""
+
+import pytest
+
+from tests.support.command import truestack
+from tests.support.profiles import Sketch, js
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    """Every function has moved by a line."""
+    folder = tmp_path_factory.mktemp("diff")
+    runs = {
+        "before": {"steady": 1000, "grows": 200, "shrinks": 600},
+        "after": {"steady": 1020, "grows": 900, "shrinks": 100, "added": 180},
+    }
+    for start, (name, times) in enumerate(runs.items(), 1):
+        made = Sketch()
+        for function, samples in times.items():
+            made.run_for(samples, js("main", start=start), js(function, start=start + 5))
+        made.deopt(js(list(times)[-1], 9, start=start + 5)).save(folder / name)
+    truestack("diff", "before", "after", "-o", "diff.html", cwd=folder)
+    return (folder / "diff.html").read_text()
+
+
+def test_only_changes_beyond_noise_are_coloured(show, page):
+    report = show(page)
+    boxes = [(0.3, "steady", "unclear"), (0.65, "grows", "slower-strong")]
+    for across, name, colour in [*boxes, (0.86, "shrinks", "faster-strong")]:
+        assert report.hover_box(2, across).startswith(name)
+        assert report.box_colours(2, across) == {report.colour_named(colour)}
+    assert "200 ms → 900 ms · +700 ms +350.0%" in report.hover_box(2, 0.65)
+    assert report.hover_box(2, 0.98).endswith("+180 ms new")
+    report.click("button", "Before")
+    assert report.hover_box(2, 0.98).startswith("grows")
+    report.press("i")
+    assert report.box_colours(2, 0.95) == {report.colour_named("slower-strong")}
+
+
+def test_the_table_and_the_verdict(show, page):
+    report = show(page, "view=functions")
+    assert report.text("h1") == "before → after"
+    assert report.texts("p", report.region("Overall"))[0] == "Slower"
+    assert report.texts(".finding")[0] == "grows takes 700 ms more (+350.0%)."
+    assert report.texts("p", report.region("New deopts")) == [
+        "added: wrong map at app.js:9, 1 time"
+    ]
+    assert [row[1:4] for row in report.rows()[:3]] == [
+        ["200 ms", "900 ms", "grows app.js:7"],
+        ["600 ms", "100 ms", "shrinks app.js:7"],
+        ["", "180 ms", "added app.js:7"],
+    ]
+    assert report.rows()[0][0].startswith("+700 ms ± ")
+    report.page.get_by_role("searchbox").fill("shrinks")
+    assert report.text("search output") == "600 ms → 100 ms"
+    report.click("link", "shrinks", report.page.locator("tbody"))
+    assert report.hover_box(1, 0.1).startswith("shrinks")

@@ -1,0 +1,128 @@
+"""Drives an HTML report in Chromium as a reader would."""
+
+import contextlib
+import re
+from urllib.parse import parse_qsl, urlsplit
+
+from playwright.sync_api import expect, sync_playwright
+
+ROW_HEIGHT = 20
+_QUIET = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@contextlib.contextmanager
+def chromium(executable):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable, args=_QUIET)
+
+
+def squeezed(text):
+    return re.sub(r"\s+", " ", text).strip()
+
+
+class ReportPage:
+    """Collects in `faults` every console message, error, dialog and request but the page's own."""
+
+    def __init__(self, page, path):
+        self.page, self.url, self.faults = page, path.as_uri(), []
+        page.on("console", lambda message: self.faults.append(message.text))
+        page.on("pageerror", lambda error: self.faults.append(error.stack))
+        page.on("dialog", lambda dialog: (self.faults.append(dialog.message), dialog.dismiss()))
+        page.on("request", self._check_request)
+
+    def _check_request(self, request):
+        if request.url.partition("#")[0] != self.url:
+            self.faults.append(f"requested {request.url}")
+
+    def load(self, fragment=""):
+        self.page.goto("about:blank")
+        self.page.goto(f"{self.url}#{fragment}")
+        expect(self.page.locator("#app > *").first).to_be_visible()
+        return self
+
+    def settle(self):
+        """Waits until the page has drawn what the last action changed."""
+        self.page.evaluate(
+            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        )
+
+    @property
+    def state(self):
+        return dict(parse_qsl(urlsplit(self.page.evaluate("location.href")).fragment))
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+            self.settle()
+
+    def click(self, role, name, within=None):
+        (within or self.page).get_by_role(role, name=name).first.click()
+        self.settle()
+
+    def region(self, name):
+        return self.page.get_by_role("region", name=name, exact=True)
+
+    def texts(self, selector, within=None):
+        return list(map(squeezed, (within or self.page).locator(selector).all_inner_texts()))
+
+    def text(self, selector):
+        return squeezed(self.page.locator(selector).inner_text())
+
+    def rows(self, selector="tbody tr"):
+        """The text of each cell."""
+        cells = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+        return [list(map(squeezed, row)) for row in self.page.eval_on_selector_all(selector, cells)]
+
+    def _point(self, depth, across):
+        box = self.page.locator(".flame canvas").bounding_box()
+        return box["x"] + across * box["width"], box["y"] + (depth + 0.5) * ROW_HEIGHT
+
+    def hover_box(self, depth, across):
+        """The tooltip at a row of the flame graph and a share of its width, or "" for none."""
+        self.page.mouse.move(*self._point(depth, across))
+        self.settle()
+        return " ".join(self.texts(".tooltip"))
+
+    def click_box(self, depth, across):
+        self.page.mouse.click(*self._point(depth, across))
+        self.settle()
+
+    def colours(self, selector, across, y, length=1):
+        """The distinct colours in a run of a canvas's pixels."""
+        script = """(canvas, [across, y, length]) => {
+            const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+            copy.drawImage(canvas, 0, 0);
+            return [...copy.getImageData(across * canvas.width, y, length, 1).data];
+        }"""
+        data = bytes(self.page.locator(selector).first.evaluate(script, [across, y, length]))
+        return {f"#{data[at : at + 3].hex()}" for at in range(0, len(data), 4)}
+
+    def box_colours(self, depth, across, length=1):
+        return self.colours(".flame canvas", across, depth * ROW_HEIGHT + 15, length)
+
+    def colour_named(self, name):
+        script = "name => getComputedStyle(document.body).getPropertyValue(`--${name}`)"
+        return self.page.evaluate(script, name)
+
+    def drag_timeline(self, start, end):
+        box = self.page.locator(".timeline .lane").first.bounding_box()
+        self.page.mouse.move(box["x"] + start * box["width"], box["y"] + 5)
+        self.page.mouse.down()
+        self.page.mouse.move(box["x"] + end * box["width"], box["y"] + 5, steps=2)
+        self.page.mouse.up()
+        self.settle()
+
+    def visit_every_view(self):
+        """Returns the text of each."""
+        texts = []
+        for key in "1234":
+            self.press(key)
+            texts.append(self.text("main"))
+        return texts
