@@ -8,7 +8,7 @@ from truestack.model.profile import End
 
 UTIL = "/app/util.js"
 SOURCES = {
-    APP: "function main() {\n  parse();\n  draw();\n}\nfunction parse() {\n\treturn lex(text);\n}\n",
+    APP: "function main() {\n  parse();\n  draw();\n}\nfunction parse() {\n\treturn lex(text);\n}",
     UTIL: "function lex(text) {\n  return text.length;\n}\n",
 }
 
@@ -47,7 +47,8 @@ def test_the_first_view_has_findings_and_the_shares_of_whole_and_sure_stacks(sho
     assert report.texts(".finding") == [
         "lex is the hottest code, with 30.0% of the time. Look at util.js:2.",
         "draw takes 20.0% of the time and was never optimized: it ran mostly in sparkplug.",
-        "parse lost its optimized code 1 time (wrong map). That cost about 100 ms, 10.0% of the time.",
+        "parse lost its optimized code 1 time (wrong map)."
+        " That cost about 100 ms, 10.0% of the time.",
     ]
     assert report.texts("p", report.region("Stacks")) == [
         "90.1% whole",
@@ -153,7 +154,7 @@ def test_the_timeline_filters_every_view(show, profile):
     assert report.colours(".lane canvas", 0.35, 20) == {report.colour_named("tier0")}
     assert report.colours(".lane canvas", 0.43, 20) == {report.colour_named("gc")}
     report.drag_timeline(0.69, 0.51)
-    flame, functions, source, deopts = report.visit_every_view()
+    functions, source, deopts = report.visit_every_view()[1:]
     assert [name for name in ("main", "draw", "parse") if f"{name} app.js" in functions] == [
         "main",
         "draw",

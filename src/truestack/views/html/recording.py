@@ -16,7 +16,7 @@ from truestack.analysis.deopts import DeoptSite, deopt_sites
 from truestack.analysis.folding import fold, fold_internals
 from truestack.analysis.nodes import lookup
 from truestack.analysis.overview import clocks
-from truestack.analysis.owners import idle_samples, running_nodes, sample_owners, working_for
+from truestack.analysis.owners import idle_samples, is_stub, own_work, sample_owners
 from truestack.analysis.passes import nearest
 from truestack.analysis.selection import event_counts, one_event, with_samples
 from truestack.analysis.source import Sources
@@ -110,10 +110,9 @@ def _stacks(distinct: Profile, tables: Tables) -> dict[str, Any]:
     tiers = np.array([tables.tier(frame.tier) for frame in frames], np.int32)[node_frames]
     doubts = np.array([tables.doubt(frame.unsure) for frame in frames], np.int32)[node_frames]
     doubted = nearest(distinct.stack_parent, doubts > 0)[distinct.samples["stack"]]
-    serving = working_for(distinct, Owner.GC) | working_for(distinct, Owner.COMPILER)
     columns = {
         "owner": np.where(idle_samples(distinct), -1, sample_owners(distinct)),
-        "tier": np.where(serving, 0, lookup(tiers, running_nodes(distinct), 0)),
+        "tier": lookup(tiers, own_work(distinct, is_stub), 0),
         "doubt": lookup(doubts, doubted, 0),
     }
     return {
