@@ -7,10 +7,13 @@ import time
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support.emitted import constant, records, side_records
 from truestack import arch
 from truestack.emit import Cfi, Code, EmitError, Function, JitDump, Position, Script
+from truestack.emit.addresses import Addresses
 from truestack.errors import OutputError
 from truestack.formats.jitdump import Close, DebugInfo, JitdumpReader, Load, Move, Unwinding
 
@@ -168,6 +171,18 @@ def test_misuse_names_its_cause_and_changes_nothing(tmp_path, misuse, cause):
         dump.load(Code("touching", bytes(8)), 0x1008)
     with pytest.raises(EmitError, match="closed"):
         dump.free(0x1000)
+
+
+@given(st.lists(st.integers(1, 24).map(lambda number: number * 70_000)))
+def test_neighbours_are_found_among_any_addresses(toggled):
+    addresses, members = Addresses(), set()
+    for address in toggled:
+        (addresses.remove if address in members else addresses.add)(address)
+        members ^= {address}
+        for probe in toggled:
+            below = max((member for member in members if member < probe), default=None)
+            above = min((member for member in members if member >= probe), default=None)
+            assert addresses.around(probe) == (below, above)
 
 
 def test_the_folder_comes_from_the_environment_and_must_exist(tmp_path, monkeypatch):

@@ -3,9 +3,9 @@
 import os
 import threading
 import time
-from bisect import bisect_left, insort
 from typing import NamedTuple, Self
 
+from truestack.emit.addresses import Addresses
 from truestack.emit.code import Code, check_address, check_architecture
 from truestack.emit.dump_files import DumpFiles
 from truestack.emit.errors import EmitError
@@ -52,7 +52,7 @@ class JitDump:
         self._enabled = enabled
         self._unwinding = unwinding
         self._loaded: dict[int, _Loaded] = {}
-        self._addresses: list[int] = []
+        self._addresses = Addresses()
         self._files: DumpFiles | None = None
         if enabled:
             folder = os.path.realpath(folder or os.environ.get("JITDUMPDIR") or os.curdir)
@@ -148,23 +148,21 @@ class JitDump:
 
     def _add(self, address: int, loaded: _Loaded) -> None:
         self._loaded[address] = loaded
-        insort(self._addresses, address)
+        self._addresses.add(address)
 
     def _remove(self, address: int) -> None:
-        del self._addresses[bisect_left(self._addresses, address)]
+        self._addresses.remove(address)
         del self._loaded[address]
 
     def _room_at(self, code: Code, address: int) -> int:
         """The distance to the next loaded code. Raises if this code would overlap any."""
         check_address(code, address)
-        addresses = self._addresses
-        after = bisect_left(addresses, address)
-        following = addresses[after] if after < len(addresses) else _NO_ADDRESS
-        if following < address + code.size:
-            raise self._overlap(code, address, following)
-        if after and (start := addresses[after - 1]) + self._loaded[start].code.size > address:
-            raise self._overlap(code, address, start)
-        return following - address
+        below, above = self._addresses.around(address)
+        if below is not None and below + self._loaded[below].code.size > address:
+            raise self._overlap(code, address, below)
+        if above is not None and above < address + code.size:
+            raise self._overlap(code, address, above)
+        return (above or _NO_ADDRESS) - address
 
     def _overlap(self, code: Code, address: int, start: int) -> EmitError:
         other = self._loaded[start].code
