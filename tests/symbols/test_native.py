@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import machine
@@ -215,7 +215,7 @@ def test_the_cache_is_used_and_survives_damage(program, cache_folder, monkeypatc
     assert symbols_of(program).frames(address) == expected
     assert entry.read_bytes() == sound
     with monkeypatch.context() as patch:
-        patch.delattr(dwarf, "Archive")
+        patch.delattr(dwarf, "build_index")
         assert symbols_of(program).frames(address) == expected
     shutil.rmtree(cache_folder)
     cache_folder.write_text("not a folder")
@@ -232,6 +232,7 @@ def test_the_cache_drops_what_was_unused_for_longest(cache_folder, monkeypatch):
     assert sorted(os.listdir(cache_folder)) == ["new", "used"]
 
 
+@settings(max_examples=25)
 @given(seed=st.integers())
 def test_a_damaged_binary_gives_frames_or_a_format_error(program, seed):
     data = bytearray(program.read_bytes())

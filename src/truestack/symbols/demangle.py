@@ -17,6 +17,9 @@ _NAME_PARTS = re.compile(
 )
 _STRUCTURE = re.compile(r"[ <>()]")
 _CXX_SIGNATURE = re.compile(r"(?=.*::)(?=.*[\w>]\().*\)(?: const)?")
+# Most names are no operator or template, and are not declared inside a function.
+_PLAIN_NAME = re.compile(r"(?:[\w~:]++|\(anonymous namespace\))++(?<!operator)(?<!decltype)(?=\()")
+_LOCAL_NAME = re.compile(r"\)(?<!namespace\))(?: const| volatile| &&?)*::")
 _THUNK = re.compile(r"(?:non-virtual|virtual|covariant return) thunk to ")
 
 
@@ -24,14 +27,16 @@ def demangle(symbol: str) -> str:
     """A symbol that is not mangled, or is mangled wrongly, comes back as it is."""
     if not symbol.startswith(("_Z", "_R")):
         return symbol
-    path, rest = _leading_path(symbol)
-    if _RUST_HASH.search(path) and rest.partition(".")[0] == "E":
-        return _unescape_rust(_RUST_HASH.sub("", path))
+    if "17h" in symbol:
+        path, rest = _leading_path(symbol)
+        if _RUST_HASH.search(path) and rest.partition(".")[0] == "E":
+            return _unescape_rust(_RUST_HASH.sub("", path))
     try:
         # What follows a dot was added by the optimizer to tell its copies of a function apart.
         text = pycxxfilt.demangle(symbol.partition(".")[0])
     except ValueError:
         # LLVM rejects some of GCC's template arguments, which leaves the name itself readable.
+        path, rest = _leading_path(symbol)
         return f"{path}<...>" if path and rest.startswith("I") else symbol
     if text is None:
         return symbol
@@ -48,6 +53,8 @@ def tidy(name: str) -> str:
 
 def without_signature(text: str) -> str:
     """`void a::f<int>(int) const` becomes `a::f<int>`."""
+    if (plain := _PLAIN_NAME.match(text)) and not _LOCAL_NAME.search(text, plain.end()):
+        return plain[0]
     prefix = thunk[0] if (thunk := _THUNK.match(text)) else ""
     text = _QUALIFIERS.sub("", text[len(prefix) :])
     shape = _NAME_PARTS.sub(lambda part: "_" * len(part[0]), text)

@@ -4,13 +4,12 @@
 import hashlib
 from typing import NamedTuple
 
-from symbolic._lowlevel import ffi
-from symbolic.debuginfo import Archive
 from symbolic.exceptions import SymbolicError
 from symbolic.symcache import SYMCACHE_LATEST_VERSION, SymCache
 
 from truestack.formats.elf import ElfFile
 from truestack.symbols import cache
+from truestack.symbols.dwarf_index import build_index
 
 
 class Location(NamedTuple):
@@ -26,8 +25,8 @@ class DwarfLines:
         # symbolic counts addresses from the first loaded segment.
         self._base = elf.loads[0].address if elf.loads else 0
         try:
-            self._table: SymCache | None = _lookup_table(elf)
-        except (SymbolicError, LookupError):
+            self._table: SymCache | None = SymCache.from_bytes(_index(elf))
+        except SymbolicError:
             self._table = None
 
     def locations(self, address: int) -> list[Location]:
@@ -38,19 +37,13 @@ class DwarfLines:
         return [Location(each.symbol, each.full_path, each.line or None) for each in found]
 
 
-def _lookup_table(elf: ElfFile) -> SymCache:
+def _index(elf: ElfFile) -> bytes:
     key = _cache_key(elf)
-    table: SymCache
     if saved := cache.get(key):
-        table = SymCache.from_bytes(saved)
-        return table
-    # The mapping is passed, not the path, which may by now be gone with its process.
-    # It must be released here: CPython can crash collecting a cycle that holds an exported view.
-    with ffi.from_buffer(elf.data) as view:
-        archive = Archive.from_bytes(view)
-        table = list(archive.iter_objects()).pop().make_symcache()
-    cache.put(key, table.open_stream().read())
-    return table
+        return saved
+    if index := build_index(elf):
+        cache.put(key, index)
+    return index
 
 
 def _cache_key(elf: ElfFile) -> str:

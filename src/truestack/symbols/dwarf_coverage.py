@@ -27,7 +27,7 @@ class DwarfCoverage:
         self._starts = [start for start, _ in ranges]
         self._reach = list(accumulate((start + size for start, size in ranges), max))
 
-    def __contains__(self, address: int) -> bool:
+    def covers(self, address: int) -> bool:
         index = bisect_right(self._starts, address)
         return index > 0 and address < self._reach[index - 1]
 

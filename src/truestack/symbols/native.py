@@ -3,7 +3,6 @@
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Container
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -78,7 +77,8 @@ class NativeSymbols:
         return Frame(function, line, inlined=inlined)
 
     def _locations(self, address: int) -> "list[Location]":
-        return self._lines.locations(address) if address in self._coverage else []
+        is_covered = self._coverage and self._coverage.covers(address)
+        return self._lines.locations(address) if is_covered else []
 
     def _file_of(self, symbol: Symbol) -> str | None:
         """Keeps instructions that have no line in one function with those that have."""
@@ -127,9 +127,9 @@ class NativeSymbols:
             return []
 
     @cached_property
-    def _coverage(self) -> Container[int]:
+    def _coverage(self) -> DwarfCoverage | None:
         is_usable = 0 < dwarf_size(self._dwarf_elf) <= MAX_DWARF_BYTES
-        return DwarfCoverage(self._dwarf_elf) if is_usable else ()
+        return DwarfCoverage(self._dwarf_elf) if is_usable else None
 
     @cached_property
     def _lines(self) -> "DwarfLines":

@@ -57,7 +57,8 @@ class RecordedMachine:
             status = os.stat(mapping.path)
         except (OSError, ValueError):
             return False
-        is_same_file = self._is_this_host or status.st_ino == mapping.inode
+        # An overlay file system may put its layer's number in an inode's high bits.
+        is_same_file = self._is_this_host or mapping.inode in (status.st_ino, status.st_ino % 2**32)
         return not is_same_file or status.st_mtime > self._written
 
     def _find_kernel_shift(self, kernel: Mapped) -> int | None:
