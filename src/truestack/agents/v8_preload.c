@@ -33,7 +33,7 @@ static FILE *(*next_fopen64)(const char *, const char *);
 
 static bool is_ours(const char *path) {
     size_t length = strlen(folder);
-    return length && strncmp(path, folder, length) == 0 && path[length] == '/';
+    return length && strncmp(path, folder, length) == 0 && strrchr(path, '/') == path + length;
 }
 
 /* V8 aborts, or logs to stdout, when it cannot open a file. The folder is gone for a process that

@@ -53,10 +53,10 @@ class Binary(Code):
         if signal_return := self._signal_return(address + (not interrupted)):
             return signal_return
         if self._eh_frame and (rule := self._eh_frame.rule_at(address)):
-            return Step(rule)
+            return steps.by_cfi(rule)
         for table in self._debug_frames:
             if rule := table.rule_at(address):
-                return Step(rule)
+                return steps.by_cfi(rule)
         return self._without_cfi(address)
 
     def _without_cfi(self, address: int) -> Step:

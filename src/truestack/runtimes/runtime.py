@@ -40,7 +40,9 @@ class Runtime:
     def prepare(launch: Launch) -> None:
         """Switches on, through the environment, what the runtime can tell a profiler."""
         if launch.folder.is_dir():
-            launch.env.setdefault("JITDUMPDIR", str(launch.folder))
+            # The folder itself is V8's.
+            (dumps := launch.folder / "jitdumps").mkdir()
+            launch.env.setdefault("JITDUMPDIR", str(dumps))
 
     @staticmethod
     def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:

@@ -1,5 +1,6 @@
 """The ways of leaving a frame that has no CFI."""
 
+import re
 from functools import cache
 
 from truestack.arch import AARCH64, X86_64, Architecture
@@ -20,6 +21,8 @@ _SIGNAL_RETURNS = {
     AARCH64.name: (bytes.fromhex("681180d2010000d4"), 312, tuple(range(33))),
 }
 LONGEST_SIGNAL_RETURN = 9
+# DW_OP_breg7 with a negative offset, DW_OP_deref, DW_OP_plus_uconst.
+_CFA_IN_RED_ZONE = re.compile(rb"\x77[\x40-\x7f]\x06\x23([\x00-\x7f])")
 
 
 @cache
@@ -37,6 +40,14 @@ def by_flow(arch: Architecture, state: FrameState | None, *, promised: bool) -> 
         return by_frame_pointer(arch, promised=promised)._replace(skips_caller=True)
     doubtful = state.inferred or not state.exact
     return Step(rule_for(arch, state), guessed=doubtful and not promised, partial=True)
+
+
+def by_cfi(rule: Rule) -> Step:
+    """OpenSSL's AVX2 hashes keep their caller's sp in the red zone, which no sampler copies."""
+    if in_red_zone := _CFA_IN_RED_ZONE.fullmatch(rule.cfa_expression):
+        from_saved_sp = Rule(X86_64.sp, in_red_zone[1][0], rule.saved)
+        return Step(from_saved_sp, guessed=True, seeks_saved_sp=True)
+    return Step(rule)
 
 
 def by_signal_return(arch: Architecture, instructions: bytes) -> Step | None:

@@ -30,6 +30,7 @@ cpdef enum Reached:
 cdef enum:
     MOST_FRAMES = 32768
     LARGEST_BYTECODE_OFFSET = 1 << 26
+    LARGEST_SEARCHED_FRAME = 8192
     GOES_ON = -1
 
 cdef uint64_t CONTEXT_USER = <uint64_t>-512, FIRST_CONTEXT = <uint64_t>-4095
@@ -50,6 +51,7 @@ cdef int64_t wrapped(number):
 
 cdef class CompiledStep:
     cdef bint has_rule, signal_frame, guessed, partial, skips_caller, interpreter, handler
+    cdef bint seeks_saved_sp
     cdef int end, saved_count, offset_shift
     cdef int64_t cfa_register, cfa_offset
     cdef int64_t context_slot, bytecode_slot, offset_slot, bytecode_register, offset_register
@@ -61,6 +63,7 @@ cdef class CompiledStep:
     def __init__(self, step):
         self.end, self.guessed, self.partial = step.end, step.guessed, step.partial
         self.skips_caller, self.handler = step.skips_caller, step.handler
+        self.seeks_saved_sp = step.seeks_saved_sp
         self.interpreter = step.interpreter is not None
         if self.interpreter:
             (
@@ -263,11 +266,27 @@ cdef class Walker:
                 return TOO_DEEP
             if not step.has_rule:
                 return step.end
+            if step.seeks_saved_sp and not self.seek_saved_sp(step, machine, space):
+                return REGISTER_UNKNOWN
             end = self.step_to_caller(step, machine, interrupted)
             if end != GOES_ON:
                 return NO_STACK if end == STACK_COPY_ENDED and not machine.stack_size else end
             under_running_handler = is_leaf and step.handler
             callee, interrupted, is_leaf = step, step.signal_frame, False
+
+    cdef bint seek_saved_sp(self, CompiledStep step, Machine* machine, space) except -1:
+        """Takes the first word of the frame that points just under a return address above it."""
+        cdef uint64_t start = machine.registers[self.sp], place = start, saved, returns_to
+        while place - start < LARGEST_SEARCHED_FRAME and read_stack(machine, place, &saved):
+            if (
+                0 < saved - place < LARGEST_SEARCHED_FRAME
+                and read_stack(machine, saved + step.cfa_offset - 8, &returns_to)
+                and self.site(space, returns_to - 1, BY_RETURN) is not None
+            ):
+                machine.registers[self.sp] = saved
+                return True
+            place += 8
+        return False
 
     cdef bint push_interpreted(
         self, Site interpreter, Machine* machine, Machine* handler, bint interrupted, space

@@ -8,8 +8,8 @@ from truestack.model.events import Mapped
 
 CODE_RANGE_BYTES = 512 << 20
 _LARGEST_CODE_PAGE = 1 << 20
-# Code that appears a little early does no harm, and code that appears late has no name.
-_MARGIN_NS = 2_000_000
+# How long after the log began a busy machine may map the code range.
+_MARGIN_NS = 100_000_000
 
 
 class LogClock:
@@ -22,7 +22,12 @@ class LogClock:
     def began(self) -> int:
         if self._pairs:
             return median_high(self._pairs)
-        return self._fallback if self._no_later_than is None else self._no_later_than - _MARGIN_NS
+        return self._fallback if self._no_later_than is None else self._no_later_than
+
+    @property
+    def began_at_the_earliest(self) -> int:
+        """Code that appears a little early does no harm, and code that appears late has no name."""
+        return self.began - (0 if self._pairs else _MARGIN_NS)
 
     def saw_in_both(self, dump_time: int, log_time: int) -> None:
         """V8 writes a jitdump record just before the log line for the same code."""

@@ -23,7 +23,7 @@ class DeoptReader:
     """The line's own text gives the places; the code's table, where it has one, the functions."""
 
     def __init__(self) -> None:
-        self._scripts: dict[str | None, Script] = {}
+        self._scripts: dict[str, Script] = {}
         self._unplaced: list[JsFunction] = []
         self._starts: dict[str, list[tuple[int, int, int, JsFunction]]] = {}
 

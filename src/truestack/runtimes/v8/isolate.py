@@ -42,7 +42,7 @@ class Isolate:
         self.code_range: int | None = None
         self.time = 0
         # Whether the log has shown any, which is the only sign that they were being logged.
-        self.has_deopts = self.has_positions = False
+        self.has_code = self.has_deopts = self.has_positions = False
         self._around, self._shared = around, scripts
         self._code: dict[int, MachineCode] = {}
         self._functions: dict[int, JsFunction] = {}
@@ -72,7 +72,7 @@ class Isolate:
             self._code.pop(record.start, None)
             return CodeFreed(self.time, record.start)
         elif isinstance(record, v8_log.ScriptSource):
-            url = v8_log.unescape(record.name)
+            url = record.name.decode(errors="replace")
             self._add_script(record.script, Script(self._shared, url, record.text))
         elif isinstance(record, CodeDeopt):
             self.time, self.has_deopts = max(self.time, 1000 * record.time), True
@@ -133,7 +133,7 @@ class Isolate:
             announced_late = True
         else:
             code = self._js_code(record)
-        self._code[record.start] = code
+        self._code[record.start], self.has_code = code, True
         # With --interpreted-frames-native-stack, a function's copy of the interpreter is a builtin.
         is_interpreted = isinstance(code, JsCode) and code.tier == INTERPRETER
         if is_interpreted and record.kind != self._builtin_kind:

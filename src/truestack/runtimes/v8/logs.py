@@ -45,7 +45,7 @@ class FollowedLog:
             return []
         if not self._has_generated_code:
             self._date_by_mappings(self.isolate.time)
-        began, earliest = self.clock.began, 0
+        began, earliest = self.clock.began_at_the_earliest, 0
         events: list[CodeEvent] = []
         for event in self._unsent:
             # A move came after the read that did not find it, and the order of lines must hold.

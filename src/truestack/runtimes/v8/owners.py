@@ -20,6 +20,7 @@ _OF_THE_LANGUAGE = re.compile(
 _PLUMBING = re.compile(r"\w*(?:Continuation|Trampoline|Impl|Slow)$|FindNonDefault|Wasm|Construct")
 
 _V8 = re.compile(r"(?:[\w:<>*&, ]+ )?(?:v8::|cppgc::|heap::base::|unibrow::)|PushAllRegisters")
+_CPP_BUILTIN = re.compile(r"v8::internal::Builtin_(?!Impl_|HandleApi)(\w+)")
 _COLLECTOR = re.compile(
     r"v8::internal::(?:\(anonymous namespace\)::)?(?:Scavenger|MarkCompactCollector::|MinorMark"
     r"|IncrementalMarking(?:Job::Task)?::(?:Advance|Step|Run|Start)|ConcurrentMarking::|Sweeper::"
@@ -54,6 +55,8 @@ def classify(frame: Frame) -> Frame | None:
     if name.startswith("Builtins_"):
         name = name.removeprefix("Builtins_")
         return Frame(builtin(name), unsure=RUNS_BYTECODE if name == INTERPRETER_ENTRY else None)
+    if written_in_cpp := _CPP_BUILTIN.fullmatch(name):
+        return Frame(builtin(written_in_cpp[1]), inlined=frame.inlined)
     if not _V8.match(name):
         return None
     owner = Owner.RUNTIME

@@ -49,7 +49,7 @@ class V8(Runtime):
         self._pids = {host.target.pid}
         self._report: Mapped | None = None
         self._flags_set: set[str] = set()
-        self._is_fork = False
+        self._is_fork = self._report_is_read = False
 
     @staticmethod
     def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:
@@ -80,11 +80,11 @@ class V8(Runtime):
             return []
         self._read_logs(final)
         events: list[CodeEvent] = []
-        if self._paired.read(final, has_logs=bool(self._logs)):
+        if self._paired.read(final, has_logs=self._logs_code):
             # A line follows its record at once, so one that is missing now will never come.
             self._read_logs(final)
             events = self._paired.unlogged_code()
-        if not self._logs and self._paired.dump is None:
+        if not self._logs_code and self._paired.dump is None:
             return [_as_bytecode_if_so(event) for event in super().read(final)]
         return events + [event for log in self._logs for event in log.events()]
 
@@ -96,8 +96,8 @@ class V8(Runtime):
         has_deopts = any(log.isolate.has_deopts for log in self._logs)
         # Deno takes its flags from the environment, and so leaves the report empty.
         got_flags = "--log-deopt" in self._flags_set or (self._report and not self._flags_set)
-        builder.run.deopts_logged |= bool(self._logs and (has_deopts or got_flags))
-        if self._logs:
+        builder.run.deopts_logged |= bool(self._logs_code and (has_deopts or got_flags))
+        if self._logs_code:
             if max(self._paired.never_logged, self._bytecode.misses // 10) > _TOLERATED_GAPS:
                 builder.warn(advice.SUSPENDED_LOG)
         elif not self._is_fork and (self._report is None or ran_unknown_code):
@@ -117,12 +117,18 @@ class V8(Runtime):
     def bytecode_at(self, pointer: int, offset: int, loaded: dict[int, Code]) -> Sequence[Frame]:
         return self._bytecode.frames(pointer, offset, loaded)
 
+    @property
+    def _logs_code(self) -> bool:
+        """V8's flags for perf alone give a log too, with nothing in it."""
+        return any(log.isolate.has_code for log in self._logs)
+
     def _read_logs(self, final: bool) -> None:
         is_ours = partial(logs.belongs, self.host, self._pids)
         for file in self.host.target.new_files(logs.HEAD, self._folder, is_ours):
-            if not self._logs:
-                self._read_report()
             self._logs.append(FollowedLog(self.host, file, Isolate(self._around, self._scripts)))
+        # The report is complete once V8 has opened a log.
+        if (self._logs or final) and not self._report_is_read:
+            self._read_report()
         for log in self._logs:
             for event in log.read(final):
                 self._paired.logged(event, log.clock)
@@ -130,6 +136,7 @@ class V8(Runtime):
     def _read_report(self) -> None:
         if self._report is None or (file := self.host.target.open_mapped(self._report)) is None:
             return
+        self._report_is_read = True
         with file:
             lines = file.read().decode(errors="replace").splitlines()
         self._flags_set = {line[1:] for line in lines if line.startswith("+")}

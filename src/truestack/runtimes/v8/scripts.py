@@ -66,8 +66,9 @@ class Scripts:
 
 
 class Script:
-    def __init__(self, scripts: Scripts, url: str | None, escaped_text: bytes | None) -> None:
-        self.url = "" if url in _NAMELESS else url
+    def __init__(self, scripts: Scripts, escaped_url: str, escaped_text: bytes | None) -> None:
+        self.escaped_url = "" if escaped_url in _NAMELESS else escaped_url
+        self.url = v8_log.unescape(self.escaped_url.encode())
         self.functions: list[JsFunction] = []
         self._scripts, self._escaped_text = scripts, escaped_text
 
@@ -131,7 +132,7 @@ class Script:
 
     def _read_from_disk(self) -> str | None:
         """For a log without script text. The file must agree with what the log says of it."""
-        path = file_name(self.url or "")
+        path = file_name(self.url)
         data = self._scripts.read_file(path) if path.startswith("/") else None
         if data is None:
             return None
@@ -174,12 +175,9 @@ class JsFunction:
 
     @property
     def parts(self) -> tuple[str, str, int | None, int | None]:
-        url = self.script.url if self.script else None
-        # The name is as it is, and the script's name escaped.
-        name, script, line, column = split_label(self.label.decode(errors="replace"), url)
-        if url and script != url:
-            name, script, line, column = split_label(v8_log.unescape(self.label), url)
-        return name, script if url else v8_log.unescape(script.encode()), line, column
+        """In the log the name is as it is, and the script's name escaped."""
+        url = self.script.escaped_url if self.script else None
+        return split_label(self.label.decode(errors="replace"), url)
 
     @property
     def is_named(self) -> bool:
@@ -210,7 +208,7 @@ class JsFunction:
     def _name(self) -> Function:
         name, url, line, column = self.parts
         script = self.script
-        file = script.file if script else file_name(url) or None
+        file = script.file if script else file_name(v8_log.unescape(url.encode())) or None
         owner = script_owner(file)
         if script and (place := script.place(self.start)):
             line, column = place
