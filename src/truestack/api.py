@@ -44,7 +44,8 @@ def record(
 ) -> "Profile":
     """Profiles a command, or the running process `pid`, until it ends or for `duration` seconds.
 
-    The command shares this process's standard streams. Its failure is no error: see `exit_status`.
+    The command shares this process's standard streams, and is waited for even after `duration`.
+    Its failure is no error: see `exit_status`.
     """
     if isinstance(command, str | os.PathLike):
         raise TypeError("command is a list of words, such as ['node', 'app.js']")

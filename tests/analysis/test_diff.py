@@ -4,8 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tests.support import machine
+from tests.support.capturing import require_sampler
 from tests.support.command import truestack
-from tests.support.profiles import MS, Sketch, internal, js, profile_of
+from tests.support.profiles import MS, Sketch, internal, js, kernel, profile_of
 from truestack import store
 from truestack.analysis.diff import compare
 from truestack.analysis.gate import apply_gate
@@ -67,6 +69,19 @@ def test_a_slower_machine_blames_no_function_and_hides_no_regression():
     assert verdicts(compare(before, sampled(busy | {"f2": 1300}, rng))) == {"f2": "slower"}
 
 
+def test_an_even_change_must_be_large_and_one_in_the_kernel_too():
+    before = counted({f"f{n}": 1000 for n in range(10)} | {(kernel("clear_page"),): 30})
+    for each, faults, overall, changed in [
+        (1150, 30, "unclear", {}),
+        (1300, 30, "slower", {}),
+        (1000, 200, "unclear", {}),
+        (1000, 1500, "slower", {"clear_page": "slower"}),
+    ]:
+        after = counted({f"f{n}": each for n in range(10)} | {(kernel("clear_page"),): faults})
+        difference = compare(before, after)
+        assert (difference.overall.verdict, verdicts(difference)) == (overall, changed)
+
+
 def test_a_change_spread_over_callees_shows_in_their_caller():
     def run(each):
         return counted({"main;other": 5000} | {f"main;batch;g{n}": each for n in range(100)})
@@ -74,6 +89,7 @@ def test_a_change_spread_over_callees_shows_in_their_caller():
     difference = compare(run(4), run(8))
     assert verdicts(difference) == {}
     assert verdicts(difference, "total") == {"batch": "slower"}
+    assert apply_gate(difference, 5).failed
 
 
 def test_shares_make_runs_of_unequal_length_comparable():
@@ -187,6 +203,35 @@ def test_the_command_as_a_gate_still_writes_its_json_and_page(pair, tmp_path):
     assert "failed: the run is 40.0% slower" in result.stderr
     assert "<html" in page.read_text()
     assert "passed" in truestack("diff", *reversed(pair), "--fail-above", 10).stderr
+
+
+def test_many_cheap_deopts_are_only_counted_but_a_loop_is_shown(tmp_path):
+    before, after = Sketch().run_for(9, "main"), Sketch().run_for(9, "main")
+    for number in range(8):
+        after.deopt(f"once{number}").deopt("again")
+    printed = truestack("diff", before.save(tmp_path / "a"), after.save(tmp_path / "b")).stdout
+    assert "again: wrong map  deopt loop" in printed
+    assert "8 new and 0 vanished" in printed
+    assert "once" not in printed
+
+
+def test_a_real_regression_is_found_in_an_edited_copy_of_a_program(tmp_path):
+    require_sampler("perf")
+    program = """
+        const steps = [
+          (n) => { let x = 1; for (let i = 0; i < n; i++) x = (x * 31 + i) %% 1009; return x; },
+          (n) => { let y = 2; for (let i = 0; i < %d * n; i++) y = (y * 17 + i) %% 997; return y; },
+        ];
+        for (let round = 0; round < 20; round++) for (const step of steps) step(1e6);
+    """
+    for name, text in (("old", program % 1), ("new", "// a new line\n" + program % 6)):
+        (tmp_path / name).mkdir()
+        (script := tmp_path / name / "app.js").write_text(text)
+        truestack("record", "-o", tmp_path / f"{name}.truestack", "--", machine.node(), script)
+    runs = (tmp_path / "old.truestack", tmp_path / "new.truestack")
+    result = truestack("diff", *runs, "--json", "--fail-above", 20, status=1)
+    worst = json.loads(result.stdout)["functions"][0]
+    assert (worst["was"]["line"], worst["line"], worst["self"]["verdict"]) == (4, 5, "slower")
 
 
 def test_the_command_refuses_what_it_cannot_do(pair):

@@ -62,6 +62,11 @@ def test_different_packages_never_match():
     assert matched([old], [new]) == {}
 
 
+def test_a_function_without_a_file_matches_by_name():
+    old, new = at("parse", 3, file="/app/node_modules/x/index.js"), at("parse", None, None, None)
+    assert matched([old], [new]) == {old: new}
+
+
 def test_namesakes_in_different_files_keep_to_their_own():
     old = [at("run", 5, file="/old/a.js"), at("run", 9, file="/old/b.js")]
     new = [at("run", 9, file="/new/a.js"), at("run", 5, file="/new/b.js")]

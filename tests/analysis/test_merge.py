@@ -57,7 +57,17 @@ def test_events_are_joined_by_name():
         "faults"
     ] * 6
     assert merged.run.warnings == []
-    assert "different events" in merge([first, profile_of({"c": 1})]).run.warnings[0]
+    assert (
+        "different events"
+        in merge([first, profile_of({"c": 1}, events=["misses"])]).run.warnings[0]
+    )
+
+
+def test_every_source_s_name_for_cpu_time_is_one_event():
+    names = ("cpu-clock", "cpu-clock:ppp", "cpu_core/cycles/u", "tick")
+    merged = merge([profile_of({"f": 2}, events=[name]) for name in names])
+    assert (merged.run.events, self_times(merged)) == (["cpu-clock"], {"f": 8})
+    assert "tick were joined" in merged.run.notes[-1]
 
 
 def test_what_the_runs_disagree_on_is_left_out_and_said():

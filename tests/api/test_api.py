@@ -11,6 +11,7 @@ import pytest
 import truestack
 from tests.exports import cases
 from tests.support import machine
+from tests.support.capturing import require_sampler
 from tests.support.command import truestack as run_command
 from tests.support.profiles import APP
 from truestack import store
@@ -109,7 +110,15 @@ def test_mistakes_raise_at_once(tmp_path):
             truestack.record(["true"], **wrong)
 
 
+def test_a_command_that_fails_gives_a_profile_and_one_that_is_missing_an_error():
+    require_sampler("perf")
+    assert truestack.record(["sh", "-c", "exit 3"]).exit_status == 3
+    with pytest.raises(truestack.TruestackError, match="not found"):
+        truestack.record(["no-such-command"])
+
+
 def test_the_examples_in_the_manual_run(tmp_path, monkeypatch, capsys):
+    require_sampler("perf")
     monkeypatch.setenv("PATH", str(Path(machine.node()).parent), prepend=":")
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"```(js|python)\n(.*?)```", MANUAL.read_text(), re.DOTALL)

@@ -132,6 +132,7 @@ def speedscope_totals(path):
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=machine.program("chromium"))
         page = browser.new_page(viewport={"width": 900, "height": 1200}, offline=True)
+        page.set_default_timeout(120_000)
         page.goto(f"{application.as_uri()}#view=sandwich&localProfilePath={loader}")
         profiles = json.loads(path.read_bytes())["profiles"]
         for number, profile in enumerate(profiles, 1):

@@ -12,12 +12,20 @@ from truestack.analysis.deopt_changes import DeoptChanges, deopt_changes
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.folding import fold_internals
 from truestack.analysis.matching.functions import match_functions
-from truestack.analysis.noise import DEFAULT_NOISE, Change, Judge, Verdict
+from truestack.analysis.merge import measures_time
+from truestack.analysis.noise import (
+    DEFAULT_NOISE,
+    GREATEST_DRIFT,
+    UNEXPLAINED_FACTOR,
+    Change,
+    Judge,
+    Verdict,
+)
 from truestack.analysis.owners import idle_samples
 from truestack.analysis.selection import event_counts, with_samples
 from truestack.analysis.totals import FunctionTotal, function_totals
 from truestack.errors import TruestackError
-from truestack.model.frames import Function
+from truestack.model.frames import Function, Kind
 from truestack.model.profile import Profile
 
 # A difference in the share of whole stacks at which callers' totals stop being comparable.
@@ -84,17 +92,9 @@ def compare(
     scale = earlier.whole.weight / later.whole.weight if shares else 1.0
     judge = Judge(earlier.step, later.step * scale, noise)
     rows = _paired(earlier, later, matches)
-    amounts = [(_weights(first, 1), _weights(second, scale)) for first, second in rows]
-    drift = judge.shared_drift((first[0], second[0]) for first, second in amounts)
+    drift = judge.shared_drift((_weights(a, 1)[0], _weights(b, scale)[0]) for a, b in rows)
     strict = judge._replace(comparisons=2 * len(rows), drift=drift)
-    functions = [
-        FunctionChange(
-            first.function if first else None,
-            second.function if second else None,
-            *map(strict.change, *weights),
-        )
-        for (first, second), weights in zip(rows, amounts, strict=True)
-    ]
+    functions = [_function_change(*row, strict, scale, earlier.whole.weight) for row in rows]
     return Difference(
         timed=timed,
         samples=(earlier.whole.samples, later.whole.samples),
@@ -162,13 +162,38 @@ def _weights(row: FunctionTotal | None, scale: float) -> tuple[float, float]:
     return (row.self.weight * scale, row.total.weight * scale) if row else (0.0, 0.0)
 
 
+def _function_change(
+    first: FunctionTotal | None,
+    second: FunctionTotal | None,
+    judge: Judge,
+    scale: float,
+    whole: float,
+) -> FunctionChange:
+    before, after = (each.function if each else None for each in (first, second))
+    own, total = zip(_weights(first, 1), _weights(second, scale), strict=True)
+    if any(each and each.kind is Kind.KERNEL for each in (before, after)):
+        # What page faults and scheduling cost depends far more on the machine than on the code.
+        judge = judge._replace(floor=judge.noise * whole)
+    change = judge.change(*own)
+    if change.verdict is Verdict.UNCLEAR:
+        # Totals also move with what was inlined, and with the machine's speed in one phase.
+        judge = judge._replace(floor=max(judge.floor, judge.noise * whole / 2))
+    return FunctionChange(before, after, change, judge.change(*total))
+
+
 def _overall(before: float, after: float, judge: Judge, rows: Sequence[FunctionChange]) -> Change:
-    """A change too small to rule out the machine still counts if functions account for it."""
+    """A change that functions account for need only exceed its sampling error."""
     change = judge._replace(noise=0).change(before, after)
-    explained = sum(row.self.delta for row in rows if row.self.verdict is not Verdict.UNCLEAR)
-    if explained * change.delta >= change.delta**2 / 2:
+    in_themselves = sum(row.self.delta for row in rows if row.self.verdict is not Verdict.UNCLEAR)
+    in_callees = [
+        total.delta
+        for total in (row.total for row in rows)
+        if total.verdict is not Verdict.UNCLEAR
+        and max(total.before, total.after) > GREATEST_DRIFT * min(total.before, total.after)
+    ]
+    if any(2 * part * change.delta >= change.delta**2 for part in (in_themselves, *in_callees)):
         return change
-    return judge.change(before, after)
+    return judge._replace(noise=UNEXPLAINED_FACTOR * judge.noise).change(before, after)
 
 
 def _deopts(
@@ -187,7 +212,7 @@ def _warnings(before: Profile, after: Profile) -> list[str]:
             "one profile has no times, so samples are compared: the rates must be equal"
         )
     events = [each.run.events[each.samples["event"][0]] for each in (before, after)]
-    if len({event.partition(":")[0] for event in events}) > 1:
+    if events[0] != events[1] and not all(map(measures_time, events)):
         warnings.append(f"the runs sampled different events: {events[0]} and {events[1]}")
     if before.run.sampler != after.run.sampler:
         samplers = f"{before.run.sampler} and {after.run.sampler}"

@@ -4,7 +4,10 @@ Each sample keeps the time that it stands for, so a run at 99 Hz weighs as much 
 one at 999 Hz. Processes stay apart even where their pids are equal.
 """
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -19,6 +22,8 @@ T = TypeVar("T")
 _MAX_EVENTS = np.iinfo(SAMPLE["event"]).max + 1
 # Rates that are measured from the samples' own times never agree exactly.
 _RATE_TOLERANCE = 1.05
+# What sources call the passing of CPU time, with perf's PMUs and modifiers: cpu_core/cycles/u.
+_CLOCK = re.compile(r"(\w+/)?(cpu-clock|task-clock|(cpu-)?cycles|tick|samples)([:/].*)?")
 _MIXED_RATES = "joined from runs at different rates: shares go by time, not by number of samples"
 
 
@@ -28,6 +33,7 @@ def merge(profiles: Sequence[Profile]) -> Profile:
         raise TruestackError("there is no profile to merge")
     if len(profiles) == 1:
         return profiles[0]
+    profiles = _on_one_clock(profiles)
     offsets, span_ns = _lay_out(profiles)
     builder = ProfileBuilder(_joint_run([profile.run for profile in profiles], span_ns))
     parts = [_add(builder, *placed) for placed in zip(profiles, offsets, strict=True)]
@@ -42,6 +48,26 @@ def merge(profiles: Sequence[Profile]) -> Profile:
 def has_mixed_rates(profile: Profile) -> bool:
     """Whether counting samples would favour one of the runs that were joined."""
     return _MIXED_RATES in profile.run.notes
+
+
+def measures_time(event: str) -> bool:
+    return _CLOCK.fullmatch(event) is not None
+
+
+def _on_one_clock(profiles: Sequence[Profile]) -> list[Profile]:
+    """Gives the commonest name to each run's measure of time, so that those samples add up."""
+    clocks = [list(filter(measures_time, profile.run.events)) for profile in profiles]
+    uses = Counter(name for names in clocks for name in names)
+    joint = max(uses, key=uses.__getitem__, default="")
+    renamed = []
+    for profile, names in zip(profiles, clocks, strict=True):
+        run = profile.run
+        if names and joint not in names:
+            events = [joint if event == names[0] else event for event in run.events]
+            note = f"samples of the event {names[0]} were joined with those of {joint}"
+            run = replace(run, events=events, notes=[*run.notes, note])
+        renamed.append(replace(profile, run=run))
+    return renamed
 
 
 def _lay_out(profiles: Sequence[Profile]) -> tuple[list[int], int]:

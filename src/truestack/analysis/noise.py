@@ -14,12 +14,14 @@ from typing import NamedTuple
 
 CONFIDENCE = 0.95
 DEFAULT_NOISE = 0.1
+# No more than this ratio is put down to the machine.
+GREATEST_DRIFT = 1.5
+# The allowance is this much wider for a change of the whole run that no function accounts for.
+UNEXPLAINED_FACTOR = 2
 
 # A ratio of fewer samples says little, and fewer functions than this may all have been changed.
 _SAMPLES_FOR_A_RATIO = 20
 _FUNCTIONS_FOR_A_DRIFT = 5
-# No more than this ratio is put down to the machine.
-_GREATEST_DRIFT = 1.5
 
 
 class Verdict(StrEnum):
@@ -57,12 +59,14 @@ class Judge(NamedTuple):
     comparisons: int = 1
     # The ratio of after to before that may be the machine's doing.
     drift: float = 1.0
+    # A change no greater than this is noise, however small the function.
+    floor: float = 0.0
 
     def change(self, before: float, after: float) -> Change:
         verdict = Verdict.UNCLEAR
-        if self._beyond_noise(before * min(max(self.drift, 1), _GREATEST_DRIFT), after) > 0:
+        if self._beyond_noise(before * min(max(self.drift, 1), GREATEST_DRIFT), after) > 0:
             verdict = Verdict.SLOWER
-        elif self._beyond_noise(before * max(min(self.drift, 1), 1 / _GREATEST_DRIFT), after) < 0:
+        elif self._beyond_noise(before * max(min(self.drift, 1), 1 / GREATEST_DRIFT), after) < 0:
             verdict = Verdict.FASTER
         return Change(before, after, self._sampling_error(before, after), verdict)
 
@@ -80,7 +84,7 @@ class Judge(NamedTuple):
         margin = math.hypot(
             self._sampling_error(expected, found), self.noise * min(expected, found)
         )
-        return found - expected if abs(found - expected) > margin else 0
+        return found - expected if abs(found - expected) > max(margin, self.floor) else 0
 
     def _sampling_error(self, before: float, after: float) -> float:
         """Treats sample counts as Poisson variables."""

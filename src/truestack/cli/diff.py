@@ -16,7 +16,6 @@ from truestack.errors import TruestackError
 from truestack.formats.atomic import replacing
 from truestack.model.profile import Profile
 from truestack.pipeline.importing.load import load
-from truestack.views.html.report import render_diff
 from truestack.views.terminal.as_json import print_json
 from truestack.views.terminal.diff import gate_outcome, print_diff
 from truestack.views.terminal.diff_json import diff_document
@@ -79,6 +78,8 @@ def command(
     gate = None if limit is None else apply_gate(difference, limit)
     names = (str(before), str(after))
     if output is not None:
+        from truestack.views.html.report import render_diff
+
         with replacing(output) as scratch:
             scratch.write_text(render_diff(old, new, difference, names=names), "utf-8")
     if as_json:

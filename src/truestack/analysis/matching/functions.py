@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from truestack.analysis.matching.files import match_files, package
-from truestack.analysis.matching.keys import grouped, unique_pairs
+from truestack.analysis.matching.keys import grouped, unique_pairs, unpaired
 from truestack.analysis.matching.places import Version, match_places
 from truestack.model.frames import ANONYMOUS, Function
 
@@ -28,7 +28,9 @@ def match_functions(
         moved = file not in unedited and files.get(file) != (second.file or "")
         if moved and first not in pairs and second not in taken:
             pairs[first] = second
-    return pairs
+    # Some formats, such as folded stacks, do not tell a function's file.
+    namesakes = unique_pairs(*unpaired(before, after, pairs), lambda function: function.name)
+    return pairs | {a: b for a, b in namesakes.items() if (a.file is None) != (b.file is None)}
 
 
 def _versions(samples: Mapping[Function, int], sources: Mapping[str, str]) -> dict[str, Version]:

@@ -1,7 +1,9 @@
 """A difference as text: the whole run, the functions that changed, and deopts."""
 
+import math
 from collections.abc import Sequence
 
+from truestack.analysis.deopt_changes import DeoptChanges
 from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.diff import Difference, FunctionChange
 from truestack.analysis.gate import Gate
@@ -12,8 +14,12 @@ from truestack.views.terminal.wording import counted, duration, name_of, place_o
 _FUNCTIONS_SHOWN = 12
 _OTHERS_SHOWN = 5
 _NAME_WIDTH = 40
-_NOTABLE_DRIFT = 0.05
+_NOTABLE_SHARE = 0.5
+_COSTLY_SHARE = 0.01
+_ALIKE = 0.03
 _STYLES = {Verdict.SLOWER: Style.RED, Verdict.FASTER: Style.GREEN, Verdict.UNCLEAR: Style.DIM}
+
+_Row = tuple[FunctionChange, Change]
 
 
 def print_diff(
@@ -55,6 +61,8 @@ class _Printer:
                 unclear.append((row, row.self))
         # Callers further out only dilute a change, so the clearest is nearest to its cause.
         through_calls.sort(key=lambda entry: -abs(entry[1].delta) / entry[1].error)
+        if not self._everything:
+            through_calls = _one_of_each_chain(through_calls)
         self._print_table("Changed in self time", changed, _FUNCTIONS_SHOWN)
         self._print_table(
             "Changed in total time, through what they call", through_calls, _OTHERS_SHOWN
@@ -65,8 +73,7 @@ class _Printer:
         if self._everything or not changed:
             self._print_table("Within noise, by self time", unclear, _OTHERS_SHOWN)
         if difference.deopts is not None:
-            self._print_deopts("New deopts", difference.deopts.new)
-            self._print_deopts("Vanished deopts", difference.deopts.vanished)
+            self._print_deopt_changes(difference.deopts)
         if difference.warnings:
             screen.line()
         for warning in difference.warnings:
@@ -87,7 +94,10 @@ class _Printer:
                 lead, f"in shares: times after are multiplied by {difference.scale:.3g}"
             )
             return
-        verdict = "within noise" if whole.verdict is Verdict.UNCLEAR else whole.verdict.value
+        verdict: str = whole.verdict
+        if whole.verdict is Verdict.UNCLEAR:
+            allowance = ": no function accounts for it (see --noise)"
+            verdict = "within noise" + (allowance if abs(whole.delta) > whole.error else "")
         screen.line(
             lead,
             Span(
@@ -96,16 +106,16 @@ class _Printer:
             "  ",
             Span(verdict, _STYLES[whole.verdict]),
         )
-        if abs(difference.drift - 1) >= _NOTABLE_DRIFT:
+        # Only a drift that accounts for much of a change that sampling does not.
+        shared = (difference.drift - 1) * whole.before
+        if abs(whole.delta) > whole.error and shared / whole.delta >= _NOTABLE_SHARE:
             screen.paragraph(
                 " " * len(lead.text),
                 f"The typical function changed by {difference.drift - 1:+.0%}, as another input"
                 " or load on the machine would cause.",
             )
 
-    def _print_table(
-        self, heading: str, rows: Sequence[tuple[FunctionChange, Change]], limit: int
-    ) -> None:
+    def _print_table(self, heading: str, rows: Sequence[_Row], limit: int) -> None:
         if not rows:
             return
         screen, shown = self._screen, rows if self._everything else rows[:limit]
@@ -126,6 +136,27 @@ class _Printer:
                 Span("  " + place_of(row.function, screen), Style.DIM),
             )
         self._print_omitted(len(rows) - len(shown))
+
+    def _print_deopt_changes(self, deopts: DeoptChanges) -> None:
+        """Equal runs of a large program differ by dozens of cheap deopts: only count those."""
+        least_ns = _COSTLY_SHARE * self._difference.overall.before
+        costly = [
+            [site for site in sites if site.loop or (site.cost_ns or 0) >= least_ns]
+            for sites in deopts
+        ]
+        new, vanished = (len(sites) - len(kept) for sites, kept in zip(deopts, costly, strict=True))
+        count_only = not self._everything and new + vanished > _OTHERS_SHOWN
+        headings = ("New deopts", "Vanished deopts")
+        for heading, sites in zip(headings, costly if count_only else deopts, strict=True):
+            self._print_deopts(heading, sites)
+        if count_only:
+            self._screen.line()
+            self._screen.paragraph(
+                "",
+                f"{new} new and {vanished} vanished deopt sites are rare and cheap, and may be"
+                " chance; --all shows them.",
+                Style.DIM,
+            )
 
     def _print_deopts(self, heading: str, sites: Sequence[DeoptSite]) -> None:
         if not sites:
@@ -152,6 +183,19 @@ class _Printer:
 
     def _amount(self, amount: float) -> str:
         return duration(amount) if self._difference.timed else f"{amount:,.0f}"
+
+
+def _one_of_each_chain(rows: Sequence[_Row]) -> list[_Row]:
+    """Functions that only pass a call on all have the same times, and would fill the table."""
+    kept: list[_Row] = []
+    for row, change in rows:
+        if not any(
+            math.isclose(change.before, other.before, rel_tol=_ALIKE)
+            and math.isclose(change.after, other.after, rel_tol=_ALIKE)
+            for _, other in kept[:_OTHERS_SHOWN]
+        ):
+            kept.append((row, change))
+    return kept
 
 
 def _relative(row: FunctionChange, change: Change) -> str:

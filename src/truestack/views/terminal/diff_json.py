@@ -3,9 +3,7 @@
 from truestack.analysis.diff import Difference, FunctionChange
 from truestack.analysis.gate import Gate
 from truestack.analysis.noise import CONFIDENCE, Change
-from truestack.views.terminal.as_json import Document
-from truestack.views.terminal.as_json import function_document as function_document
-from truestack.views.terminal.as_json import site_document as site_document
+from truestack.views.terminal.as_json import Document, function_document, site_document
 
 
 def diff_document(difference: Difference, names: tuple[str, str], gate: Gate | None) -> Document:
