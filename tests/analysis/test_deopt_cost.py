@@ -33,9 +33,18 @@ def test_the_cost_runs_from_the_deopt_until_the_function_is_fast_again():
 def test_work_that_takes_as_long_in_any_tier_is_not_charged():
     made = Sketch().compiled("f").deopt("f").run_for(1, slow("f"))
     made.run_for(5, slow("f"), builtin("JSON.parse")).run_for(5, slow("f"), slow("callee"))
+    made.run_for(5, slow("f"), internal("Runtime_StringSplit"))
     made.run_for(5, slow("f"), GARBAGE_COLLECTOR).run_for(5, slow("caller"))
     made.run_for(5, slow("f"), thread=made.thread(200, 200, "another process"))
     assert costs(made) == [("wrong map", 1, 0)]
+
+
+def test_builtins_that_fast_code_would_not_call_are_charged():
+    made = Sketch().compiled("f").deopt("f").run_for(2, slow("f"), builtin("MathFloor"))
+    made.run_for(3, slow("f"), builtin("Array.prototype.push"), builtin("Grow", internal=True))
+    assert costs(made.run_for(9, slow("f"), builtin("Array.prototype.sort"))) == [
+        ("wrong map", 5, 0)
+    ]
 
 
 def test_what_had_been_inlined_is_charged_only_under_the_function():

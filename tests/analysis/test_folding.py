@@ -131,6 +131,6 @@ def test_in_a_c_program_only_the_c_library_goes_to_its_callers():
         {
             (*C_PROGRAM, native("copy", "/app/c"), native("memcpy"), kernel("fault")): 3,
             (*C_PROGRAM, deflate): 2,
-            (*C_PROGRAM[:2], native("exit")): 1,
+            (*C_PROGRAM[:2], native("exit"), native("fflush")): 1,
         }
-    ) == [("copy", 3, 3, "memcpy"), ("deflate", 2, 2, None), ("exit", 1, 1, None)]
+    ) == [("copy", 3, 3, "memcpy"), ("deflate", 2, 2, None), ("exit", 1, 1, "fflush")]

@@ -1,5 +1,8 @@
 """`report` and `deopts` on small profiles whose every figure is known."""
 
+# Expected output is as wide as it is.
+# ruff: noqa: E501
+
 import contextlib
 import fcntl
 import json
@@ -12,6 +15,8 @@ import textwrap
 
 import pytest
 from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from tests.support.command import TRUESTACK, truestack
@@ -106,7 +111,8 @@ def test_the_summary(run):
 
 
 def test_the_call_trees(run):
-    assert run(program(), "report", "--top-down") == textwrap.dedent("""\
+    down = run(program(), "report", "--top-down")
+    assert textwrap.dedent(down) == textwrap.dedent("""\
         time  total   self  Callers, each above its callees
       180 ms  90.0%  20.0%  top  /app/app.js:4  6% unsure
       100 ms  50.0%  50.0%  ├ leaf  /app/app.js:1  inlined
@@ -115,7 +121,8 @@ def test_the_call_trees(run):
        20 ms  10.0%         (truncated)
        20 ms  10.0%  10.0%  ↳ (compiler)
     """)
-    assert run(program(), "report", "--bottom-up", "--depth", "2") == textwrap.dedent("""\
+    up = run(program(), "report", "--bottom-up", "--depth", "2")
+    assert textwrap.dedent(up) == textwrap.dedent("""\
         time  share  Functions, each above its callers
       100 ms  50.0%  leaf  /app/app.js:1  inlined
       100 ms  50.0%  ↳ top  /app/app.js:4
@@ -135,14 +142,14 @@ def test_lines(run):
     top  /app/app.js:4:1
     total 180 ms (90.0%) · self 40 ms (20.0%)
 
-       total  share     self interpreter sparkplug  line
-                                                       4 │ function top(list) {
-                                                       5 │   let sum = 0;
-      130 ms  72.2%    30 ms       30 ms               6 │   for (const o of list) sum += leaf(o);
-                                                         │                                ^ deopt: wrong map (1 time, 60 ms, in inlined leaf)
-       40 ms  22.2%                                    7 │   return JSON.parse(sum);
-                                                       8 │ }
-       10 ms   5.6%    10 ms                 10 ms     ? │ (line not known)
+      total  share interpreter sparkplug  line
+                                             4 │ function top(list) {
+                                             5 │   let sum = 0;
+     130 ms  72.2%       30 ms               6 │   for (const o of list) sum += leaf(o);
+                                               │                                ^ deopt: wrong map (1 time, 60 ms, in inlined leaf)
+      40 ms  22.2%                           7 │   return JSON.parse(sum);
+                                             8 │ }
+      10 ms   5.6%                 10 ms     ? │ (line not known)
 
     Some samples have no line, since none was recorded for its sparkplug code.
     """)
@@ -280,6 +287,40 @@ def test_names_stay_text(run, view):
     assert run(made, "report", *view, "--json")["functions"][0]["name"] == name
 
 
+NUMBERS = st.none() | st.integers(0, 12)
+ANY_FRAME = st.builds(
+    js,
+    st.sampled_from(["f", "g", ""]),
+    NUMBERS,
+    NUMBERS,
+    start=NUMBERS,
+    file=st.sampled_from([APP, None, "/"]),
+    owner=st.sampled_from(Owner),
+    tier=st.sampled_from([None, "interpreter", "maglev", "new tier"]),
+    inlined=st.booleans(),
+) | st.sampled_from([IDLE, internal("C", Owner.COMPILER), builtin("H", internal=True), native("n")])
+STEPS = st.tuples(
+    st.sampled_from([0, MS, "deopt", "compiled"]), st.lists(ANY_FRAME, min_size=1, max_size=4)
+)
+
+
+@given(st.lists(STEPS, max_size=8))
+def test_every_view_takes_any_profile(tmp_path_factory, steps):
+    made = Sketch({APP: SOURCE}).deopt("f")
+    for step, frames in steps:
+        if step == "deopt":
+            made.deopt(*frames, tier=frames[0].tier)
+        elif step == "compiled":
+            made.compiled(frames[0])
+        else:
+            made.run_for(1, *frames, weight_ns=step)
+    path = str(made.save(tmp_path_factory.getbasetemp() / "any.truestack"))
+    for command in [("deopts",), ("report", "--lines", "f"), *(("report", *v) for v in VIEWS)]:
+        for form in ([], ["--json"]):
+            result = CliRunner().invoke(commands, [*command, path, *form], catch_exceptions=False)
+            assert (result.exit_code, result.stderr) == (0, "")
+
+
 def test_deep_recursion_stays_short(run):
     made = Sketch().run_for(1, "main", *["down"] * 10_000)
     assert run(made, "report", "--top-down").endswith("↳ down  /app/app.js:1  recursive\n")
@@ -287,6 +328,18 @@ def test_deep_recursion_stays_short(run):
     for depth in range(1, 300):
         made.run_for(1, *["even", "odd"] * depth, "leaf")
     assert max(map(len, run(made, "report", "--top-down", "--min-percent", "0").split("\n"))) < 200
+
+
+def test_only_a_terminal_shortens_chains_of_the_runtime_s_calls(run, tmp_path):
+    loader = [js(f"load{i}", file="node:loader", owner=Owner.RUNTIME) for i in range(6)]
+    made = Sketch().run_for(1, *loader, "main")
+    shown = on_a_terminal("report", made.save(tmp_path / "p"), "--top-down", NO_COLOR="1")
+    assert re.findall(r"load\d|\d more in the runtime", shown) == [
+        "load0",
+        "4 more in the runtime",
+        "load5",
+    ]
+    assert len(re.findall(r"load\d", run(made, "report", "--top-down"))) == 6
 
 
 def test_a_terminal_gets_colour_and_lines_that_fit(tmp_path):

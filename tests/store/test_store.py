@@ -3,6 +3,7 @@ import os
 import resource
 import sqlite3
 import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -58,6 +59,35 @@ def test_everything_survives_whatever_its_strings_hold(tmp_path_factory, text):
     made = sketch(text)
     path = made.save(tmp_path_factory.getbasetemp() / "strings.truestack")
     assert contents(store.load(path)) == contents(made.build())
+
+
+def test_a_file_of_format_1_opens_whole():
+    """Every sixth sample of a real recording. It stands for users' files: never renew it."""
+    path = Path(__file__).with_name("format-1.truestack")
+    profile = store.load(path)
+    tables = (
+        profile.samples,
+        profile.stack_parent,
+        profile.frames,
+        profile.threads,
+        profile.deopts,
+        profile.compilations,
+    )
+    assert list(map(len, tables)) == [104, 964, 473, 5, 6, 153]
+    assert (profile.run.command, profile.run.cpu_ns) == (["node", "orders.js"], 632575446)
+    sample = profile.samples[38]
+    assert sample.item() == (1824259788, 1001001, 0, 628, 1, 0, 0)
+    assert [
+        (frame.function.name, *frame[1:5]) for frame in profile.stack(sample["stack"])[-2:]
+    ] == [("total", 8, 12, "turbofan", False), ("price", 2, 21, "turbofan", True)]
+    deopt = profile.deopts[-1]
+    assert (deopt.time_ns, deopt.function.name, deopt.reason) == (
+        4669463970,
+        "main",
+        "Insufficient type feedback for generic named access",
+    )
+    assert [(frame.function.name, *frame[1:3]) for frame in deopt.stack] == [("main", 26, 11)]
+    assert "return item.cents * item.count;" in truestack("report", path, "--lines", "price").stdout
 
 
 def test_an_empty_profile_survives(tmp_path):

@@ -20,11 +20,12 @@ from truestack.analysis.nodes import (
     lookup,
     node_functions,
 )
-from truestack.analysis.owners import running_nodes, working_for
+from truestack.analysis.owners import is_stub, own_work, working_for
 from truestack.analysis.passes import nearest
 from truestack.model.events import END_OF_TIME
-from truestack.model.frames import TOP_TIER_RANK, Function, Owner, tier_rank
+from truestack.model.frames import TOP_TIER_RANK, Function, Kind, Owner, tier_rank
 from truestack.model.profile import Compilation, Deopt, Profile
+from truestack.runtimes.v8.inlined_builtins import is_inlined_builtin
 
 NO_DEOPT = -1
 
@@ -33,8 +34,9 @@ _FIRST_OPTIMIZING_RANK = tier_rank("maglev")
 _NO_RANK = TOP_TIER_RANK + 1
 _DEEPEST_INLINING = 8
 # How long before its code appears a compiler's sample can have been taken.
-_FOREGROUND_REACH_NS = 50_000_000
-_BACKGROUND_REACH_NS = 2_000_000_000
+_REACH_NS = 2_000_000_000
+# The same on a thread that is running some other function, where most compiling is parsing.
+_SHORT_REACH_NS = 5_000_000
 
 # A function in a process.
 _Key = tuple[int, Function]
@@ -79,6 +81,13 @@ def examine(profile: Profile) -> Findings:
     return Findings(charges, rounds)
 
 
+def _is_spared_by_optimizing(function: Function) -> bool:
+    """Other builtins, and native code, take as long whichever tier calls them."""
+    return is_stub(function) or (
+        function.kind is Kind.BUILTIN and is_inlined_builtin(function.name)
+    )
+
+
 class _Stacks:
     """The samples as this analysis sees them: managed frames, with their tiers and inlining."""
 
@@ -96,11 +105,7 @@ class _Stacks:
         self.managed = innermost_managed(profile)
         self.in_compiler = working_for(profile, Owner.COMPILER)
 
-        # Builtins and native code take as long whichever tier calls them, and are left out.
-        running = running_nodes(profile)
-        own_work = running == self.managed[leaves_of(profile)]
-        own_work &= ~self.in_compiler & ~working_for(profile, Owner.GC)
-        self.running = np.where(own_work, running, NO_NODE)
+        self.running = own_work(profile, _is_spared_by_optimizing)
         # Inlined into another's fast code, a function may itself still be slow.
         self._working = np.flatnonzero(~lookup(self.inlined, self.running, True))
         self._workers = self.by_function(self._working, self.running[self._working])
@@ -248,7 +253,7 @@ def _compiling(
 ) -> NDArray[np.int64]:
     """Gives each compiler sample to the next code that appears, and so to that code's setback."""
     charged = np.full(len(stacks.times), NO_DEOPT)
-    compiled: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
+    compiled: dict[int, list[tuple[int, ...]]] = defaultdict(list)
     for each in profile.compilations:
         found = setbacks.get((each.process, each.function), [])
         before = bisect_left(found, each.time_ns, key=lambda setback: setback.start) - 1
@@ -256,11 +261,12 @@ def _compiling(
         last = found[before] if before >= 0 else None
         if last and each.time_ns <= last.end and tier_rank(each.tier) <= last.lost_rank:
             cause = (last.deopt, last.start)
-        compiled[each.process].append((each.time_ns, tier_rank(each.tier), *cause))
+        function = profile.function_ids.get(each.function, NO_NODE)
+        compiled[each.process].append((each.time_ns, tier_rank(each.tier), function, *cause))
 
     threads = profile.samples["thread"]
-    runs_code = stacks.managed[leaves_of(profile)] != NO_NODE
-    in_foreground = np.isin(threads, threads[runs_code])
+    on_top = lookup(stacks.functions, stacks.managed[leaves_of(profile)])
+    in_foreground = np.isin(threads, threads[on_top != NO_NODE])
     in_compiler = np.flatnonzero(stacks.in_compiler)
     for process in {process for process, _ in setbacks} & compiled.keys():
         table = np.array(compiled[process])
@@ -268,13 +274,14 @@ def _compiling(
         # Only optimizing compilers work on other threads.
         optimized = table[table[:, 1] >= _FIRST_OPTIMIZING_RANK]
         for samples, rows, reach in (
-            (of_process[in_foreground[of_process]], table, _FOREGROUND_REACH_NS),
-            (of_process[~in_foreground[of_process]], optimized, _BACKGROUND_REACH_NS),
+            (of_process[in_foreground[of_process]], table, _SHORT_REACH_NS),
+            (of_process[~in_foreground[of_process]], optimized, _REACH_NS),
         ):
             following = np.searchsorted(rows[:, 0], stacks.times[samples])
             samples, following = samples[following < len(rows)], following[following < len(rows)]
-            finished, _, deopts, since = rows[following].T
+            finished, _, functions, deopts, since = rows[following].T
             times = stacks.times[samples]
-            hit = (finished - times <= reach) & (times >= since)
+            reaches = np.where(on_top[samples] == functions, _REACH_NS, reach)
+            hit = (finished - times <= reaches) & (times >= since)
             charged[samples[hit]] = deopts[hit]
     return charged

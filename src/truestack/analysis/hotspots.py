@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from truestack.analysis.amounts import Amount, sample_amounts, sum_by
 from truestack.analysis.folding import in_c_library, stand_ins, starts_thread
-from truestack.analysis.nodes import is_managed, leaves_of, lookup, node_functions
+from truestack.analysis.nodes import NO_NODE, is_managed, leaves_of, lookup, node_functions
 from truestack.analysis.passes import nearest, strongest
 from truestack.analysis.totals import label_totals
 from truestack.model.frames import TRUNCATED, Function, Kind, Owner
@@ -48,9 +48,9 @@ def _claim(function: Function) -> _Claim:
         return _Claim.SERVICE
     if is_managed(function):
         return _Claim.MANAGED
-    if function.kind is Kind.KERNEL or function == TRUNCATED.function:
+    if function.kind is Kind.KERNEL or function == TRUNCATED.function or starts_thread(function):
         return _Claim.ANY
-    return _Claim.C_LIBRARY if in_c_library(function) or starts_thread(function) else _Claim.NATIVE
+    return _Claim.C_LIBRARY if in_c_library(function) else _Claim.NATIVE
 
 
 def hotspots(profile: Profile, *, internals: bool = False) -> list[Hotspot]:
@@ -65,6 +65,9 @@ def hotspots(profile: Profile, *, internals: bool = False) -> list[Hotspot]:
     named, size = list(ids), len(ids)
     parents, leaves = profile.stack_parent, leaves_of(profile)
     claims = np.array([_Claim.ANY if internals else _claim(f) for f in named], np.int8)[functions]
+    # Where the C library runs alone, as the loader does, its outermost function says the most.
+    under_library = lookup(nearest(parents, claims == _Claim.C_LIBRARY), parents) != NO_NODE
+    claims[under_library & (claims == _Claim.C_LIBRARY)] = _Claim.ANY
     holders = strongest(parents, claims)
     holder = holders[leaves]
 

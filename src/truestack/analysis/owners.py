@@ -1,5 +1,7 @@
 """Whose code each sample was running, and in which tier."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -36,25 +38,26 @@ def working_for(profile: Profile, owner: Owner) -> NDArray[np.bool_]:
     return inside(profile, owner).take(leaves_of(profile))
 
 
-@per_profile
-def running_nodes(profile: Profile) -> NDArray[np.int32]:
-    """For each sample, its innermost node that is not internal, or `NO_NODE`."""
-    nodes: NDArray[np.int32] = innermost(profile, lambda f: not f.internal)[leaves_of(profile)]
-    return nodes
+def own_work(profile: Profile, helpers: Callable[[Function], bool]) -> NDArray[np.int32]:
+    """For each sample, the managed node that runs nothing but `helpers` below it, or `NO_NODE`."""
+    leaves = leaves_of(profile)
+    running = innermost(profile, lambda function: not helpers(function))[leaves]
+    return np.where(running == innermost_managed(profile)[leaves], running, NO_NODE)
 
 
 def sample_owners(profile: Profile) -> NDArray[np.int8]:
     """For each sample of a profile that is not folded, an index in `OWNERS`."""
-    functions, running = node_functions(profile), running_nodes(profile)
-    leaf, caller = functions[leaves_of(profile)], lookup(functions, running)
+    functions, leaves = node_functions(profile), leaves_of(profile)
+    running = innermost(profile, lambda function: not function.internal)[leaves]
+    leaf, caller = functions[leaves], lookup(functions, running)
     of_function = np.array([OWNERS.index(each.owner) for each in profile.functions], np.int8)
     owners: NDArray[np.int8] = of_function[leaf]
 
     # An interpreter's handlers and stubs are how the function above them runs. CPython's are
     # native code; a JIT runtime's native code is a service that the function called.
-    in_stub = functions_where(profile, _is_stub)[leaf]
+    in_stub = functions_where(profile, is_stub)[leaf]
     for_caller = lookup(functions_where(profile, lambda f: f.kind is Kind.PYTHON), caller, False)
-    for_caller |= in_stub & (running == innermost_managed(profile)[leaves_of(profile)])
+    for_caller |= in_stub & (running == innermost_managed(profile)[leaves])
     for_caller &= running != NO_NODE
     owners[for_caller] = of_function[caller[for_caller]]
 
@@ -77,12 +80,12 @@ def tier_split(profile: Profile) -> dict[str, Amount]:
     of_node = by_state(
         profile, lambda each: names.index(each.tier) if each.tier else NO_NODE, np.int32
     )
-    of_sample = lookup(of_node, running_nodes(profile))
+    of_sample = lookup(of_node, own_work(profile, is_stub))
     counted = of_sample != NO_NODE
-    counted &= ~working_for(profile, Owner.COMPILER) & ~working_for(profile, Owner.GC)
     sums = sum_by(of_sample[counted], sample_amounts(profile)[counted], len(names))
     return {names[index]: amount for index, amount in ranked(sums)}
 
 
-def _is_stub(function: Function) -> bool:
+def is_stub(function: Function) -> bool:
+    """Whether this is a bytecode handler, an inline cache or the like."""
     return function.internal and function.kind is not Kind.NATIVE

@@ -132,7 +132,7 @@ def _print_view(shown: Profile, whole: Profile, view: _View, screen: Screen) -> 
         print_functions(function_totals(view.flat(shown)), scale, screen, min_share)
     else:
         rows = view.tree(shown, min_share, as_text=True)
-        print_tree(rows, scale, screen, bottom_up=view.bottom_up)
+        print_tree(rows, scale, screen, bottom_up=view.bottom_up, abridge=not view.internals)
         if min_share * scale.whole.samples > 1:
             print_threshold("calls", min_share, screen)
     print_remarks(shown, screen)

@@ -9,15 +9,16 @@ from truestack.analysis.amounts import Amount
 from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.lines import LONG_LINE, FunctionLines, LineTime, tier_order
 from truestack.analysis.source import Source
-from truestack.model.frames import Frame, Function
-from truestack.views.terminal.excerpts import excerpt
-from truestack.views.terminal.screen import Screen, Span, Style
+from truestack.model.frames import INTERPRETER, Frame, Function
+from truestack.views.terminal.excerpts import Excerpt, excerpt
+from truestack.views.terminal.screen import Screen, Span, Style, width_of
 from truestack.views.terminal.wording import Scale, counted, duration, percent, place_of
 
 _CONTEXT = 2
 _LONGEST_GAP_SHOWN = 8
 _HOT_SHARE = 0.2
 _OTHERS_SHOWN = 8
+_SHORT_TIERS = {INTERPRETER: "interp.", "sparkplug": "spark.", "turbofan": "turbo."}
 
 
 def print_lines(
@@ -46,20 +47,28 @@ class _Listing:
     def __init__(self, found: FunctionLines, scale: Scale, screen: Screen) -> None:
         self._found, self._scale, self._screen = found, scale, screen
         self._tiers = sorted({tier for row in found.lines for tier in row.tiers}, key=tier_order)
-        self._widths = [8, 6, 8, *(max(len(tier), 7) for tier in self._tiers)]
+        self._numbers = _numbers_shown(found)
+        # Self time has a column of its own only where the tiers do not add up to it.
+        in_tiers = sum(each.samples for row in found.lines for each in row.tiers.values())
+        self._with_self = in_tiers < found.self.samples or not self._tiers
+        tiers = [_SHORT_TIERS.get(tier, tier) if screen.width else tier for tier in self._tiers]
+        self._headings = ["total", "share", *["self"] * self._with_self, *tiers]
+        self._widths = [7, 6, *(max(len(each), 7) for each in self._headings[2:])]
+        texts = [self._text(number) for number in self._numbers]
+        self._dedent = min((_indent(text) for text in texts if text.strip()), default=0)
         labels = [_label(row) for row in found.lines]
         self._label_width = max(map(len, ["line", *labels])) + 1
         self._margin = sum(self._widths) + len(self._widths) + self._label_width + 1
         self._room = screen.width and max(screen.width - self._margin - 2, 20)
 
     def print(self) -> None:
-        heading = self._columns(["total", "share", "self", *self._tiers], "line")
+        heading = self._columns(self._headings, "line")
         self._screen.line(Span(heading, Style.DIM))
         rows: dict[int | None, list[LineTime]] = defaultdict(list)
         for row in self._found.lines:
             rows[row.line].append(row)
         previous = None
-        for number in _numbers_shown(self._found):
+        for number in self._numbers:
             if previous and number > previous + 1 and self._found.source:
                 self._screen.line(Span(self._columns([], "⋮"), Style.DIM))
             for row in rows[number] or [LineTime(number, None, Amount(), Amount(), {}, [])]:
@@ -67,6 +76,13 @@ class _Listing:
             previous = number
         for row in rows[None]:
             self._print_row(row)
+
+    def _text(self, number: int | None) -> str:
+        return (self._found.source and self._found.source.line(number)) or ""
+
+    def _excerpt(self, number: int | None, column: int | None, room: int | None) -> Excerpt:
+        text = self._text(number)[self._dedent :]
+        return excerpt(self._found.function, text, column and column - self._dedent, room)
 
     def _columns(self, cells: Sequence[str], label: str) -> str:
         numbers = " ".join(map(str.rjust, cells, self._widths))
@@ -76,18 +92,18 @@ class _Listing:
         found, scale = self._found, self._scale
         share = row.total.weight / (found.total.weight or 1)
         cells = [scale.size(row.total), percent(share) if row.total.samples else ""]
-        cells += map(scale.size, [row.self, *(row.tiers.get(t, Amount()) for t in self._tiers)])
+        cells += map(scale.size, [row.self] * self._with_self)
+        cells += [scale.size(row.tiers.get(tier, Amount())) for tier in self._tiers]
         style = Style.PLAIN if row.total.samples or row.deopts else Style.DIM
         style = Style.BOLD if share >= _HOT_SHARE else style
-        text = found.source.line(row.line) if found.source else None
-        shown = excerpt(found.function, text or "", row.column, self._room)
+        shown = self._excerpt(row.line, row.column, self._room)
         self._screen.line(
             Span(self._columns(cells, _label(row)), style),
             Span(" │ ", Style.DIM),
             Span(shown.text, style) if row.line else Span("(line not known)", Style.DIM),
         )
         for site, frame in row.deopts:
-            offset = excerpt(found.function, text or "", frame.column, None).offset
+            offset = self._excerpt(row.line, frame.column, None).offset
             self._print_deopt(site, frame, shown.offset if row.column else offset)
 
     def _print_deopt(self, site: DeoptSite, frame: Frame, offset: int) -> None:
@@ -102,11 +118,14 @@ class _Listing:
         style = Style.RED if site.loop else Style.YELLOW
         caret = " " * offset + "^" if frame.column and offset < (self._room or LONG_LINE) else ""
         margin = Span(" " * self._margin + "│ ", Style.DIM)
-        if self._room and len(caret) + len(text) >= self._room:
-            self._screen.line(margin, Span(caret, style))
-            self._screen.paragraph(" " * 8, text, style)
-        else:
+        caret_end = self._margin + 2 + len(caret)
+        if not self._room or len(caret) + width_of(text) < self._room:
             self._screen.line(margin, Span(f"{caret} {text}", style))
+        elif caret and width_of(text) + 2 <= caret_end:
+            self._screen.line(Span(f"{text} ^".rjust(caret_end), style))
+        else:
+            self._screen.line(margin, Span(caret, style))
+            self._screen.paragraph("  ", text, style)
 
 
 def _label(row: LineTime) -> str:

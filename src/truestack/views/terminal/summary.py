@@ -33,8 +33,12 @@ from truestack.views.terminal.wording import (
 
 _ROWS = 10
 _ROWS_KEPT_FOR_OWN_CODE = 4
+_ROWS_ELSEWHERE = 3
+# The section after one for each of the user's owners.
+_ELSEWHERE = len(USER_OWNERS)
 _ITEMS = 4
 _SMALL_SHARE = 0.005
+_LARGE_SHARE = 0.05
 _NOTABLE_CALLEE_SHARE = 0.25
 _FEW_SAMPLES = 100
 _WIDEST_NAME = 40
@@ -65,10 +69,12 @@ def print_summary(
     _print_heading(shown, whole or profile, screen)
     idle = idle_samples(shown)
     busy = with_samples(shown, shown.samples[~idle]) if idle.any() else shown
-    rows = _choose(hotspots(busy, internals=internals), Scale.of(busy))
+    all_rows = hotspots(busy, internals=internals)
+    rows = _choose(all_rows, Scale.of(busy))
     screen.line()
     if rows:
         _print_hotspots(rows, Scale.of(busy), screen)
+        _print_remainder(rows, all_rows, Scale.of(busy), screen)
         screen.line()
         _print_splits(busy, screen)
     else:
@@ -78,7 +84,7 @@ def print_summary(
     print_remarks(profile, screen, notes=True)
     if file and rows:
         screen.line()
-        _print_next_steps(rows[0], has_deopts, file, screen)
+        _print_next_steps(rows, has_deopts, file, screen)
 
 
 def _label(text: str) -> Span:
@@ -100,8 +106,8 @@ def _print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
         busy = percent((clocks.busy_ns or 0) / clocks.wall_ns, 0)
         screen.paragraph(
             "",
-            f"The program mostly waited: it ran for {busy} of the wall time. Waiting for I/O, "
-            "timers or other processes is not in the figures below.",
+            f"The program mostly waited: it ran for {busy} of the wall time. Waiting (for I/O, "
+            "timers, other processes or a free CPU) is not in the figures below.",
             Style.YELLOW,
         )
 
@@ -119,7 +125,7 @@ def _times(clocks: overview.Clocks) -> Iterator[str]:
 
 def _section(row: Hotspot) -> int:
     owner = row.function.owner
-    return USER_OWNERS.index(owner) if owner in USER_OWNERS else len(USER_OWNERS)
+    return USER_OWNERS.index(owner) if owner in USER_OWNERS else _ELSEWHERE
 
 
 def _choose(rows: list[Hotspot], scale: Scale) -> list[Hotspot]:
@@ -131,41 +137,69 @@ def _choose(rows: list[Hotspot], scale: Scale) -> list[Hotspot]:
     ]
     heavy = [row for row in own if scale.fraction(row.charged) >= _SMALL_SHARE]
     callers = sorted(own, key=lambda row: -row.total.weight)
-    callers = [row for row in callers if scale.fraction(row.total) >= 10 * _SMALL_SHARE]
+    callers = [row for row in callers if scale.fraction(row.total) >= _LARGE_SHARE]
     kept = list(dict.fromkeys(heavy + callers))[:_ROWS_KEPT_FOR_OWN_CODE]
-    others = [row for row in rows[:_ROWS] if scale.fraction(row.charged) >= _SMALL_SHARE]
+    others = [row for row in rows[: 3 * _ROWS] if scale.fraction(row.charged) >= _SMALL_SHARE]
+    if any(_section(row) < _ELSEWHERE for row in kept + others):
+        surplus = [row for row in others if _section(row) == _ELSEWHERE][_ROWS_ELSEWHERE:]
+        others = [
+            row
+            for row in others
+            if row not in surplus or scale.fraction(row.charged) >= _LARGE_SHARE
+        ]
     chosen = list(dict.fromkeys(kept + (others or rows[:_ROWS])))[:_ROWS]
     return sorted(chosen, key=lambda row: (_section(row), -row.charged.weight, -row.total.weight))
 
 
 def _print_hotspots(rows: list[Hotspot], scale: Scale, screen: Screen) -> None:
-    titles = ["Own code", "Dependencies", "Elsewhere" if _section(rows[0]) < 2 else "Functions"]
-    narrow = screen.width is not None and screen.width < 100
-    bar_width = 4 if narrow else 8
-    room = (screen.width or 0) - bar_width - 26
-    names = [name_of(row.function, screen, room // 2) for row in rows]
-    name_width = min(max(width_of(name.text) for name in names), _WIDEST_NAME)
+    titles = [
+        "Own code",
+        "Dependencies",
+        "Elsewhere" if _section(rows[0]) < _ELSEWHERE else "Functions",
+    ]
+    bar_width, name_width, room = 8, _WIDEST_NAME, 0
+    if screen.width:
+        bar_width = 8 if screen.width >= 100 else 0
+        room = screen.width - bar_width - 28
+        name_width = room // 2
+    names = [name_of(row.function, screen, name_width) for row in rows]
+    name_width = min(max(width_of(name.text) for name in names), name_width)
+    # What is left for paths, after a line number and a callee.
+    room -= name_width + 8 + min(max(width_of(_callee(row)) for row in rows), 24)
     heaviest = max(row.charged.weight for row in rows) or 1
     for index, (row, name) in enumerate(zip(rows, names, strict=True)):
         if index == 0 or _section(row) != _section(rows[index - 1]):
             columns = "" if index else f"{scale.unit:>8} {'share':>6} {'':{bar_width}} {'total':>6}"
             title = Span(titles[_section(row)], Style.BOLD)
             screen.line(Span(columns.ljust(bar_width + 25), Style.DIM), title)
-        callee = _callee(row)
-        room_left = room - name_width - width_of(callee)
         screen.line(
             f"{scale.size(row.charged):>8} {scale.share(row.charged):>6} ",
             Span(bar(row.charged.weight / heaviest, bar_width), name.style),
             f" {scale.share(row.total):>6}  ",
             Span(padded(name.text, name_width), name.style),
-            Span("  " + place_of(row.function, screen, room=room_left - 8), Style.DIM),
-            callee,
+            Span("  " + place_of(row.function, screen, room=room), Style.DIM),
+            _callee(row),
         )
+
+
+def _print_remainder(
+    rows: list[Hotspot], all_rows: list[Hotspot], scale: Scale, screen: Screen
+) -> None:
+    """In a flat profile, most of the time is in none of the rows."""
+    samples = scale.whole.samples - sum(row.charged.samples for row in rows)
+    rest = Amount(samples, scale.whole.weight - sum(row.charged.weight for row in rows))
+    if scale.fraction(rest) >= _LARGE_SHARE:
+        count = sum(each.charged.samples > 0 for each in all_rows)
+        count -= sum(each.charged.samples > 0 for each in rows)
+        text = f"{scale.size(rest):>8} {scale.share(rest):>6} in {counted(count, 'other function')}"
+        screen.line(Span(text, Style.DIM))
 
 
 def _callee(row: Hotspot) -> str:
     share = row.callee_weight / (row.charged.weight or 1)
     if row.callee is None or share < _NOTABLE_CALLEE_SHARE:
+        return ""
+    if row.function.module and row.callee.module == row.function.module:
         return ""
     name = "the kernel" if row.callee.kind is Kind.KERNEL else row.callee.name
     return f"  {percent(share, 0)} in {name}"
@@ -227,7 +261,7 @@ def _print_stacks(profile: Profile, screen: Screen) -> None:
     reasons = [(count, f"cut short: {_ENDS[end]}") for end, count in found.ends.items()]
     reasons += [(count, f"unsure: {doubt}") for doubt, count in found.doubts.items()]
     for index, (count, reason) in enumerate(sorted(reasons, reverse=True)[:3]):
-        if index == 0 or count >= _SMALL_SHARE * found.samples:
+        if index == 0 or count >= 2 * _SMALL_SHARE * found.samples:
             screen.paragraph(_label(""), f"{percent(count / found.samples)} {reason}", Style.DIM)
 
 
@@ -257,11 +291,13 @@ def _print_deopts(profile: Profile, screen: Screen) -> bool:
     return True
 
 
-def _print_next_steps(hottest: Hotspot, has_deopts: bool, file: Path, screen: Screen) -> None:
-    path, function = shlex.quote(str(file)), hottest.function
+def _print_next_steps(rows: list[Hotspot], has_deopts: bool, file: Path, screen: Screen) -> None:
+    path = shlex.quote(str(file))
     steps = [f"truestack report {path} --top-down"]
-    if function.file and function.line:
-        by_place = f"{os.path.basename(function.file)}:{function.line}"
+    with_lines = [row for row in rows if row.function.file and row.function.line]
+    if with_lines:
+        function = min(with_lines, key=lambda row: (_section(row), -row.charged.weight)).function
+        by_place = f"{os.path.basename(function.file or '')}:{function.line}"
         name = by_place if function.name == ANONYMOUS else function.name
         steps = [f"truestack report {path} --lines {shlex.quote(name)}"]
     steps += [f"truestack deopts {path}"] * has_deopts + [f"truestack view {path}"]

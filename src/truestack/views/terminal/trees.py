@@ -2,24 +2,35 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from truestack.analysis.totals import FunctionTotal
 from truestack.analysis.trees import TreeRow
-from truestack.model.frames import Function
+from truestack.model.frames import Function, Owner
 from truestack.model.profile import NO_PARENT
 from truestack.views.terminal.screen import Screen, Span, Style
 from truestack.views.terminal.wording import Scale, counted, name_of, percent, place_of
 
 # Past this many columns, guides give way to the depth as a number.
 _WIDEST_GUIDES = 120
+_NEGLIGIBLE_SHARE = 0.005
 
 
-def print_tree(rows: Sequence[TreeRow], scale: Scale, screen: Screen, *, bottom_up: bool) -> None:
+def print_tree(
+    rows: Sequence[TreeRow], scale: Scale, screen: Screen, *, bottom_up: bool, abridge: bool
+) -> None:
+    """With `abridge`, a terminal gets only the ends of each chain of the runtime's own calls."""
     title = "Functions, each above its callers" if bottom_up else "Callers, each above its callees"
     columns = f"{scale.unit:>8} {'share':>6}" if bottom_up else f"{scale.unit:>8}  total   self"
     screen.line(Span(f"{columns}  ", Style.DIM), Span(title, Style.BOLD))
     widest = screen.width // 3 if screen.width else _WIDEST_GUIDES
+    passed = _passed_through(rows, scale) if abridge and screen.width else {}
     for index, (row, guides) in enumerate(zip(rows, _guides(rows, widest), strict=True)):
+        if index in passed:
+            if passed[index]:
+                text = f"{guides}… {passed[index]} more in the {row.function.owner}"
+                screen.line(" " * (len(columns) + 2), Span(text, Style.DIM))
+            continue
         if index and row.parent == NO_PARENT and rows[index - 1].parent != NO_PARENT:
             screen.line()
         numbers = f"{scale.size(row.total):>8} {scale.share(row.total):>6} "
@@ -65,6 +76,28 @@ def _mark(word: str, share: float) -> str:
     if share < 0.05:
         return ""
     return f"  {word}" if share > 0.95 else f"  {percent(share, 0)} {word}"
+
+
+def _passed_through(rows: Sequence[TreeRow], scale: Scale) -> dict[int, int]:
+    """Rows that only hand their time on, with the length of each run of them at its first."""
+    children = Counter(row.parent for row in rows)
+
+    def passes(index: int) -> bool:
+        row = rows[index]
+        return (
+            row.parent != NO_PARENT
+            and children[row.parent] == children[index] == 1
+            and row.function.owner in (Owner.RUNTIME, Owner.KERNEL)
+            and len({each.function.owner for each in rows[index - 1 : index + 2]}) == 1
+            and scale.fraction(row.self) < _NEGLIGIBLE_SHARE
+        )
+
+    found: dict[int, int] = {}
+    for passing, run in groupby(range(len(rows)), passes):
+        first, *others = run
+        if passing and others:
+            found |= {first: 1 + len(others), **dict.fromkeys(others, 0)}
+    return found
 
 
 def _guides(rows: Sequence[TreeRow], widest: int) -> Iterator[str]:
