@@ -29,7 +29,7 @@ WORKLOADS = {
 
 class Run(NamedTuple):
     usage: Usage
-    # From the start of the whole command, so a profiler's own start-up counts.
+    # By the program's own clock, which leaves out the time that a profiler takes to start.
     until_exit: float
     after_exit: float
 
@@ -53,5 +53,5 @@ def run(
         usage = measure(
             profiler.command(node, [PROGRAMS / workload.script, amount], folder), folder
         )
-    exited = int((folder / "exited").read_text()) / 1e9
-    return Run(usage, exited - usage.started, usage.ended - exited)
+    exited_ns, uptime = map(float, (folder / "exited").read_text().split())
+    return Run(usage, uptime, usage.ended - exited_ns / 1e9)

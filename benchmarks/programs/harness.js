@@ -15,7 +15,7 @@ async function repeat(round) {
 }
 
 function noteExit() {
-  process.on('exit', () => writeFileSync('exited', String(process.hrtime.bigint())));
+  process.on('exit', () => writeFileSync('exited', `${process.hrtime.bigint()} ${process.uptime()}`));
 }
 
 module.exports = { noteExit, repeat, requirePackage };

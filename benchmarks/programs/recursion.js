@@ -11,4 +11,5 @@ function descend(depth) {
   return depth > 1 ? descend(depth - 1) + 1 : work();
 }
 
-while (process.uptime() < Number(process.argv[3])) descend(Number(process.argv[2]));
+const [depth, seconds] = process.argv.slice(2).map(Number);
+while (process.cpuUsage().user / 1e6 < seconds) descend(depth);

@@ -12,10 +12,9 @@ from benchmarks.truth.scoring import MODES, score
 
 _COSTS = ("Slowdown", "Exit to summary s", "Recorder CPU %", "Recorder MB")
 _NOTE = """\
-True paths are scored on generated programs. Slowdown is the time from starting the command to the
-program's exit, over that of a plain run in the same round. Recorder CPU is a share of the
-program's, start and summary included. --cpu-prof has no native frames and prints no summary: its
-time is that until the file is written."""
+True paths are scored on generated programs. Slowdown is the program's running time over that of a
+plain run in the same round. Recorder CPU is a share of the program's, start and summary included.
+--cpu-prof has no native frames and prints no summary: its time is that until the file is written."""
 
 
 def run(settings: Settings) -> None:

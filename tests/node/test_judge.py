@@ -10,6 +10,7 @@ from benchmarks.truth.judge import Score, line_fault, path_fault
 from tests.support import machine
 from tests.support.recording import run_plainly
 
+RECORDS = False
 # Notes the stack wherever the program calls one of two builtins.
 SPY = """
 const seen = new Set();

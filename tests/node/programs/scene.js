@@ -3,6 +3,9 @@
 'use strict';
 
 const PLAIN = { x: 1 };
+const answers = [];
+
+process.on('exit', () => answers.forEach((answer) => console.log(JSON.stringify(answer))));
 
 function cpuMillis() {
   const { user, system } = process.cpuUsage();
@@ -25,7 +28,7 @@ function probe(name) {
     Error.captureStackTrace(holder, ask);
     const stack = holder.stack.reverse();
     Object.assign(Error, { prepareStackTrace, stackTraceLimit });
-    console.log(JSON.stringify({ name, stack }));
+    answers.push({ name, stack });
     return 1;
   }
   return Object.defineProperty({}, 'x', { get: ask });

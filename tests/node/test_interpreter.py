@@ -1,0 +1,54 @@
+"""Interpreted frames, while garbage collections move their bytecode."""
+
+import pytest
+
+from tests.support.machine import NODE_MAJORS
+from tests.support.recording import (
+    NODE_PROGRAMS,
+    assert_share,
+    place,
+    record,
+    runtime_command,
+    total,
+)
+
+SCRIPT = NODE_PROGRAMS / "interpreted.js"
+
+
+@pytest.fixture(scope="module", params=[*NODE_MAJORS, "deno"])
+def recording(request, tmp_path_factory):
+    command = runtime_command(request.param, "--max-opt=0", "--expose-gc", "--stress-compaction")
+    return record(tmp_path_factory.mktemp("interpreted"), *command, SCRIPT)
+
+
+def test_each_frame_is_named_once_and_stands_at_its_call(recording):
+    *_, top_level, scene, a, b = recording.true_stack("interpreted")
+
+    def exact(stack):
+        own = stack.script[-4:]
+        return (
+            [place(frame)[1:] for frame in own[:-1]] == [top_level[1:], scene[1:], a[1:]]
+            and place(own[-1])[:2] == b[:2]
+            and {frame["tier"] for frame in own} == {"interpreter"}
+        )
+
+    # The probe at the end of each scene runs under `b` too.
+    stacks = [stack for stack in recording.through("a") if "ask" not in stack.names]
+    assert_share(stacks, exact, 0.97)
+
+
+def test_no_frame_is_lost_after_a_move(recording):
+    def in_scene(stack):
+        return stack.pid == stack.tid and any("Mod" in name for name in stack.names[-3:])
+
+    dividing = [stack for stack in recording.stacks if in_scene(stack)]
+    dividing = [stack for stack in dividing if stack.frames[-1]["kind"] == "builtin"]
+    assert_share(dividing, lambda stack: stack.script_names[-2:] == ["a", "b"], 0.95)
+
+
+def test_time_spreads_over_the_lines_of_a_loop(recording):
+    stacks = recording.through("b")
+    lines = [n for n, text in enumerate(SCRIPT.read_text().split("\n"), 1) if "// share" in text]
+    for line in lines:
+        on_line = total(stack for stack in stacks if stack.frame("b")["line"] == line)
+        assert 0.15 < on_line / total(stacks) < 0.5, line
