@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.profiles import MS, Sketch, js, named_stacks
+from tests.support.profiles import MS, Sketch, js, named_stacks, profile_of
 from truestack.analysis.selection import Selection, SelectionError, one_event, select
 
 
@@ -45,6 +45,12 @@ def test_filters(profile, selection, leaves, deopts):
 def test_a_wrong_name_is_answered_with_the_right_ones(profile, selection, choices):
     with pytest.raises(SelectionError, match=choices):
         select(profile, selection)
+
+
+def test_an_exact_name_wins_over_part_of_one():
+    profile = profile_of({"parse": 1, "parseInt": 1})
+    assert list(named_stacks(select(profile, Selection(focus=["parse"])))) == ["parse"]
+    assert len(select(profile, Selection(focus=["parse*"])).samples) == 2
 
 
 def test_events_are_kept_apart(profile):

@@ -59,7 +59,7 @@ def select(profile: Profile, selection: Selection) -> Profile:
     end = np.inf if selection.end_ns is None else selection.end_ns
 
     keep = threads[samples["thread"]] & (samples["time_ns"] >= start) & (samples["time_ns"] < end)
-    focused, excluded = _named(selection.focus), _named(selection.exclude)
+    focused, excluded = _named(profile, selection.focus), _named(profile, selection.exclude)
     if selection.focus:
         keep &= innermost(profile, focused)[samples["stack"]] != NO_NODE
     if selection.exclude:
@@ -100,9 +100,15 @@ def one_event(profile: Profile) -> Profile:
     return with_samples(profile, profile.samples[profile.samples["event"] == events[0]])
 
 
-def _named(patterns: Sequence[str]) -> Callable[[Function], bool]:
-    return lambda function: any(
-        matches(pattern, function.name) or matches(pattern, function.file) for pattern in patterns
+def _named(profile: Profile, patterns: Sequence[str]) -> Callable[[Function], bool]:
+    # An exact name wins, so that parse is not also parseInt, nor all of parser.js.
+    exact = {function.name for function in profile.functions} & set(patterns)
+    loose = [pattern for pattern in patterns if pattern not in exact]
+    return lambda function: (
+        function.name in exact
+        or any(
+            matches(pattern, function.name) or matches(pattern, function.file) for pattern in loose
+        )
     )
 
 

@@ -75,7 +75,7 @@ _FILTERS = (
         "--name",
         multiple=True,
         metavar="TEXT",
-        help="Only stacks through a function with this in its name or file.",
+        help="Only stacks through this function, or else any with this in its name or file.",
     ),
     click.option("--exclude", multiple=True, metavar="TEXT", help="The opposite of --focus."),
     click.option("--event", metavar="NAME", help="Which event, where several were sampled."),
