@@ -4,6 +4,7 @@ import os
 import signal
 import struct
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -93,11 +94,25 @@ def test_a_thread_that_wakes_among_200_idle_ones_is_found(sampler, subject):
     assert sum(tid in idle for tid in captured.rows["tid"]) < len(captured.rows) / 5
 
 
-@pytest.mark.parametrize("mode", ["epoll", "alarm", "storm"])
+@pytest.mark.parametrize("mode", ["epoll", "alarm", "storm", "write", "cut-write"])
 def test_waits_and_signals_are_as_without_us(sampler, subject, mode):
-    if (sampler, mode, arch.host()) == ("ptrace", "epoll", arch.AARCH64):
-        pytest.skip("a tracer cannot restart epoll_wait on AArch64")
+    if (sampler, arch.host()) == ("ptrace", arch.AARCH64) and mode not in ("alarm", "storm"):
+        pytest.skip("a tracer cannot restart a system call on AArch64")
     assert capture_of(subject, mode, sampler=sampler, rate_hz=2000).status == 0
+
+
+@pytest.mark.skipif(arch.host() != arch.X86_64, reason="writes are finished on x86-64 only")
+@pytest.mark.usefixtures("may_attach")
+def test_leaving_in_the_middle_of_a_write_keeps_its_count_true(sampler):
+    program = "import os, sys; sys.stderr.write(str(os.write(1, bytes(50_000_000))))"
+    with running(sys.executable, "-c", f"input(); {program}") as writer:
+        with target.attach(writer.pid, sampler=sampler, rate_hz=2000) as capture:
+            print(file=writer.stdin, flush=True)
+            received = len(writer.stdout.read(40_000_000))
+            capture.stop()
+            list(capture.batches())
+        received += len(writer.stdout.read())
+        assert int(writer.stderr.read()) == received >= 40_000_000
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])

@@ -1,5 +1,6 @@
 """Runs captures to their end, and keeps hold of the processes that a test starts."""
 
+import ctypes
 import functools
 import os
 import signal
@@ -11,18 +12,31 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from truestack import store
 from truestack.capture import procfs, target
-from truestack.errors import SamplerError
+from truestack.capture.perf_event import open_event
+from truestack.capture.tracer import ptrace
+from truestack.formats.perf_records import AttrFlag, EventAttr
 from truestack.model.events import END_OF_TIME
+
+_DETACH = 17
 
 
 @functools.cache
 def _refusal(sampler):
+    """Asks the kernel for the least there is, so that a fault of ours cannot pass for a refusal."""
     try:
-        with target.start(["true"], os.environ, sampler=sampler):
-            return None
-    except SamplerError as error:
-        return str(error)
+        if sampler == "perf":
+            os.close(open_event(EventAttr(flags=AttrFlag.EXCLUDE_KERNEL), 0, -1))
+        else:
+            with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+                ptrace.seize(child.pid)
+                ptrace.interrupt(child.pid)
+                os.waitpid(child.pid, 0)
+                ctypes.CDLL(None).ptrace(_DETACH, child.pid, None, None)
+    except OSError as error:
+        return f"{sampler} is refused here: {error.strerror}"
+    return None
 
 
 def require_sampler(sampler):
@@ -96,3 +110,25 @@ def descendants(pid):
 
 def is_traced(pid):
     return any(procfs.status(tid).get("TracerPid", "0") != "0" for tid in procfs.threads(pid))
+
+
+def is_running(pid):
+    return procfs.live_thread(pid) is not None
+
+
+def await_cpu_time(pid, seconds):
+    clock = (~pid << 3) | 2
+    enough = time.clock_gettime(clock) + seconds
+    eventually(lambda: time.clock_gettime(clock) > enough)
+
+
+def share_with(path, *names):
+    """The share of a saved profile's samples that have these functions, outermost first."""
+    profile = store.load(path)
+
+    @functools.cache
+    def has_them(node):
+        functions = (frame.function.name for frame in profile.stack(node))
+        return all(name in functions for name in names)
+
+    return np.mean([has_them(node) for node in profile.samples["stack"].tolist()])

@@ -40,9 +40,10 @@ def denying(*syscalls, code=errno.EPERM):
     return install
 
 
-def limiting(which, value):
+def limiting(which, value, *, soft_only=False):
     """A `preexec_fn` that does as `ulimit`."""
-    return lambda: resource.setrlimit(which, (value, value))
+    hard = resource.getrlimit(which)[1] if soft_only else value
+    return lambda: resource.setrlimit(which, (value, hard))
 
 
 def unprivileged():

@@ -69,6 +69,11 @@ def has_seccomp() -> bool:
     return status("thread-self").get("Seccomp", "0") != "0"
 
 
+def has_signal(task: int, field: str, number: int) -> bool:
+    """Looks in one of the signal sets of its status."""
+    return bool(int(status(task).get(field, "0"), 16) >> (number - 1) & 1)
+
+
 def stat(tid: int) -> Stat | None:
     return Stat.parse(read(f"/proc/{tid}/task/{tid}/stat"))
 

@@ -56,8 +56,7 @@ class GroupWitness:
         if self._process is None:
             return number in (SIGINT, SIGQUIT)  # which mostly come from the terminal
         time.sleep(_SPREAD_SECONDS)
-        pending = int(procfs.status(self._process.pid).get("ShdPnd", "0"), 16)
-        if not pending >> (number - 1) & 1:
+        if not procfs.has_signal(self._process.pid, "ShdPnd", number):
             return False
         self.close()
         self._process = self._start()

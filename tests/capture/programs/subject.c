@@ -112,6 +112,31 @@ static int event_loop(void) {
     return failures > 0;
 }
 
+// Fails unless one write takes all of a large buffer, and the reader gets exactly those bytes.
+// With `interrupted`, a handler must cut it short, at the count that the reader gets.
+static int large_write(int interrupted) {
+    static unsigned char data[64 << 20], chunk[1 << 14];
+    int ends[2], answer[2];
+    long total = 0, got;
+    for (size_t i = 0; i < sizeof data; i++) data[i] = i % 251;
+    if (pipe(ends) || pipe(answer)) return 2;
+    if (!fork()) {
+        close(ends[1]);
+        for (; (got = read(ends[0], chunk, sizeof chunk)) > 0; total += got) {
+            if (memcmp(chunk, data + total, got)) _exit(1);
+            if (total >> 20 != (total + got) >> 20)
+                kill(getppid(), interrupted && total >> 20 == 40 ? SIGUSR1 : SIGWINCH);
+        }
+        _exit(write(answer[1], &total, sizeof total) < 0);
+    }
+    close(ends[0]), close(answer[1]);
+    signal(SIGUSR1, count);
+    long written = write(ends[1], data, sizeof data);
+    close(ends[1]);
+    if (read(answer[0], &total, sizeof total) <= 0 || total != written) return 1;
+    return interrupted ? written >> 20 != 41 : written != sizeof data;
+}
+
 static int handler_interrupts(void) {
     struct epoll_event event;
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = count, .sa_flags = SA_RESTART}, NULL);
@@ -155,6 +180,8 @@ int main(int argc, char **argv) {
     if (!strcmp(mode, "count")) return count_signals(number);
     if (!strcmp(mode, "storm")) return signal_storm();
     if (!strcmp(mode, "epoll")) return event_loop();
+    if (!strcmp(mode, "write")) return large_write(0);
+    if (!strcmp(mode, "cut-write")) return large_write(1);
     if (!strcmp(mode, "alarm")) return handler_interrupts();
     return 0;
 }

@@ -85,7 +85,7 @@ def _part(tracees: Tracees, outbox: Outbox) -> None:
         posted = posted or outbox.post(cpu_ns, None)
         _serve(tracees, time.monotonic_ns() + _PARTING_TICK_NS)
         is_sent = outbox.is_abandoned or (posted and not outbox.is_sending)
-        if is_sent and (not tracees.interrupted or time.monotonic_ns() > give_up):
+        if (tracees.let_go() or time.monotonic_ns() > give_up) and is_sent:
             return
 
 

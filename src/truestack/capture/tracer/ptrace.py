@@ -5,21 +5,23 @@ import errno
 import operator
 import os
 import struct
+from signal import SIGTRAP
 from typing import NamedTuple
 
 from truestack import arch
 
 EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT, EVENT_STOP = 1, 2, 3, 4, 6, 128
+SYSCALL_STOP = 0x80 | SIGTRAP
 WAIT_FOR_THREADS_TOO = 0x40000000
 
 LARGEST_COPY = 256 * 1024
 
-_POKE_USER, _CONTINUE = 6, 7
-_GET_EVENT_MESSAGE, _GET_REGISTER_SET = 0x4201, 0x4204
+_POKE_USER, _CONTINUE, _CONTINUE_UNTIL_SYSCALL = 6, 7, 24
+_GET_EVENT_MESSAGE, _GET_REGISTER_SET, _SET_REGISTER_SET = 0x4201, 0x4204, 0x4205
 _SEIZE, _INTERRUPT, _LISTEN = 0x4206, 0x4207, 0x4208
-_OPTIONS = sum(
-    1 << event for event in (EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT)
-)
+_MARK_SYSCALL_STOPS = 1
+_FOLLOWED = (EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT)
+_OPTIONS = _MARK_SYSCALL_STOPS | sum(1 << event for event in _FOLLOWED)
 _GENERAL_REGISTERS = 1
 
 _HOST = arch.host()
@@ -43,7 +45,8 @@ _SYSCALL = _NAMES.index("syscall") if "syscall" in _NAMES else None
 _THREAD_POINTER = _NAMES.index("thread_pointer") if "thread_pointer" in _NAMES else None
 
 _NO_SYSCALL = 2**64 - 1
-_SYSCALL_CLOSE = 3
+_SYSCALL_WRITE, _SYSCALL_CLOSE, _SYSCALL_SEND = 1, 3, 44
+_SYSCALL_INSTRUCTION_SIZE = 2
 _INTERRUPTED = 2**64 - errno.EINTR
 _RESTART_UNLESS_HANDLED = 2**64 - 514
 _RESTART_CODES = range(2**64 - 516, 2**64 - 511)
@@ -76,6 +79,28 @@ class Registers(NamedTuple):
         in_call = _SYSCALL is None or self.values[_SYSCALL] != _NO_SYSCALL
         return in_call and (result == _INTERRUPTED or result in _RESTART_CODES)
 
+    @property
+    def bytes_moved(self) -> int:
+        """The result of a system call, or 0 if it failed."""
+        return self.values[_RESULT] if self.values[_RESULT] < 2**63 else 0
+
+    def having_moved(self, count: int) -> "Registers":
+        return Registers((*self.values[:_RESULT], count, *self.values[_RESULT + 1 :]))
+
+    def rest_of_transfer(self) -> "Registers | None":
+        """After a call that moved only some of its bytes: the registers that move the others."""
+        call = _NO_SYSCALL if _SYSCALL is None else self.values[_SYSCALL]
+        if call not in (_SYSCALL_WRITE, _SYSCALL_SEND):
+            return None
+        named, moved = dict(zip(_NAMES, self.values, strict=True)), self.bytes_moved
+        if not 0 < moved < named["rdx"]:
+            return None
+        named["rsi"] += moved
+        named["rdx"] -= moved
+        named["rip"] -= _SYSCALL_INSTRUCTION_SIZE
+        named["rax"], named["syscall"] = call, _NO_SYSCALL
+        return Registers(tuple(named.values()))
+
     def as_perf_writes_them(self) -> bytes:
         return _PERF_REGISTERS.pack(*_in_perf_order(self.values))
 
@@ -95,6 +120,10 @@ def resume(tid: int, signal: int = 0) -> None:
     _ptrace(_CONTINUE, tid, None, signal)
 
 
+def resume_until_syscall(tid: int, signal: int = 0) -> None:
+    _ptrace(_CONTINUE_UNTIL_SYSCALL, tid, None, signal)
+
+
 def leave_stopped(tid: int) -> None:
     """Lets a thread stay in a job-control stop, from which SIGCONT can still wake it."""
     _ptrace(_LISTEN, tid, None, None)
@@ -112,6 +141,12 @@ def registers(tid: int) -> Registers | None:
     if _ptrace(_GET_REGISTER_SET, tid, _GENERAL_REGISTERS, vector):
         return None
     return Registers(_REGISTER_SET.unpack(_registers)) if vector[1] == _REGISTER_SET.size else None
+
+
+def set_registers(tid: int, wanted: Registers) -> None:
+    _REGISTER_SET.pack_into(_registers, 0, *wanted.values)
+    vector = _IoVector(ctypes.addressof(_registers), _REGISTER_SET.size)
+    _ptrace(_SET_REGISTER_SET, tid, _GENERAL_REGISTERS, vector)
 
 
 def hide_interruption(tid: int, found: Registers) -> None:

@@ -10,6 +10,7 @@ from truestack.capture.tracer import ptrace
 from truestack.capture.tracer.cpu_use import CpuUse, Thread
 from truestack.capture.tracer.mappings import Mappings
 from truestack.capture.tracer.outbox import Outbox, Sample
+from truestack.capture.tracer.transfers import Transfers
 
 _ATTACH_ROUNDS = 100
 
@@ -27,8 +28,9 @@ class Tracees:
         self._threads: dict[int, Thread] = {}
         self._before_exec: int | None = None
         self._ended_cpu_ns = 0
+        self._transfers = Transfers()
         # Threads that were asked to stop for a sample, and have not yet.
-        self.interrupted: set[int] = set()
+        self._interrupted: set[int] = set()
 
     @property
     def cpu_ns(self) -> int:
@@ -68,11 +70,11 @@ class Tracees:
             if pid != self._before_exec:
                 running += process.cpu.candidates(now, self._period_ns)
         for thread in running:
-            if thread.tid not in self.interrupted:
+            if thread.tid not in self._interrupted:
                 stat = self._check_name(thread, now)
                 thread.was_running = stat is not None and stat.state == "R"
                 if thread.was_running and ptrace.interrupt(thread.tid):
-                    self.interrupted.add(thread.tid)
+                    self._interrupted.add(thread.tid)
 
     def settle(self, now: int, at_once: bool = False) -> int:
         """Returns the time before which everything is in the outbox."""
@@ -82,6 +84,13 @@ class Tracees:
                 process.cpu.read_clock()
         held = (process.mappings.oldest_held for process in self._processes.values())
         return min((time for time in held if time is not None), default=now) - 1
+
+    def let_go(self) -> bool:
+        """Winds up what is under way. True when no thread would notice our leaving."""
+        self._transfers.may_begin = False
+        for tid in self._transfers.unfinished:
+            ptrace.interrupt(tid)
+        return not self._interrupted and not self._transfers.unfinished
 
     def serve_stops(self, until: int) -> bool:
         """Returns False if more may be waiting."""
@@ -97,7 +106,7 @@ class Tracees:
                 self._on_stop(tid, os.WSTOPSIG(status), status >> 16, now)
             else:
                 self._on_death(tid, now)
-            self.interrupted.discard(tid)
+            self._interrupted.discard(tid)
             if now > until:
                 return False
 
@@ -106,18 +115,7 @@ class Tracees:
             self._on_exec(tid, now)
         thread = self._threads.get(tid) or self._on_birth(tid, now)
         if event in (0, ptrace.EVENT_STOP):
-            registers = ptrace.registers(tid)
-            if registers is not None:
-                # A traced thread is woken even by signals that it ignores.
-                ptrace.hide_interruption(tid, registers)
-            if not event:
-                ptrace.resume(tid, signal)
-            elif signal != SIGTRAP:
-                ptrace.leave_stopped(tid)
-            elif thread and tid in self.interrupted and registers and not registers.was_waiting:
-                self._sample(thread, registers, now)
-            else:
-                ptrace.resume(tid)
+            self._on_interruption(tid, thread, signal, event, now)
             return
         if event in (ptrace.EVENT_FORK, ptrace.EVENT_VFORK, ptrace.EVENT_CLONE):
             child = ptrace.event_message(tid)
@@ -130,9 +128,31 @@ class Tracees:
             process.mappings.settle(now, tid, at_once=True)
         ptrace.resume(tid)
 
-    def _sample(self, thread: Thread, registers: ptrace.Registers, now: int) -> None:
-        stack = ptrace.copy_stack(thread.tid, registers)
-        ptrace.resume(thread.tid)
+    def _on_interruption(
+        self, tid: int, thread: Thread | None, signal: int, event: int, now: int
+    ) -> None:
+        """A signal, a job-control stop, or a stop that we asked for."""
+        is_syscall = signal == ptrace.SYSCALL_STOP
+        if is_syscall and self._transfers.passes_entry(tid):
+            return
+        registers, goes_on = self._transfers.on_stop(tid, is_syscall)
+        if registers is not None:
+            # A traced thread is woken even by signals that it ignores.
+            ptrace.hide_interruption(tid, registers)
+        if not event and not is_syscall:
+            self._transfers.resume(tid, registers, signal)
+        elif event and signal != SIGTRAP:
+            ptrace.leave_stopped(tid)
+        elif thread and tid in self._interrupted and registers and not registers.was_waiting:
+            stack = ptrace.copy_stack(tid, registers)
+            self._transfers.resume(tid, registers if goes_on else None)
+            self._keep(thread, registers, stack, now)
+        else:
+            self._transfers.resume(tid, registers if goes_on else None)
+
+    def _keep(
+        self, thread: Thread, registers: ptrace.Registers, stack: memoryview, now: int
+    ) -> None:
         process = self._processes[thread.pid]
         process.cpu.update(thread, now)
         if weight := thread.claim_sample(self._period_ns):
@@ -172,7 +192,8 @@ class Tracees:
     def _on_exec(self, pid: int, now: int) -> None:
         """The thread that did it has taken over the first thread's id."""
         former = ptrace.event_message(pid)
-        self.interrupted.discard(former)
+        self._interrupted.discard(former)
+        self._transfers.forget(pid)
         thread = self._add(pid, pid, now)
         thread.forget_past(now)
         if former != pid:
@@ -184,6 +205,7 @@ class Tracees:
         self._outbox.events.append(("Named", now, pid, pid, thread.name, True))
 
     def _on_death(self, tid: int, now: int) -> None:
+        self._transfers.forget(tid)
         thread = self._threads.pop(tid, None)
         if thread is None:
             return
