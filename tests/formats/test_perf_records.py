@@ -106,7 +106,7 @@ def test_task_records():
         record(RecordType.MMAP2, by_inode),
         record(RecordType.MMAP2, by_id, misc=1 << 14),
         record(RecordType.MMAP2, by_inode, misc=1 << 13),
-        record(RecordType.COMM, struct.pack("<ii8s", 7, 8, b"node") + trailer, misc=1 << 13),
+        record(RecordType.COMM, struct.pack("<ii8s", 7, 7, b"node") + trailer, misc=1 << 13),
         record(RecordType.FORK, fork),
         record(RecordType.FORK, fork, misc=1 << 13),
         record(999, b"unknown!"),
@@ -116,7 +116,7 @@ def test_task_records():
         mapped,
         mapped._replace(inode=77),
         mapped._replace(build_id=b"abc"),
-        Named(42, 7, 8, "node", by_exec=True),
+        Named(42, 7, 7, "node", by_exec=True),
         Forked(43, 9, 9, 7, 8),
     ]
 

@@ -192,7 +192,7 @@ class RecordDecoder:
                 body, time = self._without_trailer(body)
                 pid, tid = struct.unpack_from("<ii", body)
                 name = body[8:].partition(b"\0")[0].decode(errors="replace")
-                return Named(time, pid, tid, name, bool(misc & _COMM_EXEC))
+                return Named(time, pid, tid, name, pid == tid and bool(misc & _COMM_EXEC))
             case RecordType.FORK | RecordType.EXIT:
                 pid, parent_pid, tid, parent_tid, time = struct.unpack_from("<iiiiq", body)
                 if kind == RecordType.EXIT:
