@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import json
 import lzma
 import random
 import sys
@@ -52,6 +53,19 @@ def test_a_variant_reads_as_the_clean_file(tmp_path, kind, variant):
     assert len(clean.samples) >= 2
     assert (profile.frames, profile.run) == (clean.frames, clean.run)
     assert profile.samples.tolist() == clean.samples.tolist()
+
+
+def test_a_v8_log_whose_scripts_are_nowhere_gives_a_full_report(tmp_path):
+    scripts = ["/gone/a.js", "node:fs", "evalmachine.<anonymous>", "lib/relative.js"]
+    (tmp_path / "log").write_text(
+        "".join(
+            f"code-creation,JS,10,5,0x{n}000,64,hot{n} {script}:1:13,0x9{n}00,~\n"
+            f"tick,0x{n}010,{n}000,0,0x0,0\n"
+            for n, script in enumerate(scripts, 1)
+        )
+    )
+    report = json.loads(truestack("report", "--json", tmp_path / "log").stdout)
+    assert {each["file"] for each in report["functions"] if each["self"]} == set(scripts)
 
 
 def test_a_cut_archive_gives_its_whole_lines(tmp_path):

@@ -1,11 +1,13 @@
 """Recordings that perf makes here, against what `perf script` reads from them."""
 
 import gzip
+import os
 import random
 import re
 import shutil
 import struct
 import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -168,6 +170,41 @@ def test_pipe_mode_compressed_twice_over(app, tmp_path):
     assert any(stack.endswith("main;work;recurse;leaf") for stack in folded(profile))
 
 
+def test_kernel_leaves_are_named_as_perf_names_them(tmp_path):
+    copy = ["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=40"]
+    path = record(tmp_path / "perf.data", *copy, events="cpu-clock:k")
+    theirs = Counter(script(path, "-F", "ip,sym").split()[1::2])
+    ours = Counter(stack.split(";")[-1] for stack in folded(load([path])).elements())
+    # A few functions have several names.
+    assert (ours & theirs).total() > 0.9 * theirs.total()
+
+
+def test_a_perf_map_gives_a_reused_address_its_last_name_and_says_so(tmp_path):
+    # Counts its argument down to zero.
+    code = {"x86_64": "48ffcf75fbc3", "aarch64": "000400f1e1ffff54c0035fd6"}[os.uname().machine]
+    program = f"""if True:
+        import ctypes, mmap, os
+        memory = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, prot=7)
+        memory.write(bytes.fromhex("{code}"))
+        address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+        ctypes.CFUNCTYPE(None, ctypes.c_long)(address)(200_000_000)
+        print(os.getpid(), f"{{address:x}}", file=open("where", "w"), flush=True)
+    """
+    path = record(tmp_path / "perf.data", sys.executable, "-c", program, cwd=tmp_path)
+    pid, address = (tmp_path / "where").read_text().split()
+    lines = f"{address} 10 first\r\n{address} 10 second\r\n"
+    (side_file := tmp_path / f"perf-{pid}.map.gz").write_bytes(
+        gzip.compress(lines.encode("utf-16"))
+    )
+    (stranger := tmp_path / "perf-0001.map").write_text(lines)
+    profile = load([path, side_file, stranger])
+    leaves = {frames(profile, n)[-1] for n in range(len(profile.samples))}
+    assert [(f.function.name, bool(f.unsure)) for f in leaves if f.function.kind == "jit"] == [
+        ("second", True)
+    ]
+    assert [each for each in profile.run.warnings if "not used" in each and "0001" in each]
+
+
 def test_events_stay_apart(app, tmp_path):
     path = record(tmp_path / "perf.data", app, events="cpu-clock:u,page-faults/period=1/u")
     profile = load([path])
@@ -192,8 +229,10 @@ def test_a_file_never_finalised_gives_its_whole_records(recording, tmp_path):
     assert "never finalised" in warning
 
 
-def test_a_rebuilt_binary_names_nothing(tmp_path):
-    path = record(tmp_path / "perf.data", "-g", build(tmp_path))
+@pytest.mark.parametrize("flags", [[], ["--no-buildid"]], ids=["by build id", "by date"])
+def test_a_rebuilt_binary_names_nothing(tmp_path, flags):
+    path = record(tmp_path / "perf.data", "-g", *flags, build(tmp_path))
+    assert "leaf" in {function.name for function in load([path]).functions}
     build(tmp_path, "-O1")
     profile = load([path])
     assert not OWN & {function.name for function in profile.functions}
@@ -249,6 +288,9 @@ def test_side_files_are_found_or_taken_as_arguments(tmp_path, flags, side_files)
 
     expected = hot_samples(made / "perf.data")
     assert expected > 10
+    if side_files.startswith("jit"):
+        perf("inject", "-j", "-i", "perf.data", "-o", "injected", cwd=made, env={"HOME": made})
+        assert hot_samples(made / "injected") == expected
     moved = made.rename(tmp_path / "moved")
     assert hot_samples(moved / "perf.data") == expected
     alone = shutil.copy(moved / "perf.data", tmp_path / "alone.data")

@@ -40,7 +40,7 @@ class Event(NamedTuple):
 
 
 class PerfData:
-    """Opens a file, or the folder that `perf record --threads` or `--kcore` leaves."""
+    """Opens a file, or the folder that `perf record --threads` leaves."""
 
     def __init__(self, path: Path) -> None:
         self.events: list[Event] = []
@@ -146,16 +146,23 @@ class PerfData:
     def _read_file_headers(self, file: BinaryIO, head: bytes) -> tuple[int, int]:
         """Returns where the records start and end."""
 
+        unclaimed = self._size
+
         def read(offset: int, size: int) -> bytes:
-            file.seek(min(offset, self._size))
-            return file.read(size if offset + size <= self._size else 0)
+            """Sections do not overlap, so damaged ones cannot make us read the file many times."""
+            nonlocal unclaimed
+            if offset + size > self._size or size > unclaimed:
+                return b""
+            unclaimed -= size
+            file.seek(offset)
+            return file.read(size)
 
         _, _, entry_size, *sections, feature_bits = FILE_HEADER.unpack(head)
         attrs, (start, size), event_types = sections[:2], sections[2:4], sections[4:]
         table = read(*attrs)
-        if entry_size <= SECTION.size or len(table) < attrs[1]:
+        if attrs[1] and not SECTION.size < entry_size <= len(table):
             raise struct.error
-        for offset in range(0, len(table), entry_size):
+        for offset in range(0, len(table), entry_size or 1):
             ids_at = offset + entry_size - SECTION.size
             self._add_event(table[offset:ids_at], read(*SECTION.unpack_from(table, ids_at)))
         types = read(*event_types)

@@ -14,6 +14,7 @@ from truestack.formats.perf_records import SampleField
 from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME, Batch, Named
 from truestack.model.profile import Profile, Run
+from truestack.pipeline.importing.injected import Injections
 from truestack.pipeline.importing.perf_run import MAX_EVENTS, profiled_command, span_ns
 from truestack.pipeline.importing.recorded_machine import RecordedMachine
 from truestack.pipeline.recorded_target import SideFiles
@@ -34,6 +35,7 @@ def import_perf_data(source: Input, side_files: Sequence[Path]) -> Profile:
         monotonic=data.clock_id == time.CLOCK_MONOTONIC,
         hostname=data.hostname,
     )
+    injections = Injections(files)
     events = _SampledEvents(data.events)
     first_time = END_OF_TIME
     # No record names the idle task.
@@ -46,7 +48,11 @@ def import_perf_data(source: Input, side_files: Sequence[Path]) -> Profile:
         if not machine.can_unwind:
             rows["registers_offset"] = -1
         events.number(batch)
-        replay.feed(batch._replace(events=[*unnamed, *map(machine.checked, batch.events)]))
+        replay.feed(
+            batch._replace(
+                events=[*unnamed, *map(machine.checked, injections.undone(batch.events))]
+            )
+        )
         unnamed = []
     profile = replay.finish(None if first_time == END_OF_TIME else first_time)
 

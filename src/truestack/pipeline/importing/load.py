@@ -36,7 +36,7 @@ def load(paths: Sequence[Path]) -> Profile:
 
 def _open(path: Path, cleanup: ExitStack) -> tuple[Input, Format]:
     with _blaming(path):
-        # `perf record --threads` and `--kcore` write a folder.
+        # `perf record --threads` writes a folder.
         is_perf_folder = (path / "data").is_file()
         if path.is_dir() and not is_perf_folder:
             raise FormatError("it is a folder; give the files in it")
