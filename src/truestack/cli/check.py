@@ -1,5 +1,6 @@
 """truestack check"""
 
+import gc
 import json
 import sys
 from pathlib import Path
@@ -32,6 +33,7 @@ def command(jitdump: Path, as_json: bool, code: str) -> None:
 
     Exits with 1 if there is an error among them, and with 2 if the file cannot be read.
     """
+    gc.disable()  # A large dump is millions of objects, with no cycle among them.
     try:
         dump = DumpFile(jitdump)
     except FormatError as error:

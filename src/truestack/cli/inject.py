@@ -1,5 +1,6 @@
 """truestack inject"""
 
+import gc
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -40,6 +41,7 @@ def command(source: Path, output: Path, verbose: bool) -> None:
     """
     if output == STDIN and sys.stdout.isatty():
         raise click.UsageError("standard output is a terminal; give -o a file, or pipe it to perf")
+    gc.disable()  # A large dump is millions of objects, with no cycle among them.
     with ExitStack() as cleanup:
         try:
             data = PerfData(source if source.is_dir() else Input(source, cleanup).file())

@@ -47,22 +47,23 @@ def has_false_code(arch: Architecture, function: Function) -> bool:
 
 def audit(arch: Architecture, code: bytes, entries: list[Entry]) -> Audit:
     rows = rules_in(entries)
-    called = known_in(arch, entry_state(arch))
     starts: dict[int, Known] = {}
     for entry in entries:
         if entry.rules and (known := _known_from(arch, entry.rules[0][1])):
             starts[entry.start] = known
     if not starts:
         return Audit()
-    starts_with_frame = starts.get(0, called) != called
+    starts_with_frame = 0 in starts and starts[0] != known_in(arch, entry_state(arch))
     walker = Walker(Decoder(arch, code), callees_may_pop=False)
     paths = walker.walk(starts)
+    if None in paths.strays:
+        return Audit(is_false_code=True)
+    # Data may follow a call that never returns, as V8's jump tables follow its deopt exits.
+    if before_data := [offset for offset in paths.strays if offset is not None]:
+        paths = walker.walk(starts, before_data)
     result = _compare(arch, paths, rows)
     if result.faults and (restarts := _restarts(arch, paths, rows)):
-        paths = walker.walk(starts | restarts)
-        result = _compare(arch, paths, rows)
-    if paths.left_the_code:
-        return Audit(is_false_code=True)
+        result = _compare(arch, walker.walk(starts | restarts, before_data), rows)
     return result._replace(starts_with_frame=starts_with_frame)
 
 
@@ -136,15 +137,16 @@ def _verdict(arch: Architecture, known: Known, rule: Rule) -> tuple[bool, Fault 
         return False, None
     base = known.address_in(rule.cfa_register)
     cfa = None if base is None else base + rule.cfa_offset
-    state = state_of(arch, known)
     if isinstance(known.registers.get(rule.cfa_register), str) or (cfa and known.anchor_is_cfa):
+        state = state_of(arch, known)
         text = f"the rule has cfa={cfa_text(arch, rule)}, but {_true_cfa(arch, state, rule)}"
         return True, Fault(0, 0, "cfa", text, state)
     if cfa is None:
         return False, None
     for value, place in places.items():
-        actual = state.caller_fp if value == CALLER_FP else state.return_address
-        if known.holds(value) and not _is_at(arch, known, value, place, cfa):
+        if not _is_at(arch, known, value, place, cfa) and known.holds(value):
+            state = state_of(arch, known)
+            actual = state.caller_fp if value == CALLER_FP else state.return_address
             text = (
                 f"the rule has the {value} in {place_text(arch, place)},"
                 f" but it is in {place_text(arch, actual)}"

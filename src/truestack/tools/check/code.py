@@ -14,7 +14,7 @@ from truestack.unwind.flow.decoder import disassemble
 from truestack.unwind.flow.values import CALLER_FP
 
 # Starting on a function takes about as long as following this many bytes.
-_START_COST = 100
+_START_COST = 200
 
 _Item = TypeVar("_Item")
 

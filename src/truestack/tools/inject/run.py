@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,6 +20,9 @@ from truestack.tools.inject.occupants import Occupants
 from truestack.tools.inject.recording import Recording
 from truestack.tools.inject.sources import Notify, Source, find_sources
 from truestack.tools.line_bias import line_bias, line_tables
+
+# Past this many line tables, only those of functions that a sample points into are converted.
+_ALWAYS_WITH_LINES = 5000
 
 
 @dataclass
@@ -84,12 +88,15 @@ class _Injection:
 
     def add(self, source: Source, occupants: Occupants, folder: Path) -> None:
         dump, placements = source.dump, source.placements
-        tables = line_tables(dump.functions)
-        lines = {table.function.load.offset: table for table in tables}
-        if bias := line_bias(tables):
-            self.summary.repairs["late lines"] += len(tables)
-        chooser = FrameChooser(dump.architecture, self.summary.repairs)
         seen, contested = occupants.seen.tolist(), occupants.contested.tolist()
+        with_lines = [function for function in dump.functions if function.lines]
+        if len(with_lines) > _ALWAYS_WITH_LINES:
+            sampled = (each.function for each in compress(placements, seen))
+            with_lines[_ALWAYS_WITH_LINES:] = sampled
+        lines = {table.function.load.offset: table for table in line_tables(with_lines)}
+        if bias := line_bias(list(lines.values())):
+            self.summary.repairs["late lines"] += len(lines)
+        chooser = FrameChooser(dump.architecture, self.summary.repairs)
         # Each function at a reused address may need another file, so it must be in a sample.
         wanted = [index for index in range(len(placements)) if seen[index] or not contested[index]]
 

@@ -64,7 +64,7 @@ def _note_jumps(arch: Architecture, paths: Paths, at_jumps: list[Known]) -> None
 def _fits(arch: Architecture, trial: Paths, known: dict[int, Known]) -> bool:
     return (
         bool(trial.known)
-        and not trial.left_the_code
+        and not trial.strays
         and not any(values.contradict(arch, known[offset], state) for offset, state in trial.stops)
         and all(
             trial.known[offset].can_leave(arch)

@@ -1,7 +1,7 @@
 """Carries what is known along every path through a piece of code."""
 
 import heapq
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from truestack.unwind.flow import values
@@ -26,8 +26,9 @@ class Paths:
     exits: set[int] = field(default_factory=set)
     # Where the walk was told to stop, and with what it arrived there.
     stops: list[tuple[int, Known]] = field(default_factory=list)
-    # A path ran into bytes that are no instruction, or past the last one.
-    left_the_code: bool = False
+    # For each path that ran into bytes that are no instruction, or past the last one: where the
+    # latest call on it returns to, or None if it made no call.
+    strays: set[int | None] = field(default_factory=set)
 
 
 @dataclass
@@ -37,10 +38,10 @@ class Walker:
     ends_at_frameless_calls: bool = False
     stops_at: Callable[[int, Known], bool] | None = None
 
-    def walk(self, entries: Mapping[int, Known]) -> Paths:
+    def walk(self, entries: Mapping[int, Known], never_returned_to: Iterable[int] = ()) -> Paths:
         # Nothing marks a call that never returns. It shows when the code after it is also
         # the target of a jump, and that jump brings another frame.
-        dead_ends: set[int] = set()
+        dead_ends = set(never_returned_to)
         for _ in range(_MOST_ROUNDS):
             found = len(dead_ends)
             paths = self._round(entries, dead_ends)
@@ -53,11 +54,13 @@ class Walker:
         paths = Paths()
         only_after_call: set[int] = set()
         # Lowest offset first, so that most joins see all their paths before going on.
-        pending = [(offset, False, 0, known) for offset, known in entries.items()]
+        pending: list[tuple[int, bool, int, int | None, Known]] = [
+            (offset, False, 0, None, known) for offset, known in entries.items()
+        ]
         heapq.heapify(pending)
         visits = 0
         while pending and visits <= size * _MOST_VISITS_PER_BYTE:
-            offset, from_call, _, known = heapq.heappop(pending)
+            offset, from_call, _, last_return, known = heapq.heappop(pending)
             while not (from_call and offset in dead_ends):
                 visits += 1
                 if self.stops_at and self.stops_at(offset, known):
@@ -66,7 +69,8 @@ class Walker:
                 old = paths.known.get(offset)
                 if old is None:
                     if (instruction := decoder.at(offset)) is None:
-                        paths.left_the_code |= not from_call
+                        if not from_call:
+                            paths.strays.add(last_return)
                         break
                     paths.instructions[offset] = instruction
                     if from_call:
@@ -92,12 +96,13 @@ class Walker:
                 if control is Control.CALL:
                     if not self.ends_at_frameless_calls or known.address_in(arch.fp) is not None:
                         known = values.after_call(arch, known, callee_may_pop=self.callees_may_pop)
-                        heapq.heappush(pending, (offset + length, True, visits, known))
+                        offset += length
+                        heapq.heappush(pending, (offset, True, visits, offset, known))
                     break
                 # A jump to the start that has lost its bearings is a tail call to itself.
                 inside = 0 < target < size or (target == 0 and known.holds(RETURN_ADDRESS))
                 if control in HAS_TARGET and inside:
-                    heapq.heappush(pending, (target, False, visits, known))
+                    heapq.heappush(pending, (target, False, visits, last_return, known))
                 elif control not in (Control.PADDING, Control.TRAP):
                     paths.exits.add(offset)
                 if control not in GOES_ON:
