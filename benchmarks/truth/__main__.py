@@ -21,7 +21,7 @@ from tests.support import machine
 @click.option("--node", "majors", type=int, multiple=True, default=machine.NODE_MAJORS)
 @click.option("--mode", "modes", type=click.Choice([*MODES, "all"]), multiple=True)
 @click.option("--tool", "tools", type=click.Choice([*PROFILERS, "all"]), multiple=True)
-@click.option("--seconds", default=2.0, help="How long each program runs.")
+@click.option("--seconds", default=2.0, help="The CPU time that each program uses.")
 @click.option(
     "--show-false",
     type=int,

@@ -11,6 +11,8 @@ from pathlib import Path
 from benchmarks.truth.constructs import CALLS, DATA, FORMS, RECURSION_DEPTH, WORK
 
 ROOT = "main"
+# The one function of Node's that a program calls. Wall time would let a busy machine change tiers.
+CLOCK = "cpuUsage"
 _LAYER_WIDTHS = (6, 9, 12, 14, 16)
 _PLAIN_SHARE = 0.5
 
@@ -35,7 +37,7 @@ class Function:
 
 @dataclass(frozen=True)
 class Program:
-    """`node entry MILLISECONDS` keeps the main thread inside `main` for that long."""
+    """`node entry MILLISECONDS` stays inside `main` until it has used that much CPU time."""
 
     entry: Path
     functions: dict[str, Function]
@@ -90,7 +92,7 @@ def _module(rng: random.Random, file: str, members: list[Function]) -> str:
         lines.append("")
         _append_function(rng, function, lines)
     if members[0].name == ROOT:
-        lines.append(f"{ROOT}(Date.now() + Number(process.argv[2]));")
+        lines.append(f"{ROOT}(process.{CLOCK}().user + 1000 * process.argv[2]);")
     else:
         lines.append(f"module.exports = {{ {', '.join(each.name for each in members)} }};")
     return "\n".join(lines) + "\n"
@@ -105,7 +107,11 @@ def _append_function(rng: random.Random, function: Function, lines: list[str]) -
     ]
     if function.name == ROOT:
         # Each callee gets the same time, whatever one call of it costs.
-        head = (f"function {ROOT}(end) {{", "  let s = 1;", "  while (Date.now() < end) {")
+        head = (
+            f"function {ROOT}(end) {{",
+            "  let s = 1;",
+            f"  while (process.{CLOCK}().user < end) {{",
+        )
         tail = ("  }", "  return s;", "}")
         turn = (
             "  for (const stop = Date.now() + 4; Date.now() < stop; ) for (let x = 0; x < 40; x++)"

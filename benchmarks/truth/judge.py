@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 
 from benchmarks.samples import Frame, Role, Sample
 from benchmarks.truth.constructs import WITNESSES
-from benchmarks.truth.generator import ROOT, Function, Program
+from benchmarks.truth.generator import CLOCK, ROOT, Function, Program
 
 _WITNESSES = [(re.compile(pattern), texts) for pattern, texts in WITNESSES.items()]
 
@@ -47,7 +47,8 @@ class Score:
 
 
 def while_running(program: Program, samples: Sequence[Sample]) -> Sequence[Sample]:
-    """Drops Node's start and exit. Between them the thread never leaves `main`."""
+    """Drops Node's start, exit and clock. Otherwise the thread runs only the program."""
+    samples = [each for each in samples if not any(CLOCK in frame.name for frame in each.frames)]
     inside = [
         index for index, sample in enumerate(samples) if _script_frames(program, sample.frames)
     ]
