@@ -18,6 +18,7 @@ from truestack.capture.launch import HeldChild, Program
 from truestack.capture.perf_event import open_event, refusal
 from truestack.capture.perf_rings import KIB, Rings, is_cramped, locked_memory, record_size
 from truestack.capture.ring_drain import RingDrain
+from truestack.capture.scheduling import wake_promptly
 from truestack.capture.snapshot import snapshot
 from truestack.errors import SamplerError
 from truestack.formats.perf_records import AttrFlag, EventAttr, RecordDecoder, SampleField
@@ -219,10 +220,14 @@ class PerfSampler:
         registers = self._attr.sample_regs_user.bit_count()
         self._drain = RingDrain(rings, stop, 1, registers, _BUFFER_LIMIT)
         self._resources.callback(self._drain.close)
-        thread = threading.Thread(target=self._drain.run, name="truestack-drain", daemon=True)
+        thread = threading.Thread(target=self._keep_draining, name="truestack-drain", daemon=True)
         thread.start()
         self._resources.callback(thread.join)
         self._resources.callback(os.eventfd_write, stop, 1)
+
+    def _keep_draining(self) -> None:
+        wake_promptly()
+        self._drain.run()
 
 
 class _Doubles:

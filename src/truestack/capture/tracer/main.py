@@ -10,6 +10,7 @@ import signal
 import time
 from typing import NamedTuple
 
+from truestack.capture.scheduling import wake_promptly
 from truestack.capture.tracer.outbox import Outbox, receive, send
 from truestack.capture.tracer.tracees import Tracees
 
@@ -57,6 +58,7 @@ def _trace(order: Order) -> None:
         send(_STDOUT, Answer(error.errno or 1))
         return
     send(_STDOUT, Answer(left_out=tuple(left_out)))
+    wake_promptly()
     _sample_until_halted(tracees, outbox, period_ns)
     _part(tracees, outbox)
 
