@@ -20,7 +20,8 @@ from truestack.views.terminal.wording import duration, percent
 def demo(tmp_path_factory):
     require_sampler("perf")
     program = files("truestack.demo") / "app" / "main.js"
-    return record(tmp_path_factory.mktemp("demo"), machine.node(), program)
+    # Samples of a whole millisecond, so that the JSON's rounding changes no figure.
+    return record(tmp_path_factory.mktemp("demo"), machine.node(), program, options=["-F", "1000"])
 
 
 @pytest.fixture(scope="module")

@@ -34,7 +34,7 @@ def profile():
     made.run_for(100, main, parse("interpreter"))
     made.run_for(60, main, parse("interpreter"), GARBAGE_COLLECTOR, internal("Scavenge", Owner.GC))
     made.run_for(40, main, parse("interpreter"), builtin("sort"), native("memcpy"))
-    made.deopt(js("draw", start=9), reason="prepare for OSR", routine=True)
+    made.deopt(js("start", start=30), reason="prepare for OSR", routine=True)
     made.run_for(200, *draw)
     made.run_for(100, *draw, library._replace(unsure="inlining is not logged"))
     made.run_for(101, js("work", start=20), thread=made.thread(100, 101, "worker"))
@@ -216,7 +216,7 @@ def test_deopts_have_cost_history_and_hide_the_routine(show, profile):
     assert report.colours(".history .lane canvas", 0.4, 30) == {report.colour_named("tier0")}
     report.click("checkbox", "Routine")
     report.press("ArrowDown")
-    assert report.text("article h2") == "draw: prepare for OSR"
+    assert report.text("article h2") == "start: prepare for OSR"
 
 
 def test_the_keyboard_reaches_a_line_of_source(show, profile):
@@ -228,7 +228,7 @@ def test_the_keyboard_reaches_a_line_of_source(show, profile):
     report.press("s")
     assert report.text(".path") == UTIL
     report.press("+", "]")
-    assert report.state["range"] == "500.001_999.501"
+    assert report.state["range"] == "500_999.501"
     report.press("?")
     assert report.page.get_by_role("dialog").is_visible()
 

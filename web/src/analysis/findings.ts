@@ -6,7 +6,7 @@ import type { Recording } from "../data/recording";
 import { charged, chargedCallees, originsOf } from "./hotspots";
 import { rowTotals } from "./lines";
 import type { SiteCost, Slice } from "./slice";
-import { ranked, sumsBy, type Weights } from "./weights";
+import { ranked, sum, sumsBy, type Weights } from "./weights";
 
 const HEAVY_SERVICE_SHARE = 0.1;
 const COSTLY_DEOPT_SHARE = 0.01;
@@ -23,7 +23,7 @@ interface Part {
 export type Finding =
   | (Part & { kind: "hottest"; line: HotLine | null; callee: Part | null })
   | (Part & { kind: "unoptimized"; tier: string; line: HotLine | null })
-  | { kind: "deopt"; weight: number; worst: SiteCost }
+  | { kind: "deopt"; weight: number; worst: SiteCost; sites: number }
   | { kind: "gc" | "compiler"; weight: number; marker: Fn | undefined; origin: Part | null };
 
 export interface HotLine {
@@ -71,11 +71,11 @@ function notablePart(slice: Slice, parts: Float64Array, whole: number): Part | n
 }
 
 function deopt(slice: Slice): Finding | null {
-  const worst = slice.sites.find(
-    ({ site, cost }) =>
-      site.notable && (site.loop || (cost ?? 0) > COSTLY_DEOPT_SHARE * slice.busy),
-  );
-  return worst ? { kind: "deopt", weight: worst.cost ?? 0, worst } : null;
+  const sites = slice.sites.filter(({ site }) => site.notable);
+  const [worst] = sites;
+  const weight = sum(sites.map(({ cost }) => cost ?? 0));
+  if (!worst?.site.loop && weight <= COSTLY_DEOPT_SHARE * slice.busy) return null;
+  return { kind: "deopt", weight, worst, sites: sites.length };
 }
 
 function service(slice: Slice, kind: Owner & ("gc" | "compiler")): Finding | null {

@@ -6,8 +6,7 @@ import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
 import { Legend } from "../ui/bars";
 import { useSize } from "../ui/canvas";
-import { counted, label, moment } from "../ui/format";
-import { Link } from "../ui/links";
+import { label } from "../ui/format";
 import { BIN_WIDTH, bandsOf, binSamples } from "./bins";
 import { useRange } from "./range";
 import { Activity, Axis, type Mark, Marks, xOf } from "./strips";
@@ -102,29 +101,8 @@ export function Timeline() {
         </div>
       </div>
       <Legend parts={bands.filter((_, band) => used.has(band))}>
+        <span class="hint">Drag to choose a time</span>
         {marks.some((each) => each.length) && <span class="deopt-sign">deopt</span>}
-        <span class="signs">
-          {route.threads.length > 0 && (
-            <Link class="chip" to={{ threads: [] }}>
-              {counted(route.threads.length, "thread")}
-            </Link>
-          )}
-          {route.window && (
-            <Link class="chip" to={{ window: null }}>
-              Magnified
-            </Link>
-          )}
-          {range ? (
-            <>
-              <Link to={{ window: range }}>Magnify</Link>
-              <Link class="chip" to={{ range: null }}>
-                {range.map((time) => moment(time, (range[1] - range[0]) / 50)).join(" to ")}
-              </Link>
-            </>
-          ) : (
-            <span class="muted">Drag to choose a time</span>
-          )}
-        </span>
       </Legend>
     </section>
   );

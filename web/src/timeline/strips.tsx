@@ -84,15 +84,15 @@ export function Marks({ marks, ...scale }: Scale & { marks: Mark[] }) {
   const canvas = useCanvas(
     { width: scale.width, height: MARKS_HEIGHT },
     ({ context, css }) => {
-      // The last mark on a pixel would cover the others.
-      const byPixel = new Map(marks.map((mark) => [Math.round(xOf(scale, mark.time)), mark]));
-      context.strokeStyle = css("page");
-      context.lineWidth = 0.75;
-      for (const [x, { up, colour }] of byPixel) {
-        const shape = new Path2D(up ? `M${x} 2l5 10h-10z` : `M${x} 12l5-10h-10z`);
+      // Of marks that would cover one another, only the last is drawn.
+      const cell = (mark: Mark) => Math.round(xOf(scale, mark.time) / MARK_REACH);
+      for (const { time, up, colour } of new Map(
+        marks.map((mark) => [cell(mark), mark]),
+      ).values()) {
+        const x = xOf(scale, time);
+        const shape = new Path2D(up ? `M${x} 2l4 9h-8z` : `M${x} 12l4-9h-8z`);
         context.fillStyle = css(colour);
         context.fill(shape);
-        context.stroke(shape);
       }
     },
     [marks, ...scale.span],

@@ -26,12 +26,13 @@ const SHORTCUTS = [
 
 interface Props {
   title: string;
+  fullTitle?: string;
   facts: string[];
   sidebar: ComponentChildren;
   children: ComponentChildren;
 }
 
-export function Page({ title, facts, sidebar, children }: Props) {
+export function Page({ title, fullTitle = title, facts, sidebar, children }: Props) {
   const [theme, switchTheme] = useTheme();
   const [wide, setWide] = useState(false);
   const help = useRef<HTMLDialogElement>(null);
@@ -44,10 +45,10 @@ export function Page({ title, facts, sidebar, children }: Props) {
     <ThemeContext.Provider value={theme}>
       <header>
         <span class="brand">truestack</span>
-        <h1 title={title}>{title}</h1>
+        <h1 title={fullTitle}>{title}</h1>
         <span class="facts">{facts.join(" · ")}</span>
         <button type="button" aria-pressed={!wide} onClick={() => setWide(!wide)}>
-          Findings
+          Sidebar
         </button>
         <button type="button" onClick={switchTheme}>
           {theme === "dark" ? "Light" : "Dark"}

@@ -42,7 +42,9 @@ export function DeoptDetails({
       )}
       <h3>Tier history of {label(fn)}</h3>
       <TierHistory fn={fn} site={id} />
-      {site.stack.length > 0 && <h3>The check that failed</h3>}
+      {site.stack.length > 0 && (
+        <h3>{site.kind === "eager" ? "The check that failed" : "Where"}</h3>
+      )}
       <InliningStack site={site} withSource />
     </article>
   );

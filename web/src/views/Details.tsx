@@ -92,6 +92,7 @@ function Lines({ fn, weights, whole }: { fn: Fn; weights: Weights; whole: number
   const source = recording.source(fn.file);
   const { total } = useMemo(() => rowTotals(weights, source, (each) => each === fn), [weights, fn]);
   const rows = ranked(total).slice(0, LISTED);
+  if (!rows.length) return null;
   return (
     <section aria-label="Lines">
       <h3>Lines, with what they call</h3>
@@ -104,7 +105,6 @@ function Lines({ fn, weights, whole }: { fn: Fn; weights: Weights; whole: number
           <code>{source.text[row].trim()}</code>
         </Link>
       ))}
-      {!rows.length && <p class="muted">The recording has no lines for it</p>}
     </section>
   );
 }

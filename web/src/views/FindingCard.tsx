@@ -5,7 +5,7 @@ import type { Finding, HotLine } from "../analysis/findings";
 import type { Fn } from "../data/code";
 import type { Route } from "../state/route";
 import { type Session, useSession } from "../state/session";
-import { counted, label, percent, placeText, shortPath } from "../ui/format";
+import { counted, integer, label, percent, placeText, shortPath } from "../ui/format";
 import { focusOn, Link, sourceOf } from "../ui/links";
 import { cssColour } from "../ui/palette";
 
@@ -67,6 +67,7 @@ function word(finding: Finding, { code, slice, amount }: Session): Wording {
     }
     case "deopt": {
       const { id, site, count, cost } = finding.worst;
+      const alone = finding.weight === (cost ?? 0);
       const sentence = (
         <>
           <Name fn={code.functions[site.fn]} /> {site.loop ? "is in a deopt loop: it lost" : "lost"}{" "}
@@ -74,7 +75,14 @@ function word(finding: Finding, { code, slice, amount }: Session): Wording {
           {!!cost && (
             <>
               {" "}
-              That cost about <b>{amount(cost)}</b>, {ofAll}.
+              That cost about <b>{amount(cost)}</b>
+              {alone ? <>, {ofAll}.</> : "."}
+            </>
+          )}
+          {!alone && (
+            <>
+              {" "}
+              All {integer(finding.sites)} deopt sites cost {ofAll}.
             </>
           )}
         </>

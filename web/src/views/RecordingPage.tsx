@@ -6,6 +6,7 @@ import type { RecordingData } from "../data/document";
 import type { Recording } from "../data/recording";
 import { useRouter } from "../state/route";
 import { SessionContext, useNewSession } from "../state/session";
+import { Filters } from "../timeline/Filters";
 import { Timeline } from "../timeline/Timeline";
 import { Search } from "../ui/controls";
 import { counted, duration, integer } from "../ui/format";
@@ -49,7 +50,12 @@ export function RecordingPage({ recording }: { recording: Recording }) {
   ];
   return (
     <SessionContext.Provider value={session}>
-      <Page title={title(data)} facts={facts.filter(Boolean) as string[]} sidebar={<Sidebar />}>
+      <Page
+        title={title(data)}
+        fullTitle={data.run.command.join(" ")}
+        facts={facts.filter(Boolean) as string[]}
+        sidebar={<Sidebar />}
+      >
         {hasTimeline && <Timeline />}
         <div class="tabs">
           <Tabs
@@ -60,6 +66,7 @@ export function RecordingPage({ recording }: { recording: Recording }) {
               ["deopts", "Deopts", slice.sites.filter(({ site }) => site.notable).length],
             ]}
           />
+          <Filters />
           {data.events.length > 1 && (
             <select
               aria-label="Event"
@@ -91,7 +98,8 @@ export function RecordingPage({ recording }: { recording: Recording }) {
 }
 
 function title({ run, processes }: RecordingData): string {
-  return run.command.join(" ") || processes[0]?.name || "Profile";
+  const words = run.command.map((word) => word.replace(/^\/\S*\/(?=[^/\s]+$)/, ""));
+  return words.join(" ") || processes[0]?.name || "Profile";
 }
 
 function runFacts({ run }: RecordingData) {

@@ -25,8 +25,8 @@ export function Sidebar() {
         ))}
         {recording.data.mostlyWaited && (
           <p class="small warning">
-            The program mostly waited. Waiting for I/O, timers or other processes is not in these
-            figures.
+            The program mostly waited. Waiting for I/O, timers, other processes or a free CPU is not
+            in these figures.
           </p>
         )}
         {!found.length && <p class="muted">Nothing stands out in these samples.</p>}

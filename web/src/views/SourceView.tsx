@@ -84,7 +84,9 @@ export function SourceView() {
                     to={{ file, line: source.line[row], column: source.column[row] }}
                   >
                     <span class="meter">{amount(heat.self[row])}</span>
-                    <span>line {source.line[row]}</span>
+                    <span>
+                      {source.line[row]} <bdi>{code.functions[heat.fn.get(row) ?? NONE]?.name}</bdi>
+                    </span>
                   </Link>
                 ))}
             </div>
