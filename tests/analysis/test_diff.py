@@ -215,6 +215,13 @@ def test_many_cheap_deopts_are_only_counted_but_a_loop_is_shown(tmp_path):
     assert "once" not in printed
 
 
+def test_logs_without_samples_are_compared_by_their_deopts(tmp_path):
+    logs = Sketch().deopt("f").save(tmp_path / "a"), Sketch().deopt("g").save(tmp_path / "b")
+    words = " ".join(truestack("diff", *logs).stdout.split())
+    assert words.startswith("New deopts 1 time g: wrong map /app/app.js Vanished deopts 1 time f:")
+    assert "judges time" in truestack("diff", *logs, "--fail-above", 5, status=1).stderr
+
+
 def test_a_real_regression_is_found_in_an_edited_copy_of_a_program(tmp_path):
     require_sampler("perf")
     program = """

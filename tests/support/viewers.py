@@ -125,15 +125,19 @@ def speedscope_totals(path):
     """Over all of the file's profiles, from the sandwich view's table; time in milliseconds."""
     playwright = pytest.importorskip("playwright.sync_api")
     application = machine.npm_package("speedscope") / "dist/release/index.html"
-    # As speedscope's own command hands over a file.
-    loader, content = path.with_suffix(".js"), base64.b64encode(path.read_bytes()).decode()
-    loader.write_text(f"speedscope.loadFileFromBase64('a.speedscope.json', '{content}')")
+    # With a script to load, it offers the function by which its own command hands over a file.
+    (script := path.with_suffix(".js")).touch()
+    content = base64.b64encode(path.read_bytes()).decode()
     own, total = Counter(), Counter()
     with playwright.sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=machine.program("chromium"))
         page = browser.new_page(viewport={"width": 900, "height": 1200}, offline=True)
         page.set_default_timeout(120_000)
-        page.goto(f"{application.as_uri()}#view=sandwich&localProfilePath={loader}")
+        # It ignores a file that arrives before its canvas is ready.
+        with page.expect_console_message(lambda message: "WebGL initialized" in message.text):
+            page.goto(f"{application.as_uri()}#view=sandwich&localProfilePath={script}")
+        page.wait_for_function("window.speedscope")
+        page.evaluate("text => speedscope.loadFileFromBase64('a.speedscope.json', text)", content)
         profiles = json.loads(path.read_bytes())["profiles"]
         for number, profile in enumerate(profiles, 1):
             page.get_by_text("Symbol Name").wait_for()

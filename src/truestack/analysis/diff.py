@@ -80,12 +80,14 @@ def compare(
     internals: bool = False,
 ) -> Difference:
     """Takes unfolded profiles. With `shares`, the later is scaled to the earlier one's total."""
+    if all(each.run.deopts_logged and not len(each.samples) for each in (before, after)):
+        return _deopts_alone(before, after)
     old, new = comparable(before, after)
     timed = is_timed(old) and is_timed(new)
     earlier, later = (_measure(each, timed, internals) for each in (old, new))
     matches = match_functions(
-        _samples_by_function(earlier, before),
-        _samples_by_function(later, after),
+        _samples_by_function(earlier.totals, before),
+        _samples_by_function(later.totals, after),
         before.sources,
         after.sources,
     )
@@ -126,6 +128,22 @@ def comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
     return first, second
 
 
+def _deopts_alone(before: Profile, after: Profile) -> Difference:
+    """For logs without ticks."""
+    old, new = (_samples_by_function({}, each) for each in (before, after))
+    return Difference(
+        timed=False,
+        samples=(0, 0),
+        overall=Change(0, 0, 0, Verdict.UNCLEAR),
+        drift=1,
+        scale=1,
+        noise=0,
+        functions=[],
+        deopts=_deopts(before, after, match_functions(old, new, before.sources, after.sources)),
+        warnings=["neither profile has samples, so only deopts are compared"],
+    )
+
+
 def _measure(profile: Profile, timed: bool, internals: bool) -> _Measured:
     if not timed:
         profile = with_samples(profile, profile.samples.copy())
@@ -136,14 +154,16 @@ def _measure(profile: Profile, timed: bool, internals: bool) -> _Measured:
     return _Measured({each.function: each for each in totals}, whole_amount(profile), step)
 
 
-def _samples_by_function(measured: _Measured, profile: Profile) -> dict[Function, int]:
+def _samples_by_function(
+    totals: Mapping[Function, FunctionTotal], profile: Profile
+) -> dict[Function, int]:
     """Includes the functions that deopts name and samples do not."""
     deopted = [
         function
         for deopt in profile.deopts
         for function in (deopt.function, *(frame.function for frame in deopt.stack))
     ]
-    sampled = {function: each.total.samples for function, each in measured.totals.items()}
+    sampled = {function: each.total.samples for function, each in totals.items()}
     return dict.fromkeys(deopted, 0) | sampled
 
 

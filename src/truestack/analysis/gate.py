@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from truestack.analysis.diff import Difference, FunctionChange
 from truestack.analysis.noise import Change, Verdict
+from truestack.errors import TruestackError
 
 
 class Gate(NamedTuple):
@@ -25,6 +26,8 @@ def apply_gate(difference: Difference, limit: float) -> Gate:
     A function must be in both runs and have grown in self and in total time, which code that was
     only renamed, split off or inlined has not.
     """
+    if not difference.functions:
+        raise TruestackError("--fail-above judges time, and neither profile has samples")
     allowed = difference.overall.before * limit / 100
 
     def exceeds(change: Change) -> bool:

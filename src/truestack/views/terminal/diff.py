@@ -50,7 +50,20 @@ class _Printer:
 
     def print(self, names: tuple[str, str]) -> None:
         difference, screen = self._difference, self._screen
-        self._print_overall(names)
+        if difference.functions:
+            self._print_overall(names)
+            self._print_functions()
+        elif not any(difference.deopts or ()):
+            screen.line("No deopt came or went.")
+        if difference.deopts is not None:
+            self._print_deopt_changes(difference.deopts)
+        if difference.warnings:
+            screen.line()
+        for warning in difference.warnings:
+            screen.paragraph(Span("warning: ", Style.YELLOW), warning)
+
+    def _print_functions(self) -> None:
+        difference, screen = self._difference, self._screen
         changed, through_calls, unclear = [], [], []
         for row in difference.functions:
             if row.self.verdict is not Verdict.UNCLEAR:
@@ -72,12 +85,6 @@ class _Printer:
             screen.line("No function changed by more than noise explains.")
         if self._everything or not changed:
             self._print_table("Within noise, by self time", unclear, _OTHERS_SHOWN)
-        if difference.deopts is not None:
-            self._print_deopt_changes(difference.deopts)
-        if difference.warnings:
-            screen.line()
-        for warning in difference.warnings:
-            screen.paragraph(Span("warning: ", Style.YELLOW), warning)
 
     def _print_overall(self, names: tuple[str, str]) -> None:
         difference, screen, whole = self._difference, self._screen, self._difference.overall
