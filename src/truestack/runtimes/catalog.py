@@ -6,11 +6,13 @@ from functools import lru_cache
 from truestack.formats.elf import ElfFile
 from truestack.model.events import Mapped
 from truestack.model.frames import Frame
+from truestack.model.profile import Profile
+from truestack.runtimes.cpython.runtime import CPython
 from truestack.runtimes.runtime import Runtime
 from truestack.runtimes.target import Launch
 from truestack.runtimes.v8.runtime import V8
 
-RUNTIMES: tuple[type[Runtime], ...] = (V8,)
+RUNTIMES: tuple[type[Runtime], ...] = (V8, CPython)
 
 
 def prepare(launch: Launch) -> None:
@@ -22,6 +24,11 @@ def prepare(launch: Launch) -> None:
 
 def recognise(mapping: Mapped, elf: ElfFile | None) -> type[Runtime] | None:
     return next((runtime for runtime in RUNTIMES if runtime.recognises(mapping, elf)), None)
+
+
+def review(profile: Profile) -> None:
+    for runtime in RUNTIMES:
+        runtime.review(profile)
 
 
 def classify(frames: Sequence[Frame]) -> list[Frame]:

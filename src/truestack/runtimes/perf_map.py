@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from truestack.formats.perf_map import PerfMapReader
 from truestack.model.code import Code, CodeEvent, CodeLoaded, Step
+from truestack.model.events import Mapped
 from truestack.model.frames import Frame
 from truestack.runtimes.target import Host, new_chunks
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
@@ -27,6 +28,8 @@ class _Doubted(Code):
 class PerfMapFollower:
     def __init__(self, host: Host, make_code: Callable[[int, int, str], Code]) -> None:
         self.found = False
+        # Announces a map that is not in the usual place.
+        self.marker: Mapped | None = None
         self._host, self._make_code = host, make_code
         self._file: BinaryIO | None = None
         self._reader = PerfMapReader()
@@ -37,7 +40,8 @@ class PerfMapFollower:
         since = self._last_read
         self._last_read = time.monotonic_ns() if self._host.target.live else 0
         if not self.found:
-            self._file = self._host.target.open_perf_map()
+            target, marker = self._host.target, self.marker
+            self._file = target.open_mapped(marker) if marker else target.open_perf_map()
             self.found = self._file is not None
         if self._file is None:
             return []

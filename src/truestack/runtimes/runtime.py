@@ -8,6 +8,7 @@ from truestack.formats.elf import ElfFile
 from truestack.model.code import Code, CodeEvent, Step
 from truestack.model.events import END_OF_TIME, Mapped
 from truestack.model.frames import Frame, Function, Kind, Owner
+from truestack.model.profile import Profile
 from truestack.runtimes.jit_code import DumpedCode, NamedCode
 from truestack.runtimes.jitdump import Dumped, JitdumpFollower
 from truestack.runtimes.perf_map import PerfMapFollower
@@ -15,6 +16,8 @@ from truestack.runtimes.target import Host, Launch
 from truestack.unwind import steps
 
 JITDUMP_PATH = re.compile(r"[/:]jit-(\d+)\.dump(?: \(deleted\))?$")
+# A perf map that the preloaded library has kept out of /tmp.
+_MOVED_PERF_MAP = "truestack-perf-map-"
 
 
 def exports(elf: ElfFile | None, symbol: bytes) -> bool:
@@ -32,7 +35,7 @@ class Runtime:
 
     def __init__(self, host: Host) -> None:
         self.host = host
-        self.jitdump: JitdumpFollower | None = None
+        self.jitdumps: dict[str, JitdumpFollower] = {}
         self.perf_map = PerfMapFollower(host, self.named_code)
         self._runs_jit_code = False
 
@@ -54,43 +57,51 @@ class Runtime:
         """A native frame with its owner set, if by its name it is this runtime's."""
         return None
 
+    @staticmethod
+    def review(profile: Profile) -> None:
+        """Adds the warnings that depend on how much of the whole profile is concerned."""
+
     def forked(self, child: Host) -> "Runtime":
         """The runtime of a child process, which has inherited the code but none of the files."""
         return type(self)(child)
 
     def mapped(self, mapping: Mapped, is_binary: bool) -> None:
         if JITDUMP_PATH.search(mapping.path):
-            if self.jitdump is None or self.jitdump.marker.path != mapping.path:
+            if mapping.path not in self.jitdumps:
                 self.open_jitdump(mapping)
+        elif _MOVED_PERF_MAP in mapping.path:
+            self.perf_map.marker = mapping
         elif not is_binary:
             self._runs_jit_code = True
 
     def open_jitdump(self, marker: Mapped) -> None:
-        if self.jitdump is not None:
-            self.jitdump.close()
-        self.jitdump = JitdumpFollower.open(self.host, marker, self.dumped_code)
+        if follower := JitdumpFollower.open(self.host, marker, self.dumped_code):
+            self.jitdumps[marker.path] = follower
 
     def read(self, final: bool) -> list[CodeEvent]:
         """The news in the process's files. After a `final` read there is no other."""
-        if self.jitdump is not None:
-            return self.jitdump.read(final)
+        if self.jitdumps:
+            return self.read_jitdumps(final)
         return self.perf_map.read(final) if self._runs_jit_code else []
+
+    def read_jitdumps(self, final: bool) -> list[CodeEvent]:
+        return [event for dump in self.jitdumps.values() for event in dump.read(final)]
 
     @property
     def known_until(self) -> int:
         """All code that was loaded before this time has been read."""
-        return self.jitdump.known_until if self.jitdump else END_OF_TIME
+        return min((dump.known_until for dump in self.jitdumps.values()), default=END_OF_TIME)
 
     def finish(self, ran_unknown_code: bool) -> None:
         """Called when every sample of the process has been unwound."""
-        if ran_unknown_code and self.jitdump is None and not self.perf_map.found:
+        if ran_unknown_code and not self.jitdumps and not self.perf_map.found:
             self.host.builder.warn(self.advice_without_files())
         self.close()
 
     def close(self) -> None:
         self.perf_map.close()
-        if self.jitdump is not None:
-            self.jitdump.close()
+        for dump in self.jitdumps.values():
+            dump.close()
 
     def advice_without_files(self) -> str:
         return (

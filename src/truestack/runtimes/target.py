@@ -1,8 +1,10 @@
 """What a runtime is given: a command to prepare, and then each process that runs it."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -11,6 +13,7 @@ from truestack.model.builder import ProfileBuilder
 from truestack.model.events import Mapped
 
 _CHUNK_BYTES = 4 << 20
+_SEPARATOR = re.compile(r"[\s:=]")
 
 
 @dataclass
@@ -25,6 +28,23 @@ class Launch:
     def add(self, variable: str, value: str, separator: str) -> None:
         """Puts our value first, so that the user's own has the last word."""
         self.env[variable] = separator.join(filter(None, [value, self.env.get(variable)]))
+
+    def agent(self, name: str) -> str | None:
+        """The path of one of our compiled agents, free of what LD_PRELOAD takes for separators."""
+        spec = find_spec(f"truestack.agents.{name}")
+        if spec is None or spec.origin is None:
+            return None
+        library = Path(spec.origin)
+        if _SEPARATOR.search(spec.origin) and self.folder.is_dir():
+            library = self.folder / library.name
+            if not library.is_symlink():
+                library.symlink_to(spec.origin)
+        return None if _SEPARATOR.search(str(library)) else str(library)
+
+    def preload(self, name: str) -> None:
+        library = self.agent(name)
+        if library and library not in self.env.get("LD_PRELOAD", ""):
+            self.add("LD_PRELOAD", library, ":")
 
 
 class Target(Protocol):

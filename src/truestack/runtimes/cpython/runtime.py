@@ -1,0 +1,70 @@
+"""Follows a process that runs CPython: its perf map, and the jitdump of any JIT that it has loaded.
+
+CPython can write a jitdump too, which is read if the user asks for it. We ask for the map, because
+the dump is buffered: it loses its end to a kill or `os._exit`, and is damaged by a fork.
+"""
+
+from functools import cache, lru_cache
+
+from truestack.formats.elf import ElfFile
+from truestack.model.code import Code, CodeEvent
+from truestack.model.events import Mapped
+from truestack.model.frames import Frame, Function, Kind
+from truestack.runtimes.cpython import advice, definitions, owners
+from truestack.runtimes.cpython.trampolines import Trampoline, known_shapes
+from truestack.runtimes.runtime import Runtime, exports
+from truestack.runtimes.target import Host, Launch
+
+_PREFIX = "py::"
+_SWITCH = "PYTHONPERFSUPPORT"
+# Tells the preloaded library that the map is for us, so that it belongs in our folder.
+_MAP_IS_OURS = "TRUESTACK_PYTHON_MAP"
+_LARGEST_SOURCE = 8 << 20
+_LARGEST_TRAMPOLINE = 256
+
+_start_lines = lru_cache(maxsize=512)(definitions.start_lines)
+
+
+class CPython(Runtime):
+    classify = staticmethod(owners.classify)
+    review = staticmethod(advice.review)
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._shapes = known_shapes(host.arch)
+        self._definitions = cache(self._read_definitions)
+
+    @staticmethod
+    def prepare(launch: Launch) -> None:
+        # Python would switch its own JIT off, and say so on stderr.
+        if _SWITCH not in launch.env and launch.env.get("PYTHON_JIT", "0")[:1] in ("", "0"):
+            launch.env[_SWITCH] = launch.env[_MAP_IS_OURS] = "1"
+            launch.preload("runtime_preload")
+
+    @staticmethod
+    def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:
+        path = mapping.path.removesuffix(" (deleted)")
+        return bool(owners.INTERPRETER_PATH.search(path)) or exports(elf, b"Py_BytesMain")
+
+    def read(self, final: bool) -> list[CodeEvent]:
+        return self.perf_map.read(final) + self.read_jitdumps(final)
+
+    def function(self, name: str) -> Frame:
+        if not name.startswith(_PREFIX):
+            return super().function(name)
+        qualified, _, file = name.removeprefix(_PREFIX).partition(":")
+        line = self._definitions(file).get(qualified)
+        return Frame(Function(qualified, Kind.PYTHON, owners.file_owner(file), file, line))
+
+    def named_code(self, start: int, size: int, name: str) -> Code:
+        if name.startswith(_PREFIX) and size <= _LARGEST_TRAMPOLINE:
+            if code := self._shapes.get(size) or self.host.target.read_memory(start, size):
+                self._shapes[size] = code
+                return Trampoline(self.host.arch, code, name, self.function)
+        return super().named_code(start, size, name)
+
+    def _read_definitions(self, path: str) -> dict[str, int | None]:
+        if path.startswith("<") or (file := self.host.target.open(path)) is None:
+            return {}
+        with file:
+            return _start_lines(file.read(_LARGEST_SOURCE).decode("utf-8-sig", "replace"))
