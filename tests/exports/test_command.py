@@ -49,7 +49,8 @@ def test_what_a_filter_drops_is_not_in_the_file(saved):
     document = json.loads(
         truestack("export", saved, "-f", "speedscope", "--thread", "worker").stdout
     )
-    assert [frame["name"] for frame in document["shared"]["frames"]] == ["walk"]
+    names = {frame["name"] for frame in document["shared"]["frames"]}
+    assert names & cases.EXPECTED[cases.varied].keys() == {"walk"}
 
 
 def test_no_source_leaves_the_text_out(saved):

@@ -25,7 +25,8 @@ VIEWERS = {
 @pytest.mark.parametrize("case", EXPECTED)
 @pytest.mark.parametrize("name", VIEWERS)
 def test_the_viewer_shows_the_right_time_for_every_function(name, case, tmp_path):
-    assert VIEWERS[name](exported(case(), name, tmp_path)) == EXPECTED[case]
+    shortened = {"(frames left out)": (0, 6)} if (name, case) == ("speedscope", cases.deep) else {}
+    assert VIEWERS[name](exported(case(), name, tmp_path)) == EXPECTED[case] | shortened
 
 
 def test_the_expected_times_are_those_of_our_own_report():

@@ -6,10 +6,14 @@ from typing import BinaryIO
 import numpy as np
 
 from truestack import __version__
-from truestack.model.frames import Function
+from truestack.model.frames import Function, marker
 from truestack.model.profile import Profile
 from truestack.views.exports.stacks import Paths
 from truestack.views.exports.tracks import Track, title, track_name, tracks
+
+# speedscope walks its trees by recursion, and cannot open a file with one stack of 10,000 frames.
+_FRAMES_AT_EACH_END = 1000
+_LEFT_OUT = marker("(frames left out)").function
 
 
 def write(profile: Profile, out: BinaryIO) -> None:
@@ -18,7 +22,7 @@ def write(profile: Profile, out: BinaryIO) -> None:
         "exporter": f"truestack@{__version__}",
         "name": title(profile),
         "activeProfileIndex": 0,
-        "shared": {"frames": [_frame(function) for function in profile.functions]},
+        "shared": {"frames": [_frame(function) for function in (*profile.functions, _LEFT_OUT)]},
     }
     # Every sample spells out its stack, which is too much to hold in memory as one document.
     out.write(f'{json.dumps(head)[:-1]}, "profiles": ['.encode())
@@ -44,7 +48,10 @@ def _write_track(profile: Profile, track: Track, paths: Paths[str], out: BinaryI
     head = _head(_name(profile, track), weights.tolist(), "nanoseconds" if timed else "none")
     out.write(f'{json.dumps(head)[:-1]}, "samples": ['.encode())
     for position, node in enumerate(samples["stack"][starts].tolist()):
-        out.write(f"{',' if position else ''}[{','.join(paths.root_first(node))}]".encode())
+        stack = paths.root_first(node)
+        if len(stack) > 2 * _FRAMES_AT_EACH_END:
+            stack[_FRAMES_AT_EACH_END:-_FRAMES_AT_EACH_END] = [str(len(profile.functions))]
+        out.write(f"{',' if position else ''}[{','.join(stack)}]".encode())
     out.write(b"]}")
 
 
