@@ -11,14 +11,14 @@ import pytest
 NODE_MAJORS = (20, 22, 24, 26)
 
 
-def _installed(pattern):
+def installed(pattern):
     """Matches under TRUESTACK_TOOLS, which holds a prefix for each tool: node24/bin/node."""
     folder = os.environ.get("TRUESTACK_TOOLS")
     return sorted(map(str, Path(folder).glob(pattern))) if folder else []
 
 
 def program(name):
-    found = shutil.which(name) or next(iter(_installed(f"*/bin/{name}")), None)
+    found = shutil.which(name) or next(iter(installed(f"*/bin/{name}")), None)
     if found is None:
         pytest.skip(f"{name} is not installed")
     return found
@@ -33,14 +33,14 @@ def node_major(path):
 def node(major=None):
     if major is None:
         return program("node")
-    for path in [*_installed(f"node{major}/bin/node"), shutil.which("node")]:
+    for path in [*installed(f"node{major}/bin/node"), shutil.which("node")]:
         if path and node_major(path) == major:
             return path
     pytest.skip(f"Node {major} is not installed")
 
 
 def python(version):
-    for path in _installed(f"python{version}/bin/python{version}"):
+    for path in installed(f"python{version}/bin/python{version}"):
         return path
     pytest.skip(f"CPython {version} is not in TRUESTACK_TOOLS")
 

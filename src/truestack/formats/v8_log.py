@@ -122,7 +122,7 @@ _IGNORED = (
     rb"|scavenge|markcompact|shared-library-end|snapshot-code-name|active-runtime-timer|function-(?:creation|move|delete))[,\n]"
 )
 # Most of a large log is map and IC lines, which this passes over without leaving C.
-_WANTED_LINES = re.compile(rb"\n(?!" + _IGNORED + rb")([^\n]+)")
+_WANTED_LINES = re.compile(rb"\n(?!" + _IGNORED + rb")([^\n]*)")
 _FUNCTION_END = re.compile(rb",(0x[0-9a-f]+),([^,]{0,8})(,[^\n]*)?\Z")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _STRAY_BACKSLASH = re.compile(rb"\\(\\|n|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4})?")
@@ -218,7 +218,7 @@ class V8LogReader:
         whole = b"".join([*self._unended, chunk[: end + 1]])
         self._unended, self._unended_size = [chunk[end:]], len(chunk) - end
         records: list[Record] = []
-        for line in _WANTED_LINES.findall(whole):
+        for line in _WANTED_LINES.findall(whole)[:-1]:
             self._take(line, records)
         return records
 
@@ -241,6 +241,8 @@ class V8LogReader:
                 parser, self._open_creation = self._creation, None
             else:
                 self._close_creation(records)
+        if parser is None and not line:
+            return
         if parser is None:
             known = re.fullmatch(rb"[\w-]{1,40}", line_type) and len(self.oddities) < 20
             self.oddities[f"line of type {line_type.decode()}" if known else "other line"] += 1

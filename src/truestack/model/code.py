@@ -35,7 +35,7 @@ class Step(NamedTuple):
     partial: bool = False
     # The rule passes over a caller that cannot be identified.
     skips_caller: bool = False
-    # The rule counts from an earlier sp, which is kept below the stack copy and must be found again.
+    # The rule counts from an earlier sp, which is kept below the stack copy and must be sought.
     seeks_saved_sp: bool = False
     # The frame runs bytecode, which names it.
     interpreter: InterpreterSlots | None = None

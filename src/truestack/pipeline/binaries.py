@@ -45,7 +45,7 @@ class Binaries:
         if holds_no_file and not path.startswith("/memfd:"):
             return None
         try:
-            elf = _own_vdso() if path == VDSO else _read(target, mapping, build_id)
+            elf = own_vdso() if path == VDSO else _read(target, mapping, build_id)
         except FormatError:
             return None if target.live else self._miss(path, "not a 64-bit ELF file")
         if elf is None:
@@ -75,7 +75,7 @@ def _read(target: Target, mapping: Mapped, build_id: bytes | None) -> ElfFile | 
     return None
 
 
-def _own_vdso() -> ElfFile | None:
+def own_vdso() -> ElfFile | None:
     """The kernel gives every 64-bit process the same one."""
     maps = Path("/proc/self/maps").read_bytes()
     if found := re.search(rb"^(\w+)-(\w+) .*\[vdso\]$", maps, re.MULTILINE):

@@ -38,20 +38,22 @@ class Binary(Code):
         self.elf = elf
         self._arch, self._path = arch, path
         self._symbols = NativeSymbols(elf, path, root)
+        self._trampoline, self._second_instruction, self._signal_step = steps.signal_returns(arch)
         self._flow = lru_cache(maxsize=1024)(self._follow)
 
     def frames(self, offset: int) -> Sequence[Frame]:
         if (address := self.elf.address_of(offset)) is None:
             return [unknown_frame(self._path, offset)]
         # A handler "returns" to the trampoline's first byte, so the byte before is not a call.
-        address += self._signal_return(address + 1) is not None
+        address += self._is_signal_return(address + 1)
         return classify(self._symbols.frames(address))
 
     def step(self, offset: int, interrupted: bool) -> Step:
         if (address := self.elf.address_of(offset)) is None:
             return steps.by_frame_pointer(self._arch, promised=False)
-        if signal_return := self._signal_return(address + (not interrupted)):
-            return signal_return
+        starts = (address, address - self._second_instruction) if interrupted else (address + 1,)
+        if any(map(self._is_signal_return, starts)):
+            return self._signal_step
         if self._eh_frame and (rule := self._eh_frame.rule_at(address)):
             return steps.by_cfi(rule)
         for table in self._debug_frames:
@@ -76,9 +78,8 @@ class Binary(Code):
     def _follow(self, start: int, size: int) -> FlowRules:
         return FlowRules(self._arch, self.elf.read(start, size), keeps_frame_pointer=False)
 
-    def _signal_return(self, address: int) -> Step | None:
-        instructions = self.elf.read(address, steps.LONGEST_SIGNAL_RETURN)
-        return steps.by_signal_return(self._arch, instructions)
+    def _is_signal_return(self, address: int) -> bool:
+        return self.elf.read(address, len(self._trampoline)) == self._trampoline
 
     @cached_property
     def _eh_frame(self) -> RuleTable | None:

@@ -56,7 +56,7 @@ class DumpedCode(Code):
 
     def step(self, offset: int, interrupted: bool) -> Step:
         if self._table and (rule := self._table.rule_at(self._dumped.load.address + offset)):
-            return Step(rule)
+            return steps.by_cfi(rule)
         if self._keeps_frame_pointer and not interrupted:
             return steps.by_frame_pointer(self._host.arch, promised=True)
         state = self._flow.state_at(offset)

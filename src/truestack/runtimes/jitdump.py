@@ -54,11 +54,11 @@ class JitdumpFile:
         except FormatError as error:
             self._refused = True
             self._host.builder.warn(f"The jitdump {self._marker.path} is unusable: {error}.")
-        # A runtime that is killed loses its buffer, and a repeated block is dropped whole.
-        if final and any(damage.kind == "junk" for damage in self._reader.damage):
-            self._host.builder.warn(
-                "A jitdump is damaged. Its whole records were used; `truestack check` tells more."
-            )
+
+    @property
+    def is_damaged(self) -> bool:
+        """A runtime that is killed loses its buffer, and a repeated block costs nothing."""
+        return any(damage.kind == "junk" for damage in self._reader.damage)
 
     def sample_time(self, record_time: int) -> int:
         if self._shift is None:
@@ -107,6 +107,10 @@ class JitdumpFollower:
 
     def read(self, final: bool) -> list[CodeEvent]:
         records = list(self._dump.records(final))
+        if final and self._dump.is_damaged:
+            self._host.builder.warn(
+                "A jitdump is damaged. Its whole records were used; `truestack check` tells more."
+            )
         # Positions are written before their load, so they must be read after it.
         events = self._read_positions(final)
         for record in records:

@@ -11,16 +11,11 @@ from truestack.unwind.frame_flow import FrameState, frame_pointer_rule, rule_for
 
 AT_ROOT = Step(None, End.ROOT)
 
-# The instructions that call rt_sigreturn; where the saved registers start above sp; their order.
+# The two instructions that call rt_sigreturn; where above sp the registers are saved; their order.
 _SIGNAL_RETURNS = {
-    X86_64.name: (
-        bytes.fromhex("48c7c00f0000000f05"),
-        40,
-        (*range(8, 16), 5, 4, 6, 3, 1, 0, 2, 7, 16),
-    ),
-    AARCH64.name: (bytes.fromhex("681180d2010000d4"), 312, tuple(range(33))),
+    X86_64: (("48c7c00f000000", "0f05"), 40, (*range(8, 16), 5, 4, 6, 3, 1, 0, 2, 7, 16)),
+    AARCH64: (("681180d2", "010000d4"), 312, tuple(range(33))),
 }
-LONGEST_SIGNAL_RETURN = 9
 # DW_OP_breg7 with a negative offset, DW_OP_deref, DW_OP_plus_uconst.
 _CFA_IN_RED_ZONE = re.compile(rb"\x77[\x40-\x7f]\x06\x23([\x00-\x7f])")
 
@@ -50,10 +45,12 @@ def by_cfi(rule: Rule) -> Step:
     return Step(rule)
 
 
-def by_signal_return(arch: Architecture, instructions: bytes) -> Step | None:
-    """For the trampoline that a signal handler returns to, which some C libraries leave bare."""
-    pattern, first, order = _SIGNAL_RETURNS[arch.name]
-    if not instructions.startswith(pattern):
-        return None
-    saved = (Saved(n, Where.AT_CFA_OFFSET, first + 8 * slot) for slot, n in enumerate(order))
-    return Step(Rule(arch.sp, 0, tuple(sorted(saved)), signal_frame=True))
+def signal_returns(arch: Architecture) -> tuple[bytes, int, Step]:
+    """The trampoline that a handler returns to, the offset of its second instruction, and its step.
+
+    Some C libraries, and the kernel on AArch64, give it no CFI.
+    """
+    (first, second), start, order = _SIGNAL_RETURNS[arch]
+    saved = sorted(Saved(n, Where.AT_CFA_OFFSET, start + 8 * slot) for slot, n in enumerate(order))
+    step = Step(Rule(arch.sp, 0, tuple(saved), signal_frame=True))
+    return bytes.fromhex(first + second), len(first) // 2, step

@@ -231,6 +231,8 @@ cdef class Walker:
             if address >= FIRST_CONTEXT:
                 continue
             site = self.site(space, (address & self.address_mask) - (not is_leaf), BY_CHAIN | is_leaf)
+            if site is None and not is_leaf:
+                return BAD_FRAME
             if site is not None and site.step.interpreter:
                 self.push_frame(self.unresolved)
             elif not self.push(site):
@@ -329,8 +331,6 @@ cdef class Walker:
             cfa = machine.registers[step.cfa_register] + step.cfa_offset
         else:
             return REGISTER_UNKNOWN
-        if not (interrupted or step.signal_frame) and cfa <= machine.registers[self.sp]:
-            return BAD_FRAME
         if step.partial:
             caller.known &= 1ULL << self.fp | 1ULL << self.return_column
         if not interrupted or self.return_column == self.pc:
@@ -362,12 +362,14 @@ cdef class Walker:
                     address = cfa + operand
                 if read_stack(machine, address, &value):
                     set_register(&caller, number, value)
-                elif not (interrupted and machine.stack_start - address <= 512):
+                elif not (interrupted and 0 < machine.stack_start - address <= 512):
                     # The exception is an epilogue: CFI outlasts the pop that restored the register.
                     forget_register(&caller, number)
                     if number == self.return_column:
                         failure = STACK_COPY_ENDED if address >= machine.stack_start else BAD_FRAME
 
+        if not (interrupted or step.signal_frame) and cfa <= machine.registers[self.sp]:
+            return BAD_FRAME
         # A signal frame may restore the pc itself, beside the link register.
         if not (step.signal_frame and self.restores(step, self.pc)):
             if not is_known(&caller, self.return_column):

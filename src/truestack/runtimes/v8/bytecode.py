@@ -17,7 +17,6 @@ class BytecodeFinder:
     """The log gives the address after the object's header, whose size differs between versions."""
 
     def __init__(self) -> None:
-        self.misses = 0
         self._votes: Counter[int] = Counter()
         self._header: int | None = None
 
@@ -25,7 +24,6 @@ class BytecodeFinder:
         header = self._header or self._learn_header(pointer, loaded)
         code = loaded.get(pointer + header) if header else None
         if header is None or not isinstance(code, JsCode):
-            self.misses += 1
             return ()
         # V8 counts the offset from the pointer too.
         return code.frames(offset - header) if _ON_ENTRY <= offset - header < code.size else ()

@@ -46,7 +46,7 @@ def _flags(launch: Launch) -> list[tuple[str, ...]]:
         ("--log-deopt", *_OTHER_TRACES),
         ("--redirect-code-traces", *_OWN_TRACES),
         (f"--redirect-code-traces-to={folder}/traces", *_OWN_TRACES),
-        # A regular expression's first run is otherwise interpreted, and V8 names only compiled ones.
+        # A regexp's first run is otherwise interpreted, and V8 names only compiled ones.
         ("--no-regexp-tier-up", "--*regexp*", "--jitless"),
     ]
     # V8 aborts if it cannot map its jitdump as executable.

@@ -64,7 +64,7 @@ class Isolate:
             if code := self._code.pop(record.start, None):
                 self._code[record.destination] = code
                 return CodeMoved(self.time, record.start, record.destination)
-            self.reader.oddities["move of unknown code"] += self._must_know_all_code()
+            self.reader.oddities["move of unknown code"] += 1
         elif isinstance(record, v8_log.FunctionMove):
             if function := self._functions.pop(record.start, None):
                 self._functions[record.destination] = function
@@ -104,10 +104,6 @@ class Isolate:
     def _add_script(self, number: int, script: Script) -> None:
         self._scripts[number] = script
         self._deopt_reader.add_script(script)
-
-    def _must_know_all_code(self) -> bool:
-        """Node's snapshot holds bytecode that no line announces, and it moves like any other."""
-        return self.version < (9, 0)
 
     def _create(self, record: CodeCreation) -> CodeEvent:
         if record.time is not None:

@@ -98,7 +98,7 @@ class V8(Runtime):
         got_flags = "--log-deopt" in self._flags_set or (self._report and not self._flags_set)
         builder.run.deopts_logged |= bool(self._logs_code and (has_deopts or got_flags))
         if self._logs_code:
-            if max(self._paired.never_logged, self._bytecode.misses // 10) > _TOLERATED_GAPS:
+            if self._paired.never_logged > _TOLERATED_GAPS:
                 builder.warn(advice.SUSPENDED_LOG)
         elif not self._is_fork and (self._report is None or ran_unknown_code):
             has_names = self._paired.dump is not None or self.perf_map.found

@@ -192,7 +192,10 @@ class JsFunction:
         return self._named
 
     def locate(self, offset: int | None) -> tuple[Function, int | None, int | None]:
-        place = self.script.place(offset) if self.script and offset is not None else None
+        if self.script is None or offset is None:
+            return self.named, None, None
+        # Maglev gives offset 0 to the code that resumes a generator.
+        place = self.script.place(offset or self.start)
         return self.at(*place) if place else (self.named, None, None)
 
     def at(self, line: int, column: int | None) -> tuple[Function, int | None, int | None]:

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+COMPILED := $(shell find src -name '*.pyx' -o -name '*.px[di]' -o -path '*/agents/*.c')
+PIP := $(BIN)/pip --disable-pip-version-check --quiet
+
+.PHONY: demo test lint web bench fuzz clean
+
+demo: $(VENV)/built
+	@$(BIN)/truestack demo
+
+test: $(VENV)/dev tests/node_modules
+	$(BIN)/pytest
+
+lint: $(VENV)/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+web:
+	cd web && npm install --no-audit --no-fund && npm run check && npm run build
+
+bench: $(VENV)/dev tests/node_modules
+	$(BIN)/python -m benchmarks
+
+fuzz: $(VENV)/dev
+	$(BIN)/python -m fuzz
+
+clean:
+	rm -rf $(VENV) build tests/node_modules web/node_modules
+	find src -name '*.so' -delete
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/built: pyproject.toml setup.py $(COMPILED) | $(BIN)/python
+	@echo "Building truestack into $(VENV), which takes a minute or two"
+	@$(PIP) install --editable .
+	@touch $@
+
+$(VENV)/dev: pyproject.toml setup.py $(COMPILED) | $(BIN)/python
+	$(PIP) install --editable '.[dev,numba]'
+	@touch $@ $(VENV)/built
+
+tests/node_modules: tests/package.json
+	@if command -v npm >/dev/null; then \
+	    cd tests && npm install --no-package-lock --no-audit --no-fund --loglevel=error && touch node_modules; \
+	else \
+	    echo "Node is not installed, so its tests will be skipped. Get it from https://nodejs.org/en/download"; \
+	fi

@@ -1,0 +1,97 @@
+"""Code is keyed on process, time and address."""
+
+from tests.support import dumps
+from tests.support.replays import MS, Taken, batch, new_replay, paths, replayed, stacks
+from truestack.model.events import ANONYMOUS_MEMORY, Exited, Forked, Mapped, Named
+from truestack.pipeline import replay as replay_module
+from truestack.pipeline.recorded_target import RecordedTarget, SideFiles
+
+CODE = 0x10000
+ROOT = dumps.Body(b"\x90" * 32, bytes.fromhex("0710"))
+
+
+def function(name, time, address=CODE, pid=7):
+    return dumps.function(name, address, time, ROOT, time=time * MS, pid=pid)
+
+
+def start(folder, *records, pid=7, time=0):
+    dump = folder / f"jit-{pid}.dump"
+    dump.write_bytes(dumps.header(pid) + b"".join(records))
+    return [
+        Named(time * MS, pid, pid, "toy", by_exec=True),
+        Mapped(time * MS, pid, CODE, 0x4000, 0, ANONYMOUS_MEMORY),
+        Mapped(time * MS, pid, 0x20000, 0x1000, 0, str(dump)),
+    ]
+
+
+def sample(time, address=CODE, pid=7):
+    return Taken(time * MS, {"rip": address, "rsp": 0x7000}, [0] * 4, pid)
+
+
+def test_an_address_names_the_code_that_it_held_at_the_time(tmp_path):
+    events = start(tmp_path, function("A", 10), function("B", 100))
+    assert paths(replayed(events, [sample(150), sample(50)], tmp_path)) == ["A", "B"]
+
+
+def test_moved_code_keeps_its_name_and_its_unwinding(tmp_path):
+    move = dumps.move(CODE, CODE + 0x1000, 32, 10, time=20 * MS)
+    events = start(tmp_path, function("A", 10), move)
+    assert paths(replayed(events, [sample(30, CODE + 0x1008)], tmp_path)) == ["A"]
+
+
+def test_a_fork_inherits_what_was_there_and_an_exec_loses_it(tmp_path):
+    events = start(tmp_path, function("A", 10), function("B", 100))
+    events += [Forked(50 * MS, 8, 8, 7, 7), Named(200 * MS, 8, 8, "other", by_exec=True)]
+    profile = replayed(events, [sample(150), sample(160, pid=8), sample(250, pid=8)], tmp_path)
+    assert paths(profile) == ["B", "A", "(truncated) [unknown]"]
+    assert [process[:2] for process in profile.processes] == [(7, "toy"), (8, "toy"), (8, "other")]
+
+
+def test_a_pid_that_is_used_again_starts_empty(tmp_path):
+    events = [*start(tmp_path, function("A", 10)), Exited(50 * MS, 7, 7)]
+    events.append(Forked(60 * MS, 7, 7, 1, 1))
+    assert paths(replayed(events, [sample(20), sample(70)], tmp_path)) == [
+        "A",
+        "(truncated) [unknown]",
+    ]
+
+
+def test_a_perf_map_names_a_reused_address_by_its_last_line_and_says_so(tmp_path):
+    (tmp_path / "perf-7.map").write_text("10000 20 A\n10000 20 B\n10100 20 C\n")
+    events = [Mapped(0, 7, CODE, 0x4000, 0, ANONYMOUS_MEMORY)]
+    reused, single = stacks(replayed(events, [sample(1), sample(2, CODE + 0x100)], tmp_path))
+    assert (reused[-1].function.name, single[-1].function.name) == ("B", "C")
+    assert "more than one function" in reused[-1].unsure
+    assert "more than one function" not in single[-1].unsure
+
+
+class Running(RecordedTarget):
+    live = True
+
+
+def with_a_dump_that_lags(folder, flushed, buffered, taken):
+    files = SideFiles([], folder)
+    replay = new_replay(new_target=lambda pid, _: Running(files, pid))
+    replay.feed(batch(start(folder, *flushed), taken, until=500 * MS))
+    with (folder / "jit-7.dump").open("ab") as dump:
+        dump.write(b"".join(buffered))
+    replay.feed(batch())
+    return replay.finish(0)
+
+
+def test_samples_wait_for_a_dump_that_is_still_in_its_writers_buffer(tmp_path):
+    taken = [sample(50), sample(150)]
+    profile = with_a_dump_that_lags(tmp_path, [function("A", 10)], [function("B", 100)], taken)
+    assert paths(profile) == ["A", "B"]
+    assert not any(frame.unsure for stack in stacks(profile) for frame in stack)
+
+
+def test_past_the_bound_new_code_is_named_later_and_replaced_code_is_doubted(tmp_path, monkeypatch):
+    monkeypatch.setattr(replay_module, "MOST_HELD_BYTES", 0)
+    buffered = [function("B", 100), function("C", 110, CODE + 0x100)]
+    taken = [sample(50), sample(150), sample(160, CODE + 0x100)]
+    profile = with_a_dump_that_lags(tmp_path, [function("A", 10)], buffered, taken)
+    before, after, new = (stack[-1] for stack in stacks(profile))
+    assert (before.function.name, before.unsure) == ("A", None)
+    assert "other code had taken this address" in after.unsure
+    assert new.function.name == "C"

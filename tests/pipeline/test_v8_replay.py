@@ -1,0 +1,123 @@
+"""V8's frames on both architectures, from a log and stacks that are written out by hand."""
+
+import pytest
+
+from tests.support import dumps
+from tests.support.replays import MS, Taken, replayed, stacks
+from truestack.arch import AARCH64, X86_64
+from truestack.model.events import ANONYMOUS_MEMORY, Mapped
+
+RANGE = 0x100000
+ENTRY, TRAMPOLINE, HANDLER, STUB, OPTIMIZED = (RANGE + 0x100 * n for n in range(1, 6))
+BYTECODE, HEADER = 0x5000_0040, 63
+SP = 0x7F00_0000
+BODY = 40
+SOURCE = r"// \ud83d\ude00\nfunction leaf(o) { return o.x; }\nfunction top(o) { return leaf(o); }"
+LEAF_START, LEAF_LOAD, TOP_START, TOP_CALL = 19, 34, 51, 64
+
+FRAMED = {
+    X86_64: bytes.fromhex("55 4889e5" + "90" * 60 + "488be5 5d c3"),
+    AARCH64: bytes.fromhex("fd7bbfa9 fd030091" + "1f2003d5" * 14 + "bf030091 fd7bc1a8 c0035fd6"),
+}
+FRAMELESS = {X86_64: bytes.fromhex("90" * 7 + "c3"), AARCH64: bytes.fromhex("1f2003d5 c0035fd6")}
+REGISTERS = {X86_64: ("rip", "rsp", "rbp", "r12", "r9"), AARCH64: ("pc", "sp", "x29", "x20", "x19")}
+
+pytestmark = pytest.mark.parametrize("arch", [X86_64, AARCH64], ids=lambda arch: arch.name)
+
+
+def profile_of(folder, arch, taken, inlined="S0xa0", later=""):
+    framed, frameless = FRAMED[arch], FRAMELESS[arch]
+    builtins = [
+        ("Builtin", "JSEntry", ENTRY, framed),
+        ("Builtin", "InterpreterEntryTrampoline", TRAMPOLINE, framed),
+        ("BytecodeHandler", "Add", HANDLER, frameless),
+        ("Builtin", "LoadIC", STUB, frameless),
+    ]
+    log = ["v8-version,13,6,0,0,0", f"new,CodeRange,{RANGE:#x},0"]
+    log += [f"code-creation,{t},2,1,{at:#x},{len(code)},{n}" for t, n, at, code in builtins]
+    log += [
+        f"code-creation,JS,9,2,{BYTECODE:#x},20,leaf /a.js:2:14,0xa0,~",
+        f"script-source,3,/a.js,{SOURCE}",
+        f"code-source-info,{BYTECODE:#x},3,{LEAF_START},38,C0O25C4O{LEAF_LOAD},,",
+        f"code-creation,JS,12,3,{OPTIMIZED:#x},{len(framed)},top /a.js:3:13,0xb0,*",
+        f"code-source-info,{OPTIMIZED:#x},3,{TOP_START},74,C0O{TOP_START}C32O{LEAF_LOAD}I0"
+        f"C48O{TOP_CALL},F0O{TOP_CALL},{inlined}",
+    ]
+    (folder / "isolate-0x1-7-v8.log").write_text("\n".join(log) + "\n" + later)
+    loads = [dumps.load(f"{t}:{n}", at, code, at) for t, n, at, code in builtins]
+    loads.append(dumps.load("JS:*top /a.js:3:13", OPTIMIZED, framed, 9, time=3000))
+    (folder / "jit-7.dump").write_bytes(dumps.header(machine=arch.elf_machine) + b"".join(loads))
+    events = [
+        Mapped(1, 7, 0x400000, 0x1000, 0, "/gone/node"),
+        Mapped(1, 7, RANGE, 1 << 24, 0, ANONYMOUS_MEMORY),
+        Mapped(1, 7, 0x20000, 0x1000, 0, str(folder / "jit-7.dump")),
+    ]
+    return replayed(events, taken, folder, arch)
+
+
+def sample(arch, pc, frame, *, called_from=None, bytecode=0, offset=0):
+    """`frame` are the words under the frame pointer, and `called_from` is for frameless code."""
+    pushed = [called_from] if called_from and arch is X86_64 else []
+    words = [*pushed, *frame]
+    values = (pc, SP, SP + 8 * len(words), bytecode, offset)
+    registers = dict(zip(REGISTERS[arch], values, strict=True)) | {"x30": called_from or 0}
+    return Taken(50 * MS, registers, [*words, 0, ENTRY + BODY])
+
+
+def interpreted(bytecode, offset):
+    return [(HEADER + offset) << 32, bytecode - HEADER, 0, 0x11, 0x21]
+
+
+def shown(profile):
+    """Name, line, column and inlining of what is under JSEntry."""
+    return [
+        [(frame.function.name, frame.line, frame.column, frame.inlined) for frame in stack[2:]]
+        for stack in stacks(profile)
+    ]
+
+
+def test_optimized_code_expands_and_a_frameless_stub_keeps_its_caller(tmp_path, arch):
+    profile = profile_of(tmp_path, arch, [sample(arch, STUB, [1], called_from=OPTIMIZED + BODY)])
+    assert shown(profile) == [
+        [("top", 3, 26, False), ("leaf", 2, 29, True), ("LoadIC", None, None, False)]
+    ]
+
+
+def test_an_index_that_points_nowhere_is_shown_and_counted(tmp_path, arch):
+    profile = profile_of(tmp_path, arch, [sample(arch, OPTIMIZED + BODY, [1])], inlined="")
+    assert [name for name, *_ in shown(profile)[0]] == ["top", "(unresolved function)"]
+    assert any(warning.startswith("1 ") for warning in profile.run.warnings)
+
+
+def test_a_running_handlers_registers_win_over_the_stale_slot(tmp_path, arch):
+    frame, caller = interpreted(BYTECODE, 0), TRAMPOLINE + BODY
+    taken = [
+        sample(arch, HANDLER, frame, called_from=caller, bytecode=pointer, offset=HEADER + 4)
+        for pointer in (BYTECODE - HEADER, 0x1234)
+    ]
+    current, clobbered = shown(profile_of(tmp_path, arch, taken))
+    assert current == [("leaf", 2, 29, False), ("AddHandler", None, None, False)]
+    assert clobbered[0] == ("leaf", 2, 20, False)
+
+
+def test_bytecode_is_found_where_it_moved_to_and_nowhere_else(tmp_path, arch):
+    taken = [
+        sample(arch, TRAMPOLINE + BODY, interpreted(at, 4)) for at in (0x6000_0040, 0x7000_0040)
+    ]
+    profile = profile_of(tmp_path, arch, taken, later=f"code-move,{BYTECODE:#x},0x60000040\n")
+    moved, unknown = shown(profile)
+    assert (moved, unknown[0][0]) == ([("leaf", 2, 29, False)], "(unresolved function)")
+
+
+def test_a_deopt_in_an_inlined_function(tmp_path, arch):
+    line = (
+        f"code-deopt,9,64,{OPTIMIZED:#x},0,{LEAF_LOAD},deopt-eager,"
+        "</a.js:2:29> inlined at </a.js:3:26>,wrong map\n"
+    )
+    profile = profile_of(tmp_path, arch, [sample(arch, OPTIMIZED + BODY, [1])], later=line)
+    (deopt,) = profile.deopts
+    assert (deopt.function.name, deopt.kind, deopt.time_ns) == ("top", "eager", 9000)
+    assert [(f.function.name, f.line, f.column) for f in deopt.stack] == [
+        ("leaf", 2, 29),
+        ("top", 3, 26),
+    ]
