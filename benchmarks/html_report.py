@@ -5,8 +5,10 @@ import random
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import playwright.sync_api
 
 from benchmarks.process import installed
 from benchmarks.tables import NOT_MEASURED, print_table, spread
@@ -20,27 +22,25 @@ from truestack.views.html.report import render
 
 SAMPLES, NODES, FUNCTIONS, DEPTH = 1_000_000, 200_000, 5_000, 40
 ROUNDS = 3
-PATIENCE_MS = 300_000
+PATIENCE_SECONDS = 120
+# Down the heaviest path and back to the root, twice.
+ZOOM_ROWS = [2, 3, 5, 7, 0] * 2
 
 OURS_SHOWN = "document.querySelector('.flame')"
 SPEEDSCOPE_SHOWN = "document.body?.textContent.includes('Left Heavy')"
 NEXT_FRAME = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 # Notes when the frame after the first view's appearance was done, counted from the navigation.
-WATCH = """window.firstView = new Promise(resolve => {
-    const observer = new MutationObserver(async () => {
-        if (!(%s)) return;
-        observer.disconnect();
-        await %s;
-        resolve(performance.now());
-    });
-    observer.observe(document, { childList: true, subtree: true });
-})"""
-CLICK = f"""async (canvas, [across, y]) => {{
-    const box = canvas.getBoundingClientRect(), before = location.hash;
-    await {NEXT_FRAME};
-    const start = performance.now();
-    const at = {{ clientX: box.left + across * box.width, clientY: box.top + y }};
-    canvas.dispatchEvent(new MouseEvent("click", at));
+WATCH = """new MutationObserver(async (_, observer) => {
+    if (!(%s)) return;
+    observer.disconnect();
+    await %s;
+    window.shownAt = performance.now();
+    console.log("shown");
+}).observe(document, { childList: true, subtree: true })"""
+CLICK = f"""async y => {{
+    const canvas = document.querySelector(".flame canvas");
+    const box = canvas.getBoundingClientRect(), before = location.hash, start = performance.now();
+    canvas.dispatchEvent(new MouseEvent("click", {{ clientX: box.left + 1, clientY: box.top + y }}));
     await {NEXT_FRAME};
     return location.hash === before ? null : performance.now() - start;
 }}"""
@@ -71,21 +71,46 @@ def large_profile():
     return builder.build()
 
 
-def first_view(browser, url, shown):
-    page = browser.new_page(viewport={"width": 1440, "height": 900})
-    page.add_init_script(WATCH % (shown, NEXT_FRAME))
-    page.goto(url, timeout=PATIENCE_MS)
-    page.locator("canvas").last.wait_for(timeout=PATIENCE_MS)
-    return page, page.evaluate("window.firstView")
+class Timing(NamedTuple):
+    """Milliseconds. On a busy machine, only the CPU time of the page's thread means much."""
+
+    wall: float
+    cpu: float
 
 
-def zooms(page):
-    """Goes down the heaviest path and back to the root, twice."""
-    canvas = page.locator(".flame canvas")
-    rows = [2, 3, 5, 7, 0] * 2
-    times = [canvas.evaluate(CLICK, [0.001, (row + 0.5) * ROW_HEIGHT]) for row in rows]
-    assert None not in times, "a click zoomed nowhere"
-    return times
+class Tab:
+    def __init__(self, browser):
+        self.page = browser.new_page(viewport={"width": 1440, "height": 900})
+        self._devtools = self.page.context.new_cdp_session(self.page)
+        self._devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def _cpu(self):
+        metrics = self._devtools.send("Performance.getMetrics")["metrics"]
+        return 1000 * next(each["value"] for each in metrics if each["name"] == "TaskDuration")
+
+    def first_view(self, url, shown):
+        """None if the view does not come in time."""
+        self.page.add_init_script(WATCH % (shown, NEXT_FRAME))
+        try:
+            with self.page.expect_console_message(
+                lambda message: message.text == "shown", timeout=1000 * PATIENCE_SECONDS
+            ):
+                self.page.goto(url, wait_until="commit")
+        except playwright.sync_api.Error:
+            return None
+        return Timing(self.page.evaluate("window.shownAt"), self._cpu())
+
+    def zoom(self, row):
+        before = self._cpu()
+        wall = self.page.evaluate(CLICK, (row + 0.5) * ROW_HEIGHT)
+        assert wall, "a click zoomed nowhere"
+        return Timing(wall, self._cpu() - before)
+
+
+def cells(timings):
+    if None in timings:
+        return [f"none in {PATIENCE_SECONDS} s", NOT_MEASURED]
+    return [spread([timing[clock] for timing in timings], 0) for clock in range(2)]
 
 
 def speedscope_url(profile, folder):
@@ -104,7 +129,7 @@ def speedscope_url(profile, folder):
 
 def main():
     profile = large_profile()
-    opened, zoomed, theirs = [], [], []
+    opened, zoomed = [], []
     with tempfile.TemporaryDirectory() as name, chromium(machine.program("chromium")) as browser:
         report = Path(name) / "large.html"
         start = time.process_time()
@@ -112,20 +137,17 @@ def main():
         writing = time.process_time() - start
         url, their_size = speedscope_url(profile, Path(name))
         for _ in range(ROUNDS):
-            page, took = first_view(browser, report.as_uri(), OURS_SHOWN)
-            opened.append(took)
-            zoomed += zooms(page)
-            page.close()
-            if url:
-                page, took = first_view(browser, url, SPEEDSCOPE_SHOWN)
-                theirs.append(took)
-                page.close()
+            tab = Tab(browser)
+            opened.append(tab.first_view(report.as_uri(), OURS_SHOWN))
+            zoomed += map(tab.zoom, ZOOM_ROWS)
+            tab.page.close()
+        theirs = [Tab(browser).first_view(url, SPEEDSCOPE_SHOWN)] if url else []
     print_table(
         f"A report of {SAMPLES:,} samples and {NODES:,} nodes",
-        ["viewer", "file, MB", "first view, ms", "zoom, ms"],
+        ["viewer", "file, MB", "first view, ms", "its CPU", "zoom, ms", "its CPU"],
         [
-            ["truestack", f"{size / 1e6:.1f}", spread(opened, 0), spread(zoomed, 0)],
-            ["speedscope", f"{their_size / 1e6:.1f}", spread(theirs, 0), NOT_MEASURED],
+            ["truestack", f"{size / 1e6:.1f}", *cells(opened), *cells(zoomed)],
+            ["speedscope", f"{their_size / 1e6:.1f}", *cells(theirs), *cells([])],
         ],
         f"Writing the report took {writing:.1f} s of CPU. speedscope animates its zoom.",
     )

@@ -87,12 +87,12 @@ export class Branch {
     const amounts = this.amounts(measures[0]);
     const add = (node: number) => amounts[node] > 0 && this.add(node, node, amounts[node]);
     if (focus !== null) {
-      const isFocus = (node: number) => (tree.fn[node] === focus ? 0 : NONE);
-      eachLabelled(measures[0], 1, isFocus, (node, _, outermost) => outermost && add(node));
+      const labels = { size: 1, of: () => 0, among: tree.nodesOf(focus) };
+      eachLabelled(measures[0], labels, (node, _, outermost) => outermost && add(node));
     } else if (inverted) {
       for (let node = ROOT + 1; node < tree.size; node++) add(node);
     } else {
-      for (let node = tree.firstChild[ROOT]; node; node = tree.nextSibling[node]) add(node);
+      for (const node of tree.children(ROOT)) add(node);
     }
   }
 
@@ -118,7 +118,7 @@ export class Branch {
       const node = members[i];
       if (!this.parent) place(node, node);
       else if (!shape.inverted) {
-        for (let child = tree.firstChild[node]; child; child = tree.nextSibling[child]) {
+        for (const child of tree.children(node)) {
           if (amounts[child] > 0) place(child, child);
         }
       } else if (tree.parent[node] !== ROOT) place(tree.parent[node], members[i + 1]);

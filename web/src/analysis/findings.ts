@@ -6,7 +6,7 @@ import type { Recording } from "../data/recording";
 import { charged, chargedCallees, originsOf } from "./hotspots";
 import { rowTotals } from "./lines";
 import type { SiteCost, Slice } from "./slice";
-import { ranked, sum, sumsBy, type Weights } from "./weights";
+import { byFunction, ranked, sum, sumsBy, type Weights } from "./weights";
 
 const HEAVY_SERVICE_SHARE = 0.1;
 const COSTLY_DEOPT_SHARE = 0.01;
@@ -48,7 +48,7 @@ function hottest(slice: Slice): Finding | null {
   const weights = slice.on("totals", []);
   const { functions } = slice.recording.code;
   const charges = charged(weights);
-  const { self } = sumsBy(charges, functions.length, (node) => weights.tree.fn[node]);
+  const { self } = sumsBy(charges, byFunction(weights.tree));
   const fn = functions[ranked(self).find((id) => functions[id].kind !== "marker") ?? -1];
   if (!fn) return null;
   const weight = self[fn.id];
@@ -58,7 +58,7 @@ function hottest(slice: Slice): Finding | null {
 
 function hotLine(slice: Slice, weights: Weights, fn: Fn): HotLine | null {
   const source = slice.recording.source(fn.file);
-  const rows = rowTotals(weights, source, (each) => each === fn);
+  const rows = rowTotals(weights, source, weights.tree.nodesOf(fn.id));
   const [row] = ranked(rows.self);
   if (row === undefined) return null;
   return { line: source.line[row], column: source.column[row] };
@@ -79,7 +79,7 @@ function deopt(slice: Slice): Finding | null {
 }
 
 function service(slice: Slice, kind: Owner & ("gc" | "compiler")): Finding | null {
-  const weight = slice.split("owner")[slice.recording.data.owners.indexOf(kind)];
+  const weight = slice.owners[slice.recording.data.owners.indexOf(kind)];
   if (weight <= HEAVY_SERVICE_SHARE * slice.busy) return null;
   const name = kind === "gc" ? "(garbage collector)" : "(compiler)";
   const marker = slice.recording.code.functions.find((fn) => isMarker(fn, name));

@@ -1,7 +1,6 @@
 /** Time by function, and what there is to know about one function. */
 
-import { NONE } from "../data/tree";
-import { eachLabelled, sumsBy, type Weights } from "./weights";
+import { byFunction, eachLabelled, sumsBy, type Weights } from "./weights";
 
 export class FunctionTotals {
   readonly self: Float64Array;
@@ -19,8 +18,7 @@ export class FunctionTotals {
     [this.self, this.total, this.inlined, this.unsure] = [zeros(), zeros(), zeros(), zeros()];
     this.tierCount = tiers.length;
     this.byTier = new Float64Array(functions.length * tiers.length);
-    const functionOf = (node: number) => tree.fn[node];
-    eachLabelled(weights, functions.length, functionOf, (node, fn, outermost) => {
+    eachLabelled(weights, byFunction(tree), (node, fn, outermost) => {
       const frame = tree.frame[node];
       this.self[fn] += weights.self[node];
       this.byTier[fn * tiers.length + frames.tier[frame]] += weights.self[node];
@@ -40,13 +38,13 @@ export class FunctionTotals {
 /** By function, the weight of the stacks in which it calls `fn`. */
 export function callersOf(weights: Weights, fn: number): Float64Array {
   const { tree } = weights;
-  const caller = (node: number) => (tree.fn[node] === fn ? tree.fn[tree.parent[node]] : NONE);
-  return sumsBy(weights, tree.code.functions.length, caller).total;
+  const caller = (node: number) => tree.fn[tree.parent[node]];
+  return sumsBy(weights, { ...byFunction(tree), of: caller, among: tree.nodesOf(fn) }).total;
 }
 
 /** By function, the weight of the stacks in which `fn` calls it. */
 export function calleesOf(weights: Weights, fn: number): Float64Array {
   const { tree } = weights;
-  const callee = (node: number) => (tree.fn[tree.parent[node]] === fn ? tree.fn[node] : NONE);
-  return sumsBy(weights, tree.code.functions.length, callee).total;
+  const among = Int32Array.from(tree.nodesOf(fn).flatMap((node) => tree.children(node))).sort();
+  return sumsBy(weights, { ...byFunction(tree), among }).total;
 }

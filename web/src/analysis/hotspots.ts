@@ -1,8 +1,8 @@
 /** Charges the runtime's work to the code that asked for it, as analysis/hotspots.py does. */
 
 import type { Fn } from "../data/code";
-import { NONE, ROOT, type Tree } from "../data/tree";
-import { sumsBy, type Weights } from "./weights";
+import { ROOT, type Tree } from "../data/tree";
+import { byFunction, sumsBy, type Weights } from "./weights";
 
 const isUsers = (fn: Fn) => fn.owner === "own" || fn.owner === "dependency";
 const isService = (fn: Fn) =>
@@ -45,6 +45,6 @@ export function chargedCallees({ tree, self }: Weights, fn: number): Float64Arra
 export function originsOf(weights: Weights, fn: number): Float64Array {
   const { tree } = weights;
   const holder = holders(tree);
-  const origin = (node: number) => (tree.fn[node] === fn ? tree.fn[holder[node]] : NONE);
-  return sumsBy(weights, tree.code.functions.length, origin).total;
+  const origin = (node: number) => tree.fn[holder[node]];
+  return sumsBy(weights, { ...byFunction(tree), of: origin, among: tree.nodesOf(fn) }).total;
 }

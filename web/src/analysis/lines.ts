@@ -1,9 +1,7 @@
 /** Time by row of a source file. */
 
-import type { Fn } from "../data/code";
 import { cached } from "../data/recording";
 import type { Source } from "../data/source";
-import { NONE } from "../data/tree";
 import { eachLabelled, type Sums, type Weights } from "./weights";
 
 export interface RowTotals extends Sums {
@@ -13,13 +11,10 @@ export interface RowTotals extends Sums {
   fn: Map<number, number>;
 }
 
-/** Counts the frames of the functions that pass the test, which must all be in this source. */
-export function rowTotals(weights: Weights, source: Source, test: (fn: Fn) => boolean): RowTotals {
+/** Counts the nodes given, whose functions must all be in this source. */
+export function rowTotals(weights: Weights, source: Source, among: number[]): RowTotals {
   const { tree } = weights;
-  const { frames, functions, tiers } = tree.code;
-  const rowOfFrame = Int32Array.from(frames.fn, (fn, frame) =>
-    test(functions[fn]) ? source.rowAt(frames.line[frame], frames.column[frame]) : NONE,
-  );
+  const { frames, tiers } = tree.code;
   const size = source.line.length;
   const rows: RowTotals = {
     self: new Float64Array(size),
@@ -27,8 +22,9 @@ export function rowTotals(weights: Weights, source: Source, test: (fn: Fn) => bo
     tiers: new Map(),
     fn: new Map(),
   };
-  const rowOf = (node: number) => rowOfFrame[tree.frame[node]];
-  eachLabelled(weights, size, rowOf, (node, row, outermost) => {
+  const of = (node: number) =>
+    source.rowAt(frames.line[tree.frame[node]], frames.column[tree.frame[node]]);
+  eachLabelled(weights, { size, of, among }, (node, row, outermost) => {
     if (outermost) {
       rows.total[row] += weights.total[node];
       rows.fn.set(row, tree.fn[node]);

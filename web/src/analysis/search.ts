@@ -1,7 +1,6 @@
 /** Finds functions by name or file. */
 
 import type { Code } from "../data/code";
-import { NONE } from "../data/tree";
 import { sumsBy, type Weights } from "./weights";
 
 /** By function, whether it matches. A query is text in any case, or a /regular expression/. */
@@ -25,5 +24,6 @@ function asPattern(query: string): RegExp {
 
 /** The weight of the stacks that hold a match. */
 export function matchedWeight(weights: Weights, matches: boolean[]): number {
-  return sumsBy(weights, 1, (node) => (matches[weights.tree.fn[node]] ? 0 : NONE)).total[0];
+  const among = weights.tree.nodesWhere((fn) => matches[fn.id]);
+  return sumsBy(weights, { size: 1, of: () => 0, among }).total[0];
 }

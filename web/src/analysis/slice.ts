@@ -35,6 +35,9 @@ export class Slice {
   /** Numbers of samples by why their walk ended, and of whole ones by their innermost doubt. */
   readonly ends: Float64Array;
   readonly doubts: Float64Array;
+  /** Weights by the owner of the code that ran, and by its tier. Idle samples have neither. */
+  readonly owners: Float64Array;
+  readonly tiers: Float64Array;
   /** Costliest first. */
   readonly sites: SiteCost[];
   private readonly weighed = new Map<string, Weights>();
@@ -44,48 +47,26 @@ export class Slice {
     readonly recording: Recording,
     filter: Filter,
   ) {
-    const { data, time } = recording;
-    const { samples, stacks } = data;
-    const event = data.events[filter.event];
-    const [from, to] = filter.range ?? recording.span;
-    const chosen = data.threads.map(() => !filter.threads.length);
-    for (const thread of filter.threads) chosen[thread] = true;
-
-    this.timed = event?.timed ?? true;
-    this.weights = new Float64Array(stacks.owner.length);
-    this.counts = new Float64Array(stacks.owner.length);
-    this.ends = new Float64Array(data.ends.length);
-    this.doubts = new Float64Array(data.doubts.length);
-    const sites = data.sites.map((site, id) => ({ id, site, count: 0, slower: 0, compiling: 0 }));
-    const end = firstWhere(time.length, (i) => time[i] >= to);
-    for (let i = firstWhere(time.length, (i) => time[i] >= from); i < end; i++) {
-      if (!chosen[samples.thread[i]] || samples.event[i] !== event.id) continue;
-      const stack = samples.stack[i];
-      this.weights[stack] += samples.weight[i];
-      this.counts[stack] += samples.count[i];
-      this.ends[samples.end[i]] += samples.count[i];
-      if (!samples.end[i]) this.doubts[stacks.doubt[stack]] += samples.count[i];
-      if (samples.slowedBy[i] >= 0) sites[samples.slowedBy[i]].slower += samples.weight[i];
-      if (samples.recompiledFor[i] >= 0) {
-        sites[samples.recompiledFor[i]].compiling += samples.weight[i];
-      }
-    }
+    const { data } = recording;
+    const zeros = (of: ArrayLike<unknown>) => new Float64Array(of.length);
+    this.timed = data.events[filter.event]?.timed ?? true;
+    [this.weights, this.counts] = [zeros(data.stacks.owner), zeros(data.stacks.owner)];
+    [this.ends, this.doubts] = [zeros(data.ends), zeros(data.doubts)];
+    [this.owners, this.tiers] = [zeros(data.owners), zeros(data.tiers)];
+    const sites = data.sites.map((site, id) => ({
+      id,
+      site,
+      count: 0,
+      slower: 0,
+      compiling: 0,
+      cost: null,
+    }));
+    this.addSamples(filter, sites);
+    this.addSplits();
     this.weight = sum(this.weights);
-    this.busy = sum(this.split("owner"));
-    this.samples = sum(this.counts);
-
-    const processes = new Set(filter.threads.map((thread) => data.threads[thread]?.process));
-    data.deopts.time.forEach((moment: number, i: number) => {
-      const inProcess = !processes.size || processes.has(data.deopts.process[i]);
-      if (inProcess && from <= moment && moment < to) sites[data.deopts.site[i]].count++;
-    });
-    this.sites = sites
-      .map((each) => {
-        const measured = each.site.cost !== null && !filter.event;
-        return { ...each, cost: measured ? each.slower + each.compiling : null };
-      })
-      .filter((each) => each.count || each.cost)
-      .sort((a, b) => (b.cost ?? 0) - (a.cost ?? 0));
+    this.busy = sum(this.owners);
+    this.samples = sum(this.ends);
+    this.sites = this.rankSites(filter, sites);
   }
 
   on(name: TreeName, folds: readonly Fold[], amounts: "weights" | "counts" = "weights"): Weights {
@@ -100,13 +81,55 @@ export class Slice {
     return cached(this.summed, weights, () => new FunctionTotals(weights));
   }
 
-  /** Weights by the owner of the code that ran, or by its tier. Idle samples have neither. */
-  split(by: "owner" | "tier"): Float64Array {
-    const { stacks, owners, tiers } = this.recording.data;
-    const sums = new Float64Array((by === "owner" ? owners : tiers).length);
-    this.weights.forEach((weight, stack) => {
-      if (stacks.owner[stack] >= 0) sums[stacks[by][stack]] += weight;
+  private addSamples(filter: Filter, sites: SiteCost[]): void {
+    const { weights, counts, ends, doubts } = this;
+    const { data, time, span } = this.recording;
+    const { thread, event, stack, weight, count, end, slowedBy, recompiledFor } = data.samples;
+    const wanted = data.events[filter.event]?.id;
+    const chosen = new Uint8Array(data.threads.length).fill(filter.threads.length ? 0 : 1);
+    for (const id of filter.threads) chosen[id] = 1;
+    const [first, last] = (filter.range ?? span).map((moment) =>
+      firstWhere(time.length, (i) => time[i] >= moment),
+    );
+    // The samples of each stack that are whole.
+    const whole = new Float64Array(counts.length);
+    for (let i = first; i < last; i++) {
+      if (!chosen[thread[i]] || event[i] !== wanted) continue;
+      weights[stack[i]] += weight[i];
+      (end[i] ? counts : whole)[stack[i]] += count[i];
+      ends[end[i]] += count[i];
+      if (slowedBy[i] >= 0) sites[slowedBy[i]].slower += weight[i];
+      if (recompiledFor[i] >= 0) sites[recompiledFor[i]].compiling += weight[i];
+    }
+    for (let i = 0; i < whole.length; i++) {
+      counts[i] += whole[i];
+      doubts[data.stacks.doubt[i]] += whole[i];
+    }
+  }
+
+  private addSplits(): void {
+    const { owner, tier } = this.recording.data.stacks;
+    for (let stack = 0; stack < owner.length; stack++) {
+      if (owner[stack] < 0) continue;
+      this.owners[owner[stack]] += this.weights[stack];
+      this.tiers[tier[stack]] += this.weights[stack];
+    }
+  }
+
+  private rankSites(filter: Filter, sites: SiteCost[]): SiteCost[] {
+    const { deopts, threads } = this.recording.data;
+    const [from, to] = filter.range ?? this.recording.span;
+    const processes = new Set(filter.threads.map((thread) => threads[thread]?.process));
+    deopts.time.forEach((moment: number, i: number) => {
+      const inProcess = !processes.size || processes.has(deopts.process[i]);
+      if (inProcess && from <= moment && moment < to) sites[deopts.site[i]].count++;
     });
-    return sums;
+    for (const each of sites) {
+      // Costs are estimated from the first event alone.
+      if (each.site.cost !== null && !filter.event) each.cost = each.slower + each.compiling;
+    }
+    return sites
+      .filter((each) => each.count || each.cost)
+      .sort((a, b) => (b.cost ?? 0) - (a.cost ?? 0));
   }
 }

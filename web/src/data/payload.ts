@@ -28,7 +28,8 @@ export async function readPayload(base64: string): Promise<Report> {
 
 function unpack(planes: Uint8Array, { at, length, width, base }: Packed): Column {
   const small = width < 4 && Math.abs(base) < 2 ** 30;
-  const values = (small ? new Int32Array(length) : new Float64Array(length)).fill(base);
+  const values = small ? new Int32Array(length) : new Float64Array(length);
+  if (base) values.fill(base);
   for (let byte = 0; byte < width; byte++) {
     const plane = planes.subarray(at + byte * length);
     const scale = 256 ** byte;

@@ -44,8 +44,11 @@ export class Recording {
         return withoutFunctions(this.stacks(name, []), hidden, this.data.foldedFrame);
       }
       const packed = this.data.trees[name];
-      const leaf = Int32Array.from(runningSum(packed.leafSteps));
-      return { tree: readTree(this.code, packed), leaf };
+      const { tree, moved } = readTree(this.code, packed);
+      return {
+        tree,
+        leaf: new Int32Array(runningSum(packed.leafSteps)).map((node) => moved[node]),
+      };
     });
   }
 

@@ -1,54 +1,93 @@
-/** Stacks as a tree of frames. Node 0 is above them all, and a parent precedes its children. */
+/** Stacks as a tree of frames. Node 0 is above them all. */
 
-import type { Code } from "./code";
+import type { Code, Fn } from "./code";
 import type { PackedTree } from "./document";
 
 export const ROOT = 0;
 export const NONE = -1;
 
+/**
+ * Nodes are in depth-first order, so the descendants of a node are those after it and before its
+ * `end`. Its first child is the next node, and each child's `end` is the next child.
+ */
 export class Tree {
   readonly size: number;
   readonly fn: Int32Array;
-  /** Both are 0 where there is none, as the root is nobody's child. */
-  readonly firstChild: Int32Array;
-  readonly nextSibling: Int32Array;
-  readonly height: number = 0;
+  readonly end: Int32Array;
+  readonly height: number;
 
   constructor(
     readonly code: Code,
     readonly parent: Int32Array,
     readonly frame: Int32Array,
   ) {
-    this.size = parent.length;
-    this.fn = new Int32Array(this.size).fill(NONE);
-    this.firstChild = new Int32Array(this.size);
-    this.nextSibling = new Int32Array(this.size);
-    const depth = new Int32Array(this.size);
-    for (let node = 1; node < this.size; node++) {
-      this.fn[node] = code.frames.fn[frame[node]];
-      this.nextSibling[node] = this.firstChild[parent[node]];
-      this.firstChild[parent[node]] = node;
+    const size = parent.length;
+    const fn = new Int32Array(size).fill(NONE);
+    const end = subtreeSizes(parent);
+    const depth = new Int32Array(size);
+    let height = 0;
+    for (let node = ROOT + 1; node < size; node++) {
+      fn[node] = code.frames.fn[frame[node]];
+      end[node] += node;
       depth[node] = depth[parent[node]] + 1;
-      this.height = Math.max(this.height, depth[node]);
+      height = Math.max(height, depth[node]);
     }
+    [this.size, this.fn, this.end, this.height] = [size, fn, end, height];
+  }
+
+  children(node: number): number[] {
+    const found = [];
+    for (let child = node + 1; child < this.end[node]; child = this.end[child]) found.push(child);
+    return found;
+  }
+
+  nodesOf(fn: number): number[] {
+    const found = [];
+    for (let at = this.fn.indexOf(fn); at > ROOT; at = this.fn.indexOf(fn, at + 1)) found.push(at);
+    return found;
+  }
+
+  nodesWhere(test: (fn: Fn) => boolean): number[] {
+    const passed = this.code.functions.map(test);
+    const found = [];
+    for (let node = ROOT + 1; node < this.size; node++) if (passed[this.fn[node]]) found.push(node);
+    return found;
   }
 }
 
-/** Undoes the coding of views/html/tables.py, whose lists of callees start with the root's. */
-export function readTree(
-  code: Code,
-  { back, calleeCounts, calleeSteps, choice }: PackedTree,
-): Tree {
+function subtreeSizes(parent: Int32Array): Int32Array {
+  const sizes = new Int32Array(parent.length).fill(1);
+  for (let node = parent.length - 1; node > ROOT; node--) sizes[parent[node]] += sizes[node];
+  return sizes;
+}
+
+/**
+ * Undoes the coding of views/html/tables.py, whose lists of callees start with the root's.
+ * `moved` has the place in the tree of each node that was written.
+ */
+export function readTree(code: Code, packed: PackedTree): { tree: Tree; moved: Int32Array } {
+  const { back, calleeCounts, calleeSteps, choice } = packed;
+  const size = back.length + 1;
   const firsts = new Int32Array(calleeCounts.length + 1);
   for (let i = 0; i < calleeCounts.length; i++) firsts[i + 1] = firsts[i] + calleeCounts[i];
-  const parent = new Int32Array(back.length + 1).fill(NONE);
-  const frame = new Int32Array(back.length + 1).fill(NONE);
-  for (let i = 0; i < back.length; i++) {
-    parent[i + 1] = i - back[i];
-    const list = frame[parent[i + 1]] + 1;
-    frame[i + 1] = list + calleeSteps[firsts[list] + choice[i]];
+  const written = new Int32Array(size);
+  for (let i = 0; i < back.length; i++) written[i + 1] = i - back[i];
+
+  const sizes = subtreeSizes(written);
+  const moved = new Int32Array(size);
+  const taken = new Int32Array(size);
+  const parent = new Int32Array(size).fill(NONE);
+  const frame = new Int32Array(size).fill(NONE);
+  for (let node = ROOT + 1; node < size; node++) {
+    const above = moved[written[node]];
+    const place = above + 1 + taken[above];
+    taken[above] += sizes[node];
+    moved[node] = place;
+    parent[place] = above;
+    const list = frame[above] + 1;
+    frame[place] = list + calleeSteps[firsts[list] + choice[node - 1]];
   }
-  return new Tree(code, parent, frame);
+  return { tree: new Tree(code, parent, frame), moved };
 }
 
 /** A tree, and the node in which each distinct stack ends. */

@@ -13,12 +13,12 @@ export class Comparison {
 
   constructor(readonly data: ComparisonData) {
     this.code = readCode(data);
-    const tree = readTree(this.code, data.tree);
+    const { tree, moved } = readTree(this.code, data.tree);
     const mean = Float64Array.from(data.before, (before, node) => (before + data.after[node]) / 2);
     this.weights = {
-      before: weigh(tree, data.before),
-      after: weigh(tree, data.after),
-      both: weigh(tree, mean),
+      before: weigh(tree, data.before, moved),
+      after: weigh(tree, data.after, moved),
+      both: weigh(tree, mean, moved),
     };
     this.changes = new Map(data.changes.map((change) => [change.fn, change]));
   }

@@ -2,6 +2,7 @@
 
 import type { Branch } from "../analysis/branches";
 import { type Fn, isMarker } from "../data/code";
+import { cached } from "../data/recording";
 import type { Surface } from "../ui/canvas";
 import { label } from "../ui/format";
 import type { Part } from "../ui/palette";
@@ -33,7 +34,6 @@ interface Rect {
 export function drawRows(surface: Surface, rows: Box[][], top: number, zoomed: Branch, look: Look) {
   const { context, css } = surface;
   context.textBaseline = "middle";
-  const hatch = hatching(surface);
   const end = Math.min(rows.length, Math.ceil((top + surface.height) / ROW_HEIGHT));
   for (let depth = Math.floor(top / ROW_HEIGHT); depth < end; depth++) {
     for (const { branch, x, width } of rows[depth]) {
@@ -49,19 +49,12 @@ export function drawRows(surface: Surface, rows: Box[][], top: number, zoomed: B
         continue;
       }
       const faded = look.matches ? !look.matches[branch.fn] : depth < zoomed.depth;
-      drawBox(surface, rect, branch, look, faded || !branch.parent, hatch);
+      drawBox(surface, rect, branch, look, faded || !branch.parent);
     }
   }
 }
 
-function drawBox(
-  surface: Surface,
-  rect: Rect,
-  branch: Branch,
-  look: Look,
-  faded: boolean,
-  hatch: CanvasPattern,
-) {
+function drawBox(surface: Surface, rect: Rect, branch: Branch, look: Look, faded: boolean) {
   const { context, css } = surface;
   const { x, y, width } = rect;
   const fn: Fn | undefined = look.functions[branch.fn];
@@ -82,7 +75,7 @@ function drawBox(
     context.fillRect(x + 2, y + 2, width - 4, HEIGHT - 4);
   }
   if (branch.facts.unsure) {
-    context.fillStyle = hatch;
+    context.fillStyle = hatching(surface);
     context.fillRect(x, y, (width * branch.facts.unsure) / branch.weight, HEIGHT);
   }
   if (truncated) tearTop(surface, rect);
@@ -131,7 +124,7 @@ function drawLabel(
   }
 }
 
-export function drawDeoptSign({ context, css }: Surface, x: number, y: number): void {
+function drawDeoptSign({ context, css }: Surface, x: number, y: number): void {
   context.beginPath();
   context.moveTo(x - 4.5, y - 4);
   context.lineTo(x + 4.5, y - 4);
@@ -155,7 +148,13 @@ function tearTop({ context, css }: Surface, { x, y, width }: Rect): void {
   context.fill();
 }
 
-function hatching({ context, css }: Surface): CanvasPattern {
+const patterns = new Map<string, CanvasPattern>();
+
+function hatching(surface: Surface): CanvasPattern {
+  return cached(patterns, surface.css("hatch"), () => newHatching(surface));
+}
+
+function newHatching({ context, css }: Surface): CanvasPattern {
   const tile = new OffscreenCanvas(12, 12);
   const pen = tile.getContext("2d") as OffscreenCanvasRenderingContext2D;
   pen.strokeStyle = css("hatch");

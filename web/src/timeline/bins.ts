@@ -12,7 +12,7 @@ const SKIP = -1;
 export function bandsOf({ code, data }: Recording): { bands: Part[]; ofStack: Int32Array } {
   const tiers = tiersByRank(code);
   const services = (["compiler", "gc"] as const).map((owner) => data.owners.indexOf(owner));
-  const ofStack = Int32Array.from(data.stacks.owner, (owner, stack) => {
+  const ofStack = new Int32Array(data.stacks.owner).map((owner, stack) => {
     if (owner < 0) return SKIP;
     const tier = data.stacks.tier[stack];
     return tier ? tiers.indexOf(tier) : tiers.length + 1 + services.indexOf(owner);

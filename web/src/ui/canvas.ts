@@ -40,11 +40,13 @@ export function useCanvas(size: Size, draw: (surface: Surface) => void, inputs: 
     const canvas = ref.current;
     const context = canvas?.getContext("2d");
     if (!canvas || !context || !size.width) return;
-    canvas.width = Math.round(size.width * devicePixelRatio);
-    canvas.height = Math.round(size.height * devicePixelRatio);
+    const [width, height] = [size.width, size.height].map((n) => Math.round(n * devicePixelRatio));
+    if (canvas.width !== width || canvas.height !== height)
+      Object.assign(canvas, { width, height });
     canvas.style.width = `${size.width}px`;
     canvas.style.height = `${size.height}px`;
-    context.scale(devicePixelRatio, devicePixelRatio);
+    context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    context.clearRect(0, 0, size.width + 1, size.height + 1);
     const style = getComputedStyle(document.documentElement);
     const values = new Map<string, string>();
     const css = (name: string) => cached(values, name, () => style.getPropertyValue(`--${name}`));

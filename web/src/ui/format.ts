@@ -12,7 +12,7 @@ function fixed(value: number, decimals: number): string {
   return (isHalf ? (2 * Math.round((value * scale) / 2)) / scale : value).toFixed(decimals);
 }
 
-export const integer = (value: number) => Math.round(value).toLocaleString("en-US");
+export const integer = (value: number) => value.toFixed(0).replace(/\B(?=(\d{3})+$)/g, ",");
 
 export function counted(count: number, noun: string, plural = `${noun}s`): string {
   return `${integer(count)} ${count === 1 ? noun : plural}`;

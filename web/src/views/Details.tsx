@@ -1,17 +1,19 @@
 /** The drawer for the selected function: its figures, hottest lines, callers and callees. */
 
-import { useMemo } from "preact/hooks";
+import type { ComponentChildren } from "preact";
+import { useMemo, useState } from "preact/hooks";
 import { calleesOf, callersOf } from "../analysis/functions";
 import { rowTotals } from "../analysis/lines";
 import { ranked, type Weights } from "../analysis/weights";
 import type { Fn } from "../data/code";
+import type { Route } from "../state/route";
 import { useSession } from "../state/session";
 import { Legend, meter, withShares } from "../ui/bars";
 import { counted, percent, placeText } from "../ui/format";
 import { FunctionName, focusOn, Link, sourceOf } from "../ui/links";
 import { tierParts } from "../ui/palette";
 
-const LISTED = 50;
+const LISTED = 10;
 
 export function Details({ fn }: { fn: Fn }) {
   const { code, slice, amount, share, ...session } = useSession();
@@ -67,44 +69,68 @@ export function Details({ fn }: { fn: Fn }) {
 }
 
 function Neighbours(props: { title: string; amounts: Float64Array; whole: number }) {
-  const { code, amount } = useSession();
-  const { title, amounts, whole } = props;
-  const all = ranked(amounts);
+  const { code } = useSession();
   return (
-    <section aria-label={title}>
-      <h3>{title}</h3>
-      {all.slice(0, LISTED).map((fn) => (
-        <Link key={fn} class="entry" to={{ fn }}>
-          <span class="meter" style={meter(amounts[fn], whole)}>
-            {amount(amounts[fn])}
-          </span>
-          <FunctionName fn={code.functions[fn]} />
-        </Link>
-      ))}
-      {!all.length && <p class="muted">None in these samples</p>}
-      {all.length > LISTED && <p class="muted">and {all.length - LISTED} more</p>}
-    </section>
+    <Ranking
+      {...props}
+      to={(fn) => ({ fn })}
+      describe={(fn) => <FunctionName fn={code.functions[fn]} />}
+    />
   );
 }
 
 function Lines({ fn, weights, whole }: { fn: Fn; weights: Weights; whole: number }) {
-  const { recording, amount } = useSession();
-  const source = recording.source(fn.file);
-  const { total } = useMemo(() => rowTotals(weights, source, (each) => each === fn), [weights, fn]);
-  const rows = ranked(total).slice(0, LISTED);
-  if (!rows.length) return null;
+  const source = useSession().recording.source(fn.file);
+  const rows = useMemo(
+    () => rowTotals(weights, source, weights.tree.nodesOf(fn.id)),
+    [weights, fn],
+  );
+  if (!rows.fn.size) return null;
   return (
-    <section aria-label="Lines">
-      <h3>Lines, with what they call</h3>
-      {rows.map((row) => (
-        <Link key={row} class="entry" to={sourceOf(fn, source.line[row], source.column[row])}>
-          <span class="meter" style={meter(total[row], whole)}>
-            {amount(total[row])}
-          </span>
+    <Ranking
+      title="Lines"
+      amounts={rows.total}
+      whole={whole}
+      to={(row) => sourceOf(fn, source.line[row], source.column[row])}
+      describe={(row) => (
+        <>
           <span class="muted">{source.line[row]}</span>
           <code>{source.text[row].trim()}</code>
+        </>
+      )}
+    />
+  );
+}
+
+interface RankingProps {
+  title: string;
+  amounts: Float64Array;
+  whole: number;
+  to(index: number): Partial<Route>;
+  describe(index: number): ComponentChildren;
+}
+
+function Ranking({ title, amounts, whole, to, describe }: RankingProps) {
+  const { amount } = useSession();
+  const [room, setRoom] = useState(LISTED);
+  const all = ranked(amounts);
+  return (
+    <section aria-label={title}>
+      <h3>{title}</h3>
+      {all.slice(0, room).map((index) => (
+        <Link key={index} class="entry" to={to(index)}>
+          <span class="meter" style={meter(amounts[index], whole)}>
+            {amount(amounts[index])}
+          </span>
+          {describe(index)}
         </Link>
       ))}
+      {!all.length && <p class="muted">None in these samples</p>}
+      {all.length > room && (
+        <button type="button" class="more" onClick={() => setRoom(10 * room)}>
+          and {all.length - room} more
+        </button>
+      )}
     </section>
   );
 }

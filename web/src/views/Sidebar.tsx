@@ -15,7 +15,7 @@ export function Sidebar() {
   const { recording, code, slice } = useSession();
   const { run, owners } = recording.data;
   const found = useMemo(() => findings(slice), [slice]);
-  const byOwner = slice.split("owner");
+  const byOwner = slice.owners;
   return (
     <>
       <section aria-label="Findings">
@@ -37,7 +37,7 @@ export function Sidebar() {
         title="Whose code ran"
         parts={ranked(byOwner).map((i) => ownerPart(owners[i], byOwner[i]))}
       />
-      <Split title="In which tier" parts={tierParts(code, slice.split("tier"))} />
+      <Split title="In which tier" parts={tierParts(code, slice.tiers)} />
       <Remarks title="Notes" class="muted" texts={run.notes} />
     </>
   );

@@ -23,9 +23,12 @@ export function SourceView() {
   const weights = useMemo(() => charged(totals.weights), [totals]);
   const byFile = useMemo(() => {
     const { tree } = weights;
-    return sumsBy(weights, code.files.length, (node) => {
-      const counts = code.frames.line[tree.frame[node]] && (!matches || matches[tree.fn[node]]);
-      return (counts && code.functions[tree.fn[node]].file) || NONE;
+    return sumsBy(weights, {
+      size: code.files.length,
+      of(node) {
+        const counts = code.frames.line[tree.frame[node]] && (!matches || matches[tree.fn[node]]);
+        return (counts && code.functions[tree.fn[node]].file) || NONE;
+      },
     });
   }, [weights, matches]);
   const files = ranked(byFile.total).sort((a, b) => byFile.self[b] - byFile.self[a]);
@@ -34,16 +37,15 @@ export function SourceView() {
   const withText = files.find((each) => recording.hasText(each));
   const file = named ?? (selected?.line ? selected.file : (withText ?? files[0] ?? 0));
   const source = recording.source(file);
-  const [rows, heat] = useMemo(
-    () =>
-      [totals.weights, weights].map((each) => rowTotals(each, source, (fn) => fn.file === file)),
-    [weights, source],
-  );
+  const [rows, heat] = useMemo(() => {
+    const nodes = weights.tree.nodesWhere((fn) => fn.file === file);
+    return [totals.weights, weights].map((each) => rowTotals(each, source, nodes));
+  }, [weights, source]);
   const hottest = ranked(heat.self).slice(0, LINES_LISTED);
   const target = useMemo(() => {
     if (named && route.line) return source.rowAt(route.line, route.column ?? 0);
     if (selected?.file !== file) return hottest[0] ?? ranked(rows.total)[0] ?? NONE;
-    const own = rowTotals(weights, source, (fn) => fn === selected);
+    const own = rowTotals(weights, source, weights.tree.nodesOf(selected.id));
     return (
       ranked(own.self)[0] ?? ranked(own.total)[0] ?? source.rowAt(selected.line, selected.column)
     );
