@@ -5,6 +5,7 @@ import sys
 from typing import NoReturn
 
 import click
+from click.shell_completion import CompletionItem
 
 from truestack import __version__
 from truestack.errors import TruestackError
@@ -39,6 +40,11 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"truestack.cli.{module}").command
         return command
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        names = [name for name in COMMANDS if name.startswith(incomplete)]
+        options = click.Command.shell_complete(self, ctx, incomplete)
+        return [CompletionItem(name, help=COMMANDS[name]) for name in names] + options
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
@@ -47,7 +53,10 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="truestack")
 def truestack() -> None:
-    """Profile JIT-compiled programs. Every stack is the true one, or says where it stops being sure."""
+    """Profile JIT-compiled programs.
+
+    Every stack shown is the true one, or says where it stops being sure.
+    """
 
 
 def main() -> None:

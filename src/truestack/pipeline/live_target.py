@@ -48,13 +48,12 @@ class LiveTarget:
 
     def open_perf_map(self) -> BinaryIO | None:
         file = self.files.open_trusted(f"/tmp/perf-{self.files.inner_pid}.map")
-        if file and self._began is not None:
-            written = os.fstat(file.fileno()).st_mtime
-            if (
-                written < self._began - _FILE_TIME_SLACK_SECONDS
-            ):  # by an earlier process of this pid
-                file.close()
-                return None
+        if file is None or self._began is None:
+            return file
+        # An earlier process may have had this pid.
+        if os.fstat(file.fileno()).st_mtime < self._began - _FILE_TIME_SLACK_SECONDS:
+            file.close()
+            return None
         return file
 
     def new_files(
@@ -65,14 +64,24 @@ class LiveTarget:
         if folder and Path(folder).parent == self._private:
             self._own_folder = Path(folder)
             with suppress(OSError):
-                paths = [entry.path for entry in os.scandir(folder) if self._is_new(entry.path)]
-                found = self._starting_with(head, sorted(paths))
+                found = self._starting_with(head, sorted(each.path for each in os.scandir(folder)))
                 self._uses_own_folder |= bool(found)
+                for file in found:
+                    os.unlink(file.name)
         if not self._uses_own_folder and self._may_search():
-            found += self._starting_with(
-                head, filter(self._is_new, self.files.descriptors().values())
-            )
+            new = filter(self._is_new, self.files.descriptors().values())
+            found = self._starting_with(head, new)
+            self._seen.update(_identity(os.fstat(file.fileno())) for file in found)
         return found
+
+    def held_open(self, files: list[BinaryIO]) -> list[BinaryIO]:
+        if not (descriptors := self.files.descriptors()):
+            return files
+        held = set()
+        for path in descriptors.values():
+            with suppress(OSError):
+                held.add(_identity(os.stat(path)))
+        return [file for file in files if _identity(os.fstat(file.fileno())) in held]
 
     def read_memory(self, address: int, size: int) -> bytes | None:
         data = self.files.read_memory(address, size)
@@ -97,16 +106,18 @@ class LiveTarget:
             return False
         # Files of /proc and /sys, where a read may block or have effects, take no blocks.
         has_data = stat.S_ISREG(found.st_mode) and found.st_blocks and found.st_size
-        return bool(has_data) and (found.st_dev, found.st_ino) not in self._seen
+        return bool(has_data) and _identity(found) not in self._seen
 
     def _starting_with(self, head: bytes, paths: Iterable[str]) -> list[BinaryIO]:
         found: list[BinaryIO] = []
         for path in paths:
             with suppress(OSError), ExitStack() as unless_wanted:
                 file = unless_wanted.enter_context(open(path, "rb"))
-                start, identity = os.pread(file.fileno(), len(head), 0), os.fstat(file.fileno())
-                if start == head:
-                    self._seen.add((identity.st_dev, identity.st_ino))
+                if os.pread(file.fileno(), len(head), 0) == head:
                     found.append(file)
                     unless_wanted.pop_all()
         return found
+
+
+def _identity(file: os.stat_result) -> tuple[int, int]:
+    return file.st_dev, file.st_ino

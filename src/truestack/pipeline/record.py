@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -113,7 +114,9 @@ def _follow(
     run.warnings += capture.warnings
     run.notes += capture.notes
     _keep_sources(builder, files)
-    return replay.finish(capture.started_ns)
+    profile = replay.finish(capture.started_ns)
+    # A server's log reaches back to its start.
+    return replace(profile, deopts=[deopt for deopt in profile.deopts if deopt.time_ns >= 0])
 
 
 def _keep_sources(builder: ProfileBuilder, files: ProcessFiles) -> None:

@@ -86,6 +86,9 @@ class RecordedTarget:
                     found.append(opened)
         return found
 
+    def held_open(self, files: list[BinaryIO]) -> list[BinaryIO]:
+        return files
+
     def read_memory(self, address: int, size: int) -> bytes | None:
         return None
 

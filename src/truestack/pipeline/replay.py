@@ -27,6 +27,7 @@ from truestack.pipeline.binaries import Binaries
 from truestack.pipeline.process import FollowedProcess
 from truestack.pipeline.sites import UNKNOWN_CODE, KernelSites, SiteMaker
 from truestack.pipeline.timeline import Timeline
+from truestack.runtimes import catalog
 from truestack.runtimes.target import Host, Target
 from truestack.unwind.walk import Walker
 
@@ -95,7 +96,9 @@ class Replay:
         self._amendments.apply()
         self._warn_of_missing_binaries()
         self._builder.drop_unsampled_processes()
-        return self._builder.build(origin_ns)
+        profile = self._builder.build(origin_ns)
+        catalog.review(profile)
+        return profile
 
     def _read_event(self, event: TaskEvent) -> None:
         if event.pid == KERNEL_PID:

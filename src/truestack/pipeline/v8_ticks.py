@@ -38,7 +38,7 @@ class _TickLog:
     def __init__(self) -> None:
         self._builder = builder = ProfileBuilder(Run("v8-log", events=["tick"]))
         self._scripts = Scripts(builder, _read_file)
-        around = Surroundings(arch.host(), builder, lambda _: None, lambda: True)
+        around = Surroundings(arch.host(), builder, lambda _: None, set())
         self.isolate = Isolate(around, self._scripts)
         self._process = builder.add_process(Process(None, "v8"))
         self._thread = builder.add_thread(Thread(self._process, None, None))

@@ -155,6 +155,8 @@ class JitdumpFollower:
             self._positions_file.close()
             self._positions_file = None
             return []
+        while reader.warnings:
+            builder.warn(reader.warnings.pop(0))
         if final and reader.damage:
             line, cause = reader.damage[0]
             builder.warn(f"A positions file is damaged, first on line {line}: {cause}.")

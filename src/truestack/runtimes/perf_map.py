@@ -36,15 +36,15 @@ class PerfMapFollower:
         self._last_read = 0
 
     def read(self, final: bool) -> list[CodeEvent]:
-        # While recording, a line was written after the read that did not find it.
-        since = self._last_read
-        self._last_read = time.monotonic_ns() if self._host.target.live else 0
         if not self.found:
             target, marker = self._host.target, self.marker
             self._file = target.open_mapped(marker) if marker else target.open_perf_map()
             self.found = self._file is not None
         if self._file is None:
             return []
+        # While recording, a line was written after the read that did not find it.
+        since = self._last_read
+        self._last_read = time.monotonic_ns() if self._host.target.live else 0
         entries = [entry for chunk in new_chunks(self._file) for entry in self._reader.feed(chunk)]
         if final:
             entries += self._reader.finish()

@@ -36,7 +36,9 @@ def function_of(source: SourceFunction, builder: ProfileBuilder) -> Function:
     if script and script.text is not None:
         builder.sources.setdefault(script.name, script.text)
     file = script.name if script else None
-    return Function(source.name, source.kind, owner_of(file), file, source.line, source.column)
+    owner = Owner.RUNTIME if source.internal else owner_of(file)
+    place = file, source.line, source.column
+    return Function(source.name, source.kind, owner, *place, internal=source.internal)
 
 
 def frames_of(

@@ -75,6 +75,9 @@ class Target(Protocol):
         whose it is, `wanted` is asked.
         """
 
+    def held_open(self, files: list[BinaryIO]) -> list[BinaryIO]:
+        """Those that the process may still write to."""
+
     def read_memory(self, address: int, size: int) -> bytes | None: ...
 
     def close(self) -> None: ...

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from truestack.model.builder import ProfileBuilder
 from truestack.runtimes.target import Host
-from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING
+from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING, NO_WASM_INLINING
 from truestack.runtimes.v8.isolate import Isolate
 
 LOG_FLAGS = "--log-code --log-deopt --perf-prof"
@@ -45,12 +45,18 @@ def tell_of_lone_log(builder: ProfileBuilder, isolate: Isolate, *, has_ticks: bo
         builder.note("Nothing in the log shows that deopts were logged: add --log-deopt.")
 
 
-def tell_of_flags(builder: ProfileBuilder, set_flags: set[str], report: Iterable[str]) -> None:
-    for line in report:
-        if line.startswith("-"):
-            builder.warn(f"This V8 has no {line[1:].partition('=')[0]}, so that flag was left out.")
-    if NO_MAGLEV_INLINING in set_flags:
-        builder.note(
-            f"--precise turned off Maglev's inlining ({NO_MAGLEV_INLINING}), which this V8 does "
-            "not describe. The program may run somewhat slower than it does unprofiled."
-        )
+def tell_of_missing_flags(builder: ProfileBuilder, missing: Iterable[str]) -> None:
+    for flag in missing:
+        builder.warn(f"This V8 has no {flag.partition('=')[0]}, so that flag was left out.")
+
+
+def tell_of_precision(builder: ProfileBuilder, flags: set[str], *, ran_wasm: bool) -> None:
+    for flag, what, matters in (
+        (NO_MAGLEV_INLINING, "Maglev's inlining", True),
+        (NO_WASM_INLINING, "inlining in WebAssembly", ran_wasm),
+    ):
+        if flag in flags and matters:
+            builder.note(
+                f"--precise turned off {what} ({flag}), which this V8 does not describe. "
+                "The program may run somewhat slower than it does unprofiled."
+            )

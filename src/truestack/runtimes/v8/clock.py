@@ -13,8 +13,9 @@ _MARGIN_NS = 100_000_000
 
 
 class LogClock:
-    def __init__(self, not_before: int) -> None:
-        self._fallback = not_before
+    def __init__(self, not_before: int, opened: int | None) -> None:
+        """V8 opens the log, at `opened` if that is known, just before it starts to count."""
+        self._fallback, self._opened = not_before, opened
         self._no_later_than: int | None = None
         self._pairs: deque[int] = deque(maxlen=31)
 
@@ -22,12 +23,14 @@ class LogClock:
     def began(self) -> int:
         if self._pairs:
             return median_high(self._pairs)
+        if self._opened is not None:
+            return self._opened
         return self._fallback if self._no_later_than is None else self._no_later_than
 
     @property
     def began_at_the_earliest(self) -> int:
         """Code that appears a little early does no harm, and code that appears late has no name."""
-        return self.began - (0 if self._pairs else _MARGIN_NS)
+        return self.began - (0 if self._pairs or self._opened else _MARGIN_NS)
 
     def saw_in_both(self, dump_time: int, log_time: int) -> None:
         """V8 writes a jitdump record just before the log line for the same code."""

@@ -13,6 +13,7 @@ from truestack.model.frames import INTERPRETER, Frame, Function, Kind, Owner
 from truestack.model.positions import PositionTable, SourceFrame
 from truestack.runtimes.positions import inlined_frames
 from truestack.runtimes.v8 import owners
+from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING, NO_WASM_INLINING
 from truestack.runtimes.v8.scripts import JsFunction
 from truestack.runtimes.v8.tables import position_table
 from truestack.unwind import steps
@@ -22,6 +23,7 @@ SPARKPLUG, MAGLEV, TURBOFAN = "sparkplug", "maglev", "turbofan"
 TIERS = {b"~": INTERPRETER, b"^": SPARKPLUG, b"+": MAGLEV, b"*": TURBOFAN}
 
 HIDES_MAGLEV_INLINING = "this V8 does not say what Maglev inlined here (--precise turns that off)"
+HIDES_WASM_INLINING = "V8 does not say what it inlined in WebAssembly (--precise turns that off)"
 HIDES_INLINING = "without its line in V8's log, what was inlined here is not known"
 
 _INTERPRETER_SLOTS = {
@@ -46,7 +48,8 @@ class Surroundings(NamedTuple):
     arch: Architecture
     builder: ProfileBuilder
     instructions: Callable[["MachineCode"], bytes | None]
-    maglev_inlines: Callable[[], bool]
+    # Those of our flags that V8 took.
+    flags: set[str]
 
 
 class MachineCode(Code):
@@ -73,7 +76,7 @@ class MachineCode(Code):
 
 
 class Stub(MachineCode):
-    """A regular expression, a WebAssembly function or a wrapper: one frame, without lines."""
+    """A regular expression or a wrapper: one frame, without lines."""
 
     __slots__ = ("frame",)
 
@@ -82,6 +85,20 @@ class Stub(MachineCode):
         self.frame = frame
 
     def frames(self, offset: int) -> Sequence[Frame]:
+        return [self.frame]
+
+
+class WasmCode(Stub):
+    __slots__ = ("may_inline",)
+
+    def __init__(self, around: Surroundings, start: int, size: int, label: str, may_inline: bool):
+        super().__init__(around, start, size, wasm_frame(label))
+        self.may_inline = may_inline and self.frame.function.kind is Kind.WASM
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        inlines = self.may_inline and NO_WASM_INLINING not in self.around.flags
+        if inlines and self.frame.tier != "liftoff":
+            return [self.frame._replace(unsure=HIDES_WASM_INLINING)]
         return [self.frame]
 
 
@@ -151,7 +168,7 @@ class JsCode(MachineCode):
         return inlined_frames(stack, self.tier, JsFunction.locate, self.around.builder)
 
     def _doubt(self) -> str | None:
-        if self.tier == MAGLEV and not self.around.maglev_inlines():
+        if self.tier == MAGLEV and NO_MAGLEV_INLINING in self.around.flags:
             return None
         if self.tier == MAGLEV and self.info is not None:
             return HIDES_MAGLEV_INLINING

@@ -9,6 +9,8 @@ from truestack.runtimes.target import Launch, allows_execution
 # The preloaded library maps this file, and lists in it the flags that it set (+) or V8 lacks (-).
 REPORT_NAME = "truestack-v8-flags"
 NO_MAGLEV_INLINING = "--no-maglev-inlining"
+NO_WASM_INLINING = "--no-wasm-inlining"
+ALWAYS_FOR_DENO = ["--log-deopt"]
 
 # With these, users ask for the same files or traces themselves, and expect them in the usual place.
 _OWN_LOG = ("--prof", "--prof[-_]cpp", "--log", "--log[-_]*", "--logfile*")
@@ -54,6 +56,7 @@ def _flags(launch: Launch) -> list[tuple[str, ...]]:
         flags += [("--perf-prof",), (f"--perf-prof-path={folder}", *_OWN_JITDUMP)]
     if launch.precise:
         flags.append((NO_MAGLEV_INLINING, *_MAGLEV_IS_OFF_OR_DESCRIBED))
+        flags.append((NO_WASM_INLINING, "v8=?.*", "v8=1[0-2].*"))
     return flags
 
 

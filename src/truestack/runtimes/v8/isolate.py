@@ -18,12 +18,13 @@ from truestack.runtimes.v8.code import (
     MachineCode,
     Stub,
     Surroundings,
+    WasmCode,
     regexp_frame,
-    wasm_frame,
 )
 from truestack.runtimes.v8.deopts import DeoptReader
 from truestack.runtimes.v8.scripts import JsFunction, Script, Scripts
 
+_INLINES_WASM = (13, 0)
 _ENDS_WITH_LINE = re.compile(rb":\d+\Z")
 
 
@@ -42,7 +43,7 @@ class Isolate:
         self.code_range: int | None = None
         self.time = 0
         # Whether the log has shown any, which is the only sign that they were being logged.
-        self.has_code = self.has_deopts = self.has_positions = False
+        self.has_code = self.has_wasm = self.has_deopts = self.has_positions = False
         self._around, self._shared = around, scripts
         self._code: dict[int, MachineCode] = {}
         self._functions: dict[int, JsFunction] = {}
@@ -125,8 +126,9 @@ class Isolate:
             name = f"{record.tag.decode(errors='replace')}: {v8_log.unescape(record.name)}"
             code = Stub(around, *place, Frame(owners.builtin(name)._replace(internal=True)))
         elif self._is_wasm(record):
-            code = Stub(around, *place, wasm_frame(record.name.decode(errors="replace")))
-            announced_late = True
+            label = record.name.decode(errors="replace")
+            code = WasmCode(around, *place, label, may_inline=self.version >= _INLINES_WASM)
+            announced_late = self.has_wasm = True
         else:
             code = self._js_code(record)
         self._code[record.start], self.has_code = code, True

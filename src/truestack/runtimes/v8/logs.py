@@ -1,5 +1,6 @@
 """Finds the logs of a process's isolates, and follows each as it grows."""
 
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -14,12 +15,13 @@ from truestack.runtimes.v8.isolate import Isolate
 
 HEAD = b"v8-version,"
 _PID_IN_NAME = re.compile(r"isolate-0x[0-9a-f]+-(\d+)-")
+_TIME_IN_NAME = re.compile(r"-(\d{13})-v8\.log")
 
 
 class FollowedLog:
     def __init__(self, host: Host, file: BinaryIO, isolate: Isolate) -> None:
         self.file, self.isolate = file, isolate
-        self.clock = LogClock(host.started)
+        self.clock = LogClock(host.started, _opened_at(file) if host.target.live else None)
         self._host = host
         self._unsent: list[CodeEvent] = []
         self._read_at = self._sent_at = 0
@@ -69,6 +71,17 @@ class FollowedLog:
     def _date_by_mappings(self, first_code_time: int) -> None:
         if self.isolate.code_range is not None:
             self.clock.saw_mapped(self._host.mappings, self.isolate.code_range, first_code_time)
+
+
+def age(file: BinaryIO) -> tuple[int, int]:
+    """Orders logs from old to new, since a worker may reuse all the addresses of an earlier one."""
+    return _opened_at(file) or 0, os.fstat(file.fileno()).st_mtime_ns
+
+
+def _opened_at(file: BinaryIO) -> int | None:
+    """Our flags put the wall clock's milliseconds in the name."""
+    named = _TIME_IN_NAME.search(os.readlink(f"/proc/self/fd/{file.fileno()}"))
+    return int(named[1]) * 10**6 - time.time_ns() + time.monotonic_ns() if named else None
 
 
 def belongs(host: Host, pids: set[int], name: str, file: BinaryIO) -> bool:

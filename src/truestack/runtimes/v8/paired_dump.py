@@ -10,10 +10,17 @@ from typing import NamedTuple, TypeVar
 
 from truestack.formats.jitdump import Load
 from truestack.model.code import CodeEvent, CodeLoaded
-from truestack.model.frames import Kind
 from truestack.runtimes.jitdump import JitdumpFile
 from truestack.runtimes.v8.clock import LogClock
-from truestack.runtimes.v8.code import Builtin, JsCode, MachineCode, Stub, Surroundings, wasm_frame
+from truestack.runtimes.v8.code import (
+    Builtin,
+    JsCode,
+    MachineCode,
+    Stub,
+    Surroundings,
+    WasmCode,
+    wasm_frame,
+)
 from truestack.runtimes.v8.labels import labelled_code
 
 _T = TypeVar("_T")
@@ -94,7 +101,7 @@ class PairedDump:
             clock.saw_in_both(dumped.time, event.time)
         if isinstance(code, MachineCode):
             code.dump_offset = dumped.offset
-        if isinstance(code, Stub) and code.frame.function.kind is Kind.WASM:
+        if isinstance(code, WasmCode):
             code.frame = code.frame._replace(tier=wasm_frame(dumped.label).tier)
 
 

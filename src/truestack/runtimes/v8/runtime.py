@@ -26,6 +26,7 @@ _V8_SYMBOL = b"_ZN2v82V810GetVersionEv"
 _LARGEST_SOURCE = 256 << 20
 # The last record of a process that is killed may lack its log line.
 _TOLERATED_GAPS = 3
+_FEW_LOGS = 8
 
 
 class V8(Runtime):
@@ -35,20 +36,17 @@ class V8(Runtime):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._around = Surroundings(
-            host.arch,
-            host.builder,
-            self._instructions,
-            lambda: flags.NO_MAGLEV_INLINING not in self._flags_set,
-        )
+        self._around = Surroundings(host.arch, host.builder, self._instructions, set())
         self._scripts = Scripts(host.builder, self._read_file)
         self._bytecode = BytecodeFinder()
         self._logs: list[FollowedLog] = []
+        self._logs_worth_a_look = _FEW_LOGS
+        # What the logs have shown. Flags for perf alone give one with nothing in it.
+        self._logs_code = self._logs_deopts = self._ran_wasm = False
         self._paired = PairedDump(self._around, dates_logs=host.monotonic)
         self._folder: str | None = None
         self._pids = {host.target.pid}
         self._report: Mapped | None = None
-        self._flags_set: set[str] = set()
         self._is_fork = self._report_is_read = False
 
     @staticmethod
@@ -78,6 +76,7 @@ class V8(Runtime):
     def read(self, final: bool) -> list[CodeEvent]:
         if self._is_fork:
             return []
+        ended = self._ended_logs()
         self._read_logs(final)
         events: list[CodeEvent] = []
         if self._paired.read(final, has_logs=self._logs_code):
@@ -86,17 +85,19 @@ class V8(Runtime):
             events = self._paired.unlogged_code()
         if not self._logs_code and self._paired.dump is None:
             return [_as_bytecode_if_so(event) for event in super().read(final)]
-        return events + [event for log in self._logs for event in log.events()]
+        events += [event for log in self._logs for event in log.events()]
+        for log in ended:
+            self._retire(log)
+        return events
 
     def finish(self, ran_unknown_code: bool) -> None:
-        builder = self.host.builder
-        for log in self._logs:
-            log.isolate.finish(self.host.process, log.clock.began)
+        builder, taken = self.host.builder, self._around.flags
+        for log in self._logs.copy():
+            self._retire(log)
         self._scripts.finish()
-        has_deopts = any(log.isolate.has_deopts for log in self._logs)
-        # Deno takes its flags from the environment, and so leaves the report empty.
-        got_flags = "--log-deopt" in self._flags_set or (self._report and not self._flags_set)
-        builder.run.deopts_logged |= bool(self._logs_code and (has_deopts or got_flags))
+        advice.tell_of_precision(builder, taken, ran_wasm=self._ran_wasm)
+        asked_for_deopts = self._logs_code and "--log-deopt" in taken
+        builder.run.deopts_logged |= self._logs_deopts or asked_for_deopts
         if self._logs_code:
             if self._paired.never_logged > _TOLERATED_GAPS:
                 builder.warn(advice.SUSPENDED_LOG)
@@ -117,14 +118,10 @@ class V8(Runtime):
     def bytecode_at(self, pointer: int, offset: int, loaded: dict[int, Code]) -> Sequence[Frame]:
         return self._bytecode.frames(pointer, offset, loaded)
 
-    @property
-    def _logs_code(self) -> bool:
-        """V8's flags for perf alone give a log too, with nothing in it."""
-        return any(log.isolate.has_code for log in self._logs)
-
     def _read_logs(self, final: bool) -> None:
         is_ours = partial(logs.belongs, self.host, self._pids)
-        for file in self.host.target.new_files(logs.HEAD, self._folder, is_ours):
+        new = self.host.target.new_files(logs.HEAD, self._folder, is_ours)
+        for file in sorted(new, key=logs.age):
             self._logs.append(FollowedLog(self.host, file, Isolate(self._around, self._scripts)))
         # The report is complete once V8 has opened a log.
         if (self._logs or final) and not self._report_is_read:
@@ -132,6 +129,22 @@ class V8(Runtime):
         for log in self._logs:
             for event in log.read(final):
                 self._paired.logged(event, log.clock)
+            self._logs_code |= log.isolate.has_code
+
+    def _ended_logs(self) -> list[FollowedLog]:
+        """Those of workers that are gone: a test runner may start one for each of its files."""
+        if len(self._logs) < self._logs_worth_a_look:
+            return []
+        still_open = self.host.target.held_open([log.file for log in self._logs])
+        self._logs_worth_a_look = 2 * len(still_open) + _FEW_LOGS
+        return [log for log in self._logs if log.file not in still_open]
+
+    def _retire(self, log: FollowedLog) -> None:
+        log.isolate.finish(self.host.process, log.clock.began)
+        self._logs_deopts |= log.isolate.has_deopts
+        self._ran_wasm |= log.isolate.has_wasm
+        log.file.close()
+        self._logs.remove(log)
 
     def _read_report(self) -> None:
         if self._report is None or (file := self.host.target.open_mapped(self._report)) is None:
@@ -139,8 +152,10 @@ class V8(Runtime):
         self._report_is_read = True
         with file:
             lines = file.read().decode(errors="replace").splitlines()
-        self._flags_set = {line[1:] for line in lines if line.startswith("+")}
-        advice.tell_of_flags(self.host.builder, self._flags_set, lines)
+        # Deno takes its flags from the environment, and so leaves the report empty.
+        taken = [line[1:] for line in lines if line[0] == "+"] if lines else flags.ALWAYS_FOR_DENO
+        self._around.flags.update(taken)
+        advice.tell_of_missing_flags(self.host.builder, (x[1:] for x in lines if x[0] == "-"))
 
     def _instructions(self, code: MachineCode) -> bytes | None:
         return (
