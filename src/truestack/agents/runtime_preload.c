@@ -22,6 +22,7 @@ static int (*next_open64)(const char *, int, ...);
 /* Mapping a file as executable tells the recorder of it, as a jitdump's marker does. */
 static int announced(int descriptor) {
     if (descriptor < 0) return -1;
+    fcntl(descriptor, F_SETFL, O_APPEND);
     void *marker = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, descriptor, 0);
     if (marker == MAP_FAILED) {
         close(descriptor);
@@ -36,7 +37,7 @@ static int announced(int descriptor) {
 int truestack_create_file(const char *name) {
     char path[2 * PATH_MAX];
     snprintf(path, sizeof path, "%s/%s-XXXXXX", folder, name);
-    int descriptor = *folder ? announced(mkostemp(path, O_CLOEXEC | O_APPEND)) : -1;
+    int descriptor = *folder ? announced(mkostemp(path, O_CLOEXEC)) : -1;
     if (descriptor >= 0) return descriptor;
     snprintf(path, sizeof path, "%s-%d", name, getpid());
     return announced(memfd_create(path, MFD_CLOEXEC));
@@ -107,4 +108,7 @@ __attribute__((constructor)) static void start(int argc, char **argv) {
     argc = 0; /* only glibc passes arguments to a constructor */
 #endif
     python_map_is_ours = getenv("TRUESTACK_PYTHON_MAP") && !asks_for_perf_map(argc, argv);
+    /* Python would switch its own JIT off for us, and say so on stderr. */
+    const char *jit = getenv("PYTHON_JIT");
+    if (python_map_is_ours && jit && *jit && *jit != '0') unsetenv("PYTHONPERFSUPPORT");
 }

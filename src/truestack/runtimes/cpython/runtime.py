@@ -36,8 +36,7 @@ class CPython(Runtime):
 
     @staticmethod
     def prepare(launch: Launch) -> None:
-        # Python would switch its own JIT off, and say so on stderr.
-        if _SWITCH not in launch.env and launch.env.get("PYTHON_JIT", "0")[:1] in ("", "0"):
+        if _SWITCH not in launch.env:
             launch.env[_SWITCH] = launch.env[_MAP_IS_OURS] = "1"
             launch.preload("runtime_preload")
 
@@ -57,11 +56,11 @@ class CPython(Runtime):
         return Frame(Function(qualified, Kind.PYTHON, owners.file_owner(file), file, line))
 
     def named_code(self, start: int, size: int, name: str) -> Code:
-        if name.startswith(_PREFIX) and size <= _LARGEST_TRAMPOLINE:
-            if code := self._shapes.get(size) or self.host.target.read_memory(start, size):
-                self._shapes[size] = code
-                return Trampoline(self.host.arch, code, name, self.function)
-        return super().named_code(start, size, name)
+        if not name.startswith(_PREFIX) or size > _LARGEST_TRAMPOLINE:
+            return super().named_code(start, size, name)
+        if size not in self._shapes:
+            self._shapes[size] = self.host.target.read_memory(start, size) or b""
+        return Trampoline(self.host.arch, self._shapes[size], name, self.function)
 
     def _read_definitions(self, path: str) -> dict[str, int | None]:
         if path.startswith("<") or (file := self.host.target.open(path)) is None:

@@ -1,0 +1,1 @@
+"""HotSpot: by our agent where we start it, and otherwise by its perf map."""

@@ -1,0 +1,131 @@
+"""The JVM's methods and code, from the fields that agents/jvm_agent.c writes."""
+
+import posixpath
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from operator import itemgetter
+
+from truestack.arch import Architecture
+from truestack.model.code import Code, InterpreterSlots, Step
+from truestack.model.frames import UNRESOLVED, Frame, Function
+from truestack.runtimes.jvm import owners
+from truestack.unwind import steps
+from truestack.unwind.frame_flow import FlowRules
+
+INTERPRETER_STUB = "Interpreter"
+# JVMTI does not say which of the compilers made the code.
+COMPILED = "compiled"
+
+# A frame has its method at fp - 24 on both processors. Every frame has one, so the context is a
+# slot that cannot be read; and no bytecode offset is taken from the slot below the method.
+_METHOD_SLOT = InterpreterSlots(
+    context=-(1 << 40),
+    bytecode=-24,
+    offset=-32,
+    offset_shift=63,
+    bytecode_register=0,
+    offset_register=0,
+)
+
+
+def _numbers(text: bytes) -> list[list[int]]:
+    return [[int(number, 16) for number in row.split(b":")] for row in text.split()]
+
+
+class Method:
+    """Most methods never run, so the fields are taken apart only on request."""
+
+    def __init__(self, fields: bytes) -> None:
+        self._fields = fields
+
+    @cached_property
+    def function(self) -> Function:
+        signature, name, source, _ = self._fields.decode(errors="replace").split("\t")
+        path = signature[1:-1]
+        file = posixpath.join(posixpath.dirname(path), source) if source else None
+        first_line = min((line for _, line in self._lines), default=None)
+        return owners.method(f"{path.replace('/', '.')}.{name}", file, first_line)
+
+    def line_at(self, bytecode_index: int) -> int | None:
+        row = bisect_right(self._lines, bytecode_index, key=itemgetter(0)) - 1
+        return self._lines[row][1] if row >= 0 else None
+
+    @cached_property
+    def _lines(self) -> list[list[int]]:
+        return sorted(_numbers(self._fields.rpartition(b"\t")[2]))
+
+
+class Stub(Code):
+    """Many have no frame, so their instructions are followed."""
+
+    def __init__(self, arch: Architecture, name: str, code: bytes) -> None:
+        self._arch, self._name, self._code = arch, name, code
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        return [Frame(owners.stub(self._name))]
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        state = self._flow.state_at(offset)
+        if state is None and not interrupted:
+            return steps.by_frame_pointer(self._arch, promised=True)
+        return steps.by_flow(self._arch, state, promised=not interrupted)
+
+    @cached_property
+    def _flow(self) -> FlowRules:
+        return FlowRules(self._arch, self._code, keeps_frame_pointer=False)
+
+
+class Interpreter(Code):
+    """Its frames are named by the method that they hold, once they are built."""
+
+    def __init__(self, arch: Architecture) -> None:
+        self._arch = arch
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        return [UNRESOLVED]
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        return steps.by_frame_pointer(self._arch, promised=True)._replace(interpreter=_METHOD_SLOT)
+
+
+class Compiled(Code):
+    def __init__(
+        self,
+        arch: Architecture,
+        methods: Mapping[int, Method],
+        method: int,
+        scopes: bytes,
+        code: bytes,
+    ) -> None:
+        self._arch, self._methods, self._method = arch, methods, method
+        self._scope_text, self._code = scopes, code
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        # A scope describes the instructions that come before its offset.
+        row = bisect_right(self._scopes, offset, key=itemgetter(0))
+        if row == len(self._scopes) or len(scope := self._scopes[row]) == 1:
+            return [self._frame(self._method, None, inlined=False)]
+        return [
+            self._frame(scope[at], scope[at + 1], inlined=at + 2 < len(scope))
+            for at in range(1, len(scope), 2)
+        ]
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        if not interrupted:
+            return steps.by_frame_pointer(self._arch, promised=True)
+        return steps.by_flow(self._arch, self._flow.state_at(offset), promised=True)
+
+    def _frame(self, method_id: int, bytecode_index: int | None, inlined: bool) -> Frame:
+        if (method := self._methods.get(method_id)) is None:
+            return UNRESOLVED._replace(inlined=inlined)
+        line = None if bytecode_index is None else method.line_at(bytecode_index)
+        return Frame(method.function, line, None, COMPILED, inlined)
+
+    @cached_property
+    def _scopes(self) -> list[list[int]]:
+        return _numbers(self._scope_text)
+
+    @cached_property
+    def _flow(self) -> FlowRules:
+        return FlowRules(self._arch, self._code, keeps_frame_pointer=True)
