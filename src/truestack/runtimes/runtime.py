@@ -17,7 +17,7 @@ from truestack.unwind import steps
 
 JITDUMP_PATH = re.compile(r"[/:]jit-(\d+)\.dump(?: \(deleted\))?$")
 # A perf map that the preloaded library has kept out of /tmp.
-_MOVED_PERF_MAP = "truestack-perf-map-"
+_MOVED_PERF_MAP = ":truestack-perf-map"
 
 
 def exports(elf: ElfFile | None, symbol: bytes) -> bool:

@@ -21,6 +21,8 @@ _PLUMBING = re.compile(r"\w*(?:Continuation|Trampoline|Impl|Slow)$|FindNonDefaul
 
 _V8 = re.compile(r"(?:[\w:<>*&, ]+ )?(?:v8::|cppgc::|heap::base::|unibrow::)|PushAllRegisters")
 _CPP_BUILTIN = re.compile(r"v8::internal::Builtin_(?!Impl_|HandleApi)(\w+)")
+# This time is our doing, so it stays in sight and is not charged to the program unseen.
+_LOGS_FOR_US = re.compile(r"v8::internal::(?:V8FileLogger::\w+Event|\w*PerfJitLogger::LogRecorded)")
 _COLLECTOR = re.compile(
     r"v8::internal::(?:\(anonymous namespace\)::)?(?:Scavenger|MarkCompactCollector::|MinorMark"
     r"|IncrementalMarking(?:Job::Task)?::(?:Advance|Step|Run|Start)|ConcurrentMarking::|Sweeper::"
@@ -59,6 +61,8 @@ def classify(frame: Frame) -> Frame | None:
         return Frame(builtin(written_in_cpp[1]), inlined=frame.inlined)
     if not _V8.match(name):
         return None
+    if _LOGS_FOR_US.match(name):
+        return frame._replace(function=frame.function._replace(owner=Owner.RUNTIME))
     owner = Owner.RUNTIME
     if _COLLECTOR.match(name):
         owner = Owner.GC
