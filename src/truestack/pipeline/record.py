@@ -1,6 +1,7 @@
 """Records a command or a running process."""
 
 import os
+import shutil
 import socket
 import tempfile
 import time
@@ -25,6 +26,7 @@ from truestack.runtimes import catalog
 from truestack.runtimes.target import Launch, allows_execution
 from truestack.symbols.kernel import KernelSymbols
 
+_FULL_BELOW = 64 << 10
 _LARGEST_SOURCE = 4 << 20
 
 
@@ -76,7 +78,7 @@ def recording(
         capture = resources.enter_context(
             begin(rate_hz=rate_hz, sampler=sampler, duration=duration, notify=notify)
         )
-        profile = _follow(capture, command, partial(LiveTarget, folder, began))
+        profile = _follow(capture, command, folder, began)
         if procfs.live_thread(capture.pid) is None:
             profile.run.exit_status = capture.wait()
         if precise and not any("--precise" in note for note in profile.run.notes):
@@ -100,15 +102,21 @@ def scratch_parent() -> Path:
 
 
 def _follow(
-    capture: Capture, command: Sequence[str], new_target: Callable[..., LiveTarget]
+    capture: Capture, command: Sequence[str], folder: Path | None, began: float | None
 ) -> Profile:
     files = ProcessFiles(capture.pid)
     run = Run(capture.sampler, list(command) or files.cmdline, capture.rate_hz, started=time.time())
     builder = ProfileBuilder(run)
+    new_target = partial(LiveTarget, folder, began)
     replay = Replay(
         builder, arch.host(), new_target, KernelSymbols().frame, hostname=socket.gethostname()
     )
     for batch in capture.batches():
+        if folder and shutil.disk_usage(folder.parent).free < _FULL_BELOW:
+            builder.warn(
+                f"The disk of {folder.parent} filled up, so runtimes could not describe all their "
+                "code, and later names may be missing or wrong. Set TMPDIR to a place with room."
+            )
         replay.feed(batch)
     run.wall_ns, run.cpu_ns = capture.wall_ns, capture.cpu_ns
     run.warnings += capture.warnings

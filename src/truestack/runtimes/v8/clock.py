@@ -1,6 +1,5 @@
 """Finds the moment, on the samples' clock, from which an isolate's log counts its times."""
 
-from collections import deque
 from collections.abc import Sequence
 from statistics import median_high
 
@@ -10,6 +9,9 @@ CODE_RANGE_BYTES = 512 << 20
 _LARGEST_CODE_PAGE = 1 << 20
 # How long after the log began a busy machine may map the code range.
 _MARGIN_NS = 100_000_000
+# The first pairs are the best, since no address has been reused yet.
+_ENOUGH_PAIRS = 15
+_PAIR_SLACK_NS = 2_000_000
 
 
 class LogClock:
@@ -17,7 +19,7 @@ class LogClock:
         """V8 opens the log, at `opened` if that is known, just before it starts to count."""
         self._fallback, self._opened = not_before, opened
         self._no_later_than: int | None = None
-        self._pairs: deque[int] = deque(maxlen=31)
+        self._pairs: list[int] = []
 
     @property
     def began(self) -> int:
@@ -34,7 +36,13 @@ class LogClock:
 
     def saw_in_both(self, dump_time: int, log_time: int) -> None:
         """V8 writes a jitdump record just before the log line for the same code."""
-        self._pairs.append(dump_time - log_time)
+        if len(self._pairs) < _ENOUGH_PAIRS:
+            self._pairs.append(dump_time - log_time)
+
+    def precedes(self, log_time: int, dump_time: int) -> bool:
+        """Whether a line is certainly too old to belong to a record."""
+        is_settled = len(self._pairs) == _ENOUGH_PAIRS
+        return is_settled and self.began + log_time < dump_time - _PAIR_SLACK_NS
 
     def saw_by(self, time: int, log_time: int) -> None:
         latest = time - log_time

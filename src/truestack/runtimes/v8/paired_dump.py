@@ -68,6 +68,7 @@ class PairedDump:
                 self._builtin_offsets[record.address] = offset
                 continue
             dumped = _Dumped(self.dump.sample_time(record.time), record.name, offset)
+            self._drop_lines_without_record(key, dumped.time)
             if key in self._only_logged:
                 self._pair(*_take(self._only_logged, key), dumped)
             else:
@@ -94,6 +95,14 @@ class PairedDump:
     def close(self) -> None:
         if self.dump is not None:
             self.dump.file.close()
+
+    def _drop_lines_without_record(self, key: tuple[int, int], time: int) -> None:
+        """A damaged dump loses records, and each later one at that address would pair wrongly."""
+        while key in self._only_logged:
+            event, clock = self._only_logged[key][0]
+            if not clock.precedes(event.time, time):
+                return
+            _take(self._only_logged, key)
 
     def _pair(self, event: CodeLoaded, clock: LogClock, dumped: _Dumped) -> None:
         code = event.code
