@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from truestack.emit.errors import EmitError
     from truestack.emit.gdb import register_with_gdb
     from truestack.emit.libgcc import register_with_libgcc
+    from truestack.emit.llvm.public import profile_llvmlite, profile_numba
     from truestack.emit.source import Function, Position, Script
     from truestack.emit.writer import JitDump
 
@@ -23,6 +24,8 @@ __all__ = [
     "Position",
     "Script",
     "adopt_eh_frame",
+    "profile_llvmlite",
+    "profile_numba",
     "register_with_gdb",
     "register_with_libgcc",
 ]
@@ -35,6 +38,7 @@ _MODULES = {
     "errors": ("EmitError",),
     "gdb": ("register_with_gdb",),
     "libgcc": ("register_with_libgcc",),
+    "llvm.public": ("profile_llvmlite", "profile_numba"),
     "source": ("Function", "Position", "Script"),
     "writer": ("JitDump",),
 }

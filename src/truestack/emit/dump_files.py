@@ -12,10 +12,14 @@ from truestack.emit import positions_encoder
 from truestack.errors import FormatError, OutputError
 from truestack.formats import jitdump, positions_file
 
+# In place of a folder: the files are anonymous memory, and vanish with the process.
+IN_MEMORY = ""
+
 _FLAGS = os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW
 # Perf stops reading at a record without a payload, and the dump may be opened again.
 _CLOSE_PAYLOAD = bytes(8)
 _START_TIME_FIELD = 19
+_MFD_CLOEXEC = 1
 
 _open: dict[str, "DumpFiles"] = {}
 
@@ -93,8 +97,10 @@ class DumpFiles:
         path = self.path
         positions_path = path.removesuffix(".dump") + positions_file.SUFFIX
         try:
-            last_index = _last_index_if_ours(path)
-            if last_index is None:
+            if self.folder == IN_MEMORY:
+                self._positions = memory_file(positions_path, positions_encoder.HEADER)
+                self._dump = memory_file(path, self._header())
+            elif (last_index := _last_index_if_ours(path)) is None:
                 self._positions = _start(positions_path, positions_encoder.HEADER)
                 self._dump = _start(path, self._header())
             else:
@@ -157,6 +163,17 @@ def _start(path: str, header: bytes) -> int:
         os.close(descriptor)
         os.unlink(path)
         raise
+    return descriptor
+
+
+def memory_file(name: str, contents: bytes) -> int:
+    # Conda's Python lacks os.memfd_create. Few callers come here, so only they pay for ctypes.
+    import ctypes
+
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    _write_all(descriptor, contents)
     return descriptor
 
 

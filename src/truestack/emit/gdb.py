@@ -6,13 +6,13 @@ import os
 
 from truestack.emit import elf_images
 from truestack.emit.code import Code, check_address, check_architecture
+from truestack.emit.dump_files import memory_file
 from truestack.emit.errors import EmitError
 from truestack.emit.lock import LOCK
 from truestack.emit.registration import Registration
 from truestack.emit.targets import target
 
 _REGISTER, _UNREGISTER = 1, 2
-_MFD_CLOEXEC = 1
 
 
 class _Entry(ctypes.Structure):
@@ -24,7 +24,7 @@ class _Entry(ctypes.Structure):
     )
 
 
-class _Descriptor(ctypes.Structure):
+class Descriptor(ctypes.Structure):
     _fields_ = (
         ("version", ctypes.c_uint32),
         ("action", ctypes.c_uint32),
@@ -67,18 +67,14 @@ def _notify(action: int, entry: _Entry) -> None:
 
 
 @functools.cache
-def _descriptor() -> _Descriptor:
-    return _Descriptor.in_dll(_library(), elf_images.DESCRIPTOR)
+def _descriptor() -> Descriptor:
+    return Descriptor.in_dll(_library(), elf_images.DESCRIPTOR)
 
 
 @functools.cache
 def _library() -> ctypes.PyDLL:
     try:
-        # Pythons that are built for old systems, such as conda's, lack os.memfd_create.
-        file = ctypes.CDLL(None, use_errno=True).memfd_create(b"truestack-gdb", _MFD_CLOEXEC)
-        if file < 0:
-            raise OSError(os.strerror(ctypes.get_errno()))
-        os.write(file, elf_images.interface_library(target()))
+        file = memory_file("truestack-gdb", elf_images.interface_library(target()))
         # gdb opens the same path, so the descriptor stays open and the path cannot say "self".
         return ctypes.PyDLL(f"/proc/{os.readlink('/proc/self')}/fd/{file}")
     except (OSError, AttributeError) as error:

@@ -72,15 +72,19 @@ class PositionsEncoder:
         record = {"type": "free", "time": time, "index": index, "address": address, "size": size}
         return _text([], record)
 
+    def warning(self, text: str) -> bytes:
+        return _text([], {"type": "warning", "text": text})
+
     def _function(self, function: Function, lines: list[str]) -> int:
         identifier = self._functions.get(function)
         if identifier is None:
             identifier = self._functions[function] = len(self._functions)
-            name, script, line, column, kind = function
+            name, script, line, column, kind, internal = function
             script_id = self._script(script, lines) if script else _NULL
             lines.append(
                 f'{{"type":"function","id":{identifier},"name":{_quote(name)},"script":{script_id},'
-                f'"line":{line or _NULL},"column":{column or _NULL},"kind":"{kind}"}}'
+                f'"line":{line or _NULL},"column":{column or _NULL},"kind":"{kind}",'
+                f'"internal":{"true" if internal else "false"}}}'
             )
         return identifier
 

@@ -28,6 +28,8 @@ class Function(NamedTuple):
     column: int | None = None
     # How reports class it: jit, js, python, wasm, regexp, builtin or native.
     kind: str = "jit"
+    # The JIT's own machinery, which reports fold into its caller.
+    internal: bool = False
 
 
 class Position(NamedTuple):
@@ -40,7 +42,7 @@ class Position(NamedTuple):
 
 
 def check_function(function: Function) -> None:
-    name, script, line, column, kind = function
+    name, script, line, column, kind, _ = function
     check_name(name)
     _check_place(name, line, column)
     if kind not in _KINDS:

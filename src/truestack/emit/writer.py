@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 
 from truestack.emit.addresses import Addresses
 from truestack.emit.code import Code, check_address, check_architecture
-from truestack.emit.dump_files import DumpFiles
+from truestack.emit.dump_files import IN_MEMORY, DumpFiles
 from truestack.emit.errors import EmitError
 from truestack.emit.lock import LOCK
-from truestack.emit.source import Position, check_position, encode_name
+from truestack.emit.source import Function, Position, check_position, encode_name
 from truestack.emit.tables import HEADER_SIZE
 from truestack.emit.targets import target
 from truestack.formats import jitdump
@@ -25,6 +25,7 @@ from truestack.formats.jitdump import (
 _NO_ADDRESS = 2**64
 # A function without a script gives this much of its own name as the file.
 _STAND_IN_NAME = 256
+_ONLY_A_NAME = Function("")[1:]
 
 
 class _Loaded(NamedTuple):
@@ -39,6 +40,7 @@ class JitDump:
 
     With `enabled` false, no file is made and every method returns at once.
     With `unwinding` false, record 4 is left out, for versions of perf that do not know it.
+    With `in_memory`, the files have no place on disk, and serve a profiler that attaches later.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class JitDump:
         enabled: bool = True,
         unwinding: bool = True,
         architecture: str | None = None,
+        in_memory: bool = False,
     ) -> None:
         self._enabled = enabled
         self._unwinding = unwinding
@@ -55,9 +58,10 @@ class JitDump:
         self._addresses = Addresses()
         self._files: DumpFiles | None = None
         if enabled:
-            folder = os.path.realpath(folder or os.environ.get("JITDUMPDIR") or os.curdir)
+            folder = folder or os.environ.get("JITDUMPDIR") or os.curdir
+            place = IN_MEMORY if in_memory else os.path.realpath(folder)
             with LOCK:
-                self._files = DumpFiles.acquire(folder, target(architecture).architecture)
+                self._files = DumpFiles.acquire(place, target(architecture).architecture)
 
     @property
     def path(self) -> str | None:
@@ -123,6 +127,15 @@ class JitDump:
                 line = files.encoder.deopt(time.monotonic_ns(), index, code, position, words)
                 files.write(positions=line)
 
+    def warn(self, text: str) -> None:
+        """Adds a sentence to the warnings of any profile that truestack makes of this process."""
+        if not self._enabled:
+            return
+        with LOCK:
+            files = self._open_files()
+            if files.is_writable():
+                files.write(positions=files.encoder.warning(text))
+
     def close(self) -> None:
         """Optional: every record is in the file as soon as its call returns."""
         with LOCK:
@@ -185,7 +198,7 @@ class JitDump:
         # Perf attaches line and unwinding records to the load that follows them.
         lines = _debug_info(code, address, now) if code.positions else b""
         tables = _unwinding_info(code, room, now) if self._unwinding else b""
-        has_more = lines or moved or code.tier or function.script or function.kind != "jit"
+        has_more = lines or moved or code.tier or function[1:] != _ONLY_A_NAME
         positions = files.encoder.code(index, code, moved) if has_more else b""
         files.write(b"".join((lines, tables, head, body)), positions)
         return _Loaded(code, index, pid)
@@ -212,11 +225,13 @@ def _unwinding_info(code: Code, room: int, now: int) -> bytes:
 
 
 def _debug_info(code: Code, address: int, now: int) -> bytes:
-    """The innermost line of each position."""
+    """The innermost line of each position, passing over internal functions."""
     # The last row covers no bytes, so one more marks the code's end.
     rows = (*code.positions, (code.size, code.positions[-1][1]))
     data, named, file = bytearray(), None, b""
-    for offset, (function, line, column, _) in rows:
+    for offset, (function, line, column, call) in rows:
+        while function.internal and call is not None:
+            function, line, column, call = call
         if function is not named:
             named, script = function, function.script
             file = encode_name(script.name if script else function.name[:_STAND_IN_NAME]) + b"\0"

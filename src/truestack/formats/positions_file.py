@@ -31,6 +31,7 @@ class SourceFunction(NamedTuple):
     line: int | None
     column: int | None
     kind: Kind
+    internal: bool = False
 
     def locate(self, offset: int | None) -> tuple[int | None, int | None]:
         """The line and column that a position's offset stands for."""
@@ -81,6 +82,8 @@ class PositionsReader:
 
     def __init__(self) -> None:
         self.damage: list[Damage] = []
+        # What the JIT has to tell the user.
+        self.warnings: list[str] = []
         self._partial = bytearray()
         self._line = 0
         self._scripts: dict[int, Script] = {}
@@ -128,6 +131,8 @@ class PositionsReader:
                 return self._code(fields)
             case "deopt":
                 return self._deopt(fields)
+            case "warning":
+                self.warnings.append(_text(fields["text"]))
             case "free":
                 keys = ("time", "index", "address", "size")
                 return CodeFreed(*(_integer(fields[key]) for key in keys))
@@ -141,6 +146,7 @@ class PositionsReader:
             _counted(fields.get("line")) or None,
             _counted(fields.get("column")) or None,
             Kind(fields.get("kind") or Kind.JIT),
+            bool(fields.get("internal")),
         )
 
     def _code(self, fields: Any) -> CodePositions:

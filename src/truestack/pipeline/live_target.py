@@ -41,7 +41,9 @@ class LiveTarget:
         return self.files.root
 
     def open(self, path: str) -> BinaryIO | None:
-        return self.files.open(path)
+        """A file in memory has only a descriptor, where `open_trusted` also looks."""
+        in_memory = path.startswith("/memfd:")
+        return self.files.open_trusted(path) if in_memory else self.files.open(path)
 
     def open_mapped(self, mapping: Mapped) -> BinaryIO | None:
         return self.files.open_mapped(mapping)

@@ -1,0 +1,46 @@
+"""The object files that LLVM has loaded, from the list that it keeps for debuggers.
+
+Unlike an engine's object cache, the list has every section's address, serves all engines, holds
+what was compiled before we came, and leaves the cache's one slot to its owner.
+"""
+
+import ctypes
+from collections.abc import Iterator
+
+from truestack.emit.gdb import Descriptor
+from truestack.formats.elf import ElfFile
+from truestack.formats.elf_object import symbol_value
+
+_DESCRIPTOR = "__jit_debug_descriptor"
+_LANDMARK = "LLVMPY_FinalizeObject"
+_Entry = ctypes.c_uint64 * 4
+
+
+class LoadedObjects:
+    def __init__(self, library_path: str) -> None:
+        self._descriptor = Descriptor.from_address(_descriptor_address(library_path))
+
+    def __iter__(self) -> Iterator[int]:
+        """A key for each object, the newest first. LLVM must be idle."""
+        entry = self._descriptor.first
+        while entry:
+            yield entry
+            entry = _Entry.from_address(entry)[0]
+
+    def image(self, key: int) -> bytes:
+        _, _, address, size = _Entry.from_address(key)
+        return ctypes.string_at(address, size)
+
+
+def _descriptor_address(library_path: str) -> int:
+    library = ctypes.CDLL(library_path)
+    if hasattr(library, _DESCRIPTOR):
+        return _address(library, _DESCRIPTOR)
+    # Where LLVM is linked statically, the symbol is local.
+    elf = ElfFile.open(library_path)
+    base = _address(library, _LANDMARK) - symbol_value(elf, _LANDMARK)
+    return base + symbol_value(elf, _DESCRIPTOR)
+
+
+def _address(library: ctypes.CDLL, symbol: str) -> int:
+    return ctypes.addressof(ctypes.c_char.in_dll(library, symbol))
