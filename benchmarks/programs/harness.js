@@ -7,11 +7,13 @@ const { join } = require('node:path');
 
 const requirePackage = createRequire(join(__dirname, '../../tests/package.json'));
 
-// The first argument is a number of rounds, or of seconds when it ends in "s".
+// Runs at least once. The first argument is a number of rounds, or of seconds if it ends in "s".
 async function repeat(round) {
   const amount = process.argv[2];
   const spent = (rounds) => (amount.endsWith('s') ? process.uptime() : rounds);
-  for (let rounds = 0; spent(rounds) < parseFloat(amount); rounds++) await round();
+  let rounds = 0;
+  do await round();
+  while (spent(++rounds) < parseFloat(amount));
 }
 
 function noteExit() {

@@ -41,8 +41,13 @@ def thread_of(recording, member):
 
 
 @pytest.fixture(scope="module", params=[*NODE_MAJORS, "deno"])
-def family(request, tmp_path_factory):
-    command = runtime_command(request.param)
+def runtime(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def family(runtime, tmp_path_factory):
+    command = runtime_command(runtime)
     return record(tmp_path_factory.mktemp("family"), *command, FAMILY / "main.js")
 
 
@@ -59,8 +64,10 @@ def test_each_worker_is_under_its_own_thread(family):
     assert len({tid for _, tid in threads} - {pid}) == len(WORKERS)
 
 
-def test_the_family_has_whole_stacks_and_nobody_escapes(family):
-    assert_share(family.stacks, lambda stack: stack.end == "root", 0.99)
+def test_the_family_has_whole_stacks_and_nobody_escapes(family, runtime):
+    # While Deno starts, its native stack is deeper than the kernel will copy.
+    stacks = family.through("hot") if runtime == "deno" else family.stacks
+    assert_share(stacks, lambda stack: stack.end == "root", 0.99)
     assert [text for text in family.report["warnings"] if "lost" not in text] == []
 
 
