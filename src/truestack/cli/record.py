@@ -84,7 +84,7 @@ def command(
     path = output or DEFAULT_PROFILE
     # Nearly all that a recording allocates stays alive, so frequent collections only cost time.
     gc.freeze()
-    gc.set_threshold(200_000, 20, 10)
+    gc.set_threshold(20_000, 3, 3)
     try:
         store.check_writable(path)
         with recording(
