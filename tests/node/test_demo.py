@@ -18,7 +18,10 @@ def test_the_demo_shows_each_kind_of_work(tmp_path):
     assert recording.through("(garbage collector)")
     costliest = recording.deopts["deopts"][0]
     assert costliest["function"] in {"Row", "parseRow", "add", "addAll"}
-    assert costliest["count"] > 50
+    # The program redefines its columns once for each of 720 logs.
+    assert 50 < costliest["count"] <= 720
+    assert recording.report["sure"] >= 0.95
+    assert [text for text in recording.report["warnings"] if "lost" not in text] == []
 
 
 def test_without_node_the_demo_says_how_to_get_it_and_profiles_the_example_jit(tmp_path):
