@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from truestack.arch import AARCH64, X86_64, Architecture
@@ -14,10 +13,11 @@ from truestack.model.positions import PositionTable, SourceFrame
 from truestack.runtimes.positions import inlined_frames
 from truestack.runtimes.v8 import owners
 from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING, NO_WASM_INLINING
+from truestack.runtimes.v8.builtin_frames import BuiltinFrames, builtin_frames
 from truestack.runtimes.v8.scripts import JsFunction
 from truestack.runtimes.v8.tables import position_table
 from truestack.unwind import steps
-from truestack.unwind.frame_flow import FlowRules, framed_state
+from truestack.unwind.frame_flow import FlowRules
 
 SPARKPLUG, MAGLEV, TURBOFAN = "sparkplug", "maglev", "turbofan"
 TIERS = {b"~": INTERPRETER, b"^": SPARKPLUG, b"+": MAGLEV, b"*": TURBOFAN}
@@ -30,11 +30,6 @@ _INTERPRETER_SLOTS = {
     X86_64: InterpreterSlots(-8, -32, -40, 32, X86_64.register("r12"), X86_64.register("r9")),
     AARCH64: InterpreterSlots(-8, -32, -40, 32, AARCH64.register("x20"), AARCH64.register("x19")),
 }
-# Builtins that are jumped to with a JavaScript frame standing.
-_ENTERED_WITH_FRAME = re.compile(
-    r"BaselineLeaveFrame|InterpreterEnterAt|BaselineOutOfLinePrologueDeopt|ContinueTo"
-    r"|RestartFrameTrampoline|BaselineOrInterpreterEnterAt"
-)
 # The deoptimizer builds frames that return to the start of these.
 _ENTERED_BY_RETURN = ("InterpreterEnterAt", "BaselineOrInterpreterEnterAt", "ContinueTo")
 _ON_INTERPRETED_FRAMES = (owners.INTERPRETER_ENTRY, *_ENTERED_BY_RETURN[:2])
@@ -105,11 +100,12 @@ class WasmCode(Stub):
 class Builtin(MachineCode):
     """A builtin or a bytecode handler. Many build no frame, or only on their slow paths."""
 
-    __slots__ = ("is_handler", "name")
+    __slots__ = ("_frames", "is_handler", "name")
 
     def __init__(self, around: Surroundings, start: int, size: int, name: str, is_handler: bool):
         super().__init__(around, start, size)
         self.name, self.is_handler = name, is_handler
+        self._frames: BuiltinFrames | None = None
 
     @property
     def entered_by_return(self) -> bool:
@@ -120,23 +116,16 @@ class Builtin(MachineCode):
 
     def step(self, offset: int, interrupted: bool) -> Step:
         arch = self.around.arch
-        if self._flow is None and (instructions := self.around.instructions(self)) is not None:
-            self._flow = _builtin_flow(arch, self.name, instructions)
-        if self._flow is None:
+        if self._frames is None and (instructions := self.around.instructions(self)) is not None:
+            self._frames = builtin_frames(arch, self.name, instructions)
+        if self._frames is None:
             step = steps.by_frame_pointer(arch, promised=not (interrupted or self.is_handler))
         else:
-            step = steps.by_flow(arch, self._flow.state_at(offset), promised=True)
+            step = self._frames.step(offset, interrupted)
         has_frame = step.rule is not None and step.rule.cfa_register == arch.fp
         if self.name.startswith(_ON_INTERPRETED_FRAMES) and has_frame and not step.skips_caller:
             return step._replace(interpreter=_INTERPRETER_SLOTS[arch])
         return step._replace(handler=True) if self.is_handler else step
-
-
-@lru_cache(maxsize=4096)
-def _builtin_flow(arch: Architecture, name: str, instructions: bytes) -> FlowRules:
-    """Shared, since every process of one binary has the same builtins."""
-    entry = framed_state(arch) if _ENTERED_WITH_FRAME.match(name) else None
-    return FlowRules(arch, instructions, keeps_frame_pointer=False, entry=entry)
 
 
 class JsCode(MachineCode):

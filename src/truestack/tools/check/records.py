@@ -70,7 +70,7 @@ def _check_records(dump: DumpFile, findings: Findings) -> None:
             by_index[record.pid, record.code_index] = next(functions)
         elif isinstance(record, Move):
             _check_move(record, by_index.get((record.pid, record.code_index)), findings)
-        elif isinstance(record, Close | Unknown):
+        elif isinstance(record, (Close, Unknown)):
             if record.length == jitdump.PREFIX.size and number < len(dump.records):
                 lost = counted(len(dump.records) - number, "record")
                 message = f"the record at offset {record.offset} has 16 bytes, with {lost} after it"

@@ -10,8 +10,9 @@ from truestack.unwind.flow import aarch64, x86_64
 from truestack.unwind.flow.effects import Action
 
 LONGEST_INSTRUCTION = 15
-# One call into capstone costs as much as decoding several instructions.
-_WINDOW = 64
+# One call into capstone costs as much as decoding several instructions. A prologue or an epilogue
+# fits the short window; the long one serves code that goes on from there.
+_SHORT_WINDOW, _LONG_WINDOW = 24, 96
 
 _MODES = {
     X86_64.name: (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
@@ -47,12 +48,15 @@ class Decoder:
         self.code = code
         self._action = _ACTIONS[arch.name]
         self._texts: dict[int, tuple[int, int, str, str]] = {}
+        self._decoded_to = -1
 
     def at(self, offset: int) -> tuple[int, Action] | None:
         """The size and action of an instruction, or None if the bytes are not one."""
         if offset not in self._texts:
-            for text in disassemble(self.arch, self.code[offset : offset + _WINDOW], offset):
+            end = offset + (_LONG_WINDOW if offset == self._decoded_to else _SHORT_WINDOW)
+            for text in disassemble(self.arch, self.code[offset:end], offset):
                 self._texts[text[0]] = text
+                self._decoded_to = text[0] + text[1]
             if offset not in self._texts:
                 return None
         _, size, mnemonic, operands = self._texts[offset]

@@ -32,7 +32,7 @@ def fill(decoder: Decoder, reached: Paths) -> Paths:
             for candidates in (at_jumps, at_calls):
                 trials = [walker.walk({offset: state}) for state in candidates]
                 budget -= sum(len(trial.known) for trial in trials)
-                fitting = [trial for trial in trials if _fits(arch, trial, known)]
+                fitting = [trial for trial in trials if _fits(arch, trial, known, bool(framed))]
                 if fitting:
                     paths = _agreed(walker, offset, fitting)
                     known |= paths.known
@@ -61,7 +61,13 @@ def _note_jumps(arch: Architecture, paths: Paths, at_jumps: list[Known]) -> None
                 at_jumps.append(state)
 
 
-def _fits(arch: Architecture, trial: Paths, known: dict[int, Known]) -> bool:
+def _fits(arch: Architecture, trial: Paths, known: dict[int, Known], builds_frame: bool) -> bool:
+    for offset, state in trial.known.items():
+        calls = trial.instructions[offset][1].control is Control.CALL
+        if not state.holds(values.CALLER_FP) or (
+            calls and builds_frame and not state.has_frame(arch)
+        ):
+            return False
     return (
         bool(trial.known)
         and not trial.strays

@@ -1,0 +1,67 @@
+"""The way out of a builtin's frame at each of its instructions, found at the least cost."""
+
+import re
+from functools import cached_property, lru_cache
+
+from truestack.arch import X86_64, Architecture
+from truestack.model.code import Step
+from truestack.runtimes.v8.frame_scan import FrameScan
+from truestack.unwind import steps
+from truestack.unwind.frame_flow import FlowRules, framed_state, rule_for
+
+# Builtins that are jumped to with a JavaScript frame standing.
+_ENTERED_WITH_FRAME = re.compile(
+    r"BaselineLeaveFrame|InterpreterEnterAt|BaselineOutOfLinePrologueDeopt|ContinueTo"
+    r"|RestartFrameTrampoline|BaselineOrInterpreterEnterAt"
+)
+# Written by hand, with frames of their own making. They are short, so all paths are followed.
+_IRREGULAR = re.compile(
+    r"Deoptimization|InterpreterEntryTrampoline|OnStackReplacement|BaselineOutOfLinePrologue|Wasm"
+    r"|ResumeGenerator|Varargs|^CEntry|^(Call|Construct)BoundFunction|^Mem(Copy|Move)|"
+    + _ENTERED_WITH_FRAME.pattern
+)
+# `mov r10, rsp; sub rsp, n; and rsp, -16; mov [rsp], r10`, a call to C, and `mov rsp, [rsp]`.
+_ALIGNED_CALL = re.compile(
+    rb"(?s)(?:\x49\x89\xe2|\x4c\x8b\xd4)\x48\x83\xec.\x48\x83\xe4\xf0\x4c\x89\x14\x24"
+    rb"(.*?\x48\x8b\x24\x24)"
+)
+# DW_OP_breg7 0, DW_OP_deref, DW_OP_const2u; then the number, and DW_OP_plus.
+_SAVED_SP_AND, _PLUS = b"\x77\x00\x06\x0a", b"\x22"
+
+
+class BuiltinFrames:
+    def __init__(self, arch: Architecture, name: str, code: bytes) -> None:
+        self._arch, self._name, self._code = arch, name, code
+        self._scan = FrameScan(code) if arch is X86_64 and not _IRREGULAR.search(name) else None
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        """Unless `interrupted`, `offset` is a return address minus 1."""
+        start = offset + (not interrupted)
+        state = (
+            self._scan.state_at(start, is_return_address=not interrupted) if self._scan else None
+        )
+        state = state or self._flow.state_at(offset)
+        if state and state.lost and (step := self._through_saved_sp(offset)):
+            return step
+        return steps.by_flow(self._arch, state, promised=True)
+
+    @cached_property
+    def _flow(self) -> FlowRules:
+        entry = framed_state(self._arch) if _ENTERED_WITH_FRAME.match(self._name) else None
+        return FlowRules(self._arch, self._code, keeps_frame_pointer=False, entry=entry)
+
+    def _through_saved_sp(self, offset: int) -> Step | None:
+        """The deoptimizer's entry calls C without a frame, and keeps its sp on top of the stack."""
+        for call in _ALIGNED_CALL.finditer(self._code):
+            before = self._flow.state_at(call.start())
+            if call.start(1) <= offset < call.end() and before and before.sp and not before.lost:
+                expression = _SAVED_SP_AND + (before.sp % 2**16).to_bytes(2, "little") + _PLUS
+                rule = rule_for(self._arch, before)._replace(cfa_expression=expression)
+                return Step(rule, partial=True)
+        return None
+
+
+@lru_cache(maxsize=4096)
+def builtin_frames(arch: Architecture, name: str, code: bytes) -> BuiltinFrames:
+    """Shared, since every process of one binary has the same builtins."""
+    return BuiltinFrames(arch, name, code)
