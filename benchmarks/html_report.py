@@ -40,7 +40,8 @@ WATCH = """new MutationObserver(async (_, observer) => {
 CLICK = f"""async y => {{
     const canvas = document.querySelector(".flame canvas");
     const box = canvas.getBoundingClientRect(), before = location.hash, start = performance.now();
-    canvas.dispatchEvent(new MouseEvent("click", {{ clientX: box.left + 1, clientY: box.top + y }}));
+    const at = {{ clientX: box.left + 1, clientY: box.top + y }};
+    canvas.dispatchEvent(new MouseEvent("click", at));
     await {NEXT_FRAME};
     return location.hash === before ? null : performance.now() - start;
 }}"""

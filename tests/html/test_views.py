@@ -119,7 +119,7 @@ def test_colours_and_signs_in_both_themes(show, profile):
         named = report.colour_named
         pages.add(named("page"))
         assert report.box_colours(2, 0.2, 20) == {named("own")}
-        assert report.box_colours(3, 0.15, 20).isdisjoint({named("own")}), "inlined is paler"
+        assert named("ink") in report.colours(".flame canvas", 0.15, 60, 20), "inlined is outlined"
         assert len(report.box_colours(3, 0.55, 20)) > 1, "unsure is hatched"
         assert named("truncated") in report.box_colours(1, 0.99, 5)
         report.press("c")

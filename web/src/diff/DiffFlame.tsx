@@ -59,7 +59,9 @@ export function DiffFlame({ comparison, matches }: Props) {
           {comparison.amount(amounts.before)} → {comparison.amount(amounts.after)} ·{" "}
           <b>{comparison.delta(amounts)}</b> {relative(amounts)}
         </p>
-        {fn && colourOf(comparison, branch) === "unclear" && <p class="muted">Within noise</p>}
+        {fn && colourOf(comparison, branch) === "unclear" && (
+          <p class="muted">Over all its calls, no change this way is beyond noise.</p>
+        )}
       </>
     );
   };

@@ -71,8 +71,11 @@ function drawBox(surface: Surface, rect: Rect, branch: Branch, look: Look, faded
     left += partWidth;
   }
   if (inlined && width > 4) {
-    context.fillStyle = css("inlined-wash");
-    context.fillRect(x + 2, y + 2, width - 4, HEIGHT - 4);
+    context.strokeStyle = css(faded ? "muted" : "ink");
+    context.lineWidth = 1;
+    context.setLineDash([3, 2]);
+    context.strokeRect(x + 0.5, y + 0.5, width - 1, HEIGHT - 1);
+    context.setLineDash([]);
   }
   if (branch.facts.unsure) {
     context.fillStyle = hatching(surface);
