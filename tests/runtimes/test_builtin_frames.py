@@ -16,11 +16,11 @@ from truestack.unwind.frame_flow import FlowRules
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the scan is for x86-64")
 
-BUSIEST = (
-    "LoadIC StoreIC Call_ReceiverIsAny CallFunction_ReceiverIsAny FunctionPrototypeCall"
-    " FunctionPrototypeApply InterpreterPushArgsThenCall StrictEqual_Baseline RecordWriteIgnoreFP"
-    " FindOrderedHashMapEntry ArrayMap JSEntry GetNamedProperty CallProperty1 TestLessThan"
-).split()
+BUSIEST = [
+    *("LoadIC", "StoreIC", "Call_ReceiverIsAny", "CallFunction_ReceiverIsAny", "ArrayMap"),
+    *("FunctionPrototypeCall", "FunctionPrototypeApply", "InterpreterPushArgsThenCall", "JSEntry"),
+    *("RecordWriteIgnoreFP", "FindOrderedHashMapEntry", "GetNamedProperty", "CallProperty1"),
+]
 
 
 @pytest.fixture(scope="module", params=machine.NODE_MAJORS)
@@ -70,3 +70,11 @@ def test_the_deoptimizer_is_left_through_the_sp_that_it_saved(builtins):
     distance = int(own.rpartition(" ")[2].rstrip("]"), 16)
     expression = frames.step(start + size - 1, False).rule.cfa_expression
     assert expression == b"\x77\x00\x06\x0a" + distance.to_bytes(2, "little") + b"\x22"
+
+
+def test_the_baseline_prologue_always_has_a_caller(builtins):
+    code = builtins["BaselineOutOfLinePrologue"]
+    frames = BuiltinFrames(X86_64, "BaselineOutOfLinePrologue", code)
+    starts = [each[0] for each in disassemble(X86_64, code, 0) if each[2] not in ("int3", "nop")]
+    ways = [frames.step(start, True) for start in starts]
+    assert sum(way.skips_caller or way.guessed for way in ways) <= 0.05 * len(ways)

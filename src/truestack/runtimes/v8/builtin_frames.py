@@ -7,7 +7,7 @@ from truestack.arch import X86_64, Architecture
 from truestack.model.code import Step
 from truestack.runtimes.v8.frame_scan import FrameScan
 from truestack.unwind import steps
-from truestack.unwind.frame_flow import FlowRules, framed_state, rule_for
+from truestack.unwind.frame_flow import FlowRules, entry_state, framed_state, rule_for
 
 # Builtins that are jumped to with a JavaScript frame standing.
 _ENTERED_WITH_FRAME = re.compile(
@@ -43,11 +43,19 @@ class BuiltinFrames:
         state = state or self._flow.state_at(offset)
         if state and state.lost and (step := self._through_saved_sp(offset)):
             return step
+        if state and state.lost and self._name == "BaselineOutOfLinePrologue":
+            state = self._flow_of_caller.state_at(offset)
         return steps.by_flow(self._arch, state, promised=True)
 
     @cached_property
     def _flow(self) -> FlowRules:
         entry = framed_state(self._arch) if _ENTERED_WITH_FRAME.match(self._name) else None
+        return FlowRules(self._arch, self._code, keeps_frame_pointer=False, entry=entry)
+
+    @cached_property
+    def _flow_of_caller(self) -> FlowRules:
+        """The prologue may drop its return address, and go on in the baseline function's place."""
+        entry = entry_state(self._arch)._replace(sp=2 * self._arch.entry_cfa_offset)
         return FlowRules(self._arch, self._code, keeps_frame_pointer=False, entry=entry)
 
     def _through_saved_sp(self, offset: int) -> Step | None:
