@@ -10,6 +10,7 @@
  */
 #define _GNU_SOURCE
 #include <inttypes.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -147,10 +148,25 @@ static void on_start(Interface env, void *jni, void *thread) {
     CALL(GenerateEvents, CompiledMethodLoad);
 }
 
+/* A sample's copy of the stack ends at the first page that was never touched, and newer JVMs do all
+ * their starting below one. */
+static void touch_stack(void) {
+    pthread_attr_t attributes;
+    void *lowest;
+    size_t size;
+    if (pthread_getattr_np(pthread_self(), &attributes) != 0) return;
+    if (pthread_attr_getstack(&attributes, &lowest, &size) == 0) {
+        uintptr_t here = (uintptr_t)&size, top = (uintptr_t)lowest + size;
+        for (; here >= (uintptr_t)lowest && here < top; here += 4096) (void)*(volatile char *)here;
+    }
+    pthread_attr_destroy(&attributes);
+}
+
 /* Always reports success, as a failure would stop the program. */
 int Agent_OnLoad(Interface vm, char *options, void *reserved) {
     int (*get_env)(Interface, Interface *, int32_t) = (void *)(*vm)[GET_ENV];
     if (jvmti || get_env(vm, &jvmti, JVMTI_1_0) != 0) return 0;
+    touch_stack();
     uint32_t capabilities[4] = {SourceFileNames | LineNumbers | CompiledMethods};
     if (CALL(AddCapabilities, capabilities) != 0) return 0;
     if ((output = truestack_create_file("truestack-jvm-code")) < 0) return 0;

@@ -1,5 +1,6 @@
 /* Loaded through LD_PRELOAD into every process of a recording, for runtimes whose own switches
- * would leave traces: CPython's perf map in /tmp, and the JVM's "Picked up" on stderr.
+ * would leave traces: CPython's perf map in /tmp, wasmtime's jitdump in the current folder, and
+ * the JVM's "Picked up" on stderr.
  */
 #undef _FILE_OFFSET_BITS
 #undef _FORTIFY_SOURCE
@@ -7,16 +8,19 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static char folder[PATH_MAX];
-static bool python_map_is_ours;
+static bool python_map_is_ours, jitdump_is_ours;
 static int (*next_open64)(const char *, int, ...);
 
 /* Mapping a file as executable tells the recorder of it, as a jitdump's marker does. */
@@ -36,26 +40,70 @@ static int announced(int descriptor) {
  * `truestack run`. The file is then one without a name, which ends with the process. */
 int truestack_create_file(const char *name) {
     char path[2 * PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s-XXXXXX", folder, name);
-    int descriptor = *folder ? announced(mkostemp(path, O_CLOEXEC)) : -1;
-    if (descriptor >= 0) return descriptor;
-    snprintf(path, sizeof path, "%s-%d", name, getpid());
-    return announced(memfd_create(path, MFD_CLOEXEC));
+    snprintf(path, sizeof path, "%s/XXXXXX:%s", folder, name);
+    int descriptor = *folder ? announced(mkostemps(path, strlen(name) + 1, O_CLOEXEC)) : -1;
+    return descriptor >= 0 ? descriptor : announced(memfd_create(name, MFD_CLOEXEC));
 }
 
-static bool is_python_map(const char *path) {
-    char map[32];
-    if (!python_map_is_ours || strncmp(path, "/tmp/perf-", 10) != 0) return false;
-    snprintf(map, sizeof map, "/tmp/perf-%d.map", getpid());
-    return strcmp(path, map) == 0;
+/* Called by whoever switches wasmtime's jitdump on without the user's asking. */
+void truestack_claim_jitdump(void) { jitdump_is_ours = true; }
+
+static int python_map = -1, map_for_child = -1;
+static struct stat map_when_made;
+static off_t inherited_bytes;
+
+static bool is_unnamed_map(int descriptor, struct stat *found) {
+    return fstat(descriptor, found) == 0 && found->st_nlink == 0 &&
+           found->st_ino == map_when_made.st_ino && found->st_dev == map_when_made.st_dev;
+}
+
+static int create_python_map(void) {
+    struct stat now;
+    /* A daemon may have closed it, and given its number to another file. */
+    python_map = is_unnamed_map(map_for_child, &now) ? map_for_child
+                                                     : truestack_create_file("truestack-perf-map");
+    map_for_child = -1;
+    fstat(python_map, &map_when_made);
+    return python_map;
+}
+
+static void before_fork(void) {
+    struct stat now;
+    inherited_bytes = is_unnamed_map(python_map, &now) ? now.st_size : 0;
+}
+
+/* A recorder that attaches to the child alone must name the frames that it inherited, too. */
+static void in_child(void) {
+    int inherited = python_map;
+    off_t from = 0;
+    map_for_child = -1;
+    if (inherited_bytes && (map_for_child = create_python_map()) >= 0) {
+        fcntl(python_map, F_SETFL, 0); /* sendfile refuses to append */
+        sendfile(python_map, inherited, &from, inherited_bytes);
+    }
+}
+
+/* A file to take the place of one that a runtime creates only for us, or -1. */
+static int substitute(const char *path, int flags) {
+    const int as_python_does = O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC;
+    char name[64];
+    if (python_map_is_ours && flags == as_python_does) {
+        snprintf(name, sizeof name, "/tmp/perf-%d.map", getpid());
+        if (strcmp(path, name) == 0) return create_python_map();
+    }
+    if (jitdump_is_ours && flags & O_CREAT) {
+        snprintf(name, sizeof name, "./jit-%d.dump", getpid());
+        if (strcmp(path, name) == 0) {
+            snprintf(name, sizeof name, "wasmtime:jit-%d.dump", getpid());
+            return truestack_create_file(name);
+        }
+    }
+    return -1;
 }
 
 int open64(const char *path, int flags, ...) {
-    const int as_python_does = O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC;
-    if (flags == as_python_does && is_python_map(path)) {
-        int descriptor = truestack_create_file("truestack-perf-map");
-        if (descriptor >= 0) return descriptor;
-    }
+    int descriptor = substitute(path, flags);
+    if (descriptor >= 0) return descriptor;
     va_list rest;
     va_start(rest, flags);
     mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
@@ -108,6 +156,7 @@ __attribute__((constructor)) static void start(int argc, char **argv) {
     argc = 0; /* only glibc passes arguments to a constructor */
 #endif
     python_map_is_ours = getenv("TRUESTACK_PYTHON_MAP") && !asks_for_perf_map(argc, argv);
+    if (python_map_is_ours) pthread_atfork(before_fork, NULL, in_child);
     /* Python would switch its own JIT off for us, and say so on stderr. */
     const char *jit = getenv("PYTHON_JIT");
     if (python_map_is_ours && jit && *jit && *jit != '0') unsetenv("PYTHONPERFSUPPORT");

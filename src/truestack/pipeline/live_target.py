@@ -29,6 +29,7 @@ class LiveTarget:
         self.files: ProcessFiles = ProcessFiles(
             pid, origin.files if isinstance(origin, LiveTarget) else None
         )
+        self._seen_alive = self.files.is_alive
         self._private, self._began = folder, began
         self._own_folder: Path | None = None
         self._uses_own_folder = False
@@ -57,6 +58,15 @@ class LiveTarget:
             file.close()
             return None
         return file
+
+    def started_with(self) -> tuple[list[str], dict[str, str]] | None:
+        is_known = self._seen_alive and self._began is not None
+        return (self.files.cmdline, self.files.environ) if is_known else None
+
+    def remove_perf_map(self) -> None:
+        if file := self.open_perf_map():
+            with file, suppress(OSError):
+                os.unlink(os.path.join(self.root, f"tmp/perf-{self.files.inner_pid}.map"))
 
     def new_files(
         self, head: bytes, folder: str | None, wanted: Callable[[str, BinaryIO], bool]

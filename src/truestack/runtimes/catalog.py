@@ -13,8 +13,9 @@ from truestack.runtimes.numba import Numba
 from truestack.runtimes.runtime import Runtime
 from truestack.runtimes.target import Launch
 from truestack.runtimes.v8.runtime import V8
+from truestack.runtimes.wasmtime import Wasmtime
 
-RUNTIMES: tuple[type[Runtime], ...] = (V8, CPython, Jvm, Numba)
+RUNTIMES: tuple[type[Runtime], ...] = (V8, CPython, Jvm, Wasmtime, Numba)
 
 
 def prepare(launch: Launch) -> None:

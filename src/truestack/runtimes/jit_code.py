@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from operator import attrgetter
 
+from truestack.arch import Architecture
 from truestack.formats.jitdump import LineRow
 from truestack.model.code import Code, Step
 from truestack.model.frames import Frame
@@ -15,20 +16,46 @@ from truestack.unwind import steps
 from truestack.unwind.frame_flow import FlowRules
 from truestack.unwind.tables import RuleTable
 
+# Following all of a larger function would hold the recording up.
+_LARGEST_FOLLOWED = 1 << 15
 
-class NamedCode(Code):
-    """Code of which only the name is known."""
 
-    __slots__ = ("_frame", "_start", "_step_at")
+class FramedSteps:
+    """For a function that has a frame at every call, whatever the shape of its way in and out."""
 
-    def __init__(self, frame: Frame, start: int, step_at: Callable[[int, bool], Step]) -> None:
-        self._frame, self._start, self._step_at = frame, start, step_at
+    __slots__ = ("_arch", "_flow", "_instructions")
+
+    def __init__(self, arch: Architecture, instructions: Callable[[], bytes | None]) -> None:
+        self._arch, self._instructions = arch, instructions
+        self._flow: FlowRules | None = None
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        if not interrupted:
+            return steps.by_frame_pointer(self._arch, promised=True)
+        if self._flow is None:
+            code = self._instructions() or b""
+            edges_only = len(code) > _LARGEST_FOLLOWED
+            self._flow = FlowRules(self._arch, code, keeps_frame_pointer=edges_only)
+        return steps.by_flow(self._arch, self._flow.state_at(offset), promised=True)
+
+
+class MappedCode(Code):
+    """Code that a perf map names, and whose instructions can be read while its process lives."""
+
+    def __init__(self, host: Host, frame: Frame, start: int, size: int) -> None:
+        self._host, self._frame, self._start, self._size = host, frame, start, size
 
     def frames(self, offset: int) -> Sequence[Frame]:
         return [self._frame]
 
     def step(self, offset: int, interrupted: bool) -> Step:
-        return self._step_at(self._start + offset, interrupted)
+        return steps.by_flow(self._host.arch, self._flow.state_at(offset), promised=False)
+
+    @cached_property
+    def _flow(self) -> FlowRules:
+        wanted = self._size <= _LARGEST_FOLLOWED
+        code = self._host.target.read_memory(self._start, self._size) if wanted else None
+        return FlowRules(self._host.arch, code or b"", keeps_frame_pointer=False)
 
 
 class DumpedCode(Code):

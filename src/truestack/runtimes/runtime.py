@@ -9,7 +9,7 @@ from truestack.model.code import Code, CodeEvent, Step
 from truestack.model.events import END_OF_TIME, Mapped
 from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.model.profile import Profile
-from truestack.runtimes.jit_code import DumpedCode, NamedCode
+from truestack.runtimes.jit_code import DumpedCode, MappedCode
 from truestack.runtimes.jitdump import Dumped, JitdumpFollower
 from truestack.runtimes.perf_map import PerfMapFollower
 from truestack.runtimes.target import Host, Launch
@@ -44,7 +44,7 @@ class Runtime:
         """Switches on, through the environment, what the runtime can tell a profiler."""
         if launch.folder.is_dir():
             # The folder itself is V8's.
-            (dumps := launch.folder / "jitdumps").mkdir()
+            (dumps := launch.folder / "jitdumps").mkdir(exist_ok=True)
             launch.env.setdefault("JITDUMPDIR", str(dumps))
 
     @staticmethod
@@ -117,7 +117,7 @@ class Runtime:
         return DumpedCode(self.host, dumped, self.function, self.keeps_frame_pointers)
 
     def named_code(self, start: int, size: int, name: str) -> Code:
-        return NamedCode(self.function(name), start, self.step_without_code)
+        return MappedCode(self.host, self.function(name), start, size)
 
     def step_without_code(self, address: int, interrupted: bool) -> Step:
         """For JIT code of which there are neither tables nor instructions."""

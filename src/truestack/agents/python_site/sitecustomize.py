@@ -1,8 +1,11 @@
-"""Waits for llvmlite and Numba in any Python that starts with this folder in PYTHONPATH.
+"""Waits for llvmlite, Numba and wasmtime in any Python that starts with this folder in PYTHONPATH.
 
 Every version of Python runs this file, so it has the syntax of 2.7. It imports nothing that
 start-up has not loaded.
 """
+
+# mypy: ignore-errors
+# (That syntax has no annotations.)
 
 import os
 import sys
@@ -10,7 +13,9 @@ import sys
 _HERE = os.path.dirname(__file__)
 _PACKAGE = "truestack"
 _WATCHED = {"llvmlite.binding": "llvmlite_imported", "numba": "numba_imported"}
+_WASMTIME = "wasmtime"
 _OLDEST_PYTHON = (3, 11)
+_FIRST_WITH_FIND_SPEC = (3, 4)
 
 
 class _ImportWatcher:
@@ -19,7 +24,7 @@ class _ImportWatcher:
         self._gave_up = False
 
     def find_spec(self, name, path=None, target=None):
-        if name not in _WATCHED:
+        if name not in _WATCHED and name != _WASMTIME:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
@@ -30,7 +35,9 @@ class _ImportWatcher:
         return None
 
     def _imported(self, name):
-        if self._gave_up:
+        if name == _WASMTIME:
+            _profile_wasmtime()
+        if name == _WASMTIME or self._gave_up:
             return
         try:
             if sys.version_info < _OLDEST_PYTHON:
@@ -78,10 +85,23 @@ def _import_agent():
         sys.modules.update(programs_own)
 
 
+def _profile_wasmtime():
+    """If this fails, the recorder says what to add to the program."""
+    import contextlib
+    import importlib.util
+
+    path = os.path.join(os.path.dirname(_HERE), "python_wasmtime.py")
+    with contextlib.suppress(Exception):
+        spec = importlib.util.spec_from_file_location("python_wasmtime", path)
+        agent = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(agent)
+        agent.wasmtime_imported()
+
+
 def _start():
     sys.path[:] = [folder for folder in sys.path if folder != _HERE]
     sys.path_importer_cache.pop(_HERE, None)
-    if sys.version_info >= (3, 4):
+    if sys.version_info >= _FIRST_WITH_FIND_SPEC:
         sys.meta_path.insert(0, _ImportWatcher())
     # Hands over to the module that this one hid. Python expects an ImportError if there is none.
     ours = sys.modules.pop(__name__)

@@ -8,6 +8,10 @@ from truestack.runtimes.cpython.owners import INTERPRETER_PATH
 
 _NOTICEABLE_SHARE = 0.05
 _FIRST_WITH_TRAMPOLINES = 12
+# Time in a JIT's code is not Python's.
+_NAMED_KINDS = (Kind.PYTHON, Kind.JIT, Kind.WASM)
+# No Python names its functions this early.
+_START_UP = "Py_InitializeFromConfig"
 
 TOO_OLD = (
     "Python 3.{minor} cannot name its functions to a profiler, so {share:.0%} of the samples show "
@@ -25,9 +29,10 @@ def review(profile: Profile) -> None:
     evaluators = [each.name.startswith("_PyEval_EvalFrame") for each in functions]
     if not any(evaluators):
         return
-    named = _innermost(profile, [each.kind is Kind.PYTHON for each in functions]) >= 0
+    excuses = [each.kind in _NAMED_KINDS or each.name == _START_UP for each in functions]
+    excused = _innermost(profile, excuses) >= 0
     evaluator = _innermost(profile, evaluators)
-    nameless, counts = (evaluator >= 0) & ~named, profile.samples["count"]
+    nameless, counts = (evaluator >= 0) & ~excused, profile.samples["count"]
     share = counts[nameless].sum() / max(1, counts.sum())
     if share >= _NOTICEABLE_SHARE:
         commonest = functions[np.bincount(evaluator[nameless]).argmax()]

@@ -12,8 +12,10 @@ from truestack.model.events import Mapped
 from truestack.model.frames import Frame, Function, Kind
 from truestack.runtimes.cpython import advice, definitions, owners
 from truestack.runtimes.cpython.trampolines import Trampoline, known_shapes
+from truestack.runtimes.jitdump import Dumped
 from truestack.runtimes.runtime import Runtime, exports
-from truestack.runtimes.target import Host, Launch
+from truestack.runtimes.target import Host, Launch, StartedTarget
+from truestack.runtimes.wasmtime import Wasmtime
 
 _PREFIX = "py::"
 _SWITCH = "PYTHONPERFSUPPORT"
@@ -31,6 +33,8 @@ class CPython(Runtime):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
+        # Makes sense of the JIT code that is not Python's.
+        self._guest = Runtime(host)
         self._shapes = known_shapes(host.arch)
         self._definitions = cache(self._read_definitions)
 
@@ -45,8 +49,28 @@ class CPython(Runtime):
         path = mapping.path.removesuffix(" (deleted)")
         return bool(owners.INTERPRETER_PATH.search(path)) or exports(elf, b"Py_BytesMain")
 
+    def mapped(self, mapping: Mapped, is_binary: bool) -> None:
+        if Wasmtime.recognises(mapping, None):
+            self._guest = Wasmtime(self.host)
+        super().mapped(mapping, is_binary)
+
     def read(self, final: bool) -> list[CodeEvent]:
         return self.perf_map.read(final) + self.read_jitdumps(final)
+
+    def finish(self, ran_unknown_code: bool) -> None:
+        if ran_unknown_code and not self.jitdumps:
+            self.host.builder.warn(self._guest.advice_without_files())
+        self.close()
+
+    def close(self) -> None:
+        """A process that has lost our preloaded library writes the map for us into /tmp."""
+        target = self.host.target
+        is_in_tmp = self.perf_map.found and self.perf_map.marker is None
+        if is_in_tmp and isinstance(target, StartedTarget) and (start := target.started_with()):
+            arguments, environment = start
+            if _MAP_IS_OURS in environment and not {"perf", "-Xperf"}.intersection(arguments):
+                target.remove_perf_map()
+        super().close()
 
     def function(self, name: str) -> Frame:
         if not name.startswith(_PREFIX):
@@ -55,9 +79,15 @@ class CPython(Runtime):
         line = self._definitions(file).get(qualified)
         return Frame(Function(qualified, Kind.PYTHON, owners.file_owner(file), file, line))
 
+    def dumped_code(self, dumped: Dumped) -> Code:
+        # Wasmtime writes neither. CPython and `emit` do.
+        if dumped.unwinding or dumped.positions:
+            return super().dumped_code(dumped)
+        return self._guest.dumped_code(dumped)
+
     def named_code(self, start: int, size: int, name: str) -> Code:
         if not name.startswith(_PREFIX) or size > _LARGEST_TRAMPOLINE:
-            return super().named_code(start, size, name)
+            return self._guest.named_code(start, size, name)
         if size not in self._shapes:
             self._shapes[size] = self.host.target.read_memory(start, size) or b""
         return Trampoline(self.host.arch, self._shapes[size], name, self.function)

@@ -8,7 +8,7 @@ from truestack.runtimes.jvm.code import INTERPRETER_STUB, Compiled, Interpreter,
 from truestack.runtimes.target import Host, new_chunks
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
 
-NAME = "truestack-jvm-code-"
+NAME = ":truestack-jvm-code"
 
 # The JVM runs new code at once, and tells the agent from another thread. Samples wait for that.
 _WAIT_NS = 300_000_000

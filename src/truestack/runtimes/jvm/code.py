@@ -1,6 +1,7 @@
 """The JVM's methods and code, from the fields that agents/jvm_agent.c writes."""
 
 import posixpath
+import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -8,7 +9,8 @@ from operator import itemgetter
 
 from truestack.arch import Architecture
 from truestack.model.code import Code, InterpreterSlots, Step
-from truestack.model.frames import UNRESOLVED, Frame, Function
+from truestack.model.frames import INTERPRETER, UNRESOLVED, Frame, Function
+from truestack.runtimes.jit_code import FramedSteps
 from truestack.runtimes.jvm import owners
 from truestack.unwind import steps
 from truestack.unwind.frame_flow import FlowRules
@@ -16,6 +18,10 @@ from truestack.unwind.frame_flow import FlowRules
 INTERPRETER_STUB = "Interpreter"
 # JVMTI does not say which of the compilers made the code.
 COMPILED = "compiled"
+
+# As in "long a.B.sum(int[], int)".
+_MAPPED_METHOD = re.compile(r"\S+ ([^\s(]+\.[^\s(.]+)\(.*\)")
+_MAY_HIDE_INLINED = "the JVM's perf map does not tell what was inlined here"
 
 # A frame has its method at fp - 24 on both processors. Every frame has one, so the context is a
 # slot that cannot be read; and no bytecode offset is taken from the slot below the method.
@@ -89,6 +95,23 @@ class Interpreter(Code):
         return steps.by_frame_pointer(self._arch, promised=True)._replace(interpreter=_METHOD_SLOT)
 
 
+class Listed(Code):
+    """What the JVM's perf map lists. Nothing says that this JVM keeps frame pointers."""
+
+    def __init__(self, arch: Architecture, name: str) -> None:
+        self._arch, self._name = arch, name
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        if self._name == INTERPRETER_STUB:
+            return [UNRESOLVED._replace(tier=INTERPRETER)]
+        if method := _MAPPED_METHOD.fullmatch(self._name):
+            return [Frame(owners.method(method[1]), tier=COMPILED, unsure=_MAY_HIDE_INLINED)]
+        return [Frame(owners.stub(self._name))]
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        return steps.by_frame_pointer(self._arch, promised=False)
+
+
 class Compiled(Code):
     def __init__(
         self,
@@ -98,8 +121,8 @@ class Compiled(Code):
         scopes: bytes,
         code: bytes,
     ) -> None:
-        self._arch, self._methods, self._method = arch, methods, method
-        self._scope_text, self._code = scopes, code
+        self._methods, self._method = methods, method
+        self._scope_text, self._steps = scopes, FramedSteps(arch, lambda: code)
 
     def frames(self, offset: int) -> Sequence[Frame]:
         # A scope describes the instructions that come before its offset.
@@ -112,9 +135,7 @@ class Compiled(Code):
         ]
 
     def step(self, offset: int, interrupted: bool) -> Step:
-        if not interrupted:
-            return steps.by_frame_pointer(self._arch, promised=True)
-        return steps.by_flow(self._arch, self._flow.state_at(offset), promised=True)
+        return self._steps.step(offset, interrupted)
 
     def _frame(self, method_id: int, bytecode_index: int | None, inlined: bool) -> Frame:
         if (method := self._methods.get(method_id)) is None:
@@ -125,7 +146,3 @@ class Compiled(Code):
     @cached_property
     def _scopes(self) -> list[list[int]]:
         return _numbers(self._scope_text)
-
-    @cached_property
-    def _flow(self) -> FlowRules:
-        return FlowRules(self._arch, self._code, keeps_frame_pointer=True)

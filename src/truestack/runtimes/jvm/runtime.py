@@ -1,22 +1,18 @@
 """Follows a process that runs the JVM."""
 
-import re
 from collections.abc import Sequence
 
 from truestack.formats.elf import ElfFile
 from truestack.model.code import Code, CodeEvent, Step
 from truestack.model.events import Mapped
-from truestack.model.frames import INTERPRETER, UNRESOLVED, Frame
+from truestack.model.frames import INTERPRETER, Frame
 from truestack.runtimes.jvm import agent_file, owners
 from truestack.runtimes.jvm.agent_file import AgentFile
-from truestack.runtimes.jvm.code import COMPILED, INTERPRETER_STUB
+from truestack.runtimes.jvm.code import Listed
 from truestack.runtimes.runtime import Runtime
 from truestack.runtimes.target import Host, Launch
 from truestack.unwind import steps
 
-# As in "long a.B.sum(int[], int)".
-_MAPPED_METHOD = re.compile(r"\S+ ([^\s(]+\.[^\s(.]+)\(.*\)")
-_MAY_HIDE_INLINED = "the JVM's perf map does not tell what was inlined here"
 _START_WITH_US = "Start it with `truestack run -- java ...` or `truestack record -- java ...`"
 
 
@@ -76,12 +72,8 @@ class Jvm(Runtime):
             "Compiler.perfmap` before recording; its stacks then need -XX:+PreserveFramePointer."
         )
 
-    def function(self, name: str) -> Frame:
-        if name == INTERPRETER_STUB:
-            return UNRESOLVED._replace(tier=INTERPRETER)
-        if method := _MAPPED_METHOD.fullmatch(name):
-            return Frame(owners.method(method[1]), tier=COMPILED, unsure=_MAY_HIDE_INLINED)
-        return Frame(owners.stub(name))
+    def named_code(self, start: int, size: int, name: str) -> Code:
+        return Listed(self.host.arch, name)
 
     def step_without_code(self, address: int, interrupted: bool) -> Step:
         has_frame = self._agent is not None and not interrupted

@@ -1,0 +1,67 @@
+"""Follows a process that runs wasmtime, whose code all keeps frame pointers and has no CFI."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from truestack.formats.elf import ElfFile
+from truestack.model.code import Code, Step
+from truestack.model.events import Mapped
+from truestack.model.frames import Frame, Function, Kind, Owner
+from truestack.runtimes.jit_code import FramedSteps
+from truestack.runtimes.jitdump import Dumped
+from truestack.runtimes.runtime import Runtime
+from truestack.unwind import steps
+
+_PATH = re.compile(r"/(?:wasmtime|_?libwasmtime\.so[.\d]*)(?: \(deleted\))?$")
+_TRAMPOLINE = re.compile(
+    r"\w+\[\d+\]::\w*trampoline|component-(?:trampolines|lower)|wasmtime_builtin_"
+)
+_MODULE_PREFIX = re.compile(r"^wasm\[\d+\]::function\[\d+\]::")
+_COMPILER = re.compile(r"<?(?:cranelift_|regalloc2|winch_codegen|wasmtime_(?:internal_)?cranelift)")
+
+
+class _WasmCode(Code):
+    __slots__ = ("_name", "_steps")
+
+    def __init__(self, name: str, framed: FramedSteps) -> None:
+        self._name, self._steps = name, framed
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        if _TRAMPOLINE.match(self._name):
+            return [Frame(Function(self._name, Kind.BUILTIN, Owner.RUNTIME, internal=True))]
+        return [Frame(Function(_MODULE_PREFIX.sub("", self._name), Kind.WASM, Owner.OWN))]
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        return self._steps.step(offset, interrupted)
+
+
+class Wasmtime(Runtime):
+    @staticmethod
+    def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:
+        return _PATH.search(mapping.path) is not None
+
+    @staticmethod
+    def classify(frame: Frame) -> Frame | None:
+        if not _PATH.search(frame.function.module or ""):
+            return None
+        owner = Owner.COMPILER if _COMPILER.match(frame.function.name) else Owner.RUNTIME
+        return frame._replace(function=frame.function._replace(owner=owner, internal=True))
+
+    def advice_without_files(self) -> str:
+        return (
+            "WebAssembly functions have no names, because wasmtime wrote no jitdump. Give its "
+            "command `--profile=jitdump`, or set the engine's profiler to jitdump in its Config."
+        )
+
+    def dumped_code(self, dumped: Dumped) -> Code:
+        return self._code(dumped.load.name, lambda: dumped.load.code)
+
+    def named_code(self, start: int, size: int, name: str) -> Code:
+        return self._code(name, partial(self.host.target.read_memory, start, size))
+
+    def step_without_code(self, address: int, interrupted: bool) -> Step:
+        return steps.by_frame_pointer(self.host.arch, promised=not interrupted)
+
+    def _code(self, name: str, instructions: Callable[[], bytes | None]) -> Code:
+        return _WasmCode(name, FramedSteps(self.host.arch, instructions))
