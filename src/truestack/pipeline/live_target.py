@@ -76,7 +76,8 @@ class LiveTarget:
         if folder and Path(folder).parent == self._private:
             self._own_folder = Path(folder)
             with suppress(OSError):
-                found = self._starting_with(head, sorted(each.path for each in os.scandir(folder)))
+                paths = (each.path for each in os.scandir(folder))
+                found = self._starting_with(head, filter(self._is_new, paths))
                 self._uses_own_folder |= bool(found)
                 for file in found:
                     os.unlink(file.name)
