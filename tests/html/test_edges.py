@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.profiles import APP, Sketch, js, native, profile_of
+from tests.support.profiles import APP, Sketch, js, kernel, native, profile_of
 from truestack.model.frames import IDLE
 from truestack.views.html.report import render
 
@@ -144,6 +144,14 @@ def test_events_stay_apart_and_samples_without_times_are_counted(show):
 def test_idle_time_is_no_part_of_the_findings(show):
     report = show(profile_of({(IDLE,): 90, ("main",): 10}))
     assert report.texts(".finding") == ["main is the hottest code, with 100% of the time."]
+
+
+def test_a_native_program_gets_a_finding_and_a_timeline_by_owner(show):
+    report = show(profile_of({(native("main", "/bin/x"), kernel("read")): 500}))
+    assert report.texts(".finding") == [
+        "read is the hottest code, with 100% of the time in itself."
+    ]
+    assert report.colours(".lane canvas", 0.5, 20) == {report.colour_named("kernel")}
 
 
 def test_a_stack_that_is_all_folded_keeps_its_time(show):

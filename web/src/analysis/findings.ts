@@ -3,7 +3,7 @@
 import { type Fn, isMarker, isOptimized } from "../data/code";
 import type { Owner } from "../data/document";
 import type { Recording } from "../data/recording";
-import { charged, chargedCallees, originsOf } from "./hotspots";
+import { charged, chargedCallees, isUsers, originsOf } from "./hotspots";
 import { rowTotals } from "./lines";
 import type { SiteCost, Slice } from "./slice";
 import { byFunction, ranked, sum, sumsBy, type Weights } from "./weights";
@@ -51,6 +51,10 @@ function hottest(slice: Slice): Finding | null {
   const { self } = sumsBy(charges, byFunction(weights.tree));
   const fn = functions[ranked(self).find((id) => functions[id].kind !== "marker") ?? -1];
   if (!fn) return null;
+  if (!isUsers(fn)) {
+    const weight = slice.functions("totals", []).self[fn.id];
+    return { kind: "hottest", fn, weight, line: hotLine(slice, weights, fn), callee: null };
+  }
   const weight = self[fn.id];
   const callee = notablePart(slice, chargedCallees(weights, fn.id), weight);
   return { kind: "hottest", fn, weight, line: hotLine(slice, charges, fn), callee };

@@ -4,7 +4,7 @@ import type { Fn } from "../data/code";
 import { ROOT, type Tree } from "../data/tree";
 import { byFunction, sumsBy, type Weights } from "./weights";
 
-const isUsers = (fn: Fn) => fn.owner === "own" || fn.owner === "dependency";
+export const isUsers = (fn: Fn) => fn.owner === "own" || fn.owner === "dependency";
 const isService = (fn: Fn) =>
   fn.kind === "marker" && (fn.owner === "gc" || fn.owner === "compiler");
 

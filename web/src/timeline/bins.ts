@@ -8,16 +8,24 @@ import { NO_TIER, ownerPart, type Part, tierPart } from "../ui/palette";
 export const BIN_WIDTH = 3;
 const SKIP = -1;
 
-/** The bands of a track, from the bottom, and the band of each distinct stack. */
+// The colour of native frames is made to bear text, and is too faint for thin columns.
+const inLane = (part: Part) =>
+  part.colour === "native" ? { ...part, colour: "native-band" } : part;
+
+/** The bands of a track, from the bottom, and each distinct stack's. Without tiers, by owner. */
 export function bandsOf({ code, data }: Recording): { bands: Part[]; ofStack: Int32Array } {
   const tiers = tiersByRank(code);
+  if (!tiers.length) {
+    const ofStack = new Int32Array(data.stacks.owner);
+    return { bands: data.owners.map((owner) => inLane(ownerPart(owner))), ofStack };
+  }
   const services = (["compiler", "gc"] as const).map((owner) => data.owners.indexOf(owner));
   const ofStack = new Int32Array(data.stacks.owner).map((owner, stack) => {
     if (owner < 0) return SKIP;
     const tier = data.stacks.tier[stack];
     return tier ? tiers.indexOf(tier) : tiers.length + 1 + services.indexOf(owner);
   });
-  const others = [NO_TIER, ...services.map((owner) => ownerPart(data.owners[owner]))];
+  const others = [inLane(NO_TIER), ...services.map((owner) => ownerPart(data.owners[owner]))];
   return { bands: [...tiers.map((tier) => tierPart(code, tier)), ...others], ofStack };
 }
 

@@ -2,6 +2,7 @@
 
 import type { ComponentChildren } from "preact";
 import type { Finding, HotLine } from "../analysis/findings";
+import { isUsers } from "../analysis/hotspots";
 import type { Fn } from "../data/code";
 import type { Route } from "../state/route";
 import { type Session, useSession } from "../state/session";
@@ -44,7 +45,8 @@ function word(finding: Finding, { code, slice, amount }: Session): Wording {
       const { fn, line, callee, weight } = finding;
       const sentence = (
         <>
-          <Name fn={fn} /> is the hottest code, with {ofAll}.
+          <Name fn={fn} /> is the hottest code, with {ofAll}
+          {isUsers(fn) ? "." : " in itself."}
           {callee && (
             <>
               {" "}

@@ -50,7 +50,7 @@ export function FlameView() {
   useKeys({ c: () => colour(route.colour === "owner" ? "tier" : "owner") });
 
   const owners = recording.data.owners.filter((owner) =>
-    code.functions.some((fn) => fn.owner === owner),
+    code.functions.some((fn) => fn.owner === owner && !isMarker(fn, "(folded)")),
   );
   const tierLegend = [
     ...tiersByRank(code).map((tier) => tierPart(code, tier)),
@@ -61,15 +61,17 @@ export function FlameView() {
     <>
       <div class="toolbar">
         <ShapeControls functions={code.functions} />
-        <Choice
-          name="Colour"
-          value={route.colour}
-          set={colour}
-          choices={[
-            ["owner", "By owner"],
-            ["tier", "By tier"],
-          ]}
-        />
+        {code.tiers.length > 1 && (
+          <Choice
+            name="Colour"
+            value={route.colour}
+            set={colour}
+            choices={[
+              ["owner", "By owner"],
+              ["tier", "By tier"],
+            ]}
+          />
+        )}
         <FoldSwitches />
       </div>
       {root.weight ? (
