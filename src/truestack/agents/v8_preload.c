@@ -20,6 +20,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { MOST_OPTIONS = 256 };
@@ -28,6 +29,8 @@ static char folder[PATH_MAX], own_folder[PATH_MAX + 8];
 static int report = -1;
 /* An older V8 has no flag for the jitdump's place, and always asks for this name. */
 static char stray_jitdump[32];
+static bool node_options_are_ours;
+static char *users_node_options;
 static int (*next_open64)(const char *, int, ...);
 static FILE *(*next_fopen64)(const char *, const char *);
 
@@ -60,7 +63,18 @@ static void make_own_folder(void) {
     mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, report, 0);
 }
 
+/* By the time that V8 opens its files, Node has read its options and has run no JavaScript. */
+static void restore_node_options(void) {
+    if (!node_options_are_ours) return;
+    node_options_are_ours = false;
+    if (users_node_options)
+        setenv("NODE_OPTIONS", users_node_options, 1);
+    else
+        unsetenv("NODE_OPTIONS");
+}
+
 static int create(const char *wanted, int flags) {
+    restore_node_options();
     if (!*own_folder) make_own_folder();
     return create_in_own_folder(strrchr(wanted, '/') + 1, flags);
 }
@@ -85,12 +99,14 @@ FILE *fopen64(const char *path, const char *mode) {
         if (log) __fsetlocking(log, FSETLOCKING_BYCALLER);
         return log;
     }
+    if (*mode == 'w') restore_node_options();
     if (!next_fopen64) next_fopen64 = dlsym(RTLD_NEXT, "fopen64");
     return next_fopen64(path, mode);
 }
 
 static bool takes_value(const char *option) {
-    const char *known[] = {"-r", "--require", "--import", "--loader", "--env-file", "-C", NULL};
+    const char *known[] = {"-r", "--require", "--import", "--loader", "-C",
+                           "--env-file", "--env-file-if-exists", NULL};
     for (const char **each = known; *each; each++)
         if (strcmp(option, *each) == 0) return true;
     return false;
@@ -113,6 +129,35 @@ static bool any_matches(char *patterns, const char **options, int count) {
         for (int index = 0; index < count; index++)
             if (fnmatch(pattern, options[index], 0) == 0) return true;
     return false;
+}
+
+/* Node ignores a file's NODE_OPTIONS when the environment has any. A pipe can be read only once. */
+static bool may_set_node_options(const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0) return false;
+    FILE *file = S_ISREG(status.st_mode) ? fopen(path, "re") : NULL;
+    if (!file) return true;
+    char *text = NULL;
+    size_t size = 0;
+    bool found = getdelim(&text, &size, '\0', file) > 0 && strstr(text, "NODE_OPTIONS");
+    free(text);
+    fclose(file);
+    return found;
+}
+
+static void lend_node_option(const char *option, const char **options, int count) {
+    const char *users = getenv("NODE_OPTIONS");
+    for (int index = 0; !users && index < count; index++) {
+        if (fnmatch("--env-file*", options[index], 0) != 0) continue;
+        const char *equals = strchr(options[index], '=');
+        if (!equals && index + 1 == count) return;
+        if (may_set_node_options(equals ? equals + 1 : options[index + 1])) return;
+    }
+    char *longer;
+    if (asprintf(&longer, "%s %s", option, users ? users : "") < 0) return;
+    users_node_options = users ? strdup(users) : NULL;
+    node_options_are_ours = setenv("NODE_OPTIONS", longer, 1) == 0;
+    free(longer);
 }
 
 __attribute__((constructor)) static void start(int argc, char **argv) {
@@ -143,6 +188,10 @@ __attribute__((constructor)) static void start(int argc, char **argv) {
     for (char *line; (line = strsep(&lines, "\n"));) {
         char *flag = strsep(&line, "\t");
         if (any_matches(line, options, count)) continue;
+        if (strcmp(flag, "--no-node-snapshot") == 0) {
+            if (strstr(version, "-node.")) lend_node_option(flag, options, count);
+            continue;
+        }
         char *arguments[] = {"", flag, NULL};
         int left = 2; /* V8 removes the arguments that it knows */
         set_flags(&left, arguments, true);

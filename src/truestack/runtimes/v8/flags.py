@@ -10,6 +10,8 @@ from truestack.runtimes.target import Launch, allows_execution
 REPORT_NAME = "truestack-v8-flags"
 NO_MAGLEV_INLINING = "--no-maglev-inlining"
 NO_WASM_INLINING = "--no-wasm-inlining"
+# Node's own option. V8 never logs the bytecode in the start-up snapshot of Node's official builds.
+NO_SNAPSHOT = "--no-node-snapshot"
 ALWAYS_FOR_DENO = ["--log-deopt"]
 
 # With these, users ask for the same files or traces themselves, and expect them in the usual place.
@@ -33,7 +35,7 @@ def prepare(launch: Launch) -> None:
         launch.add("ASAN_OPTIONS", "verify_asan_link_order=0", ":")
     # Deno does not export V8's API, and its V8 describes Maglev's inlining.
     if "," not in str(launch.folder):
-        for_deno = [flag for flag, *_ in flags if flag != NO_MAGLEV_INLINING]
+        for_deno = [flag for flag, *_ in flags if flag not in (NO_MAGLEV_INLINING, NO_SNAPSHOT)]
         launch.add("DENO_V8_FLAGS", ",".join(for_deno), ",")
 
 
@@ -50,6 +52,8 @@ def _flags(launch: Launch) -> list[tuple[str, ...]]:
         (f"--redirect-code-traces-to={folder}/traces", *_OWN_TRACES),
         # A regexp's first run is otherwise interpreted, and V8 names only compiled ones.
         ("--no-regexp-tier-up", "--*regexp*", "--jitless"),
+        # Node 20's snapshot holds little bytecode, and `node --run` never starts V8.
+        (NO_SNAPSHOT, "v8=?.*", "v8=1[01].*", "--node-snapshot", "--*config-file*", "--run*"),
     ]
     # V8 aborts if it cannot map its jitdump as executable.
     if allows_execution(launch.folder.parent):
