@@ -114,6 +114,7 @@ def plain(source="a.ts", **fields):
         (plain("../src/a.ts"), "/app/src/a.ts"),
         (plain(sourceRoot="../src"), "/app/src/a.ts"),
         (plain(sourceRoot="/else/"), "/else/a.ts"),
+        (plain("/a.ts", sourceRoot="/else"), "/else/a.ts"),
         (plain(sourceRoot="file:///my%20files"), "/my files/a.ts"),
         (plain("file:///my%20files/a.ts", sourceRoot="ignored"), "/my files/a.ts"),
         (plain("webpack://shop/./src/a.ts"), "/app/src/a.ts"),

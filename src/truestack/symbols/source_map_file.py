@@ -107,7 +107,7 @@ def parse_map(data: bytes) -> list[Part]:
 
 def source_path(source: str, source_root: str | None, folder: str, read_file: ReadFile) -> str:
     if source_root and not _SCHEME.match(source):
-        source = posixpath.join(source_root, source)
+        source = posixpath.join(source_root, source.lstrip("/"))
     if not source.startswith("webpack://"):
         return resolve(source, folder)
     # After a namespace comes a path from the project's folder, which the map does not name.
