@@ -31,7 +31,7 @@ _SAMPLERS: dict[str, Callable[[int | None], Sampler]] = {
     "perf": PerfSampler,
     "ptrace": PtraceSampler,
 }
-_BATCH_SECONDS = 0.05
+_BATCH_SECONDS = 0.1
 # How long a program that was asked to end is waited for.
 _GRACE_SECONDS = 2
 

@@ -1,5 +1,6 @@
 """One process's code at the moment being replayed, as the walker's cache of sites."""
 
+from itertools import count
 from typing import NamedTuple
 
 from truestack.model.code import (
@@ -21,6 +22,7 @@ from truestack.unwind.walk import Reached, Site
 # How far apart a runtime's clock and ours may be.
 _CLOCK_SLACK_NS = 5_000_000
 _BY_INTERRUPT, _BY_CHAIN = int(Reached.BY_INTERRUPT), int(Reached.BY_CHAIN)
+_versions = count(1)
 
 
 class _Unnamed(NamedTuple):
@@ -37,6 +39,7 @@ class AddressSpace(dict[int, Site | None]):
     def __init__(self, runtime: Runtime, maker: SiteMaker, amendments: Amendments) -> None:
         self.runtime = runtime
         self.code = CodeMap()
+        self.version = next(_versions)
         self._maker, self._amendments = maker, amendments
         self._bytecode: dict[int, Code] = {}
         self._bytecode_sites: dict[tuple[int, int], Site] = {}
@@ -130,8 +133,9 @@ class AddressSpace(dict[int, Site | None]):
             self._load(CodeLoaded(event.time, event.destination, old.end - old.start, old.code))
 
     def _place_bytecode(self, start: int, code: Code) -> None:
-        if start in self._bytecode:
+        if self._bytecode.get(start, code) is not code:
             self._bytecode_sites.clear()
+            self.version = next(_versions)
         self._bytecode[start] = code
 
     def _forget(self, start: int, end: int) -> list[tuple[int, Site | None]]:
@@ -141,6 +145,8 @@ class AddressSpace(dict[int, Site | None]):
             if keys := known.get(page):
                 dropped += [(key, self.pop(key)) for key in keys if start <= key >> 2 < end]
                 known[page] = [key for key in keys if not start <= key >> 2 < end]
+        if dropped:
+            self.version = next(_versions)
         return dropped
 
 

@@ -76,7 +76,7 @@ class LiveTarget:
         if folder and Path(folder).parent == self._private:
             self._own_folder = Path(folder)
             with suppress(OSError):
-                paths = (each.path for each in os.scandir(folder))
+                paths = (each.path for each in os.scandir(folder) if each.name.endswith(".log"))
                 found = self._starting_with(head, filter(self._is_new, paths))
                 self._uses_own_folder |= bool(found)
                 for file in found:

@@ -18,6 +18,9 @@ _SIGNAL_RETURNS = {
 }
 # DW_OP_breg7 with a negative offset, DW_OP_deref, DW_OP_plus_uconst.
 _CFA_IN_RED_ZONE = re.compile(rb"\x77[\x40-\x7f]\x06\x23([\x00-\x7f])")
+# No frame holds a word above its CFA. glibc's CFI for lazy binding on AArch64 says that it does,
+# since it leaves out the pair of registers that the PLT pushed.
+_LINK_ABOVE_CFA, _PUSHED_BY_PLT = Saved(AARCH64.return_column, Where.AT_CFA_OFFSET, 8), 16
 
 
 @cache
@@ -38,10 +41,13 @@ def by_flow(arch: Architecture, state: FrameState | None, *, promised: bool) -> 
 
 
 def by_cfi(rule: Rule) -> Step:
-    """OpenSSL's AVX2 hashes keep their caller's sp in the red zone, which no sampler copies."""
+    # OpenSSL's AVX2 hashes keep their caller's sp in the red zone, which no sampler copies.
     if in_red_zone := _CFA_IN_RED_ZONE.fullmatch(rule.cfa_expression):
         from_saved_sp = Rule(X86_64.sp, in_red_zone[1][0], rule.saved)
         return Step(from_saved_sp, guessed=True, seeks_saved_sp=True)
+    if _LINK_ABOVE_CFA in rule.saved and not rule.signal_frame:
+        link = _LINK_ABOVE_CFA._replace(operand=-8)
+        return Step(Rule(rule.cfa_register, rule.cfa_offset + _PUSHED_BY_PLT, (link,)))
     return Step(rule)
 
 

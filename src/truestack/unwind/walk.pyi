@@ -27,6 +27,9 @@ class Site:
     def __init__(self, frames: tuple[int, ...], step: CompiledStep, in_collector: bool) -> None: ...
 
 class _Space(Protocol):
+    # Above 0, unlike that of any other space, and new whenever a site has been dropped.
+    version: int
+
     def __getitem__(self, key: int, /) -> Site | None:
         """The site for `address << 2 | reached`; None where there is no code."""
 

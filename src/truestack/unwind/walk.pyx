@@ -22,6 +22,10 @@ cdef packed struct RawSample:
     int64_t stack_offset
     int32_t pid, tid, chain_length, stack_size, event, in_kernel
 
+cdef struct SiteKey:
+    uint64_t address, offset
+    int64_t version
+
 cpdef enum Reached:
     BY_RETURN = 0
     BY_INTERRUPT = 1
@@ -32,8 +36,11 @@ cdef enum:
     LARGEST_BYTECODE_OFFSET = 1 << 26
     LARGEST_SEARCHED_FRAME = 8192
     GOES_ON = -1
+    RECENT_BITS = 13
+    NOT_BYTECODE = -1
 
 cdef uint64_t CONTEXT_USER = <uint64_t>-512, FIRST_CONTEXT = <uint64_t>-4095
+cdef uint64_t CONTEXT_USER_DEFERRED = <uint64_t>-640
 cdef uint64_t NOT_USER_SPACE = 1ULL << 60
 
 cdef int ROOT = End.ROOT, STACK_COPY_ENDED = End.STACK_COPY_ENDED, UNKNOWN_CODE = End.UNKNOWN_CODE
@@ -110,6 +117,10 @@ cdef class Walker:
     cdef int32_t[::1] frames
     cdef int depth, collector_depth
     cdef const uint8_t[::1] data
+    # Sites that were met lately, which saves asking Python. They hold for one version of one space.
+    cdef SiteKey[1 << RECENT_BITS] recent_keys
+    cdef list recent_sites
+    cdef int64_t version
 
     def __init__(self, arch, StackTree tree not None, markers, kernel):
         self.tree, self.kernel = tree, kernel
@@ -119,6 +130,7 @@ cdef class Walker:
         for bit in range(64):
             self.dwarf_number[bit] = arch.perf_registers.get(bit, -1)
         self.frames = np.empty(MOST_FRAMES, np.int32)
+        self.recent_sites = [None] * (1 << RECENT_BITS)
 
     def walk(self, const RawSample[:] rows, data, spaces, int32_t[:] stacks, uint8_t[:] ends):
         cdef Py_ssize_t index
@@ -129,7 +141,9 @@ cdef class Walker:
             for index in range(rows.shape[0]):
                 row = rows[index]
                 self.depth = self.collector_depth = 0
-                end = self.walk_sample(&row, spaces[row.pid])
+                space = spaces[row.pid]
+                self.version = space.version
+                end = self.walk_sample(&row, space)
                 stacks[index] = self.intern(end)
                 ends[index] = end
         finally:
@@ -143,6 +157,10 @@ cdef class Walker:
             address = self.word(row.chain_offset + 8 * <int64_t>position)
             if address == CONTEXT_USER:
                 break
+            if address == CONTEXT_USER_DEFERRED:  # only a cookie follows
+                if not row.in_kernel:
+                    self.push(self.site(space, row.ip, BY_INTERRUPT))
+                return NOT_RECORDED
             if address < FIRST_CONTEXT:
                 if not row.in_kernel and not self.depth:
                     break
@@ -150,7 +168,8 @@ cdef class Walker:
             position += 1
         if row.in_kernel and not self.depth:
             self.push(self.kernel[row.ip])
-        if self.load(row, &machine):
+        # `perf record -g --user-regs` gives registers, but only the chain leads anywhere.
+        if (row.stack_size or position == row.chain_length) and self.load(row, &machine):
             return self.unwind(&machine, space)
         if position < row.chain_length:
             return self.follow_chain(row, position, space)
@@ -191,7 +210,22 @@ cdef class Walker:
     cdef Site site(self, space, uint64_t address, int reached):
         if address >= NOT_USER_SPACE:
             return None
-        return space[address << 2 | reached]
+        return self.cached(space, address << 2 | reached, <uint64_t>NOT_BYTECODE)
+
+    cdef Site cached(self, space, uint64_t address, uint64_t offset):
+        cdef Py_ssize_t slot = (address + 8 * offset) * 0x9E3779B97F4A7C15ULL >> (64 - RECENT_BITS)
+        cdef SiteKey* key = &self.recent_keys[slot]
+        cdef Site site
+        if key.address == address and key.offset == offset and key.version == self.version:
+            return <Site>self.recent_sites[slot]
+        if offset == <uint64_t>NOT_BYTECODE:
+            site = space[address]
+        else:
+            site = space.bytecode_site(address, offset)
+        if site is not None:
+            key[0] = SiteKey(address, offset, self.version)
+            self.recent_sites[slot] = site
+        return site
 
     cdef bint push(self, Site site) except -1:
         """Adds a site's frames; false if they do not fit."""
@@ -313,9 +347,9 @@ cdef class Walker:
             and handler.registers[step.bytecode_register] == bytecode
             and handler.registers[step.offset_register] < LARGEST_BYTECODE_OFFSET
         ):
-            site = space.bytecode_site(bytecode, handler.registers[step.offset_register])
+            site = self.cached(space, bytecode, handler.registers[step.offset_register])
         if site is None:
-            site = space.bytecode_site(bytecode, offset >> step.offset_shift)
+            site = self.cached(space, bytecode, offset >> step.offset_shift)
         return self.push(site) if site is not None else self.push_frame(self.unresolved)
 
     cdef int step_to_caller(self, CompiledStep step, Machine* machine, bint interrupted) except -2:
@@ -368,7 +402,11 @@ cdef class Walker:
                     if number == self.return_column:
                         failure = STACK_COPY_ENDED if address >= machine.stack_start else BAD_FRAME
 
-        if not (interrupted or step.signal_frame) and cfa <= machine.registers[self.sp]:
+        # A call that pushes nothing lets its maker keep the link in a register, or in its caller's
+        # frame. V8's DirectCEntry does.
+        if not (interrupted or step.signal_frame) and (
+            cfa < machine.registers[self.sp] + (self.return_column == self.pc)
+        ):
             return BAD_FRAME
         # A signal frame may restore the pc itself, beside the link register.
         if not (step.signal_frame and self.restores(step, self.pc)):
@@ -377,7 +415,10 @@ cdef class Walker:
             caller.registers[self.pc] = caller.registers[self.return_column] & self.address_mask
         elif not is_known(&caller, self.pc):
             return failure
-        if caller.registers[self.pc] == 0:
+        if caller.registers[self.pc] == 0 or (
+            caller.registers[self.pc] == machine.registers[self.pc]
+            and caller.registers[self.sp] == machine.registers[self.sp]
+        ):
             return BAD_FRAME
         caller.known |= 1ULL << self.pc
         machine[0] = caller

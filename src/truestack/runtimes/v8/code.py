@@ -12,8 +12,8 @@ from truestack.model.frames import INTERPRETER, Frame, Function, Kind, Owner
 from truestack.model.positions import PositionTable, SourceFrame
 from truestack.runtimes.positions import inlined_frames
 from truestack.runtimes.v8 import owners
-from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING, NO_WASM_INLINING
 from truestack.runtimes.v8.builtin_frames import BuiltinFrames, builtin_frames
+from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING, NO_WASM_INLINING
 from truestack.runtimes.v8.scripts import JsFunction
 from truestack.runtimes.v8.tables import position_table
 from truestack.unwind import steps
@@ -81,6 +81,11 @@ class Stub(MachineCode):
 
     def frames(self, offset: int) -> Sequence[Frame]:
         return [self.frame]
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        # On AArch64 a regexp saves registers above its frame record, and C++ needs its sp exact.
+        is_irregular = self.around.arch is AARCH64 and self.frame.function.kind is Kind.REGEXP
+        return super().step(offset, interrupted or is_irregular)
 
 
 class WasmCode(Stub):
