@@ -11,8 +11,8 @@ from truestack.errors import FormatError
 from truestack.formats.atomic import replacing
 from truestack.formats.input import STDIN, Input
 from truestack.formats.perf_data import PerfData
+from truestack.formats.text import counted, printable
 from truestack.tools.inject.run import Summary, inject
-from truestack.tools.text import counted, printable
 
 _PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
 

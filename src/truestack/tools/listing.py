@@ -16,11 +16,11 @@ from truestack.formats.jitdump import (
     Record,
     Unwinding,
 )
+from truestack.formats.text import counted, printable
 from truestack.tools.cfi_audit import audit, has_false_code
 from truestack.tools.dump_file import DumpFile, Function
 from truestack.tools.rule_text import rule_text
 from truestack.tools.tables import rules_in
-from truestack.tools.text import counted, printable
 from truestack.unwind.flow.decoder import disassemble
 
 _INDENT = " " * 10

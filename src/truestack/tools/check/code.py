@@ -6,10 +6,10 @@ from math import ceil
 from typing import TypeVar
 
 from truestack.arch import Architecture
+from truestack.formats.text import counted
 from truestack.tools.cfi_audit import Audit, audit, has_false_code
 from truestack.tools.check.findings import Findings
 from truestack.tools.dump_file import Function
-from truestack.tools.text import counted
 from truestack.unwind.flow.decoder import disassemble
 from truestack.unwind.flow.values import CALLER_FP
 

@@ -5,10 +5,10 @@ import re
 from truestack import arch
 from truestack.formats import jitdump
 from truestack.formats.jitdump import Close, DebugInfo, Header, Load, Move, Unknown
+from truestack.formats.text import counted
 from truestack.tools.check.catalog import Severity
 from truestack.tools.check.findings import Findings
 from truestack.tools.dump_file import DumpFile, Function
-from truestack.tools.text import counted
 
 _DAMAGE_CODES = {"cut": "truncated", "junk": "damaged", "repeat": "fork-repeat"}
 _NAME = re.compile(r"jit-(\d+)\.dump(?:\.(?:gz|zst|xz|bz2))?")

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from truestack.formats.text import counted, printable
 from truestack.tools.check.catalog import KINDS, SEVERITIES
 from truestack.tools.check.code import Coverage
 from truestack.tools.check.findings import Finding
 from truestack.tools.check.run import Result
-from truestack.tools.text import counted, printable
 
 _SHOWN_EXAMPLES = {"error": 3, "warning": 2, "note": 1}
 

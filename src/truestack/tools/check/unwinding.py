@@ -8,10 +8,10 @@ from truestack.arch import Architecture
 from truestack.errors import FormatError
 from truestack.formats.eh_frame import DATAREL, SDATA4, header_table, parse_header
 from truestack.formats.jitdump import Load, Unwinding, padded
+from truestack.formats.text import counted
 from truestack.tools.check.findings import Findings
 from truestack.tools.dump_file import DumpFile, Function
 from truestack.tools.tables import HARMLESS_SHORTFALL, Tables
-from truestack.tools.text import counted
 
 _ADDRESS_MASK = 2**64 - 1
 
