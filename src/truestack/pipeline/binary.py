@@ -15,6 +15,7 @@ from truestack.unwind.tables import RuleTable, debug_frame_table, eh_frame_table
 
 # The dynamic loader's entry has neither CFI nor a size.
 _ENTRY_CODE_BYTES = 0x80
+_REMEMBERED_ADDRESSES = 1 << 15
 _LARGEST_FOLLOWED_FUNCTION = 1 << 16
 
 
@@ -39,16 +40,25 @@ class Binary(Code):
         self._arch, self._path = arch, path
         self._symbols = NativeSymbols(elf, path, root)
         self._trampoline, self._second_instruction, self._signal_step = steps.signal_returns(arch)
+        # Every process that maps the binary asks about much the same addresses.
+        self._frames = lru_cache(maxsize=_REMEMBERED_ADDRESSES)(self._find_frames)
+        self._step = lru_cache(maxsize=_REMEMBERED_ADDRESSES)(self._find_step)
         self._flow = lru_cache(maxsize=1024)(self._follow)
 
     def frames(self, offset: int) -> Sequence[Frame]:
+        return self._frames(offset)
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        return self._step(offset, interrupted)
+
+    def _find_frames(self, offset: int) -> Sequence[Frame]:
         if (address := self.elf.address_of(offset)) is None:
             return [unknown_frame(self._path, offset)]
         # A handler "returns" to the trampoline's first byte, so the byte before is not a call.
         address += self._is_signal_return(address + 1)
         return classify(self._symbols.frames(address))
 
-    def step(self, offset: int, interrupted: bool) -> Step:
+    def _find_step(self, offset: int, interrupted: bool) -> Step:
         if (address := self.elf.address_of(offset)) is None:
             return steps.by_frame_pointer(self._arch, promised=False)
         starts = (address, address - self._second_instruction) if interrupted else (address + 1,)
