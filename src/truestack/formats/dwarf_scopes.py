@@ -1,4 +1,4 @@
-"""Functions, inlined calls and lines from the DWARF of a small object, with the standard library."""
+"""Functions, inlined calls and lines from a small object's DWARF. Standard library only."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -88,7 +88,8 @@ class _Reader:
             while around and around[-1][0] >= entry.depth:
                 around.pop()
             is_inlined = entry.tag == _INLINED_SUBROUTINE and bool(around)
-            if (is_inlined or entry.tag == _SUBPROGRAM) and (ranges := list(self._ranges(entry))):
+            ranges = list(self._ranges(entry))
+            if is_inlined or (entry.tag == _SUBPROGRAM and ranges):
                 caller = around[-1][1] if is_inlined else None
                 around.append((entry.depth, len(scopes)))
                 call_line = entry.values.get(_CALL_LINE) or None
@@ -134,7 +135,7 @@ class _Reader:
             }
         return self._tables[offset]
 
-    def _value(self, cursor: Cursor, form: int, unit: int, version: int) -> int | str | bytes:
+    def _value(self, cursor: Cursor, form: int, unit: int, version: int) -> Any:
         if form in _NUMBERS:
             return _number(cursor, _NUMBERS[form])
         if form in _UNIT_REFERENCES:

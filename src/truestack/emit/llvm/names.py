@@ -13,7 +13,7 @@ _PARALLEL_LAUNCHER = ".kernel."
 _RUNTIME_HELPER = re.compile(r"NRT_|nrt_|_Dtor|\.dtor\.|finalize__ZN")
 _GENERATED = "__numba_"
 _LENGTH = re.compile(r"\d+")
-# After the name comes a tag with a serial number, by which Numba's symbols differ from those of C++.
+# A tag with a serial number follows the name, and tells Numba's symbols from those of C++.
 _SERIAL_TAG = re.compile(r"B\d+v\d")
 # Numba also escapes other characters in this way, but a name such as `to_3d` looks the same.
 _ESCAPED_BRACKETS = re.compile(r"_3c(\w+)_3e")
