@@ -14,7 +14,7 @@ _COSTS = ("Slowdown", "Exit to summary s", "Recorder CPU %", "Recorder MB")
 _NOTE = """\
 True paths are scored on generated programs. Slowdown is the program's running time over that of a
 plain run in the same round. Recorder CPU is a share of the program's, start and summary included.
---cpu-prof has no native frames and prints no summary: its time is that until the file is written."""
+--cpu-prof has no native frames and prints no summary: it is timed until its file is written."""
 
 
 def run(settings: Settings) -> None:
