@@ -1,0 +1,1 @@
+"""Fuzzes the parsers and the compiled core under sanitizers: `python -m fuzz --help`."""

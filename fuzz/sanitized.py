@@ -1,0 +1,53 @@
+"""A copy of the package whose compiled parts run under AddressSanitizer and UBSan."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+_SOURCES = ROOT / "src"
+_COMPILE = (
+    *("gcc", "-shared", "-fPIC", "-O0", "-g1", "-fwrapv", "-fno-omit-frame-pointer"),
+    *("-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
+    # Cython's own code reads packed structures through pointers.
+    "-fno-sanitize=alignment",
+    *("-DPy_LIMITED_API=0x030B0000", f"-I{sysconfig.get_path('include')}"),
+)
+
+
+def build(folder: Path) -> None:
+    """Compiles only what has changed since the last time."""
+    compiled = shutil.ignore_patterns("*.so", "__pycache__")
+    shutil.copytree(
+        _SOURCES / "truestack", folder / "truestack", ignore=compiled, dirs_exist_ok=True
+    )
+    for source in (*folder.rglob("*.pyx"), *folder.glob("truestack/agents/*.c")):
+        library = source.with_suffix(".abi3.so")
+        inputs = [source, *source.parent.glob("*.pxi"), *folder.rglob("*.pxd")]
+        if library.exists() and all(library.stat().st_mtime > i.stat().st_mtime for i in inputs):
+            continue
+        print(f"Building {source.relative_to(folder)}", flush=True)
+        if source.suffix == ".pyx":
+            subprocess.run([sys.executable, "-m", "cython", "-I", folder, source], check=True)
+        subprocess.run([*_COMPILE, source.with_suffix(".c"), "-o", library], check=True)
+
+
+def environment(folder: Path, largest_allocation_mb: int) -> dict[str, str]:
+    """The variables with which Python uses that copy."""
+    # The sanitizer looks for the C++ library's functions when it starts.
+    preloaded = [_library("libasan.so"), _library("libstdc++.so")]
+    return {
+        "PYTHONPATH": f"{folder}:{ROOT}",
+        "LD_PRELOAD": ":".join(preloaded),
+        # Python frees little at exit, and libFuzzer saves the input when the process aborts.
+        "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1:quarantine_size_mb=32:"
+        f"malloc_context_size=2:max_allocation_size_mb={largest_allocation_mb}",
+        "UBSAN_OPTIONS": "abort_on_error=1:print_stacktrace=1",
+    }
+
+
+def _library(name: str) -> str:
+    return subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()
