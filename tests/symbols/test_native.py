@@ -128,7 +128,7 @@ def test_sizes_labels_and_aliases(compiler, tmp_path):
     ("prefix", "flags"),
     [
         ("", []),
-        ("", ["-fcf-protection", "-Wl,-z,ibtplt"]),
+        ("x86_64-linux-gnu-", ["-fcf-protection", "-Wl,-z,ibtplt"]),
         ("", ["-Wl,-z,now"]),
         ("aarch64-linux-gnu-", []),
         ("aarch64-linux-gnu-", ["-no-pie", "-Wl,-z,force-bti,-z,pac-plt"]),

@@ -14,7 +14,7 @@ from truestack.model.profile import End
 LEAF, CALLER, ENTRY, BARE = 0x10000, 0x11000, 0x12000, 0x13000
 SP = 0x7F00_0000
 NO_CALLER = bytes.fromhex("0710")  # DW_CFA_undefined rip
-KERNEL, USER = -128, -512
+KERNEL, USER, USER_DEFERRED = -128, -512, -640
 
 
 def walk(folder, leaf_cfi, *taken):
@@ -109,6 +109,16 @@ def test_a_recorded_chain_is_doubted_where_a_frame_pointer_was_not_kept(tmp_path
     profile = walk(tmp_path, b"", Taken(10, chain=(USER, LEAF, CALLER + 5, 0x666)))
     assert paths(profile) == ["(truncated) caller leaf"]
     assert all("may skip its caller" in frame.unsure for frame in stacks(profile)[0][1:])
+
+
+def test_registers_without_a_stack_copy_leave_the_walk_to_the_chain(tmp_path):
+    sample = at_leaf([])._replace(chain=(USER, LEAF + 8, CALLER + 5))
+    assert paths(walk(tmp_path, b"", sample)) == ["(truncated) caller leaf"]
+
+
+def test_a_deferred_chain_is_not_whole_and_its_cookie_is_no_frame(tmp_path):
+    sample = Taken(10, chain=(KERNEL, -0xF000, USER_DEFERRED, 0x1234), in_kernel=True)
+    assert paths(walk(tmp_path, b"", sample)) == ["(truncated) kernel_1000"]
 
 
 WORDS = st.one_of(
