@@ -55,6 +55,16 @@ def test_one_slower_function_among_hundreds_is_found():
         assert abs(change.delta - 200 * MS) < change.error
 
 
+def test_the_gate_catches_a_hot_function_however_many_tiny_ones_there_are(tmp_path):
+    steady = {f"main;tiny{n}": 1 for n in range(500)} | {"main;other": 300}
+    runs = tmp_path / "before", tmp_path / "after"
+    for path, hot in zip(runs, (200, 280), strict=True):
+        store.save(counted(steady | {"main;hot": hot}), path)
+    assert "failed" in truestack("diff", *runs, "--fail-above", 5, status=1).stderr
+    passed = truestack("diff", *runs, "--fail-above", 10).stderr
+    assert "hot is 40% slower, but that is 8.0% of the run's time" in passed
+
+
 def test_the_error_is_that_of_two_poisson_counts():
     change = compare(counted({"f": 3600}), counted({"f": 6400})).overall
     assert (change.delta / MS, change.error / MS) == pytest.approx((2800, 1.96 * 100), rel=1e-3)
@@ -182,7 +192,7 @@ def pair(tmp_path):
 def test_the_command_shows_the_change_and_the_new_deopt(pair):
     words = " ".join(truestack("diff", *pair).stdout.split())
     assert "change +40.0% ± 9.6% slower" in words
-    assert "200 ms 600 ms +400 ms ± 71 ms +200% pa\\x1b[2Jrse /new/app.js:12" in words
+    assert "200 ms 600 ms +400 ms ± 75 ms +200% pa\\x1b[2Jrse /new/app.js:12" in words
     assert "New deopts 1 time pa\\x1b[2Jrse: wrong map" in words
     assert "steady" not in words
     assert "steady" in truestack("diff", *pair, "--all").stdout

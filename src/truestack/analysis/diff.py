@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from truestack.analysis.amounts import Amount, is_timed, sample_amounts, whole_amount
 from truestack.analysis.certainty import certainty
@@ -16,6 +17,7 @@ from truestack.analysis.merge import measures_time
 from truestack.analysis.noise import (
     DEFAULT_NOISE,
     GREATEST_DRIFT,
+    RISK,
     UNEXPLAINED_FACTOR,
     Change,
     Judge,
@@ -94,9 +96,13 @@ def compare(
     scale = earlier.whole.weight / later.whole.weight if shares else 1.0
     judge = Judge(earlier.step, later.step * scale, noise)
     rows = _paired(earlier, later, matches)
-    drift = judge.shared_drift((_weights(a, 1)[0], _weights(b, scale)[0]) for a, b in rows)
-    strict = judge._replace(comparisons=2 * len(rows), drift=drift)
-    functions = [_function_change(*row, strict, scale, earlier.whole.weight) for row in rows]
+    # For each row, its self and its total time, each before and after.
+    amounts = np.array([(_weights(a, 1), _weights(b, scale)) for a, b in rows]).swapaxes(1, 2)
+    drift = judge.shared_drift(amounts[:, 0].tolist())
+    functions = [
+        _function_change(*row, judge._replace(drift=drift), times, risks, earlier.whole.weight)
+        for row, times, risks in zip(rows, amounts.tolist(), _risks(amounts).tolist(), strict=True)
+    ]
     return Difference(
         timed=timed,
         samples=(earlier.whole.samples, later.whole.samples),
@@ -182,23 +188,34 @@ def _weights(row: FunctionTotal | None, scale: float) -> tuple[float, float]:
     return (row.self.weight * scale, row.total.weight * scale) if row else (0.0, 0.0)
 
 
+def _risks(amounts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Divides the chance of a false alarm among all the changes, in proportion to their time.
+
+    Equal parts would spend nearly all of it on the hundreds of functions with a sample or two.
+    """
+    times = amounts.sum(axis=2)
+    risks: NDArray[np.float64] = RISK / 2 * times / times.sum(axis=0)
+    return risks
+
+
 def _function_change(
     first: FunctionTotal | None,
     second: FunctionTotal | None,
     judge: Judge,
-    scale: float,
+    times: Sequence[Sequence[float]],
+    risks: Sequence[float],
     whole: float,
 ) -> FunctionChange:
     before, after = (each.function if each else None for each in (first, second))
-    own, total = zip(_weights(first, 1), _weights(second, scale), strict=True)
+    own, total = times
     if any(each and each.kind is Kind.KERNEL for each in (before, after)):
         # What page faults and scheduling cost depends far more on the machine than on the code.
         judge = judge._replace(floor=judge.noise * whole)
-    change = judge.change(*own)
+    change = judge._replace(risk=risks[0]).change(*own)
     if change.verdict is Verdict.UNCLEAR:
         # Totals also move with what was inlined, and with the machine's speed in one phase.
         judge = judge._replace(floor=max(judge.floor, judge.noise * whole / 2))
-    return FunctionChange(before, after, change, judge.change(*total))
+    return FunctionChange(before, after, change, judge._replace(risk=risks[1]).change(*total))
 
 
 def _overall(before: float, after: float, judge: Judge, rows: Sequence[FunctionChange]) -> Change:

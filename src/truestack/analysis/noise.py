@@ -13,6 +13,7 @@ from statistics import NormalDist, median
 from typing import NamedTuple
 
 CONFIDENCE = 0.95
+RISK = 1 - CONFIDENCE
 DEFAULT_NOISE = 0.1
 # No more than this ratio is put down to the machine.
 GREATEST_DRIFT = 1.5
@@ -55,8 +56,8 @@ class Judge(NamedTuple):
     step_after: float
     # The share of its time by which a function may differ between equal runs.
     noise: float
-    # The intervals of this many changes hold all at once.
-    comparisons: int = 1
+    # The chance that sampling alone exceeds the error.
+    risk: float = RISK
     # The ratio of after to before that may be the machine's doing.
     drift: float = 1.0
     # A change no greater than this is noise, however small the function.
@@ -88,9 +89,11 @@ class Judge(NamedTuple):
 
     def _sampling_error(self, before: float, after: float) -> float:
         """Treats sample counts as Poisson variables."""
+        if not before and not after:
+            return 0.0
         steps = self.step_before, self.step_after
         as_found = before * steps[0] + after * steps[1]
         # A slow sampler that saw nothing shows no variance, but would have it if nothing changed.
         if_equal = before * steps[1] + after * steps[0]
-        deviations = NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / (2 * self.comparisons))
+        deviations = -NormalDist().inv_cdf(self.risk / 2)
         return deviations * math.sqrt(max(as_found, if_equal))

@@ -31,7 +31,8 @@ def print_diff(
 def gate_outcome(gate: Gate, difference: Difference) -> str:
     limit, whole = f"the limit of {gate.limit:g}%", difference.overall
     if gate.whole_run:
-        return f"failed: the run is {whole.delta / whole.before:.1%} slower, above {limit}"
+        evenly = "; most functions are, as on a busier machine" * _drifted(difference)
+        return f"failed: the run is {whole.delta / whole.before:.1%} slower, above {limit}{evenly}"
     if gate.functions:
         worst = gate.functions[0]
         added = f"{worst.self.delta / whole.before:.1%} of the run's time"
@@ -41,6 +42,14 @@ def gate_outcome(gate: Gate, difference: Difference) -> str:
             f"passed, but inconclusive: {whole.delta / whole.before:+.1%} is above {limit} and"
             " within noise; record for longer, or lower --noise on a steady machine"
         )
+    for row in difference.functions:
+        if row.self.verdict is Verdict.SLOWER and row.self.relative:
+            share = row.self.delta / whole.before
+            if 100 * share <= gate.limit:
+                return (
+                    f"passed: {printable(row.function.name)} is {row.self.relative:.0%} slower,"
+                    f" but that is {share:.1%} of the run's time, within {limit}"
+                )
     return f"passed: nothing is clearly slower by more than {limit}"
 
 
@@ -113,9 +122,7 @@ class _Printer:
             "  ",
             Span(verdict, _STYLES[whole.verdict]),
         )
-        # Only a drift that accounts for much of a change that sampling does not.
-        shared = (difference.drift - 1) * whole.before
-        if abs(whole.delta) > whole.error and shared / whole.delta >= _NOTABLE_SHARE:
+        if _drifted(difference):
             screen.paragraph(
                 " " * len(lead.text),
                 f"The typical function changed by {difference.drift - 1:+.0%}, as another input"
@@ -190,6 +197,13 @@ class _Printer:
 
     def _amount(self, amount: float) -> str:
         return duration(amount) if self._difference.timed else f"{amount:,.0f}"
+
+
+def _drifted(difference: Difference) -> bool:
+    """Whether the typical function accounts for much of a change that sampling does not."""
+    whole = difference.overall
+    shared = (difference.drift - 1) * whole.before
+    return abs(whole.delta) > whole.error and shared / whole.delta >= _NOTABLE_SHARE
 
 
 def _one_of_each_chain(rows: Sequence[_Row]) -> list[_Row]:
