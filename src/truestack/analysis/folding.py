@@ -9,7 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from truestack.analysis.nodes import NO_NODE, inside, is_managed, lookup, nodes_where
 from truestack.analysis.passes import nearest, subtree_sums
-from truestack.model.frames import GARBAGE_COLLECTOR, Frame, Function, Kind, Owner, marker
+from truestack.model.frames import (
+    GARBAGE_COLLECTOR,
+    TRUNCATED,
+    Frame,
+    Function,
+    Kind,
+    Owner,
+    marker,
+)
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.model.stack_tree import StackTree
 
@@ -56,7 +64,10 @@ def stand_ins(profile: Profile) -> Iterator[tuple[Frame, NDArray[np.intp]]]:
     """The internal nodes that become a marker instead of vanishing. A later marker wins."""
     nodes = np.flatnonzero(nodes_where(profile, lambda function: function.internal))
     parents = profile.stack_parent[nodes]
-    yield RUNTIME, nodes[parents == NO_PARENT]
+    # Under a cut, they have no caller to take their time.
+    cut = lookup(nodes_where(profile, lambda f: f == TRUNCATED.function), parents, False)
+    leads_to_managed = subtree_sums(profile.stack_parent, nodes_where(profile, is_managed)) > 0
+    yield RUNTIME, nodes[(parents == NO_PARENT) | (cut & ~leads_to_managed[nodes])]
     for stand_in in (COMPILER, GARBAGE_COLLECTOR):
         within = inside(profile, stand_in.function.owner)
         yield stand_in, nodes[within[nodes] & ~lookup(within, parents, False)]
