@@ -24,6 +24,14 @@ def imported(*lines):
     return import_log([(CODE + "\n".join(lines)).encode()])
 
 
+@pytest.mark.parametrize("megabytes", [128, 512])
+def test_builtins_are_named_in_their_copy_at_the_end_of_the_code_range(megabytes):
+    copy = 0x7F0000000000 + (megabytes << 20) - (256 << 10)
+    ticks = [f"tick,{copy + offset:#x},9,0,0x0,0,0x2010" for offset in (0x110, 0x9000)]
+    profile = imported("new,CodeRange,0x7f0000000000,0", *ticks, "")
+    assert set(paths(profile)) == {"main LoadIC", "main (unresolved function)"}
+
+
 @pytest.mark.parametrize(
     ("tick", "path"),
     [

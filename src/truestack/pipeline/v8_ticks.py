@@ -16,7 +16,7 @@ from truestack.model.frames import Frame
 from truestack.model.profile import Process, Profile, Run, Thread
 from truestack.pipeline.binary import Binary, MissingBinary
 from truestack.runtimes.v8 import advice, ticks
-from truestack.runtimes.v8.code import Surroundings
+from truestack.runtimes.v8.code import Builtin, Surroundings
 from truestack.runtimes.v8.isolate import Isolate
 from truestack.runtimes.v8.scripts import Scripts
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
@@ -44,6 +44,7 @@ class _TickLog:
         self._thread = builder.add_thread(Thread(self._process, None, None))
         self._code = CodeMap()
         self._libraries: list[SharedLibrary] = []
+        self._builtins = range(0)
         self._named: dict[tuple[int, bool], list[Frame]] = {}
         self._interval_us = _DEFAULT_INTERVAL_US
         self._ticks = self._last_tick_us = 0
@@ -77,8 +78,14 @@ class _TickLog:
                     self._code.load(event.destination, old.end - old.start, old.code)
         elif 0 < event.size <= LARGEST_CODE:
             hides_a_binary = self._code.mapping_at(event.start) is not None
+            if isinstance(event.code, Builtin):
+                self._extend_builtins(event.start, event.start + event.size)
             if self._code.load(event.start, event.size, event.code) or hides_a_binary:
                 self._named.clear()
+
+    def _extend_builtins(self, start: int, end: int) -> None:
+        known = self._builtins or range(start, end)
+        self._builtins = range(min(known.start, start), max(known.stop, end))
 
     def _tick(self, tick: Tick) -> None:
         if self._libraries:
@@ -94,9 +101,13 @@ class _TickLog:
     def _frames_at(self, address: int, is_return: bool) -> list[Frame]:
         if frames := self._named.get((address, is_return)):
             return frames
-        if (placement := self._code.find(address)) is None or placement.code is None:
+        logged, placement = address, self._code.find(address)
+        if placement is None and (code_range := self.isolate.code_range):
+            logged = ticks.in_logged_builtins(address, code_range, self._builtins)
+            placement = self._code.find(logged)
+        if placement is None or placement.code is None:
             return []
-        offset = address - placement.base
+        offset = logged - placement.base
         frames = self._named[address, is_return] = list(
             placement.code.frames(ticks.offset_in(placement.code, offset, is_return))
         )

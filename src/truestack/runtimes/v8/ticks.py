@@ -21,6 +21,9 @@ from truestack.runtimes.v8.owners import INTERPRETER_ENTRY
 MAY_SKIP_CALLER = "it may have no frame, and V8's sampler then skips its caller"
 
 _MOST_CALLERS = 255
+_CODE_PAGE = 256 << 10
+# The log does not say which a build has.
+_CODE_RANGE_SIZES = (128 << 20, 256 << 20, 512 << 20)
 _IN_JAVASCRIPT, _COLLECTING = 0, 1
 _CALL_OR_APPLY = re.compile(r"Function(?:Prototype)?(?:Call|Apply)$|Reflect(?:Apply|Construct)$")
 
@@ -69,6 +72,19 @@ def offset_in(code: Code, offset: int, is_return: bool) -> int:
     """For an interpreted caller V8 gives the bytecode being run, not the one after it."""
     is_bytecode = isinstance(code, JsCode) and code.tier == INTERPRETER
     return offset - (is_return and not is_bytecode and offset > 0)
+
+
+def in_logged_builtins(address: int, code_range: int, builtins: range) -> int:
+    """V8 copies its builtins to the last pages of its code range, and before V8 12 logs only the
+    originals. An address in that copy becomes the original's; any other stays as it is.
+    """
+    length = builtins.stop - builtins.start
+    copy_size = -(-length // _CODE_PAGE) * _CODE_PAGE
+    for size in _CODE_RANGE_SIZES:
+        offset = address - (code_range + size - copy_size)
+        if 0 <= offset < length < size:
+            return builtins[offset]
+    return address
 
 
 def is_anonymous(library: str) -> bool:
