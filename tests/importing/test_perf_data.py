@@ -15,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import machine
+from tests.support.command import truestack
 from tests.support.imports import folded, frames, imported
 from truestack.errors import FormatError
 from truestack.formats import perf_data
@@ -203,6 +204,16 @@ def test_a_perf_map_gives_a_reused_address_its_last_name_and_says_so(tmp_path):
         ("second", True)
     ]
     assert [each for each in profile.run.warnings if "not used" in each and "0001" in each]
+
+
+def test_merge_takes_side_files_and_the_ticks_of_another_process(app, tmp_path):
+    path = record(tmp_path / "perf.data", app)
+    (stranger := tmp_path / "perf-0001.map").write_text("7f0000000000 10 f\n")
+    (log := tmp_path / "other.log").write_text("v8-version,12,4\ntick,0x10,1,0,0x0,1\n")
+    truestack("merge", path, stranger, log, "-o", tmp_path / "all")
+    for profile in (load([tmp_path / "all"]), load([path, stranger, log])):
+        assert len(profile.samples) == sample_count(path) + 1
+        assert sum("not used" in each for each in profile.run.warnings) == 1
 
 
 def test_events_stay_apart(app, tmp_path):

@@ -8,7 +8,8 @@ import click
 from truestack import store
 from truestack.analysis.merge import merge
 from truestack.cli.paths import PATH
-from truestack.pipeline.importing.load import load
+from truestack.pipeline.importing.load import load_each
+from truestack.views.terminal.screen import printable
 
 
 @click.command()
@@ -20,12 +21,12 @@ def command(files: Sequence[Path], output: Path) -> None:
     Each sample keeps the time that it stands for, so the runs may differ in rate.
     """
     store.check_writable(output)
-    profiles = [load([file]) for file in files]
+    profiles = load_each(files)
     merged = merge(profiles)
     store.save(merged, output)
     inherited = {warning for profile in profiles for warning in profile.run.warnings}
     for warning in merged.run.warnings:
         if warning not in inherited:
-            click.echo(f"truestack: {warning}", err=True)
+            click.echo(f"truestack: {printable(warning)}", err=True)
     samples = int(merged.samples["count"].sum())
     click.echo(f"truestack: wrote {output} ({samples:,} samples)", err=True)

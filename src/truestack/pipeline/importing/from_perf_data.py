@@ -13,6 +13,7 @@ from truestack.formats.perf_data_features import Feature
 from truestack.formats.perf_records import SampleField
 from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME, Batch, Named
+from truestack.model.frames import Kind
 from truestack.model.profile import Profile, Run
 from truestack.pipeline.importing.injected import Injections
 from truestack.pipeline.importing.perf_run import MAX_EVENTS, profiled_command, span_ns
@@ -21,7 +22,8 @@ from truestack.pipeline.recorded_target import SideFiles
 from truestack.pipeline.replay import Replay
 
 
-def import_perf_data(source: Input, side_files: Sequence[Path]) -> Profile:
+def import_perf_data(source: Input, side_files: Sequence[Path], used: set[Path]) -> Profile:
+    """Adds to `used` the files that the recording needed."""
     data = PerfData(source.file())
     machine = RecordedMachine(data, source.path)
     builder = ProfileBuilder(Run("perf.data", profiled_command(data.command_line)))
@@ -69,11 +71,7 @@ def import_perf_data(source: Input, side_files: Sequence[Path]) -> Profile:
         run.warnings.insert(0, f"{source.name} {data.damage}; its whole records were read.")
     elif not len(profile.samples):
         builder.warn(f"{source.name} holds no samples, as after `perf stat` or a very short run.")
-    for path in side_files:
-        if path.resolve() not in files.used:
-            builder.warn(
-                f"{path.name} was not used: no process in {source.name} is known to need it."
-            )
+    used |= files.used
     _note_what_is_missing(builder, data, sampled[0], machine)
     return profile
 
@@ -113,6 +111,11 @@ def _note_what_is_missing(
         builder.note(
             f"The stacks follow frame pointers, and so skip callers in code without them; {remedy}."
         )
+        if any(frame.function.kind is Kind.JS for frame in builder.frames):
+            builder.note(
+                "Such stacks name interpreted JavaScript only if Node runs with"
+                " --interpreted-frames-native-stack; without, it is (unresolved function)."
+            )
     elif not machine.can_unwind:
         builder.warn(f"Stack copies from {data.architecture} cannot be unwound; use `perf script`.")
     else:
