@@ -4,12 +4,14 @@ import codecs
 import re
 from collections import Counter
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from truestack.errors import FormatError
 
 LONGEST_LINE = 1 << 30
 _LONGEST_NAME = 1 << 16
+_CACHED_STACKS = 1 << 12
 
 
 class Version(NamedTuple):
@@ -181,6 +183,16 @@ def _time(field: bytes) -> int:
     return microseconds
 
 
+def _callers(stack: bytes, pc: int) -> tuple[int, ...]:
+    addresses = [pc]
+    for field in stack.split(b","):
+        if field[:1] in b"+-":
+            addresses.append(addresses[-1] + int(field, 16))
+        elif field != b"overflow":
+            addresses.append(_address(field))
+    return tuple(addresses[1:])
+
+
 class V8LogReader:
     """Reads a log in pieces, also while it grows."""
 
@@ -192,6 +204,7 @@ class V8LogReader:
         self._unended_size = 0
         # A function's name may hold newlines, so its line may go on in the next.
         self._open_creation: bytes | None = None
+        self._callers = lru_cache(_CACHED_STACKS)(_callers)
         self._parsers: dict[bytes, Callable[[bytes], Record | None]] = {
             b"code-creation": self._creation,
             b"code-source-info": self._source_info,
@@ -300,21 +313,18 @@ class V8LogReader:
         )
 
     def _tick(self, rest: bytes) -> Tick:
-        pc, time, external, top, vm_state, *addresses = rest.split(b",")
-        callers = [_address(pc)]
-        for field in addresses:
-            if field[:1] in b"+-":
-                callers.append(callers[-1] + int(field, 16))
-            elif field != b"overflow":
-                callers.append(_address(field))
+        pc, time, external, top, vm_state, *others = rest.split(b",", 5)
+        start, stack = _address(pc), others[0] if others else b""
+        # Only old logs give addresses relative to the one before.
+        is_relative = b"+" in stack or b"-" in stack
         return Tick(
-            callers[0],
+            start,
             _time(time),
             external == b"1",
             _address(top),
             int(vm_state),
-            tuple(callers[1:]),
-            b"overflow" in addresses,
+            self._callers(stack, start if is_relative else 0) if others else (),
+            b"overflow" in stack,
         )
 
     def _shared_library(self, rest: bytes) -> SharedLibrary:

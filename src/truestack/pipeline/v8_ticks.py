@@ -13,7 +13,7 @@ from truestack.formats.v8_log import SharedLibrary, Tick
 from truestack.model.builder import ProfileBuilder
 from truestack.model.code import Code, CodeEvent, CodeFreed, CodeMoved
 from truestack.model.frames import Frame
-from truestack.model.profile import Process, Profile, Run, Thread
+from truestack.model.profile import End, Process, Profile, Run, Thread
 from truestack.pipeline.binary import Binary, MissingBinary
 from truestack.runtimes.v8 import advice, ticks
 from truestack.runtimes.v8.code import Builtin, Surroundings
@@ -22,6 +22,7 @@ from truestack.runtimes.v8.scripts import Scripts
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
 
 _DEFAULT_INTERVAL_US = 1000
+_CACHED_CALLERS = 1 << 13
 
 
 def import_log(chunks: Iterable[bytes]) -> Profile:
@@ -46,6 +47,7 @@ class _TickLog:
         self._libraries: list[SharedLibrary] = []
         self._builtins = range(0)
         self._named: dict[tuple[int, bool], list[Frame]] = {}
+        self._callers: dict[tuple[tuple[int, ...], End], int] = {}
         self._interval_us = _DEFAULT_INTERVAL_US
         self._ticks = self._last_tick_us = 0
 
@@ -71,6 +73,7 @@ class _TickLog:
         return builder.build(0)
 
     def _apply(self, event: CodeEvent) -> None:
+        self._callers.clear()
         if isinstance(event, CodeMoved | CodeFreed):
             self._named.clear()
             for old in self._code.clear(event.start, event.start + 1):
@@ -90,13 +93,23 @@ class _TickLog:
     def _tick(self, tick: Tick) -> None:
         if self._libraries:
             self._map_libraries()
-        frames, end = ticks.stack_of(tick, self.isolate.version, self._frames_at)
-        stack = self._builder.stack(reversed(frames), end)
+        frames, end = ticks.top_of(tick, self.isolate.version, self._frames_at)
+        stack = self._builder.stacks.add(
+            map(self._builder.frame, reversed(frames)), self._callers_node(tick, end)
+        )
         self._ticks += 1
         self._last_tick_us = max(self._last_tick_us, tick.time)
         self._builder.run.lost += tick.overflowed
         weight_ns = 1000 * self._interval_us
         self._builder.add_sample(1000 * max(tick.time, 0), weight_ns, self._thread, stack, end=end)
+
+    def _callers_node(self, tick: Tick, end: End) -> int:
+        if (node := self._callers.get((tick.callers, end))) is None:
+            if len(self._callers) == _CACHED_CALLERS:
+                self._callers.clear()
+            frames = ticks.callers_of(tick, self._frames_at)
+            node = self._callers[tick.callers, end] = self._builder.stack(reversed(frames), end)
+        return node
 
     def _frames_at(self, address: int, is_return: bool) -> list[Frame]:
         if frames := self._named.get((address, is_return)):
@@ -114,6 +127,7 @@ class _TickLog:
         return frames
 
     def _map_libraries(self) -> None:
+        self._callers.clear()
         libraries, self._libraries = self._libraries, []
         binaries = {path: _binary(path, libraries) for path in {each.path for each in libraries}}
         # V8 gives as the start the address of file offset 0, so one copy may reach over another.

@@ -28,26 +28,28 @@ _IN_JAVASCRIPT, _COLLECTING = 0, 1
 _CALL_OR_APPLY = re.compile(r"Function(?:Prototype)?(?:Call|Apply)$|Reflect(?:Apply|Construct)$")
 
 
-def stack_of(
+def callers_of(tick: Tick, frames_at: Callable[[int, bool], list[Frame]]) -> list[Frame]:
+    """Innermost first. `frames_at` names an address, given whether it is one to return to."""
+    return [frame for each in tick.callers for frame in frames_at(each, True) or [UNRESOLVED]]
+
+
+def top_of(
     tick: Tick, version: tuple[int, int], frames_at: Callable[[int, bool], list[Frame]]
 ) -> tuple[list[Frame], End]:
-    """Innermost first. `frames_at` names an address, given whether it is one to return to."""
+    """The frames below a tick's callers, innermost first, and how its whole stack ends."""
     # A callback's own address stands in for the pc, which may be anywhere below it.
     leaf = frames_at(tick.top if tick.in_external_callback else tick.pc, False)
-    callers = [frame for each in tick.callers for frame in frames_at(each, True) or [UNRESOLVED]]
     frames = _with_its_caller(leaf, tick, frames_at)
-    if not leaf and tick.vm_state == _IN_JAVASCRIPT and callers:
+    if not leaf and tick.vm_state == _IN_JAVASCRIPT and tick.callers:
         frames = [UNRESOLVED, *frames]
-    runs_javascript = any(frame.function.kind is not Kind.NATIVE for frame in frames)
     if tick.vm_state == _COLLECTING:
         frames.append(GARBAGE_COLLECTOR)
-    elif not callers and not runs_javascript:
+    elif not tick.callers:
+        # V8 takes no stack in a prologue or an epilogue, and has none under the outermost function.
+        if any(frame.function.kind is not Kind.NATIVE for frame in frames):
+            return frames, End.NOT_RECORDED
         frames.append(IDLE if tick.vm_state == _idle_state(version) else PROGRAM)
-    if len(tick.callers) >= _MOST_CALLERS:
-        return frames + callers, End.TOO_DEEP
-    # V8 takes no stack in a prologue or an epilogue, and has none under the outermost function.
-    is_doubtful = runs_javascript and not callers and tick.vm_state != _COLLECTING
-    return frames + callers, End.NOT_RECORDED if is_doubtful else End.ROOT
+    return frames, End.TOO_DEEP if len(tick.callers) >= _MOST_CALLERS else End.ROOT
 
 
 def _with_its_caller(
