@@ -21,6 +21,10 @@ def test_stacks_that_show_signs_of_a_cut_are_marked(tmp_path):
     assert profile.samples["end"].tolist() == [End.ROOT, *[End.NOT_RECORDED] * 3]
 
 
+def test_a_recursive_root_is_no_sign_of_a_cut(tmp_path):
+    assert folded(imported(tmp_path, "a;b;a 1\na;a 2\n")) == {"a;b;a": 1, "a;a": 2}
+
+
 def test_what_other_tools_say_in_a_name(tmp_path):
     line = "run (app/main.py:12);JS:*hot /a.js:3:9;Map.get_[i];_ZN1a1fEv;read_[k] 1"
     stack = frames(imported(tmp_path, line))

@@ -110,3 +110,12 @@ def test_damage_gives_a_profile_or_a_format_error(tmp_path_factory, at, junk, dr
     except FormatError:
         return
     assert 1 <= folded(profile).total() <= 4
+
+
+def test_the_address_past_a_threads_entry_is_dropped_also_if_perf_calls_it_the_kernels(tmp_path):
+    text = (
+        "app 8 417.979369: 1001001 cpu-clock:\n\tb00 main (/app)\n"
+        "\t21c87 __libc_start_main (/lib/libc.so.6)\n"
+        "\t1246258d4c544155 [unknown] ([kernel.kallsyms])\n\n"
+    )
+    assert folded(imported(tmp_path, text)) == {"__libc_start_main;main": 1}

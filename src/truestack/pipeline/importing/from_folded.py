@@ -48,7 +48,7 @@ def import_folded(source: Input) -> Profile:
     if scale != 1:
         builder.note(f"The file's counts were multiplied by {scale:g} to make samples of them.")
     parents, frames = tree.parents.tolist(), tree.frames.tolist()
-    called = {frame for parent, frame in zip(parents, frames, strict=True) if parent != NO_PARENT}
+    called = _called_under_another_root(parents, frames)
     # For each node: where it is in the profile, and how its stack ends.
     placed: list[tuple[int, End]] = []
     for parent, frame in zip(parents, frames, strict=True):
@@ -63,6 +63,14 @@ def import_folded(source: Input) -> Profile:
         if count := round(total * scale):
             builder.add_sample(0, 0, thread, placed[node][0], count=count, end=placed[node][1])
     return builder.build()
+
+
+def _called_under_another_root(parents: list[int], frames: list[int]) -> set[int]:
+    """A root that is called only below itself is recursive, which is no sign of a cut."""
+    roots: list[int] = []
+    for parent, frame in zip(parents, frames, strict=True):
+        roots.append(frame if parent == NO_PARENT else roots[parent])
+    return {frame for frame, root in zip(frames, roots, strict=True) if frame != root}
 
 
 def _end(root: Frame, has_callers: bool) -> End:

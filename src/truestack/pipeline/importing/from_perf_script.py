@@ -104,7 +104,8 @@ class _Conversion:
         if not starts_at_entry(frames):
             return self._builder.stack(frames, End.NOT_RECORDED), End.NOT_RECORDED
         # Past a thread's entry, a frame-pointer walk finds one more address, which is junk.
-        is_junk = frames[0].function.name == UNKNOWN and frames[0].function.module is None
+        first = frames[0].function
+        is_junk = first.name == UNKNOWN and first.module in (None, KERNEL)
         return self._builder.stack(frames[is_junk:]), End.ROOT
 
 
