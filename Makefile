@@ -19,7 +19,7 @@ lint: $(VENV)/dev
 	$(BIN)/lint-imports
 
 web:
-	cd web && npm install --no-audit --no-fund && npm run check && npm run build
+	cd web && npm ci --no-audit --no-fund && npm run check && npm run build
 
 bench: $(VENV)/dev tests/node_modules
 	$(BIN)/python -m benchmarks
