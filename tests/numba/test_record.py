@@ -106,6 +106,10 @@ def test_each_kind_of_function_has_its_name_and_line(tour, name):
     assert_share(stacks, lambda stack: stack.frame(name)["line"] in (line - 1, line), 0.9)
 
 
+def test_a_ufunc_whose_only_line_llvm_drops_keeps_its_name(tour):
+    assert_share(tour[0].through("one_call"), lambda stack: names(stack) == ["one_call"], 1)
+
+
 def test_what_numba_inlined_before_llvm_keeps_its_frames(tour):
     recording, script = tour
     expected = [

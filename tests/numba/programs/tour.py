@@ -28,6 +28,11 @@ def elementwise(x):
     return math.sin(x) * math.cos(x)  # in elementwise
 
 
+@vectorize([float64(float64)], target="parallel")
+def one_call(x):
+    return np.sin(x)
+
+
 @guvectorize([(float64[:], float64[:])], "(n)->(n)", cache=True)
 def running(values, out):
     for index in range(len(values)):
@@ -87,6 +92,7 @@ values, particle = np.arange(100_000.0), Particle()
 for scene in (
     lambda: host(500_000),
     lambda: elementwise(values)[-1],
+    lambda: one_call(values)[-1],
     lambda: running(values)[-1],
     lambda: callback.ctypes(500_000),
     lambda: particle.advance(500_000),

@@ -7,6 +7,8 @@ import sys
 from truestack.emit.source import Function, Script
 from truestack.formats.dwarf_scopes import Subprogram
 
+UFUNC_LOOP = " [ufunc wrapper]"
+
 _WRAPPER = re.compile(r"(cfunc|__ufunc__|__gufunc__)\.(.*)")
 _PYTHON_WRAPPER = "cpython"
 _PARALLEL_LAUNCHER = ".kernel."
@@ -29,6 +31,14 @@ def by_dwarf(subprogram: Subprogram) -> Function:
     if name.startswith(_GENERATED) or (file or "").startswith(_numba_folder()):
         return Function(name, script, line, kind="builtin", internal=True)
     return Function(name, script, line, kind="python")
+
+
+def looped_over(subprogram: Subprogram) -> Function | None:
+    """For the loop of a `@vectorize` function, that function."""
+    name = subprogram.name or ""
+    if not (subprogram.artificial and subprogram.line and name.endswith(UFUNC_LOOP)):
+        return None
+    return by_dwarf(subprogram._replace(name=name.removesuffix(UFUNC_LOOP), artificial=False))
 
 
 def by_symbol(symbol: str) -> Function:

@@ -36,7 +36,9 @@ class LineEmitter:
             # First, because lines without it are rejected by LLVM.
             self.patcher.before(self._library_class, "add_ir_module", self._complete)
             self.patcher.around(lowering.BaseLower, "lower", self._lower)
-            self.patcher.before(lowering.Lower, "lower_inst", self._mark)
+            for lower_class in (lowering.Lower, _core("pylowering").PyLower):
+                self.patcher.before(lower_class, "lower_inst", self._mark)
+            self.patcher.around(lowering.Lower, "decref", self._decref)
         with self._inlining.guard():
             self._inlining.before(_core("inline_closurecall"), "_replace_returns", _tag_inlined)
 
@@ -57,6 +59,18 @@ class LineEmitter:
     def _mark(self, lower: Any, statement: Any) -> None:
         if (lowering := self._lowering[-1]) and lowering.lower is lower:
             lowering.mark(statement)
+
+    def _decref(self, original: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        """Numba gives this no line, for a debugger's sake, but freeing an array takes time."""
+        result = original(*arguments, **options)
+        with self.patcher.guard():
+            builder = arguments[0].builder
+            if self._lowering[-1] and builder.debug_metadata:
+                for instruction in reversed(builder.block.instructions):
+                    if "dbg" in instruction.metadata:
+                        break
+                    instruction.set_metadata("dbg", builder.debug_metadata)
+        return result
 
     def _complete(self, _library: Any, ir_module: Any) -> None:
         self._metadata(ir_module).complete()

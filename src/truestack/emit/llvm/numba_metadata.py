@@ -7,6 +7,7 @@ from truestack.emit.llvm import names
 
 PRODUCER = "Numba with truestack"
 
+_NO_FILE = "<numba>"
 _WARN_ON_CONFLICT = 2
 # The same as with Numba's `debug=True`, whose modules may be linked with ours.
 _MODULE_FLAGS = {"Dwarf Version": 4, "Debug Info Version": 3}
@@ -36,6 +37,18 @@ class Source(NamedTuple):
         return bool(location.filename == self.file and self.line <= location.line <= self.last_line)
 
 
+# By symbol.
+_sources: dict[str, Source] = {}
+
+
+def _machinery(symbol: str) -> Source:
+    """A ufunc's loop notes where its function is, for `names.looped_over`."""
+    prefix, _, wrapped = symbol.partition(".")
+    if prefix == "__ufunc__" and (looped := _sources.get(wrapped)):
+        return looped._replace(name=looped.name + names.UFUNC_LOOP, generated=True)
+    return Source(names.readable(symbol), _NO_FILE, 0, 0, True)
+
+
 def try_out(ir: Any, binding: Any) -> None:
     """Raises if this LLVM rejects our metadata, which later would fail the program's own call."""
     module = ir.Module()
@@ -54,10 +67,9 @@ class Metadata:
     def __init__(self, ir: Any, module: Any) -> None:
         self._ir, self._module = ir, module
         self._subprograms: dict[Any, Any] = {}
-        self._no_file = self._file("<numba>")
         unit = {
             "language": ir.DIToken("DW_LANG_C99"),
-            "file": self._no_file,
+            "file": self._file(_NO_FILE),
             "producer": PRODUCER,
             "isOptimized": True,
             # With less, LLVM leaves out the file and the line at which each function starts.
@@ -73,6 +85,7 @@ class Metadata:
             self._add_named("llvm.module.flags", node)
 
     def attach(self, function: Any, source: Source) -> None:
+        _sources[function.name] = source
         function.set_metadata("dbg", self._subprogram(source))
 
     def location(self, function: Any, line: int, inlined: list[tuple[Source, int]]) -> Any:
@@ -90,7 +103,7 @@ class Metadata:
             if not function.blocks:
                 continue
             if "dbg" not in function.metadata:
-                self.attach(function, Source(names.readable(function.name), "", 0, 0, True))
+                function.set_metadata("dbg", self._subprogram(_machinery(function.name)))
             nowhere = self._location(function.metadata["dbg"], 0)
             for block in function.blocks:
                 latest = nowhere
@@ -102,7 +115,7 @@ class Metadata:
                         instruction._clear_string_cache()
 
     def _subprogram(self, source: Source) -> Any:
-        file = self._no_file if source.generated else self._file(source.file)
+        file = self._file(source.file)
         fields = {
             "name": source.name,
             "scope": file,

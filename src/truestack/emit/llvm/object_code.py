@@ -61,9 +61,12 @@ class SourceTable:
                 caller, outer_call = scopes[scope.caller]
                 call = Position(caller, scope.call_line, None, outer_call)
             scopes.append((function, call))
+            # LLVM may drop the place of all that it inlines there, which would hide the function.
+            looped = names.looped_over(scope.function)
+            own = (looped, Position(function, None, None, call)) if looped else scopes[-1]
             for start, end in scope.ranges:
                 span = self._span(start, end)
-                places[span.start : span.stop] = [scopes[-1]] * len(span)
+                places[span.start : span.stop] = [own] * len(span)
         self._positions: list[Position | None] = []
         line = 0
         for address, place in zip(self._addresses, places, strict=True):
