@@ -34,6 +34,9 @@ class PerfMapFollower:
         self._file: BinaryIO | None = None
         self._reader = PerfMapReader()
         self._last_read = 0
+        self._placed = CodeMap()
+        # By start, with whether other code has had the address.
+        self._names: dict[int, tuple[str, bool]] = {}
 
     def read(self, final: bool) -> list[CodeEvent]:
         if not self.found:
@@ -51,17 +54,19 @@ class PerfMapFollower:
             if self._reader.skipped:
                 self._host.builder.warn("Some lines of a perf map are damaged, and were skipped.")
         events: list[CodeEvent] = []
-        undated = CodeMap()
-        names: dict[int, tuple[str, bool]] = {}
+        placed, names = self._placed, self._names
         for start, size, name in entries:
             if 0 < size <= LARGEST_CODE:
-                earlier = [names[each.start] for each in undated.clear(start, start + size)]
+                earlier = [names[each.start] for each in placed.clear(start, start + size)]
                 reused = any(was_reused or other != name for other, was_reused in earlier)
                 code = self._make_code(start, size, name)
-                code = _Doubted(code) if reused else code
-                undated.load(start, size, code)
+                placed.load(start, size, code)
                 names[start] = name, reused
-                events.append(CodeLoaded(since, start, size, code, announced_late=True))
+                at_first = _Doubted(code) if reused else code
+                events.append(CodeLoaded(since, start, size, at_first, announced_late=True))
+                # The change came at some time before this read.
+                if reused and self._last_read:
+                    events.append(CodeLoaded(self._last_read, start, size, code))
         return events
 
     def close(self) -> None:
