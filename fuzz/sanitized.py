@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from importlib.metadata import distribution
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -12,6 +13,8 @@ _SOURCES = ROOT / "src"
 _COMPILE = (
     *("gcc", "-shared", "-fPIC", "-O0", "-g1", "-fwrapv", "-fno-omit-frame-pointer"),
     *("-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
+    # The sanitizers' runtime is atheris's, since GCC's would take the coverage meant for libFuzzer.
+    *("-nodefaultlibs", "-Wl,--no-as-needed", "-lc"),
     # Cython's own code reads packed structures through pointers.
     "-fno-sanitize=alignment",
     *("-DPy_LIMITED_API=0x030B0000", f"-I{sysconfig.get_path('include')}"),
@@ -38,7 +41,8 @@ def build(folder: Path) -> None:
 def environment(folder: Path, largest_allocation_mb: int) -> dict[str, str]:
     """The variables with which Python uses that copy."""
     # The sanitizer looks for the C++ library's functions when it starts.
-    preloaded = [_library("libasan.so"), _library("libstdc++.so")]
+    atheris = distribution("atheris")
+    preloaded = [str(atheris.locate_file("asan_with_fuzzer.so")), "libstdc++.so.6"]
     return {
         "PYTHONPATH": f"{folder}:{ROOT}",
         "LD_PRELOAD": ":".join(preloaded),
@@ -47,7 +51,3 @@ def environment(folder: Path, largest_allocation_mb: int) -> dict[str, str]:
         f"malloc_context_size=2:max_allocation_size_mb={largest_allocation_mb}",
         "UBSAN_OPTIONS": "abort_on_error=1:print_stacktrace=1",
     }
-
-
-def _library(name: str) -> str:
-    return subprocess.check_output(["gcc", f"-print-file-name={name}"], text=True).strip()

@@ -1,5 +1,6 @@
 """Runs one target under libFuzzer: `python -m fuzz.worker TARGET [libFuzzer's arguments]`."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import atheris
 
 def main() -> None:
     name, *arguments = sys.argv[1:]
+    # Capstone asks for this when it loads its library, and the sanitizer cannot work with it.
+    os.RTLD_DEEPBIND = 0
     # Stays on throughout, since truestack imports much of itself on demand.
     with atheris.instrument_imports(include=["truestack"]):
         from fuzz import catalog
