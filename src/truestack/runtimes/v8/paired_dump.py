@@ -58,7 +58,7 @@ class PairedDump:
 
     def read(self, final: bool, *, has_logs: bool) -> bool:
         """Reads to the end; true if some record has no log line yet."""
-        if self.dump is None:
+        if self.dump is None or self.dump.file.closed:
             return False
         for record in self.dump.records(final):
             if not isinstance(record, Load):

@@ -163,7 +163,13 @@ class V8(Runtime):
             or self._paired.instructions(code)
             # The record may still be in V8's buffer.
             or self.host.target.read_memory(code.start, code.size)
+            or self._flushed_at_exit(code)
         )
+
+    def _flushed_at_exit(self, code: MachineCode) -> bytes | None:
+        """A process that has ended since the last read has no memory, but a longer dump."""
+        self._paired.read(final=False, has_logs=self._logs_code)
+        return self._paired.instructions(code)
 
     def _read_file(self, path: str) -> bytes | None:
         if (file := self.host.target.open(path)) is None:
