@@ -83,6 +83,18 @@ def test_a_minified_bundle_on_one_line(node, project, kind):
     assert_original(record(project, node, STEADY, "out/main.js"), project)
 
 
+@pytest.mark.parametrize("form", ["cjs", "iife"])
+def test_the_top_level_of_a_bundle_is_in_the_file_that_it_came_from(node, project, form):
+    esbuild(project, "--minify", "--sourcemap", f"--format={form}")
+    stacks = record(project, node, "--max-opt=0", "out/main.js").through("measure")
+
+    def called_from_main(stack):
+        caller = stack.script[stack.script_names.index("measure") - 1]
+        return caller["file"] == str(project / "src/main.ts") and caller["line"] is not None
+
+    assert_share(stacks, called_from_main, 0.95)
+
+
 def test_a_bundle_minified_again_by_terser(node, project):
     esbuild(project, "--sourcemap=inline")
     terser = machine.npm_package("terser") / "bin" / "terser"

@@ -27,6 +27,18 @@ _PLACE = re.compile(r":(\d+)(?::(\d+))?\Z")
 _FILE_STARTS = re.compile(r" (?=/|[a-z][\w+.-]*:|native \w+\.js|\[|\Z)")
 _SOURCE_URL = re.compile(r"//[#@] sourceURL=(\S+)\s*\Z")
 _NAMELESS = ("", "<unknown>", "undefined")
+# Other functions start with their parameters. These start with a class's body, or a field in it.
+_INITIALIZER = re.compile(
+    r"(?P<body>\{)|(?P<static>static\s*[{#\[]|static\s+[\w$'\"])"
+    r"|[#'\"\[]|[\w$]+[ \t]*(?:=(?!>)|[;\r\n]|\Z)"
+)
+_INITIALIZER_NAMES = {
+    "body": "<members_initializer>",
+    "static": "<static_initializer>",
+    None: "<instance_members_initializer>",
+}
+_COMPUTED_KEY = re.compile(r"(\[[\w$.]+\])\s*\Z")
+_LONGEST_KEY = 100
 
 
 def file_name(url: str) -> str:
@@ -81,6 +93,15 @@ class Script:
         # By content, so that it has the same name in every run.
         return f"<eval {zlib.crc32(self._units.encode(errors='replace')):08x}>"
 
+    @property
+    def length(self) -> int:
+        return len(self._units or "")
+
+    def owner_of(self, original: str) -> Owner:
+        """A bundle of one's own may hold dependencies, but not the other way round."""
+        owner = script_owner(self.file)
+        return script_owner(original) if owner is Owner.OWN else owner
+
     def place(self, offset: int) -> tuple[int, int] | None:
         """The line and column in the text that V8 ran."""
         if self._units is None or not 0 <= offset <= len(self._units):
@@ -95,6 +116,18 @@ class Script:
         offset = self._line_starts[line - 1] + column - 1
         around = [each for each in self.functions if each.start <= offset <= each.end]
         return min(around, key=lambda each: each.end - each.start, default=None)
+
+    def name_from_text(self, start: int, end: int, logged: str) -> str:
+        """From Node 22 on, the log names field initializers as their class; and no computed key."""
+        text = self._units or ""
+        if start and (initializer := _INITIALIZER.match(text, start, end)):
+            return _INITIALIZER_NAMES[initializer.lastgroup]
+        if not logged and (key := _COMPUTED_KEY.search(text, max(start - _LONGEST_KEY, 0), start)):
+            # A variable's name means nothing in generated code.
+            is_method = text.startswith("(", start)
+            if is_method and (key[1].startswith("[Symbol.") or not self.source_map):
+                return key[1]
+        return logged
 
     def keep_text(self, file: str) -> None:
         """Saves the text of the script, or of one of its originals, in the profile."""
@@ -163,15 +196,15 @@ class Script:
 class JsFunction:
     """One SharedFunctionInfo. Most are never sampled, so its label is parsed only on demand."""
 
-    __slots__ = ("_named", "_source_map", "end", "label", "script", "start")
+    __slots__ = ("_is_mapped", "_named", "end", "label", "script", "start")
 
     def __init__(self, label: bytes) -> None:
         self.label = label
         self.script: Script | None = None
         self.start = self.end = 0
         self._named: Function | None = None
-        # None also for a function that the compiler made up, which stays in the generated file.
-        self._source_map: SourceMap | None = None
+        # False also for a function that the compiler made up, which stays in the generated file.
+        self._is_mapped = False
 
     @property
     def parts(self) -> tuple[str, str, int | None, int | None]:
@@ -200,13 +233,22 @@ class JsFunction:
 
     def at(self, line: int, column: int | None) -> tuple[Function, int | None, int | None]:
         """As `locate`, for a line and column in the text that V8 ran."""
-        function = self.named
-        if self._source_map is None:
+        function, script = self.named, self.script
+        source_map = script.source_map if script else None
+        original = source_map.position(line, column or 1) if source_map else None
+        if original and original.file != function.file and script and self._is_top_level(script):
+            script.keep_text(original.file)
+            owner = script.owner_of(original.file)
+            function = Function(ANONYMOUS, Kind.JS, owner, original.file, 1, 1)
+        elif not self._is_mapped:
             return function, line, column
-        original = self._source_map.position(line, column or 1)
         if original is None or original.file != function.file:
             return function, None, None
         return function, original.line, original.column
+
+    def _is_top_level(self, bundle: Script) -> bool:
+        """That runs the top level of every file, perhaps in a function that is called at once."""
+        return self.named.name == ANONYMOUS and self.end - self.start > 0.9 * bundle.length
 
     def _name(self) -> Function:
         name, url, line, column = self.parts
@@ -215,10 +257,11 @@ class JsFunction:
         owner = script_owner(file)
         if script and (place := script.place(self.start)):
             line, column = place
+            name = script.name_from_text(self.start, self.end, name)
             if script.source_map:
                 name, original = script.source_map.function(line, column, name)
                 if original is not None:
                     file, line, column = original
-                    self._source_map = script.source_map
-                    owner = script_owner(file) if owner is Owner.OWN else owner
+                    self._is_mapped = True
+                    owner = script.owner_of(file)
         return Function(name or ANONYMOUS, Kind.JS, owner, file, line, column)
