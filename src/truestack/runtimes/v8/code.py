@@ -1,6 +1,7 @@
 """The kinds of code in V8, and the layout of their frames."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from truestack.runtimes.v8 import owners
 from truestack.runtimes.v8.builtin_frames import BuiltinFrames, builtin_frames
 from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING, NO_WASM_INLINING
 from truestack.runtimes.v8.scripts import JsFunction
+from truestack.runtimes.v8.slow_paths import SlowPaths, x86_detour_origin
 from truestack.runtimes.v8.tables import position_table
 from truestack.unwind import steps
 from truestack.unwind.frame_flow import FlowRules
@@ -25,6 +27,7 @@ TIERS = {b"~": INTERPRETER, b"^": SPARKPLUG, b"+": MAGLEV, b"*": TURBOFAN}
 HIDES_MAGLEV_INLINING = "this V8 does not say what Maglev inlined here (--precise turns that off)"
 HIDES_WASM_INLINING = "V8 does not say what it inlined in WebAssembly (--precise turns that off)"
 HIDES_INLINING = "without its line in V8's log, what was inlined here is not known"
+IN_SLOW_PATH = "without its instructions, what was inlined in this slow path is not known"
 
 _INTERPRETER_SLOTS = {
     X86_64: InterpreterSlots(-8, -32, -40, 32, X86_64.register("r12"), X86_64.register("r9")),
@@ -65,7 +68,7 @@ class MachineCode(Code):
             return steps.by_frame_pointer(arch, promised=True)
         if self._flow is None:
             if (instructions := self.around.instructions(self)) is None:
-                return steps.by_frame_pointer(arch, promised=not interrupted)
+                return steps.by_frame_pointer(arch, promised=False)
             self._flow = FlowRules(arch, instructions, keeps_frame_pointer=True)
         return steps.by_flow(arch, self._flow.state_at(offset), promised=True)
 
@@ -136,7 +139,7 @@ class Builtin(MachineCode):
 class JsCode(MachineCode):
     """A function's code in one tier, bytecode included."""
 
-    __slots__ = ("function", "info", "inlined", "tier")
+    __slots__ = ("_slow_paths", "function", "info", "inlined", "tier")
 
     def __init__(
         self, around: Surroundings, start: int, size: int, function: JsFunction, tier: str | None
@@ -145,6 +148,7 @@ class JsCode(MachineCode):
         self.function, self.tier = function, tier
         self.info: CodeSourceInfo | None = None
         self.inlined: Sequence[JsFunction | None] = ()
+        self._slow_paths: SlowPaths | None = None
 
     @property
     def table(self) -> PositionTable[JsFunction] | None:
@@ -156,10 +160,26 @@ class JsCode(MachineCode):
     def frames(self, offset: int) -> Sequence[Frame]:
         if (table := self.table) is None:
             return [Frame(self.function.named, tier=self.tier, unsure=self._doubt())]
-        stack = table.frames_at(offset)
-        if table.code_offsets and offset < table.code_offsets[0]:
+        if (placed := self._placed_offset(offset, table.code_offsets)) is None:
+            doubt = IN_SLOW_PATH if table.inlinings else None
+            return [Frame(self.function.named, tier=self.tier, unsure=doubt)]
+        stack = table.frames_at(placed)
+        if table.code_offsets and placed < table.code_offsets[0]:
             stack = [SourceFrame(self.function, self.function.start)]
         return inlined_frames(stack, self.tier, JsFunction.locate, self.around.builder)
+
+    def _placed_offset(self, offset: int, rows: Sequence[int]) -> int | None:
+        """The offset whose position holds for this one, which differs in a slow path."""
+        around = self.around
+        if self.tier == MAGLEV and rows and offset > rows[-1]:
+            if self._slow_paths is None and (instructions := around.instructions(self)):
+                self._slow_paths = SlowPaths(around.arch, instructions, rows[-1])
+            return self._slow_paths.origin(offset) if self._slow_paths else None
+        if self.tier == TURBOFAN and around.arch is X86_64:
+            row = bisect_right(rows, offset) - 1
+            if row >= 0 and (instructions := around.instructions(self)):
+                return x86_detour_origin(instructions, offset, rows[row])
+        return offset
 
     def _doubt(self) -> str | None:
         if self.tier == MAGLEV and NO_MAGLEV_INLINING in self.around.flags:
