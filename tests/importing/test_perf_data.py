@@ -307,3 +307,11 @@ def test_side_files_are_found_or_taken_as_arguments(tmp_path, flags, side_files)
     alone = shutil.copy(moved / "perf.data", tmp_path / "alone.data")
     assert hot_samples(alone) == 0
     assert hot_samples(*moved.glob(side_files), alone) == expected
+
+
+def test_the_flags_that_node_lacked_are_named(tmp_path):
+    code = "function hot() { let s = 1; for (let i = 0; i < 1e8; i++) s = s * 3 | 0 } hot()"
+    record("perf.data", "-g", machine.node(), "--log-code", "-e", code, cwd=tmp_path)
+    notes = " ".join(load([tmp_path / "perf.data"]).run.notes)
+    assert "--interpreted-frames-native-stack" in notes
+    assert "add --perf-prof" in notes

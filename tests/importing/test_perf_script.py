@@ -119,3 +119,10 @@ def test_the_address_past_a_threads_entry_is_dropped_also_if_perf_calls_it_the_k
         "\t1246258d4c544155 [unknown] ([kernel.kallsyms])\n\n"
     )
     assert folded(imported(tmp_path, text)) == {"__libc_start_main;main": 1}
+
+
+@pytest.mark.parametrize("target", ["-p 7", "-ag", "--pid=7"])
+def test_a_command_that_only_kept_the_time_is_not_shown_as_the_program(tmp_path, target):
+    command = f"perf record {target} -- sleep 2"
+    text = f"# cmdline : {command}\napp 7 1.5: 1 cycles:\n\tb00 main (/app)\n\n"
+    assert imported(tmp_path, text).run.command == command.split()

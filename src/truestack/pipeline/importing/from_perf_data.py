@@ -20,6 +20,7 @@ from truestack.pipeline.importing.perf_run import MAX_EVENTS, profiled_command, 
 from truestack.pipeline.importing.recorded_machine import RecordedMachine
 from truestack.pipeline.recorded_target import SideFiles
 from truestack.pipeline.replay import Replay
+from truestack.runtimes.runtime import JITDUMP_PATH
 
 
 def import_perf_data(source: Input, side_files: Sequence[Path], used: set[Path]) -> Profile:
@@ -73,6 +74,8 @@ def import_perf_data(source: Input, side_files: Sequence[Path], used: set[Path])
         builder.warn(f"{source.name} holds no samples, as after `perf stat` or a very short run.")
     used |= files.used
     _note_what_is_missing(builder, data, sampled[0], machine)
+    if any(frame.function.kind is Kind.JS for frame in builder.frames):
+        _note_node_flags(builder, sampled[0], files)
     return profile
 
 
@@ -111,11 +114,6 @@ def _note_what_is_missing(
         builder.note(
             f"The stacks follow frame pointers, and so skip callers in code without them; {remedy}."
         )
-        if any(frame.function.kind is Kind.JS for frame in builder.frames):
-            builder.note(
-                "Such stacks name interpreted JavaScript only if Node runs with"
-                " --interpreted-frames-native-stack; without, it is (unresolved function)."
-            )
     elif not machine.can_unwind:
         builder.warn(f"Stack copies from {data.architecture} cannot be unwound; use `perf script`.")
     else:
@@ -138,4 +136,19 @@ def _note_what_is_missing(
         builder.note(
             "A binary without a recorded build id is used only if it is the same file, and older"
             " than the recording; `perf record --buildid-mmap` records every id."
+        )
+
+
+def _note_node_flags(builder: ProfileBuilder, event: Event, files: SideFiles) -> None:
+    fields = event.attr.sample_type
+    if not fields & SampleField.CALLCHAIN:
+        return
+    if not fields & SampleField.STACK_USER:
+        builder.note(
+            "Frame pointers name interpreted JavaScript only if Node runs with"
+            " --interpreted-frames-native-stack; without, it is (unresolved function)."
+        )
+    if not any(JITDUMP_PATH.search(str(path)) for path in files.used):
+        builder.note(
+            "Without a jitdump, the callers of compiled JavaScript are unsure: add --perf-prof."
         )

@@ -1,5 +1,6 @@
 """What a perf.data and its `perf script` text both tell about the run."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,11 +10,18 @@ from truestack.model.profile import SAMPLE
 
 MAX_EVENTS = int(np.iinfo(SAMPLE["event"]).max) + 1
 
+_OTHER_TARGET = re.compile(r"-g?(?:ag?|[ptC][\d,-]*)|--(?:all-cpus|pid|tid|cpu)(?:=.*)?")
+
 
 def profiled_command(perf_command: Sequence[str]) -> list[str]:
-    """What follows `--`. Without that, perf's options cannot be told from the command, so all."""
+    """What follows `--`. Without that, perf's options cannot be told from the command, so all.
+
+    All too where perf sampled other processes, and the command only kept the time.
+    """
     words = list(perf_command)
-    return words[words.index("--") + 1 :] if "--" in words else words
+    if "--" not in words or any(map(_OTHER_TARGET.fullmatch, words[: words.index("--")])):
+        return words
+    return words[words.index("--") + 1 :]
 
 
 def span_ns(samples: NDArray[np.void]) -> int | None:
