@@ -59,6 +59,36 @@ def test_a_filter_that_answers_enosys_is_named_too(open_folder, subject):
     assert share_with(open_folder / "out", "main", "work") > 0.8
 
 
+def test_stacks_are_whole_where_the_filter_denies_process_vm_readv(user, open_folder, subject):
+    require_sampler("ptrace")
+    older_docker = sandbox.denying("perf_event_open", "process_vm_readv")
+    record(user, open_folder, "--", subject, "spin", 300, preexec_fn=older_docker)
+    assert share_with(open_folder / "out", "main", "work") > 0.8
+
+
+def test_the_proc_of_another_pid_namespace_is_refused(tmp_path):
+    box = [word for word in sandbox.own_namespaces() if word != "--mount-proc"]
+    with running(*box, *TRUESTACK, "record", "--", "true", cwd=tmp_path) as recorder:
+        assert "another pid namespace" in recorder.communicate()[1]
+    assert recorder.returncode == 125
+
+
+@pytest.mark.parametrize("shared_memory", ["rw,noexec", "ro"])
+def test_a_read_only_root(shared_memory):
+    """Docker's --read-only leaves only /dev/shm to write to."""
+    inside = (
+        "for d in /tmp /var/tmp; do mount --rbind $d $d; mount -o remount,bind,ro $d; done; "
+        'mount -t tmpfs -o "$0" none /dev/shm; cd /tmp; export HOME=/tmp TMPDIR=/tmp; exec "$@"'
+    )
+    command = [*TRUESTACK, "run", "--", machine.node(), "-p", "6 * 7"]
+    with running(*sandbox.own_namespaces(), "sh", "-c", inside, shared_memory, *command) as box:
+        shown, said = box.communicate()
+    if shared_memory == "ro":
+        assert "set TMPDIR" in said
+    else:
+        assert (shown, said) == ("42\n", "")
+
+
 def test_asking_for_perf_does_not_fall_back(tmp_path):
     denied = sandbox.denying("perf_event_open")
     arguments = ["record", "--sampler", "perf", "--", "true"]
@@ -103,6 +133,21 @@ def test_attaching_to_another_users_process(open_folder, subject):
             said = recorder.communicate()[1]
     assert recorder.returncode == 125
     assert "belongs to user 0" in said
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs a second user")
+@pytest.mark.parametrize("target_user", [sandbox.unprivileged, list], ids=["nobody", "root"])
+def test_root_in_a_container_is_told_of_the_capability(target_user, open_folder, subject):
+    contained = [machine.program("setpriv"), "--bounding-set=-sys_ptrace,-sys_admin,-perfmon"]
+    with running(*target_user(), subject, "serve", 0) as process:
+        process.stdout.readline()
+        command = [*contained, *TRUESTACK, "record", "-d", 0.1, "-p", process.pid]
+        denied = sandbox.denying("perf_event_open")
+        with running(*command, cwd=open_folder, preexec_fn=denied) as recorder:
+            cause = recorder.communicate()[1].splitlines()[-1]
+    assert f"process {process.pid} " in cause
+    assert "SYS_PTRACE" in cause
+    assert "seccomp" not in cause
 
 
 @pytest.mark.parametrize("node", ['"$0"', 'env -i "$0" --perf-basic-prof'], ids=["log", "perf map"])

@@ -14,8 +14,8 @@ from tests.support import machine
 NOBODY = 65534
 
 _SYSCALLS = {
-    "x86_64": {"perf_event_open": 298, "ptrace": 101, "pidfd_open": 434},
-    "aarch64": {"perf_event_open": 241, "ptrace": 117, "pidfd_open": 434},
+    "x86_64": {"perf_event_open": 298, "ptrace": 101, "pidfd_open": 434, "process_vm_readv": 310},
+    "aarch64": {"perf_event_open": 241, "ptrace": 117, "pidfd_open": 434, "process_vm_readv": 270},
 }
 _LOAD_NUMBER, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
 _ALLOW, _FAIL_WITH = 0x7FFF0000, 0x00050000

@@ -75,9 +75,11 @@ def refusal(error: OSError, pid: int | None = None) -> SamplerError:
 
 def not_ours(pid: int) -> str:
     owner = procfs.status(pid).get("Uid", "?").split()[0]
+    # Root in a container lacks the capability, and sudo cannot give it.
+    remedy = "with sudo" if os.geteuid() else "in a container started with --cap-add SYS_PTRACE"
     if owner != str(os.geteuid()):
-        return f"process {pid} belongs to user {owner}; run as that user, or with sudo"
-    return f"process {pid} has privileges that we lack, or forbids inspection; run with sudo"
+        return f"process {pid} belongs to user {owner}; run as that user, or {remedy}"
+    return f"process {pid} has privileges that we lack, or forbids inspection; run {remedy}"
 
 
 def _is_privileged() -> bool:

@@ -65,6 +65,19 @@ def status(task: int | str) -> dict[str, str]:
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines) if key}
 
 
+def is_own() -> bool:
+    """Whether /proc is mounted, and numbers processes as our system calls do."""
+    pids = status("self").get("NStgid")
+    return os.path.exists("/proc/self") and (pids is None or len(pids.split()) == 1)
+
+
+def may_inspect(pid: int) -> bool:
+    """Whether its user, group and capabilities let us look into it."""
+    with suppress(OSError):
+        return bool(os.readlink(f"/proc/{live_thread(pid)}/exe"))
+    return False
+
+
 def has_seccomp() -> bool:
     return status("thread-self").get("Seccomp", "0") != "0"
 

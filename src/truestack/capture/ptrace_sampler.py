@@ -126,7 +126,7 @@ def _refusal(code: int, order: Order) -> str:
             f"process {order.pid} is already traced by process {status['TracerPid']}; "
             "end that debugger or profiler first"
         )
-    if order.is_running and status.get("Uid", "").split()[:1] != [str(os.geteuid())]:
+    if order.is_running and not procfs.may_inspect(order.pid):
         return not_ours(order.pid)
     if scope > (0 if order.is_running else 1):
         remedy = "start the program under truestack record" if scope == 1 else "lower it to 1"

@@ -187,6 +187,7 @@ def start(
     notify: Notify = lambda _: None,
 ) -> Capture:
     """Runs a command. Leaving the `with` block waits for it, or ends it after an exception."""
+    _require_procfs()
     program = find_program(command, env)
     source, child = _choose(sampler, rate_hz, notify, lambda source: source.launch(program))
     capture = _Started(source, child.pid, time.monotonic_ns(), duration)
@@ -207,6 +208,7 @@ def attach(
     notify: Notify = lambda _: None,
 ) -> Capture:
     """Samples a running process and its descendants, which run on afterwards."""
+    _require_procfs()
     process = int(procfs.status(pid).get("Tgid", 0))
     if not process or procfs.live_thread(process) is None:
         raise SamplerError(f"there is no running process with the id {pid}")
@@ -216,6 +218,14 @@ def attach(
     capture = _Attached(source, process, started_ns, duration and duration + setup_seconds)
     capture.begin()
     return capture
+
+
+def _require_procfs() -> None:
+    if not procfs.is_own():
+        raise SamplerError(
+            f"{CANNOT_SAMPLE}/proc is missing, or is that of another pid namespace; "
+            "mount it with mount -t proc proc /proc, or give unshare --mount-proc"
+        )
 
 
 def _choose(

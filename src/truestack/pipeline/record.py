@@ -6,7 +6,7 @@ import socket
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from truestack.capture import procfs
 from truestack.capture import target as targets
 from truestack.capture.process_files import ProcessFiles
 from truestack.capture.target import Capture
+from truestack.errors import OutputError
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Kind
 from truestack.model.profile import Profile, Run
@@ -93,12 +94,17 @@ def prepared_environment(folder: Path, precise: bool) -> dict[str, str]:
 
 
 def scratch_parent() -> Path:
-    usual = Path(tempfile.gettempdir()).resolve()
-    others = (Path(each).resolve() for each in ("/var/tmp", "/dev/shm", os.path.expanduser("~")))
-    usable = (
-        each for each in (usual, *others) if os.access(each, os.W_OK) and allows_execution(each)
-    )
-    return next(usable, usual)
+    """Where runtimes may write. Many containers have a read-only root, or a noexec /tmp."""
+    places = ["/var/tmp", "/dev/shm", os.path.expanduser("~")]
+    with suppress(FileNotFoundError):
+        places.insert(0, tempfile.gettempdir())
+    writable = [Path(each).resolve() for each in places if os.access(each, os.W_OK)]
+    if not writable:
+        raise OutputError(
+            "there is no folder for temporary files; set TMPDIR to one that can be written, "
+            "or start the container with --tmpfs /tmp:exec"
+        )
+    return next(filter(allows_execution, writable), writable[0])
 
 
 def _follow(

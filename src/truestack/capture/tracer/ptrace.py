@@ -5,6 +5,7 @@ import errno
 import operator
 import os
 import struct
+from contextlib import suppress
 from signal import SIGTRAP
 from typing import NamedTuple
 
@@ -168,4 +169,8 @@ def copy_stack(tid: int, found: Registers) -> memoryview:
     if _THREAD_POINTER is not None and sp < found.values[_THREAD_POINTER] < sp + size:
         size = found.values[_THREAD_POINTER] - sp
     copied = _read_memory(tid, _stack_vector, 1, _IoVector(sp, size), 1, 0)
+    if copied < 0:
+        # Docker 20.10's seccomp profile allows ptrace and denies this call. The file is slower.
+        with suppress(OSError, OverflowError), open(f"/proc/{tid}/mem", "rb", 0) as memory:
+            copied = os.preadv(memory.fileno(), [memoryview(_stack)[:size]], sp)
     return memoryview(_stack)[: max(copied, 0)]
