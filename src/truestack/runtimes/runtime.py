@@ -16,8 +16,6 @@ from truestack.runtimes.target import Host, Launch
 from truestack.unwind import steps
 
 JITDUMP_PATH = re.compile(r"[/:]jit-(\d+)\.dump(?: \(deleted\))?$")
-# A perf map that the preloaded library has kept out of /tmp.
-_MOVED_PERF_MAP = ":truestack-perf-map"
 
 
 def exports(elf: ElfFile | None, symbol: bytes) -> bool:
@@ -69,8 +67,6 @@ class Runtime:
         if JITDUMP_PATH.search(mapping.path):
             if mapping.path not in self.jitdumps:
                 self.open_jitdump(mapping)
-        elif _MOVED_PERF_MAP in mapping.path:
-            self.perf_map.marker = mapping
         elif not is_binary:
             self._runs_jit_code = True
 

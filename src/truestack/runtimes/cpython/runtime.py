@@ -13,6 +13,7 @@ from truestack.model.frames import Frame, Function, Kind
 from truestack.runtimes.cpython import advice, definitions, owners
 from truestack.runtimes.cpython.trampolines import Trampoline, known_shapes
 from truestack.runtimes.jitdump import Dumped
+from truestack.runtimes.perf_map import PerfMapFollower
 from truestack.runtimes.runtime import Runtime, exports
 from truestack.runtimes.target import Host, Launch, StartedTarget
 from truestack.runtimes.wasmtime import Wasmtime
@@ -21,6 +22,7 @@ _PREFIX = "py::"
 _SWITCH = "PYTHONPERFSUPPORT"
 # Tells the preloaded library that the map is for us, so that it belongs in our folder.
 _MAP_IS_OURS = "TRUESTACK_PYTHON_MAP"
+_MOVED_MAP = ":truestack-perf-map"
 _LARGEST_SOURCE = 8 << 20
 _LARGEST_TRAMPOLINE = 256
 
@@ -35,6 +37,8 @@ class CPython(Runtime):
         super().__init__(host)
         # Makes sense of the JIT code that is not Python's.
         self._guest = Runtime(host)
+        self._moved_map = PerfMapFollower(host, self.named_code)
+        self._map_names_others = False
         self._shapes = known_shapes(host.arch)
         self._definitions = cache(self._read_definitions)
 
@@ -52,10 +56,13 @@ class CPython(Runtime):
     def mapped(self, mapping: Mapped, is_binary: bool) -> None:
         if Wasmtime.recognises(mapping, None):
             self._guest = Wasmtime(self.host)
+        elif _MOVED_MAP in mapping.path:
+            self._moved_map.marker = mapping
         super().mapped(mapping, is_binary)
 
     def read(self, final: bool) -> list[CodeEvent]:
-        return self.perf_map.read(final) + self.read_jitdumps(final)
+        moved = self._moved_map.read(final) if self._moved_map.marker else []
+        return moved + self.perf_map.read(final) + self.read_jitdumps(final)
 
     def finish(self, ran_unknown_code: bool) -> None:
         if ran_unknown_code and not self.jitdumps:
@@ -65,11 +72,12 @@ class CPython(Runtime):
     def close(self) -> None:
         """A process that has lost our preloaded library writes the map for us into /tmp."""
         target = self.host.target
-        is_in_tmp = self.perf_map.found and self.perf_map.marker is None
-        if is_in_tmp and isinstance(target, StartedTarget) and (start := target.started_with()):
+        is_pythons = self.perf_map.found and not (self._map_names_others or self._moved_map.marker)
+        if is_pythons and isinstance(target, StartedTarget) and (start := target.started_with()):
             arguments, environment = start
             if _MAP_IS_OURS in environment and not {"perf", "-Xperf"}.intersection(arguments):
                 target.remove_perf_map()
+        self._moved_map.close()
         super().close()
 
     def function(self, name: str) -> Frame:
@@ -87,6 +95,7 @@ class CPython(Runtime):
 
     def named_code(self, start: int, size: int, name: str) -> Code:
         if not name.startswith(_PREFIX) or size > _LARGEST_TRAMPOLINE:
+            self._map_names_others = True
             return self._guest.named_code(start, size, name)
         if size not in self._shapes:
             self._shapes[size] = self.host.target.read_memory(start, size) or b""

@@ -1,0 +1,56 @@
+"""python -m benchmarks.runtimes: the shares of whole and of sure stacks in docs/runtimes.md."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from benchmarks.process import installed, scratch
+from benchmarks.tables import percent, print_table
+from tests.support import machine
+from tests.support.recording import record
+from tests.support.runtimes import PROGRAMS
+
+ROOT = Path(__file__).parents[1]
+APP = ROOT / "src/truestack/demo/app/main.js"
+PYTHON_SCENES = ("forking", "chain", "through_c", "threads", "compressing", "collecting")
+JAVA_SCENES = ("inlining", "tinyCalls", "collecting")
+
+
+def _commands(folder: Path) -> Iterator[tuple[str, list[object]]]:
+    if node := installed(machine.program, "node"):
+        yield "Node", [node, APP]
+    if deno := installed(machine.program, "deno"):
+        yield "Deno", [deno, "run", "-A", APP]
+    for version in ("3.12", "3.13", "3.14", "3.15"):
+        if python := installed(machine.python, version):
+            yield f"CPython {version}", [python, PROGRAMS / "scenes.py", *PYTHON_SCENES]
+    if java := installed(machine.program, "java"):
+        yield "JVM", [java, PROGRAMS / "Scenes.java", *JAVA_SCENES]
+    if find_spec("wasmtime"):
+        yield "wasmtime", [sys.executable, PROGRAMS / "run_wasm.py"]
+    if find_spec("numba"):
+        # Numba writes its cache beside the program.
+        programs = shutil.copytree(ROOT / "tests/numba/programs", folder / "numba")
+        yield "Numba", [sys.executable, programs / "nested.py", 1]
+    yield "truestack.emit", [sys.executable, "-m", "truestack.demo", "--seconds", 1]
+
+
+@click.command()
+@click.option("--sampler", type=click.Choice(["perf", "ptrace"]), default="perf", show_default=True)
+def main(sampler: str) -> None:
+    rows = []
+    with scratch() as folder:
+        for name, command in _commands(folder):
+            report = record(folder, *command, options=("--sampler", sampler)).report
+            shares = [percent(report[share], 1) for share in ("complete", "sure")]
+            rows.append([name, report["samples"], *shares])
+    header = ["Runtime", "Samples", "Whole", "Sure"]
+    print_table("Runtimes", header, rows, "Of all samples, start-up included.")
+
+
+if __name__ == "__main__":
+    main()
