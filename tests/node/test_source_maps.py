@@ -95,6 +95,13 @@ def test_the_top_level_of_a_bundle_is_in_the_file_that_it_came_from(node, projec
     assert_share(stacks, called_from_main, 0.95)
 
 
+def test_typescript_that_node_runs_itself_is_shown_with_its_types(tmp_path):
+    line = "function add(sum: number): number { while (sum < 2e8) sum++; return sum; }"
+    (tmp_path / "main.ts").write_text(f"{line}\nadd(0);\n")
+    recording = record(tmp_path, machine.node(26), "main.ts")
+    assert line in recording.output("report", "--lines", "add")
+
+
 def test_a_bundle_minified_again_by_terser(node, project):
     esbuild(project, "--sourcemap=inline")
     terser = machine.npm_package("terser") / "bin" / "terser"

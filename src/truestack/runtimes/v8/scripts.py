@@ -137,9 +137,18 @@ class Script:
         # A loader's output has the name of its original, and it is the original that lines are in.
         text = self.source_map.text(file) if self.source_map else None
         if text is None and file == self.file and self._units is not None:
-            text = v8_log.join_surrogates(self._units)
+            text = self._with_types(file, v8_log.join_surrogates(self._units))
         if text is not None:
             sources[file] = text
+
+    def _with_types(self, file: str, ran: str) -> str:
+        """Node runs TypeScript by blanking its types, so the file has the same positions."""
+        data = self._scripts.read_file(file) if file.endswith((".ts", ".mts", ".cts")) else None
+        written = (data or b"").decode("utf-8-sig", "replace")
+        pairs = zip(written, ran, strict=False)
+        is_same = all(old == new or new.isspace() or new in ";)" for old, new in pairs)
+        rest = ran[len(written) :].strip()
+        return written if written and is_same and (not rest or _SOURCE_URL.match(rest)) else ran
 
     @cached_property
     def source_map(self) -> "SourceMap | None":
