@@ -57,6 +57,12 @@ def test_what_a_later_v8_may_add_costs_one_warning_and_nothing_else():
     assert all(part in warning for part in ("tier mark !", "extra column", "novelty"))
 
 
+def test_a_function_that_ends_beyond_any_script_costs_only_its_line():
+    profile = import_log([LOG.replace(b",26,49,C0", b",26,18446744073709551615,C0")])
+    assert len(profile.samples) == 1
+    assert "malformed code-source-info" in profile.run.warnings[0]
+
+
 FIELDS = st.sampled_from(
     [b"", b"-1", b"0x", b"9" * 30, b"0x" + b"f" * 20, b"C", b"F9O1I0", b"\\", b'"']
 )

@@ -193,6 +193,13 @@ def _callers(stack: bytes, pc: int) -> tuple[int, ...]:
     return tuple(addresses[1:])
 
 
+def _offset(field: bytes) -> int:
+    offset = int(field)
+    if not -1 <= offset < 1 << 31:
+        raise ValueError(field)
+    return offset
+
+
 class V8LogReader:
     """Reads a log in pieces, also while it grows."""
 
@@ -299,7 +306,7 @@ class V8LogReader:
 
     def _source_info(self, rest: bytes) -> CodeSourceInfo:
         start, script, first, last, *tables = self._exactly(7, rest)
-        return CodeSourceInfo(_address(start), int(script), int(first), int(last), *tables)
+        return CodeSourceInfo(_address(start), int(script), _offset(first), _offset(last), *tables)
 
     def _script_source(self, rest: bytes) -> ScriptSource:
         script, name, text = rest.split(b",", 2)
