@@ -34,12 +34,13 @@ def test_code_outlives_the_last_reference_to_its_arena():
 
 
 def test_objects_leave_the_gap_that_perf_maps(tmp_path):
-    with JitDump(tmp_path) as dump, Arena(dump) as arena:
-        addresses = [arena.place(constant(1, metadata=bytes(size))) for size in range(40)]
+    codes = [constant(1, metadata=bytes(size)) for size in range(40)]
+    capacity = sum(code.object_size + 16 for code in codes) + 10 * codes[0].object_size
+    with JitDump(tmp_path) as dump, Arena(dump, capacity=capacity) as arena:
+        addresses = [arena.place(code) for code in codes]
         for address in addresses[::2]:
             arena.free(address)
-        for _ in range(30):
-            arena.place(constant(2))
+        assert {arena.place(constant(2)) for _ in range(30)} & set(addresses)
         found = records(dump.path)
     ends = {
         load.address: load.address + padded(load.size) + tables.mapped_size
@@ -48,6 +49,15 @@ def test_objects_leave_the_gap_that_perf_maps(tmp_path):
     }
     assert ends.keys() == {load.address for load in found[1::2]}
     assert all(ends[start] <= following for start, following in itertools.pairwise(sorted(ends)))
+
+
+def test_while_it_is_profiled_an_arena_reuses_no_address_until_it_is_full(tmp_path):
+    with JitDump(tmp_path) as dump, Arena(dump, capacity=64) as arena:
+        addresses = []
+        for _ in range(6):
+            addresses.append(arena.place(Code("f", bytes(16))))
+            arena.free(addresses[-1])
+    assert [address - addresses[0] for address in addresses] == [0, 16, 32, 48, 0, 0]
 
 
 def test_a_childs_code_is_its_own():
@@ -74,9 +84,9 @@ def test_misuse_names_its_cause_and_takes_no_room(tmp_path):
         arena.place(constant(1))
 
 
-@given(st.lists(st.integers(-8, 20).filter(bool), max_size=60))
-def test_blocks_never_overlap_and_all_come_back(steps):
-    blocks, taken = Blocks(200), []
+@given(st.lists(st.integers(-8, 20).filter(bool), max_size=60), st.booleans())
+def test_blocks_never_overlap_and_all_come_back(steps, fresh_first):
+    blocks, taken = Blocks(200, fresh_first=fresh_first), []
     for step in steps:
         if step < 0 and taken:
             blocks.give_back(*taken.pop(step % len(taken)))
@@ -101,13 +111,15 @@ def spin(address):
         call(outer, 2_000_000, 0, address)
 
 JitDump().close()
-arena = Arena(JitDump())
+# Too small for a fourth object, so that an address is reused.
+arena = Arena(JitDump(), capacity=3 * (caller().object_size + 16))
 outer = arena.place(caller("outer"))
 first = arena.place(spinner("moved"))
 spin(arena.move(first))
 assert arena.place(spinner("reused")) == first
 spin(first)
 if os.fork() == 0:
+    arena.free(first)
     spin(arena.place(spinner("forked")))
     os._exit(0)
 os.wait()

@@ -44,7 +44,8 @@ class Arena:
         self._libgcc = libgcc
         self._gdb = gdb
         self._target = target()
-        self._blocks = Blocks(capacity)
+        # Perf caches unwinding rules by address, and applies them to whatever comes there later.
+        self._blocks = Blocks(capacity, fresh_first=self._dump.path is not None)
         self._placed: dict[int, _Placed] = {}
         # Private, so that a forked child gets its own copy. Never made read-only, because another
         # thread may be running code on the page that is being written.

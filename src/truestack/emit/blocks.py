@@ -4,10 +4,11 @@ from bisect import bisect_left, insort
 
 
 class Blocks:
-    """Best fit over `capacity` bytes."""
+    """Best fit over `capacity` bytes. With `fresh_first`, none is used twice until they run out."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, *, fresh_first: bool = False) -> None:
         self._top = 0
+        self._fresh_first = fresh_first
         self._capacity = capacity
         # The holes below the top: as (size, start) in order, and by each of their ends.
         self._by_size: list[tuple[int, int]] = []
@@ -17,7 +18,8 @@ class Blocks:
 
     def take(self, size: int) -> int | None:
         """The start of a free range, or None if there is none so large."""
-        while self._returned:
+        self._fresh_first &= self._top + size <= self._capacity
+        while self._returned and not self._fresh_first:
             self._join(*self._returned.pop())
         index = bisect_left(self._by_size, (size, 0))
         if index < len(self._by_size):
