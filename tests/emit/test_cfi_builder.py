@@ -68,6 +68,7 @@ def test_rules_equal_the_assemblers(tmp_path, name, steps):
         (lambda c: c.save("r12", -3), "not aligned"),
         (lambda c: c.set_frame(), "before it is saved"),
         (lambda c: c.set_frame("rax", 16), "in the caller's stack"),
+        (lambda c: c.set_frame("rsp"), "cannot be the frame register"),
         (lambda c: c.leave_frame(), "without set_frame"),
         (lambda c: c.restore_state(), "without remember_state"),
         (lambda c: c.at(5).at(4), "goes back from offset 5 to 4"),

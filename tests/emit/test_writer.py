@@ -158,6 +158,12 @@ def test_a_writer_that_is_off_makes_no_file(tmp_path):
         (lambda d: d.free(0x1001), "no loaded code starts at 0x1001"),
         (lambda d: d.deopt(0x1000, DEEP, "why"), "not the Function of this code"),
         (lambda d: d.load(Code("g", bytes(8), Cfi("aarch64")), 0x3000), "is for aarch64"),
+        (lambda d: d.load(Code("g", bytes(8), tier=2), 0x3000), "a tier must be a str, not int"),
+        (lambda d: Code(Function("g", "g.x"), bytes(8)), "must be a Script, not str"),
+        (lambda d: Code(Function("g", Script(Path("g.x"))), bytes(8)), "name must be a str"),
+        (lambda d: Code(Function("g", Script("g.x", b"")), bytes(8)), "text must be a str"),
+        (lambda d: d.deopt(0x1000, Position(Function("f")), OSError()), "reason must be a str"),
+        (lambda d: d.warn(None), "a warning must be a str"),
     ],
 )
 def test_misuse_names_its_cause_and_changes_nothing(tmp_path, misuse, cause):

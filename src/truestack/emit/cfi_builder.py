@@ -97,6 +97,8 @@ class Cfi:
         From here the stack pointer may change in ways that are not reported.
         """
         number = self._target.architecture.fp if register is None else self._number(register)
+        if number == self._target.architecture.sp:
+            raise EmitError("the stack pointer cannot be the frame register; use adjust_stack")
         if number in self._target.preserved and number not in self._slots:
             raise EmitError(f"{self._name(number)} becomes the frame register before it is saved")
         if offset > self._height:

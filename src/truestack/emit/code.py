@@ -6,7 +6,14 @@ from truestack.emit import tables
 from truestack.emit.adopt import AdoptedCfi
 from truestack.emit.cfi_builder import Cfi
 from truestack.emit.errors import EmitError
-from truestack.emit.source import Function, Position, check_function, check_name, check_position
+from truestack.emit.source import (
+    Function,
+    Position,
+    check_function,
+    check_name,
+    check_position,
+    check_text,
+)
 from truestack.formats.jitdump import MAX_RECORD, padded
 
 MAX_CODE_SIZE = MAX_RECORD // 2
@@ -47,6 +54,7 @@ class Code:
         else:
             check_function(function)
             self.function = function
+        check_text("a tier", tier, optional=True)
         self.tier = tier
         self._instructions = bytes(instructions)
         self._metadata = bytes(metadata)

@@ -47,11 +47,18 @@ def check_function(function: Function) -> None:
     _check_place(name, line, column)
     if kind not in _KINDS:
         raise EmitError(f"{name} has the kind {kind!r}; use one of {', '.join(sorted(_KINDS))}")
-    if script is not None and ("\0" in script.name or len(encode_name(script.name)) > MAX_PATH):
-        raise EmitError(f"the script of {name} needs a name of up to {MAX_PATH} bytes, with no NUL")
+    if script is not None:
+        _check_script(name, script)
+
+
+def check_text(what: str, value: object, *, optional: bool = False) -> None:
+    """Anything else would fail half way through a record, or give one that readers skip."""
+    if not isinstance(value, str) and not (optional and value is None):
+        raise EmitError(f"{what} must be a str, not {type(value).__name__}")
 
 
 def check_name(name: str) -> None:
+    check_text("a function's name", name)
     if "\0" in name or not 0 < len(name) <= _MAX_NAME_CHARACTERS:
         raise EmitError(
             f"{name[:60]!r} cannot name code: use 1 to {_MAX_NAME_CHARACTERS} characters and no NUL"
@@ -77,6 +84,15 @@ def check_position(position: Position, compiled: Function) -> None:
 
 def encode_name(name: str) -> bytes:
     return name.encode(errors="replace")
+
+
+def _check_script(name: str, script: Script) -> None:
+    if not isinstance(script, Script):
+        raise EmitError(f"the script of {name} must be a Script, not {type(script).__name__}")
+    check_text("a script's name", script.name)
+    check_text("a script's text", script.text, optional=True)
+    if "\0" in script.name or len(encode_name(script.name)) > MAX_PATH:
+        raise EmitError(f"the script of {name} needs a name of up to {MAX_PATH} bytes, with no NUL")
 
 
 def _check_place(name: str, line: int | None, column: int | None) -> None:

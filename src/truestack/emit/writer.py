@@ -10,7 +10,7 @@ from truestack.emit.code import Code, check_address, check_architecture
 from truestack.emit.dump_files import IN_MEMORY, DumpFiles
 from truestack.emit.errors import EmitError
 from truestack.emit.lock import LOCK
-from truestack.emit.source import Function, Position, check_position, encode_name
+from truestack.emit.source import Function, Position, check_position, check_text, encode_name
 from truestack.emit.tables import HEADER_SIZE
 from truestack.emit.targets import target
 from truestack.formats import jitdump
@@ -122,6 +122,9 @@ class JitDump:
         with LOCK:
             files, (code, index, _) = self._open_files(), self._find(address)
             check_position(position, code.function)
+            check_text("a deopt's reason", reason)
+            check_text("a deopt's kind", kind)
+            check_text("a deopt's explanation", explanation, optional=True)
             if files.is_writable():
                 words = {"kind": kind, "reason": reason, "explanation": explanation}
                 line = files.encoder.deopt(time.monotonic_ns(), index, code, position, words)
@@ -133,6 +136,7 @@ class JitDump:
             return
         with LOCK:
             files = self._open_files()
+            check_text("a warning", text)
             if files.is_writable():
                 files.write(positions=files.encoder.warning(text))
 
