@@ -22,6 +22,7 @@ AT = 0x7F00_0000_1000
 CODE, CFI = dumps.body()
 SIZE = len(CODE)
 FRAME, HDR = tables(SIZE, CFI)
+FRAME_AFTER_HDR = tables(SIZE, CFI, alignment=24 + len(HDR))[0]
 F = function("f", AT, 1)
 G = function("g", AT + 256, 2)
 LOAD_F = load("f", AT, CODE, 1)
@@ -79,6 +80,7 @@ FAULTY = [
     ("unwinding-order error", header() + LOAD_F + unwinding(FRAME, HDR)),
     ("unwinding-order error", header() + LOAD_F + unwinding(FRAME, HDR) + G),
     ("eh-frame-hdr-order error", with_tables(HDR, FRAME)),
+    ("eh-frame-hdr-order error", with_tables(HDR, FRAME_AFTER_HDR)),
     ("eh-frame-hdr-missing error", with_tables(FRAME, header_size=0)),
     ("eh-frame-hdr-missing error", with_tables(FRAME, HDR, header_size=0)),
     ("eh-frame-hdr-table error", with_tables(FRAME, dumps.EMPTY_HEADER)),
@@ -89,6 +91,9 @@ FAULTY = [
     ("mapped-size error", with_tables(FRAME, HDR, mapped_size=len(FRAME))),
     ("tables-overlap error", header() + F + function("g", AT + 24 + len(FRAME) + 12, 2)),
     ("tables-overlap error", header() + F + function("g", AT - SIZE, 2)),
+    ("address-reuse warning", header() + F + function("g", AT, 2, dumps.body(32))),
+    ("address-reuse warning", header() + F + G + function("h", AT, 3) + function("i", AT + 264, 4)),
+    ("address-reuse warning", header() + F + function("g", AT - 8, 2)),
     ("fde-range error", with_tables(*tables(SIZE + 24, CFI))),
     ("fde-range error", with_tables(*tables(SIZE + 1, CFI))),
     ("fde-range error", with_tables(*tables(SIZE, CFI, alignment=16))),
@@ -126,7 +131,11 @@ SOUND = {
     "frame pointers": with_tables(dumps.EMPTY_HEADER, mapped_size=0),
     "larger mapping": with_tables(FRAME, HDR, mapped_size=200),
     "least gap": header() + F + function("g", AT + 24 + len(FRAME) + 20, 2),
-    "reused address": header() + F + G + function("h", AT, 3) + function("i", AT + 264, 4),
+    "reused address with the same rules": header()
+    + F
+    + G
+    + function("h", AT, 3)
+    + function("i", AT + 256, 4),
     "time 0": header() + function("f", AT, 1, time=0),
     "rule of a popped register stays": shaped("55 4889e5 5d c3", "41 0e10 8602 43 0d06 41 0c0708"),
     "callee pops": shaped("50 ffd0 c3", "41 0e10 42 0e08"),

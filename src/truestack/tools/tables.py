@@ -73,6 +73,9 @@ def read_tables(unwinding: Unwinding, load: Load) -> Tables:
     tables = _read(unwinding.data, unwinding.header_size, padded(load.size), 0)
     if tables.absolute:
         return _read(unwinding.data, unwinding.header_size, padded(load.size), load.address)
+    if tables.header_first and tables.span[0] == -len(tables.header):
+        # The writer counted the header too, as is right for the order that it chose.
+        return _read(unwinding.data, unwinding.header_size, padded(load.size) - tables.span[0], 0)
     return tables
 
 

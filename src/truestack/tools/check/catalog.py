@@ -138,7 +138,8 @@ KINDS = {
     "mapped-size": Kind(
         "error",
         "The tables are read through a mapping of that size, so nothing is unwound.",
-        "Set the mapped size to the size of the unwinding data, header included.",
+        "Set the mapped size to the size of the unwinding data, header included. If other code"
+        " follows too closely for that, use `truestack inject`.",
     ),
     "tables-overlap": Kind(
         "error",
@@ -146,6 +147,12 @@ KINDS = {
         " name.",
         "Leave the mapped size free after each function's end rounded up to 8, or use"
         " `truestack inject`.",
+    ),
+    "address-reuse": Kind(
+        "warning",
+        "Rules are cached by address, so where the earlier code was sampled, stacks are cut or"
+        " invented.",
+        "Put new code at new addresses while profiling, or use `truestack inject`.",
     ),
     "fde-range": Kind(
         "error",

@@ -29,6 +29,7 @@ def check_unwinding(dump: DumpFile, findings: Findings) -> None:
             _check_range(load, tables, findings)
             _check_rules(dump.architecture, load, tables, findings)
     _check_spacing(dump.functions, findings)
+    _check_reuse(dump.functions, findings)
 
 
 def _check_layout(load: Load, unwinding: Unwinding, tables: Tables, findings: Findings) -> None:
@@ -136,3 +137,27 @@ def _check_spacing(functions: list[Function], findings: Findings) -> None:
                 overlap = counted(mapped_end - other.address, "byte")
                 findings.add("tables-overlap", load, f"its tables run {overlap} into {other.name}")
                 break
+
+
+def _check_reuse(functions: list[Function], findings: Findings) -> None:
+    """Compares each function with the one that reaches furthest of those that start by then."""
+    furthest: dict[int, Function] = {}
+    reported: set[int] = set()
+    for function in sorted(functions, key=lambda each: each.load.address):
+        load = function.load
+        other = furthest.setdefault(load.pid, function)
+        end = other.load.address + other.load.size
+        if load.address < end:
+            earlier, later = sorted((other, function), key=lambda each: each.load.offset)
+            if later.load.offset not in reported and _has_stale_rules(earlier, later):
+                reported.add(later.load.offset)
+                findings.add("address-reuse", later.load, f"it replaces {earlier.load.name}")
+        if load.address + load.size >= end:
+            furthest[load.pid] = function
+
+
+def _has_stale_rules(earlier: Function, later: Function) -> bool:
+    if earlier.tables is None or not earlier.tables.entries:
+        return False
+    same_place = earlier.load.address == later.load.address
+    return not (same_place and later.tables and later.tables.frame == earlier.tables.frame)
