@@ -54,6 +54,13 @@ def test_new_code_hides_only_the_part_of_old_code_that_it_covers(tmp_path):
     assert names(tmp_path) == ["old", "new", "old"]
 
 
+def test_a_request_for_frame_pointers_is_not_counted_as_a_repair(tmp_path):
+    code, request = dumps.body().code, dumps.unwinding(dumps.EMPTY_HEADER, mapped_size=0)
+    records = [request, dumps.load("asks", AT, code, 1), dumps.load("silent", AT + 256, code, 2)]
+    summary = injected(tmp_path, records, [(2000, AT), (2000, AT + 256)])
+    assert summary.repairs == {"missing rules": 1}
+
+
 def test_code_far_apart_gets_a_file_for_each_region(tmp_path):
     places = [AT, AT + 4096, AT + 2**33, 0x40_0000]
     records = [dumps.function(f"f{n}", place, n) for n, place in enumerate(places)]

@@ -94,10 +94,11 @@ def _restarts(arch: Architecture, paths: Paths, rows: Rows) -> dict[int, Known]:
     for offset, (size, action) in paths.instructions.items():
         if action.control is Control.CALL:
             end = following = offset + size
-            while (step := paths.instructions.get(following)) and step[
-                1
-            ].control is Control.PADDING:
-                following += step[0]
+            while following in paths.instructions:
+                padding_size, step = paths.instructions[following]
+                if step.control is not Control.PADDING:
+                    break
+                following += padding_size
             first, last = bisect_left(offsets, end), bisect_right(offsets, following)
             if first < last and (known := _known_from(arch, rows[last - 1][1])):
                 restarts[offsets[last - 1]] = known

@@ -70,9 +70,10 @@ def _study(
             return [_as_written(entry) for entry in entries], None
         repair = "wrong rules" if faults else None
     else:
-        # An empty header promises a frame pointer.
+        # An empty header promises a frame pointer, and is no fault.
         promised = function.tables is not None and not function.tables.frame
-        rows, repair = _derived(arch, code, keeps_frame_pointer=promised), "missing rules"
+        rows = _derived(arch, code, keeps_frame_pointer=promised)
+        repair = None if promised else "missing rules"
     return [Frame(0, len(code), plain_preamble(arch), encode(rows, len(code)))], repair
 
 
