@@ -10,6 +10,8 @@ from truestack.capture import procfs
 _IDLE_AFTER_NS = 500_000_000
 _HARDLY_NS = 1_000_000
 _MOST_SAMPLES_OWED = 8
+# From our taking a CPU from a thread to our reading the clock.
+_SWITCH_NS = 50_000
 
 
 def _read_small(path: bytes) -> bytes:
@@ -32,6 +34,7 @@ class Thread:
         self.ran_at = now
         self._folder = f"/proc/{pid}/task/{tid}/".encode()
         self._schedule = b""
+        self._queued_ns = self._queued_when_asked_ns = self._asked_at = 0
         self._run_ns = self._first_ns = self._sampled_ns = self._credit_ns = 0
 
     def update(self, now: int) -> int:
@@ -40,7 +43,8 @@ class Thread:
         if schedule == self._schedule or not schedule:
             return 0
         self._schedule, self.ran_at = schedule, now
-        used = max(int(schedule.partition(b" ")[0]) - self._run_ns, 0)
+        run_ns, self._queued_ns = map(int, schedule.split()[:2])
+        used = max(run_ns - self._run_ns, 0)
         self._run_ns += used
         self._credit_ns += used
         return used
@@ -55,6 +59,17 @@ class Thread:
 
     def stat(self) -> procfs.Stat | None:
         return procfs.Stat.parse(_read_small(self._folder + b"stat"))
+
+    def ask_to_stop(self, now: int) -> None:
+        self._asked_at, self._queued_when_asked_ns = now, self._queued_ns
+
+    def had_a_cpu(self, now: int) -> bool:
+        """Whether it was on a CPU when asked to stop, rather than in the queue for one.
+
+        A thread loses its CPU mostly in the calls that wake another, so samples of queued threads
+        would blame those calls. The kernel counts a wait once it is over, and from its start.
+        """
+        return self._queued_ns - self._queued_when_asked_ns <= now - self._asked_at + _SWITCH_NS
 
     def claim_sample(self, period_ns: int) -> int:
         """The weight of a sample now, or 0 if the thread has had as many as its CPU time earns."""

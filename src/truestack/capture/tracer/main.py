@@ -5,13 +5,13 @@ target. It never detaches: the kernel does that when it ends, however it ends.
 """
 
 import os
-import random
 import signal
 import time
 from typing import NamedTuple
 
 from truestack.capture.scheduling import wake_promptly
 from truestack.capture.tracer.outbox import Outbox, receive, send
+from truestack.capture.tracer.ticks import Ticks
 from truestack.capture.tracer.tracees import Tracees
 
 HALT = signal.SIGRTMIN
@@ -64,17 +64,15 @@ def _trace(order: Order) -> None:
 
 
 def _sample_until_halted(tracees: Tracees, outbox: Outbox, period_ns: int) -> None:
-    next_tick = next_report = time.monotonic_ns()
-    while not outbox.is_abandoned and _serve(tracees, min(next_tick, next_report)):
+    ticks = Ticks(period_ns, next_report := time.monotonic_ns())
+    while not outbox.is_abandoned and _serve(tracees, min(ticks.due, next_report)):
         now = time.monotonic_ns()
         # Reporting comes first, while no thread is waiting for us.
         if now >= next_report:
             outbox.post(tracees.cpu_ns, tracees.settle(now))
             next_report = now + _REPORT_NS
-        elif now >= next_tick:
+        elif ticks.take(now):
             tracees.interrupt_running(now)
-            # Uneven ticks cannot fall into step with the program.
-            next_tick = max(next_tick + int(period_ns * random.uniform(0.7, 1.3)), now)
 
 
 def _part(tracees: Tracees, outbox: Outbox) -> None:

@@ -75,6 +75,7 @@ class Tracees:
                 thread.was_running = stat is not None and stat.state == "R"
                 if thread.was_running and ptrace.interrupt(thread.tid):
                     self._interrupted.add(thread.tid)
+                    thread.ask_to_stop(now)
 
     def settle(self, now: int, at_once: bool = False) -> int:
         """Returns the time before which everything is in the outbox."""
@@ -143,18 +144,23 @@ class Tracees:
             self._transfers.resume(tid, registers, signal)
         elif event and signal != SIGTRAP:
             ptrace.leave_stopped(tid)
-        elif thread and tid in self._interrupted and registers and not registers.was_waiting:
+        elif thread and registers and not registers.was_waiting and self._is_due(thread, now):
             stack = ptrace.copy_stack(tid, registers)
             self._transfers.resume(tid, registers if goes_on else None)
             self._keep(thread, registers, stack, now)
         else:
             self._transfers.resume(tid, registers if goes_on else None)
 
+    def _is_due(self, thread: Thread, now: int) -> bool:
+        if thread.tid not in self._interrupted:
+            return False
+        self._processes[thread.pid].cpu.update(thread, now)
+        return thread.had_a_cpu(now)
+
     def _keep(
         self, thread: Thread, registers: ptrace.Registers, stack: memoryview, now: int
     ) -> None:
         process = self._processes[thread.pid]
-        process.cpu.update(thread, now)
         if weight := thread.claim_sample(self._period_ns):
             state = (registers.pc, registers.as_perf_writes_them(), stack.tobytes())
             process.mappings.add(Sample(now, weight, thread.pid, thread.tid, *state))
