@@ -60,6 +60,7 @@ def test_the_program_inherits_what_it_would_without_us(record, tmp_path):
 def test_a_program_that_dies_leaves_a_named_profile(record, subject, tmp_path, number):
     no_core = sandbox.limiting(resource.RLIMIT_CORE, 0)
     with running(*record, subject, "die", int(number), preexec_fn=no_core) as recorder:
+        assert f"(killed by {number.name})" in recorder.communicate()[1]
         assert recorder.wait() in status_of(number)
     assert share_with(tmp_path / "out", "main", "work") > 0.8
 
