@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import resource
 import shlex
 import shutil
@@ -121,8 +122,14 @@ def test_attaching_to_an_unprepared_node_says_how_to_start_it(open_folder):
     require_sampler("perf")
     with running(machine.node(), SERVER) as process:
         process.stdout.readline()
-        assert "truestack run" in record([], open_folder, "-d", 0.5, "-p", process.pid)
+        said = record([], open_folder, "-d", 0.5, "-p", process.pid)
+    assert "truestack run" in said
     assert share_with(open_folder / "out", "uv_run") > 0.3
+    flags = re.search(r"give it (.*)\.", said)[1].split()
+    with running(machine.node(), *flags, SERVER, cwd=open_folder) as process:
+        process.stdout.readline()
+        record([], open_folder, "-d", 0.5, "-p", process.pid)
+    assert share_with(open_folder / "out", "handle", "checksum") > 0.2
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs a second user")

@@ -19,7 +19,8 @@ def without_log(host: Host, has_names: bool) -> str:
     lacks = "lines, inlined functions and deopts" if has_names else "names"
     remedy = (
         "Start it with `truestack run -- COMMAND` or `truestack record -- COMMAND`, and let "
-        "LD_PRELOAD and TRUESTACK_* reach it through the environment."
+        "LD_PRELOAD and TRUESTACK_* reach it through the environment. Where truestack is not "
+        f"installed, as in a container, give it {LOG_FLAGS}."
         if host.target.live
         else f"Run it with {LOG_FLAGS}, and import its isolate-*.log along with the recording."
     )
