@@ -150,7 +150,7 @@ class Profile:
     def deopts(self) -> Columns:
         """A row for each deopt site, costliest first, with the place of the check that failed."""
         sites = deopt_sites(self._profile)
-        checks = [site.stack[0] if site.stack else Frame(site.function) for site in sites]
+        checks = [site.check for site in sites]
         return {
             "function": _texts(site.function.name for site in sites),
             "kind": _texts(site.kind for site in sites),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.matching.keys import grouped
-from truestack.model.frames import Frame, Function
+from truestack.model.frames import Function
 
 
 class DeoptChanges(NamedTuple):
@@ -23,8 +23,8 @@ def deopt_changes(
     Which caller it was inlined into varies from run to run, and plays no part.
     """
 
-    old = grouped(before, lambda site: _cause(site, later.get(_check(site).function)))
-    new = grouped(after, lambda site: _cause(site, _check(site).function))
+    old = grouped(before, lambda site: _cause(site, later.get(site.check.function)))
+    new = grouped(after, lambda site: _cause(site, site.check.function))
     added = {id(site) for key, sites in new.items() for site in _surplus(sites, old.get(key, []))}
     gone = {id(site) for key, sites in old.items() for site in _surplus(sites, new.get(key, []))}
     return DeoptChanges(
@@ -43,11 +43,7 @@ def _surplus(sites: Sequence[DeoptSite], others: Sequence[DeoptSite]) -> list[De
     return [site for site in sites if _line(site) in unmatched]
 
 
-def _check(site: DeoptSite) -> Frame:
-    return site.stack[0] if site.stack else Frame(site.function)
-
-
 def _line(site: DeoptSite) -> int:
     """Counted from the start of the function, which edits above it do not change."""
-    check = _check(site)
+    check = site.check
     return check.line - check.function.line if check.line and check.function.line else 0

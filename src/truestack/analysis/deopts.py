@@ -37,6 +37,11 @@ class DeoptSite(NamedTuple):
         return None if self.slower_ns is None else self.slower_ns + (self.compiling_ns or 0)
 
     @property
+    def check(self) -> Frame:
+        """The innermost frame, which is the place to mend."""
+        return self.stack[0] if self.stack else Frame(self.function)
+
+    @property
     def tiers(self) -> list[str]:
         return list(dict.fromkeys(event.tier for event in self.events if event.tier))
 

@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 
 from truestack.errors import TruestackError
 from truestack.model.builder import ProfileBuilder
-from truestack.model.profile import SAMPLE, Profile, Run
+from truestack.model.profile import MAX_EVENTS, Profile, Run
 
 T = TypeVar("T")
 
-_MAX_EVENTS = np.iinfo(SAMPLE["event"]).max + 1
 # Rates that are measured from the samples' own times never agree exactly.
 _RATE_TOLERANCE = 1.05
 # What sources call the passing of CPU time, with perf's PMUs and modifiers: cpu_core/cycles/u.
@@ -101,9 +100,9 @@ def _length_ns(profile: Profile) -> int:
 
 def _joint_run(runs: Sequence[Run], span_ns: int) -> Run:
     events = _distinct(event for run in runs for event in run.events)
-    if len(events) > _MAX_EVENTS:
+    if len(events) > MAX_EVENTS:
         raise TruestackError(
-            f"cannot merge {len(events)} kinds of event; the limit is {_MAX_EVENTS}"
+            f"cannot merge {len(events)} kinds of event; the limit is {MAX_EVENTS}"
         )
     warnings = _distinct(warning for run in runs for warning in run.warnings)
     if not set(events).intersection(*(run.events for run in runs)):

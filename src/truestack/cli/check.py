@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from truestack.cli.main import fail
+from truestack.cli.paths import PATH_OR_DASH
 from truestack.errors import FormatError
 from truestack.tools.check import render
 from truestack.tools.check.run import CODE_BUDGET, check
@@ -18,7 +19,7 @@ _UNREADABLE = 2
 
 
 @click.command()
-@click.argument("jitdump", type=click.Path(path_type=Path, readable=False, allow_dash=True))
+@click.argument("jitdump", type=PATH_OR_DASH)
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 @click.option(
     "--code",

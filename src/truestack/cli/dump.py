@@ -5,13 +5,14 @@ from pathlib import Path
 
 import click
 
+from truestack.cli.paths import PATH_OR_DASH
 from truestack.errors import TruestackError
 from truestack.tools.dump_file import DumpFile
 from truestack.tools.listing import listing
 
 
 @click.command()
-@click.argument("jitdump", type=click.Path(path_type=Path, readable=False, allow_dash=True))
+@click.argument("jitdump", type=PATH_OR_DASH)
 @click.option("--function", metavar="TEXT", help="Only functions whose name contains TEXT.")
 @click.option("--no-code", is_flag=True, help="Only the records, without disassembly.")
 def command(jitdump: Path, function: str | None, no_code: bool) -> None:

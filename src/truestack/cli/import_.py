@@ -7,15 +7,14 @@ import click
 
 from truestack import store
 from truestack.cli.options import DEFAULT_PROFILE
+from truestack.cli.paths import PATH
+from truestack.formats.text import printable
 from truestack.pipeline.importing.load import load
-from truestack.views.terminal.screen import printable
-
-_PATH = click.Path(path_type=Path, readable=False)
 
 
 @click.command()
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=_PATH)
-@click.option("-o", "--output", type=_PATH, help=f"The profile to write [{DEFAULT_PROFILE}].")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
+@click.option("-o", "--output", type=PATH, help=f"The profile to write [{DEFAULT_PROFILE}].")
 def command(files: Sequence[Path], output: Path | None) -> None:
     """Save another profiler's recording as a profile.
 

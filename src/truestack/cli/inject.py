@@ -7,14 +7,13 @@ from pathlib import Path
 
 import click
 
+from truestack.cli.paths import PATH_OR_DASH
 from truestack.errors import FormatError
 from truestack.formats.atomic import replacing
 from truestack.formats.input import STDIN, Input
 from truestack.formats.perf_data import PerfData
 from truestack.formats.text import counted, printable
 from truestack.tools.inject.run import Summary, inject
-
-_PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
 
 
 @click.command()
@@ -23,12 +22,14 @@ _PATH = click.Path(path_type=Path, readable=False, allow_dash=True)
     "-i",
     "--input",
     "source",
-    type=_PATH,
+    type=PATH_OR_DASH,
     default="perf.data",
     show_default=True,
     help="The recording, or - for standard input.",
 )
-@click.option("-o", "--output", type=_PATH, required=True, help="The recording to write, or -.")
+@click.option(
+    "-o", "--output", type=PATH_OR_DASH, required=True, help="The recording to write, or -."
+)
 @click.option(
     "-f", "--force", is_flag=True, expose_value=False, help="Accepted as in perf; implied."
 )

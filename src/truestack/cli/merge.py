@@ -8,8 +8,8 @@ import click
 from truestack import store
 from truestack.analysis.merge import merge
 from truestack.cli.paths import PATH
+from truestack.formats.text import printable
 from truestack.pipeline.importing.load import load_each
-from truestack.views.terminal.screen import printable
 
 
 @click.command()

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from truestack.analysis.selection import Selection
+from truestack.cli.paths import PATH
 
 DEFAULT_PROFILE = Path("profile.truestack")
 
@@ -51,7 +52,7 @@ files_argument = click.argument(
     "files",
     metavar="[FILE]...",
     nargs=-1,
-    type=click.Path(path_type=Path, readable=False),
+    type=PATH,
     callback=_or_default,
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -9,6 +9,7 @@ from truestack.errors import OutputError
 
 # Whoever opens the file reports what is wrong with it, as a failure and not as wrong usage.
 PATH = click.Path(path_type=Path, readable=False)
+PATH_OR_DASH = click.Path(path_type=Path, readable=False, allow_dash=True)
 
 
 def refuse_to_overwrite(output: Path | None, inputs: Iterable[Path]) -> None:

@@ -27,7 +27,6 @@ class Feature(IntEnum):
     CMDLINE = 11
     EVENT_DESC = 12
     AUXTRACE = 18
-    STAT = 19
     DIR_FORMAT = 24
     COMPRESSED = 27
     CLOCK_DATA = 29

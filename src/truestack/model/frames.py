@@ -58,6 +58,10 @@ def marker(name: str, owner: Owner = Owner.RUNTIME, unsure: str | None = None) -
     return Frame(Function(name, Kind.MARKER, owner), unsure=unsure)
 
 
+def as_machinery(frame: Frame, owner: Owner) -> Frame:
+    return frame._replace(function=frame.function._replace(owner=owner, internal=True))
+
+
 TRUNCATED = marker("(truncated)", Owner.NATIVE)
 UNRESOLVED = marker("(unresolved function)", unsure="the function in this place is not known")
 GARBAGE_COLLECTOR = marker("(garbage collector)", Owner.GC)

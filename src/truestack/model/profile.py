@@ -43,6 +43,7 @@ SAMPLE = np.dtype(
         ("end", "u1"),
     ]
 )
+MAX_EVENTS = int(np.iinfo(SAMPLE["event"]).max) + 1
 
 
 class Process(NamedTuple):

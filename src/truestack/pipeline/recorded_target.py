@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from truestack.formats import jitdump
 from truestack.model.events import Mapped
 from truestack.runtimes.runtime import JITDUMP_PATH
 from truestack.runtimes.target import Target
@@ -114,7 +115,7 @@ def _head(path: Path, size: int) -> bytes:
 
 def _dump_pid(path: Path) -> int | None:
     head = _head(path, 24)
-    return int.from_bytes(head[20:], "little") if head.startswith(b"DTiJ") else None
+    return int.from_bytes(head[20:], "little") if head.startswith(jitdump.MAGIC) else None
 
 
 def _in_perf_cache(build_id: bytes | None) -> list[Path]:

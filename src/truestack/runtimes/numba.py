@@ -4,7 +4,7 @@ import os
 import re
 
 from truestack.agents.python_hook import NUMBA_DUMPS_VARIABLE, SITE_FOLDER
-from truestack.model.frames import Frame, Owner
+from truestack.model.frames import Frame, Owner, as_machinery
 from truestack.runtimes.runtime import Runtime
 from truestack.runtimes.target import Launch
 
@@ -27,5 +27,5 @@ class Numba(Runtime):
         module = frame.function.module or ""
         for pattern, owner in ((_COMPILER, Owner.COMPILER), (_MACHINERY, Owner.RUNTIME)):
             if pattern.search(module):
-                return frame._replace(function=frame.function._replace(owner=owner, internal=True))
+                return as_machinery(frame, owner)
         return None

@@ -7,7 +7,7 @@ from functools import partial
 from truestack.formats.elf import ElfFile
 from truestack.model.code import Code, Step
 from truestack.model.events import Mapped
-from truestack.model.frames import Frame, Function, Kind, Owner
+from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
 from truestack.runtimes.jit_code import FramedSteps
 from truestack.runtimes.jitdump import Dumped
 from truestack.runtimes.runtime import Runtime
@@ -46,7 +46,7 @@ class Wasmtime(Runtime):
         if not _PATH.search(frame.function.module or ""):
             return None
         owner = Owner.COMPILER if _COMPILER.match(frame.function.name) else Owner.RUNTIME
-        return frame._replace(function=frame.function._replace(owner=owner, internal=True))
+        return as_machinery(frame, owner)
 
     def advice_without_files(self) -> str:
         return (

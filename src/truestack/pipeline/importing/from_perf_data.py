@@ -14,9 +14,9 @@ from truestack.formats.perf_records import SampleField
 from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME, Batch, Named
 from truestack.model.frames import Kind
-from truestack.model.profile import Profile, Run
+from truestack.model.profile import MAX_EVENTS, Profile, Run
 from truestack.pipeline.importing.injected import Injections
-from truestack.pipeline.importing.perf_run import MAX_EVENTS, profiled_command, span_ns
+from truestack.pipeline.importing.perf_run import profiled_command, span_ns
 from truestack.pipeline.importing.recorded_machine import RecordedMachine
 from truestack.pipeline.recorded_target import SideFiles
 from truestack.pipeline.replay import Replay

@@ -8,9 +8,9 @@ from truestack.formats.input import Input
 from truestack.formats.perf_script import PerfScriptReader, Place, Sample, Task
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import UNKNOWN, Frame
-from truestack.model.profile import End, Process, Profile, Run, Thread
+from truestack.model.profile import MAX_EVENTS, End, Process, Profile, Run, Thread
 from truestack.pipeline.importing.named_stacks import MAX_DEPTH, starts_at_entry
-from truestack.pipeline.importing.perf_run import MAX_EVENTS, profiled_command, span_ns
+from truestack.pipeline.importing.perf_run import profiled_command, span_ns
 from truestack.pipeline.importing.printed_names import jit_frame, native_frame
 from truestack.symbols.kernel import KERNEL, kernel_frame
 from truestack.symbols.native import unknown_frame

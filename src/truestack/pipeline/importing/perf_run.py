@@ -6,10 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from truestack.model.profile import SAMPLE
-
-MAX_EVENTS = int(np.iinfo(SAMPLE["event"]).max) + 1
-
 _OTHER_TARGET = re.compile(r"-g?(?:ag?|[ptC][\d,-]*)|--(?:all-cpus|pid|tid|cpu)(?:=.*)?")
 
 

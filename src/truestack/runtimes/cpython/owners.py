@@ -2,7 +2,7 @@
 
 import re
 
-from truestack.model.frames import Frame, Owner
+from truestack.model.frames import Frame, Owner, as_machinery
 from truestack.runtimes import positions
 
 INTERPRETER_PATH = re.compile(r"/(?:lib)?python(?:3(?:\.(\d+))?[dt]*)?(?:\.so[.\d]*)?$")
@@ -33,4 +33,4 @@ def classify(frame: Frame) -> Frame | None:
         owner = Owner.GC
     elif _COMPILER.match(name):
         owner = Owner.COMPILER
-    return frame._replace(function=frame.function._replace(owner=owner, internal=True))
+    return as_machinery(frame, owner)

@@ -2,7 +2,7 @@
 
 import re
 
-from truestack.model.frames import Frame, Function, Kind, Owner
+from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
 
 LIBRARY_PATH = re.compile(r"/libjvm\.so(?: \(deleted\))?$")
 
@@ -38,4 +38,4 @@ def classify(frame: Frame) -> Frame | None:
         owner = Owner.GC
     elif _COMPILER.match(frame.function.name):
         owner = Owner.COMPILER
-    return frame._replace(function=frame.function._replace(owner=owner, internal=True))
+    return as_machinery(frame, owner)

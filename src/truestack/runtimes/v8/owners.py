@@ -2,7 +2,7 @@
 
 import re
 
-from truestack.model.frames import Frame, Function, Kind, Owner
+from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
 
 INTERPRETER_ENTRY = "InterpreterEntryTrampoline"
 RUNS_BYTECODE = "it stands for an interpreted function, which only V8's log can name"
@@ -68,4 +68,4 @@ def classify(frame: Frame) -> Frame | None:
         owner = Owner.GC
     elif _COMPILER.match(name):
         owner = Owner.COMPILER
-    return frame._replace(function=frame.function._replace(owner=owner, internal=True))
+    return as_machinery(frame, owner)

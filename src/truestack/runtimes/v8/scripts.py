@@ -3,7 +3,6 @@
 import re
 import zlib
 from bisect import bisect_right
-from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
@@ -15,12 +14,11 @@ from truestack.formats import v8_log
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import ANONYMOUS, Function, Kind, Owner
 from truestack.runtimes.v8.owners import script_owner
-from truestack.symbols.source_map_file import map_url
+from truestack.symbols.source_map_file import ReadFile, map_url
 
 if TYPE_CHECKING:
     from truestack.symbols.source_maps import SourceMap
 
-ReadFile = Callable[[str], bytes | None]
 
 _PLACE = re.compile(r":(\d+)(?::(\d+))?\Z")
 # Both a function's name and its file's may hold spaces.

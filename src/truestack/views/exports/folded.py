@@ -5,10 +5,10 @@ from collections import Counter
 from typing import BinaryIO
 
 from truestack.analysis.merge import has_mixed_rates
+from truestack.formats.text import printable
 from truestack.model.profile import Profile
 from truestack.views.exports.names import distinct_names
 from truestack.views.exports.stacks import Paths, summed
-from truestack.views.terminal.screen import printable
 
 # flamegraph.pl reads a number at the end of a name as the first count of a differential graph.
 _SPACE_BEFORE_NUMBER = re.compile(r" (?=[\d.]+ *$)")

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.source import Sources
+from truestack.formats.text import counted
 from truestack.model.frames import Frame
 from truestack.model.profile import Profile
 from truestack.views.terminal.excerpts import excerpt
 from truestack.views.terminal.screen import Screen, Span, Style
 from truestack.views.terminal.wording import (
     Scale,
-    counted,
     duration,
     name_of,
     percent,

@@ -8,8 +8,9 @@ from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.diff import Difference, FunctionChange
 from truestack.analysis.gate import Gate
 from truestack.analysis.noise import Change, Verdict
-from truestack.views.terminal.screen import Screen, Span, Style, printable, width_of
-from truestack.views.terminal.wording import counted, duration, name_of, place_of
+from truestack.formats.text import counted, printable
+from truestack.views.terminal.screen import Screen, Span, Style, width_of
+from truestack.views.terminal.wording import duration, name_of, place_of
 
 _FUNCTIONS_SHOWN = 12
 _OTHERS_SHOWN = 5
@@ -180,7 +181,7 @@ class _Printer:
         screen.line(Span(heading, Style.BOLD))
         for site in shown:
             check = site.stack[0] if site.stack else site.function
-            function = site.stack[0].function if site.stack else site.function
+            function = site.check.function
             screen.line(
                 f"{duration(site.cost_ns) if site.cost_ns else '':>9}",
                 f"{counted(len(site.events), 'time'):>12}  ",

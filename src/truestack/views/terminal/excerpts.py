@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from truestack.analysis.lines import LONG_LINE
 from truestack.analysis.source import character_index
+from truestack.formats.text import printable
 from truestack.model.frames import Function
-from truestack.views.terminal.screen import printable, width_of
+from truestack.views.terminal.screen import width_of
 
 _MINIFIED_WIDTH = 72
 

@@ -9,10 +9,11 @@ from truestack.analysis.amounts import Amount
 from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.lines import LONG_LINE, FunctionLines, LineTime, tier_order
 from truestack.analysis.source import Source
+from truestack.formats.text import counted
 from truestack.model.frames import INTERPRETER, Frame, Function
 from truestack.views.terminal.excerpts import Excerpt, excerpt
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
-from truestack.views.terminal.wording import Scale, counted, duration, percent, place_of
+from truestack.views.terminal.wording import Scale, duration, percent, place_of
 
 _CONTEXT = 2
 _LONGEST_GAP_SHOWN = 8

@@ -8,6 +8,8 @@ from typing import NamedTuple, TextIO
 
 from rich.cells import cell_len, set_cell_size
 
+from truestack.formats.text import printable
+
 _NARROWEST = 40
 _WIDEST_PROSE = 110
 
@@ -29,13 +31,6 @@ class Style(StrEnum):
 class Span(NamedTuple):
     text: str
     style: Style = Style.PLAIN
-
-
-def printable(text: str) -> str:
-    """Spells out control characters and the like, so that a name cannot command the terminal."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def width_of(text: str) -> int:

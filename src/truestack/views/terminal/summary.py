@@ -14,6 +14,7 @@ from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.hotspots import USER_OWNERS, Hotspot, hotspots
 from truestack.analysis.owners import idle_samples, owner_split, tier_split
 from truestack.analysis.selection import event_counts, one_event, with_samples
+from truestack.formats.text import counted
 from truestack.model.frames import ANONYMOUS, Kind, Owner
 from truestack.model.profile import End, Profile
 from truestack.views.terminal.screen import Screen, Span, Style, padded, width_of
@@ -23,7 +24,6 @@ from truestack.views.terminal.wording import (
     OWNER_STYLES,
     Scale,
     bar,
-    counted,
     duration,
     name_of,
     percent,

@@ -6,10 +6,11 @@ from itertools import groupby
 
 from truestack.analysis.totals import FunctionTotal
 from truestack.analysis.trees import TreeRow
+from truestack.formats.text import counted
 from truestack.model.frames import Function, Owner
 from truestack.model.profile import NO_PARENT
 from truestack.views.terminal.screen import Screen, Span, Style
-from truestack.views.terminal.wording import Scale, counted, name_of, percent, place_of
+from truestack.views.terminal.wording import Scale, name_of, percent, place_of
 
 # Past this many columns, guides give way to the depth as a number.
 _WIDEST_GUIDES = 120

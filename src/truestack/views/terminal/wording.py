@@ -7,6 +7,7 @@ from typing import NamedTuple
 from truestack.analysis.amounts import Amount, is_timed, whole_amount
 from truestack.analysis.selection import event_counts
 from truestack.analysis.source import local_path
+from truestack.formats.text import counted
 from truestack.model.frames import Frame, Function, Owner
 from truestack.model.profile import Profile
 from truestack.views.terminal.screen import Screen, Span, Style, shortened, width_of
@@ -81,10 +82,6 @@ def percent(fraction: float, decimals: int = 1) -> str:
         return "100%"
     value = min(fraction * 100, 100 - step) if fraction < 1 else fraction * 100
     return f"{value:.{decimals}f}%"
-
-
-def counted(number: int, singular: str, plural: str = "") -> str:
-    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
 
 
 def bar(fraction: float, width: int) -> str:
