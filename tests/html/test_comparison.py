@@ -41,7 +41,7 @@ def test_the_table_and_the_verdict(show, page):
     report = show(page, "view=functions")
     assert report.text("h1") == "before → after"
     assert report.texts("p", report.region("Overall"))[0] == "Slower"
-    assert report.texts(".finding")[0] == "grows takes 700 ms more (+350.0%)."
+    assert report.texts(".finding")[0] == "grows takes 700 ms more in itself (+350.0%)."
     assert report.texts("p", report.region("New deopts")) == [
         "added: wrong map at app.js:9, 1 time"
     ]
@@ -55,3 +55,13 @@ def test_the_table_and_the_verdict(show, page):
     assert report.text("search output") == "600 ms → 100 ms"
     report.click("link", "shrinks", report.page.locator("tbody"))
     assert report.hover_box(1, 0.1).startswith("shrinks")
+
+
+def test_a_change_in_self_time_is_coloured_though_the_total_is_within_noise(show, tmp_path):
+    for name, own in (("before", 100), ("after", 300)):
+        made = Sketch().run_for(own, js("outer")).run_for(20_000, js("outer"), js("inner", start=5))
+        made.save(tmp_path / name)
+    truestack("diff", "before", "after", "-o", "diff.html", cwd=tmp_path)
+    report = show((tmp_path / "diff.html").read_text())
+    assert report.box_colours(1, 0.5) == {report.colour_named("slower")}
+    assert report.box_colours(2, 0.5) == {report.colour_named("unclear")}

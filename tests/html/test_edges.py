@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support.profiles import APP, Sketch, js, kernel, native, profile_of
+from tests.support.profiles import APP, Sketch, builtin, js, kernel, native, profile_of
 from truestack.model.frames import IDLE
 from truestack.views.html.report import render
 
@@ -57,6 +57,25 @@ def test_lines_keep_their_time_without_source_text(show, tmp_path):
         report = show(page, "view=source")
         assert "no text of this file" in report.text("main")
         assert report.rows() == [["3 ms", "3 ms", "", "7", ""]]
+
+
+def test_time_without_a_line_is_shown_and_no_lesser_line_is_blamed(show):
+    made = Sketch({APP: "setUp();\nJSON.parse(text);\n"})
+    made.run_for(10, js("main", 1, tier="interpreter"))
+    made.run_for(80, js("main", tier="sparkplug"), builtin("JsonParse"))
+    report = show(made.build())
+    assert report.texts(".finding") == [
+        "main is the hottest code, with 100% of the time. It spends 88.9% of that in JsonParse."
+    ]
+    report.click("link", "main is the hottest")
+    assert report.hover_box(2, 0.5).startswith("JsonParse")
+    assert report.texts(".entry", report.region("Lines")) == [
+        "80 ms line not known",
+        "10 ms 1 setUp();",
+    ]
+    report.press("s")
+    assert report.text(".toolbar .badge") == "80 ms with no known line"
+    assert report.texts(".source nav a")[0] == "90 ms app.js"
 
 
 def test_names_paths_and_source_stay_text(show):

@@ -208,6 +208,31 @@ def test_source_has_times_tiers_and_the_deopt_at_its_column(show, profile):
     assert report.page.locator(".caret").text_content() == "\t" + " " * 7 + "▲"
 
 
+def test_source_follows_the_function_that_was_selected_last(show, profile):
+    report = show(profile)
+    report.click("link", "lex is the hottest")
+    report.press("1")
+    report.click_box(2, 0.1)
+    report.press("3")
+    assert report.rows(".listing .selected")[0][3:] == ["6", "return lex(text);"]
+    report.click("link", "lex", report.region("Callees"))
+    assert report.text(".path") == UTIL
+    report.press("2")
+    report.page.get_by_role("cell", name="main app.js").click()
+    report.press("3")
+    assert report.text(".path") == APP
+
+
+def test_arrows_move_among_the_lines_that_have_time(show, profile):
+    report = show(profile, "view=source")
+    report.click("link", "app.js", report.page.get_by_role("navigation", name="Files"))
+    visited = []
+    for key in ("ArrowUp", "ArrowUp", "ArrowUp", "ArrowDown"):
+        report.press(key)
+        visited.append(report.rows(".listing .selected")[0][3])
+    assert visited == ["3", "2", "2", "3"]
+
+
 def test_deopts_have_cost_history_and_hide_the_routine(show, profile):
     report = show(profile, "view=deopts")
     assert report.texts(".deopts > nav a") == ["100 ms parse 1× wrong map · util.js:2"]  # noqa: RUF001

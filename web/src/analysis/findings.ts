@@ -60,11 +60,12 @@ function hottest(slice: Slice): Finding | null {
   return { kind: "hottest", fn, weight, line: hotLine(slice, charges, fn), callee };
 }
 
+/** None where the time without a line outweighs the hottest line. */
 function hotLine(slice: Slice, weights: Weights, fn: Fn): HotLine | null {
   const source = slice.recording.source(fn.file);
   const rows = rowTotals(weights, source, weights.tree.nodesOf(fn.id));
   const [row] = ranked(rows.self);
-  if (row === undefined) return null;
+  if (row === undefined || rows.self[row] < rows.unplaced.self) return null;
   return { line: source.line[row], column: source.column[row] };
 }
 

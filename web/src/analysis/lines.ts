@@ -2,13 +2,16 @@
 
 import { cached } from "../data/recording";
 import type { Source } from "../data/source";
-import { eachLabelled, type Sums, type Weights } from "./weights";
+import { NONE } from "../data/tree";
+import { eachLabelled, type Sums, sumsBy, type Weights } from "./weights";
 
 export interface RowTotals extends Sums {
   /** Self time by tier, for the rows that have any. */
   tiers: Map<number, Float64Array>;
   /** The outermost function that ran in each row. */
   fn: Map<number, number>;
+  /** The time in frames that have no line, such as those of a tier that records none. */
+  unplaced: { self: number; total: number };
 }
 
 /** Counts the nodes given, whose functions must all be in this source. */
@@ -16,11 +19,14 @@ export function rowTotals(weights: Weights, source: Source, among: number[]): Ro
   const { tree } = weights;
   const { frames, tiers } = tree.code;
   const size = source.line.length;
+  const lacksLine = (node: number) => (frames.line[tree.frame[node]] ? NONE : 0);
+  const unplaced = sumsBy(weights, { size: 1, of: lacksLine, among });
   const rows: RowTotals = {
     self: new Float64Array(size),
     total: new Float64Array(size),
     tiers: new Map(),
     fn: new Map(),
+    unplaced: { self: unplaced.self[0], total: unplaced.total[0] },
   };
   const of = (node: number) =>
     source.rowAt(frames.line[tree.frame[node]], frames.column[tree.frame[node]]);

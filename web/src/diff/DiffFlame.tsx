@@ -100,15 +100,17 @@ export function DiffFlame({ comparison, matches }: Props) {
 }
 
 /**
- * A box is coloured only if a function's change is beyond noise and the box changed the same way.
- * In an inverted graph every box is a part of the function at its top, so that one decides.
+ * A box is coloured only if a function's self or total time changed beyond noise, and the box
+ * changed the same way. In an inverted graph every box is a part of the function at its top,
+ * so that one decides.
  */
 function colourOf({ changes }: Comparison, branch: Branch): string {
   const { inverted, focus } = branch.shape;
   const change = changes.get(inverted ? branch.path[0] : branch.fn);
-  const verdict = change?.[inverted && focus === null ? "self" : "total"].verdict;
+  const judged = inverted && focus === null ? [change?.self] : [change?.self, change?.total];
   const { before, after } = amountsOf(branch);
-  if (before === after || verdict !== (after > before ? "slower" : "faster")) return "unclear";
+  const verdict = after > before ? "slower" : "faster";
+  if (before === after || !judged.some((each) => each?.verdict === verdict)) return "unclear";
   const strong = Math.max(before, after) >= STRONG_RATIO * Math.min(before, after);
   return strong ? `${verdict}-strong` : verdict;
 }

@@ -54,7 +54,7 @@ export function DiffSidebar({ comparison }: { comparison: Comparison }) {
                 {comparison.amount(Math.abs(self.after - self.before))}{" "}
                 {self.verdict === "slower" ? "more" : "less"}
               </b>{" "}
-              ({relative(self)}).
+              in itself ({relative(self)}).
             </span>
           </Link>
         ))}

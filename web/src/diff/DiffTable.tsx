@@ -42,5 +42,11 @@ export function DiffTable(props: { comparison: Comparison; matches: boolean[] | 
     ),
   };
   const columns = [change("self", "Change in self"), side("before"), side("after"), name];
-  return <Table rows={rows} columns={[...columns, change("total", "Change in total")]} />;
+  return (
+    <Table
+      functions={comparison.code.functions}
+      rows={rows}
+      columns={[...columns, change("total", "Change in total")]}
+    />
+  );
 }

@@ -6,6 +6,7 @@ import type { Branch } from "../analysis/branches";
 import { useRouter } from "../state/route";
 import { useCanvas, useSize } from "../ui/canvas";
 import { useKeys } from "../ui/keys";
+import { selecting } from "../ui/links";
 import { type Point, Tooltip } from "../ui/Tooltip";
 import { drawRows, type Look } from "./draw";
 import { type Box, boxAt, layOut, ROW_HEIGHT } from "./layout";
@@ -50,13 +51,14 @@ export function FlameGraph({ root, look, describe }: Props) {
   const boxOf = (branch: Branch | null) =>
     branch ? rows[branch.depth]?.find((box) => box.branch === branch) : undefined;
   const current = boxOf(cursor)?.branch ?? zoomed;
-  const zoomTo = (branch: Branch) => go({ zoom: branch.path, fn: branch.parent && branch.fn });
+  const zoomTo = (branch: Branch) =>
+    go({ zoom: branch.path, ...selecting(look.functions[branch.fn]) });
   const move = (to: Branch | null | undefined) => {
     if (!to || !boxOf(to)) return;
     setCursor(to);
     setPointer(null);
     reveal(to.depth, 1);
-    go({ fn: to.parent && to.fn }, "replace");
+    go(selecting(look.functions[to.fn]), "replace");
   };
   const beside = (step: number) => {
     const row = rows[current.depth].flatMap((box) => box.branch ?? []);

@@ -10,7 +10,7 @@ import { Link } from "./links";
 const SHORTCUTS = [
   ["1 2 3 4", "Choose a view"],
   ["/", "Search"],
-  ["↑ ↓ ← →", "Move among frames, functions or deopts"],
+  ["↑ ↓ ← →", "Move among frames, functions, lines with time or deopts"],
   ["Enter", "Zoom into the frame"],
   ["Esc", "Undo zoom, then focus, selection and time range"],
   ["f", "Focus on the selected function"],

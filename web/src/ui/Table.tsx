@@ -2,8 +2,10 @@
 
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import type { Fn } from "../data/code";
 import { useRouter } from "../state/route";
 import { useKeys } from "./keys";
+import { selecting } from "./links";
 
 const PAGE = 100;
 
@@ -18,12 +20,13 @@ export interface Column<Row> {
 }
 
 interface Props<Row> {
+  functions: Fn[];
   rows: Row[];
   /** The first gives the default order. */
   columns: Column<Row>[];
 }
 
-export function Table<Row extends { fn: number }>({ rows, columns }: Props<Row>) {
+export function Table<Row extends { fn: number }>({ functions, rows, columns }: Props<Row>) {
   const { route, go } = useRouter();
   const reversed = route.sort.startsWith("-");
   const sortBy = columns.find(({ key }) => key === route.sort.replace("-", "")) ?? columns[0];
@@ -38,7 +41,7 @@ export function Table<Row extends { fn: number }>({ rows, columns }: Props<Row>)
   const shown = sorted.slice(0, selected < 10 * PAGE ? Math.max(room, selected + 2) : room);
   const step = (by: number) => {
     const next = sorted[selected + by];
-    if (next) go({ fn: next.fn }, "replace");
+    if (next) go(selecting(functions[next.fn]), "replace");
   };
   useKeys({ ArrowDown: () => step(1), ArrowUp: () => step(-1) });
   const box = useRef<HTMLDivElement>(null);
@@ -77,7 +80,7 @@ export function Table<Row extends { fn: number }>({ rows, columns }: Props<Row>)
             <tr
               key={row.fn}
               class={row.fn === route.fn ? "selected" : undefined}
-              onClick={() => go({ fn: row.fn })}
+              onClick={() => go(selecting(functions[row.fn]))}
             >
               {columns.map((column) => (
                 <td key={column.key} class={column.class}>

@@ -19,13 +19,19 @@ export function Link({ to, ...rest }: LinkProps) {
   return <a href={useRouter().href(to)} {...rest} />;
 }
 
+/** Selects a function, and has the source view follow it if it has any source. */
+export function selecting(fn: Fn | undefined): Partial<Route> {
+  if (!fn?.line) return { fn: fn?.id ?? null };
+  return { fn: fn.id, file: fn.file, line: null, column: null };
+}
+
 /** Without a line, the source view finds the function's hottest. */
 export function sourceOf(fn: Fn, line = 0, column = 0): Partial<Route> {
   return { view: "source", fn: fn.id, file: fn.file, line: line || null, column: column || null };
 }
 
 export function focusOn(fn: Fn, invert: boolean): Partial<Route> {
-  return { view: "flame", fn: fn.id, focus: fn.id, invert, zoom: [] };
+  return { view: "flame", ...selecting(fn), focus: fn.id, invert, zoom: [] };
 }
 
 export function FunctionName({ fn }: { fn: Fn }) {

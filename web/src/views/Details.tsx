@@ -10,7 +10,7 @@ import type { Route } from "../state/route";
 import { useSession } from "../state/session";
 import { Legend, meter, withShares } from "../ui/bars";
 import { counted, percent, placeText } from "../ui/format";
-import { FunctionName, focusOn, Link, sourceOf } from "../ui/links";
+import { FunctionName, focusOn, Link, selecting, sourceOf } from "../ui/links";
 import { tierParts } from "../ui/palette";
 
 const LISTED = 10;
@@ -73,14 +73,15 @@ function Neighbours(props: { title: string; amounts: Float64Array; whole: number
   return (
     <Ranking
       {...props}
-      to={(fn) => ({ fn })}
+      to={(fn) => selecting(code.functions[fn])}
       describe={(fn) => <FunctionName fn={code.functions[fn]} />}
     />
   );
 }
 
 function Lines({ fn, weights, whole }: { fn: Fn; weights: Weights; whole: number }) {
-  const source = useSession().recording.source(fn.file);
+  const { recording, amount } = useSession();
+  const source = recording.source(fn.file);
   const rows = useMemo(
     () => rowTotals(weights, source, weights.tree.nodesOf(fn.id)),
     [weights, fn],
@@ -98,7 +99,16 @@ function Lines({ fn, weights, whole }: { fn: Fn; weights: Weights; whole: number
           <code>{source.text[row].trim()}</code>
         </>
       )}
-    />
+    >
+      {rows.unplaced.total > 0 && (
+        <p class="entry">
+          <span class="meter" style={meter(rows.unplaced.total, whole)}>
+            {amount(rows.unplaced.total)}
+          </span>
+          <span class="caution">line not known</span>
+        </p>
+      )}
+    </Ranking>
   );
 }
 
@@ -108,15 +118,17 @@ interface RankingProps {
   whole: number;
   to(index: number): Partial<Route>;
   describe(index: number): ComponentChildren;
+  children?: ComponentChildren;
 }
 
-function Ranking({ title, amounts, whole, to, describe }: RankingProps) {
+function Ranking({ title, amounts, whole, to, describe, children }: RankingProps) {
   const { amount } = useSession();
   const [room, setRoom] = useState(LISTED);
   const all = ranked(amounts);
   return (
     <section aria-label={title}>
       <h3>{title}</h3>
+      {children}
       {all.slice(0, room).map((index) => (
         <Link key={index} class="entry" to={to(index)}>
           <span class="meter" style={meter(amounts[index], whole)}>

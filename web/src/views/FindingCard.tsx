@@ -56,7 +56,8 @@ function word(finding: Finding, { code, slice, amount }: Session): Wording {
           {line && ` Look at ${placeText(shortPath(fn.path), line.line)}.`}
         </>
       );
-      return { colour: fn.owner, to: evidence(fn, line), sentence };
+      const to = callee && !line ? focusOn(fn, false) : evidence(fn, line);
+      return { colour: fn.owner, to, sentence };
     }
     case "unoptimized": {
       const sentence = (

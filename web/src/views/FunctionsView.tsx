@@ -72,7 +72,7 @@ export function FunctionsView() {
         <span class="muted">{counted(rows.length, "function")}</span>
         <FoldSwitches />
       </div>
-      <Table rows={rows} columns={columns} />
+      <Table functions={code.functions} rows={rows} columns={columns} />
     </>
   );
 }

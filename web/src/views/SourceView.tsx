@@ -9,6 +9,7 @@ import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
 import { meter } from "../ui/bars";
 import { shortPath } from "../ui/format";
+import { useKeys } from "../ui/keys";
 import { Link } from "../ui/links";
 import { FoldSwitches } from "./FoldSwitches";
 import { Listing } from "./Listing";
@@ -17,7 +18,7 @@ const FILES_LISTED = 300;
 const LINES_LISTED = 8;
 
 export function SourceView() {
-  const { route } = useRouter();
+  const { route, go } = useRouter();
   const { recording, code, slice, matches, selected, amount, ...session } = useSession();
   const totals = session.totals();
   const weights = useMemo(() => charged(totals.weights), [totals]);
@@ -26,8 +27,9 @@ export function SourceView() {
     return sumsBy(weights, {
       size: code.files.length,
       of(node) {
-        const counts = code.frames.line[tree.frame[node]] && (!matches || matches[tree.fn[node]]);
-        return (counts && code.functions[tree.fn[node]].file) || NONE;
+        const fn = code.functions[tree.fn[node]];
+        const inSource = fn.line || code.frames.line[tree.frame[node]];
+        return (inSource && (!matches || matches[fn.id]) && fn.file) || NONE;
       },
     });
   }, [weights, matches]);
@@ -50,6 +52,13 @@ export function SourceView() {
       ranked(own.self)[0] ?? ranked(own.total)[0] ?? source.rowAt(selected.line, selected.column)
     );
   }, [rows, route.line, route.column, selected]);
+  const placeOf = (row: number) => ({ file, line: source.line[row], column: source.column[row] });
+  const step = (by: number) => {
+    let row = target + by;
+    while (rows.total[row] === 0) row += by;
+    if (rows.total[row]) go(placeOf(row), "replace");
+  };
+  useKeys({ ArrowDown: () => step(1), ArrowUp: () => step(-1) });
 
   if (!file) return <p class="empty">No line numbers are known for these samples.</p>;
   const missing = recording.hasText(file) ? "" : "The report has no text of this file";
@@ -58,6 +67,14 @@ export function SourceView() {
       <div class="toolbar">
         <bdi class="path">{code.files[file]}</bdi>
         {!source.whole && <span class="badge">{missing || "Only the lines near samples"}</span>}
+        {heat.unplaced.self > 0 && (
+          <span
+            class="badge caution"
+            title="Some tiers record no lines. The rows below lack this time."
+          >
+            {amount(heat.unplaced.self)} with no known line
+          </span>
+        )}
         <FoldSwitches />
       </div>
       <div class="source">
@@ -80,14 +97,11 @@ export function SourceView() {
               </Link>
               {each === file &&
                 hottest.map((row) => (
-                  <Link
-                    key={row}
-                    class="entry muted"
-                    to={{ file, line: source.line[row], column: source.column[row] }}
-                  >
+                  <Link key={row} class="entry muted" to={placeOf(row)}>
                     <span class="meter">{amount(heat.self[row])}</span>
                     <span>
-                      {source.line[row]} <bdi>{code.functions[heat.fn.get(row) ?? NONE]?.name}</bdi>
+                      line {source.line[row]}{" "}
+                      <bdi>{code.functions[heat.fn.get(row) ?? NONE]?.name}</bdi>
                     </span>
                   </Link>
                 ))}
