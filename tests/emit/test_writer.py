@@ -15,7 +15,8 @@ from truestack import arch
 from truestack.emit import Cfi, Code, EmitError, Function, JitDump, Position, Script
 from truestack.emit.addresses import Addresses
 from truestack.errors import OutputError
-from truestack.formats.jitdump import Close, DebugInfo, JitdumpReader, Load, Move, Unwinding
+from truestack.formats.jitdump import Close, DebugInfo, Load, Move, Unwinding
+from truestack.formats.jitdump_reader import JitdumpReader
 
 MAIN, LIBRARY = Script("main.x", "the text"), Script("lib ü.x")
 OUTER, MIDDLE, INNER = (

@@ -15,13 +15,13 @@ from truestack.formats import cfi
 from truestack.formats.jitdump import (
     Close,
     DebugInfo,
-    JitdumpReader,
     LineRow,
     Load,
     Move,
     Unknown,
     Unwinding,
 )
+from truestack.formats.jitdump_reader import JitdumpReader
 
 HEADER = struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0xDEADBEEF, 7, 1, 0)
 START = 5 * 10**12

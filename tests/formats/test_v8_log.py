@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from truestack.formats.v8_log import V8LogReader, code_units, unescape
+from truestack.formats.v8_log import code_units, unescape
+from truestack.formats.v8_log_reader import V8LogReader
 from truestack.pipeline.v8_ticks import import_log
 
 LOG = b"""v8-version,13,6,233,17,-node.49,0

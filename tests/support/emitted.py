@@ -6,7 +6,7 @@ from pathlib import Path
 
 from truestack import arch
 from truestack.emit import Cfi, Code
-from truestack.formats.jitdump import JitdumpReader
+from truestack.formats.jitdump_reader import JitdumpReader
 from truestack.formats.positions_file import PositionsReader
 
 _ON_X86 = arch.host() is arch.X86_64

@@ -11,6 +11,7 @@ from truestack.arch import Architecture
 from truestack.emit import positions_encoder
 from truestack.errors import FormatError, OutputError
 from truestack.formats import jitdump, positions_file
+from truestack.formats.jitdump_reader import JitdumpReader
 
 # In place of a folder: the files are anonymous memory, and vanish with the process.
 IN_MEMORY = ""
@@ -197,7 +198,7 @@ def _last_index_if_ours(path: str) -> int | None:
             raise OutputError(f"another JIT in this process writes {path}; choose another folder")
     if os.stat(path).st_mtime < _process_start_time():
         return None
-    reader = jitdump.JitdumpReader()
+    reader = JitdumpReader()
     try:
         with open(path, "rb") as file:
             records = reader.feed(file.read()) + reader.finish()

@@ -6,7 +6,8 @@ from typing import BinaryIO, NamedTuple, Self
 
 from truestack.errors import FormatError
 from truestack.formats import jitdump, positions_file
-from truestack.formats.jitdump import DebugInfo, JitdumpReader, Load, Move, Unwinding
+from truestack.formats.jitdump import DebugInfo, Load, Move, Unwinding
+from truestack.formats.jitdump_reader import JitdumpReader
 from truestack.formats.positions_file import CodePositions, DeoptEvent, PositionsReader
 from truestack.model.code import Code, CodeEvent, CodeFreed, CodeLoaded, CodeMoved
 from truestack.model.events import END_OF_TIME, Mapped

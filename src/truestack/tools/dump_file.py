@@ -14,11 +14,11 @@ from truestack.formats.jitdump import (
     Damage,
     DebugInfo,
     Header,
-    JitdumpReader,
     Load,
     Record,
     Unwinding,
 )
+from truestack.formats.jitdump_reader import JitdumpReader
 from truestack.tools.tables import Tables, read_tables
 
 # No machine has been up for 31 years, and every wall clock in nanoseconds is past this.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from truestack.formats import v8_log
 from truestack.formats.v8_log import CodeCreation, CodeDeopt, CodeSourceInfo
+from truestack.formats.v8_log_reader import V8LogReader
 from truestack.model.code import BytecodeLoaded, CodeEvent, CodeFreed, CodeLoaded, CodeMoved
 from truestack.model.frames import INTERPRETER, Frame, Kind, Owner
 from truestack.model.profile import Compilation, Deopt
@@ -38,7 +39,7 @@ class Isolate:
     """Times here are nanoseconds since the log began."""
 
     def __init__(self, around: Surroundings, scripts: Scripts) -> None:
-        self.reader = v8_log.V8LogReader()
+        self.reader = V8LogReader()
         self.version = (0, 0)
         self.code_range: int | None = None
         self.time = 0
