@@ -10,8 +10,8 @@ from pathlib import Path
 from fuzz import views
 from tests.support import dumps, made_up_recording
 from truestack import store
+from truestack.formats import zstd
 from truestack.pipeline.importing.load import load
-from truestack.store import zstd
 
 _LARGEST_SEED = 48 << 10
 _V8_LOG = rb"""v8-version,13,6,233,17,-node.49,0

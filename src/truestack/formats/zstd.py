@@ -3,8 +3,32 @@
 import sys
 
 if sys.version_info >= (3, 14):
-    from compression.zstd import ZstdDecompressor, ZstdError, ZstdFile
+    from compression.zstd import (
+        CompressionParameter,
+        ZstdDecompressor,
+        ZstdError,
+        ZstdFile,
+        compress,
+        decompress,
+        get_frame_info,
+    )
 else:
-    from backports.zstd import ZstdDecompressor, ZstdError, ZstdFile
+    from backports.zstd import (
+        CompressionParameter,
+        ZstdDecompressor,
+        ZstdError,
+        ZstdFile,
+        compress,
+        decompress,
+        get_frame_info,
+    )
 
-__all__ = ["ZstdDecompressor", "ZstdError", "ZstdFile"]
+__all__ = [
+    "CompressionParameter",
+    "ZstdDecompressor",
+    "ZstdError",
+    "ZstdFile",
+    "compress",
+    "decompress",
+    "get_frame_info",
+]

@@ -1,0 +1,76 @@
+"""The tables of a saved profile, and how its arrays and texts become bytes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.formats import zstd
+from truestack.model.profile import SAMPLE
+
+FORMAT_VERSION = 1
+APPLICATION_ID = b"TRUS"
+MAX_BLOB_BYTES = 2**31
+
+SCHEMA = f"""
+PRAGMA application_id = {int.from_bytes(APPLICATION_ID)};
+PRAGMA user_version = {FORMAT_VERSION};
+CREATE TABLE run (id INTEGER PRIMARY KEY, json TEXT);
+CREATE TABLE processes (id INTEGER PRIMARY KEY, pid INT, name TEXT, host TEXT);
+CREATE TABLE threads (id INTEGER PRIMARY KEY, process INT, tid INT, name TEXT);
+CREATE TABLE functions (id INTEGER PRIMARY KEY, name TEXT, kind TEXT, owner TEXT, file TEXT,
+    line INT, "column" INT, module TEXT, internal INT);
+CREATE TABLE frame_states (id INTEGER PRIMARY KEY, tier TEXT, inlined INT, unsure TEXT);
+CREATE TABLE deopt_sites (id INTEGER PRIMARY KEY, function INT, tier TEXT, kind TEXT, reason TEXT,
+    explanation TEXT, routine INT);
+CREATE TABLE deopt_frames (id INTEGER PRIMARY KEY, site INT, function INT, line INT, "column" INT,
+    tier TEXT, inlined INT, unsure TEXT);
+CREATE TABLE deopts (id INTEGER PRIMARY KEY, time_ns INT, process INT, site INT);
+CREATE TABLE compilations (id INTEGER PRIMARY KEY, time_ns INT, process INT, function INT,
+    tier TEXT);
+CREATE TABLE columns (id INTEGER PRIMARY KEY, name TEXT, data BLOB);
+CREATE TABLE sources (id INTEGER PRIMARY KEY, file TEXT, data BLOB);
+"""
+COLUMN_TYPES: dict[str, np.dtype[Any]] = {
+    "frames.function": np.dtype("<i4"),
+    "frames.line": np.dtype("<i8"),
+    "frames.column": np.dtype("<i8"),
+    "frames.state": np.dtype("<i4"),
+    "stacks.parent_distance": np.dtype("<i4"),
+    "stacks.frame": np.dtype("<i4"),
+    **{f"samples.{name}": SAMPLE[name] for name in SAMPLE.names or ()},
+}
+
+
+def pack(values: NDArray[Any]) -> bytes:
+    """Puts the bytes of each significance together, which compresses far better."""
+    return compress(values.view(np.uint8).reshape(-1, values.itemsize).T.tobytes())
+
+
+def unpack(blob: bytes, dtype: np.dtype[Any]) -> NDArray[Any]:
+    planes = np.frombuffer(decompress(blob), np.uint8).reshape(dtype.itemsize, -1)
+    return np.stack(list(planes), axis=1).view(dtype).ravel()
+
+
+def compress(data: bytes) -> bytes:
+    option = zstd.CompressionParameter
+    return zstd.compress(data, options={option.compression_level: 1, option.checksum_flag: 1})
+
+
+def decompress(blob: bytes) -> bytes:
+    size = zstd.get_frame_info(blob).decompressed_size
+    if size is None or size > MAX_BLOB_BYTES:
+        raise ValueError(f"a part of it is larger than the limit of {MAX_BLOB_BYTES >> 30} GiB")
+    decompressor = zstd.ZstdDecompressor()
+    data = decompressor.decompress(blob)
+    if not decompressor.eof:
+        raise ValueError("a compressed part ends early")
+    return data
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def decode(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
