@@ -1,4 +1,4 @@
-"""Failures that a user can act on. Each message names the cause and, where there is one, the remedy."""
+"""Failures that a user can act on. Each message names the cause, and the remedy if any."""
 
 
 class TruestackError(Exception):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truestack.analysis.nodes import by_state, lookup
-from truestack.analysis.passes import nearest
+from truestack.model.passes import nearest
 from truestack.model.profile import End, Profile
 
 

@@ -21,9 +21,9 @@ from truestack.analysis.nodes import (
     node_functions,
 )
 from truestack.analysis.owners import is_stub, own_work, working_for
-from truestack.analysis.passes import nearest
 from truestack.model.events import END_OF_TIME
 from truestack.model.frames import TOP_TIER_RANK, Function, Kind, Owner, tier_rank
+from truestack.model.passes import nearest
 from truestack.model.profile import Compilation, Deopt, Profile
 from truestack.runtimes.v8.inlined_builtins import is_inlined_builtin
 

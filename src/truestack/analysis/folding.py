@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from truestack.analysis.nodes import NO_NODE, inside, is_managed, lookup, nodes_where
-from truestack.analysis.passes import nearest, subtree_sums
 from truestack.model.frames import (
     GARBAGE_COLLECTOR,
     TRUNCATED,
@@ -18,6 +17,7 @@ from truestack.model.frames import (
     Owner,
     marker,
 )
+from truestack.model.passes import nearest, subtree_sums
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.model.stack_tree import StackTree
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from truestack.analysis.amounts import Amount, sample_amounts, sum_by
 from truestack.analysis.folding import in_c_library, stand_ins, starts_thread
 from truestack.analysis.nodes import NO_NODE, is_managed, leaves_of, lookup, node_functions
-from truestack.analysis.passes import nearest, strongest
 from truestack.analysis.totals import label_totals
 from truestack.model.frames import TRUNCATED, Function, Kind, Owner
+from truestack.model.passes import nearest, strongest
 from truestack.model.profile import Profile
 
 USER_OWNERS = (Owner.OWN, Owner.DEPENDENCY)

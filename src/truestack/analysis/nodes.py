@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from truestack.analysis.passes import nearest
 from truestack.analysis.sharing import per_profile
 from truestack.model.frames import Function, Kind, Owner
+from truestack.model.passes import nearest
 from truestack.model.profile import Profile
 
 NO_NODE = -1

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from truestack.analysis.amounts import Amount, sample_amounts, sum_by
 from truestack.analysis.nodes import leaves_of, node_functions
-from truestack.analysis.passes import outermost, subtree_sums
 from truestack.model.frames import Function
+from truestack.model.passes import outermost, subtree_sums
 from truestack.model.profile import Profile
 
 

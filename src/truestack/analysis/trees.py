@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from truestack.analysis.amounts import Amount, as_amount, sample_amounts, sum_by
 from truestack.analysis.nodes import by_state, lookup, node_functions
-from truestack.analysis.passes import nearest
 from truestack.analysis.totals import inclusive
 from truestack.model.frames import Function
+from truestack.model.passes import nearest
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.model.stack_tree import StackTree
 

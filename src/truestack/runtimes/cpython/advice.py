@@ -3,6 +3,7 @@
 import numpy as np
 
 from truestack.model.frames import Kind
+from truestack.model.passes import nearest
 from truestack.model.profile import Profile
 from truestack.runtimes.cpython.owners import INTERPRETER_PATH
 
@@ -26,27 +27,18 @@ SWITCHED_OFF = (
 
 def review(profile: Profile) -> None:
     functions = [frame.function for frame in profile.frames]
-    evaluators = [each.name.startswith("_PyEval_EvalFrame") for each in functions]
-    if not any(evaluators):
+    evaluators = np.array([each.name.startswith("_PyEval_EvalFrame") for each in functions], bool)
+    if not evaluators.any():
         return
-    excuses = [each.kind in _NAMED_KINDS or each.name == _START_UP for each in functions]
-    excused = _innermost(profile, excuses) >= 0
-    evaluator = _innermost(profile, evaluators)
+    excuses = np.array([each.kind in _NAMED_KINDS or each.name == _START_UP for each in functions])
+    parents, frames, leaves = profile.stack_parent, profile.stack_frame, profile.samples["stack"]
+    excused = nearest(parents, excuses[frames])[leaves] >= 0
+    evaluator = nearest(parents, evaluators[frames])[leaves]
     nameless, counts = (evaluator >= 0) & ~excused, profile.samples["count"]
     share = counts[nameless].sum() / max(1, counts.sum())
     if share >= _NOTICEABLE_SHARE:
-        commonest = functions[np.bincount(evaluator[nameless]).argmax()]
+        commonest = functions[np.bincount(frames[evaluator[nameless]]).argmax()]
         version = INTERPRETER_PATH.search(commonest.module or "")
         minor = int(version[1]) if version and version[1] else _FIRST_WITH_TRAMPOLINES
         advice = TOO_OLD if minor < _FIRST_WITH_TRAMPOLINES else SWITCHED_OFF
         profile.run.warnings.append(advice.format(minor=minor, share=share))
-
-
-def _innermost(profile: Profile, wanted: list[bool]) -> np.ndarray:
-    """For each sample, the innermost wanted frame of its stack, or -1."""
-    # The extra last node stands for "no parent", and each round doubles the distance searched.
-    found = np.append(np.where(np.array(wanted)[profile.stack_frame], profile.stack_frame, -1), -1)
-    above = np.append(profile.stack_parent, -1)
-    while (above >= 0).any():
-        found, above = np.where(found >= 0, found, found[above]), above[above]
-    return np.asarray(found[profile.samples["stack"]])

@@ -6,8 +6,8 @@ import numpy as np
 
 from truestack.analysis.folding import fold_internals
 from truestack.analysis.merge import has_mixed_rates
-from truestack.analysis.passes import subtree_sums
 from truestack.analysis.selection import event_counts, one_event
+from truestack.model.passes import subtree_sums
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.views.exports.catalog import FORMATS
 

@@ -17,10 +17,10 @@ from truestack.analysis.folding import fold, fold_internals
 from truestack.analysis.nodes import lookup
 from truestack.analysis.overview import clocks
 from truestack.analysis.owners import idle_samples, is_stub, own_work, sample_owners
-from truestack.analysis.passes import nearest
 from truestack.analysis.selection import event_counts, one_event, with_samples
 from truestack.analysis.source import Sources
 from truestack.model.frames import Owner, marker
+from truestack.model.passes import nearest
 from truestack.model.profile import End, Profile
 from truestack.views.html.excerpts import Place, excerpts
 from truestack.views.html.tables import Tables

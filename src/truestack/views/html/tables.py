@@ -6,8 +6,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from truestack.analysis.passes import subtree_sums
 from truestack.model.frames import Frame, Function, Kind, Owner, tier_rank
+from truestack.model.passes import subtree_sums
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.views.html.payload import Payload
 
