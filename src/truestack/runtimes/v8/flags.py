@@ -1,9 +1,5 @@
 """Gets V8's logging flags into every process of a command, however it is started."""
 
-import re
-from importlib.util import find_spec
-from pathlib import Path
-
 from truestack.runtimes.target import Launch, allows_execution
 
 # The preloaded library maps this file, and lists in it the flags that it set (+) or V8 lacks (-).
@@ -29,8 +25,8 @@ def prepare(launch: Launch) -> None:
     flags = _flags(launch)
     launch.env["TRUESTACK_FOLDER"] = str(launch.folder)
     launch.env["TRUESTACK_V8_FLAGS"] = "\n".join("\t".join(line) for line in flags)
-    if library := _preloadable(launch.folder):
-        launch.add("LD_PRELOAD", str(library), ":")
+    if launch.agent("v8_preload"):
+        launch.preload("v8_preload")
         # AddressSanitizer otherwise refuses to start behind any preloaded library.
         launch.add("ASAN_OPTIONS", "verify_asan_link_order=0", ":")
     # Deno does not export V8's API, and its V8 describes Maglev's inlining.
@@ -62,16 +58,3 @@ def _flags(launch: Launch) -> list[tuple[str, ...]]:
         flags.append((NO_MAGLEV_INLINING, *_MAGLEV_IS_OFF_OR_DESCRIBED))
         flags.append((NO_WASM_INLINING, "v8=?.*", "v8=1[0-2].*"))
     return flags
-
-
-def _preloadable(folder: Path) -> Path | None:
-    spec = find_spec("truestack.agents.v8_preload")
-    if spec is None or spec.origin is None:
-        return None
-    library = Path(spec.origin)
-    # LD_PRELOAD has no way to quote its separators.
-    if re.search(r"[\s:]", spec.origin) and folder.is_dir():
-        link = folder / library.name
-        link.symlink_to(library)
-        library = link
-    return None if re.search(r"[\s:]", str(library)) else library
