@@ -20,7 +20,7 @@ def without_log(host: Host, has_names: bool) -> str:
     remedy = (
         "Start it with `truestack run -- COMMAND` or `truestack record -- COMMAND`, and let "
         "LD_PRELOAD and TRUESTACK_* reach it through the environment. Where truestack is not "
-        f"installed, as in a container, give it {LOG_FLAGS}."
+        f"installed, as in a container, give it {LOG_FLAGS} --redirect-code-traces."
         if host.target.live
         else f"Run it with {LOG_FLAGS}, and import its isolate-*.log along with the recording."
     )
