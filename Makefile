@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-COMPILED := $(shell find src -name '*.pyx' -o -name '*.px[di]' -o -path '*/agents/*.c')
+COMPILED := $(shell find src -name '*.pyx' -o -name '*.px[di]' -o -path '*/agents/*.[ch]')
 PIP := $(BIN)/pip --disable-pip-version-check --quiet
 
 .PHONY: demo test lint web bench fuzz clean

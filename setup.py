@@ -1,4 +1,4 @@
-"""Builds the compiled parts against the stable ABI, so that one wheel serves Python 3.11 and later."""
+"""Builds the compiled parts against the stable ABI: one wheel serves Python 3.11 and later."""
 
 from pathlib import Path
 
@@ -10,6 +10,7 @@ def extension(source: Path) -> Extension:
     return Extension(
         ".".join(source.relative_to("src").with_suffix("").parts),
         [str(source)],
+        depends=[str(header) for header in source.parent.glob("*.h")],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         extra_compile_args=["-O2", "-g0"],
         py_limited_api=True,

@@ -29,7 +29,12 @@ def build(folder: Path) -> None:
     )
     for source in (*folder.rglob("*.pyx"), *folder.glob("truestack/agents/*.c")):
         library = source.with_suffix(".abi3.so")
-        inputs = [source, *source.parent.glob("*.pxi"), *folder.rglob("*.pxd")]
+        inputs = [
+            source,
+            *source.parent.glob("*.pxi"),
+            *source.parent.glob("*.h"),
+            *folder.rglob("*.pxd"),
+        ]
         if library.exists() and all(library.stat().st_mtime > i.stat().st_mtime for i in inputs):
             continue
         print(f"Building {source.relative_to(folder)}", flush=True)

@@ -2,15 +2,10 @@
  * would leave traces: CPython's perf map in /tmp, wasmtime's jitdump in the current folder, and
  * the JVM's "Picked up" on stderr.
  */
-#undef _FILE_OFFSET_BITS
-#undef _FORTIFY_SOURCE
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <fcntl.h>
+#include "preload.h"
+
 #include <limits.h>
 #include <pthread.h>
-#include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +16,6 @@
 
 static char folder[PATH_MAX];
 static bool python_map_is_ours, jitdump_is_ours;
-static int (*next_open64)(const char *, int, ...);
 
 /* Mapping a file as executable tells the recorder of it, as a jitdump's marker does. */
 static int announced(int descriptor) {
@@ -84,7 +78,7 @@ static void in_child(void) {
 }
 
 /* A file to take the place of one that a runtime creates only for us, or -1. */
-static int substitute(const char *path, int flags) {
+static int own_file(const char *path, int flags) {
     const int as_python_does = O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC;
     char name[64];
     if (python_map_is_ours && flags == as_python_does) {
@@ -101,15 +95,8 @@ static int substitute(const char *path, int flags) {
     return -1;
 }
 
-int open64(const char *path, int flags, ...) {
-    int descriptor = substitute(path, flags);
-    if (descriptor >= 0) return descriptor;
-    va_list rest;
-    va_start(rest, flags);
-    mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
-    va_end(rest);
-    /* Another library's constructor may get here before ours has run. */
-    return next_open64 ? next_open64(path, flags, mode) : openat(AT_FDCWD, path, flags, mode);
+static bool substitute(const char *path, int flags, int *descriptor) {
+    return (*descriptor = own_file(path, flags)) >= 0;
 }
 
 static bool asks_for_perf_map(int argc, char **argv) {
@@ -148,13 +135,9 @@ int JLI_Launch(int argc, char **argv, int tool_argc, const char **tool_argv, int
                 program, launcher, is_tool, expands_wildcards, is_windowed, policy);
 }
 
-__attribute__((constructor)) static void start(int argc, char **argv) {
-    next_open64 = dlsym(RTLD_NEXT, "open64");
+static void start(int argc, char **argv) {
     const char *place = getenv("TRUESTACK_FOLDER");
     snprintf(folder, sizeof folder, "%s", place ? place : "");
-#ifndef __GLIBC__
-    argc = 0; /* only glibc passes arguments to a constructor */
-#endif
     python_map_is_ours = getenv("TRUESTACK_PYTHON_MAP") && !asks_for_perf_map(argc, argv);
     if (python_map_is_ours) pthread_atfork(before_fork, NULL, in_child);
     /* Python would switch its own JIT off for us, and say so on stderr. */

@@ -6,15 +6,10 @@
  * TRUESTACK_FOLDER is where the flags send V8's files. They land in a folder below it, beside a
  * report with a line for each flag: + if it was set, - if this V8 lacks it.
  */
-#undef _FILE_OFFSET_BITS
-#undef _FORTIFY_SOURCE
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <fcntl.h>
+#include "preload.h"
+
 #include <fnmatch.h>
 #include <limits.h>
-#include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
@@ -31,7 +26,6 @@ static int report = -1;
 static char stray_jitdump[32];
 static bool node_options_are_ours;
 static char *users_node_options;
-static int (*next_open64)(const char *, int, ...);
 static FILE *(*next_fopen64)(const char *, const char *);
 
 static bool is_ours(const char *path) {
@@ -79,15 +73,11 @@ static int create(const char *wanted, int flags) {
     return create_in_own_folder(strrchr(wanted, '/') + 1, flags);
 }
 
-int open64(const char *path, int flags, ...) {
-    if (flags & O_CREAT && (is_ours(path) || (*stray_jitdump && strcmp(path, stray_jitdump) == 0)))
-        return create(path, flags);
-    va_list rest;
-    va_start(rest, flags);
-    mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
-    va_end(rest);
-    /* Another library's constructor may get here before ours has run. */
-    return next_open64 ? next_open64(path, flags, mode) : openat(AT_FDCWD, path, flags, mode);
+static bool substitute(const char *path, int flags, int *descriptor) {
+    if (!(flags & O_CREAT)) return false;
+    if (!is_ours(path) && !(*stray_jitdump && strcmp(path, stray_jitdump) == 0)) return false;
+    *descriptor = create(path, flags);
+    return true;
 }
 
 FILE *fopen64(const char *path, const char *mode) {
@@ -160,8 +150,7 @@ static void lend_node_option(const char *option, const char **options, int count
     free(longer);
 }
 
-__attribute__((constructor)) static void start(int argc, char **argv) {
-    next_open64 = dlsym(RTLD_NEXT, "open64");
+static void start(int argc, char **argv) {
     const char *place = getenv("TRUESTACK_FOLDER"), *wanted = getenv("TRUESTACK_V8_FLAGS");
     if (!place || *place != '/' || !wanted) return;
     snprintf(folder, sizeof folder, "%s", place);
@@ -173,9 +162,6 @@ __attribute__((constructor)) static void start(int argc, char **argv) {
         dlerror(); /* or the program would find our failure there */
         return;
     }
-#ifndef __GLIBC__
-    argc = 0; /* only glibc passes arguments to a constructor */
-#endif
     char version[64];
     snprintf(version, sizeof version, "v8=%s", get_version());
     const char *options[MOST_OPTIONS + 1] = {version};
