@@ -13,6 +13,7 @@ from truestack.model.rules import Where
 
 include "machine.pxi"
 include "expressions.pxi"
+include "compiled_step.pxi"
 
 cdef packed struct RawSample:
     int64_t time, weight_ns
@@ -35,7 +36,6 @@ cdef enum:
     MOST_FRAMES = 32768
     LARGEST_BYTECODE_OFFSET = 1 << 26
     LARGEST_SEARCHED_FRAME = 8192
-    GOES_ON = -1
     RECENT_BITS = 13
     NOT_BYTECODE = -1
 
@@ -47,54 +47,6 @@ cdef int ROOT = End.ROOT, STACK_COPY_ENDED = End.STACK_COPY_ENDED, UNKNOWN_CODE 
 cdef int NO_UNWIND_INFO = End.NO_UNWIND_INFO, REGISTER_UNKNOWN = End.REGISTER_UNKNOWN
 cdef int BAD_FRAME = End.BAD_FRAME, TOO_DEEP = End.TOO_DEEP, NO_STACK = End.NO_STACK
 cdef int NOT_RECORDED = End.NOT_RECORDED
-cdef int UNDEFINED = Where.UNDEFINED, AT_CFA_OFFSET = Where.AT_CFA_OFFSET
-cdef int IS_CFA_OFFSET = Where.IS_CFA_OFFSET, IN_REGISTER = Where.IN_REGISTER
-cdef int AT_EXPRESSION = Where.AT_EXPRESSION
-
-
-cdef int64_t wrapped(number):
-    return <int64_t><uint64_t>(number & 0xFFFFFFFFFFFFFFFF)
-
-
-cdef class CompiledStep:
-    cdef bint has_rule, signal_frame, guessed, partial, skips_caller, interpreter, handler
-    cdef bint seeks_saved_sp
-    cdef int end, saved_count, offset_shift
-    cdef int64_t cfa_register, cfa_offset
-    cdef int64_t context_slot, bytecode_slot, offset_slot, bytecode_register, offset_register
-    cdef int[REGISTER_COUNT] saved_register, saved_where
-    cdef int64_t[REGISTER_COUNT] saved_operand
-    cdef bytes cfa_expression
-    cdef list expressions
-
-    def __init__(self, step):
-        self.end, self.guessed, self.partial = step.end, step.guessed, step.partial
-        self.skips_caller, self.handler = step.skips_caller, step.handler
-        self.seeks_saved_sp = step.seeks_saved_sp
-        self.interpreter = step.interpreter is not None
-        if self.interpreter:
-            (
-                self.context_slot, self.bytecode_slot, self.offset_slot, self.offset_shift,
-                self.bytecode_register, self.offset_register,
-            ) = step.interpreter
-        self.has_rule = step.rule is not None
-        if not self.has_rule:
-            return
-        self.cfa_register = wrapped(step.rule.cfa_register)
-        self.cfa_offset = wrapped(step.rule.cfa_offset)
-        self.cfa_expression = bytes(step.rule.cfa_expression)
-        self.signal_frame = step.rule.signal_frame
-        self.expressions = []
-        for number, where, operand in step.rule.saved:
-            # Vector registers play no part in finding a caller.
-            if 0 <= number < REGISTER_COUNT and self.saved_count < REGISTER_COUNT:
-                if not isinstance(operand, int):
-                    self.expressions.append(bytes(operand))
-                    operand = len(self.expressions) - 1
-                self.saved_register[self.saved_count] = number
-                self.saved_where[self.saved_count] = where
-                self.saved_operand[self.saved_count] = wrapped(operand)
-                self.saved_count += 1
 
 
 cdef class Site:
@@ -109,8 +61,7 @@ cdef class Site:
 cdef class Walker:
     cdef StackTree tree
     cdef int32_t truncated, unresolved, unknown, collector
-    cdef int sp, fp, pc, return_column
-    cdef uint64_t address_mask
+    cdef Abi abi
     cdef int[64] dwarf_number
     cdef object kernel
     # The stack being walked, innermost first, and where in it the outermost collector frame ends.
@@ -125,8 +76,7 @@ cdef class Walker:
     def __init__(self, arch, StackTree tree not None, markers, kernel):
         self.tree, self.kernel = tree, kernel
         self.truncated, self.unresolved, self.unknown, self.collector = markers
-        self.sp, self.fp, self.pc = arch.sp, arch.fp, arch.pc
-        self.return_column, self.address_mask = arch.return_column, arch.address_mask
+        self.abi = Abi(arch.sp, arch.fp, arch.pc, arch.return_column, arch.address_mask)
         for bit in range(64):
             self.dwarf_number[bit] = arch.perf_registers.get(bit, -1)
         self.frames = np.empty(MOST_FRAMES, np.int32)
@@ -198,9 +148,9 @@ cdef class Walker:
                 if self.dwarf_number[bit] >= 0:
                     set_register(machine, self.dwarf_number[bit], self.word(offset))
                 offset += 8
-        if not (is_known(machine, self.sp) and is_known(machine, self.pc)):
+        if not (is_known(machine, self.abi.sp) and is_known(machine, self.abi.pc)):
             return False
-        machine.stack_start = machine.registers[self.sp]
+        machine.stack_start = machine.registers[self.abi.sp]
         if row.stack_size > 0:
             if not 0 <= row.stack_offset <= self.data.shape[0] - row.stack_size:
                 raise IndexError("a sample points outside its data")
@@ -264,7 +214,8 @@ cdef class Walker:
             address = self.word(row.chain_offset + 8 * <int64_t>position)
             if address >= FIRST_CONTEXT:
                 continue
-            site = self.site(space, (address & self.address_mask) - (not is_leaf), BY_CHAIN | is_leaf)
+            address &= self.abi.address_mask
+            site = self.site(space, address - (not is_leaf), BY_CHAIN | is_leaf)
             if site is None and not is_leaf:
                 return BAD_FRAME
             if site is not None and site.step.interpreter:
@@ -283,7 +234,7 @@ cdef class Walker:
         cdef bint interrupted = True, fits, is_leaf = True, under_running_handler = False
         cdef int end
         while True:
-            site = self.site(space, machine.registers[self.pc] - (not interrupted), interrupted)
+            site = self.site(space, machine.registers[self.abi.pc] - (not interrupted), interrupted)
             if site is None:
                 if not is_leaf:
                     return NO_UNWIND_INFO if callee.guessed else BAD_FRAME
@@ -304,7 +255,7 @@ cdef class Walker:
                 return step.end
             if step.seeks_saved_sp and not self.seek_saved_sp(step, machine, space):
                 return REGISTER_UNKNOWN
-            end = self.step_to_caller(step, machine, interrupted)
+            end = step_to_caller(&self.abi, step, machine, interrupted)
             if end != GOES_ON:
                 return NO_STACK if end == STACK_COPY_ENDED and not machine.stack_size else end
             under_running_handler = is_leaf and step.handler
@@ -312,14 +263,14 @@ cdef class Walker:
 
     cdef bint seek_saved_sp(self, CompiledStep step, Machine* machine, space) except -1:
         """Takes the first word of the frame that points just under a return address above it."""
-        cdef uint64_t start = machine.registers[self.sp], place = start, saved, returns_to
+        cdef uint64_t start = machine.registers[self.abi.sp], place = start, saved, returns_to
         while place - start < LARGEST_SEARCHED_FRAME and read_stack(machine, place, &saved):
             if (
                 0 < saved - place < LARGEST_SEARCHED_FRAME
                 and read_stack(machine, saved + step.cfa_offset - 8, &returns_to)
                 and self.site(space, returns_to - 1, BY_RETURN) is not None
             ):
-                machine.registers[self.sp] = saved
+                machine.registers[self.abi.sp] = saved
                 return True
             place += 8
         return False
@@ -328,14 +279,14 @@ cdef class Walker:
         self, Site interpreter, Machine* machine, Machine* handler, bint interrupted, space
     ) except -1:
         cdef CompiledStep step = interpreter.step
-        cdef uint64_t fp = machine.registers[self.fp], context, bytecode, offset
+        cdef uint64_t fp = machine.registers[self.abi.fp], context, bytecode, offset
         cdef Site site = None
-        if interrupted and fp + step.offset_slot < machine.registers[self.sp]:
+        if interrupted and fp + step.offset_slot < machine.registers[self.abi.sp]:
             return self.push(interpreter)  # still building the frame: no bytecode has run
         if read_stack(machine, fp + step.context_slot, &context) and not context & 1:
             return self.push(interpreter)
         if not (
-            is_known(machine, self.fp)
+            is_known(machine, self.abi.fp)
             and read_stack(machine, fp + step.bytecode_slot, &bytecode)
             and read_stack(machine, fp + step.offset_slot, &offset)
         ):
@@ -351,82 +302,3 @@ cdef class Walker:
         if site is None:
             site = self.cached(space, bytecode, offset >> step.offset_shift)
         return self.push(site) if site is not None else self.push_frame(self.unresolved)
-
-    cdef int step_to_caller(self, CompiledStep step, Machine* machine, bint interrupted) except -2:
-        """Replaces the registers with the caller's, or gives the reason why it cannot."""
-        cdef Machine caller = machine[0]
-        cdef uint64_t cfa, value, address
-        cdef int index, number, where, failure = REGISTER_UNKNOWN
-        cdef int64_t operand
-        if step.cfa_expression:
-            if not evaluate(step.cfa_expression, machine, NULL, &cfa):
-                return REGISTER_UNKNOWN
-        elif is_known(machine, step.cfa_register):
-            cfa = machine.registers[step.cfa_register] + step.cfa_offset
-        else:
-            return REGISTER_UNKNOWN
-        if step.partial:
-            caller.known &= 1ULL << self.fp | 1ULL << self.return_column
-        if not interrupted or self.return_column == self.pc:
-            forget_register(&caller, self.return_column)
-        set_register(&caller, self.sp, cfa)
-
-        for index in range(step.saved_count):
-            number, where = step.saved_register[index], step.saved_where[index]
-            operand = step.saved_operand[index]
-            if where == UNDEFINED:
-                if number == self.return_column:
-                    return ROOT
-                forget_register(&caller, number)
-            elif where == IS_CFA_OFFSET:
-                set_register(&caller, number, cfa + operand)
-            elif where == IN_REGISTER:
-                if is_known(machine, operand):
-                    set_register(&caller, number, machine.registers[operand])
-                else:
-                    forget_register(&caller, number)
-            elif where != AT_CFA_OFFSET and not evaluate(
-                step.expressions[operand], machine, &cfa, &address
-            ):
-                forget_register(&caller, number)
-            elif where != AT_CFA_OFFSET and where != AT_EXPRESSION:
-                set_register(&caller, number, address)
-            else:
-                if where == AT_CFA_OFFSET:
-                    address = cfa + operand
-                if read_stack(machine, address, &value):
-                    set_register(&caller, number, value)
-                elif not (interrupted and 0 < machine.stack_start - address <= 512):
-                    # The exception is an epilogue: CFI outlasts the pop that restored the register.
-                    forget_register(&caller, number)
-                    if number == self.return_column:
-                        failure = STACK_COPY_ENDED if address >= machine.stack_start else BAD_FRAME
-
-        # A call that pushes nothing lets its maker keep the link in a register, or in its caller's
-        # frame. V8's DirectCEntry does.
-        if not (interrupted or step.signal_frame) and (
-            cfa < machine.registers[self.sp] + (self.return_column == self.pc)
-        ):
-            return BAD_FRAME
-        # A signal frame may restore the pc itself, beside the link register.
-        if not (step.signal_frame and self.restores(step, self.pc)):
-            if not is_known(&caller, self.return_column):
-                return NO_UNWIND_INFO if step.guessed and failure == BAD_FRAME else failure
-            caller.registers[self.pc] = caller.registers[self.return_column] & self.address_mask
-        elif not is_known(&caller, self.pc):
-            return failure
-        if caller.registers[self.pc] == 0 or (
-            caller.registers[self.pc] == machine.registers[self.pc]
-            and caller.registers[self.sp] == machine.registers[self.sp]
-        ):
-            return BAD_FRAME
-        caller.known |= 1ULL << self.pc
-        machine[0] = caller
-        return GOES_ON
-
-    cdef bint restores(self, CompiledStep step, int number) noexcept:
-        cdef int index
-        for index in range(step.saved_count):
-            if step.saved_register[index] == number:
-                return True
-        return False
