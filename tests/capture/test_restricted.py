@@ -118,6 +118,13 @@ def test_attaching_to_a_warm_node_server(sampler, user, open_folder):
     assert whole_share(open_folder / "out") > 0.95
 
 
+def test_run_inside_a_recording_keeps_the_files_of_a_short_program(sampler, tmp_path):
+    short = [machine.node(), "-e", "function brief() { for (let i = 0; i < 1e8; i++); } brief()"]
+    said = record([], tmp_path, "--sampler", sampler, "--", *TRUESTACK, "run", "--", *short)
+    assert "V8's log" not in said
+    assert share_with(tmp_path / "out", "brief") > 0
+
+
 def test_attaching_to_an_unprepared_node_says_how_to_start_it(open_folder):
     require_sampler("perf")
     with running(machine.node(), SERVER) as process:

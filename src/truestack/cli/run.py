@@ -7,7 +7,7 @@ import signal
 
 import click
 
-from truestack.capture.launch import NOT_EXECUTABLE, NOT_FOUND, find_program
+from truestack.capture.launch import NOT_EXECUTABLE, NOT_FOUND, find_program, original_environment
 from truestack.cli.main import fail
 from truestack.errors import LaunchError
 from truestack.pipeline.record import prepared_environment, scratch_parent
@@ -21,10 +21,8 @@ def command(program: tuple[str, ...], precise: bool) -> None:
 
     The command replaces this process, and so has its pid.
     """
-    # Nothing is left to remove a folder, so there is none: V8 gets files that are already deleted.
-    absent = scratch_parent() / f"truestack-{secrets.token_hex(8)}"
     try:
-        found = find_program(program, prepared_environment(absent, precise))
+        found = find_program(program, _environment(precise))
     except LaunchError as error:
         fail(str(error), error.exit_status)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -34,3 +32,11 @@ def command(program: tuple[str, ...], precise: bool) -> None:
     except OSError as error:
         status = NOT_FOUND if error.errno == errno.ENOENT else NOT_EXECUTABLE
         fail(f"cannot run {program[0]!r}: {error.strerror}", status)
+
+
+def _environment(precise: bool) -> dict[str, str]:
+    # Inside a recording all is prepared, and a short program's files outlive it in that folder.
+    if os.path.isdir(os.environ.get("TRUESTACK_FOLDER", "")):
+        return original_environment()
+    # Nothing is left to remove a folder, so there is none: V8 gets files that are already deleted.
+    return prepared_environment(scratch_parent() / f"truestack-{secrets.token_hex(8)}", precise)
