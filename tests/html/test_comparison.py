@@ -42,9 +42,7 @@ def test_the_table_and_the_verdict(show, page):
     assert report.text("h1") == "before → after"
     assert report.texts("p", report.region("Overall"))[0] == "Slower"
     assert report.texts(".finding")[0] == "grows takes 700 ms more in itself (+350.0%)."
-    assert report.texts("p", report.region("New deopts")) == [
-        "added: wrong map at app.js:9, 1 time"
-    ]
+    assert report.texts("p", report.region("New deopts")) == ["added: wrong map at app.js:9, once"]
     assert [row[1:4] for row in report.rows()[:3]] == [
         ["200 ms", "900 ms", "grows app.js:7"],
         ["600 ms", "100 ms", "shrinks app.js:7"],
@@ -55,6 +53,12 @@ def test_the_table_and_the_verdict(show, page):
     assert report.text("search output") == "600 ms → 100 ms"
     report.click("link", "shrinks", report.page.locator("tbody"))
     assert report.hover_box(1, 0.1).startswith("shrinks")
+
+
+def test_a_narrow_window_leaves_room_for_names(show, page):
+    report = show(page, "view=functions")
+    report.page.set_viewport_size({"width": 1024, "height": 640})
+    assert report.page.get_by_role("cell", name="grows").bounding_box()["width"] > 250
 
 
 def test_a_change_in_self_time_is_coloured_though_the_total_is_within_noise(show, tmp_path):

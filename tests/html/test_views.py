@@ -47,7 +47,7 @@ def test_the_first_view_has_findings_and_the_shares_of_whole_and_sure_stacks(sho
     assert report.texts(".finding") == [
         "lex is the hottest code, with 30.0% of the time. Look at util.js:2.",
         "draw takes 20.0% of the time and was never optimized: it ran mostly in sparkplug.",
-        "parse lost its optimized code 1 time (wrong map)."
+        "parse lost its optimized code once (wrong map)."
         " That cost about 100 ms, 10.0% of the time.",
     ]
     assert report.texts("p", report.region("Stacks")) == [
@@ -242,6 +242,12 @@ def test_deopts_have_cost_history_and_hide_the_routine(show, profile):
     report.click("checkbox", "Routine")
     report.press("ArrowDown")
     assert report.text("article h2") == "start: prepare for OSR"
+
+
+def test_a_deopt_before_the_chosen_time_keeps_its_cost_in_it(show, profile):
+    report = show(profile, "view=deopts&range=350_500")
+    assert report.texts(".deopts > nav a") == ["50 ms parse earlier wrong map · util.js:2"]
+    assert "An earlier eager deopt" in report.text("article")
 
 
 def test_the_keyboard_reaches_a_line_of_source(show, profile):

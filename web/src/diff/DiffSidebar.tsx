@@ -1,7 +1,7 @@
 /** The verdict on two runs, and the changes behind it. */
 
 import type { Site } from "../data/document";
-import { counted, duration, placeText, shortPath } from "../ui/format";
+import { duration, placeText, shortPath, times } from "../ui/format";
 import { focusOn, Link } from "../ui/links";
 import { cssColour } from "../ui/palette";
 import { Name } from "../views/FindingCard";
@@ -21,7 +21,7 @@ export function DiffSidebar({ comparison }: { comparison: Comparison }) {
       class=""
       texts={list.map(({ fn, reason, count, cost, stack }) => {
         const places = stack.map((at) => placeText(shortPath(code.functions[at.fn].path), at.line));
-        const figures = `${counted(count, "time")}${cost ? `, cost about ${duration(cost)}` : ""}`;
+        const figures = `${times(count)}${cost ? `, cost about ${duration(cost)}` : ""}`;
         return `${code.functions[fn].name}: ${[reason, places[0]].filter(Boolean).join(" at ")}, ${figures}`;
       })}
     />

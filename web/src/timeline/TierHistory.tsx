@@ -67,6 +67,9 @@ export function TierHistory({ fn, site }: { fn: Fn; site: number }) {
       <Marks marks={compiled} span={span} width={width} />
       <Legend parts={bands}>
         <span class="deopt-sign">deopt</span>
+        {deopted.some(({ colour }) => colour === "muted") && (
+          <span class="muted">▼ at another site</span>
+        )}
         {compiled.length > 0 && <span>▲ new code</span>}
       </Legend>
     </div>

@@ -18,6 +18,9 @@ export function counted(count: number, noun: string, plural = `${noun}s`): strin
   return `${integer(count)} ${count === 1 ? noun : plural}`;
 }
 
+/** How often a site deoptimized. One that only has a cost in the chosen time did so before it. */
+export const times = (count: number) => ["earlier", "once"][count] ?? counted(count, "time");
+
 export function duration(nanoseconds: number): string {
   const milliseconds = nanoseconds / 1e6;
   if (milliseconds >= 99_995) return `${integer(milliseconds / 1000)} s`;

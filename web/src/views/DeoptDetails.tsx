@@ -21,7 +21,7 @@ export function DeoptDetails({
         <bdi>{label(fn)}</bdi>: {site.reason}
       </h2>
       <p class="muted">
-        {counted(count, `${site.kind} deopt`)}
+        {count ? counted(count, `${site.kind} deopt`) : `An earlier ${site.kind} deopt`}
         {site.tiers.length > 0 && ` from ${site.tiers.join(" and ")}`}
         {site.routine && " · routine"}
         {site.loop && " · a loop: it is optimized again, and fails again"}

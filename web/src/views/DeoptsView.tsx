@@ -6,7 +6,7 @@ import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
 import { meter } from "../ui/bars";
 import { Switch } from "../ui/controls";
-import { counted, duration, integer, label, placeText, shortPath } from "../ui/format";
+import { counted, duration, integer, label, placeText, shortPath, times } from "../ui/format";
 import { useKeys } from "../ui/keys";
 import { Link } from "../ui/links";
 import { DeoptDetails } from "./DeoptDetails";
@@ -64,7 +64,7 @@ export function DeoptsView() {
                   <bdi class="name">{label(code.functions[site.fn])}</bdi>{" "}
                   {site.loop && <span class="badge alarm">loop</span>}
                 </span>
-                <span class="muted">{integer(count)}×</span>
+                <span class="muted">{count ? `${integer(count)}×` : times(count)}</span>
                 <span class="muted">
                   {site.reason}
                   {site.stack.slice(0, 1).map(({ fn, line }) => (

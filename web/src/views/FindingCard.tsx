@@ -6,7 +6,7 @@ import { isUsers } from "../analysis/hotspots";
 import type { Fn } from "../data/code";
 import type { Route } from "../state/route";
 import { type Session, useSession } from "../state/session";
-import { counted, integer, label, percent, placeText, shortPath } from "../ui/format";
+import { integer, label, percent, placeText, shortPath, times } from "../ui/format";
 import { focusOn, Link, sourceOf } from "../ui/links";
 import { cssColour } from "../ui/palette";
 
@@ -74,7 +74,7 @@ function word(finding: Finding, { code, slice, amount }: Session): Wording {
       const sentence = (
         <>
           <Name fn={code.functions[site.fn]} /> {site.loop ? "is in a deopt loop: it lost" : "lost"}{" "}
-          its optimized code {count ? counted(count, "time") : "earlier"} ({site.reason}).
+          its optimized code {times(count)} ({site.reason}).
           {!!cost && (
             <>
               {" "}

@@ -11,7 +11,7 @@ import { useRouter } from "../state/route";
 import { type Session, useSession } from "../state/session";
 import { Legend, withShares } from "../ui/bars";
 import { Choice } from "../ui/controls";
-import { counted, percent, placeText } from "../ui/format";
+import { counted, percent, placeText, times } from "../ui/format";
 import { useKeys } from "../ui/keys";
 import { NO_TIER, OWNER_NAMES, ownerPart, tierPart, tierParts, untieredPart } from "../ui/palette";
 import { FoldSwitches } from "./FoldSwitches";
@@ -121,7 +121,7 @@ function describe({ fn: id, weight, facts }: Branch, { code, slice, amount, shar
       )}
       {deopts.slice(0, 3).map(({ id: key, site, count }) => (
         <p key={key} class="deopt-sign">
-          Deoptimized {counted(count, "time")}: {site.reason}
+          Deoptimized {times(count)}: {site.reason}
         </p>
       ))}
     </>

@@ -9,7 +9,7 @@ import type { Source } from "../data/source";
 import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
 import { meter, SplitBar } from "../ui/bars";
-import { counted, duration } from "../ui/format";
+import { duration, times } from "../ui/format";
 import { Link } from "../ui/links";
 import { tierParts } from "../ui/palette";
 import { InliningStack } from "./DeoptDetails";
@@ -152,7 +152,7 @@ function DeoptNote({ cost: { id, site, count, cost }, depth }: Mark) {
           </b>
         </Link>{" "}
         <span class="muted">
-          {counted(count, "time")}
+          {times(count)}
           {!!cost && `, cost about ${duration(cost)}`}
         </span>
       </p>
