@@ -135,3 +135,13 @@ def test_in_a_c_program_only_the_c_library_goes_to_its_callers():
             (*C_PROGRAM[:2], native("exit"), native("fflush")): 1,
         }
     ) == [("copy", 3, 3, "memcpy"), ("deflate", 2, 2, None), ("exit", 1, 1, "fflush")]
+
+
+def test_logging_for_the_profiler_is_not_counted_as_compiling():
+    compiling = (*INTO_JS, js("main"), internal("Compile", Owner.COMPILER))
+    logging = (*compiling, native("CodeCreateEvent", NODE, owner=Owner.RUNTIME), native("fputc"))
+    split = owner_split(profile_of({compiling: 2, logging: 3}))
+    assert {owner: amount.samples for owner, amount in split.items()} == {
+        Owner.COMPILER: 2,
+        Owner.RUNTIME: 3,
+    }

@@ -60,7 +60,13 @@ def innermost_managed(profile: Profile) -> NDArray[np.int32]:
 def inside(profile: Profile, owner: Owner) -> NDArray[np.bool_]:
     """Whether each node has this owner, or is native code that such a node called."""
     owned = innermost(profile, lambda function: function.owner is owner)
-    return owned > innermost_managed(profile)
+    return owned > np.maximum(innermost_managed(profile), innermost(profile, serves_the_profiler))
+
+
+def serves_the_profiler(function: Function) -> bool:
+    """Of a runtime's native code, only what logs for us is left in sight."""
+    is_native_runtime = function.owner is Owner.RUNTIME and function.kind is Kind.NATIVE
+    return is_native_runtime and not function.internal
 
 
 @per_profile

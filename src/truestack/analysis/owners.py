@@ -17,6 +17,7 @@ from truestack.analysis.nodes import (
     leaves_of,
     lookup,
     node_functions,
+    serves_the_profiler,
 )
 from truestack.analysis.sharing import per_profile
 from truestack.model.frames import IDLE, Function, Kind, Owner
@@ -62,6 +63,8 @@ def sample_owners(profile: Profile) -> NDArray[np.int8]:
     owners[for_caller] = of_function[caller[for_caller]]
 
     in_kernel = owners == OWNERS.index(Owner.KERNEL)
+    logging = innermost(profile, serves_the_profiler)[leaves] != NO_NODE
+    owners[logging & ~in_kernel] = OWNERS.index(Owner.RUNTIME)
     for owner in (Owner.COMPILER, Owner.GC):
         owners[working_for(profile, owner) & ~in_kernel] = OWNERS.index(owner)
     return owners

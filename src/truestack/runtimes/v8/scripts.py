@@ -91,9 +91,12 @@ class Script:
         # By content, so that it has the same name in every run.
         return f"<eval {zlib.crc32(self._units.encode(errors='replace')):08x}>"
 
-    @property
+    @cached_property
     def length(self) -> int:
-        return len(self._units or "")
+        """Without the link to a source map, which may hold the whole map."""
+        units = self._units or ""
+        link = units.rfind("sourceMappingURL=")
+        return link if link > 0 else len(units)
 
     def owner_of(self, original: str) -> Owner:
         """A bundle of one's own may hold dependencies, but not the other way round."""
