@@ -102,10 +102,14 @@ function title({ run, processes }: RecordingData): string {
   return words.join(" ") || processes[0]?.name || "Profile";
 }
 
+function ending(status: number): string {
+  return status < 0 ? `killed by signal ${-status}` : `exit status ${status}`;
+}
+
 function runFacts({ run }: RecordingData) {
   return [
     run.wall_ns && `${duration(run.wall_ns)} elapsed`,
     run.rate_hz ? `${run.sampler} at ${integer(run.rate_hz)} Hz` : run.sampler,
-    run.exit_status && `exit status ${run.exit_status}`,
+    run.exit_status && ending(run.exit_status),
   ];
 }
