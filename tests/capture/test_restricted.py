@@ -167,7 +167,8 @@ def test_root_in_a_container_is_told_of_the_capability(target_user, open_folder,
 @pytest.mark.parametrize("node", ['"$0"', 'env -i "$0" --perf-basic-prof'], ids=["log", "perf map"])
 def test_two_programs_that_are_each_pid_1_get_their_own_names(sampler, node, open_folder):
     """Their files have the same names, each in a /tmp that nobody else can see."""
-    program = "function {0}() {{ for (let i = 0; i < 3e8; i++); }} {0}()"
+    # Such files can be reached only while their process lives, and a first run indexes libc.
+    program = "function {0}() {{ for (const end = Date.now() + 4000; Date.now() < end; ); }} {0}()"
     inside = f'mount -t tmpfs none /tmp; cd /tmp; exec {node} -e "$1"'
     container = shlex.join([*sandbox.own_namespaces(), "sh", "-c", inside, machine.node()])
     both = f'{container} "$0" & {container} "$1"; wait'
