@@ -48,7 +48,9 @@ def runtime(request):
 @pytest.fixture(scope="module")
 def family(runtime, tmp_path_factory):
     command = runtime_command(runtime)
-    return record(tmp_path_factory.mktemp("family"), *command, FAMILY / "main.js")
+    # At the full rate, so many starts at once can cost a short member all its samples on two cores.
+    options = ("-F", 400)
+    return record(tmp_path_factory.mktemp("family"), *command, FAMILY / "main.js", options=options)
 
 
 def test_each_process_is_named_from_its_own_code(family):

@@ -14,8 +14,9 @@ def test_one_call_gives_perf_names_lines_and_whole_stacks(folder):
     assert len(stacks) > 200
     assert {stack[1] for stack in stacks} == {"outer"}
     assert injecting.whole_share(stacks) >= 0.99
-    report = ("report", "-i", "jit.data", "--no-children", "-g", "none", "--stdio")
-    lines = injecting.perf(folder, *report, "-S", "middle", "-s", "sym,srcline").stdout
+    # Not perf report, which would look up lines in all of LLVM before it filters.
+    script = ("script", "-i", "jit.data", "-G", "-S", "middle", "-F", "ip,sym,srcline")
+    lines = injecting.perf(folder, *script).stdout
     assert f"nested.py:{line_of(folder / 'nested.py', 'the work')}" in lines
 
 

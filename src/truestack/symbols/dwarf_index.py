@@ -4,9 +4,9 @@
 That gives back the hundreds of megabytes which building can take, and contains any crash.
 """
 
-import os
 import subprocess
 import sys
+import tempfile
 
 from truestack.formats.elf import SHT_NOBITS, SHT_NOTE, ElfFile
 
@@ -14,7 +14,7 @@ from truestack.formats.elf import SHT_NOBITS, SHT_NOTE, ElfFile
 def build_index(elf: ElfFile) -> bytes:
     """Empty if the DWARF cannot be read."""
     try:
-        with open(os.memfd_create("dwarf"), "wb") as copy:
+        with tempfile.TemporaryFile() as copy:
             for start, end in _parts_for_dwarf(elf):
                 copy.seek(start)
                 copy.write(elf.data[start:end])
