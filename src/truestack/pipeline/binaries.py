@@ -39,6 +39,11 @@ class Binaries:
             self._opened[key] = self._open(target, mapping, build_id)
         return self._opened[key]
 
+    def release_pages(self) -> None:
+        for code in self._opened.values():
+            if isinstance(code, Binary):
+                code.release_pages()
+
     def _open(self, target: Target, mapping: Mapped, build_id: bytes | None) -> Code | None:
         path = mapping.path.removesuffix(" (deleted)")
         holds_no_file = path != VDSO and _NOT_A_FILE.match(path)

@@ -1,5 +1,6 @@
 """An executable or a shared library, as code to name and to unwind."""
 
+import mmap
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
@@ -7,6 +8,7 @@ from truestack.arch import Architecture
 from truestack.formats.elf import ElfFile
 from truestack.model.code import Code, Step
 from truestack.model.frames import Frame
+from truestack.model.rules import Rule
 from truestack.runtimes.catalog import classify
 from truestack.symbols.native import NativeSymbols, unknown_frame
 from truestack.unwind import steps
@@ -51,25 +53,35 @@ class Binary(Code):
     def step(self, offset: int, interrupted: bool) -> Step:
         return self._step(offset, interrupted)
 
+    def release_pages(self) -> None:
+        """The kernel maps megabytes around each byte that is read, and counts them as ours."""
+        for elf in (self.elf, self._symbols.debug_elf):
+            if elf and isinstance(mapping := elf.data.obj, mmap.mmap):
+                mapping.madvise(mmap.MADV_DONTNEED)
+
     def _find_frames(self, offset: int) -> Sequence[Frame]:
         if (address := self.elf.address_of(offset)) is None:
             return [unknown_frame(self._path, offset)]
         # A handler "returns" to the trampoline's first byte, so the byte before is not a call.
-        address += self._is_signal_return(address + 1)
+        rule = self._cfi(address)
+        address += (rule is None or rule.signal_frame) and self._is_signal_return(address + 1)
         return classify(self._symbols.frames(address))
 
     def _find_step(self, offset: int, interrupted: bool) -> Step:
         if (address := self.elf.address_of(offset)) is None:
             return steps.by_frame_pointer(self._arch, promised=False)
+        rule = self._cfi(address)
+        if rule is not None and not rule.signal_frame:
+            return steps.by_cfi(rule)
         starts = (address, address - self._second_instruction) if interrupted else (address + 1,)
         if any(map(self._is_signal_return, starts)):
             return self._signal_step
+        return steps.by_cfi(rule) if rule else self._without_cfi(address)
+
+    def _cfi(self, address: int) -> Rule | None:
         if self._eh_frame and (rule := self._eh_frame.rule_at(address)):
-            return steps.by_cfi(rule)
-        for table in self._debug_frames:
-            if rule := table.rule_at(address):
-                return steps.by_cfi(rule)
-        return self._without_cfi(address)
+            return rule
+        return next(filter(None, (table.rule_at(address) for table in self._debug_frames)), None)
 
     def _without_cfi(self, address: int) -> Step:
         if self.elf.entry and 0 <= address - self.elf.entry < _ENTRY_CODE_BYTES:

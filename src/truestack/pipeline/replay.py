@@ -84,6 +84,7 @@ class Replay:
             self._latest.clear()
         # Only now, after the samples were taken, do the files hold all the code that they hit.
         known_until = self._read_files()
+        self._binaries.release_pages()
         self._timeline.advance(min(batch.complete_until, known_until))
         while self._timeline.held_bytes > MOST_HELD_BYTES and known_until < batch.complete_until:
             known_until = max(known_until, self._timeline.oldest_sample) + 50_000_000

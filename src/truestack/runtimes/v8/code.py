@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from truestack.arch import AARCH64, X86_64, Architecture
@@ -19,6 +20,7 @@ from truestack.runtimes.v8.scripts import JsFunction
 from truestack.runtimes.v8.slow_paths import SlowPaths, x86_detour_origin
 from truestack.runtimes.v8.tables import position_table
 from truestack.unwind import steps
+from truestack.unwind.flow import x86_64
 from truestack.unwind.frame_flow import FlowRules
 
 SPARKPLUG, MAGLEV, TURBOFAN = "sparkplug", "maglev", "turbofan"
@@ -38,6 +40,9 @@ _ENTERED_BY_RETURN = ("InterpreterEnterAt", "BaselineOrInterpreterEnterAt", "Con
 _ON_INTERPRETED_FRAMES = (owners.INTERPRETER_ENTRY, *_ENTERED_BY_RETURN[:2])
 # Baseline code starts by calling a builtin that builds its frame.
 _BASELINE_PROLOGUE_BYTES = 32
+# push rbp, and either encoding of mov rbp, rsp.
+_X86_FRAME_BUILT = re.compile(rb"\x55\x48(?:\x89\xe5|\x8b\xec)")
+_LONGEST_PROLOGUE, _LONGEST_EPILOGUE = 160, 64
 
 
 class Surroundings(NamedTuple):
@@ -152,10 +157,7 @@ class JsCode(MachineCode):
 
     @property
     def table(self) -> PositionTable[JsFunction] | None:
-        """Made anew each time, since split into rows it is ten times the size."""
-        if self.info is None or not self.info.positions:
-            return None
-        return position_table(self.function, self.info, self.inlined)
+        return _table(self) if self.info and self.info.positions else None
 
     def frames(self, offset: int) -> Sequence[Frame]:
         if (table := self.table) is None:
@@ -167,6 +169,20 @@ class JsCode(MachineCode):
         if table.code_offsets and placed < table.code_offsets[0]:
             stack = [SourceFrame(self.function, self.function.start)]
         return inlined_frames(stack, self.tier, JsFunction.locate, self.around.builder)
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        if interrupted and self.around.arch is X86_64 and self._is_plainly_in_body(offset):
+            return steps.by_frame_pointer(X86_64, promised=True)
+        return super().step(offset, interrupted)
+
+    def _is_plainly_in_body(self, offset: int) -> bool:
+        """Spares most functions a disassembly: past the prologue, and not just after a teardown."""
+        if self.tier == SPARKPLUG:  # builtins build and tear down its frame
+            return offset >= _BASELINE_PROLOGUE_BYTES
+        code = self.around.instructions(self) or b""
+        built = _X86_FRAME_BUILT.search(code, 0, min(offset, _LONGEST_PROLOGUE))
+        since = max(0, offset - _LONGEST_EPILOGUE)
+        return bool(built) and not x86_64.EPILOGUE.search(code, since, offset + 4)
 
     def _placed_offset(self, offset: int, rows: Sequence[int]) -> int | None:
         """The offset whose position holds for this one, which differs in a slow path."""
@@ -187,6 +203,12 @@ class JsCode(MachineCode):
         if self.tier == MAGLEV and self.info is not None:
             return HIDES_MAGLEV_INLINING
         return None if self.tier in (INTERPRETER, SPARKPLUG) else HIDES_INLINING
+
+
+@lru_cache(maxsize=256)
+def _table(code: JsCode) -> PositionTable[JsFunction] | None:
+    """Only the latest are kept, since split into rows a table is ten times the size."""
+    return code.info and position_table(code.function, code.info, code.inlined)
 
 
 def regexp_frame(pattern: str) -> Frame:
