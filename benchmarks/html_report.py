@@ -22,7 +22,7 @@ from truestack.views.html.report import render
 
 SAMPLES, NODES, FUNCTIONS, DEPTH = 1_000_000, 200_000, 5_000, 40
 ROUNDS = 3
-PATIENCE_SECONDS = 300
+PATIENCE_SECONDS = 60
 # Down the heaviest path and back to the root, twice.
 ZOOM_ROWS = [2, 3, 5, 7, 0] * 2
 
