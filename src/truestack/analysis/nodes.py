@@ -60,7 +60,9 @@ def innermost_managed(profile: Profile) -> NDArray[np.int32]:
 def inside(profile: Profile, owner: Owner) -> NDArray[np.bool_]:
     """Whether each node has this owner, or is native code that such a node called."""
     owned = innermost(profile, lambda function: function.owner is owner)
-    return owned > np.maximum(innermost_managed(profile), innermost(profile, serves_the_profiler))
+    other_work = np.maximum(innermost_managed(profile), innermost(profile, serves_the_profiler))
+    is_inside: NDArray[np.bool_] = owned > other_work
+    return is_inside
 
 
 def serves_the_profiler(function: Function) -> bool:
