@@ -7,4 +7,4 @@ function inModule(subject) {
 }
 
 await null;
-scene('module', inModule, 100);
+scene('module', inModule, 300);

@@ -9,8 +9,8 @@ const source = (name) => `(function ${name}(subject) {
   return sum;
 })`;
 
-scene('eval', (0, eval)(source('evaluated')), 100);
-scene('vm', runInThisContext(source('virtual'), { filename: 'nowhere/relative.js' }), 100);
+scene('eval', (0, eval)(source('evaluated')), 300);
+scene('vm', runInThisContext(source('virtual'), { filename: 'nowhere/relative.js' }), 300);
 
 function matchSlowly() {
   return /^(a+)+b$/.test('a'.repeat(18));
