@@ -128,8 +128,11 @@ def test_native_work_sits_under_its_caller(tour):
 
     stacks = tour.through("deriveKey")
     assert_share(stacks, native_leaf, 0.9)
-    # Samples that lost their callers are missing from `stacks`, so count them by CPU time.
-    assert total(stacks) >= 0.9 * 300
+    # Samples that lost their callers are missing from `stacks`, so find them by their leaf.
+    hashing = [s for s in tour.stacks if any("sha512" in f["name"].lower() for f in s.frames)]
+    assert total([stack for stack in hashing if stack.end != "root"]) <= 0.1 * total(stacks)
+    # Deno's leaves have no names. The scene's CPU time includes V8's other threads.
+    assert total(stacks) >= 0.6 * 300
 
 
 def test_a_native_callback_appears_once(tour, runtime):
