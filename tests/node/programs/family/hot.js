@@ -3,13 +3,15 @@
 
 const { writeSync } = require('node:fs');
 const { workerData } = require('node:worker_threads');
+const { budget } = require('../clock.js');
 
 function hot(name) {
-  new Function(`return function hot_${name}() {
+  const work = new Function(`return function hot_${name}() {
     let sum = 1;
-    for (let i = 0; i < 1e7; i++) sum = (sum * 31 + i) % 1009;
+    for (let i = 0; i < 1e6; i++) sum = (sum * 31 + i) % 1009;
     return sum;
-  }`)()();
+  }`)();
+  for (const spent = budget(160); !spent(); ) work();
   writeSync(1, `${name} ${process.pid}\n`);
 }
 
