@@ -74,11 +74,15 @@ class Registers(NamedTuple):
         return self.values[_PC]
 
     @property
+    def may_be_in_call(self) -> bool:
+        """Any negative number is none: before Linux 5.8 an interrupt left its ~vector there."""
+        return _SYSCALL is None or self.values[_SYSCALL] < 2**63
+
+    @property
     def was_waiting(self) -> bool:
         """Whether the stop cut short a system call that would have slept."""
         result = self.values[_RESULT]
-        in_call = _SYSCALL is None or self.values[_SYSCALL] != _NO_SYSCALL
-        return in_call and (result == _INTERRUPTED or result in _RESTART_CODES)
+        return self.may_be_in_call and (result == _INTERRUPTED or result in _RESTART_CODES)
 
     @property
     def bytes_moved(self) -> int:
@@ -157,7 +161,7 @@ def hide_interruption(tid: int, found: Registers) -> None:
     """
     if _SYSCALL is None or found.values[_RESULT] != _INTERRUPTED:
         return
-    if found.values[_SYSCALL] not in (_NO_SYSCALL, _SYSCALL_CLOSE):
+    if found.may_be_in_call and found.values[_SYSCALL] != _SYSCALL_CLOSE:
         _ptrace(_POKE_USER, tid, 8 * _RESULT, _RESTART_UNLESS_HANDLED)
 
 
