@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 from hypothesis import given
@@ -151,6 +152,16 @@ def test_an_index_map_shifts_the_columns_of_a_first_line_only():
     assert source_map.position(4, 3) == ("/app/dist/b.ts", 3, 1)
 
 
+@pytest.mark.parametrize("mappings", ["AADA", "AAAD"])
+def test_a_place_before_the_start_of_a_source_is_none(mappings):
+    assert linked(plain(mappings=mappings)).position(1, 1) is None
+
+
+def test_segments_may_come_in_any_order():
+    source_map = linked(plain(mappings="IAEA,JADA"))
+    assert [source_map.position(1, column).line for column in (1, 4, 5)] == [2, 2, 3]
+
+
 def test_made_up_code_has_no_position():
     source_map = linked(plain(mappings="AAAA,E;"))
     assert [source_map.position(1, 3), source_map.position(2, 1)] == [None, None]
@@ -162,7 +173,9 @@ def test_made_up_code_has_no_position():
 )
 def test_forms_of_the_link(comment):
     inline = base64.b64encode(json.dumps(plain()).encode()).decode()
-    for url in ("a.js.map?v=2", "file:///app/dist/a.js.map", f"data:text/json;base64,{inline}"):
+    encoded = quote(json.dumps(plain(sourcesContent=["a*b"])), safe="*")  # as encodeURIComponent
+    inlines = (f"data:text/json;base64,{inline}", f"data:application/json,{encoded}")
+    for url in ("a.js.map?v=2", "file:///app/dist/a.js.map", *inlines):
         assert linked(plain(), script="x()\n" + comment.format(url)).position(1, 1).line == 2
 
 

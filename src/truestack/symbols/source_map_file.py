@@ -22,7 +22,8 @@ _KEYWORD = "sourceMappingURL="
 _COMMENT_START = re.compile(r"/[/*][#@][ \t]*$")
 # Only comments may follow, and the brackets with which a loader such as Jest's wraps a script.
 _URL_AT_END = re.compile(
-    r"""[ \t]*([^\s'"`*]++)[ \t]*+(?:\*/)?(?:[\s)};]++|//[^\n]*+|/\*(?s:.*?)\*/)*+\Z"""
+    r"""[ \t]*((?:[^\s'"`*]++|\*(?!/))++)[ \t]*+(?:\*/)?"""
+    r"""(?:[\s)};]++|//[^\n]*+|/\*(?s:.*?)\*/)*+\Z"""
 )
 _XSSI_PREFIX = re.compile(rb"\A\)\]\}'[^\n]*")
 _SCHEME = re.compile(r"[a-zA-Z][\w+.-]+:")

@@ -25,6 +25,8 @@ from truestack.symbols.source_map_file import (
 from truestack.symbols.source_text import SourceText
 
 _NO_SOURCE = 2**32 - 1
+# The library wraps a negative line or column round to this or more.
+_NEGATIVE = 2**31
 
 
 class Original(NamedTuple):
@@ -125,6 +127,8 @@ class SourceMap:
         column -= 1 if line else part.column + 1
         token = self._views[index].lookup(line, column)
         if token is None or token.dst_line != line or token.src_id in (None, _NO_SOURCE):
+            return None
+        if max(token.src_line, token.src_col) >= _NEGATIVE:
             return None
         if (path := self._path(index, token.src_id or 0)) is None:
             return None
