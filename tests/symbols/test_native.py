@@ -12,9 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import machine
+from truestack.cache import folder as cache
 from truestack.errors import FormatError
 from truestack.formats.elf import ElfFile
-from truestack.symbols import cache, dwarf
+from truestack.symbols import dwarf
 from truestack.symbols.native import NativeSymbols
 
 PROGRAMS = Path(__file__).with_name("programs")

@@ -18,7 +18,7 @@ class RingDrain:
     def run(self) -> None:
         """Drains whenever a ring fills up, until `stop_fd` can be read."""
 
-    def take(self) -> tuple[bytes, int]:
+    def take(self) -> tuple[memoryview, int]:
         """Every record so far, and the number of samples for which there was no room."""
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """Empties perf's rings without the GIL, so that nothing Python does can cost a sample."""
 
-from cpython.bytes cimport PyBytes_FromStringAndSize
+cimport cython
+from cpython.buffer cimport PyBuffer_FillInfo
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcpy
@@ -33,6 +34,8 @@ cdef enum:
     # A sample is: header, ip, pid and tid, time, further words, call chain, registers, stack.
     BEFORE_FURTHER_WORDS = 32
     FALLBACK_POLL_MS = 100
+    SPARES = 2
+    LARGEST_SPARE = 16 << 20
 
 cdef struct Header:
     uint32_t kind
@@ -45,6 +48,10 @@ cdef struct Control:
     uint64_t tail
     uint64_t data_offset
     uint64_t data_size
+
+cdef struct Space:
+    uint8_t* start
+    uint64_t used, capacity
 
 cdef struct Ring:
     Control* control
@@ -65,6 +72,22 @@ cdef inline uint64_t word_at(const Ring* ring, uint64_t position) noexcept nogil
     return value
 
 
+@cython.no_gc_clear
+cdef class Records:
+    """Lends what was drained without a copy. Its memory then serves again, free of page faults."""
+
+    cdef RingDrain _drain
+    cdef Space _space
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self._space.start, self._space.used, True, flags)
+
+    def __dealloc__(self):
+        if self._drain is not None:
+            self._drain.recycle(&self._space)
+        free(self._space.start)
+
+
 cdef class RingDrain:
     cdef list _views
     cdef Ring* _rings
@@ -72,8 +95,9 @@ cdef class RingDrain:
     cdef int _count
     cdef uint64_t _chain_offset, _register_bytes
     cdef pthread_mutex_t _lock
-    cdef uint8_t* _buffer
-    cdef uint64_t _used, _capacity, _limit, _dropped
+    cdef Space _space
+    cdef Space[SPARES] _spares
+    cdef uint64_t _limit, _dropped
 
     def __cinit__(self, rings, int stop_fd, int further_words, int register_count, uint64_t limit):
         cdef uint8_t[::1] view
@@ -100,7 +124,9 @@ cdef class RingDrain:
     def __dealloc__(self):
         free(self._rings)
         free(self._polled)
-        free(self._buffer)
+        free(self._space.start)
+        for index in range(SPARES):
+            free(self._spares[index].start)
 
     def run(self):
         cdef int index
@@ -115,19 +141,27 @@ cdef class RingDrain:
                 pthread_mutex_unlock(&self._lock)
 
     def take(self):
-        cdef uint8_t* records
-        cdef uint64_t size, dropped
+        cdef Records records = Records()
+        cdef Space fresh = Space(NULL, 0, 0)
+        cdef uint64_t dropped
+        cdef int index
+        for index in range(SPARES):
+            if fresh.start == NULL:
+                fresh, self._spares[index] = self._spares[index], fresh
         with nogil:
             pthread_mutex_lock(&self._lock)
             self.drain_all()
-            records, size, dropped = self._buffer, self._used, self._dropped
-            self._buffer = NULL
-            self._used = self._capacity = self._dropped = 0
+            records._space, self._space = self._space, fresh
+            dropped, self._dropped = self._dropped, 0
             pthread_mutex_unlock(&self._lock)
-        try:
-            return PyBytes_FromStringAndSize(<char*>records, size), dropped
-        finally:
-            free(records)
+        records._drain = self
+        return memoryview(records), dropped
+
+    cdef void recycle(self, Space* space) noexcept:
+        cdef int index
+        for index in range(SPARES):
+            if space.start and not self._spares[index].start and space.used <= LARGEST_SPARE:
+                self._spares[index], space.start = Space(space.start, 0, space.capacity), NULL
 
     def close(self):
         self._count = 0
@@ -167,7 +201,7 @@ cdef class RingDrain:
             self.keep(ring, position, header.size)
         else:
             space = max((filled + 7) // 8 * 8, 8ULL)
-            record = self._buffer + self._used
+            record = self._space.start + self._space.used
             header.size = at + 16 + space
             self.keep(ring, position, header.size)
             memcpy(record, &header, sizeof(Header))
@@ -175,17 +209,17 @@ cdef class RingDrain:
             memcpy(record + header.size - 8, &filled, 8)
 
     cdef void keep(self, const Ring* ring, uint64_t position, uint64_t size) noexcept nogil:
-        copy_out(ring, position, self._buffer + self._used, size)
-        self._used += size
+        copy_out(ring, position, self._space.start + self._space.used, size)
+        self._space.used += size
 
     cdef bint reserve(self, uint64_t size, uint64_t limit) noexcept nogil:
-        cdef uint64_t needed = self._used + size
+        cdef uint64_t needed = self._space.used + size
         cdef void* grown
         if needed > limit:
             return False
-        if needed > self._capacity:
-            grown = realloc(self._buffer, 2 * needed)
+        if needed > self._space.capacity:
+            grown = realloc(self._space.start, 2 * needed)
             if grown == NULL:
                 return False
-            self._buffer, self._capacity = <uint8_t*>grown, 2 * needed
+            self._space.start, self._space.capacity = <uint8_t*>grown, 2 * needed
         return True

@@ -1,5 +1,6 @@
 """The entry point. A command's module is imported only when it runs, which keeps --help fast."""
 
+import gc
 import importlib
 import sys
 from typing import NoReturn
@@ -8,6 +9,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from truestack import __version__
+from truestack.cli.tuning import loading
 from truestack.errors import TruestackError
 
 # Each name is a module of this package that defines `command`.
@@ -37,7 +39,8 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module = "import_" if cmd_name == "import" else cmd_name
-        command: click.Command = importlib.import_module(f"truestack.cli.{module}").command
+        with loading():
+            command: click.Command = importlib.import_module(f"truestack.cli.{module}").command
         return command
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
@@ -66,6 +69,8 @@ def main() -> None:
         fail(str(error))
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    finally:
+        gc.freeze()  # or Python would search all objects for cycles as it exits
 
 
 def fail(message: str, exit_status: int = 1) -> NoReturn:

@@ -1,7 +1,5 @@
 """truestack record"""
 
-import ctypes
-import gc
 import os
 import resource
 import signal
@@ -23,7 +21,6 @@ from truestack.pipeline.record import recording
 from truestack.views.terminal.summary import print_summary
 
 OWN_FAILURE = 125
-_M_MMAP_THRESHOLD = -3
 _HIGHEST_RATE_HZ = 20_000
 
 
@@ -84,7 +81,6 @@ def command(
 ) -> None:
     """Profile a command, with all its threads and children, and show where the time went."""
     path = output or DEFAULT_PROFILE
-    _tune_memory()
     try:
         store.check_writable(path)
         with recording(
@@ -108,15 +104,6 @@ def command(
     except (TruestackError, OSError) as error:
         fail(str(error), OWN_FAILURE)
     _exit_as(status or 0)
-
-
-def _tune_memory() -> None:
-    # Nearly all that a recording allocates stays alive, so frequent collections only cost time.
-    gc.freeze()
-    gc.set_threshold(20_000, 3, 3)
-    # glibc would otherwise raise this after the first large batch, and keep what later ones free.
-    with suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 4 << 20)
 
 
 def _say(message: str) -> None:

@@ -1,7 +1,6 @@
 """Output files that appear whole or not at all."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +21,7 @@ def replacing(path: Path) -> Iterator[Path]:
             yield path
             return
         target = path.resolve()
-        scratch = target.with_name(f".truestack-{secrets.token_hex(6)}.tmp")
+        scratch = target.with_name(f".truestack-{os.urandom(6).hex()}.tmp")
         scratch.touch(exist_ok=False)
         try:
             yield scratch

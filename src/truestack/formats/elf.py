@@ -69,8 +69,9 @@ class Section(NamedTuple):
 class ElfFile:
     """Addresses are the file's own, before the loader moves it. Damage raises FormatError."""
 
-    def __init__(self, buffer: bytes | mmap.mmap) -> None:
+    def __init__(self, buffer: bytes | mmap.mmap, status: os.stat_result | None = None) -> None:
         self.data = memoryview(buffer)
+        self._status = status
         if buffer[:4] != b"\x7fELF":
             raise FormatError("not an ELF file")
         if buffer[4:6] != b"\x02\x01":
@@ -88,10 +89,26 @@ class ElfFile:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "ElfFile":
         """Maps a file, and keeps it readable even if it is then deleted. May raise OSError."""
-        if not stat.S_ISREG(os.stat(path).st_mode) or not os.path.getsize(path):
+        if not stat.S_ISREG(os.stat(path).st_mode):
             raise FormatError("not an ELF file")
         with open(path, "rb") as file:
-            return cls(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            return cls.from_descriptor(file.fileno())
+
+    @classmethod
+    def from_descriptor(cls, descriptor: int) -> "ElfFile":
+        status = os.fstat(descriptor)
+        if not status.st_size:
+            raise FormatError("not an ELF file")
+        return cls(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), status)
+
+    @cached_property
+    def identity(self) -> str | None:
+        """Differs between any two files with other contents. None if this is not from a file."""
+        if (status := self._status) is None:
+            return None
+        # A build id survives stripping and patching, and some builds have none.
+        build = (self.build_id or b"")[:32].hex() or f"{status.st_ino}.{status.st_ctime_ns}"
+        return f"{build}-{status.st_size}-{status.st_mtime_ns}"
 
     @cached_property
     def sections(self) -> list[Section]:

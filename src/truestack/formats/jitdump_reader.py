@@ -53,9 +53,11 @@ class JitdumpReader:
     """Takes a dump in pieces of any size and gives each whole record once.
 
     `header` is None until it has been read. What gives no record is listed in `damage`.
+    With `only_loads`, records of lines and of unwinding may be passed over, which is faster.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, only_loads: bool = False) -> None:
+        self._passed_over = (DEBUG_INFO, UNWINDING_INFO) if only_loads else ()
         self.header: Header | None = None
         self.damage: list[Damage] = []
         self._buffer = b""
@@ -116,7 +118,12 @@ class JitdumpReader:
 
     def _read_record(self, records: list[Record]) -> None:
         at = self._position - self._buffer_start
-        record = self._parse(at)
+        fields = self._head(at)
+        if fields and fields[0] in self._passed_over and self._has(at + fields[1]):
+            self._last_offset = self._position
+            self._position += fields[1]
+            return
+        record = self._parse(at, fields)
         if isinstance(record, Unknown) and not self._is_confirmed(record, at):
             record = None
         if record is None:
@@ -158,8 +165,7 @@ class JitdumpReader:
             least = fields[3]
         return fields if 0 <= length - head.size - least <= spare else None
 
-    def _parse(self, at: int) -> Record | None:
-        fields = self._head(at)
+    def _parse(self, at: int, fields: tuple[int, ...] | None) -> Record | None:
         if fields is None or not self._has(end := at + fields[1]):
             return None
         buffer, kind, offset = self._buffer, fields[0], self._buffer_start + at
@@ -229,7 +235,7 @@ class JitdumpReader:
             fields[1] > _LOOK_AHEAD and not _are_alike(fields[2], self._last_time)
         ):
             return False
-        record = self._parse(at)
+        record = self._parse(at, fields)
         return record is not None and self._is_confirmed(record, at)
 
     def _is_cut(self, at: int) -> bool:

@@ -157,7 +157,7 @@ class RecordDecoder:
         self._id_word, self._id_distance = _id_place([attr for attr, _ in attrs])
         self._lost_records = self._lost_samples = 0
 
-    def decode(self, data: bytes, complete_until: int = 0) -> Batch:
+    def decode(self, data: bytes | memoryview, complete_until: int = 0) -> Batch:
         """Takes a run of whole records. Events come in the order of their records."""
         rows, others, damaged = scan(data, self._layouts, self._event_of_id, self._id_word)
         self.damaged += damaged
@@ -168,7 +168,8 @@ class RecordDecoder:
             kind, misc, size = RECORD_HEADER.unpack_from(data, offset)
             throttled += kind == RecordType.THROTTLE
             try:
-                event = self._read(kind, misc, data[offset + RECORD_HEADER.size : offset + size])
+                body = bytes(data[offset + RECORD_HEADER.size : offset + size])
+                event = self._read(kind, misc, body)
             except struct.error:
                 self.damaged += 1
             else:

@@ -5,7 +5,7 @@ def record_offsets(data: bytes | memoryview) -> tuple[list[int], int]:
     """Where each whole record starts, and where the last of them ends."""
 
 def scan(
-    data: bytes, layouts: NDArray[np.uint64], event_of_id: dict[int, int], id_word: int
+    data: bytes | memoryview, layouts: NDArray[np.uint64], event_of_id: dict[int, int], id_word: int
 ) -> tuple[NDArray[np.void], list[int], int]:
     """Rows of RAW_SAMPLE, the offsets of all other records, and a count of damaged ones.
 

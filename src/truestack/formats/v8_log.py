@@ -27,6 +27,16 @@ class CodeCreation(NamedTuple):
     tier_mark: bytes
 
 
+class EmbeddedBuiltins(NamedTuple):
+    """The code-creation lines with which a log begins. Their code is in the binary, and stays."""
+
+    # Of the first line, and the time of the last.
+    kind: bytes
+    time: int
+    # Start, size, name, and whether it is a bytecode handler.
+    rows: list[tuple[int, int, bytes, bool]]
+
+
 class CodeSourceInfo(NamedTuple):
     start: int
     script: int
@@ -94,6 +104,7 @@ Record = (
     Version
     | CodeRange
     | CodeCreation
+    | EmbeddedBuiltins
     | CodeSourceInfo
     | ScriptSource
     | CodeDeopt

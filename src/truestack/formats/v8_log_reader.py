@@ -14,6 +14,7 @@ from truestack.formats.v8_log import (
     CodeMove,
     CodeRange,
     CodeSourceInfo,
+    EmbeddedBuiltins,
     FunctionMove,
     ProfilerStart,
     Record,
@@ -29,19 +30,25 @@ from truestack.formats.v8_log import (
 LONGEST_LINE = 1 << 30
 _LONGEST_NAME = 1 << 16
 _CACHED_STACKS = 1 << 12
-_IGNORED = (
-    rb"(?:map(?:-[a-z]+)?|[A-Za-z]*IC|delete|new(?!,CodeRange)|heap-[a-z-]+|v8-platform|function"
-    rb"|timer-event[a-z-]*|current-time|script|script-details|code-disable-optimization|api"
-    rb"|code-disassemble|code-dependency-change|compilation-cache|feedback-vector|suspect-read"
-    rb"|scavenge|markcompact|shared-library-end|snapshot-code-name|active-runtime-timer|function-(?:creation|move|delete))[,\n]"
+_IGNORED = re.compile(
+    rb"map(?:-[a-z]+)?|[A-Za-z]*IC|delete|heap-[a-z-]+|v8-platform|function|timer-event[a-z-]*"
+    rb"|current-time|script|script-details|code-disable-optimization|api|code-disassemble"
+    rb"|code-dependency-change|compilation-cache|feedback-vector|suspect-read|scavenge|markcompact"
+    rb"|shared-library-end|snapshot-code-name|active-runtime-timer"
+    rb"|function-(?:creation|move|delete)"
 )
-# Most of a large log is map and IC lines, which this passes over without leaving C.
-_WANTED_LINES = re.compile(rb"\n(?!" + _IGNORED + rb")([^\n]*)")
+_MOST_LINE_TYPES = 200
+# Before this version builtins were on the heap, among other code, and could move.
+_EMBEDS_BUILTINS = (7, 0)
+_BUILTIN_LINE = re.compile(
+    rb"code-creation,(?:Builtin|(BytecodeHandler)),(\d{1,3}),(\d{1,12}),(0x[0-9a-f]{1,14}),"
+    rb"(\d{1,7}),([\w.]+)"
+)
 _FUNCTION_END = re.compile(rb",(0x[0-9a-f]+),([^,]{0,8})(,[^\n]*)?\Z")
 
 
 def _fields(line: bytes) -> list[bytes]:
-    if b',"' not in line:
+    if b'"' not in line or b',"' not in line:
         return line.split(b",")
     return re.findall(rb'(?:^|,)("(?:[^"]|"")*"(?=,|\Z)|[^,]*)', line)
 
@@ -77,6 +84,15 @@ def _offset(field: bytes) -> int:
     return offset
 
 
+def _ignore(rest: bytes) -> None:
+    return None
+
+
+def _embedded(lines: list[re.Match[bytes]]) -> EmbeddedBuiltins:
+    rows = [(int(line[4], 16), int(line[5]), line[6], bool(line[1])) for line in lines]
+    return EmbeddedBuiltins(lines[0][2], int(lines[-1][3]), rows)
+
+
 class V8LogReader:
     """Reads a log in pieces, also while it grows."""
 
@@ -84,10 +100,11 @@ class V8LogReader:
         # What was passed over, such as "unknown line type foo", and how often.
         self.oddities: Counter[str] = Counter()
         self.cut_short = False
-        self._unended: list[bytes] = [b"\n"]
+        self._unended: list[bytes] = []
         self._unended_size = 0
         # A function's name may hold newlines, so its line may go on in the next.
         self._open_creation: bytes | None = None
+        self._lists_builtins = False
         self._callers = lru_cache(_CACHED_STACKS)(_callers)
         self._parsers: dict[bytes, Callable[[bytes], Record | None]] = {
             b"code-creation": self._creation,
@@ -98,26 +115,33 @@ class V8LogReader:
             b"sfi-move": lambda rest: FunctionMove(*map(_address, self._exactly(2, rest))),
             b"code-delete": lambda rest: CodeDelete(_address(rest.split(b",")[0])),
             b"tick": self._tick,
-            b"v8-version": lambda rest: Version(*map(int, rest.split(b",")[:2])),
-            b"new": lambda rest: CodeRange(_address(rest.split(b",")[1])),
+            b"v8-version": self._version,
+            b"new": self._new,
             b"shared-library": self._shared_library,
             b"profiler": self._profiler,
         }
 
     def feed(self, chunk: bytes) -> list[Record]:
-        end = chunk.rfind(b"\n")
-        if end < 0:
+        if b"\n" not in chunk:
             self._unended.append(chunk)
             self._unended_size += len(chunk)
             if self._unended_size > LONGEST_LINE:
                 raise FormatError("a line of the V8 log is longer than 1 GiB, which is the limit")
             return []
-        whole = b"".join([*self._unended, chunk[: end + 1]])
-        self._unended, self._unended_size = [chunk[end:]], len(chunk) - end
+        first, *lines, rest = chunk.split(b"\n")
+        lines.insert(0, b"".join([*self._unended, first]))
+        self._unended, self._unended_size = [rest], len(rest)
         records: list[Record] = []
-        for line in _WANTED_LINES.findall(whole)[:-1]:
+        builtins: list[re.Match[bytes]] = []
+        for line in lines:
+            if self._lists_builtins and (builtin := _BUILTIN_LINE.fullmatch(line)):
+                builtins.append(builtin)
+                continue
+            if builtins:
+                records.append(_embedded(builtins))
+                builtins = []
             self._take(line, records)
-        return records
+        return [*records, _embedded(builtins)] if builtins else records
 
     def finish(self) -> list[Record]:
         """What a last line without a newline holds, if it is whole as far as can be told."""
@@ -132,6 +156,10 @@ class V8LogReader:
     def _take(self, line: bytes, records: list[Record]) -> None:
         line_type, _, rest = line.partition(b",")
         parser = self._parsers.get(line_type)
+        if parser is None and _IGNORED.fullmatch(line_type):
+            if len(self._parsers) < _MOST_LINE_TYPES:
+                self._parsers[line_type] = _ignore
+            parser = _ignore
         if self._open_creation is not None:
             if parser is None and len(self._open_creation) < _LONGEST_NAME:
                 line_type, rest = b"code-creation", self._open_creation + b"\n" + line
@@ -162,7 +190,17 @@ class V8LogReader:
             self.oddities["extra column"] += 1
         return fields[:count]
 
+    def _version(self, rest: bytes) -> Version:
+        version = Version(*map(int, rest.split(b",")[:2]))
+        self._lists_builtins = version >= _EMBEDS_BUILTINS
+        return version
+
+    def _new(self, rest: bytes) -> CodeRange | None:
+        what, address = rest.split(b",")[:2]
+        return CodeRange(_address(address)) if what == b"CodeRange" else None
+
     def _creation(self, rest: bytes, may_go_on: bool = True) -> CodeCreation | None:
+        self._lists_builtins = False
         tag, kind, third, others = rest.split(b",", 3)
         if third.startswith(b"0x"):
             time, start, (size, name) = None, third, others.split(b",", 1)

@@ -48,9 +48,8 @@ class Code(ABC):
 
     __slots__ = ()
 
-    @property
-    def entered_by_return(self) -> bool:
-        """Whether a runtime makes up return addresses that point at its first byte."""
+    def is_entered_by_return(self, offset: int) -> bool:
+        """Whether a function starts here, and its runtime makes up return addresses for that."""
         return False
 
     @abstractmethod

@@ -77,7 +77,7 @@ class Samples(NamedTuple):
     """Rows of `RAW_SAMPLE`, in any order, and the bytes that they point into."""
 
     rows: NDArray[np.void]
-    data: bytes
+    data: bytes | memoryview
 
 
 class Batch(NamedTuple):

@@ -16,7 +16,7 @@ from truestack.model.frames import Frame
 from truestack.pipeline.amendments import Amendments
 from truestack.pipeline.sites import GUESSED_CALLER, UNKNOWN_CODE, SiteMaker, compiled, doubted
 from truestack.runtimes.runtime import Runtime
-from truestack.unwind.code_map import LARGEST_CODE, CodeMap, pages
+from truestack.unwind.code_map import LARGEST_CODE, PAGE_BITS, CodeMap, pages
 from truestack.unwind.walk import Reached, Site
 
 # How far apart a runtime's clock and ours may be.
@@ -53,22 +53,20 @@ class AddressSpace(dict[int, Site | None]):
 
     def __missing__(self, key: int) -> Site | None:
         address, interrupted = key >> 2, bool(key & _BY_INTERRUPT)
-        entered = None if interrupted else self.code.starting_at(address + 1)
-        if entered and entered.entered_by_return:
-            address += 1
+        address += not interrupted and self.code.is_entered_by_return(address + 1)
         if (placement := self.code.find(address)) is None:
             return None
         if placement.code is None:
             step = self.runtime.step_without_code(address, interrupted)
             frame = self._amendments.provisional(UNKNOWN_CODE)
-            self._unnamed[key] = _Unnamed(frame, self._amendments.walked_until, step.guessed)
+            self._unnamed[key] = _Unnamed(frame, self._amendments.walked_until(), step.guessed)
             site = Site((frame,), compiled(step), False)
         else:
             offset = address - placement.base
             make = self._maker.chained if key & _BY_CHAIN else self._maker.unwound
             site = make(placement.code.frames(offset), placement.code.step(offset, interrupted))
         self[key] = site
-        self._keys_by_page.setdefault(pages(key >> 2, (key >> 2) + 1)[0], []).append(key)
+        self._keys_by_page.setdefault(key >> 2 >> PAGE_BITS, []).append(key)
         return site
 
     def bytecode_site(self, pointer: int, offset: int) -> Site | None:
@@ -107,7 +105,7 @@ class AddressSpace(dict[int, Site | None]):
     def _load(self, event: CodeLoaded) -> None:
         if not 0 < event.size <= LARGEST_CODE:
             return
-        is_late = event.time + _CLOCK_SLACK_NS < self._amendments.walked_until
+        is_late = event.time + _CLOCK_SLACK_NS < self._amendments.walked_until()
         for displaced in self.code.load(event.start, event.size, event.code):
             stale = self._forget(displaced.start, displaced.end)
             if is_late and not event.announced_late:

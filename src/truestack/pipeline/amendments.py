@@ -1,5 +1,6 @@
 """Corrections to stacks that were walked before a runtime's files had caught up."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +20,10 @@ class _Doubt(NamedTuple):
 
 
 class Amendments:
-    def __init__(self, builder: ProfileBuilder) -> None:
-        # No sample that has been walked, or is being walked, is later than this.
-        self.walked_until = 0
+    """`walked_until` gives the time of the latest sample that has been, or is being, walked."""
+
+    def __init__(self, builder: ProfileBuilder, walked_until: Callable[[], int]) -> None:
+        self.walked_until = walked_until
         self._builder = builder
         self._names: dict[int, Frame] = {}
         self._doubts: list[_Doubt] = []
@@ -38,7 +40,7 @@ class Amendments:
     def doubt(self, process: int, since: int, frames: set[int]) -> None:
         """These frames are wrong in what has been walked of a process from a time on."""
         if frames:
-            self._doubts.append(_Doubt(process, since, self.walked_until, frames))
+            self._doubts.append(_Doubt(process, since, self.walked_until(), frames))
 
     def apply(self) -> None:
         if self._doubts:

@@ -1,8 +1,6 @@
 """Opens each binary of a recording once, and only if it is the one that ran."""
 
 import ctypes
-import mmap
-import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -74,9 +72,7 @@ def _read(target: Target, mapping: Mapped, build_id: bytes | None) -> ElfFile | 
     if (file := target.open_mapped(mapping._replace(build_id=build_id))) is None:
         return None
     with file, suppress(OSError):
-        if not os.fstat(file.fileno()).st_size:
-            raise FormatError("the file is empty")
-        return ElfFile(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        return ElfFile.from_descriptor(file.fileno())
     return None
 
 

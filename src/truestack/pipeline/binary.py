@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 from truestack.arch import Architecture
+from truestack.cache.memo import Memo
 from truestack.formats.elf import ElfFile
 from truestack.model.code import Code, Step
 from truestack.model.frames import Frame
@@ -40,43 +41,47 @@ class Binary(Code):
     def __init__(self, arch: Architecture, elf: ElfFile, path: str, root: str) -> None:
         self.elf = elf
         self._arch, self._path = arch, path
+        self._was_read = True
         self._symbols = NativeSymbols(elf, path, root)
         self._trampoline, self._second_instruction, self._signal_step = steps.signal_returns(arch)
+        name = self._symbols.identity and f"{self._symbols.identity}.frames"
+        self._frames: Memo[list[Frame]] = Memo(name, list[Frame])
         # Every process that maps the binary asks about much the same addresses.
-        self._frames = lru_cache(maxsize=_REMEMBERED_ADDRESSES)(self._find_frames)
-        self._step = lru_cache(maxsize=_REMEMBERED_ADDRESSES)(self._find_step)
+        self._locate = lru_cache(maxsize=_REMEMBERED_ADDRESSES)(self._find)
         self._flow = lru_cache(maxsize=1024)(self._follow)
 
     def frames(self, offset: int) -> Sequence[Frame]:
-        return self._frames(offset)
-
-    def step(self, offset: int, interrupted: bool) -> Step:
-        return self._step(offset, interrupted)
-
-    def release_pages(self) -> None:
-        """The kernel maps megabytes around each byte that is read, and counts them as ours."""
-        for elf in (self.elf, self._symbols.debug_elf):
-            if elf and isinstance(mapping := elf.data.obj, mmap.mmap):
-                mapping.madvise(mmap.MADV_DONTNEED)
-
-    def _find_frames(self, offset: int) -> Sequence[Frame]:
-        if (address := self.elf.address_of(offset)) is None:
+        address, rule = self._locate(offset)
+        if address is None:
             return [unknown_frame(self._path, offset)]
         # A handler "returns" to the trampoline's first byte, so the byte before is not a call.
-        rule = self._cfi(address)
         address += (rule is None or rule.signal_frame) and self._is_signal_return(address + 1)
-        return classify(self._symbols.frames(address))
+        return self._frames.recall(self._symbols.place(address), self._name, address)
 
-    def _find_step(self, offset: int, interrupted: bool) -> Step:
-        if (address := self.elf.address_of(offset)) is None:
+    def step(self, offset: int, interrupted: bool) -> Step:
+        address, rule = self._locate(offset)
+        if address is None:
             return steps.by_frame_pointer(self._arch, promised=False)
-        rule = self._cfi(address)
         if rule is not None and not rule.signal_frame:
             return steps.by_cfi(rule)
         starts = (address, address - self._second_instruction) if interrupted else (address + 1,)
         if any(map(self._is_signal_return, starts)):
             return self._signal_step
         return steps.by_cfi(rule) if rule else self._without_cfi(address)
+
+    def release_pages(self) -> None:
+        """The kernel maps megabytes around each byte that is read, and counts them as ours."""
+        was_read, self._was_read = self._was_read, False
+        for elf in (self.elf, self._symbols.debug_elf) if was_read else ():
+            if elf and isinstance(mapping := elf.data.obj, mmap.mmap):
+                mapping.madvise(mmap.MADV_DONTNEED)
+
+    def _find(self, offset: int) -> tuple[int | None, Rule | None]:
+        address, self._was_read = self.elf.address_of(offset), True
+        return address, None if address is None else self._cfi(address)
+
+    def _name(self, address: int) -> list[Frame]:
+        return classify(self._symbols.frames(address))
 
     def _cfi(self, address: int) -> Rule | None:
         if self._eh_frame and (rule := self._eh_frame.rule_at(address)):

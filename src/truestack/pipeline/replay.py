@@ -4,10 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from operator import attrgetter
 
-import numpy as np
-from numpy.typing import NDArray
-
 from truestack.arch import Architecture
+from truestack.cache import memo
 from truestack.model.builder import ProfileBuilder
 from truestack.model.events import (
     END_OF_TIME,
@@ -20,8 +18,7 @@ from truestack.model.events import (
     TaskEvent,
 )
 from truestack.model.frames import GARBAGE_COLLECTOR, TRUNCATED, UNRESOLVED, Frame
-from truestack.model.profile import SAMPLE, Process, Profile
-from truestack.pipeline.address_space import AddressSpace
+from truestack.model.profile import Process, Profile
 from truestack.pipeline.amendments import Amendments
 from truestack.pipeline.binaries import Binaries
 from truestack.pipeline.process import FollowedProcess
@@ -29,11 +26,22 @@ from truestack.pipeline.sites import UNKNOWN_CODE, KernelSites, SiteMaker
 from truestack.pipeline.timeline import Timeline
 from truestack.runtimes import catalog
 from truestack.runtimes.target import Host, Target
-from truestack.unwind.walk import Walker
+from truestack.unwind.walk import SampleQueue, Walker
 
 # Samples wait for a jitdump that lags in its writer's buffer, until their copies take this much.
 MOST_HELD_BYTES = 48 << 20
 _MOST_LISTED = 3
+
+
+class _Processes(dict[int, FollowedProcess]):
+    """By pid. A sample may be the first sign of its process."""
+
+    def __init__(self, unannounced: Callable[[int], FollowedProcess]) -> None:
+        self._unannounced = unannounced
+
+    def __missing__(self, pid: int) -> FollowedProcess:
+        process = self[pid] = self._unannounced(pid)
+        return process
 
 
 class Replay:
@@ -57,18 +65,17 @@ class Replay:
         self._monotonic, self._hostname = monotonic, hostname
         self._binaries = Binaries(arch, build_ids or {})
         self._maker = SiteMaker(arch, builder)
-        self._amendments = Amendments(builder)
-        self._timeline = Timeline(self._walk)
+        self._timeline = Timeline(builder, self._walk)
         truncated, unresolved, unknown, collector = map(
             builder.frame, (TRUNCATED, UNRESOLVED, UNKNOWN_CODE, GARBAGE_COLLECTOR)
         )
         markers = truncated, unresolved, unknown, collector
         self._walker = Walker(arch, builder.stacks, markers, KernelSites(self._maker, kernel))
+        self._amendments = Amendments(builder, lambda: self._walker.latest_time)
         self._early_events: list[TaskEvent] = []
         # Each pid's process as of the last event read, and as of the moment being replayed.
         self._latest: dict[int, FollowedProcess] = {}
-        self._current: dict[int, FollowedProcess] = {}
-        self._spaces: dict[int, AddressSpace] = {}
+        self._current = _Processes(lambda pid: self._new_process(0, pid, None, False))
         self._ended: list[tuple[int, FollowedProcess]] = []
 
     def feed(self, batch: Batch) -> None:
@@ -99,6 +106,7 @@ class Replay:
         self._builder.drop_unsampled_processes()
         profile = self._builder.build(origin_ns)
         catalog.review(profile)
+        memo.save_all()
         return profile
 
     def _read_event(self, event: TaskEvent) -> None:
@@ -167,12 +175,12 @@ class Replay:
         pid = process.host.target.pid
         if process.parent is not None:
             process.space.inherit(process.parent.space, process.host.started)
-        self._current[pid], self._spaces[pid] = process, process.space
+        self._current[pid] = process
 
     def _end(self, process: FollowedProcess) -> None:
         pid = process.host.target.pid
         if self._current.get(pid) is process:
-            del self._current[pid], self._spaces[pid]
+            del self._current[pid]
         process.finish()
 
     def _read_files(self) -> int:
@@ -191,18 +199,8 @@ class Replay:
         for event in process.runtime.read(final):
             self._timeline.add_change(max(event.time, started), apply, event)
 
-    def _walk(self, rows: NDArray[np.void], data: bytes) -> None:
-        pids = rows["pid"].tolist()
-        for pid in set(pids).difference(self._current):
-            self._begin(self._new_process(0, pid, None, False))
-        self._amendments.walked_until = max(self._amendments.walked_until, int(rows["time"][-1]))
-        samples = np.ones(len(rows), SAMPLE)
-        self._walker.walk(rows, data, self._spaces, samples["stack"], samples["end"])
-        tasks = zip(pids, rows["tid"].tolist(), strict=True)
-        samples["thread"] = [self._current[pid].thread(tid) for pid, tid in tasks]
-        samples["time_ns"], samples["weight_ns"] = rows["time"], rows["weight_ns"]
-        samples["event"] = rows["event"]
-        self._builder.add_samples(samples)
+    def _walk(self, queue: SampleQueue, until: int) -> None:
+        self._walker.walk(queue, until, self._current)
 
     def _warn_of_missing_binaries(self) -> None:
         sampled = {frame.function.module for frame in self._builder.frames}

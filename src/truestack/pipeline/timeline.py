@@ -5,20 +5,21 @@ from collections.abc import Callable
 from itertools import count
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
+from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME, Samples
+from truestack.unwind.walk import SampleQueue
 
 
 class Timeline:
-    def __init__(self, walk: Callable[[NDArray[np.void], bytes], None]) -> None:
+    """`walk` takes from a queue the samples before a time."""
+
+    def __init__(self, builder: ProfileBuilder, walk: Callable[[SampleQueue, int], None]) -> None:
         # The size of the stack copies that are waiting.
         self.held_bytes = 0
-        self._walk = walk
+        self._builder, self._walk = builder, walk
         self._order = count()
         self._changes: list[tuple[int, int, Callable[[Any], None], Any]] = []
-        self._samples: list[tuple[int, int, NDArray[np.void], bytes]] = []
+        self._samples: list[tuple[int, int, SampleQueue]] = []
 
     @property
     def oldest_sample(self) -> int:
@@ -29,27 +30,28 @@ class Timeline:
 
     def add_samples(self, samples: Samples) -> None:
         if len(samples.rows):
-            rows = samples.rows[np.argsort(samples.rows["time"], kind="stable")]
-            self.held_bytes += len(samples.data)
-            self._hold(rows, samples.data)
+            queue = SampleQueue(samples)
+            self.held_bytes += queue.data_size
+            self._hold(queue)
 
     def advance(self, until: int) -> None:
         """Plays everything before `until`. A change goes before a sample of the same time."""
         changes, samples = self._changes, self._samples
         while True:
-            limit = min(changes[0][0], until) if changes else until
+            is_due = bool(changes) and (changes[0][0] < until or until == END_OF_TIME)
+            limit = changes[0][0] if is_due else until
             while samples and samples[0][0] < limit:
-                _, _, rows, data = heapq.heappop(samples)
-                due = int(np.searchsorted(rows["time"], limit))
-                self._walk(rows[:due], data)
-                if due < len(rows):
-                    self._hold(rows[due:], data)
-                else:
-                    self.held_bytes -= len(data)
-            if not changes or changes[0][0] > until or changes[0][0] == until != END_OF_TIME:
+                queue = heapq.heappop(samples)[2]
+                self._walk(queue, limit)
+                self._hold(queue)
+            if not is_due:
                 return
             _, _, apply, change = heapq.heappop(changes)
             apply(change)
 
-    def _hold(self, rows: NDArray[np.void], data: bytes) -> None:
-        heapq.heappush(self._samples, (int(rows["time"][0]), next(self._order), rows, data))
+    def _hold(self, queue: SampleQueue) -> None:
+        if (time := queue.next_time) is not None:
+            heapq.heappush(self._samples, (time, next(self._order), queue))
+        else:
+            self.held_bytes -= queue.data_size
+            self._builder.add_samples(queue.walked)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from truestack import arch
+from truestack.cache import memo
 from truestack.errors import FormatError
 from truestack.formats import v8_log
 from truestack.formats.elf import ElfFile
@@ -16,7 +17,8 @@ from truestack.model.frames import Frame
 from truestack.model.profile import End, Process, Profile, Run, Thread
 from truestack.pipeline.binary import Binary, MissingBinary
 from truestack.runtimes.v8 import advice, ticks
-from truestack.runtimes.v8.code import Builtin, Surroundings
+from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
+from truestack.runtimes.v8.code import Surroundings
 from truestack.runtimes.v8.isolate import Isolate
 from truestack.runtimes.v8.scripts import Scripts
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
@@ -70,6 +72,7 @@ class _TickLog:
         builder.run.wall_ns = max(isolate.time, 1000 * self._last_tick_us) or None
         builder.run.rate_hz = 1e6 / self._interval_us if self._ticks else None
         advice.tell_of_lone_log(builder, isolate, has_ticks=self._ticks > 0)
+        memo.save_all()
         return builder.build(0)
 
     def _apply(self, event: CodeEvent) -> None:
@@ -81,7 +84,7 @@ class _TickLog:
                     self._code.load(event.destination, old.end - old.start, old.code)
         elif 0 < event.size <= LARGEST_CODE:
             hides_a_binary = self._code.mapping_at(event.start) is not None
-            if isinstance(event.code, Builtin):
+            if isinstance(event.code, (Builtin, BuiltinBlock)):
                 self._extend_builtins(event.start, event.start + event.size)
             if self._code.load(event.start, event.size, event.code) or hides_a_binary:
                 self._named.clear()

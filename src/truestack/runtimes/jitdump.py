@@ -29,17 +29,17 @@ class Dumped(NamedTuple):
 class JitdumpFile:
     """The records of a dump, with a way to bring their times onto the samples' clock."""
 
-    def __init__(self, host: Host, marker: Mapped, file: BinaryIO) -> None:
+    def __init__(self, host: Host, marker: Mapped, file: BinaryIO, only_loads: bool) -> None:
         self.file = file
         self._host, self._marker = host, marker
-        self._reader = JitdumpReader()
+        self._reader = JitdumpReader(only_loads=only_loads)
         self._shift: int | None = None
         self._refused = False
 
     @classmethod
-    def open(cls, host: Host, marker: Mapped) -> Self | None:
+    def open(cls, host: Host, marker: Mapped, *, only_loads: bool = False) -> Self | None:
         if file := host.target.open_mapped(marker):
-            return cls(host, marker, file)
+            return cls(host, marker, file, only_loads)
         remedy = "" if host.target.live else ": pass it along with the recording"
         host.builder.warn(f"The jitdump {marker.path} was not found{remedy}.")
         return None

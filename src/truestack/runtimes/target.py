@@ -12,7 +12,8 @@ from truestack.arch import Architecture
 from truestack.model.builder import ProfileBuilder
 from truestack.model.events import Mapped
 
-_CHUNK_BYTES = 4 << 20
+# Small enough to stay in the processor's cache, and for malloc to reuse its memory.
+_CHUNK_BYTES = 1 << 20
 _SEPARATOR = re.compile(r"[\s:=]")
 
 

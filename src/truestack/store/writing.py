@@ -6,7 +6,9 @@ import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -116,16 +118,20 @@ def _tables(profile: Profile) -> dict[str, Iterable[Sequence[object]]]:
 
 
 def _insert(database: sqlite3.Connection, table: str, rows: Iterable[Sequence[object]]) -> None:
-    # Text is bound as bytes, because sqlite3 refuses strings with lone surrogates.
     types = [column[2] for column in database.execute(f"PRAGMA table_info({table})")]
+    # Column by column, since most hold a few values many times.
+    columns = list(zip(*rows, strict=True))
+    bound = [_bindable(values, kind) for values, kind in zip(columns, types[1:], strict=False)]
     slots = ", ".join(f"CAST(? AS {kind})" for kind in types)
-    database.executemany(
-        f"INSERT INTO {table} VALUES ({slots})",
-        ([index, *map(_bindable, row)] for index, row in enumerate(rows)),
-    )
+    numbered = zip(count(), *bound) if columns else ()
+    database.executemany(f"INSERT INTO {table} VALUES ({slots})", numbered)
 
 
-def _bindable(value: object) -> object:
-    if isinstance(value, str):
-        return encode(value)
-    return int(value) if isinstance(value, np.integer) else value
+def _bindable(values: Sequence[Any], kind: str) -> Iterable[object]:
+    """Of the types that sqlite3 binds without a search for an adapter."""
+    if kind == "BLOB":
+        return values
+    # Text is bound as bytes, because sqlite3 refuses strings with lone surrogates.
+    convert = (lambda text: bytearray(encode(text))) if kind == "TEXT" else int
+    converted = {value: None if value is None else convert(value) for value in set(values)}
+    return map(converted.__getitem__, values)

@@ -1,14 +1,13 @@
 # mypy: disable-error-code="no-untyped-call"
 """Source lines and inlined functions from DWARF, through symbolic's lookup tables."""
 
-import hashlib
 from typing import NamedTuple
 
 from symbolic.exceptions import SymbolicError
 from symbolic.symcache import SYMCACHE_LATEST_VERSION, SymCache
 
+from truestack.cache import folder
 from truestack.formats.elf import ElfFile
-from truestack.symbols import cache
 from truestack.symbols.dwarf_index import build_index
 
 
@@ -38,21 +37,11 @@ class DwarfLines:
 
 
 def _index(elf: ElfFile) -> bytes:
-    key = _cache_key(elf)
-    if saved := cache.get(key):
+    if elf.identity is None:
+        return build_index(elf)
+    key = f"{elf.identity}.v{SYMCACHE_LATEST_VERSION}.symcache"
+    if saved := folder.get(key):
         return saved
     if index := build_index(elf):
-        cache.put(key, index)
+        folder.put(key, index)
     return index
-
-
-def _cache_key(elf: ElfFile) -> str:
-    """A build id survives stripping, so the size tells the variants of one build apart."""
-    identity = elf.build_id
-    if not identity:
-        digest = hashlib.sha256()
-        for section in elf.sections:
-            if "debug_" in section.name:
-                digest.update(elf.data[section.offset : section.offset + section.size])
-        identity = digest.digest()
-    return f"{identity[:32].hex()}-{len(elf.data)}.v{SYMCACHE_LATEST_VERSION}.symcache"

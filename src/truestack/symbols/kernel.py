@@ -1,17 +1,22 @@
 """Names addresses in the running kernel."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import msgpack
 from numpy.lib.stride_tricks import sliding_window_view
 
+from truestack.cache import folder
 from truestack.formats.elf import find_build_id
 from truestack.model.frames import UNKNOWN, Frame, Function, Kind, Owner
 
 KERNEL = "[kernel]"
 
+_KALLSYMS = Path("/proc/kallsyms")
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 _DIGITS = 16
 _TYPE_COLUMN = _DIGITS + 1
 _NAME_COLUMN = _DIGITS + 3
@@ -34,18 +39,57 @@ def running_build_id() -> bytes | None:
 class KernelSymbols:
     """Reads the list at the first lookup. Where addresses are hidden, every frame is unknown."""
 
-    def __init__(self, kallsyms: Path = Path("/proc/kallsyms")) -> None:
+    def __init__(self, kallsyms: Path = _KALLSYMS) -> None:
         self._kallsyms = kallsyms
 
     def frame(self, address: int) -> Frame:
-        starts, line_offsets = self._index
+        # Modules and BPF programs come and go, but the kernel's own code stays until a reboot.
+        return (self._of_this_boot if address in self._own_code else self._fresh).frame(address)
+
+    def address_of(self, name: str) -> int | None:
+        """Where a symbol of the kernel itself is, which differs from one boot to the next."""
+        return self._of_this_boot.address_of(name)
+
+    @cached_property
+    def _own_code(self) -> range:
+        return range(self.address_of("_stext") or 0, self.address_of("_etext") or 0)
+
+    @cached_property
+    def _of_this_boot(self) -> "_SymbolList":
+        """The kernel takes a tenth of a second to print its list."""
+        boot = _head(_BOOT_ID).decode().strip()
+        if not boot or self._kallsyms != _KALLSYMS or self._is_hidden:
+            return self._fresh
+        if saved := folder.get(name := f"{boot}.kallsyms"):
+            return msgpack.decode(saved, type=_SymbolList)
+        folder.put(name, msgpack.encode(self._fresh))
+        return self._fresh
+
+    @cached_property
+    def _fresh(self) -> "_SymbolList":
+        return _sorted(b"" if self._is_hidden else self._kallsyms.read_bytes())
+
+    @cached_property
+    def _is_hidden(self) -> bool:
+        # Per-CPU variables, at small addresses, may come first; hidden ones are all zero.
+        head = _head(self._kallsyms)
+        return head.count(b"0" * _DIGITS) >= head.count(b"\n")
+
+
+class _SymbolList(NamedTuple):
+    text: bytes
+    # Arrays of 64-bit numbers: the sorted addresses, and where the line of each starts.
+    starts: bytes
+    line_offsets: bytes
+
+    def frame(self, address: int) -> Frame:
+        starts, offsets = memoryview(self.starts).cast("Q"), memoryview(self.line_offsets).cast("q")
         row = bisect_right(starts, address) - 1
         if row < 0 or address - starts[row] > _LARGEST_FUNCTION:
             return kernel_frame()
         aliases = []
-        for alias in range(bisect_right(starts, starts[row] - 1), row + 1):
-            offset = line_offsets[alias]
-            line = self._text[offset : self._text.index(b"\n", offset)]
+        for offset in offsets[bisect_left(starts, starts[row]) : row + 1]:
+            line = self.text[offset : self.text.index(b"\n", offset)]
             if line[_TYPE_COLUMN] in b"tTwW" and line[_NAME_COLUMN:] not in _END_LABELS:
                 aliases.append(line[_NAME_COLUMN:].decode(errors="replace"))
         if not aliases:
@@ -55,27 +99,22 @@ class KernelSymbols:
         return kernel_frame(name, module or KERNEL)
 
     def address_of(self, name: str) -> int | None:
-        """Where a symbol is, which differs from one boot to the next."""
-        end = self._text.find(f" {name}\n".encode())
-        return int(self._text[end - _TYPE_COLUMN - 1 : end - 2], 16) if end >= 0 else None
+        end = self.text.find(f" {name}\n".encode())
+        return int(self.text[end - _TYPE_COLUMN - 1 : end - 2], 16) if end >= 0 else None
 
-    @cached_property
-    def _text(self) -> bytes:
-        try:
-            with self._kallsyms.open("rb") as file:
-                # Per-CPU variables, at small addresses, may come first; hidden ones are all zero.
-                head = file.read(1 << 16)
-                is_hidden = head.count(b"0" * _DIGITS) >= head.count(b"\n")
-                return b"" if is_hidden else head + file.read()
-        except OSError:
-            return b""
 
-    @cached_property
-    def _index(self) -> tuple[memoryview, memoryview]:
-        """The sorted addresses, and where the line of each starts."""
-        text = np.frombuffer(self._text.ljust(_DIGITS), np.uint8)
-        offsets = np.append(0, np.flatnonzero(text == ord("\n")) + 1)[:-1]
-        digits = sliding_window_view(text, _DIGITS)[offsets].tobytes()
-        starts = np.frombuffer(bytes.fromhex(digits.decode()), ">u8").astype(np.uint64)
-        order = np.argsort(starts, kind="stable")
-        return starts[order].data, offsets[order].data
+def _sorted(text: bytes) -> _SymbolList:
+    codes = np.frombuffer(text.ljust(_DIGITS), np.uint8)
+    offsets = np.append(0, np.flatnonzero(codes == ord("\n")) + 1)[:-1]
+    digits = sliding_window_view(codes, _DIGITS)[offsets].tobytes()
+    starts = np.frombuffer(bytes.fromhex(digits.decode()), ">u8").astype(np.uint64)
+    order = np.argsort(starts, kind="stable")
+    return _SymbolList(text, starts[order].tobytes(), offsets[order].tobytes())
+
+
+def _head(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(1 << 16)
+    except OSError:
+        return b""

@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from bisect import bisect_right
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -47,6 +48,14 @@ class NativeSymbols:
         self.debug_elf = find_debug_file(elf, path, root)
         self._dwarf_elf = self.debug_elf if self.debug_elf and dwarf_size(self.debug_elf) else elf
 
+    @property
+    def identity(self) -> str | None:
+        """Stands for all that the frames depend on."""
+        if self._elf.identity is None:
+            return None
+        others = f"{self._path} {self.debug_elf and self.debug_elf.identity}"
+        return f"{self._elf.identity}-{zlib.crc32(os.fsencode(others)):08x}"
+
     def symbol(self, address: int) -> Symbol | None:
         """The function that covers an ELF address, with its name as a frame shows it."""
         if found := self._linker_symbol(address):
@@ -54,6 +63,14 @@ class NativeSymbols:
         if stub := self._stub(address):
             return stub._replace(name=self._name(stub.name) + "@plt")
         return None
+
+    def place(self, address: int) -> int:
+        """A number that addresses share only if they have the same frames."""
+        if not (self._coverage and self._coverage.covers(address)):
+            for number, table in enumerate(self._tables):
+                if (row := table.row_at(address)) is not None:
+                    return ~(row * len(self._tables) + number)
+        return address
 
     def frames(self, address: int) -> list[Frame]:
         """The frames at an ELF address, innermost first. Pass a return address less one."""

@@ -54,7 +54,7 @@ class SymbolTable:
         labels = (kinds == _NO_TYPE) & (initials != _DOLLAR)
         is_code = (kinds == _FUNCTION) | (kinds == _INDIRECT_FUNCTION) | labels
         kept = np.flatnonzero(is_code & (initials != 0) & (section_ends[rows["section"]] != 0))
-        self._rows = rows = rows.take(kept[np.argsort(rows["start"][kept])])
+        rows = rows.take(kept[np.argsort(rows["start"][kept])])
 
         starts = np.ascontiguousarray(rows["start"])
         ends = starts + rows["size"]
@@ -72,14 +72,21 @@ class SymbolTable:
         self._starts = starts.data
         self._ends = ends.data
         self._reach = np.maximum.accumulate(ends).data
+        self._name_offsets = np.ascontiguousarray(rows["name"]).data
+        self._infos = rows["info"].tobytes()
         self._chosen: dict[int, Symbol] = {}
 
-    def find(self, address: int) -> Symbol | None:
+    def row_at(self, address: int) -> int | None:
         row = bisect_right(self._starts, address) - 1
         if row < 0 or self._reach[row] <= address:
             return None
         while self._ends[row] <= address:
             row -= 1
+        return row
+
+    def find(self, address: int) -> Symbol | None:
+        if (row := self.row_at(address)) is None:
+            return None
         if row not in self._chosen:
             self._chosen[row] = self._best_alias(row)
         return self._chosen[row]
@@ -90,8 +97,8 @@ class SymbolTable:
         choices = []
         for row in range(bisect_left(self._starts, start), last + 1):
             if self._ends[row] >= end:
-                name_offset, info = self._rows[row].item()[:2]
-                name, at, version = string_at(self._strings, name_offset).partition("@")
+                info = self._infos[row]
+                name, at, version = string_at(self._strings, self._name_offsets[row]).partition("@")
                 is_label, is_local = info & 15 == _NO_TYPE, info >> 4 == _LOCAL
                 is_outdated = bool(at) and not version.startswith("@")
                 # The vDSO's plain aliases would read as libc's functions calling themselves.

@@ -1,13 +1,15 @@
 """What one address space holds at one moment. Replaying events in order of time moves it along."""
 
 from bisect import bisect_right
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 from truestack.model.code import Code
 
 # JIT code is filed by page, so that a load costs the same among 200,000 functions as among ten.
-_PAGE_BITS = 12
+PAGE_BITS = 12
 LARGEST_CODE = 1 << 28
+_START, _END = attrgetter("start"), attrgetter("end")
 
 
 class Placement(NamedTuple):
@@ -20,7 +22,7 @@ class Placement(NamedTuple):
 
 
 def pages(start: int, end: int) -> range:
-    return range(start >> _PAGE_BITS, (end - 1 >> _PAGE_BITS) + 1)
+    return range(start >> PAGE_BITS, (end - 1 >> PAGE_BITS) + 1)
 
 
 class CodeMap:
@@ -29,6 +31,7 @@ class CodeMap:
     def __init__(self) -> None:
         self._mappings: list[Placement] = []
         self._pages: dict[int, tuple[Placement, ...]] = {}
+        self._twins: dict[Placement, list[Placement]] = {}
 
     def copy(self) -> Self:
         twin = type(self)()
@@ -37,8 +40,8 @@ class CodeMap:
 
     def map(self, start: int, size: int, file_offset: int, binary: Code | None) -> None:
         end = start + size
-        first = bisect_right(self._mappings, start, key=lambda mapping: mapping.end)
-        last = bisect_right(self._mappings, end - 1, key=lambda mapping: mapping.start)
+        first = bisect_right(self._mappings, start, key=_END)
+        last = bisect_right(self._mappings, end - 1, key=_START)
         # Anonymous memory is reported also when only its protection changes, and a second copy
         # of a binary may hold code that was announced; only a new binary ends what was there.
         if binary is not None and all(each.code is not binary for each in self._mappings):
@@ -50,15 +53,21 @@ class CodeMap:
             pieces.insert(0, self._mappings[first]._replace(end=start))
         if first < last and self._mappings[last - 1].end > end:
             pieces.append(self._mappings[last - 1]._replace(start=end))
+        self._twins.clear()
         self._mappings[first:last] = pieces
 
     def load(self, start: int, size: int, code: Code) -> list[Placement]:
         """Places JIT code, and returns what it displaces."""
         end = start + size
-        displaced = self.clear(start, end)
+        span, filed = pages(start, end), self._pages
+        overlaps = False
+        for page in span:
+            for each in filed.get(page, ()):
+                overlaps |= each.start < end and start < each.end
+        displaced = self.clear(start, end) if overlaps else []
         placed = (Placement(start, end, start, code),)
-        for page in pages(start, end):
-            self._pages[page] = self._pages.get(page, ()) + placed
+        for page in span:
+            filed[page] = filed.get(page, ()) + placed
         return displaced
 
     def clear(self, start: int, end: int) -> list[Placement]:
@@ -82,30 +91,32 @@ class CodeMap:
         mapping = self.mapping_at(address)
         return mapping and (self._loaded_in_twin(mapping, address) or mapping)
 
-    def starting_at(self, address: int) -> Code | None:
+    def is_entered_by_return(self, address: int) -> bool:
         found = self.find(address)
-        return found.code if found and found.base == address else None
+        return bool(found and found.code and found.code.is_entered_by_return(address - found.base))
 
     def mapping_at(self, address: int) -> Placement | None:
-        index = bisect_right(self._mappings, address, key=lambda mapping: mapping.start) - 1
+        index = bisect_right(self._mappings, address, key=_START) - 1
         return self._mappings[index] if index >= 0 and address < self._mappings[index].end else None
 
     def _loaded(self, address: int) -> Placement | None:
-        for each in self._pages.get(address >> _PAGE_BITS, ()):
+        for each in self._pages.get(address >> PAGE_BITS, ()):
             if each.start <= address < each.end:
                 return each
         return None
 
     def _loaded_in_twin(self, mapping: Placement, address: int) -> Placement | None:
         """A runtime may map part of its binary twice, and announce the code in only one copy."""
-        if mapping.code is None or not self._pages:
+        if mapping.code is None:
             return None
-        for twin in self._mappings:
-            if twin.code is mapping.code and twin is not mapping:
-                shift = mapping.base - twin.base
-                if twin.start <= address - shift < twin.end and (
-                    loaded := self._loaded(address - shift)
-                ):
-                    start = loaded.start + shift
-                    return Placement(start, loaded.end + shift, start, loaded.code)
+        if mapping not in self._twins:
+            same = (each for each in self._mappings if each.code is mapping.code)
+            self._twins[mapping] = [each for each in same if each.base != mapping.base]
+        for twin in self._twins[mapping]:
+            shift = mapping.base - twin.base
+            if twin.start <= address - shift < twin.end and (
+                loaded := self._loaded(address - shift)
+            ):
+                start = loaded.start + shift
+                return Placement(start, loaded.end + shift, start, loaded.code)
         return None

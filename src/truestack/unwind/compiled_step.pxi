@@ -7,6 +7,9 @@ cdef int UNDEFINED = Where.UNDEFINED, AT_CFA_OFFSET = Where.AT_CFA_OFFSET
 cdef int IS_CFA_OFFSET = Where.IS_CFA_OFFSET, IN_REGISTER = Where.IN_REGISTER
 cdef int AT_EXPRESSION = Where.AT_EXPRESSION
 
+cdef enum Recovery:
+    RECOVERED, UNCHANGED, LOST, ABOVE_COPY, BELOW_COPY, FAILED
+
 cdef struct Abi:
     int sp, fp, pc, return_column
     uint64_t address_mask
@@ -16,9 +19,11 @@ cdef int64_t wrapped(number):
     return <int64_t><uint64_t>(number & 0xFFFFFFFFFFFFFFFF)
 
 
+@cython.final
+@cython.no_gc
 cdef class CompiledStep:
     cdef bint has_rule, signal_frame, guessed, partial, skips_caller, interpreter, handler
-    cdef bint seeks_saved_sp
+    cdef bint seeks_saved_sp, has_cfa_expression
     cdef int end, saved_count, offset_shift
     cdef int64_t cfa_register, cfa_offset
     cdef int64_t context_slot, bytecode_slot, offset_slot, bytecode_register, offset_register
@@ -43,6 +48,7 @@ cdef class CompiledStep:
         self.cfa_register = wrapped(step.rule.cfa_register)
         self.cfa_offset = wrapped(step.rule.cfa_offset)
         self.cfa_expression = bytes(step.rule.cfa_expression)
+        self.has_cfa_expression = bool(self.cfa_expression)
         self.signal_frame = step.rule.signal_frame
         self.expressions = []
         for number, where, operand in step.rule.saved:
@@ -61,75 +67,82 @@ cdef int step_to_caller(
     const Abi* abi, CompiledStep step, Machine* machine, bint interrupted
 ) except -2:
     """Replaces the registers with the caller's, or gives the reason why it cannot."""
-    cdef Machine caller = machine[0]
-    cdef uint64_t cfa, value, address
-    cdef int index, number, where, failure = REGISTER_UNKNOWN
-    cdef int64_t operand
-    if step.cfa_expression:
+    cdef uint64_t sp = machine.registers[abi.sp], pc = machine.registers[abi.pc]
+    cdef uint64_t cfa
+    cdef uint64_t[REGISTER_COUNT] values
+    cdef Recovery[REGISTER_COUNT] outcomes
+    cdef int index, number, failure = REGISTER_UNKNOWN
+    if step.has_cfa_expression:
         if not evaluate(step.cfa_expression, machine, NULL, &cfa):
             return REGISTER_UNKNOWN
     elif is_known(machine, step.cfa_register):
         cfa = machine.registers[step.cfa_register] + step.cfa_offset
     else:
         return REGISTER_UNKNOWN
-    if step.partial:
-        caller.known &= 1ULL << abi.fp | 1ULL << abi.return_column
-    if not interrupted or abi.return_column == abi.pc:
-        forget_register(&caller, abi.return_column)
-    set_register(&caller, abi.sp, cfa)
 
+    # Every rule reads the callee's registers, so none is replaced until all have been applied.
     for index in range(step.saved_count):
-        number, where = step.saved_register[index], step.saved_where[index]
-        operand = step.saved_operand[index]
-        if where == UNDEFINED:
+        outcomes[index] = recover(step, index, machine, cfa, interrupted, &values[index])
+    if step.partial:
+        machine.known &= 1ULL << abi.fp | 1ULL << abi.return_column
+    if not interrupted or abi.return_column == abi.pc:
+        forget_register(machine, abi.return_column)
+    set_register(machine, abi.sp, cfa)
+    for index in range(step.saved_count):
+        number = step.saved_register[index]
+        if outcomes[index] == RECOVERED:
+            set_register(machine, number, values[index])
+        elif outcomes[index] != UNCHANGED:
+            forget_register(machine, number)
             if number == abi.return_column:
-                return ROOT
-            forget_register(&caller, number)
-        elif where == IS_CFA_OFFSET:
-            set_register(&caller, number, cfa + operand)
-        elif where == IN_REGISTER:
-            if is_known(machine, operand):
-                set_register(&caller, number, machine.registers[operand])
-            else:
-                forget_register(&caller, number)
-        elif where != AT_CFA_OFFSET and not evaluate(
-            step.expressions[operand], machine, &cfa, &address
-        ):
-            forget_register(&caller, number)
-        elif where != AT_CFA_OFFSET and where != AT_EXPRESSION:
-            set_register(&caller, number, address)
-        else:
-            if where == AT_CFA_OFFSET:
-                address = cfa + operand
-            if read_stack(machine, address, &value):
-                set_register(&caller, number, value)
-            elif not (interrupted and 0 < machine.stack_start - address <= 512):
-                # The exception is an epilogue: CFI outlasts the pop that restored the register.
-                forget_register(&caller, number)
-                if number == abi.return_column:
-                    failure = STACK_COPY_ENDED if address >= machine.stack_start else BAD_FRAME
+                if step.saved_where[index] == UNDEFINED:
+                    return ROOT
+                if outcomes[index] != LOST:
+                    failure = STACK_COPY_ENDED if outcomes[index] == ABOVE_COPY else BAD_FRAME
 
     # A call that pushes nothing lets its maker keep the link in a register, or in its caller's
     # frame. V8's DirectCEntry does.
-    if not (interrupted or step.signal_frame) and (
-        cfa < machine.registers[abi.sp] + (abi.return_column == abi.pc)
-    ):
+    if not (interrupted or step.signal_frame) and cfa < sp + (abi.return_column == abi.pc):
         return BAD_FRAME
     # A signal frame may restore the pc itself, beside the link register.
     if not (step.signal_frame and restores(step, abi.pc)):
-        if not is_known(&caller, abi.return_column):
+        if not is_known(machine, abi.return_column):
             return NO_UNWIND_INFO if step.guessed and failure == BAD_FRAME else failure
-        caller.registers[abi.pc] = caller.registers[abi.return_column] & abi.address_mask
-    elif not is_known(&caller, abi.pc):
+        set_register(machine, abi.pc, machine.registers[abi.return_column] & abi.address_mask)
+    elif not is_known(machine, abi.pc):
         return failure
-    if caller.registers[abi.pc] == 0 or (
-        caller.registers[abi.pc] == machine.registers[abi.pc]
-        and caller.registers[abi.sp] == machine.registers[abi.sp]
+    if machine.registers[abi.pc] == 0 or (
+        machine.registers[abi.pc] == pc and machine.registers[abi.sp] == sp
     ):
         return BAD_FRAME
-    caller.known |= 1ULL << abi.pc
-    machine[0] = caller
     return GOES_ON
+
+
+cdef inline Recovery recover(
+    CompiledStep step, int index, Machine* machine, uint64_t cfa, bint interrupted, uint64_t* value
+) except FAILED:
+    """Finds the caller's value of one saved register."""
+    cdef int where = step.saved_where[index]
+    cdef int64_t operand = step.saved_operand[index]
+    cdef uint64_t address = cfa + operand
+    if where != AT_CFA_OFFSET:
+        if where == UNDEFINED or where == IN_REGISTER and not is_known(machine, operand):
+            return LOST
+        if where == IN_REGISTER:
+            address = machine.registers[operand]
+        elif where != IS_CFA_OFFSET and not evaluate(
+            step.expressions[operand], machine, &cfa, &address
+        ):
+            return LOST
+        if where != AT_EXPRESSION:
+            value[0] = address
+            return RECOVERED
+    if read_stack(machine, address, value):
+        return RECOVERED
+    # In an epilogue, CFI outlasts the pop that restored the register.
+    if interrupted and 0 < machine.stack_start - address <= 512:
+        return UNCHANGED
+    return ABOVE_COPY if address >= machine.stack_start else BELOW_COPY
 
 
 cdef bint restores(CompiledStep step, int number) noexcept:

@@ -40,6 +40,7 @@ def by_flow(arch: Architecture, state: FrameState | None, *, promised: bool) -> 
     return Step(rule_for(arch, state), guessed=doubtful and not promised, partial=True)
 
 
+@cache
 def by_cfi(rule: Rule) -> Step:
     # OpenSSL's AVX2 hashes keep their caller's sp in the red zone, which no sampler copies.
     if in_red_zone := _CFA_IN_RED_ZONE.fullmatch(rule.cfa_expression):

@@ -1,31 +1,44 @@
 """Finds the CFI row for an address. An FDE's program is run when it is first needed."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from operator import itemgetter
+from functools import cache
 from typing import Self
 
 import numpy as np
+from msgspec import msgpack
 
+from truestack.cache.memo import Memo
 from truestack.errors import FormatError
 from truestack.formats import cfi
 from truestack.formats.eh_frame import DATAREL, SDATA4, FrameSection, parse_header
 from truestack.formats.elf import ElfFile
 from truestack.model.rules import Rule
 
+# An FDE's end, and each rule with the address from which it holds.
+_Rows = tuple[int, list[int], list[bytes]]
+
 # Binaries have few distinct rules, and many rows.
-_shared_rules: dict[Rule, Rule] = {}
+_pack = cache(msgpack.encode)
+_unpack: Callable[[bytes], Rule] = cache(msgpack.Decoder(Rule).decode)
 
 
 class RuleTable:
-    """`starts` are the sorted addresses of the FDEs, which sit at `offsets` in the section."""
+    """`starts` are the sorted addresses of the FDEs, which sit at `offsets` in the section.
+
+    With a `name`, the rules that were compiled are kept for later runs.
+    """
 
     def __init__(
-        self, section: FrameSection, starts: Sequence[int], offsets: Sequence[int]
+        self,
+        section: FrameSection,
+        starts: Sequence[int],
+        offsets: Sequence[int],
+        name: str | None = None,
     ) -> None:
         self._section, self._starts, self._offsets = section, starts, offsets
-        self._compiled: dict[int, tuple[int, list[tuple[int, Rule]]]] = {}
+        self._compiled: Memo[_Rows] = Memo(name, _Rows)
 
     @classmethod
     def by_scanning(cls, section: FrameSection) -> Self:
@@ -42,19 +55,17 @@ class RuleTable:
         index = bisect_right(self._starts, address) - 1
         if index < 0:
             return None
-        if index not in self._compiled:
-            self._compiled[index] = self._compile(self._offsets[index])
-        end, rows = self._compiled[index]
-        row = bisect_right(rows, address, key=itemgetter(0)) - 1
-        return rows[row][1] if row >= 0 and address < end else None
+        end, addresses, rules = self._compiled.recall(index, self._compile, self._offsets[index])
+        row = bisect_right(addresses, address) - 1
+        return _unpack(rules[row]) if row >= 0 and address < end else None
 
-    def _compile(self, offset: int) -> tuple[int, list[tuple[int, Rule]]]:
+    def _compile(self, offset: int) -> _Rows:
         try:
             fde = self._section.fde_at(offset)
-            rows = [(at, _shared_rules.setdefault(rule, rule)) for at, rule in cfi.rows(fde)]
-        except FormatError:
-            return 0, []
-        return fde.start + fde.size, rows
+            rows = cfi.rows(fde)
+            return fde.start + fde.size, [at for at, _ in rows], [_pack(rule) for _, rule in rows]
+        except (FormatError, OverflowError):
+            return 0, [], []
 
 
 def eh_frame_table(elf: ElfFile) -> RuleTable | None:
@@ -89,5 +100,6 @@ def _from_header(elf: ElfFile) -> RuleTable | None:
             rows = rows.astype(np.int64) + np.int64(segment.address % 2**63)
             entries = elf.data[load.offset + skipped : load.offset + load.file_size]
             starts, offsets = rows[::2].copy(), rows[1::2] - address % 2**63
-            return RuleTable(FrameSection(entries, address), starts.data, offsets.data)
+            name = elf.identity and f"{elf.identity}.rules"
+            return RuleTable(FrameSection(entries, address), starts.data, offsets.data, name)
     return None

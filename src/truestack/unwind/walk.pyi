@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from truestack.arch import Architecture
 from truestack.model.code import Step
+from truestack.model.events import Samples
 from truestack.model.stack_tree import StackTree
 
 class Reached(IntEnum):
@@ -35,7 +36,27 @@ class _Space(Protocol):
 
     def bytecode_site(self, pointer: int, offset: int) -> Site | None: ...
 
+class _Process(Protocol):
+    @property
+    def space(self) -> _Space: ...
+    def thread(self, tid: int) -> int:
+        """The thread's index in the profile."""
+
+class SampleQueue:
+    """Samples in order of time, which are walked a few at a time, between changes of code."""
+
+    # A row of `SAMPLE` for each, filled in by the walk.
+    walked: NDArray[np.void]
+    data_size: int
+    # None once all have been walked.
+    next_time: int | None
+
+    def __init__(self, samples: Samples) -> None: ...
+
 class Walker:
+    # No sample that has been walked, or is being walked, is later than this.
+    latest_time: int
+
     def __init__(
         self,
         arch: Architecture,
@@ -45,12 +66,5 @@ class Walker:
     ) -> None:
         """`markers` are the frames for truncated, unresolved, unknown and the garbage collector."""
 
-    def walk(
-        self,
-        rows: NDArray[np.void],
-        data: bytes,
-        spaces: Mapping[int, _Space],
-        stacks: NDArray[np.int32],
-        ends: NDArray[np.uint8],
-    ) -> None:
-        """Fills in a stack and an `End` for each row of `RAW_SAMPLE`. `spaces` go by pid."""
+    def walk(self, queue: SampleQueue, until: int, processes: Mapping[int, _Process]) -> None:
+        """Takes from the queue the samples before a time. `processes` go by pid."""

@@ -1,14 +1,14 @@
 """The stack walk: from a sample's registers and stack copy, or its call chain, to a stack."""
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from truestack.model.stack_tree cimport StackTree
 
 import numpy as np
 
-from truestack.model.profile import End
+from truestack.model.profile import SAMPLE, End
 from truestack.model.rules import Where
 
 include "machine.pxi"
@@ -23,6 +23,12 @@ cdef packed struct RawSample:
     int64_t stack_offset
     int32_t pid, tid, chain_length, stack_size, event, in_kernel
 
+cdef packed struct Sample:
+    int64_t time_ns, weight_ns
+    int32_t thread, stack
+    uint32_t count
+    uint8_t event, end
+
 cdef struct SiteKey:
     uint64_t address, offset
     int64_t version
@@ -36,7 +42,7 @@ cdef enum:
     MOST_FRAMES = 32768
     LARGEST_BYTECODE_OFFSET = 1 << 26
     LARGEST_SEARCHED_FRAME = 8192
-    RECENT_BITS = 13
+    RECENT_BITS = 14
     NOT_BYTECODE = -1
 
 cdef uint64_t CONTEXT_USER = <uint64_t>-512, FIRST_CONTEXT = <uint64_t>-4095
@@ -49,24 +55,55 @@ cdef int BAD_FRAME = End.BAD_FRAME, TOO_DEEP = End.TOO_DEEP, NO_STACK = End.NO_S
 cdef int NOT_RECORDED = End.NOT_RECORDED
 
 
+@cython.final
+@cython.no_gc
 cdef class Site:
     cdef readonly tuple frames
+    # The only frame, which is the usual case, or else -1.
+    cdef int32_t frame
     cdef CompiledStep step
     cdef bint in_collector
 
     def __init__(self, tuple frames, CompiledStep step not None, in_collector):
         self.frames, self.step, self.in_collector = frames, step, in_collector
+        self.frame = frames[0] if len(frames) == 1 else -1
 
 
+cdef class SampleQueue:
+    cdef readonly object walked
+    cdef const RawSample[::1] rows
+    cdef const uint8_t[::1] data
+    cdef Sample[::1] results
+    cdef Py_ssize_t position
+
+    def __init__(self, samples):
+        self.rows = samples.rows[np.argsort(samples.rows["time"], kind="stable")]
+        self.data = samples.data
+        self.results = self.walked = np.zeros(len(samples.rows), SAMPLE)
+
+    @property
+    def data_size(self):
+        return self.data.shape[0]
+
+    @property
+    def next_time(self):
+        return self.rows[self.position].time if self.position < self.rows.shape[0] else None
+
+
+@cython.final
 cdef class Walker:
+    cdef readonly int64_t latest_time
     cdef StackTree tree
     cdef int32_t truncated, unresolved, unknown, collector
     cdef Abi abi
     cdef int[64] dwarf_number
     cdef object kernel
     # The stack being walked, innermost first, and where in it the outermost collector frame ends.
-    cdef int32_t[::1] frames
+    cdef int32_t[MOST_FRAMES] frames
     cdef int depth, collector_depth
+    # The last stack, root first, and its nodes. The next one mostly starts with the same frames.
+    cdef int32_t[MOST_FRAMES + 2] last_frames, last_nodes
+    cdef int last_depth
     cdef const uint8_t[::1] data
     # Sites that were met lately, which saves asking Python. They hold for one version of one space.
     cdef SiteKey[1 << RECENT_BITS] recent_keys
@@ -79,23 +116,25 @@ cdef class Walker:
         self.abi = Abi(arch.sp, arch.fp, arch.pc, arch.return_column, arch.address_mask)
         for bit in range(64):
             self.dwarf_number[bit] = arch.perf_registers.get(bit, -1)
-        self.frames = np.empty(MOST_FRAMES, np.int32)
         self.recent_sites = [None] * (1 << RECENT_BITS)
 
-    def walk(self, const RawSample[:] rows, data, spaces, int32_t[:] stacks, uint8_t[:] ends):
-        cdef Py_ssize_t index
+    def walk(self, SampleQueue queue not None, int64_t until, processes):
         cdef RawSample row
-        cdef int end
-        self.data = data
+        cdef Sample* sample
+        self.data = queue.data
         try:
-            for index in range(rows.shape[0]):
-                row = rows[index]
-                self.depth = self.collector_depth = 0
-                space = spaces[row.pid]
+            while queue.position < queue.rows.shape[0] and queue.rows[queue.position].time < until:
+                row, sample = queue.rows[queue.position], &queue.results[queue.position]
+                self.latest_time = max(self.latest_time, row.time)
+                process = processes[row.pid]
+                space = process.space
                 self.version = space.version
-                end = self.walk_sample(&row, space)
-                stacks[index] = self.intern(end)
-                ends[index] = end
+                self.depth = self.collector_depth = 0
+                sample.end = self.walk_sample(&row, space)
+                sample.stack, sample.thread = self.intern(sample.end), process.thread(row.tid)
+                sample.time_ns, sample.weight_ns = row.time, row.weight_ns
+                sample.count, sample.event = 1, <uint8_t>row.event
+                queue.position += 1
         finally:
             self.data = None
 
@@ -181,9 +220,13 @@ cdef class Walker:
         """Adds a site's frames; false if they do not fit."""
         if site is None:
             return self.push_frame(self.unknown)
-        for frame in site.frames:
-            if not self.push_frame(frame):
+        if site.frame >= 0:
+            if not self.push_frame(site.frame):
                 return False
+        else:
+            for frame in site.frames:
+                if not self.push_frame(frame):
+                    return False
         if site.in_collector:
             self.collector_depth = self.depth
         return True
@@ -196,15 +239,24 @@ cdef class Walker:
         return True
 
     cdef int32_t intern(self, int end) except -2:
-        cdef int32_t node = -1 if end == ROOT else self.tree.child(-1, self.truncated)
-        cdef int position
+        cdef int position, level = 0
+        if end != ROOT:
+            level = self.descend(level, self.truncated)
         if not self.depth:
             self.push_frame(self.unknown)
         for position in range(self.depth, 0, -1):
             if position == self.collector_depth:
-                node = self.tree.child(node, self.collector)
-            node = self.tree.child(node, self.frames[position - 1])
-        return node
+                level = self.descend(level, self.collector)
+            level = self.descend(level, self.frames[position - 1])
+        return self.last_nodes[level - 1]
+
+    cdef inline int descend(self, int level, int32_t frame) except -1:
+        if level >= self.last_depth or self.last_frames[level] != frame:
+            self.last_frames[level], self.last_depth = frame, level + 1
+            self.last_nodes[level] = self.tree.child(
+                self.last_nodes[level - 1] if level else -1, frame
+            )
+        return level + 1
 
     cdef int follow_chain(self, RawSample* row, int position, space) except -1:
         cdef Site site

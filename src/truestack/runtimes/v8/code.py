@@ -9,12 +9,11 @@ from typing import NamedTuple
 from truestack.arch import AARCH64, X86_64, Architecture
 from truestack.formats.v8_log import CodeSourceInfo
 from truestack.model.builder import ProfileBuilder
-from truestack.model.code import Code, InterpreterSlots, Step
+from truestack.model.code import Code, Step
 from truestack.model.frames import INTERPRETER, Frame, Function, Kind, Owner
 from truestack.model.positions import PositionTable, SourceFrame
 from truestack.runtimes.positions import inlined_frames
 from truestack.runtimes.v8 import owners
-from truestack.runtimes.v8.builtin_frames import BuiltinFrames, builtin_frames
 from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING, NO_WASM_INLINING
 from truestack.runtimes.v8.scripts import JsFunction
 from truestack.runtimes.v8.slow_paths import SlowPaths, x86_detour_origin
@@ -31,13 +30,6 @@ HIDES_WASM_INLINING = "V8 does not say what it inlined in WebAssembly (--precise
 HIDES_INLINING = "without its line in V8's log, what was inlined here is not known"
 IN_SLOW_PATH = "without its instructions, what was inlined in this slow path is not known"
 
-_INTERPRETER_SLOTS = {
-    X86_64: InterpreterSlots(-8, -32, -40, 32, X86_64.register("r12"), X86_64.register("r9")),
-    AARCH64: InterpreterSlots(-8, -32, -40, 32, AARCH64.register("x20"), AARCH64.register("x19")),
-}
-# The deoptimizer builds frames that return to the start of these.
-_ENTERED_BY_RETURN = ("InterpreterEnterAt", "BaselineOrInterpreterEnterAt", "ContinueTo")
-_ON_INTERPRETED_FRAMES = (owners.INTERPRETER_ENTRY, *_ENTERED_BY_RETURN[:2])
 # Baseline code starts by calling a builtin that builds its frame.
 _BASELINE_PROLOGUE_BYTES = 32
 # push rbp, and either encoding of mov rbp, rsp.
@@ -110,37 +102,6 @@ class WasmCode(Stub):
         return [self.frame]
 
 
-class Builtin(MachineCode):
-    """A builtin or a bytecode handler. Many build no frame, or only on their slow paths."""
-
-    __slots__ = ("_frames", "is_handler", "name")
-
-    def __init__(self, around: Surroundings, start: int, size: int, name: str, is_handler: bool):
-        super().__init__(around, start, size)
-        self.name, self.is_handler = name, is_handler
-        self._frames: BuiltinFrames | None = None
-
-    @property
-    def entered_by_return(self) -> bool:
-        return self.name.startswith(_ENTERED_BY_RETURN)
-
-    def frames(self, offset: int) -> Sequence[Frame]:
-        return [Frame(owners.builtin(f"{self.name}Handler" if self.is_handler else self.name))]
-
-    def step(self, offset: int, interrupted: bool) -> Step:
-        arch = self.around.arch
-        if self._frames is None and (instructions := self.around.instructions(self)) is not None:
-            self._frames = builtin_frames(arch, self.name, instructions)
-        if self._frames is None:
-            step = steps.by_frame_pointer(arch, promised=not (interrupted or self.is_handler))
-        else:
-            step = self._frames.step(offset, interrupted)
-        has_frame = step.rule is not None and step.rule.cfa_register == arch.fp
-        if self.name.startswith(_ON_INTERPRETED_FRAMES) and has_frame and not step.skips_caller:
-            return step._replace(interpreter=_INTERPRETER_SLOTS[arch])
-        return step._replace(handler=True) if self.is_handler else step
-
-
 class JsCode(MachineCode):
     """A function's code in one tier, bytecode included."""
 
@@ -205,9 +166,9 @@ class JsCode(MachineCode):
         return None if self.tier in (INTERPRETER, SPARKPLUG) else HIDES_INLINING
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=512)
 def _table(code: JsCode) -> PositionTable[JsFunction] | None:
-    """Only the latest are kept, since split into rows a table is ten times the size."""
+    """Only the latest are kept, since a table of numbers is several times its text."""
     return code.info and position_table(code.function, code.info, code.inlined)
 
 

@@ -10,11 +10,11 @@ from truestack.model.code import BytecodeLoaded, CodeEvent, CodeFreed, CodeLoade
 from truestack.model.frames import INTERPRETER, Frame, Kind, Owner
 from truestack.model.profile import Compilation, Deopt
 from truestack.runtimes.v8 import owners, tables
+from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
 from truestack.runtimes.v8.code import (
     MAGLEV,
     TIERS,
     TURBOFAN,
-    Builtin,
     JsCode,
     MachineCode,
     Stub,
@@ -46,6 +46,7 @@ class Isolate:
         # Whether the log has shown any, which is the only sign that they were being logged.
         self.has_code = self.has_wasm = self.has_deopts = self.has_positions = False
         self._around, self._shared = around, scripts
+        self._builtins = BuiltinBlock(around)
         self._code: dict[int, MachineCode] = {}
         self._functions: dict[int, JsFunction] = {}
         self._scripts: dict[int, Script] = {}
@@ -81,6 +82,11 @@ class Isolate:
             code = self._code.get(record.start)
             code = code if isinstance(code, JsCode) else None
             self._deopts.append(self._deopt_reader.read(record, code))
+        elif isinstance(record, v8_log.EmbeddedBuiltins):
+            self.time, self.has_code = max(self.time, 1000 * record.time), True
+            self._builtin_kind = self._builtin_kind or record.kind
+            block = self._builtins = self._builtins.extended(record)
+            return CodeLoaded(self.time, block.start, block.end - block.start, block)
         elif isinstance(record, v8_log.Version):
             self.version = record
         elif isinstance(record, v8_log.CodeRange):

@@ -5,9 +5,9 @@ import re
 from truestack.formats import v8_log
 from truestack.model.frames import INTERPRETER, Frame
 from truestack.runtimes.v8 import owners
+from truestack.runtimes.v8.builtins import Builtin
 from truestack.runtimes.v8.code import (
     TIERS,
-    Builtin,
     JsCode,
     MachineCode,
     Stub,

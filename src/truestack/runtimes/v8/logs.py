@@ -9,8 +9,8 @@ from typing import BinaryIO
 from truestack.formats import v8_log
 from truestack.model.code import CodeEvent, CodeLoaded, CodeMoved
 from truestack.runtimes.target import Host, new_chunks
+from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
 from truestack.runtimes.v8.clock import CODE_RANGE_BYTES, LogClock
-from truestack.runtimes.v8.code import Builtin
 from truestack.runtimes.v8.isolate import Isolate
 
 HEAD = b"v8-version,"
@@ -64,7 +64,7 @@ class FollowedLog:
             yield from self.isolate.reader.finish()
 
     def _watch_for_first_code(self, event: CodeLoaded) -> None:
-        if not self._has_generated_code and not isinstance(event.code, Builtin):
+        if not self._has_generated_code and not isinstance(event.code, (Builtin, BuiltinBlock)):
             self._has_generated_code = True
             self._date_by_mappings(event.time)
 

@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeVar
 from truestack.formats.jitdump import Load
 from truestack.model.code import CodeEvent, CodeLoaded
 from truestack.runtimes.jitdump import JitdumpFile
+from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
 from truestack.runtimes.v8.clock import LogClock
 from truestack.runtimes.v8.code import (
-    Builtin,
     JsCode,
     MachineCode,
     Stub,
@@ -48,7 +48,7 @@ class PairedDump:
         self._builtin_offsets: dict[int, int] = {}
 
     def logged(self, event: CodeLoaded, clock: LogClock) -> None:
-        if isinstance(event.code, Builtin):
+        if isinstance(event.code, (Builtin, BuiltinBlock)):
             return
         key = event.start, event.size
         if key in self._only_dumped:

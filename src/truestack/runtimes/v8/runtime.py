@@ -13,8 +13,9 @@ from truestack.runtimes.jitdump import JitdumpFile
 from truestack.runtimes.runtime import JITDUMP_PATH, Runtime, exports
 from truestack.runtimes.target import Host
 from truestack.runtimes.v8 import advice, flags, logs, owners
+from truestack.runtimes.v8.builtins import Builtin
 from truestack.runtimes.v8.bytecode import BytecodeFinder
-from truestack.runtimes.v8.code import Builtin, JsCode, MachineCode, Surroundings
+from truestack.runtimes.v8.code import JsCode, MachineCode, Surroundings
 from truestack.runtimes.v8.isolate import Isolate
 from truestack.runtimes.v8.labels import labelled_code
 from truestack.runtimes.v8.logs import FollowedLog
@@ -68,7 +69,7 @@ class V8(Runtime):
 
     def open_jitdump(self, marker: Mapped) -> None:
         if self._paired.dump is None and (named := JITDUMP_PATH.search(marker.path)):
-            self._paired.dump = JitdumpFile.open(self.host, marker)
+            self._paired.dump = JitdumpFile.open(self.host, marker, only_loads=True)
             self._pids.add(int(named[1]))
             if not self.host.target.live:
                 self._folder = os.path.dirname(marker.path)

@@ -5,29 +5,28 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from truestack.formats.v8_log import CodeSourceInfo
-from truestack.model.positions import NOT_INLINED, Inlining, PositionTable, SourcePosition
+from truestack.formats.v8_positions import position_rows
+from truestack.model.positions import Inlining, PositionTable, SourcePosition
 from truestack.runtimes.v8.scripts import JsFunction
 
 _T = TypeVar("_T")
 
-_NUMBER_AND_POSITION = re.compile(rb"(\d{0,10})O(-?\d{1,10})(?:I(\d{1,10}))?")
 _FUNCTION = re.compile(rb"S(0x[0-9a-f]{1,16})")
-_NO_POSITION = SourcePosition(-1)
 
 
-class _Decoded(Sequence[_T]):
-    """Decodes a row when it is looked at: a table may have thousands, and samples hit a few."""
+class _OnDemand(Sequence[_T]):
+    """Makes a row when it is looked at: a table may have thousands, and samples hit a few."""
 
-    __slots__ = ("_decode", "_rows")
+    __slots__ = ("_length", "_make")
 
-    def __init__(self, rows: list[bytes], decode: Callable[[bytes], _T]) -> None:
-        self._rows, self._decode = rows, decode
+    def __init__(self, length: int, make: Callable[[int], _T]) -> None:
+        self._length, self._make = length, make
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return self._length
 
     def __getitem__(self, index: Any) -> Any:
-        return self._decode(self._rows[index])
+        return self._make(index)
 
 
 def inlined_addresses(info: CodeSourceInfo) -> list[int]:
@@ -38,29 +37,17 @@ def position_table(
     function: JsFunction, info: CodeSourceInfo, inlined: Sequence[JsFunction | None]
 ) -> PositionTable[JsFunction]:
     """`inlined` are the functions that `inlined_addresses` held when the line was written."""
+    code_offsets, offsets, ids = position_rows(info.positions, b"C")
+    positions = _OnDemand(len(offsets), lambda row: SourcePosition(offsets[row], ids[row]))
+    if not info.inlinings:
+        return PositionTable(function, code_offsets, positions)
+    callees, call_offsets, call_ids = position_rows(info.inlinings, b"F")
 
-    def inlining(row: bytes) -> Inlining[JsFunction]:
+    def inlining(row: int) -> Inlining[JsFunction]:
+        call, index = SourcePosition(call_offsets[row], call_ids[row]), callees[row]
         # A function that is inlined into itself has no entry in the list.
-        if row.startswith(b"O"):
-            return Inlining(function, _position(row))
-        index = _number(row)
-        return Inlining(inlined[index] if 0 <= index < len(inlined) else None, _position(row))
+        if index < 0:
+            return Inlining(function if call.offset >= 0 else None, call)
+        return Inlining(inlined[index] if index < len(inlined) else None, call)
 
-    rows = info.positions.split(b"C")[1:]
-    return PositionTable(
-        function,
-        _Decoded(rows, _number),
-        _Decoded(rows, _position),
-        _Decoded(info.inlinings.split(b"F")[1:], inlining),
-    )
-
-
-def _number(row: bytes) -> int:
-    digits = row[:11].partition(b"O")[0]
-    return int(digits) if digits.isdigit() else -1
-
-
-def _position(row: bytes) -> SourcePosition:
-    if (found := _NUMBER_AND_POSITION.fullmatch(row)) is None:
-        return _NO_POSITION
-    return SourcePosition(int(found[2]), int(found[3]) if found[3] else NOT_INLINED)
+    return PositionTable(function, code_offsets, positions, _OnDemand(len(callees), inlining))

@@ -2,8 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-
-import capstone
+from typing import Any
 
 from truestack.arch import AARCH64, X86_64, Architecture
 from truestack.unwind.flow import aarch64, x86_64
@@ -14,10 +13,6 @@ LONGEST_INSTRUCTION = 15
 # fits the short window; the long one serves code that goes on from there.
 _SHORT_WINDOW, _LONG_WINDOW = 24, 96
 
-_MODES = {
-    X86_64.name: (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
-    AARCH64.name: (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
-}
 _ACTIONS = {
     X86_64.name: functools.lru_cache(maxsize=1 << 15)(x86_64.action),
     AARCH64.name: functools.lru_cache(maxsize=1 << 15)(aarch64.action),
@@ -26,8 +21,13 @@ _EPILOGUES = {X86_64.name: x86_64.EPILOGUE, AARCH64.name: aarch64.EPILOGUE}
 
 
 @functools.cache
-def _engine(arch_name: str) -> capstone.Cs:
-    return capstone.Cs(*_MODES[arch_name])
+def _engine(arch_name: str) -> Any:
+    # Slow to import, and code with CFI never needs it.
+    import capstone
+
+    if arch_name == X86_64.name:
+        return capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
+    return capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
 
 
 def disassemble(arch: Architecture, code: bytes, start: int) -> Iterator[tuple[int, int, str, str]]:

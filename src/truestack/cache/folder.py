@@ -1,4 +1,4 @@
-"""Keeps what is costly to rebuild in the user's cache folder. Any failure is only a miss."""
+"""The entries in the user's cache folder. Any failure is only a miss."""
 
 import os
 import zlib
@@ -11,13 +11,13 @@ from truestack.formats.atomic import replacing
 MAX_BYTES = 512 << 20
 
 
-def folder() -> Path:
+def location() -> Path:
     base = os.environ.get("XDG_CACHE_HOME", "")
     return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "truestack")
 
 
 def get(key: str) -> bytes | None:
-    path = folder() / key
+    path = location() / key
     try:
         with path.open("rb") as file:
             checksum, data = file.read(4), file.read()
@@ -30,7 +30,7 @@ def get(key: str) -> bytes | None:
 
 def put(key: str, data: bytes) -> None:
     """Stores an entry, and removes those unused for longest until all fit in `MAX_BYTES`."""
-    place = folder()
+    place = location()
     if len(data) > MAX_BYTES // 2 or not place.is_absolute():
         return
     with suppress(OSError, OutputError):

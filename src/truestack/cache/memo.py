@@ -1,0 +1,75 @@
+"""Results about one binary that are worked out as they are needed, and outlast the run."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import Any, Generic, TypeVar
+
+from msgspec import Raw, msgpack
+
+from truestack.cache import folder
+
+_T = TypeVar("_T")
+
+# A larger memo would take longer to load than it saves, so it starts afresh.
+MOST_ENTRIES = 1 << 16
+
+_unsaved: "dict[str, Memo[Any]]" = {}
+
+
+class Memo(Generic[_T]):
+    """`name` must change with anything that the results depend on. Without one, none is saved."""
+
+    def __init__(self, name: str | None, result_type: Any) -> None:
+        self._name = name
+        self._decode: Callable[[Raw], _T] = _decoder(result_type).decode
+        self._known: dict[int, _T] = {}
+        self._new: list[int] = []
+
+    def recall(self, key: int, work_out: Callable[[int], _T], argument: int) -> _T:
+        if (result := self._known.get(key)) is not None:
+            return result
+        if (saved := self._saved.get(key)) is not None:
+            result = self._known[key] = self._decode(saved)
+            return result
+        result = self._known[key] = work_out(argument)
+        if self._name is not None:
+            self._new.append(key)
+            _unsaved[self._name] = self
+        return result
+
+    @cached_property
+    def _saved(self) -> dict[int, Raw]:
+        if self._name is None or (data := folder.get(self._name)) is None:
+            return {}
+        maker, entries = _decoder(tuple[int, dict[int, Raw]]).decode(data)
+        return entries if maker == _our_fingerprint() else {}
+
+    def _encode(self) -> bytes:
+        kept = self._saved if len(self._saved) + len(self._new) <= MOST_ENTRIES else {}
+        new = {key: self._known[key] for key in self._new[:MOST_ENTRIES]}
+        return msgpack.encode((_our_fingerprint(), kept | new))
+
+
+def save_all() -> None:
+    while _unsaved:
+        name, memo = _unsaved.popitem()
+        # A path need not be UTF-8, and a damaged binary may hold any number.
+        with suppress(UnicodeError, OverflowError):
+            folder.put(name, memo._encode())
+
+
+@cache
+def _decoder(result_type: Any) -> "msgpack.Decoder[Any]":
+    return msgpack.Decoder(result_type)
+
+
+@cache
+def _our_fingerprint() -> int:
+    """Any other truestack, even of the same version, may have come to other results."""
+    changed = []
+    for place, folders, names in os.walk(os.path.dirname(os.path.dirname(__file__))):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        changed += [os.stat(f"{place}/{name}").st_mtime_ns for name in names]
+    return hash(tuple(sorted(changed)))

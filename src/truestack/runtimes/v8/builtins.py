@@ -1,0 +1,92 @@
+"""V8's builtins and bytecode handlers, which its binary holds in one block."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from truestack.arch import AARCH64, X86_64
+from truestack.formats.v8_log import EmbeddedBuiltins
+from truestack.model.code import Code, InterpreterSlots, Step
+from truestack.model.frames import UNRESOLVED, Frame
+from truestack.runtimes.v8 import owners
+from truestack.runtimes.v8.builtin_frames import BuiltinFrames, builtin_frames
+from truestack.runtimes.v8.code import MachineCode, Surroundings
+from truestack.unwind import steps
+
+_INTERPRETER_SLOTS = {
+    X86_64: InterpreterSlots(-8, -32, -40, 32, X86_64.register("r12"), X86_64.register("r9")),
+    AARCH64: InterpreterSlots(-8, -32, -40, 32, AARCH64.register("x20"), AARCH64.register("x19")),
+}
+# The deoptimizer builds frames that return to the start of these.
+_ENTERED_BY_RETURN = ("InterpreterEnterAt", "BaselineOrInterpreterEnterAt", "ContinueTo")
+_ON_INTERPRETED_FRAMES = (owners.INTERPRETER_ENTRY, *_ENTERED_BY_RETURN[:2])
+
+
+class Builtin(MachineCode):
+    """A builtin or a bytecode handler. Many build no frame, or only on their slow paths."""
+
+    __slots__ = ("_frames", "is_handler", "name")
+
+    def __init__(self, around: Surroundings, start: int, size: int, name: str, is_handler: bool):
+        super().__init__(around, start, size)
+        self.name, self.is_handler = name, is_handler
+        self._frames: BuiltinFrames | None = None
+
+    def is_entered_by_return(self, offset: int) -> bool:
+        return offset == 0 and self.name.startswith(_ENTERED_BY_RETURN)
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        return [Frame(owners.builtin(f"{self.name}Handler" if self.is_handler else self.name))]
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        arch = self.around.arch
+        if self._frames is None and (instructions := self.around.instructions(self)) is not None:
+            self._frames = builtin_frames(arch, self.name, instructions)
+        if self._frames is None:
+            step = steps.by_frame_pointer(arch, promised=not (interrupted or self.is_handler))
+        else:
+            step = self._frames.step(offset, interrupted)
+        has_frame = step.rule is not None and step.rule.cfa_register == arch.fp
+        if self.name.startswith(_ON_INTERPRETED_FRAMES) and has_frame and not step.skips_caller:
+            return step._replace(interpreter=_INTERPRETER_SLOTS[arch])
+        return step._replace(handler=True) if self.is_handler else step
+
+
+class BuiltinBlock(Code):
+    """Each isolate logs over 2,000 builtins and runs a few, so one is made when it is sampled."""
+
+    def __init__(self, around: Surroundings) -> None:
+        self.start = self.end = 0
+        self._around = around
+        self._starts: list[int] = []
+        self._rows: list[tuple[int, int, bytes, bool]] = []
+        self._made: dict[int, Builtin] = {}
+
+    def extended(self, more: EmbeddedBuiltins) -> "BuiltinBlock":
+        """A read of the log may end in the middle of them."""
+        block = BuiltinBlock(self._around)
+        block._rows = rows = sorted(self._rows + more.rows)
+        block._starts = [row[0] for row in rows]
+        block.start, block.end = rows[0][0], rows[-1][0] + rows[-1][1]
+        return block
+
+    def is_entered_by_return(self, offset: int) -> bool:
+        builtin, inner = self._at(offset)
+        return builtin.is_entered_by_return(inner)
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        builtin, inner = self._at(offset)
+        return builtin.frames(inner) if inner < builtin.size else [UNRESOLVED]
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        builtin, inner = self._at(offset)
+        if inner >= builtin.size:
+            return steps.by_frame_pointer(self._around.arch, promised=False)
+        return builtin.step(inner, interrupted)
+
+    def _at(self, offset: int) -> tuple[Builtin, int]:
+        index = max(bisect_right(self._starts, self.start + offset) - 1, 0)
+        if (builtin := self._made.get(index)) is None:
+            start, size, name, is_handler = self._rows[index]
+            builtin = Builtin(self._around, start, size, name.decode(errors="replace"), is_handler)
+            self._made[index] = builtin
+        return builtin, self.start + offset - builtin.start
