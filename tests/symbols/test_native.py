@@ -246,3 +246,21 @@ def test_a_damaged_binary_gives_frames_or_a_format_error(program, seed):
     except FormatError:
         return
     assert all(symbols.frames(address) for address in range(0x1000, text_of(program).stop, 97))
+
+
+@pytest.mark.parametrize(
+    ("folder", "source", "expected"),
+    [
+        ("./malloc", "arena.c", "malloc/arena.c"),
+        ("./libs/malloc", "arena.c", "libs/malloc/arena.c"),
+        (".", "malloc/malloc/arena.c", "malloc/malloc/arena.c"),
+    ],
+)
+def test_a_relative_build_folder_is_in_a_path_once(tmp_path, folder, source, expected):
+    (tmp_path / source).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / source).write_text("int main(void) { return 0; }")
+    remapped = f"-fdebug-prefix-map={tmp_path}={folder}"
+    run("gcc", "-gdwarf-5", remapped, source, "-o", "built", cwd=tmp_path)
+    path = tmp_path / "built"
+    (frame,) = symbols_of(path).frames(address_of(path, "main"))
+    assert frame.function.file == expected

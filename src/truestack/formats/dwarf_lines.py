@@ -1,6 +1,7 @@
 """Runs the line programs of .debug_line."""
 
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from truestack.formats.dwarf_cursor import Cursor
@@ -8,6 +9,8 @@ from truestack.formats.dwarf_cursor import Cursor
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE = range(4)
 _CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
 _END_SEQUENCE, _SET_ADDRESS = 1, 2
+# How DWARF 5 producers describe a folder: by one field, DW_LNCT_path as a DW_FORM_line_strp.
+_FOLDER_FORMAT = bytes((1, 1, 0x1F))
 
 
 class LineTable(NamedTuple):
@@ -64,3 +67,16 @@ def _files(cursor: Cursor, folder: str) -> dict[int, str]:
         index, _time, _size = cursor.uleb(), cursor.uleb(), cursor.uleb()
         files[len(files) + 1] = os.path.join(folder, folders[index], name)
     return files
+
+
+def build_folders(data: bytes, strings: bytes) -> Iterator[str]:
+    """Where each DWARF 5 unit was compiled, which is its first folder, named in `strings`."""
+    cursor = Cursor(data)
+    while cursor.at < len(data):
+        end = cursor.fixed(4) + cursor.at
+        if cursor.fixed(2) == 5:
+            cursor.take(11)  # from the size of an address to the range of lines
+            cursor.take(max(cursor.fixed(1) - 1, 0))
+            if cursor.take(len(_FOLDER_FORMAT)) == _FOLDER_FORMAT and cursor.uleb():
+                yield Cursor(strings, cursor.fixed(4)).string()
+        cursor.at = end

@@ -1,14 +1,22 @@
 # mypy: disable-error-code="no-untyped-call"
 """Source lines and inlined functions from DWARF, through symbolic's lookup tables."""
 
+import posixpath
+import re
+from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 from symbolic.exceptions import SymbolicError
 from symbolic.symcache import SYMCACHE_LATEST_VERSION, SymCache
 
 from truestack.cache import folder
+from truestack.errors import FormatError
+from truestack.formats.dwarf_lines import build_folders
 from truestack.formats.elf import ElfFile
 from truestack.symbols.dwarf_index import build_index
+
+_REPEATED_FOLDER = re.compile(r"([^/].*?)/(?=\1/)")
 
 
 class Location(NamedTuple):
@@ -21,6 +29,7 @@ class DwarfLines:
     """Damaged DWARF gives no locations."""
 
     def __init__(self, elf: ElfFile) -> None:
+        self._elf = elf
         # symbolic counts addresses from the first loaded segment.
         self._base = elf.loads[0].address if elf.loads else 0
         try:
@@ -33,7 +42,24 @@ class DwarfLines:
         if self._table is None or not 0 <= address - self._base < 2**32:
             return []
         found = self._table.lookup(address - self._base)
-        return [Location(each.symbol, each.full_path, each.line or None) for each in found]
+        return [
+            Location(each.symbol, self._file(each.full_path), each.line or None) for each in found
+        ]
+
+    def _file(self, path: str | None) -> str | None:
+        """symbolic joins a relative build folder, such as Debian's ./malloc, to itself."""
+        repeated = _REPEATED_FOLDER.match(path or "")
+        if path and repeated and repeated[1] in self._build_folders:
+            return path[repeated.end() :]
+        return path
+
+    @cached_property
+    def _build_folders(self) -> set[str]:
+        with suppress(FormatError, IndexError):
+            lines = bytes(self._elf.section_data(".debug_line") or b"")
+            strings = bytes(self._elf.section_data(".debug_line_str") or b"")
+            return set(map(posixpath.normpath, build_folders(lines, strings)))
+        return set()
 
 
 def _index(elf: ElfFile) -> bytes:
