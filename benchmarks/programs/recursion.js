@@ -12,4 +12,5 @@ function descend(depth) {
 }
 
 const [depth, seconds] = process.argv.slice(2).map(Number);
-while (process.cpuUsage().user / 1e6 < seconds) descend(depth);
+const start = process.cpuUsage();
+while (process.cpuUsage(start).user / 1e6 < seconds) descend(depth);

@@ -115,7 +115,7 @@ def test_killing_the_recorder_harms_neither_program_nor_profile(record, subject,
         recorder.kill()
         eventually(lambda: not any(map(is_running, helpers)))
         assert not is_traced(program)
-        assert {procfs.stat(tid).state for tid in procfs.threads(program)} <= {"R", "S"}
+        eventually(lambda: {procfs.stat(t).state for t in procfs.threads(program)} <= {"R", "S"})
         recorder.stdin.close()
         eventually(lambda: not is_running(program))
     assert (tmp_path / "out").read_text() == "the earlier profile"

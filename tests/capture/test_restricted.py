@@ -43,7 +43,7 @@ def whole_share(path):
 
 def test_under_dockers_filter_a_node_server_is_profiled_and_no_request_fails(user, open_folder):
     require_sampler("ptrace")
-    server = [machine.node(), shutil.copy(SERVER, open_folder), 400]
+    server = [machine.node(), shutil.copy(SERVER, open_folder), 1500]
     said = record(user, open_folder, "--", *server, preexec_fn=sandbox.denying("perf_event_open"))
     assert len([line for line in said.splitlines() if "seccomp" in line]) == 1
     out = open_folder / "out"
@@ -119,7 +119,11 @@ def test_attaching_to_a_warm_node_server(sampler, user, open_folder):
 
 
 def test_run_inside_a_recording_keeps_the_files_of_a_short_program(sampler, tmp_path):
-    short = [machine.node(), "-e", "function brief() { for (let i = 0; i < 1e8; i++); } brief()"]
+    program = """
+        function brief(start) { while (process.cpuUsage(start).user < 8e4) Array(999).fill(0); }
+        brief(process.cpuUsage());
+    """
+    short = [machine.node(), "-e", program]
     said = record([], tmp_path, "--sampler", sampler, "--", *TRUESTACK, "run", "--", *short)
     assert "V8's log" not in said
     assert share_with(tmp_path / "out", "brief") > 0

@@ -47,11 +47,11 @@ def test_threads_forks_and_execs_are_followed(sampler, subject):
     assert [e.pid for e in captured.events(Named) if e.by_exec] == [pid, child.pid]
     assert (thread.tid, "worker") in [(e.tid, e.name) for e in captured.events(Named)]
     assert {e.tid for e in captured.events(Exited)} == {pid, child.pid, thread.tid}
-    assert captured.weight_ms(pid) == about(100)
+    assert captured.weight_ms(pid) == about(200)
     assert captured.weight_ms(thread.tid) == about(300)
     assert captured.weight_ms(child.pid) == about(400)
-    assert captured.capture.cpu_ns / 1e6 == about(800)
-    assert len(captured.rows) == about(0.8 * captured.capture.rate_hz)
+    assert captured.capture.cpu_ns / 1e6 == about(900)
+    assert len(captured.rows) == about(0.9 * captured.capture.rate_hz)
 
 
 def test_samples_hold_the_registers_and_the_stack(sampler, subject):
@@ -208,8 +208,9 @@ class TestAttach:
         with running(subject, "churn", 30) as server:
             server.stdout.readline()
             captured = finish(target.attach(server.pid, sampler=sampler, duration=1))
-        born = [event.tid for event in captured.events(Forked)][-12:-2]
-        assert sum(map(captured.weight_ms, born)) == pytest.approx(100, rel=0.45)
+        # Each works for 10 ms. The last ones may not have finished.
+        born = [event.tid for event in captured.events(Forked)][-42:-2]
+        assert sum(map(captured.weight_ms, born)) / len(born) == pytest.approx(10, rel=0.45)
 
     def test_children_are_included_and_its_exit_ends_the_recording(self, sampler, subject):
         with running("sh", "-c", '"$0" serve 0; true', subject) as shell:

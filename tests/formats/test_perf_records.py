@@ -156,7 +156,7 @@ def test_events_that_cannot_be_told_apart_are_refused():
 )
 def test_samples_equal_those_of_perf_script(tmp_path, events):
     perf, path = machine.program("perf"), tmp_path / "perf.data"
-    work = ["sh", "-c", "i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done"]
+    work = ["sh", "-c", "i=0; while [ $i -lt 90000 ]; do i=$((i+1)); done"]
     if subprocess.run([perf, "record", "-qN", "-o", path, *events, *work], check=False).returncode:
         pytest.skip("perf cannot record here")
     data = path.read_bytes()

@@ -89,11 +89,21 @@ def test_the_sidebar_equals_the_summary(show, demo, page):
     )
 
 
+def clearly_heaviest(rows, samples):
+    """The first path of a tree, down to a tie or to a box that is too narrow to point at."""
+    for depth, row in enumerate(rows[:8]):
+        after = next((each for each in rows[depth + 1 :] if each["depth"] <= depth), None)
+        is_tied = after and (after["depth"], after["total"]) == (depth, row["total"])
+        if row["depth"] != depth or is_tied or row["total"] < 0.01 * samples:
+            return
+        yield row
+
+
 @pytest.mark.parametrize(("view", "fragment"), [("--top-down", ""), ("--bottom-up", "invert=1")])
 def test_the_heaviest_path_equals_the_terminals_tree(show, demo, page, view, fragment):
     report = show(page, fragment)
     rows = terminal(demo, "report", view)["tree"]
-    path = [row for depth, row in enumerate(rows[:8]) if row["depth"] == depth]
+    path = list(clearly_heaviest(rows, demo.report["samples"]))
     assert len(path) > 1
     for row in path:
         tooltip = report.hover_box(row["depth"] + 1, 0.004)

@@ -34,7 +34,10 @@ FUNCTION int compare(const void *a, const void *b) { leaf(300); return *(int *)a
 FUNCTION void sort(void) { int items[500]; for (int i = 0; i < 500; i++) items[i] = rand() % 999;
   qsort(items, 500, sizeof(int), compare); sink++; }
 FUNCTION void recurse(int depth) { if (depth) recurse(depth - 1); else leaf(1000000); sink++; }
-FUNCTION void *work(void *unused) { for (int i = 0; i < 40; i++) sort(), recurse(i % 9); return 0; }
+FUNCTION void *work(void *unused) { struct timespec used = {0};
+  for (int i = 0; !used.tv_sec && used.tv_nsec < 1e8; i++)
+    sort(), recurse(i % 9), clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  return 0; }
 int main(void) { pthread_t other; pthread_create(&other, 0, work, 0);
   work(0); pthread_join(other, 0); }
 """
@@ -168,11 +171,11 @@ def test_pipe_mode_compressed_twice_over(app, tmp_path):
     assert len(profile.samples) == len(
         perf("script", "-i", "-", "-GFtid", input=stream).stdout.split()
     )
-    assert any(stack.endswith("main;work;recurse;leaf") for stack in folded(profile))
+    assert any(re.search("main;work;(recurse;)+leaf$", stack) for stack in folded(profile))
 
 
 def test_kernel_leaves_are_named_as_perf_names_them(tmp_path):
-    copy = ["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=40"]
+    copy = ["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=100"]
     path = record(tmp_path / "perf.data", *copy, events="cpu-clock:k")
     theirs = Counter(script(path, "-F", "ip,sym").split()[1::2])
     ours = Counter(stack.split(";")[-1] for stack in folded(load([path])).elements())
@@ -289,7 +292,7 @@ def test_damage_gives_a_profile_or_a_format_error(chains, tmp_path_factory, seed
 def test_side_files_are_found_or_taken_as_arguments(tmp_path, flags, side_files):
     (made := tmp_path / "made").mkdir()
     code = (
-        "function hot() { let s = 1; for (let i = 0; i < 1e8; i++) s = s * 3 | 0; return s } hot()"
+        "function hot() { let s = 1; for (let i = 0; i < 3e8; i++) s = s * 3 | 0; return s } hot()"
     )
     (tmp_path / "app.js").write_text(code)
     record("perf.data", "-k", "mono", "-g", machine.node(), *flags, tmp_path / "app.js", cwd=made)

@@ -94,7 +94,7 @@ def test_a_script_with_a_bom_and_crlf_that_deletes_itself(tmp_path):
         "\ufeff// 😀",
         "require('fs').unlinkSync(__filename);",
         "function gone(sum) {",
-        "  for (let i = 0; i < 3e7; i++) sum = (sum * 31 + i) % 1009;",
+        "  for (let i = 0; i < 5e7; i++) sum = (sum * 31 + i) % 1009;",
         "}",
         "/* 😀 */ gone(1);",
     ]
@@ -122,5 +122,5 @@ def test_attaching_to_a_warm_server(prepared, tmp_path):
 
     busy = recording.through("serve") if prepared else recording.stacks
     tids = {stack.tid for stack in busy}
-    assert sum(total(s for s in busy if s.tid == tid) >= 20 for tid in tids) == 2
+    assert sum(total(s for s in busy if s.tid == tid) >= 60 for tid in tids) == 2
     assert bool(recording.warnings("truestack run")) != prepared

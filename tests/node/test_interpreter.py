@@ -38,11 +38,7 @@ def test_each_frame_is_named_once_and_stands_at_its_call(recording):
 
 
 def test_no_frame_is_lost_after_a_move(recording):
-    def in_scene(stack):
-        return stack.pid == stack.tid and any("Mod" in name for name in stack.names[-3:])
-
-    dividing = [stack for stack in recording.stacks if in_scene(stack)]
-    dividing = [stack for stack in dividing if stack.frames[-1]["kind"] == "builtin"]
+    dividing = [stack for stack in recording.stacks if stack.names[-1].startswith("ModSmi")]
     assert_share(dividing, lambda stack: stack.script_names[-2:] == ["a", "b"], 0.95)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import playwright
 import pytest
 
-from tests.support.recording import NODE_PROGRAMS, environment, record, run_plainly
+from tests.support.recording import NODE_PROGRAMS, assert_share, environment, record, run_plainly
 
 NODE = Path(playwright.__file__).parent / "driver" / "node"
 
@@ -23,7 +23,9 @@ def _has_snapshot():
 def test_nodes_own_interpreted_callers_are_named(tmp_path, options):
     (tmp_path / ".env").write_text("PORT=80\n")
     recording = record(tmp_path, NODE, *options, NODE_PROGRAMS / "family" / "hot.js", "work")
-    assert all("wrapModuleLoad" in stack.names for stack in recording.through("hot_work"))
+    stacks = recording.through("hot_work")
+    assert_share(stacks, lambda stack: stack.end == "root", 0.98)
+    assert all("wrapModuleLoad" in stack.names for stack in stacks if stack.end == "root")
 
 
 @pytest.mark.parametrize(

@@ -131,7 +131,7 @@ def test_native_work_sits_under_its_caller(tour):
     # Samples that lost their callers are missing from `stacks`, so find them by their leaf.
     hashing = [s for s in tour.stacks if any("sha512" in f["name"].lower() for f in s.frames)]
     assert total([stack for stack in hashing if stack.end != "root"]) <= 0.1 * total(stacks)
-    # Deno's leaves have no names. The scene's CPU time includes V8's other threads.
+    # Deno's leaves have no names, so compare with the scene's CPU time too.
     assert total(stacks) >= 0.6 * 300
 
 

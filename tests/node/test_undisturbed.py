@@ -34,7 +34,9 @@ def test_output_status_and_folders_are_as_without_us(runtime, tmp_path):
     work, temporary = tmp_path / "work", tmp_path / "temporary"
     work.mkdir()
     temporary.mkdir()
-    command = [*runtime_command(runtime), NODE_PROGRAMS / "visible.js", "an argument", "--flag"]
+    # A compiler in another thread may finish too late for there to be a deopt.
+    start = runtime_command(runtime, "--no-concurrent-recompilation")
+    command = [*start, NODE_PROGRAMS / "visible.js", "an argument", "--flag"]
     env = environment(command[0], TMPDIR=str(temporary), NODE_OPTIONS="--no-deprecation")
     options = {"cwd": work, "env": env, "input": "typed\n"}
     plain = run_plainly(*command, **options)

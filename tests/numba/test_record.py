@@ -192,7 +192,7 @@ def test_a_forked_worker_under_run_can_be_attached_to_and_leaves_no_files(folder
 )
 def test_changed_internals_cost_the_lines_and_not_the_program(folder, change):
     program = f"from llvmlite import ir; {change}; import nested"
-    recording = record(folder, PYTHON, "-c", program, "0.1")
+    recording = record(folder, PYTHON, "-c", program, "0.3")
     assert float(recording.result.stdout) == pytest.approx(501)
     assert len(recording.warnings("lacks lines")) == 1
     assert recording.through("outer")

@@ -41,7 +41,9 @@ def test_a_buffered_dump_names_reused_addresses_and_both_sides_of_a_fork(tmp_pat
 
 
 def test_a_perf_map_gives_whole_stacks_and_owns_up_to_a_reused_address(tmp_path, jit, sampler):
-    recording = record(tmp_path, jit, "map", "first", "second", options=sampler)
+    # The first must outlast the recorder's start, or one read of the map would find both lines.
+    scenes = ("first", "again", "again", "again", "second")
+    recording = record(tmp_path, jit, "map", *scenes, options=sampler)
     perf_map_of(recording.result.stdout.strip()).unlink()  # the program's own, so still there
     for name in ("first", "second"):
         stacks = in_jit(recording, name)

@@ -124,7 +124,7 @@ def test_attaching_to_an_unprepared_python_says_how_to_start_it(tmp_path):
 @pytest.mark.parametrize(("option", "name"), [("perf", "perf-{}.map"), ("perf_jit", "jit-{}.dump")])
 def test_importing_what_perf_recorded(tmp_path, option, name):
     data, path = tmp_path / "perf.data", tmp_path / "imported.truestack"
-    perf = [machine.program("perf"), "record", "-N", "-k", "mono", "-F", "199", "-o", data]
+    perf = [machine.program("perf"), "record", "-N", "-k", "mono", "-F", "499", "-o", data]
     command = [machine.python("3.13"), "-X", option, SCENES, "chain"]
     ran = subprocess.run(
         [*perf, "--call-graph", "dwarf,16384", *command], capture_output=True, check=False

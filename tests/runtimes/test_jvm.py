@@ -93,6 +93,8 @@ def test_attaching_to_an_unprepared_jvm_says_what_to_do_and_that_works(tmp_path,
 
 def test_a_map_that_comes_only_at_exit_still_names_the_samples(tmp_path, scenes):
     flags = ["+UnlockDiagnosticVMOptions", "+DumpPerfMapAtExit", "+PreserveFramePointer"]
+    # A map names no inlined method, and a fast machine would soon inline this one.
+    flags.append("CompileCommand=dontinline,Scenes::middle")
     java = [machine.program("java"), *(f"-XX:{flag}" for flag in flags)]
     command = ["env", "-u", "LD_PRELOAD", *java, *scenes, "inlining"]
     recording = record(tmp_path, *command, options=RATE)

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.command import truestack
 from tests.support.machine import program
+from tests.support.stock_perf import roomy_buffer
 
 _ROOT = Path(__file__).parents[2]
 # Perf sometimes ends every stack of a run at the second of these.
@@ -25,6 +26,7 @@ def perf(folder, *arguments, check=True, **options):
 
 def record(folder, *command, options=("-k", "mono", "--call-graph", "dwarf")):
     """Leaves perf.data in the folder, and returns what the command printed."""
+    options = (*roomy_buffer(), *options)
     start = ("record", "-N", "-e", "cpu-clock:u", "-F", "999", *options, "-o", "perf.data", "--")
     result = perf(folder, *start, *command, check=False)
     if result.returncode and perf(folder, *start, "true", check=False).returncode:

@@ -129,7 +129,8 @@ def test_truestack_reads_the_result_too(tmp_path):
 def test_node(tmp_path, major):
     source = """
         function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
-        for (let i = 0; i < 400; i++) [3, 1, 2, 18].sort((a, b) => fib(a) - fib(b) + fib(20));
+        for (const start = process.cpuUsage(); process.cpuUsage(start).user < 4e5; )
+            [3, 1, 2, 18].sort((a, b) => fib(a) - fib(b) + fib(20));
     """
     options = (*MONO, "--call-graph", "dwarf,32768")
     record(tmp_path, machine.node(major), "--perf-prof", "-e", source, options=options)
@@ -142,10 +143,12 @@ def test_node(tmp_path, major):
 
 def test_cpython_after_a_fork(tmp_path):
     source = (
-        "import os\n"
+        "import os, time\n"
         "if (child := os.fork()) == 0: os._exit(0)\n"
         "os.wait()\n"
-        "def later(): return sum(range(10**7))\n"
+        "def later():\n"
+        "    end = time.process_time() + 0.25\n"
+        "    while time.process_time() < end: sum(range(10**5))\n"
         "later(); print(child, os.getpid())"
     )
     pids = record(tmp_path, machine.python("3.14"), "-X", "perf_jit", "-c", source).split()

@@ -23,7 +23,8 @@ PROGRAM = """
 @pytest.mark.skipif(host() is not X86_64, reason="the shortcut is for x86-64")
 @pytest.mark.parametrize("major", machine.NODE_MAJORS)
 def test_each_instruction_gets_the_base_that_the_full_analysis_gives(tmp_path, major):
-    subprocess.run([machine.node(major), "--perf-prof", "-e", PROGRAM], cwd=tmp_path, check=True)
+    flags = ("--perf-prof", "--no-concurrent-recompilation")
+    subprocess.run([machine.node(major), *flags, "-e", PROGRAM], cwd=tmp_path, check=True)
     (dump,) = tmp_path.glob("jit-*.dump")
     decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
     seen = set()

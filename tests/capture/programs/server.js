@@ -1,5 +1,5 @@
 // Serves itself over loopback, and exits with 1 if any request fails.
-// It stops after a number of requests or, given none, when stdin ends.
+// It stops after so many milliseconds of CPU time or, given none, when stdin ends.
 const http = require('node:http');
 
 function checksum(rounds) {
@@ -12,13 +12,14 @@ function handle(request, response) {
   response.end(String(checksum(300000)));
 }
 
-let left = Number(process.argv[2] ?? Infinity);
-if (left === Infinity) process.stdin.resume().on('end', () => (left = 0));
+let millis = Number(process.argv[2] ?? Infinity);
+if (millis === Infinity) process.stdin.resume().on('end', () => (millis = 0));
+const start = process.cpuUsage();
 
 const server = http.createServer(handle).listen(0, '127.0.0.1', () => ask(true));
 
 function ask(isFirst) {
-  if (left-- <= 0) process.exit(0);
+  if (process.cpuUsage(start).user >= 1000 * millis) process.exit(0);
   http.get({ host: '127.0.0.1', port: server.address().port }, (response) => {
     if (response.statusCode !== 200) process.exit(1);
     if (isFirst) console.log(process.pid);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +18,7 @@
 static char **arguments;
 static volatile unsigned long sink;
 static volatile sig_atomic_t received[NSIG];
+static sem_t named;
 
 static long cpu_us(void) {
     struct timespec now;
@@ -52,7 +54,13 @@ static void *named_work(void *ms) {
 
 static void *idle(void *unused) {
     pthread_setname_np(pthread_self(), "idle");
+    sem_post(&named);
     for (;;) pause();
+}
+
+static void start_idlers(long count) {
+    for (long i = 0; i < count; i++) start(idle, 0);
+    for (long i = 0; i < count; i++) sem_wait(&named);
 }
 
 static void *late_work(void *ms) {
@@ -67,6 +75,7 @@ static void *exec_spin(void *unused) {
 
 static void *serve(void *unused) {
     pthread_setname_np(pthread_self(), "server");
+    sem_post(&named);
     while (stdin_is_open()) work((void *)5);
     exit(0);
 }
@@ -85,7 +94,7 @@ static void count(int number) { received[number]++; }
 // Prints how often the signal came, once no more are on their way.
 static int count_signals(int number) {
     sigaction(number, &(struct sigaction){.sa_handler = count}, NULL);
-    work((void *)100);
+    work((void *)200);
     ready();
     while (!received[number]) burn(1000);
     for (int i = 0; i < 30; i++) usleep(10000);
@@ -148,32 +157,33 @@ int main(int argc, char **argv) {
     const char *mode = argv[1];
     long number = argc > 2 ? atol(argv[2]) : 0;
     arguments = argv;
+    sem_init(&named, 0, 0);
     if (!strcmp(mode, "spin")) work((void *)number);
     if (!strcmp(mode, "tree")) {
         if (!fork()) work((void *)200), exec_spin(NULL);
         pthread_t thread = start(named_work, 300);
-        work((void *)100);
+        work((void *)200);
         pthread_join(thread, NULL);
         wait(NULL);
     }
     if (!strcmp(mode, "thread-exec")) start(exec_spin, 0), pause();
     if (!strcmp(mode, "idle")) {
-        for (int i = 0; i < number; i++) start(idle, 0);
+        start_idlers(number);
         pthread_join(start(late_work, 300), NULL);
     }
     if (!strcmp(mode, "serve")) {
-        for (int i = 0; i < number; i++) start(idle, 0);
-        start(serve, 0), ready();
+        start_idlers(number);
+        start(serve, 0), sem_wait(&named), ready();
         argc > 3 ? pthread_exit(NULL) : (void)serve(NULL);
     }
     if (!strcmp(mode, "churn")) {
-        for (int i = 0; i < number; i++) start(idle, 0);
+        start_idlers(number);
         start(relay, 0), ready(), pause();
     }
     if (!strcmp(mode, "library")) {
         work((void *)100);
         double (*cosine)(double) = dlsym(dlopen("libm.so.6", RTLD_NOW), "cos");
-        for (long end = cpu_us() + 100000; cpu_us() < end;)
+        for (long end = cpu_us() + 200000; cpu_us() < end;)
             for (int i = 0; i < 10000; i++) sink += cosine(i);
     }
     if (!strcmp(mode, "die")) work((void *)200), raise(number);

@@ -109,6 +109,7 @@ int main(int argc, char **argv) {
     printf("%d\n", getpid());
     for (char **scene = argv + 2; *scene; scene++) {
         if (strcmp(*scene, "first") == 0) run_first(compile("first", memory));
+        if (strcmp(*scene, "again") == 0) run_first((Jitted *)memory);
         if (strcmp(*scene, "second") == 0) run_second(compile("second", memory));
         if (strcmp(*scene, "forking") == 0) forking(memory);
     }

@@ -1,5 +1,6 @@
+const { budget } = require('../clock.js');
 const { digest } = require('./digest.js');
 
 test('digest', () => {
-  for (let round = 0; round < 300; round++) expect(digest(100000)).toBeLessThan(1009);
+  for (const spent = budget(400); !spent(); ) expect(digest(100000)).toBeLessThan(1009);
 });

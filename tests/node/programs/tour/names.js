@@ -9,5 +9,5 @@ for (const name of require('./odd_names.json')) {
     for (let i = 0; i < 200000; i++) sum = (sum * 31 + i) % 1009;
     return sum;
   } })`;
-  scene(name, runInThisContext(source, { filename: '/odd, file é😀.js' })[name], 50);
+  scene(name, runInThisContext(source, { filename: '/odd, file é😀.js' })[name], 70);
 }

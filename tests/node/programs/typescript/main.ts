@@ -15,5 +15,7 @@ function measure({ points }: Survey): number {
 
 const survey: Survey = { points: [{ x: 1 }, { x: 2 }] };
 let result = 0;
-for (let round = 0; round < 6000; round++) result += measure(survey);
+for (const start = process.cpuUsage(); process.cpuUsage(start).user < 3e5; ) {
+  for (let round = 0; round < 100; round++) result += measure(survey);
+}
 console.log(result + measure({ points: [{ y: 0, x: 3 }] }));
