@@ -61,6 +61,18 @@ def test_a_request_for_frame_pointers_is_not_counted_as_a_repair(tmp_path):
     assert summary.repairs == {"missing rules": 1}
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["one CPU", "the later CPU first"])
+def test_a_second_mapping_of_described_code_gets_its_names(tmp_path, order):
+    copy = AT - 2**32
+    mappings = [
+        made_up_recording.mapping("/libv8.so", AT, 0x8000, time=10),
+        made_up_recording.mapping("/libv8.so", copy, 0x1000, 0x2000, time=20),
+    ]
+    records = [dumps.function("builtin", AT + 0x2000, 1)]
+    injected(tmp_path, records, [(2000, copy + 1)], others=mappings[::order])
+    assert names(tmp_path) == ["builtin"]
+
+
 def test_code_far_apart_gets_a_file_for_each_region(tmp_path):
     places = [AT, AT + 4096, AT + 2**33, 0x40_0000]
     records = [dumps.function(f"f{n}", place, n) for n, place in enumerate(places)]

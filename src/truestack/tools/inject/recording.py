@@ -61,6 +61,7 @@ class CycleConversion(NamedTuple):
 class Recording:
     def __init__(self, data: PerfData) -> None:
         self.data = data
+        # Both in order of time.
         self.mappings: list[Mapping] = []
         self.mappings_of: dict[int, list[Mapping]] = defaultdict(list)
         self.pids: set[int] = set()
@@ -75,6 +76,10 @@ class Recording:
             self.newest.append(self._survey(piece) if kind == KERNEL_RECORDS else 0)
             if kind == _TIME_CONVERSION and len(piece) >= 32:
                 self.cycle_conversion = CycleConversion(*struct.unpack_from("<8xQQQ", piece))
+        # The file has one CPU's records after another's, and a process moves between CPUs.
+        self.mappings.sort(key=lambda mapping: mapping.event.time)
+        for mapping in self.mappings:
+            self.mappings_of[mapping.event.pid].append(mapping)
 
     def family(self, pids: set[int]) -> set[int]:
         """The processes and all that inherit their mappings."""
@@ -137,7 +142,5 @@ class Recording:
             (access,) = _MMAP2_ACCESS.unpack_from(record)
         else:
             access = mmap.PROT_READ if misc & _DATA_MAPPING else mmap.PROT_EXEC
-        mapping = Mapping(event, access, len(self.newest), offset, size)
-        self.mappings.append(mapping)
-        self.mappings_of[event.pid].append(mapping)
+        self.mappings.append(Mapping(event, access, len(self.newest), offset, size))
         return event.time
