@@ -8,6 +8,7 @@
  */
 #include "preload.h"
 
+#include <errno.h>
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
@@ -18,15 +19,32 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* A disk that is full must not stop the program. The recorder warns of it. */
+static void write_all(int descriptor, const char *bytes, size_t size) {
+    while (size) {
+        ssize_t written = write(descriptor, bytes, size);
+        if (written < 0 && errno == EINTR) continue;
+        if (written <= 0) return;
+        bytes += written;
+        size -= written;
+    }
+}
+
+#include "v8_dump_stream.h"
+#include "v8_log_stream.h"
+
 enum { MOST_OPTIONS = 256 };
 
 static char folder[PATH_MAX], own_folder[PATH_MAX + 8];
 static int report = -1;
 /* An older V8 has no flag for the jitdump's place, and always asks for this name. */
 static char stray_jitdump[32];
-static bool node_options_are_ours;
+/* From its opening until V8 makes a stream of it, which it does next. */
+static __thread int new_jitdump = -1;
+static bool node_options_are_ours, logs_scripts;
 static char *users_node_options;
 static FILE *(*next_fopen64)(const char *, const char *);
+static FILE *(*next_fdopen)(int, const char *);
 
 static bool is_ours(const char *path) {
     size_t length = strlen(folder);
@@ -77,14 +95,24 @@ static bool substitute(const char *path, int flags, int *descriptor) {
     if (!(flags & O_CREAT)) return false;
     if (!is_ours(path) && !(*stray_jitdump && strcmp(path, stray_jitdump) == 0)) return false;
     *descriptor = create(path, flags);
+    if (fnmatch("*/jit-*.dump", path, 0) == 0) new_jitdump = *descriptor;
     return true;
+}
+
+FILE *fdopen(int descriptor, const char *mode) {
+    bool is_jitdump = descriptor >= 0 && descriptor == new_jitdump;
+    new_jitdump = -1;
+    if (is_jitdump) return open_dump_stream(descriptor);
+    if (!next_fdopen) next_fdopen = dlsym(RTLD_NEXT, "fdopen");
+    return next_fdopen(descriptor, mode);
 }
 
 FILE *fopen64(const char *path, const char *mode) {
     /* V8 opens its trace file anew to append each deopt, and nobody reads it. */
     if (*mode == 'a' && is_ours(path)) return fdopen(memfd_create("traces", MFD_CLOEXEC), mode);
     if (*mode == 'w' && is_ours(path)) {
-        FILE *log = fdopen(create(path, O_TRUNC), mode);
+        int descriptor = create(path, O_TRUNC);
+        FILE *log = logs_scripts ? open_log_stream(descriptor) : fdopen(descriptor, mode);
         /* V8 writes a character at a time, under a lock of its own. */
         if (log) __fsetlocking(log, FSETLOCKING_BYCALLER);
         return log;
@@ -178,6 +206,8 @@ static void start(int argc, char **argv) {
             if (strstr(version, "-node.")) lend_node_option(flag, options, count);
             continue;
         }
+        if (strcmp(flag, "--no-log-source-code") == 0 && !(logs_scripts = can_log_scripts()))
+            continue;
         char *arguments[] = {"", flag, NULL};
         int left = 2; /* V8 removes the arguments that it knows */
         set_flags(&left, arguments, true);

@@ -14,6 +14,8 @@ from truestack.model.events import Mapped
 
 # Small enough to stay in the processor's cache, and for malloc to reuse its memory.
 _CHUNK_BYTES = 1 << 20
+# AddressSanitizer otherwise refuses to start behind any preloaded library.
+_ALLOW_PRELOADS = "verify_asan_link_order=0"
 _SEPARATOR = re.compile(r"[\s:=]")
 
 
@@ -25,6 +27,9 @@ class Launch:
     # Private, and removed after the recording. It does not exist under `truestack run`.
     folder: Path
     precise: bool = False
+
+    def __post_init__(self) -> None:
+        self.env["TRUESTACK_FOLDER"] = str(self.folder)
 
     def add(self, variable: str, value: str, separator: str) -> None:
         """Puts our value first, so that the user's own has the last word."""
@@ -46,6 +51,8 @@ class Launch:
         library = self.agent(name)
         if library and library not in self.env.get("LD_PRELOAD", ""):
             self.add("LD_PRELOAD", library, ":")
+        if library and _ALLOW_PRELOADS not in self.env.get("ASAN_OPTIONS", ""):
+            self.add("ASAN_OPTIONS", _ALLOW_PRELOADS, ":")
 
 
 class Target(Protocol):

@@ -8,6 +8,8 @@ NO_MAGLEV_INLINING = "--no-maglev-inlining"
 NO_WASM_INLINING = "--no-wasm-inlining"
 # Node's own option. V8 never logs the bytecode in the start-up snapshot of Node's official builds.
 NO_SNAPSHOT = "--no-node-snapshot"
+# The preloaded library logs each script's text itself, far faster, where it knows V8's heap.
+_NO_SCRIPT_TEXT = "--no-log-source-code"
 ALWAYS_FOR_DENO = ["--log-deopt"]
 
 # With these, users ask for the same files or traces themselves, and expect them in the usual place.
@@ -15,6 +17,7 @@ _OWN_LOG = ("--prof", "--prof[-_]cpp", "--log", "--log[-_]*", "--logfile*")
 _OWN_JITDUMP = ("--perf[-_]prof", "--perf[-_]prof[-_]path*")
 _OTHER_TRACES = ("--trace[-_]opt*", "--trace[-_]osr", "--trace[-_]turbo*", "--print[-_]*code*")
 _OWN_TRACES = (*_OTHER_TRACES, "--trace[-_]deopt*", "--redirect[-_]code[-_]traces*")
+_HEAP_IS_UNTRIED = ("v8=?.*", "v8=10.*", "v8=14.[7-9].*", "v8=1[5-9].*", "v8=[2-9]?.*")
 _MAGLEV_IS_OFF_OR_DESCRIBED = (
     *("v8=?.*", "v8=1[01].*", "v8=12.[0-4].*"),
     *("v8=14.[6-9].*", "v8=1[5-9].*", "v8=[2-9]?.*"),
@@ -23,15 +26,12 @@ _MAGLEV_IS_OFF_OR_DESCRIBED = (
 
 def prepare(launch: Launch) -> None:
     flags = _flags(launch)
-    launch.env["TRUESTACK_FOLDER"] = str(launch.folder)
     launch.env["TRUESTACK_V8_FLAGS"] = "\n".join("\t".join(line) for line in flags)
-    if launch.agent("v8_preload"):
-        launch.preload("v8_preload")
-        # AddressSanitizer otherwise refuses to start behind any preloaded library.
-        launch.add("ASAN_OPTIONS", "verify_asan_link_order=0", ":")
+    launch.preload("v8_preload")
     # Deno does not export V8's API, and its V8 describes Maglev's inlining.
     if "," not in str(launch.folder):
-        for_deno = [flag for flag, *_ in flags if flag not in (NO_MAGLEV_INLINING, NO_SNAPSHOT)]
+        for_node = (NO_MAGLEV_INLINING, NO_SNAPSHOT, _NO_SCRIPT_TEXT)
+        for_deno = [flag for flag, *_ in flags if flag not in for_node]
         launch.add("DENO_V8_FLAGS", ",".join(for_deno), ",")
 
 
@@ -42,6 +42,7 @@ def _flags(launch: Launch) -> list[tuple[str, ...]]:
         ("--log-code",),
         # Without %t, a worker may overwrite the log of an earlier one with the same address.
         (f"--logfile={folder.replace('%', '%%')}/%t-v8.log", *_OWN_LOG),
+        (_NO_SCRIPT_TEXT, *_OWN_LOG, *_HEAP_IS_UNTRIED),
         # Before V8 14 this also prints each deopt among the traces, which go to stdout by default.
         ("--log-deopt", *_OTHER_TRACES),
         ("--redirect-code-traces", *_OWN_TRACES),

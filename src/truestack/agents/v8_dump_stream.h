@@ -1,0 +1,64 @@
+/* The stream for V8's jitdump, which keeps only the loads. The lines, which V8 gets wrong and the
+ * recorder never reads, are two thirds of the dump.
+ */
+#include <stdint.h>
+
+enum { DUMP_HEADER_BYTES = 40, RECORD_LOAD = 0, KEPT_BYTES = 1 << 14 };
+
+typedef struct {
+    int descriptor;
+    /* Of the current record. Once it has ended, `start` collects the id and length of the next. */
+    size_t left, start_size;
+    bool is_kept;
+    uint32_t start[2];
+    size_t kept_size;
+    char kept[KEPT_BYTES];
+} Dump;
+
+static void keep(Dump *dump, const void *bytes, size_t size) {
+    if (dump->kept_size + size > sizeof dump->kept) {
+        write_all(dump->descriptor, dump->kept, dump->kept_size);
+        write_all(dump->descriptor, bytes, size);
+        dump->kept_size = 0;
+    } else {
+        memcpy(dump->kept + dump->kept_size, bytes, size);
+        dump->kept_size += size;
+    }
+}
+
+static ssize_t write_dump(void *cookie, const char *bytes, size_t size) {
+    Dump *dump = cookie;
+    for (const char *end = bytes + size; bytes < end;) {
+        if (dump->left) {
+            size_t part = dump->left < (size_t)(end - bytes) ? dump->left : (size_t)(end - bytes);
+            if (dump->is_kept) keep(dump, bytes, part);
+            dump->left -= part;
+            bytes += part;
+            continue;
+        }
+        ((char *)dump->start)[dump->start_size++] = *bytes++;
+        if (dump->start_size < sizeof dump->start) continue;
+        dump->start_size = 0;
+        dump->left = dump->start[1] - sizeof dump->start;
+        dump->is_kept = dump->start[0] == RECORD_LOAD;
+        if (dump->is_kept) keep(dump, dump->start, sizeof dump->start);
+    }
+    write_all(dump->descriptor, dump->kept, dump->kept_size);
+    dump->kept_size = 0;
+    return size;
+}
+
+static int close_dump(void *cookie) {
+    int descriptor = ((Dump *)cookie)->descriptor;
+    free(cookie);
+    return close(descriptor);
+}
+
+static FILE *open_dump_stream(int descriptor) {
+    Dump *dump = calloc(1, sizeof *dump);
+    if (!dump) return NULL;
+    dump->descriptor = descriptor;
+    dump->left = DUMP_HEADER_BYTES;
+    dump->is_kept = true;
+    return fopencookie(dump, "w", (cookie_io_functions_t){.write = write_dump, .close = close_dump});
+}
