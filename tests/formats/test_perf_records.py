@@ -10,7 +10,7 @@ from tests.support import machine
 from truestack.errors import FormatError
 from truestack.formats.perf_records import AttrFlag, EventAttr, RecordDecoder, RecordType
 from truestack.formats.perf_records import SampleField as Field
-from truestack.model.events import Exited, Forked, Mapped, Named
+from truestack.model.events import KERNEL_PART_ONLY, Exited, Forked, Mapped, Named
 
 TIMED = EventAttr(sample_type=Field.TID | Field.TIME, flags=AttrFlag.SAMPLE_ID_ALL)
 
@@ -131,6 +131,13 @@ def test_losses_that_perf_states_twice_count_once():
 def test_the_period_of_cycles_is_not_a_time(flags, weight):
     cycles = EventAttr(type=0, sample_period=250, sample_type=Field.PERIOD, flags=flags)
     assert decode(cycles, record(RecordType.SAMPLE, words(123))).samples.rows["weight_ns"] == weight
+
+
+@pytest.mark.parametrize(("fields", "in_kernel"), [(0, KERNEL_PART_ONLY), (Field.REGS_USER, 1)])
+def test_an_event_without_user_chains_needs_registers_to_show_a_user_part(fields, in_kernel):
+    attr = EventAttr(sample_type=fields, flags=AttrFlag.EXCLUDE_CALLCHAIN_USER)
+    samples = (record(RecordType.SAMPLE, words(0), misc=mode) for mode in (1, 2))
+    assert decode(attr, *samples).samples.rows["in_kernel"].tolist() == [in_kernel, 0]
 
 
 def test_attrs_of_any_size():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support import dumps
 from tests.support.replays import Taken, ends, paths, replayed, stacks
-from truestack.model.events import ANONYMOUS_MEMORY, Mapped
+from truestack.model.events import ANONYMOUS_MEMORY, KERNEL_PART_ONLY, Mapped
 from truestack.model.profile import End
 
 LEAF, CALLER, ENTRY, BARE = 0x10000, 0x11000, 0x12000, 0x13000
@@ -103,6 +103,26 @@ def test_a_saved_sp_in_the_red_zone_is_found_again_in_the_frame(tmp_path):
 def test_kernel_frames_go_under_the_user_stack(tmp_path):
     sample = at_leaf([ENTRY + 5])._replace(chain=(KERNEL, -0xF000, -0xE000), in_kernel=True)
     assert paths(walk(tmp_path, b"", sample)) == ["entry leaf kernel_1fff kernel_1000"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "path"),
+    [
+        pytest.param({}, "kernel_1000", id="a kernel thread"),
+        pytest.param(
+            {"in_kernel": KERNEL_PART_ONLY}, "(truncated) kernel_1000", id="not asked for"
+        ),
+        pytest.param({"stack": [1]}, "(truncated) kernel_1000", id="32-bit code"),
+    ],
+)
+def test_kernel_frames_alone_are_whole_only_without_a_user_part(tmp_path, fields, path):
+    sample = Taken(10, chain=(KERNEL, -0xF000), in_kernel=True)._replace(**fields)
+    assert paths(walk(tmp_path, b"", sample)) == [path]
+
+
+def test_kernel_callers_that_were_not_recorded_are_marked(tmp_path):
+    sample = at_leaf([ENTRY + 5])._replace(in_kernel=True)
+    assert paths(walk(tmp_path, b"", sample)) == ["entry leaf (unresolved function) kernel_0"]
 
 
 def test_a_recorded_chain_is_doubted_where_a_frame_pointer_was_not_kept(tmp_path):

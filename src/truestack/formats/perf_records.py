@@ -10,7 +10,16 @@ import numpy as np
 
 from truestack.errors import FormatError
 from truestack.formats.perf_scan import scan
-from truestack.model.events import Batch, Exited, Forked, Mapped, Named, Samples, TaskEvent
+from truestack.model.events import (
+    KERNEL_PART_ONLY,
+    Batch,
+    Exited,
+    Forked,
+    Mapped,
+    Named,
+    Samples,
+    TaskEvent,
+)
 
 TYPE_SOFTWARE = 1
 CPU_CLOCK, TASK_CLOCK, DUMMY = 0, 1, 9
@@ -116,6 +125,11 @@ class EventAttr(NamedTuple):
         return self.type == TYPE_SOFTWARE and self.config in (CPU_CLOCK, TASK_CLOCK)
 
     @property
+    def omits_user_frames(self) -> bool:
+        has_registers = self.sample_type & SampleField.REGS_USER
+        return bool(self.flags & AttrFlag.EXCLUDE_CALLCHAIN_USER) and not has_registers
+
+    @property
     def interval_ns(self) -> int:
         """The time that a sample stands for, or 0 where that is unknown."""
         if self.flags & AttrFlag.FREQ:
@@ -150,6 +164,7 @@ class RecordDecoder:
         self.damaged = 0
         self._layouts = np.array([_layout(attr) for attr, _ in attrs], np.uint64)
         self._trailers = [_Trailer.of(attr) for attr, _ in attrs]
+        self._kernel_only = [n for n, (attr, _) in enumerate(attrs) if attr.omits_user_frames]
         # perf gives the id 0 to the records that it makes up itself.
         self._event_of_id = {0: 0} | {
             id_: index for index, (_, ids) in enumerate(attrs) for id_ in ids
@@ -161,6 +176,8 @@ class RecordDecoder:
         """Takes a run of whole records. Events come in the order of their records."""
         rows, others, damaged = scan(data, self._layouts, self._event_of_id, self._id_word)
         self.damaged += damaged
+        if self._kernel_only:
+            rows["in_kernel"][np.isin(rows["event"], self._kernel_only)] *= KERNEL_PART_ONLY
         lost_before = self._lost
         events = []
         throttled = 0

@@ -53,6 +53,9 @@ class Exited(NamedTuple):
 
 TaskEvent = Mapped | Forked | Named | Exited
 
+# `in_kernel` of a sample whose event records no user frames, whether or not the thread has any.
+KERNEL_PART_ONLY = 2
+
 # Offsets count bytes in `Samples.data`, and need not be aligned.
 RAW_SAMPLE = np.dtype(
     [

@@ -8,6 +8,7 @@ from truestack.model.stack_tree cimport StackTree
 
 import numpy as np
 
+from truestack.model import events
 from truestack.model.profile import SAMPLE, End
 from truestack.model.rules import Where
 
@@ -52,7 +53,7 @@ cdef uint64_t NOT_USER_SPACE = 1ULL << 60
 cdef int ROOT = End.ROOT, STACK_COPY_ENDED = End.STACK_COPY_ENDED, UNKNOWN_CODE = End.UNKNOWN_CODE
 cdef int NO_UNWIND_INFO = End.NO_UNWIND_INFO, REGISTER_UNKNOWN = End.REGISTER_UNKNOWN
 cdef int BAD_FRAME = End.BAD_FRAME, TOO_DEEP = End.TOO_DEEP, NO_STACK = End.NO_STACK
-cdef int NOT_RECORDED = End.NOT_RECORDED
+cdef int NOT_RECORDED = End.NOT_RECORDED, KERNEL_PART_ONLY = events.KERNEL_PART_ONLY
 
 
 @cython.final
@@ -157,6 +158,9 @@ cdef class Walker:
             position += 1
         if row.in_kernel and not self.depth:
             self.push(self.kernel[row.ip])
+            # `perf record --user-callchains` leaves out the kernel's frames above the pc.
+            if position < row.chain_length or row.registers_offset >= 0:
+                self.push_frame(self.unresolved)
         # `perf record -g --user-regs` gives registers, but only the chain leads anywhere.
         if (row.stack_size or position == row.chain_length) and self.load(row, &machine):
             return self.unwind(&machine, space)
@@ -164,6 +168,9 @@ cdef class Walker:
             return self.follow_chain(row, position, space)
         if not row.in_kernel:
             self.push(self.site(space, row.ip, BY_INTERRUPT))
+            return NOT_RECORDED
+        # The user part was not asked for, or is of 32-bit code or another architecture.
+        if row.in_kernel == KERNEL_PART_ONLY or row.stack_size:
             return NOT_RECORDED
         # A kernel thread, or a process that has given up its memory, has no user stack to miss.
         return ROOT if row.chain_length else NOT_RECORDED
