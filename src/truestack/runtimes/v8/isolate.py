@@ -133,7 +133,7 @@ class Isolate:
             name = f"{record.tag.decode(errors='replace')}: {v8_log.unescape(record.name)}"
             code = Stub(around, *place, Frame(owners.builtin(name)._replace(internal=True)))
         elif self._is_wasm(record):
-            label = record.name.decode(errors="replace")
+            label = v8_log.unescape_bytes(record.name)
             code = WasmCode(around, *place, label, may_inline=self.version >= _INLINES_WASM)
             announced_late = self.has_wasm = True
         else:

@@ -18,6 +18,8 @@ from truestack.runtimes.v8.code import (
 from truestack.runtimes.v8.scripts import JsFunction
 
 _BUILTIN_TAGS = ("Builtin", "BytecodeHandler")
+# From Node 24 on, a regexp is "RegExp.> src: 'a+' flags: 'i'".
+_SOURCE_AND_FLAGS = re.compile(r" '(.*)' flags: '\w*'", re.DOTALL)
 _TAG_MARK_AND_NAME = re.compile(r"(\w+):(?:o?([~^+*])'?)?(.*)", re.DOTALL)
 
 
@@ -39,7 +41,8 @@ def frame_of(label: str) -> Frame | None:
     if tag in _BUILTIN_TAGS:
         return Frame(owners.builtin(name if tag == "Builtin" else f"{name}Handler"))
     if tag.startswith("RegExp"):
-        return regexp_frame(name)
+        quoted = _SOURCE_AND_FLAGS.fullmatch(name)
+        return regexp_frame(quoted[1] if quoted else name)
     if compiled := _javascript(label):
         function, tier = compiled
         return Frame(function.named, tier=tier)
