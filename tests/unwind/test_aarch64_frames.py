@@ -17,21 +17,25 @@ CFI = {LEAF: "", CALLER: "0e10 9e01", ENTRY: "071e"}
 CALLER_FRAME = [0, ENTRY + 8]
 
 
-def with_cfi(name, address, cfi):
-    tables = dumps.tables(len(NOPS), bytes.fromhex(cfi), cie=dumps.AARCH64_CIE)
+def with_cfi(name, address, cfi, return_column):
+    cie = dumps.AARCH64_CIE.replace(b"\x1e", bytes([return_column]))
+    tables = dumps.tables(len(NOPS), bytes.fromhex(cfi), cie=cie)
     return dumps.unwinding(*tables, time=1) + dumps.load(name, address, NOPS, address, time=1)
 
 
-def walk(folder, odd_cfi, stack):
+def walk(folder, odd_cfi, stack, odd_column=30, **registers):
     names = {LEAF: "leaf", ODD: "odd", CALLER: "caller", ENTRY: "entry"}
-    loads = [with_cfi(names[at], at, cfi) for at, cfi in {**CFI, ODD: odd_cfi}.items()]
+    loads = [
+        with_cfi(names[at], at, cfi, odd_column if at == ODD else 30)
+        for at, cfi in {**CFI, ODD: odd_cfi}.items()
+    ]
     dump = folder / "jit-7.dump"
     dump.write_bytes(dumps.header(machine=AARCH64.elf_machine) + b"".join(loads))
     events = [
         Mapped(0, 7, LEAF, 0x4000, 0, ANONYMOUS_MEMORY),
         Mapped(0, 7, 1 << 20, 1, 0, str(dump)),
     ]
-    sample = Taken(10, {"pc": LEAF, "sp": SP, "x30": ODD + 8}, stack)
+    sample = Taken(10, {"pc": LEAF, "sp": SP, "x30": ODD + 8, **registers}, stack)
     return replayed(events, [sample], folder, AARCH64)
 
 
@@ -46,6 +50,11 @@ def walk(folder, odd_cfi, stack):
 )
 def test_a_link_that_is_kept_above_the_cfa(tmp_path, cfi, stack):
     profile = walk(tmp_path, cfi, stack)
+    assert (paths(profile), ends(profile)) == (["entry caller odd leaf"], [End.ROOT])
+
+
+def test_a_return_column_of_its_own_as_in_rawmemchr(tmp_path):
+    profile = walk(tmp_path, "", CALLER_FRAME, odd_column=15, x15=CALLER + 8)
     assert (paths(profile), ends(profile)) == (["entry caller odd leaf"], [End.ROOT])
 
 

@@ -110,9 +110,9 @@ class Binary(Code):
 
     @cached_property
     def _eh_frame(self) -> RuleTable | None:
-        return eh_frame_table(self.elf)
+        return eh_frame_table(self._arch, self.elf)
 
     @cached_property
     def _debug_frames(self) -> list[RuleTable]:
         files = filter(None, (self.elf, self._symbols.debug_elf))
-        return [table for elf in files if (table := debug_frame_table(elf))]
+        return [table for elf in files if (table := debug_frame_table(self._arch, elf))]

@@ -98,7 +98,7 @@ class DumpedCode(Code):
     def _table(self) -> RuleTable | None:
         unwinding = self._dumped.unwinding
         section = unwinding.section(self._dumped.load) if unwinding else None
-        return RuleTable.by_scanning(section) if section else None
+        return RuleTable.by_scanning(self._host.arch, section) if section else None
 
     @cached_property
     def _flow(self) -> FlowRules:
