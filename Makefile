@@ -37,10 +37,12 @@ $(BIN)/python:
 $(VENV)/built: pyproject.toml setup.py $(COMPILED) | $(BIN)/python
 	@echo "Building truestack into $(VENV), which takes a minute or two"
 	@$(PIP) install --editable .
+	@$(BIN)/python -m compileall -q src
 	@touch $@
 
 $(VENV)/dev: pyproject.toml setup.py $(COMPILED) | $(BIN)/python
 	$(PIP) install --editable '.[dev,numba]'
+	$(BIN)/python -m compileall -q src
 	@touch $@ $(VENV)/built
 
 tests/node_modules: tests/package.json

@@ -4,6 +4,7 @@ import struct
 from contextlib import suppress
 from itertools import count
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from truestack.capture.ring_drain import RingDrain
 from truestack.formats.perf_records import EventAttr, RecordDecoder, RecordType
 from truestack.formats.perf_scan import record_offsets
 from truestack.model.code import InterpreterSlots, Step
+from truestack.model.events import END_OF_TIME, Samples
 from truestack.model.profile import End
 from truestack.model.rules import Rule, Saved, Where
 from truestack.model.stack_tree import StackTree
-from truestack.unwind.walk import CompiledStep, Site, Walker
+from truestack.unwind.walk import CompiledStep, SampleQueue, Site, Walker
 
 _CODE, _SP = 0x10000, 0x7F00_0000
 _EDGES = (0, 1, 2, 8, 16, 0xFFFF, 2**31, 2**32, 2**61, 2**63 - 1, 2**63, 2**64 - 8, 2**64 - 1)
@@ -91,9 +93,11 @@ def walk(data: bytes) -> None:
 
 def _walk(random: Random, arch: Architecture, rows: np.ndarray, data: bytes) -> None:
     tree, space = StackTree(), _Space(random, arch)
-    stacks, ends = np.empty(len(rows), np.int32), np.empty(len(rows), np.uint8)
+    queue, process = SampleQueue(Samples(rows, data)), SimpleNamespace(space=space, thread=int)
     walker = Walker(arch, tree, (_TRUNCATED, 1, 2, 3), space)
-    walker.walk(rows, data, dict.fromkeys(rows["pid"].tolist(), space), stacks, ends)
+    walker.walk(queue, END_OF_TIME, dict.fromkeys(rows["pid"].tolist(), process))
+    walked = queue.walked[queue.walked["count"] > 0]
+    stacks, ends = walked["stack"], walked["end"]
     parents = tree.parents.tolist()
     for node, end in zip(stacks.tolist(), ends.tolist(), strict=True):
         while parents[node] >= 0:

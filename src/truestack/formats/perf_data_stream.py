@@ -64,12 +64,16 @@ class _Splitter:
         if len(self.pending) + len(chunk) < self._wanted:
             self.pending += chunk
             return
-        rest = memoryview(b"".join((self.pending, chunk)))
+        rest = memoryview(b"".join((self.pending, chunk)) if self.pending else chunk)
         self._wanted = 0
         while not self.broken and (pieces := self._split(rest)):
             yield from pieces
             rest = rest[sum(len(piece.data) for piece in pieces) :]
         self.pending = bytearray(rest)
+
+    def forget_pending(self) -> int:
+        size, self.pending, self._wanted = len(self.pending), bytearray(), 0
+        return size
 
     def _split(self, data: memoryview) -> list[Piece]:
         """The whole records at the start of `data`, as far as the first that has a payload."""
@@ -112,13 +116,16 @@ class RecordStream:
     def stored(self) -> Iterator[Piece]:
         """The records as they are in the file."""
         splitter = _Splitter()
-        with self._path.open("rb") as file:
+        with self._path.open("rb", 0) as file:
             offset = file.seek(self._start)
             while not splitter.broken and (
                 data := file.read(min(_BLOCK_BYTES, self._end - offset))
             ):
                 offset += len(data)
                 yield from splitter.feed(data)
+                # Reading a cut record again costs less than joining it to the next block.
+                if len(data) == _BLOCK_BYTES > 2 * len(splitter.pending) and not splitter.broken:
+                    offset = file.seek(offset - splitter.forget_pending())
         if splitter.pending and not splitter.pending.startswith(_STATUS_TEXT):
             fault = "is damaged" if splitter.broken else "is cut short"
             self.damage = f"{fault} at byte {offset - len(splitter.pending)}"
