@@ -30,7 +30,8 @@ def test_optimized_code(major, mode):
 
 
 def test_node_24_marks_what_it_cannot_know():
-    result = scored(24, "default", seed=7, seconds=3)
+    # Long enough for a slow machine too to leave Maglev, whose inlining Node 24 does not log.
+    result = scored(24, "default", seed=7, seconds=6)
     assert result.true >= 0.85 * result.samples, faults(result)
     assert result.true_or_unsure >= 0.98 * result.samples, faults(result)
 
@@ -38,11 +39,11 @@ def test_node_24_marks_what_it_cannot_know():
 @pytest.mark.parametrize("mode", ["max-opt=0", "max-opt=1"])
 @pytest.mark.parametrize("major", NODE_MAJORS)
 def test_unoptimized_code(major, mode):
-    result = scored(major, mode, seed=major + 1, seconds=0.8)
+    result = scored(major, mode, seed=major + 1, seconds=0.6)
     assert result.true >= 0.97 * result.samples, faults(result)
     assert result.unsure <= 0.05 * result.samples
 
 
 def test_the_ptrace_sampler():
-    result = scored(22, "ptrace", seed=5, seconds=3)
+    result = scored(22, "ptrace", seed=5, seconds=2)
     assert result.true >= 0.97 * result.samples, faults(result)

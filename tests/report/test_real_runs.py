@@ -25,12 +25,16 @@ int main(void) {
 @pytest.mark.parametrize("workload", ["arithmetic", "builtins"])
 @pytest.mark.parametrize("major", machine.NODE_MAJORS)
 def test_a_deopt_loop_ranks_first_with_about_the_cost_that_it_measures(tmp_path, major, workload):
-    recording = record(tmp_path, machine.node(major), DEOPT_LOOP, workload)
-    wasted_ms = float(recording.result.stdout)
-    first = recording.deopts["deopts"][0]
-    assert (first["function"], first["loop"]) == (workload, True)
-    assert wasted_ms / 2 <= first["cost_ms"] <= wasted_ms * 2
-    assert f" in {workload}, {first['reason']} at " in recording.result.stderr
+    def is_near():
+        recording = record(tmp_path, machine.node(major), DEOPT_LOOP, workload)
+        first = recording.deopts["deopts"][0]
+        assert (first["function"], first["loop"]) == (workload, True)
+        assert f" in {workload}, {first['reason']} at " in recording.result.stderr
+        return 0.5 <= float(recording.result.stdout) / first["cost_ms"] <= 2
+
+    # The program subtracts two timings, so a change in the machine's speed can spoil its figure.
+    # After one miss, two more runs must both agree.
+    assert is_near() or (is_near() and is_near())
 
 
 def test_the_lines_of_a_c_program(tmp_path):
