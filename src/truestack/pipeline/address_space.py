@@ -79,10 +79,16 @@ class AddressSpace(dict[int, Site | None]):
         self.code, self._bytecode = parent.code.copy(), parent._bytecode.copy()
         parent._forks.append((time, self))
 
-    def leave(self, parent: "AddressSpace") -> None:
+    def close(self, parent: "AddressSpace | None") -> None:
         """The process has ended. Its parent's dump may yet name code that it inherited."""
-        if not self._unnamed:
+        if self._unnamed:
+            return
+        if parent is not None:
             parent._forks = [fork for fork in parent._forks if fork[1] is not self]
+        # Code refers back to its process, so only a full collection would free these.
+        self.code, self._bytecode, self._bytecode_sites, self._keys_by_page = CodeMap(), {}, {}, {}
+        self.clear()
+        self.version = next(_versions)
 
     def map(self, mapping: Mapped, binary: Code | None) -> None:
         before = self.code.mapping_at(mapping.start)

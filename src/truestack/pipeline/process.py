@@ -66,5 +66,4 @@ class FollowedProcess:
         else:
             self.runtime.close()
         self.host.target.close()
-        if self.parent is not None:
-            self.space.leave(self.parent.space)
+        self.space.close(self.parent and self.parent.space)

@@ -6,6 +6,7 @@ from bisect import bisect_right
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
+from weakref import WeakSet
 
 import numpy as np
 
@@ -63,12 +64,16 @@ class Scripts:
 
     def __init__(self, builder: ProfileBuilder, read_file: ReadFile) -> None:
         self.builder, self.read_file = builder, read_file
+        self.members: WeakSet[Script] = WeakSet()
         self._map_faults: list[str] = []
 
     def map_failed(self, file: str, error: FormatError) -> None:
         self._map_faults.append(f"{file}: {error}")
 
     def finish(self) -> None:
+        # A script and its functions form a cycle, which would keep its text for a long time.
+        for script in list(self.members):
+            script.functions.clear()
         if self._map_faults:
             first, *others = sorted(self._map_faults, key=lambda fault: "/node_modules/" in fault)
             more = f" (and likewise for {len(others)} more)" if others else ""
@@ -81,6 +86,7 @@ class Script:
         self.url = v8_log.unescape(self.escaped_url.encode())
         self.functions: list[JsFunction] = []
         self._scripts, self._escaped_text = scripts, escaped_text
+        scripts.members.add(self)
 
     @cached_property
     def file(self) -> str | None:
@@ -177,7 +183,7 @@ class Script:
         """For a log without script text. The file must agree with what the log says of it."""
         path = file_name(self.url)
         data = self._scripts.read_file(path) if path.startswith("/") else None
-        if data is None:
+        if data is None or not self.functions:
             return None
         # CommonJS keeps a byte-order mark, and ES modules drop it.
         text = data.decode("utf-8" if path == self.url else "utf-8-sig", "replace")
