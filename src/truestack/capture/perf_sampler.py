@@ -18,7 +18,7 @@ from truestack.capture.launch import HeldChild, Program
 from truestack.capture.perf_event import open_event, refusal
 from truestack.capture.perf_rings import KIB, Rings, is_cramped, locked_memory, record_size
 from truestack.capture.ring_drain import RingDrain
-from truestack.capture.scheduling import wake_promptly
+from truestack.capture.scheduling import URGENT_NICE, wake_promptly
 from truestack.capture.snapshot import snapshot
 from truestack.errors import SamplerError
 from truestack.formats.perf_records import AttrFlag, EventAttr, RecordDecoder, SampleField
@@ -79,6 +79,8 @@ class PerfSampler:
         self._doubles: _Doubles | None = None
         self._halted = False
         self._counted_ns = 0
+        self._reader = threading.get_native_id()
+        self._usual_nice = os.getpriority(os.PRIO_PROCESS, self._reader)
         self._ring_losses = self._reported_losses = 0
 
     @property
@@ -117,6 +119,8 @@ class PerfSampler:
         last = self._halted
         until = END_OF_TIME if last else time.monotonic_ns() - _WRITE_DELAY_NS
         data, dropped = self._drain.take()
+        if len(data) < _BUFFER_LIMIT // 16:
+            self._stop_hurrying()
         batch = self._decoder.decode(data, until)
         if self._doubles:
             batch = self._doubles.remove(batch)
@@ -220,6 +224,7 @@ class PerfSampler:
         registers = self._attr.sample_regs_user.bit_count()
         self._drain = RingDrain(rings, stop, 1, registers, _BUFFER_LIMIT)
         self._resources.callback(self._drain.close)
+        self._resources.callback(self._stop_hurrying)
         thread = threading.Thread(target=self._keep_draining, name="truestack-drain", daemon=True)
         thread.start()
         self._resources.callback(thread.join)
@@ -227,7 +232,13 @@ class PerfSampler:
 
     def _keep_draining(self) -> None:
         wake_promptly()
-        self._drain.run()
+        self._drain.run(self._reader, min(self._usual_nice, URGENT_NICE))
+
+    def _stop_hurrying(self) -> None:
+        if self._drain.reader_was_hurried:
+            self._drain.reader_was_hurried = False
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, self._reader, self._usual_nice)
 
 
 class _Doubles:

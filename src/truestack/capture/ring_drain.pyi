@@ -7,6 +7,8 @@ class RingDrain:
     Samples must hold ip, tid, time, `further_words` words, a call chain, registers and a stack.
     """
 
+    reader_was_hurried: bool
+
     def __init__(
         self,
         rings: Sequence[tuple[int, mmap]],
@@ -15,8 +17,11 @@ class RingDrain:
         register_count: int,
         limit: int,
     ) -> None: ...
-    def run(self) -> None:
-        """Drains whenever a ring fills up, until `stop_fd` can be read."""
+    def run(self, reader: int, urgent_nice: int) -> None:
+        """Drains whenever a ring fills up, until `stop_fd` can be read.
+
+        If the thread `reader` falls far behind, it gets that priority, where this is permitted.
+        """
 
     def take(self) -> tuple[memoryview, int]:
         """Every record so far, and the number of samples for which there was no room."""

@@ -21,6 +21,10 @@ cdef extern from "<poll.h>" nogil:
         short revents
     int poll(pollfd* fds, unsigned long count, int timeout_ms)
 
+cdef extern from "<sys/resource.h>" nogil:
+    enum: PRIO_PROCESS
+    int setpriority(int which, unsigned int who, int nice)
+
 cdef extern from * nogil:
     """
     #define load_acquire(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
@@ -89,6 +93,7 @@ cdef class Records:
 
 
 cdef class RingDrain:
+    cdef public bint reader_was_hurried
     cdef list _views
     cdef Ring* _rings
     cdef pollfd* _polled  # the rings, then the descriptor that ends `run`
@@ -128,7 +133,7 @@ cdef class RingDrain:
         for index in range(SPARES):
             free(self._spares[index].start)
 
-    def run(self):
+    def run(self, unsigned int reader, int urgent_nice):
         cdef int index
         with nogil:
             while not self._polled[self._count].revents:
@@ -138,6 +143,10 @@ cdef class RingDrain:
                         self._polled[index].fd = -1
                 pthread_mutex_lock(&self._lock)
                 self.drain_all()
+                # A reader that gets no CPU may hold the GIL, so only this thread can help it.
+                if self._space.used > self._limit // 4 and not self.reader_was_hurried:
+                    self.reader_was_hurried = True
+                    setpriority(PRIO_PROCESS, reader, urgent_nice)
                 pthread_mutex_unlock(&self._lock)
 
     def take(self):

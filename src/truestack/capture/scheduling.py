@@ -10,7 +10,7 @@ _SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
 # size, policy, flags, nice, priority, time slice, deadline, period
 _SCHED_ATTR = struct.Struct("IIQiIQQQ")
 _SLICE_NS = 300_000
-_URGENT_NICE = -10
+URGENT_NICE = -10
 
 
 def wake_promptly() -> None:
@@ -19,7 +19,7 @@ def wake_promptly() -> None:
         return
     call = ctypes.c_long(_SCHED_SETATTR[arch.host().name])
     usual = os.getpriority(os.PRIO_PROCESS, 0)
-    for nice in (min(usual, _URGENT_NICE), usual):
+    for nice in (min(usual, URGENT_NICE), usual):
         attr = _SCHED_ATTR.pack(_SCHED_ATTR.size, os.SCHED_OTHER, 0, nice, 0, _SLICE_NS, 0, 0)
         if ctypes.CDLL(None).syscall(call, 0, attr, 0) == 0:
             return
