@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from truestack.formats.v8_log import code_units, unescape
 from truestack.formats.v8_log_reader import V8LogReader
+from truestack.formats.v8_positions import position_rows
 from truestack.pipeline.v8_ticks import import_log
 
 LOG = b"""v8-version,13,6,233,17,-node.49,0
@@ -75,3 +76,35 @@ def test_damaged_fields_never_stop_an_import(changes):
     for index, value in changes:
         fields[index % len(fields)] = value
     assert len(import_log([b",".join(fields)]).samples) <= 1
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 10**10 - 1)] * 2, st.integers(-1, 99)), max_size=5))
+def test_position_rows(rows):
+    text = "".join(
+        f"C{at}O{offset}" + f"I{inlined}" * (inlined >= 0) for at, offset, inlined in rows
+    )
+    assert list(zip(*position_rows(text.encode(), b"C"), strict=True)) == rows
+
+
+@pytest.mark.parametrize(
+    "damaged", [b"C7", b"C7O", b"C7O-", b"C7O5x", b"C7O5I", b"C7O" + b"9" * 11]
+)
+def test_a_damaged_position_is_unknown_and_spares_its_neighbours(damaged):
+    rows = zip(*position_rows(b"C1O2" + damaged + b"C9O-1I3", b"C"), strict=True)
+    assert list(rows) == [(1, 2, -1), (7, -1, -1), (9, -1, 3)]
+
+
+@given(st.integers(0, 200))
+def test_builtins_are_named_wherever_a_read_ends_among_them(cut):
+    log = b"""v8-version,13,6
+code-creation,Builtin,2,1,0x1200,100,MathMax
+code-creation,Builtin,2,1,0x1000,100,MathAbs
+code-creation,BytecodeHandler,0,1,0x1100,100,Star0
+tick,0x1001,5,0,0x0,0
+tick,0x1163,6,0,0x0,0
+tick,0x1263,7,0,0x0,0
+tick,0x1064,8,0,0x0,0
+"""
+    profile = import_log([log[:cut], log[cut:]])
+    leaves = [profile.stack(node)[-1].function.name for node in profile.samples["stack"]]
+    assert leaves == ["MathAbs", "Star0Handler", "MathMax", "(unresolved function)"]

@@ -45,6 +45,7 @@ def test_the_running_kernel():
     listed = re.search(r"(?m)^(f\w+) T schedule$", Path("/proc/kallsyms").read_text())
     if not listed:
         pytest.skip("the kernel hides its addresses from this user")
-    symbols = KernelSymbols()
-    assert symbols.address_of("schedule") == int(listed[1], 16)
-    assert symbols.frame(int(listed[1], 16) + 4).function.name == "schedule"
+    # The second reads what the first has cached.
+    for symbols in (KernelSymbols(), KernelSymbols()):
+        assert symbols.address_of("schedule") == int(listed[1], 16)
+        assert symbols.frame(int(listed[1], 16) + 4).function.name == "schedule"

@@ -9,6 +9,7 @@ from truestack.errors import OutputError
 from truestack.formats.atomic import replacing
 
 MAX_BYTES = 512 << 20
+MAX_ENTRIES = 1000
 
 
 def location() -> Path:
@@ -29,7 +30,7 @@ def get(key: str) -> bytes | None:
 
 
 def put(key: str, data: bytes) -> None:
-    """Stores an entry, and removes those unused for longest until all fit in `MAX_BYTES`."""
+    """Stores an entry, and removes those unused for longest until all are within the limits."""
     place = location()
     if len(data) > MAX_BYTES // 2 or not place.is_absolute():
         return
@@ -41,9 +42,10 @@ def put(key: str, data: bytes) -> None:
         with replacing(place / key) as scratch, scratch.open("wb") as file:
             file.writelines((_checksum(data), data))
         total = 0
-        for entry in sorted(os.scandir(place), key=lambda each: -each.stat().st_mtime_ns):
+        newest_first = sorted(os.scandir(place), key=lambda each: -each.stat().st_mtime_ns)
+        for count, entry in enumerate(newest_first, 1):
             total += entry.stat().st_size
-            if total > MAX_BYTES:
+            if total > MAX_BYTES or count > MAX_ENTRIES:
                 os.unlink(entry)
 
 

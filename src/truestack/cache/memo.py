@@ -39,6 +39,11 @@ class Memo(Generic[_T]):
             _unsaved[self._name] = self
         return result
 
+    def stop_saving(self) -> None:
+        """For results that a later run may better."""
+        _unsaved.pop(self._name or "", None)
+        self._name = None
+
     @cached_property
     def _saved(self) -> dict[int, Raw]:
         if self._name is None or (data := folder.get(self._name)) is None:

@@ -43,9 +43,11 @@ def position_rows(bytes text not None, bytes mark not None):
         cells[row] = number(&cursor)
         offset = inlining = UNKNOWN
         if take(&cursor, c'O'):
-            offset = -number(&cursor) if take(&cursor, c'-') else number(&cursor)
+            # The one negative offset is V8's own for a position that it does not know.
+            offset = UNKNOWN if take(&cursor, c'-') and number(&cursor) else number(&cursor)
             if take(&cursor, c'I'):
                 inlining = number(&cursor)
+                offset = UNKNOWN if inlining == UNKNOWN else offset
         if cursor.at != cursor.end and cursor.at[0] != letter:
             offset = inlining = UNKNOWN
         cells[row + 1], cells[row + 2] = offset, inlining

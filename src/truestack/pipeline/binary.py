@@ -81,7 +81,10 @@ class Binary(Code):
         return address, None if address is None else self._cfi(address)
 
     def _name(self, address: int) -> list[Frame]:
-        return classify(self._symbols.frames(address))
+        frames = classify(self._symbols.frames(address))
+        if self._symbols.has_unread_dwarf:
+            self._frames.stop_saving()
+        return frames
 
     def _cfi(self, address: int) -> Rule | None:
         if self._eh_frame and (rule := self._eh_frame.rule_at(address)):

@@ -37,6 +37,10 @@ class DwarfLines:
         except SymbolicError:
             self._table = None
 
+    @property
+    def is_readable(self) -> bool:
+        return self._table is not None
+
     def locations(self, address: int) -> list[Location]:
         """Innermost first; all but the last are inlined."""
         if self._table is None or not 0 <= address - self._base < 2**32:

@@ -41,6 +41,8 @@ class NativeSymbols:
     """`path` is the binary's as its process sees it, and `root` where we see that process's `/`."""
 
     def __init__(self, elf: ElfFile, path: str, root: str = "/") -> None:
+        # A lookup went without lines, as when the disk had no room for building the index.
+        self.has_unread_dwarf = False
         self._elf = elf
         self._path = path
         self._names: dict[str, str] = {}
@@ -95,7 +97,10 @@ class NativeSymbols:
 
     def _locations(self, address: int) -> "list[Location]":
         is_covered = self._coverage and self._coverage.covers(address)
-        return self._lines.locations(address) if is_covered else []
+        if not is_covered:
+            return []
+        self.has_unread_dwarf = not self._lines.is_readable
+        return self._lines.locations(address)
 
     def _file_of(self, symbol: Symbol) -> str | None:
         """Keeps instructions that have no line in one function with those that have."""
