@@ -55,6 +55,8 @@ def _passes(name: str, inputs: list[str], folder: Path) -> bool:
     work.mkdir(parents=True)
     env = os.environ | sanitized.environment(folder / "package", _LARGEST_ALLOCATION_MB)
     env |= {"XDG_CACHE_HOME": str(work), "PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"}
+    # Where side files are looked for, and inject writes beside them.
+    env |= {"TMPDIR": str(work), "JITDUMPDIR": str(work)}
     if _NAMES[name].startswith("core."):
         # Slow, but the sanitizer cannot see into Python's own pools.
         env["PYTHONMALLOC"] = "malloc"

@@ -13,9 +13,12 @@ from truestack.errors import TruestackError
 TARGETS = (
     *("code.jitdump", "code.check", "code.positions", "code.perf_map", "code.frame_flow"),
     *("binaries.eh_frame", "binaries.elf", "binaries.dwarf", "binaries.demangle"),
+    *("binaries.placed_object", "binaries.kallsyms"),
     *("recordings.perf_data", "recordings.v8_log", "recordings.cpuprofile"),
     *("recordings.perf_script", "recordings.folded", "recordings.saved_profile"),
-    "scripts.source_map",
+    *("scripts.source_map", "scripts.python_source"),
+    "engines.v8_files",
+    "tools.inject",
     *("core.perf_records", "core.ring", "core.walk", "core.stack_tree"),
     "agents.preload",
 )

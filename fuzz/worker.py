@@ -13,7 +13,9 @@ _GUIDES = {
     "binaries": ("formats", "symbols"),
     "code": ("formats", "tools", "unwind", "runtimes.jitdump", "runtimes.jit_code"),
     "recordings": ("formats", "pipeline.importing", "runtimes.v8", "store"),
-    "scripts": ("symbols",),
+    "engines": ("formats", "runtimes.v8"),
+    "scripts": ("symbols", "runtimes.cpython"),
+    "tools": ("formats", "tools", "unwind"),
 }
 
 

@@ -1,5 +1,6 @@
 """What a compiler writes: ELF files, their unwinding tables, their DWARF and their names."""
 
+import struct
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,8 +13,11 @@ from truestack.formats import cfi
 from truestack.formats.dwarf_scopes import read_debug_info
 from truestack.formats.eh_frame import FrameSection, header_table
 from truestack.formats.elf import ElfFile
+from truestack.formats.elf_object import PlacedObject, symbol_value
 from truestack.pipeline.binary import Binary
 from truestack.symbols import demangle as names
+from truestack.symbols.dwarf_coverage import DwarfCoverage
+from truestack.symbols.kernel import KernelSymbols
 from truestack.unwind import steps
 from truestack.unwind.walk import CompiledStep
 
@@ -46,12 +50,16 @@ def eh_frame(data: bytes) -> None:
 def eh_frame_seeds() -> Iterator[bytes]:
     yield from dumps.tables(32, dumps.body().cfi)
     yield dumps.tables(32, bytes.fromhex("0a 0f03770806 1006027600 41 0b 090304 0702 2e08"))[0]
+    rarer = "0201 030100 0401000000 050302 0603 0803 0d06 110c7e 12077e 137c 140302 150e7e 16030130"
+    yield dumps.tables(32, bytes.fromhex(rarer))[0]
+    yield dumps.tables(32, dumps.body().cfi, absolute=0x2000)[0]
     elf = ElfFile(_library("-g", "-fno-asynchronous-unwind-tables"))
     yield bytes(elf.section_data(".debug_frame") or b"")
 
 
 def elf(data: bytes) -> None:
     file = ElfFile(data)
+    DwarfCoverage(file).covers(file.entry)
     binary = Binary(BY_ELF_MACHINE.get(file.machine, X86_64), file, "/seed.so", "/nonexistent")
     for section in [each for each in file.sections if each.executable][:4] or file.loads[:2]:
         for offset in range(section.offset, section.offset + 64, 17):
@@ -67,6 +75,37 @@ def elf_seeds() -> Iterator[bytes]:
     yield _library("-s")
     yield _library("-g", "-gz", "-fno-asynchronous-unwind-tables")
     yield _library("-g")
+    # Compressed only where that saves room, and with so little DWARF that its ranges are read.
+    yield _library("-g3", "-gz")
+    yield _library("-g1") + bytes(4096)
+
+
+def placed_object(data: bytes) -> None:
+    """LLVM's own output, read inside the program, which turns any exception into a warning."""
+    with suppress(IndexError, ValueError, struct.error):
+        file = PlacedObject(data)
+        list(file.functions())
+        symbol_value(file, "outer")
+        list(FrameSection(file.relocated(".eh_frame"), 0).fdes())
+        read_debug_info(file.relocated)
+
+
+def placed_object_seeds() -> list[bytes]:
+    return [_library("-c", "-gdwarf-4")]
+
+
+def kallsyms(data: bytes) -> None:
+    """Only the kernel writes this list, so the columns stay, and addresses and names vary."""
+    rows = [row.ljust(3, b"t") for row in data.split(b"\n")]
+    lines = (b"ffffffff8100%s %c %s\n" % (row[:2].hex().encode(), row[2], row[3:]) for row in rows)
+    Path("kallsyms").write_bytes(b"".join(lines))
+    symbols = KernelSymbols(Path("kallsyms"))
+    for address in (0, 0xFFFFFFFF_81003131, 0xFFFFFFFF_8100FFFF, 2**64 - 1):
+        symbols.frame(address).function.name.encode()
+
+
+def kallsyms_seeds() -> list[bytes]:
+    return [b"00T_stext\n11t__read\n11Tread\n22T_etext\n33Ddata\n44tpoll\t[driver]"]
 
 
 def dwarf(data: bytes) -> None:

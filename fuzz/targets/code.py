@@ -113,3 +113,13 @@ def frame_flow_seeds() -> Iterator[bytes]:
     for choices in range(0, 16, 2):
         yield bytes([choices]) + (framed if choices & 2 else dumps.body(calls=0).code)
         yield bytes([choices + 1]) + _AARCH64_CODE
+    # A jump table's cases; arguments that a callee pops; sp moved by a variable; rarer moves.
+    for code in (
+        "53 ffe0 31c0 5b c3 cc e800000000 5b c3",
+        "50 50 e800000000 4883c408 c3",
+        "55 4889e5 ffe0 e800000000 c9 c3 90 e800000000 5d c3",
+        "58 488d24cc 4829cc 50 53 5b ffe2",
+        "9c 9d 48890424 488b0424 4891 488d6c2408 488904cc c8100000 c9 0f0b",
+    ):
+        yield b"\0" + bytes.fromhex(code)
+    yield b"\1" + bytes.fromhex("ff4300d1 fe0700f9 00001fd6 fe0740f9 ff430091 c0035fd6")

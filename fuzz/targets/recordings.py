@@ -63,6 +63,7 @@ def perf_data_seeds() -> Iterator[bytes]:
     samples = [(2000, 0x20001), (3000, 0x20008)]
     made_up_recording.write(Path("input"), "/jit-7.dump", samples, others=[code])
     yield Path("input").read_bytes()
+    yield from made_up_recording.as_pipes(Path("input"))
     yield from _public_files("perf-data")
 
 
@@ -79,7 +80,9 @@ def cpuprofile_seeds() -> list[bytes]:
     ]
     counted = {"nodes": nodes, "startTime": 5, "endTime": 4000}
     listed = counted | {"samples": [3, 2, 3], "timeDeltas": [100, 1000, -5]}
-    return [json.dumps(listed).encode(), json.dumps(counted).encode()]
+    old = {"head": frame | {"children": [frame | {"hitCount": 2}]}, "startTime": 1, "endTime": 2}
+    texts = [json.dumps(each).encode() for each in (listed, counted, old, {"profile": listed})]
+    return [*texts, texts[0][:-5]]
 
 
 def perf_script_seeds() -> list[bytes]:

@@ -1,9 +1,10 @@
-"""What a bundler writes."""
+"""What a bundler writes, and source text that we scan."""
 
 import base64
 import json
 from collections.abc import Iterator
 
+from truestack.runtimes.cpython.definitions import start_lines
 from truestack.symbols.source_maps import load_source_map
 
 _SEPARATOR = b"\0"
@@ -36,3 +37,12 @@ def source_map_seeds() -> Iterator[bytes]:
         yield f"{_SCRIPT}a.js.map".encode() + _SEPARATOR + json.dumps(fields).encode()
     inline = base64.b64encode(json.dumps(_PLAIN).encode())
     yield f"{_SCRIPT}data:application/json;base64,".encode() + inline
+
+
+def python_source(data: bytes) -> None:
+    text = data.decode(errors="replace")
+    assert all(1 <= line <= text.count("\n") + 1 for line in start_lines(text).values() if line)
+
+
+def python_source_seeds() -> list[bytes]:
+    return [b"class A:\r\n\tasync def f(x=(1,\n2)):\n\t\t'''def g''' # (\n\t\tdef h(): 'a' \\\n"]

@@ -4,6 +4,7 @@ import os
 import struct
 
 from tests.support.dumps import PID
+from truestack.formats import zstd
 
 _IP_TID_TIME = 7
 _SAMPLE_ID_ALL, _USE_CLOCKID = 1 << 18, 1 << 25
@@ -32,3 +33,11 @@ def write(path, dump, samples, *, others=(), monotonic=True):
     path.write_bytes(
         struct.pack("<8s8Q32x", b"PERFILE2", 104, len(entry), *sections) + entry + data
     )
+
+
+def as_pipes(path):
+    """What `write` wrote, in pipe mode: plain, and compressed."""
+    data = path.read_bytes()
+    head = struct.pack("<8sQ", b"PERFILE2", 16) + _record(64, data[104:200])
+    records = data[216:] + _record(68, b"")
+    return [head + records, head + _record(81, zstd.compress(records))]
