@@ -66,4 +66,4 @@ class FollowedProcess:
         else:
             self.runtime.close()
         self.host.target.close()
-        self.space.close(self.parent and self.parent.space)
+        self.space.close(self.parent.space if self.parent else None)
