@@ -11,6 +11,8 @@ from truestack.model.profile import SAMPLE, Compilation, Deopt, End, Process, Pr
 from truestack.model.stack_tree import StackTree
 
 _ROWS_IN_A_CHUNK = 65536
+# NumPy moves a row without fields several times faster.
+_WHOLE_SAMPLE = np.dtype((np.void, SAMPLE.itemsize))
 
 
 class ProfileBuilder:
@@ -77,13 +79,13 @@ class ProfileBuilder:
             self._pack_rows()
 
     def add_samples(self, samples: NDArray[np.void]) -> None:
-        self._chunks.append(samples)
+        self._chunks.append(np.ascontiguousarray(samples, SAMPLE).view(_WHOLE_SAMPLE))
 
     def all_samples(self) -> NDArray[np.void]:
         """Every sample so far, as one array that may be changed in place."""
         self._pack_rows()
         self._chunks = [np.concatenate(self._chunks)]
-        return self._chunks[0]
+        return self._chunks[0].view(SAMPLE)
 
     def drop_unsampled_processes(self) -> None:
         """Most forks end in an exec before their first sample."""
@@ -119,7 +121,8 @@ class ProfileBuilder:
         for message, count in self._tallies.items():
             self.warn(f"{count:,} {message}")
         samples = self.all_samples()
-        samples = samples[np.argsort(samples["time_ns"], kind="stable")]
+        order = np.argsort(samples["time_ns"], kind="stable")
+        samples = samples.view(_WHOLE_SAMPLE).take(order).view(SAMPLE)
         if origin_ns is None:
             first = [*samples["time_ns"][:1].tolist(), *(deopt.time_ns for deopt in self.deopts)]
             origin_ns = min(first, default=0)
@@ -142,5 +145,5 @@ class ProfileBuilder:
         )
 
     def _pack_rows(self) -> None:
-        self._chunks.append(np.array(self._rows, SAMPLE))
+        self.add_samples(np.array(self._rows, SAMPLE))
         self._rows.clear()

@@ -14,6 +14,7 @@ from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.hotspots import USER_OWNERS, Hotspot, hotspots
 from truestack.analysis.owners import idle_samples, owner_split, tier_split
 from truestack.analysis.selection import event_counts, one_event, with_samples
+from truestack.analysis.summing import summed
 from truestack.formats.text import counted
 from truestack.model.frames import ANONYMOUS, Kind, Owner
 from truestack.model.profile import End, Profile
@@ -66,8 +67,8 @@ def print_summary(
 ) -> None:
     """`whole` is the profile before filters. With `file`, the last line says what to run next."""
     screen = Screen(stream)
-    shown = one_event(profile)
-    _print_heading(shown, whole or profile, screen)
+    shown = one_event(totals := summed(profile))
+    _print_heading(shown, totals if whole is None or whole is profile else whole, screen)
     idle = idle_samples(shown)
     busy = with_samples(shown, shown.samples[~idle]) if idle.any() else shown
     all_rows = hotspots(busy, internals=internals)
@@ -81,7 +82,7 @@ def print_summary(
     else:
         screen.paragraph("", NO_SAMPLES)
     _print_stacks(shown, screen)
-    has_deopts = _print_deopts(shown, screen)
+    has_deopts = _print_deopts(profile, screen)
     print_remarks(profile, screen, notes=True)
     if file and rows:
         screen.line()
