@@ -17,7 +17,7 @@ TARGETS = (
     *("recordings.perf_data", "recordings.v8_log", "recordings.cpuprofile"),
     *("recordings.perf_script", "recordings.folded", "recordings.saved_profile"),
     *("scripts.source_map", "scripts.python_source"),
-    "engines.v8_files",
+    *("engines.v8_files", "engines.jvm_file"),
     "tools.inject",
     *("core.perf_records", "core.ring", "core.walk", "core.stack_tree"),
     "agents.preload",

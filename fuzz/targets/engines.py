@@ -1,13 +1,18 @@
-"""V8's log and jitdump together, as a recording reads them."""
+"""What engines write, as a recording reads it: V8's log and jitdump, and the JVM agent's file."""
 
 from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
+from types import SimpleNamespace
 
 from fuzz import views
 from tests.pipeline import test_v8_replay as v8
 from tests.support.replays import replayed
 from truestack.arch import X86_64
+from truestack.model.builder import ProfileBuilder
 from truestack.model.events import ANONYMOUS_MEMORY, Mapped
+from truestack.model.profile import Run
+from truestack.runtimes.jvm.agent_file import AgentFile
 
 _SEPARATOR = b"<dump>"
 _LOG, _DUMP = Path("isolate-0x1-7-v8.log"), Path("jit-7.dump")
@@ -39,3 +44,22 @@ def v8_files_seeds() -> Iterator[bytes]:
     for lines in ("", later):
         v8.profile_of(Path.cwd(), X86_64, [], later=lines)
         yield _LOG.read_bytes() + _SEPARATOR + _DUMP.read_bytes()
+
+
+def jvm_file(data: bytes) -> None:
+    agent = AgentFile(SimpleNamespace(arch=X86_64, builder=ProfileBuilder(Run(""))), BytesIO(data))
+    for loaded in agent.read():
+        for offset in range(min(loaded.size, 16)):
+            assert loaded.code.frames(offset)
+            loaded.code.step(offset, offset % 2 == 0)
+    assert all(method.function for method in agent.interpreted.values())
+
+
+def jvm_file_seeds() -> list[bytes]:
+    code = bytes.fromhex("554889e590905dc3")
+    return [
+        b"method\ta0\tb0\tLa/B;\tsum\tB.java\t0:7 4:8 \nmethod\ta8\tb8\tLa/C;\tadd\t\t\n"
+        + (b"compiled\t9\t1000\t8\ta0\t 2 5:a8:0:a0:4 7:a0:0\n" + code)
+        + (b"stub\t9\t2000\t8\tInterpreter\n" + code)
+        + (b"stub\t9\t1000\t8\tcall_stub\n" + code)
+    ]

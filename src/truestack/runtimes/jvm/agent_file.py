@@ -49,6 +49,8 @@ class AgentFile:
             else:
                 size_field, rest = rest.split(b"\t", 1)
                 size = int(size_field, 16)
+                if size < 0:
+                    raise ValueError(size)
                 if after + size > len(data):
                     break
                 if 0 < size <= LARGEST_CODE:

@@ -21,6 +21,8 @@ COMPILED = "compiled"
 
 # As in "long a.B.sum(int[], int)".
 _MAPPED_METHOD = re.compile(r"\S+ ([^\s(]+\.[^\s(.]+)\(.*\)")
+_METHOD_FIELDS = re.compile(rb"(?:[^\t]*\t){3}(?:[0-9a-f]++:[0-9a-f]++ )*+")
+_SCOPES = re.compile(rb"(?: [0-9a-f]++(?::[0-9a-f]++:[0-9a-f]++)*+)*+")
 _MAY_HIDE_INLINED = "the JVM's perf map does not tell what was inlined here"
 
 # A frame has its method at fp - 24 on both processors. Every frame has one, so the context is a
@@ -35,6 +37,13 @@ _METHOD_SLOT = InterpreterSlots(
 )
 
 
+def _checked(text: bytes, layout: re.Pattern[bytes]) -> bytes:
+    """Finds damage while the file is read, since the fields are taken apart only later."""
+    if not layout.fullmatch(text):
+        raise ValueError(text)
+    return text
+
+
 def _numbers(text: bytes) -> list[list[int]]:
     return [[int(number, 16) for number in row.split(b":")] for row in text.split()]
 
@@ -43,7 +52,7 @@ class Method:
     """Most methods never run, so the fields are taken apart only on request."""
 
     def __init__(self, fields: bytes) -> None:
-        self._fields = fields
+        self._fields = _checked(fields, _METHOD_FIELDS)
 
     @cached_property
     def function(self) -> Function:
@@ -122,7 +131,7 @@ class Compiled(Code):
         code: bytes,
     ) -> None:
         self._methods, self._method = methods, method
-        self._scope_text, self._steps = scopes, FramedSteps(arch, lambda: code)
+        self._scope_text, self._steps = _checked(scopes, _SCOPES), FramedSteps(arch, lambda: code)
 
     def frames(self, offset: int) -> Sequence[Frame]:
         # A scope describes the instructions that come before its offset.
