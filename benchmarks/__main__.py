@@ -7,12 +7,13 @@ import subprocess
 import click
 
 from benchmarks.process import installed
-from benchmarks.sections import imports, paths, peers, scaling, startup, versions
+from benchmarks.sections import imports, longer, paths, peers, scaling, startup, versions
 from benchmarks.sections.settings import Settings
 from tests.support import machine
 
 SECTIONS = {
     "peers": peers.run,
+    "longer": longer.run,
     "paths": paths.run,
     "versions": versions.run,
     "imports": imports.run,

@@ -1,6 +1,7 @@
 """How each profiler is run. The peers get the flags that serve them best."""
 
 import re
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,11 +51,19 @@ class Profiler:
 @dataclass(frozen=True)
 class Truestack(Profiler):
     options: Sequence[str] = ()
+    # As on the first run of a binary. Otherwise the user's cache serves.
+    empty_cache: bool = False
     output = "profile.truestack"
     separate = True
 
     def command(self, node: str, arguments: Command, folder: Path) -> Command:
-        return [*TRUESTACK, "record", "-o", self.output, *self.options, "--", node, *arguments]
+        record = ["record", "-o", self.output, *self.options, "--", node, *arguments]
+        return [*self.program(folder), *record]
+
+    def program(self, folder: Path) -> Command:
+        if not self.empty_cache:
+            return TRUESTACK
+        return ["env", f"XDG_CACHE_HOME={tempfile.mkdtemp(dir=folder)}", *TRUESTACK]
 
     def read(self, folder: Path) -> list[Sample]:
         return samples.read_truestack(folder / self.output)
@@ -113,6 +122,7 @@ def _perf(folder: Path, *arguments: str | Path) -> Command:
 
 PROFILERS: dict[str, Profiler] = {
     "truestack": Truestack(),
+    "truestack-first": Truestack(empty_cache=True),
     "cpu-prof": CpuProf(),
     "perf-fp": Perf("fp"),
     "perf-8k": Perf("dwarf,8192"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from benchmarks import workloads
 from benchmarks.process import Command, installed, measure, scratch
-from benchmarks.profilers import PROFILERS, Profiler
+from benchmarks.profilers import PROFILERS, Profiler, Truestack
 from benchmarks.sections.settings import Settings
 from benchmarks.tables import print_table, spread
 from tests.support import machine
@@ -32,14 +32,18 @@ def run(settings: Settings) -> None:
     peer = [settings.node, "--prof-process", _V8Ticks.output]
     rows.append(["node --prof", "node --prof-process", *_compare(_V8Ticks(), peer, settings)])
     header = ["Recording", "Peer", "MB", "truestack s", "Peer s", "Ratio", "truestack MB"]
+    header.append("With an empty cache s")
     print_table("Importing", header, rows, _NOTE)
 
 
 def _compare(recorder: Profiler, peer: Command, settings: Settings) -> list[str]:
-    ours = [*TRUESTACK, "import", recorder.output, "-o", "imported.truestack"]
+    arguments = ["import", recorder.output, "-o", "imported.truestack"]
+    ours = [*TRUESTACK, *arguments]
     with scratch() as folder:
         workloads.run(workloads.WORKLOADS["compiler"], recorder, settings.node, folder)
         size = (folder / recorder.output).stat().st_size
+        first = measure([*Truestack(empty_cache=True).program(folder), *arguments], folder)
+        measure(ours, folder)  # fills the cache
         pairs = [(measure(ours, folder), measure(peer, folder)) for _ in range(settings.repeats)]
     return [
         f"{size / 1e6:.1f}",
@@ -47,4 +51,5 @@ def _compare(recorder: Profiler, peer: Command, settings: Settings) -> list[str]
         spread([other.wall for _, other in pairs]),
         spread([own.wall / other.wall for own, other in pairs]),
         spread([own.peak_mb for own, _ in pairs], 0),
+        f"{first.wall:.2f}",
     ]

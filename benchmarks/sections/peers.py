@@ -14,6 +14,7 @@ _COSTS = ("Slowdown", "Exit to summary s", "Recorder CPU %", "Recorder MB")
 _NOTE = """\
 True paths are scored on generated programs. Slowdown is the program's running time over that of a
 plain run in the same round. Recorder CPU is a share of the program's, start and summary included.
+truestack-first starts with an empty cache.
 --cpu-prof has no native frames and prints no summary: it is timed until its file is written."""
 
 
@@ -42,6 +43,8 @@ def _compare(
     slowdown, to_summary, recorder_cpu, recorder_mb = _COSTS
     if settings.quick:
         workload = workload._replace(rounds=1)
+    with scratch() as folder:
+        workloads.run(workload, profilers["truestack"], settings.node, folder)  # fills the cache
     for turn in range(settings.repeats):
         with scratch() as folder:
             plain = workloads.run(workload, Profiler(), settings.node, folder)
