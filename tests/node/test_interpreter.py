@@ -48,3 +48,10 @@ def test_time_spreads_over_the_lines_of_a_loop(recording):
     for line in lines:
         on_line = total(stack for stack in stacks if stack.frame("b")["line"] == line)
         assert 0.15 < on_line / total(stacks) < 0.5, line
+
+
+@pytest.mark.parametrize("major", NODE_MAJORS)
+def test_frames_keep_their_names_after_an_asm_js_module(major, tmp_path):
+    command = runtime_command(major, "--max-opt=0")
+    recording = record(tmp_path, *command, NODE_PROGRAMS / "asm_module.js")
+    assert_share(recording.through("afterwards"), lambda stack: stack.end == "root", 0.9)

@@ -113,9 +113,12 @@ class Isolate:
         self._scripts[number] = script
         self._deopt_reader.add_script(script)
 
-    def _create(self, record: CodeCreation) -> CodeEvent:
+    def _create(self, record: CodeCreation) -> CodeEvent | None:
         if record.time is not None:
             self.time = max(self.time, 1000 * record.time)
+        # A function that has no code of its own, as an asm.js module, is logged at a builtin.
+        if self._builtins.start <= record.start < self._builtins.end:
+            return None
         around, place = self._around, (record.start, record.size)
         code: MachineCode
         announced_late = False

@@ -67,6 +67,8 @@ class PairedDump:
             if has_logs and record.name.startswith(_BUILTIN_LABELS):
                 self._builtin_offsets[record.address] = offset
                 continue
+            if record.address in self._builtin_offsets:  # a function with no code of its own
+                continue
             dumped = _Dumped(self.dump.sample_time(record.time), record.name, offset)
             self._drop_lines_without_record(key, dumped.time)
             if key in self._only_logged:
