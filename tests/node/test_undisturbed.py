@@ -70,6 +70,16 @@ def test_the_users_own_v8_log_stays_where_they_expect_it(tmp_path):
     assert b"\ntick," in log.read_bytes()
 
 
+@pytest.mark.parametrize("major", [20, 26])
+def test_a_start_up_snapshot_serves_with_and_without_us(major, tmp_path):
+    main = "require('v8').startupSnapshot.setDeserializeMainFunction(() => console.log('woke'))"
+    (tmp_path / "entry.js").write_text(main)
+    node = [machine.node(major), "--snapshot-blob", tmp_path / "start.blob"]
+    record(tmp_path, *node, "--build-snapshot", "entry.js")
+    assert run_plainly(*node).stdout == "woke\n"
+    assert record(tmp_path, *node).result.stdout == "woke\n"
+
+
 def test_a_flag_that_the_runtime_lacks_is_left_out_and_named(tmp_path):
     compile_it = [machine.program("cc"), "-rdynamic", "-o", tmp_path / "old", "-x", "c", "-"]
     subprocess.run(compile_it, input=OLD_V8, text=True, check=True)

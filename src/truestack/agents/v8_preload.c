@@ -149,6 +149,12 @@ static bool any_matches(char *patterns, const char **options, int count) {
     return false;
 }
 
+/* Node 20 refuses to start from a snapshot that was built under other flags. */
+static bool needs_unchanged_flags(const char **options, int count) {
+    char versions[] = "v8=1[01].*", snapshots[] = "--snapshot-blob*\t--build-snapshot*";
+    return any_matches(versions, options, count) && any_matches(snapshots, options, count);
+}
+
 /* Node ignores a file's NODE_OPTIONS when the environment has any. A pipe can be read only once. */
 static bool may_set_node_options(const char *path) {
     struct stat status;
@@ -195,6 +201,10 @@ static void start(int argc, char **argv) {
     const char *options[MOST_OPTIONS + 1] = {version};
     char *node_options = getenv("NODE_OPTIONS") ? strdup(getenv("NODE_OPTIONS")) : NULL;
     int count = 1 + user_options(argc, argv, node_options, options + 1);
+    if (needs_unchanged_flags(options, count)) {
+        free(node_options);
+        return;
+    }
 
     make_own_folder();
     /* Never freed: V8 may keep pointers into the flags. */
