@@ -116,3 +116,12 @@ def test_the_folder_holds_a_bounded_number_of_files(monkeypatch):
         folder.put(key, b"x")
         os.utime(folder.location() / key, (age, age))
     assert sorted(os.listdir(folder.location())) == ["b", "c"]
+
+
+@pytest.mark.parametrize("size", [0, 4, 4096])
+def test_entries_of_zeros_are_rebuilt(tmp_path, size):
+    path = build(tmp_path / "a.so", "first")
+    expected = described(path)
+    for entry in folder.location().iterdir():
+        entry.write_bytes(bytes(size))
+    assert repr(described(path)) == repr(expected)

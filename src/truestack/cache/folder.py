@@ -50,4 +50,5 @@ def put(key: str, data: bytes) -> None:
 
 
 def _checksum(data: bytes) -> bytes:
-    return zlib.crc32(data).to_bytes(4, "little")
+    # Started from 0, it would pass a file that a crash has left as four zeros.
+    return zlib.crc32(data, 1).to_bytes(4, "little")
