@@ -1,5 +1,6 @@
 """A program must start as it would from a shell, or fail as it would there."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -24,6 +25,7 @@ def test_a_file_that_cannot_run(sampler, tmp_path, content, mode, status, cause)
     program = tmp_path / "program"
     program.write_bytes(content)
     program.chmod(mode)
+    gc.collect()  # or the files of earlier tests may close meanwhile
     before = os.listdir("/proc/self/fd"), descendants(os.getpid())
     with pytest.raises(LaunchError, match=cause) as failure:
         target.start([str(program)], os.environ, sampler=sampler)

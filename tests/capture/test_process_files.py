@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -56,6 +57,7 @@ def test_files_in_another_namespace_are_read_even_after_it_ends(tmp_path):
 
 
 def test_descriptors_stay_few_and_are_closed():
+    gc.collect()  # or the files of earlier tests may close meanwhile
     before = len(os.listdir("/proc/self/fd"))
     family = [ProcessFiles(os.getpid())]
     prefix = sandbox.own_namespaces()

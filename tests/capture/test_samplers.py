@@ -1,5 +1,6 @@
 """Both samplers must tell the same story of a program whose use of CPU time is known."""
 
+import gc
 import os
 import signal
 import struct
@@ -64,7 +65,7 @@ def test_samples_hold_the_registers_and_the_stack(sampler, subject):
             if path_at(captured, row) == subject:
                 values = struct.unpack_from(f"{len(numbers)}Q", data, row["registers_offset"])
                 assert values[numbers.index(host.pc)] == row["ip"]
-                stack = data[row["stack_offset"] :][: row["stack_size"]]
+                stack = bytes(data[row["stack_offset"] :][: row["stack_size"]])
                 # The stack starts at sp, so main's argv points to the right place in the copy.
                 mark = values[numbers.index(host.sp)] + stack.index(b"a mark on the stack")
                 assert struct.pack("Q", mark) in stack
@@ -148,6 +149,7 @@ def test_captures_in_threads_leave_nothing_behind(sampler, subject):
     def state():
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
         children = descendants(os.getpid())
+        gc.collect()  # or the files of earlier tests may close meanwhile
         return os.listdir("/proc/self/fd"), threading.active_count(), handlers, children
 
     before = state()

@@ -54,3 +54,18 @@ def test_the_jitdump_holds_whole_loads_and_nothing_else(major, tmp_path):
     assert (reader.damage, {type(record) for record in records}) == ([], {Load})
     first = records[0].code_index
     assert [record.code_index for record in records] == list(range(first, first + len(records)))
+
+
+@pytest.mark.parametrize("major", NODE_MAJORS)
+def test_a_kill_loses_no_optimized_code_from_the_jitdump(major, tmp_path):
+    program = """
+        function last(n) { return n + 1; }
+        const kill = process._kill;
+        %PrepareFunctionForOptimization(last); last(1); %OptimizeFunctionOnNextCall(last); last(2);
+        kill(process.pid, 9);"""
+    env = prepared_environment(tmp_path, precise=False)
+    result = run_plainly(machine.node(major), "--allow-natives-syntax", "-e", program, env=env)
+    assert result.returncode == -9
+    (dump,) = tmp_path.glob("*/jit-*.dump")
+    names = [load.name for load in JitdumpReader().feed(dump.read_bytes())]
+    assert any(re.match(r"JS:\*'?last ", name) for name in names), names[-3:]

@@ -9,6 +9,7 @@ from tests.support import machine
 from tests.support.machine import NODE_MAJORS
 from tests.support.recording import (
     NODE_PROGRAMS,
+    assert_share,
     environment,
     record,
     run_plainly,
@@ -78,6 +79,18 @@ def test_a_start_up_snapshot_serves_with_and_without_us(major, tmp_path):
     record(tmp_path, *node, "--build-snapshot", "entry.js")
     assert run_plainly(*node).stdout == "woke\n"
     assert record(tmp_path, *node).result.stdout == "woke\n"
+
+
+@pytest.mark.parametrize("major", [22, 24, 26])
+def test_one_recording_fills_the_compile_cache_for_the_next(major, tmp_path):
+    node, cache = machine.node(major), tmp_path / "compiled"
+    env = environment(node, NODE_COMPILE_CACHE=str(cache), NODE_DEBUG_NATIVE="COMPILE_CACHE")
+    for _ in range(2):
+        recording = record(tmp_path, node, NODE_PROGRAMS / "family" / "hot.js", "cached", env=env)
+    assert len(list(cache.iterdir())) == 1
+    assert "was accepted" in recording.result.stderr
+    stacks = recording.through("hot_cached")
+    assert_share(stacks, lambda stack: "hot" in stack.names and stack.frame("hot")["line"], 0.95)
 
 
 def test_a_flag_that_the_runtime_lacks_is_left_out_and_named(tmp_path):

@@ -15,6 +15,9 @@ typedef struct {
     char kept[KEPT_BYTES];
 } Dump;
 
+/* V8 has one for all isolates, and closes it with the last of them. */
+static FILE *dump_stream;
+
 static void keep(Dump *dump, const void *bytes, size_t size) {
     if (dump->kept_size + size > sizeof dump->kept) {
         write_all(dump->descriptor, dump->kept, dump->kept_size);
@@ -50,6 +53,7 @@ static ssize_t write_dump(void *cookie, const char *bytes, size_t size) {
 
 static int close_dump(void *cookie) {
     int descriptor = ((Dump *)cookie)->descriptor;
+    dump_stream = NULL;
     free(cookie);
     return close(descriptor);
 }
@@ -60,5 +64,6 @@ static FILE *open_dump_stream(int descriptor) {
     dump->descriptor = descriptor;
     dump->left = DUMP_HEADER_BYTES;
     dump->is_kept = true;
-    return fopencookie(dump, "w", (cookie_io_functions_t){.write = write_dump, .close = close_dump});
+    cookie_io_functions_t functions = {.write = write_dump, .close = close_dump};
+    return dump_stream = fopencookie(dump, "w", functions);
 }

@@ -6,6 +6,7 @@
  */
 #include <inttypes.h>
 
+#include "v8_dump_stream.h"
 #include "v8_strings.h"
 
 enum { LOG_BUFFER_BYTES = 1 << 16, LONGEST_ESCAPE = 6, MOST_SCRIPTS = 1 << 28 };
@@ -114,6 +115,9 @@ static ssize_t write_log(void *cookie, const char *message, size_t size) {
     created_for = 0;
     if (is_start && !log->inside_line && starts_with(message, size, "code-creation,")) {
         note_creation(message, size);
+        /* Optimized code is the likeliest to be running when a kill takes the dump's buffer. */
+        const char *tier = message + size - strlen("*'\n");
+        if (dump_stream && (memchr(tier, '*', 2) || memchr(tier, '+', 2))) fflush(dump_stream);
     } else if (is_start && function && starts_with(message, size, "code-source-info,")) {
         char *rest;
         bool is_same_code = strtoumax(message + strlen("code-source-info,"), &rest, 16) == code;

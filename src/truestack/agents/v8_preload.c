@@ -30,10 +30,10 @@ static void write_all(int descriptor, const char *bytes, size_t size) {
     }
 }
 
-#include "v8_dump_stream.h"
 #include "v8_log_stream.h"
 
 enum { MOST_OPTIONS = 256 };
+#define FOLDER_ALIAS "/proc/self/truestack"
 
 static char folder[PATH_MAX], own_folder[PATH_MAX + 8];
 static int report = -1;
@@ -46,9 +46,26 @@ static char *users_node_options;
 static FILE *(*next_fopen64)(const char *, const char *);
 static FILE *(*next_fdopen)(int, const char *);
 
+static bool lies_in(const char *path, const char *place) {
+    size_t length = strlen(place);
+    return strncmp(path, place, length) == 0 && strrchr(path, '/') == path + length;
+}
+
 static bool is_ours(const char *path) {
-    size_t length = strlen(folder);
-    return length && strncmp(path, folder, length) == 0 && strrchr(path, '/') == path + length;
+    return *folder && (lies_in(path, folder) || lies_in(path, FOLDER_ALIAS));
+}
+
+/* V8 takes a code cache only under the flags that made it, so ours should be the same in each run.
+ * That needs all of V8's files to be opened through us, which is known of Node on glibc. */
+static char *with_folder_alias(char *flag, const char *version) {
+#ifdef __GLIBC__
+    char *value = strchr(flag, '='), *aliased;
+    if (strstr(version, "-node.") && value && strncmp(++value, folder, strlen(folder)) == 0 &&
+        asprintf(&aliased, "%.*s" FOLDER_ALIAS "%s", (int)(value - flag), flag,
+                 value + strlen(folder)) >= 0)
+        return aliased;
+#endif
+    return flag;
 }
 
 /* V8 aborts, or logs to stdout, when it cannot open a file. The folder is gone for a process that
@@ -218,7 +235,7 @@ static void start(int argc, char **argv) {
         }
         if (strcmp(flag, "--no-log-source-code") == 0 && !(logs_scripts = can_log_scripts()))
             continue;
-        char *arguments[] = {"", flag, NULL};
+        char *arguments[] = {"", with_folder_alias(flag, version), NULL};
         int left = 2; /* V8 removes the arguments that it knows */
         set_flags(&left, arguments, true);
         if (left > 1 && fnmatch("--perf-prof-path=*", flag, 0) == 0)

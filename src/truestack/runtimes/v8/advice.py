@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 
 from truestack.model.builder import ProfileBuilder
-from truestack.runtimes.target import Host
+from truestack.runtimes.target import Host, StartedTarget
 from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING, NO_WASM_INLINING
 from truestack.runtimes.v8.isolate import Isolate
 
 LOG_FLAGS = "--log-code --log-deopt --perf-prof"
+_SNAPSHOT_OPTIONS = ("--snapshot-blob", "--build-snapshot")
 SUSPENDED_LOG = (
     "V8's log has gaps, as it does while V8's own profiler runs (--cpu-prof, or the inspector's). "
     "Code made meanwhile lacks lines and inlining, or its name: profile without that."
@@ -24,6 +25,9 @@ def without_log(host: Host, has_names: bool) -> str:
         if host.target.live
         else f"Run it with {LOG_FLAGS}, and import its isolate-*.log along with the recording."
     )
+    started = host.target.started_with() if isinstance(host.target, StartedTarget) else None
+    if started and any(word.startswith(_SNAPSHOT_OPTIONS) for word in started[0]):
+        remedy = "Node 20 cannot take them along with a start-up snapshot; later versions can."
     return (
         f"{process.name} (pid {process.pid}) ran without V8's logging flags, so its JavaScript "
         f"lacks {lacks}. {remedy}"

@@ -19,8 +19,11 @@ function compareParsed(a, b) {
   return JSON.parse(DOCUMENT).length * (a - b);
 }
 
+// A newer V8 compiles the sorting of a short array into its caller, and then no builtin runs.
+const NUMBERS = Array.from({ length: 40 }, (_, index) => (index * 7) % 40);
+
 function sortParsing() {
-  return [5, 3, 8, 1, 9, 2].sort(compareParsed);
+  return NUMBERS.slice().sort(compareParsed);
 }
 
 scene('callback', deriveKey, 300);
