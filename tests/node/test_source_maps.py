@@ -145,3 +145,13 @@ def test_a_bad_map_gives_generated_positions_and_one_warning(node, project, dama
 
     assert_share(recording.through("weigh"), generated, 0.7)
     assert len(recording.warnings("main.js")) == 1
+
+
+def test_a_dependency_without_its_map_is_no_cause_for_a_warning(node, project):
+    esbuild(project, "--sourcemap=linked")
+    (project / "out/main.js.map").unlink()
+    (project / "node_modules").mkdir()
+    bundle = (project / "out").rename(project / "node_modules/shapes") / "main.js"
+    recording = record(project, node, STEADY, bundle)
+    assert {stack.frame("weigh")["file"] for stack in recording.through("weigh")} == {str(bundle)}
+    assert not recording.warnings("source map")

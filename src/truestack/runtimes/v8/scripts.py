@@ -68,14 +68,16 @@ class Scripts:
         self._map_faults: list[str] = []
 
     def map_failed(self, file: str, error: FormatError) -> None:
-        self._map_faults.append(f"{file}: {error}")
+        # Many packages are published without the maps that they link, which no user can mend.
+        if script_owner(file) is Owner.OWN:
+            self._map_faults.append(f"{file}: {error}")
 
     def finish(self) -> None:
         # A script and its functions form a cycle, which would keep its text for a long time.
         for script in list(self.members):
             script.functions.clear()
         if self._map_faults:
-            first, *others = sorted(self._map_faults, key=lambda fault: "/node_modules/" in fault)
+            first, *others = self._map_faults
             more = f" (and likewise for {len(others)} more)" if others else ""
             self.builder.warn(f"{first}{more}. Positions are those of the generated code.")
 
