@@ -110,6 +110,10 @@ def test_the_summary(run):
     """)
 
 
+def test_the_share_of_lost_samples_is_of_the_whole_run(run):
+    assert "50 samples lost (20.0%)" in run(program(lost=50), "report", "--thread", "worker")
+
+
 def test_the_call_trees(run):
     down = run(program(), "report", "--top-down")
     assert textwrap.dedent(down) == textwrap.dedent("""\

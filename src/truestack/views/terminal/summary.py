@@ -68,7 +68,8 @@ def print_summary(
     """`whole` is the profile before filters. With `file`, the last line says what to run next."""
     screen = Screen(stream)
     shown = one_event(totals := summed(profile))
-    _print_heading(shown, totals if whole is None or whole is profile else whole, screen)
+    whole = totals if whole is None or whole is profile else whole
+    _print_heading(shown, whole, screen)
     idle = idle_samples(shown)
     busy = with_samples(shown, shown.samples[~idle]) if idle.any() else shown
     all_rows = hotspots(busy, internals=internals)
@@ -81,7 +82,7 @@ def print_summary(
         _print_splits(busy, screen)
     else:
         screen.paragraph("", NO_SAMPLES)
-    _print_stacks(shown, screen)
+    _print_stacks(shown, whole, screen)
     has_deopts = _print_deopts(profile, screen)
     print_remarks(profile, screen, notes=True)
     if file and rows:
@@ -252,13 +253,14 @@ def _and_more(listed: list[str], count: int) -> list[str]:
     return listed if count == len(listed) else [*listed, f"{count - len(listed):,} more"]
 
 
-def _print_stacks(profile: Profile, screen: Screen) -> None:
-    found, run = certainty(profile), profile.run
+def _print_stacks(shown: Profile, whole: Profile, screen: Screen) -> None:
+    found, run = certainty(shown), whole.run
     facts: list[str | Span] = []
     if found.complete is not None and found.sure is not None:
         facts += [f"{percent(found.complete)} whole", f"{percent(found.sure)} sure"]
     if run.lost:
-        share = percent(run.lost / (run.lost + found.samples))
+        # No filter can tell which of the lost samples it would have kept.
+        share = percent(run.lost / (run.lost + sum(event_counts(whole).values())))
         facts.append(Span(f"{counted(run.lost, 'sample')} lost ({share})", Style.YELLOW))
     if run.throttled:
         times = counted(run.throttled, "time")
