@@ -134,6 +134,6 @@ def test_a_failed_import_changes_nothing(tmp_path):
     (tmp_path / "stacks").write_text(FOLDED)
     assert "No such file" in truestack("import", "stacks", "gone", status=1, cwd=tmp_path).stderr
     assert "folder" in truestack("import", ".", status=1, cwd=tmp_path).stderr
-    truestack("import", "stacks", "-o", "./stacks", status=2, cwd=tmp_path)
+    truestack("import", "stacks", "-o", "./stacks", status=1, cwd=tmp_path)
     contents = {path.name: path.read_text() for path in tmp_path.iterdir()}
     assert contents == {"profile.truestack": "earlier", "stacks": FOLDED}

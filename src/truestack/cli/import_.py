@@ -7,7 +7,7 @@ import click
 
 from truestack import store
 from truestack.cli.options import DEFAULT_PROFILE
-from truestack.cli.paths import PATH
+from truestack.cli.paths import PATH, refuse_to_overwrite
 from truestack.formats.text import printable
 from truestack.pipeline.importing.load import load
 
@@ -23,8 +23,7 @@ def command(files: Sequence[Path], output: Path | None) -> None:
     Several recordings are joined into one profile.
     """
     target = output or DEFAULT_PROFILE
-    if output and output.exists() and any(f.exists() and f.samefile(output) for f in files):
-        raise click.UsageError(f"{output} is an input too; choose another name for the profile")
+    refuse_to_overwrite(output, files)
     store.check_writable(target)
     profile = load(files)
     store.save(profile, target, keep_old=output is None)

@@ -27,6 +27,6 @@ def command(files: Sequence[Path], output: Path) -> None:
     inherited = {warning for profile in profiles for warning in profile.run.warnings}
     for warning in merged.run.warnings:
         if warning not in inherited:
-            click.echo(f"truestack: {printable(warning)}", err=True)
+            click.echo(f"truestack: warning: {printable(warning)}", err=True)
     samples = int(merged.samples["count"].sum())
     click.echo(f"truestack: wrote {output} ({samples:,} samples)", err=True)
