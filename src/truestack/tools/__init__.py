@@ -1,1 +1,1 @@
-"""Tools for any JIT's dump: check, dump and inject."""
+"""Tools for any JIT's dump (check, dump and inject), and the machine's doctor."""

@@ -7,4 +7,4 @@ from truestack.views.html.report import render
 
 
 def write(profile: Profile, out: BinaryIO) -> None:
-    out.write(render(profile, include_source=bool(profile.sources)).encode())
+    out.write(render(profile).encode())

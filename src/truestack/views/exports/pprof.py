@@ -5,6 +5,8 @@ from typing import BinaryIO
 
 import numpy as np
 
+from truestack.analysis.nodes import NO_NODE, by_state
+from truestack.model.passes import nearest
 from truestack.model.profile import NO_PARENT, End, Profile
 from truestack.model.stack_tree import StackTree
 from truestack.views.exports.names import distinct_names
@@ -96,7 +98,8 @@ class _Encoder:
         return Paths(np.array(callers, np.int32), np.array(chain_of, np.int32), ids)
 
     def _add_samples(self, places: dict[tuple[int, str], int], locations: Paths[int]) -> None:
-        doubtful = self._doubtful_nodes()
+        unsure = by_state(self._profile, lambda state: state.unsure is not None, np.bool_)
+        doubtful = nearest(self._profile.stack_parent, unsure) != NO_NODE
         rows = summed(self._profile.samples, "event", "thread", "stack", "end")
         for event, thread_id, node, end, count, weight_ns in rows:
             values = [0] * len(places)
@@ -118,15 +121,6 @@ class _Encoder:
             for key, value in labels.items():
                 if value not in (None, ""):
                     sample.label.add(key=self._text(key), str=self._text(str(value)))
-
-    def _doubtful_nodes(self) -> list[bool]:
-        profile = self._profile
-        doubtful: list[bool] = []
-        nodes = zip(profile.stack_parent.tolist(), profile.stack_frame.tolist(), strict=True)
-        for parent, frame in nodes:
-            inherited = parent != NO_PARENT and doubtful[parent]
-            doubtful.append(inherited or profile.frames[frame].unsure is not None)
-        return doubtful
 
     def _mapping(self, module: str | None) -> int:
         """Marked as fully named, so that pprof never asks a binary or a server about it."""
