@@ -1,5 +1,7 @@
 """Code is keyed on process, time and address."""
 
+import json
+
 from tests.support import dumps
 from tests.support.replays import MS, Taken, batch, new_replay, paths, replayed, stacks
 from truestack.model.events import ANONYMOUS_MEMORY, Exited, Forked, Mapped, Named
@@ -95,3 +97,19 @@ def test_past_the_bound_new_code_is_named_later_and_replaced_code_is_doubted(tmp
     assert (before.function.name, before.unsure) == ("A", None)
     assert "other code had taken this address" in after.unsure
     assert new.function.name == "C"
+
+
+def test_a_dump_on_another_clock_is_dated_by_its_first_load(tmp_path):
+    wall_clock = 1_700_000_000_000
+    events = start(tmp_path, function("A", wall_clock))
+    freed = {
+        "type": "free",
+        "time": (wall_clock + 100) * MS,
+        "index": 0,
+        "address": CODE,
+        "size": 1,
+    }
+    lines = [{"format": "truestack-positions", "version": 1}, freed]
+    (tmp_path / "jit-7.positions").write_text("\n".join(map(json.dumps, lines)))
+    profile = replayed(events, [sample(50), sample(150)], tmp_path)
+    assert paths(profile) == ["A", "(truncated) [unknown]"]

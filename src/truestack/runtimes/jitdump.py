@@ -112,10 +112,11 @@ class JitdumpFollower:
             self._host.builder.warn(
                 "A jitdump is damaged. Its whole records were used; `truestack check` tells more."
             )
+        # The first time that is converted ties the two clocks, so it must be the dump's own.
+        times = [self._dump.sample_time(record.time) for record in records]
         # Positions are written before their load, so they must be read after it.
         events = self._read_positions(final)
-        for record in records:
-            time = self._dump.sample_time(record.time)
+        for time, record in zip(times, records, strict=True):
             self._last_time = max(self._last_time, time)
             if isinstance(record, DebugInfo):
                 self._lines = record
