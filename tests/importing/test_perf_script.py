@@ -126,3 +126,9 @@ def test_a_command_that_only_kept_the_time_is_not_shown_as_the_program(tmp_path,
     command = f"perf record {target} -- sleep 2"
     text = f"# cmdline : {command}\napp 7 1.5: 1 cycles:\n\tb00 main (/app)\n\n"
     assert imported(tmp_path, text).run.command == command.split()
+
+
+def test_a_script_function_named_as_a_threads_entry_does_not_make_a_stack_whole(tmp_path):
+    recursion = "\t    7f0000001000 JS:*clone /a.js:3:14+0x1f (/tmp/perf-70.map)\n" * 3
+    profile = imported(tmp_path, f"node 70/70 1.5: 1000 cpu-clock:\n{recursion}\n")
+    assert folded(profile) == {"(truncated);clone;clone;clone": 1}

@@ -113,3 +113,10 @@ def test_a_dump_on_another_clock_is_dated_by_its_first_load(tmp_path):
     (tmp_path / "jit-7.positions").write_text("\n".join(map(json.dumps, lines)))
     profile = replayed(events, [sample(50), sample(150)], tmp_path)
     assert paths(profile) == ["A", "(truncated) [unknown]"]
+
+
+def test_a_jit_function_named_as_a_threads_entry_does_not_end_a_chain(tmp_path):
+    events = start(tmp_path, function("start_thread", 1), function("caller", 2, CODE + 0x100))
+    user = -512
+    profile = replayed(events, [Taken(10 * MS, chain=(user, CODE, CODE + 0x105))], tmp_path)
+    assert paths(profile) == ["(truncated) caller start_thread"]

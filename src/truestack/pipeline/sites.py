@@ -39,7 +39,8 @@ class SiteMaker:
 
     def chained(self, frames: Sequence[Frame], step: Step) -> Site:
         """For an address in a chain that the kernel made by following frame pointers."""
-        if frames[-1].function.name in _THREAD_ENTRIES:
+        function = frames[-1].function
+        if function.name in _THREAD_ENTRIES and function.kind is Kind.NATIVE:
             return self.site(frames, steps.AT_ROOT)
         if step.rule is not None and step.rule.cfa_register != self._arch.fp:
             return self.site(doubted(frames, NO_FRAME_POINTER), step)

@@ -10,6 +10,7 @@ from truestack.model.frames import (
     TRUNCATED,
     UNRESOLVED,
     Frame,
+    Kind,
 )
 
 MAX_DEPTH = 1 << 20
@@ -30,4 +31,9 @@ def starts_at_entry(frames: Sequence[Frame]) -> bool:
 
     One frame may come before that: a thread's name, or `_start` in a binary without symbols.
     """
-    return any(_THREAD_ENTRY.fullmatch(frame.function.name) for frame in frames[:2])
+    # A script may have a `clone` or a `start_thread` of its own.
+    return any(
+        frame.function.kind in (Kind.NATIVE, Kind.KERNEL)
+        and _THREAD_ENTRY.fullmatch(frame.function.name)
+        for frame in frames[:2]
+    )
