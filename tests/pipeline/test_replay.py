@@ -120,3 +120,25 @@ def test_a_jit_function_named_as_a_threads_entry_does_not_end_a_chain(tmp_path):
     user = -512
     profile = replayed(events, [Taken(10 * MS, chain=(user, CODE, CODE + 0x105))], tmp_path)
     assert paths(profile) == ["(truncated) caller start_thread"]
+
+
+def test_a_fork_of_python_that_loads_wasmtime_is_still_python(tmp_path):
+    (tmp_path / "perf-8.map").write_text("10000 b py::work:/app.py\n")
+    events = [
+        Mapped(0, 7, 0x400000, 0x1000, 0, "/gone/python3.13"),
+        Forked(10 * MS, 8, 8, 7, 7),
+        Mapped(20 * MS, 8, CODE, 0x4000, 0, ANONYMOUS_MEMORY),
+        Mapped(30 * MS, 8, 0x500000, 0x1000, 0, "/gone/_libwasmtime.so"),
+    ]
+    [stack] = stacks(replayed(events, [sample(40, pid=8)], tmp_path))
+    assert stack[-1].function[:2] == ("work", "python")
+
+
+def test_a_runtime_is_recognised_after_an_upgrade_has_replaced_its_file(tmp_path):
+    (tmp_path / "perf-7.map").write_text("10000 20 JS:*hot /a.js:1:1\n")
+    events = [
+        Mapped(0, 7, 0x400000, 0x1000, 0, "/gone/node (deleted)"),
+        Mapped(0, 7, CODE, 0x4000, 0, ANONYMOUS_MEMORY),
+    ]
+    [stack] = stacks(replayed(events, [sample(10)], tmp_path))
+    assert stack[-1].function[:2] == ("hot", "js")

@@ -155,7 +155,7 @@ class ProcessFiles:
                     and mapping.start < now.start + now.size
                 ):
                     yield f"/proc/{task}/map_files/{now.start:x}-{now.start + now.size:x}"
-            yield self.descriptors().get(mapping.path.removesuffix(procfs.DELETED) + procfs.DELETED)
+            yield self.descriptors().get(mapping.original_path + procfs.DELETED)
         if mapping.build_id:
             yield mapping.path
 

@@ -24,6 +24,11 @@ class Mapped(NamedTuple):
     build_id: bytes | None = None
     inode: int | None = None
 
+    @property
+    def original_path(self) -> str:
+        """Without the mark that the kernel adds for a file that was removed or replaced."""
+        return self.path.removesuffix(" (deleted)")
+
 
 class Forked(NamedTuple):
     """A thread started; a whole process did when `pid` differs from `parent_pid`."""

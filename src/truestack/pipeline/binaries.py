@@ -43,7 +43,7 @@ class Binaries:
                 code.release_pages()
 
     def _open(self, target: Target, mapping: Mapped, build_id: bytes | None) -> Code | None:
-        path = mapping.path.removesuffix(" (deleted)")
+        path = mapping.original_path
         holds_no_file = path != VDSO and _NOT_A_FILE.match(path)
         if holds_no_file and not path.startswith("/memfd:"):
             return None

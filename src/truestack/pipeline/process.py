@@ -32,7 +32,9 @@ class FollowedProcess:
         self.host.mappings.append(mapping)
         self._binaries.append(code is not None)
         elf = code.elf if isinstance(code, Binary) else None
-        if self._recognised or (known := catalog.recognise(mapping, elf)) is None:
+        # A fork's runtime is only inherited, and gives way in case the news of an exec was lost.
+        known = None if self._recognised else catalog.recognise(mapping, elf)
+        if known is None or self.runtime.hosts(known):
             self.runtime.mapped(mapping, code is not None)
             return
         self._recognised = True

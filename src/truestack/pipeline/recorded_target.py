@@ -53,7 +53,7 @@ class RecordedTarget:
         )
 
     def open_mapped(self, mapping: Mapped) -> BinaryIO | None:
-        path = mapping.path.removesuffix(" (deleted)")
+        path = mapping.original_path
         if named := JITDUMP_PATH.search(path):
             renamed = [each for each in self._files.given if _dump_pid(each) == int(named[1])]
             return self._files.open_first(renamed) or self.open(path)

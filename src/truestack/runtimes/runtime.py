@@ -59,6 +59,10 @@ class Runtime:
     def review(profile: Profile) -> None:
         """Adds the warnings that depend on how much of the whole profile is concerned."""
 
+    def hosts(self, other: "type[Runtime]") -> bool:
+        """Whether it follows that runtime too, where a process has both."""
+        return False
+
     def forked(self, child: Host) -> "Runtime":
         """The runtime of a child process, which has inherited the code but none of the files."""
         return type(self)(child)

@@ -13,7 +13,7 @@ from truestack.runtimes.jitdump import Dumped
 from truestack.runtimes.runtime import Runtime
 from truestack.unwind import steps
 
-_PATH = re.compile(r"/(?:wasmtime|_?libwasmtime\.so[.\d]*)(?: \(deleted\))?$")
+_PATH = re.compile(r"/(?:wasmtime|_?libwasmtime\.so[.\d]*)$")
 _TRAMPOLINE = re.compile(
     r"\w+\[\d+\]::\w*trampoline|component-(?:trampolines|lower)|wasmtime_builtin_"
 )
@@ -39,7 +39,7 @@ class _WasmCode(Code):
 class Wasmtime(Runtime):
     @staticmethod
     def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:
-        return _PATH.search(mapping.path) is not None
+        return _PATH.search(mapping.original_path) is not None
 
     @staticmethod
     def classify(frame: Frame) -> Frame | None:

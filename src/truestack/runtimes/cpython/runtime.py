@@ -50,8 +50,11 @@ class CPython(Runtime):
 
     @staticmethod
     def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:
-        path = mapping.path.removesuffix(" (deleted)")
-        return bool(owners.INTERPRETER_PATH.search(path)) or exports(elf, b"Py_BytesMain")
+        is_named_so = owners.INTERPRETER_PATH.search(mapping.original_path) is not None
+        return is_named_so or exports(elf, b"Py_BytesMain")
+
+    def hosts(self, other: type[Runtime]) -> bool:
+        return other is Wasmtime
 
     def mapped(self, mapping: Mapped, is_binary: bool) -> None:
         if Wasmtime.recognises(mapping, None):

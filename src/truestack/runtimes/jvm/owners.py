@@ -4,7 +4,7 @@ import re
 
 from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
 
-LIBRARY_PATH = re.compile(r"/libjvm\.so(?: \(deleted\))?$")
+LIBRARY_PATH = re.compile(r"/libjvm\.so$")
 
 _MACHINERY = re.compile(r"/(?:libjvm\.so|libjli\.so|jvm_agent\.abi3\.so)$")
 _OF_THE_JDK = re.compile(r"(?:javax?|jdk|sun|com\.sun)\.")

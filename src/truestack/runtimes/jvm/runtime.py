@@ -33,7 +33,7 @@ class Jvm(Runtime):
 
     @staticmethod
     def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:
-        return owners.LIBRARY_PATH.search(mapping.path) is not None
+        return owners.LIBRARY_PATH.search(mapping.original_path) is not None
 
     def forked(self, child: Host) -> Runtime:
         runtime = Jvm(child)

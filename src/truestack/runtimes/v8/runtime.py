@@ -52,7 +52,7 @@ class V8(Runtime):
 
     @staticmethod
     def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:
-        if flags.REPORT_NAME in mapping.path or _KNOWN_NAMES.search(mapping.path):
+        if flags.REPORT_NAME in mapping.path or _KNOWN_NAMES.search(mapping.original_path):
             return True
         return exports(elf, _V8_SYMBOL)
 
