@@ -62,3 +62,10 @@ def test_lines_of_another_kind_are_skipped(tmp_path):
 
 def test_deep_recursion(tmp_path):
     assert len(frames(imported(tmp_path, "main" + ";f" * 100_000 + " 1"))) == 100_001
+
+
+@pytest.mark.parametrize("spelling", ["f ({}:1)", "py::f:{}"])
+def test_a_python_file_has_the_owner_that_a_recording_gives_it(tmp_path, spelling):
+    files = ["/app.py", "/usr/lib/python3.13/re.py", "/usr/lib/python3.13/site-packages/a.py"]
+    stack = frames(imported(tmp_path, ";".join(map(spelling.format, files)) + " 1"))
+    assert [frame.function.owner for frame in stack] == ["own", "runtime", "dependency"]

@@ -15,7 +15,7 @@ from truestack.model.profile import NO_PARENT, SAMPLE, End, Process, Profile, Ru
 from truestack.model.stack_tree import StackTree
 from truestack.pipeline.importing.named_stacks import MARKERS, MAX_DEPTH, starts_at_entry
 from truestack.pipeline.importing.printed_names import jit_frame, native_frame
-from truestack.runtimes.positions import owner_of
+from truestack.runtimes.cpython.owners import file_owner
 from truestack.symbols.kernel import kernel_frame
 
 _NOTE = (
@@ -96,7 +96,7 @@ def _frame(name: str) -> Frame:
             return kernel_frame(annotated[1])
         return jit_frame(annotated[1])._replace(inlined=annotated[2] == "i")
     if python := _PY_SPY_FRAME.fullmatch(name):
-        function = Function(python[1], Kind.PYTHON, owner_of(python[2]), python[2])
+        function = Function(python[1], Kind.PYTHON, file_owner(python[2]), python[2])
         return Frame(function, int(python[3] or 0) or None)
     if (known := jit_frame(name)).function.kind is not Kind.JIT:
         return known
