@@ -130,3 +130,8 @@ def test_a_profile_that_node_wrote(tmp_path):
     assert len(hot) == sum(names[each] == "hot" for each in raw["samples"]) > 0
     assert {leaf.function[2:6] for leaf in hot} == {("own", str(script), 1, 13)}
     assert f".{profile.processes[0].pid}." in path.name
+
+
+def test_a_script_may_choose_a_url_that_is_not_well_formed(tmp_path):
+    profile = imported(tmp_path, document([node(1, "f", url="file://[name]/a.js")], [1]))
+    assert frames(profile)[0].function.file == "/a.js"

@@ -121,7 +121,14 @@ def source_path(source: str, source_root: str | None, folder: str, read_file: Re
 def resolve(url: str, folder: str) -> str:
     """A path, or the URL itself where it names no local file."""
     if url.startswith("file:"):
-        url = urlsplit(re.sub(r"^file://[^/]*", "file://", url)).path
+        path = file_url_path(url)
     elif _SCHEME.match(url):
         return url
-    return posixpath.normpath(posixpath.join(folder, unquote(url)))
+    else:
+        path = unquote(url)
+    return posixpath.normpath(posixpath.join(folder, path))
+
+
+def file_url_path(url: str) -> str:
+    """The host is dropped unread, since a script may give one that `urlsplit` refuses."""
+    return unquote(urlsplit(re.sub(r"^file://[^/]*", "file://", url)).path)

@@ -5,7 +5,6 @@ import zlib
 from bisect import bisect_right
 from functools import cached_property
 from typing import TYPE_CHECKING
-from urllib.parse import unquote, urlsplit
 from weakref import WeakSet
 
 import numpy as np
@@ -15,7 +14,7 @@ from truestack.formats import v8_log
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import ANONYMOUS, Function, Kind, Owner
 from truestack.runtimes.v8.owners import script_owner
-from truestack.symbols.source_map_file import ReadFile, map_url
+from truestack.symbols.source_map_file import ReadFile, file_url_path, map_url
 
 if TYPE_CHECKING:
     from truestack.symbols.source_maps import SourceMap
@@ -41,7 +40,7 @@ _LONGEST_KEY = 100
 
 
 def file_name(url: str) -> str:
-    return unquote(urlsplit(url).path) if url.startswith("file://") else url
+    return file_url_path(url) if url.startswith("file://") else url
 
 
 def split_label(label: str, url: str | None = None) -> tuple[str, str, int | None, int | None]:
