@@ -1,23 +1,26 @@
 """Output files that appear whole or not at all."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from truestack.errors import OutputError
 
+_DESCRIPTOR = re.compile(r"/dev/std(?:out|err)|/(?:dev|proc/\w+)/fd/\d+")
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch file beside `path`, which takes its place if the block succeeds.
 
-    A device or a pipe, such as /dev/stdout, cannot be replaced and is yielded itself.
+    A device, a pipe or a descriptor, such as /dev/stdout, cannot be replaced and is yielded itself.
     """
     try:
         if path.is_dir():
             raise OutputError(f"cannot write {path}: it is a folder; give a file name")
-        if path.exists() and not path.is_file():
+        if path.exists() and (not path.is_file() or _DESCRIPTOR.fullmatch(str(path))):
             yield path
             return
         target = path.resolve()

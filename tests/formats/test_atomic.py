@@ -1,0 +1,10 @@
+from pathlib import Path
+
+from truestack.formats.atomic import replacing
+
+
+def test_a_descriptor_is_written_to_even_if_it_leads_to_a_file(tmp_path):
+    with (tmp_path / "redirected").open("w+") as held:
+        with replacing(Path(f"/dev/fd/{held.fileno()}")) as out:
+            out.write_text("whole")
+        assert held.read() == "whole"
