@@ -79,3 +79,10 @@ def test_failures_name_their_cause_and_lose_nothing(saved, tmp_path):
     assert saved.read_bytes() == whole
     assert list(tmp_path.iterdir()) == [saved]
     assert "'speedscope'" in truestack("export", saved, "-f", "svg", status=2).stderr
+
+
+def test_what_could_not_be_read_is_said(tmp_path):
+    (tmp_path / "stacks").write_text("a;b 3\na;c 4\nno count\n")
+    done = truestack("export", tmp_path / "stacks", "-f", "folded")
+    assert done.stdout == "a;b 3\na;c 4\n"
+    assert "warning: Lines of" in done.stderr

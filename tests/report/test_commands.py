@@ -384,3 +384,10 @@ def test_a_closed_pipe_is_quiet(tmp_path, options):
 def test_mistakes_are_explained(tmp_path, options, status, message):
     program().save(tmp_path / "profile.truestack")
     assert message in truestack("report", *options, status=status, cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("command", ["export p -f folded", "view p --no-open", "diff p p"])
+def test_filters_that_leave_no_sample_are_pointed_out(tmp_path, command):
+    program().save(tmp_path / "p")
+    done = truestack(*command.split(), "--focus", "laef", cwd=tmp_path)
+    assert "no sample passes these filters" in done.stderr

@@ -81,6 +81,14 @@ def select(profile: Profile, selection: Selection) -> Profile:
     )
 
 
+def why_empty(whole: Profile, selected: Profile) -> str | None:
+    """What to tell a user whose filters left none of a profile's samples, or else None."""
+    if len(selected.samples) or not len(whole.samples):
+        return None
+    last = whole.samples["time_ns"][-1] / 1e9
+    return f"no sample passes these filters; the profile has samples from 0 to {last:.2f} s"
+
+
 def with_samples(profile: Profile, samples: NDArray[np.void]) -> Profile:
     return with_same_frames(profile, samples=samples)
 

@@ -9,6 +9,7 @@ import click
 
 import truestack
 from truestack import store
+from truestack.cli.messages import say
 from truestack.cli.options import DEFAULT_PROFILE
 from truestack.cli.paths import PATH
 from truestack.errors import TruestackError
@@ -36,7 +37,7 @@ def command(output: Path | None) -> None:
     if shutil.which("node"):
         program = ["node", str(_NODE_PROGRAM)]
     else:
-        click.echo(f"truestack: {_WITHOUT_NODE}", err=True)
+        say(_WITHOUT_NODE)
         program = [sys.executable, "-m", "truestack.demo"]
     click.echo(f"$ truestack record -- {shlex.join(program)}", err=True)
     profile = record(program)

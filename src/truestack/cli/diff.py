@@ -9,7 +9,8 @@ import click
 from truestack.analysis.diff import compare
 from truestack.analysis.gate import apply_gate
 from truestack.analysis.noise import DEFAULT_NOISE
-from truestack.analysis.selection import Selection, SelectionError, select
+from truestack.analysis.selection import Selection, SelectionError, select, why_empty
+from truestack.cli.messages import say, warn
 from truestack.cli.options import filter_options, internals_option, json_option
 from truestack.cli.paths import PATH, refuse_to_overwrite
 from truestack.errors import TruestackError
@@ -89,11 +90,15 @@ def command(
     if gate is not None and gate.failed:
         raise TruestackError(gate_outcome(gate, difference))
     if gate is not None:
-        click.echo(f"truestack: {gate_outcome(gate, difference)}", err=True)
+        say(gate_outcome(gate, difference))
 
 
 def _selected(path: Path, selection: Selection) -> Profile:
+    whole = load([path])
     try:
-        return select(load([path]), selection)
+        profile = select(whole, selection)
     except SelectionError as error:
         raise SelectionError(f"{path}: {error}") from error
+    if reason := why_empty(whole, profile):
+        warn([f"{path}: {reason}"])
+    return profile

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from truestack.analysis.selection import Selection, select
+from truestack.analysis.selection import Selection, select, why_empty
+from truestack.cli.messages import say, warn
 from truestack.cli.options import files_argument, filter_options, internals_option
 from truestack.cli.paths import PATH, refuse_to_overwrite
 from truestack.formats.atomic import replacing
@@ -53,9 +54,13 @@ def command(
     if to_stdout and FORMATS[name].binary and sys.stdout.isatty():
         raise click.UsageError(f"{name} is binary: give -o FILE, or redirect the output")
     refuse_to_overwrite(output, files)
-    profile = select(load(files), selection)
+    whole = load(files)
+    profile = select(whole, selection)
+    warn(profile.run.warnings)
+    if reason := why_empty(whole, profile):
+        warn([reason])
     for remark in remarks(profile, name):
-        click.echo(f"truestack: {remark}", err=True)
+        say(remark)
     profile = prepare(profile, name, internals=internals, source=not no_source)
     if to_stdout:
         writer(name)(profile, sys.stdout.buffer)

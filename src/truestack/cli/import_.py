@@ -6,9 +6,10 @@ from pathlib import Path
 import click
 
 from truestack import store
+from truestack.cli.messages import say, warn
 from truestack.cli.options import DEFAULT_PROFILE
 from truestack.cli.paths import PATH, refuse_to_overwrite
-from truestack.formats.text import printable
+from truestack.formats.text import counted
 from truestack.pipeline.importing.load import load
 
 
@@ -27,8 +28,7 @@ def command(files: Sequence[Path], output: Path | None) -> None:
     store.check_writable(target)
     profile = load(files)
     store.save(profile, target, keep_old=output is None)
-    for warning in profile.run.warnings:
-        click.echo(f"truestack: warning: {printable(warning)}", err=True)
-    samples = int(profile.samples["count"].sum())
-    deopts = f", {len(profile.deopts):,} deopts" if profile.deopts else ""
-    click.echo(f"truestack: wrote {target} ({samples:,} samples{deopts})", err=True)
+    warn(profile.run.warnings)
+    samples = counted(int(profile.samples["count"].sum()), "sample")
+    deopts = f", {counted(len(profile.deopts), 'deopt')}" if profile.deopts else ""
+    say(f"wrote {target} ({samples}{deopts})")

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import click
 
+from truestack.cli.messages import say
 from truestack.cli.paths import PATH_OR_DASH
 from truestack.errors import FormatError
 from truestack.formats.atomic import replacing
 from truestack.formats.input import STDIN, Input
 from truestack.formats.perf_data import PerfData
-from truestack.formats.text import counted, printable
+from truestack.formats.text import counted
 from truestack.tools.inject.run import Summary, inject
 
 
@@ -51,28 +52,24 @@ def command(source: Path, output: Path, verbose: bool) -> None:
             else:
                 file = cleanup.enter_context(cleanup.enter_context(replacing(output)).open("wb"))
             summary = inject(
-                data, file, input_folder=source.parent, output_folder=output.parent, notify=_say
+                data, file, input_folder=source.parent, output_folder=output.parent, notify=say
             )
         except FormatError as error:
             raise FormatError(f"cannot read {source}: {error}") from None
         file.flush()
     if data.damage:
-        _say(f"{source} {data.damage}; all whole records are kept")
+        say(f"{source} {data.damage}; all whole records are kept")
     for path in summary.files if verbose else ():
-        _say(f"wrote {path}")
+        say(f"wrote {path}")
     _report(summary, output)
 
 
 def _report(summary: Summary, output: Path) -> None:
     if summary.repairs:
         repairs = (f"{what} in {counted(n, 'function')}" for what, n in summary.repairs.items())
-        _say(f"repaired {', '.join(repairs)}")
+        say(f"repaired {', '.join(repairs)}")
     if summary.dumps:
         added = f"{counted(summary.functions, 'function')} from {counted(summary.dumps, 'dump')}"
-        _say(f"wrote {output}, with {added} in {counted(len(summary.files), 'ELF file')}")
+        say(f"wrote {output}, with {added} in {counted(len(summary.files), 'ELF file')}")
     else:
-        _say(f"wrote {output}, with nothing added: no process left a jitdump with code in it")
-
-
-def _say(message: str) -> None:
-    click.echo(f"truestack: {printable(message)}", err=True)
+        say(f"wrote {output}, with nothing added: no process left a jitdump with code in it")

@@ -7,8 +7,9 @@ import click
 
 from truestack import store
 from truestack.analysis.merge import merge
+from truestack.cli.messages import say, warn
 from truestack.cli.paths import PATH
-from truestack.formats.text import printable
+from truestack.formats.text import counted
 from truestack.pipeline.importing.load import load_each
 
 
@@ -25,8 +26,6 @@ def command(files: Sequence[Path], output: Path) -> None:
     merged = merge(profiles)
     store.save(merged, output)
     inherited = {warning for profile in profiles for warning in profile.run.warnings}
-    for warning in merged.run.warnings:
-        if warning not in inherited:
-            click.echo(f"truestack: warning: {printable(warning)}", err=True)
-    samples = int(merged.samples["count"].sum())
-    click.echo(f"truestack: wrote {output} ({samples:,} samples)", err=True)
+    warn(warning for warning in merged.run.warnings if warning not in inherited)
+    samples = counted(int(merged.samples["count"].sum()), "sample")
+    say(f"wrote {output} ({samples})")

@@ -13,7 +13,7 @@ from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.folding import fold, fold_internals
 from truestack.analysis.lines import FunctionLines, function_lines
 from truestack.analysis.lookup import find_functions
-from truestack.analysis.selection import Selection, SelectionError, one_event, select
+from truestack.analysis.selection import Selection, SelectionError, one_event, select, why_empty
 from truestack.analysis.source import Sources
 from truestack.analysis.totals import function_totals
 from truestack.cli.options import files_argument, filter_options, internals_option, json_option
@@ -96,11 +96,8 @@ def command(files: Sequence[Path], selection: Selection, as_json: bool, **option
     profile = select(whole, selection)
     if as_json:
         documents.print_json(_document(profile, view), sys.stdout)
-    elif len(whole.samples) and not len(profile.samples):
-        last = whole.samples["time_ns"][-1] / 1e9
-        raise SelectionError(
-            f"no sample passes these filters; the profile has samples from 0 to {last:.2f} s"
-        )
+    elif reason := why_empty(whole, profile):
+        raise SelectionError(reason)
     elif chosen:
         _print_view(one_event(profile), whole, view, Screen(sys.stdout))
     else:

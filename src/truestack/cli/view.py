@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from truestack.analysis.selection import Selection, select
+from truestack.analysis.selection import Selection, select, why_empty
+from truestack.cli.messages import warn
 from truestack.cli.options import files_argument, filter_options
 from truestack.cli.paths import PATH, refuse_to_overwrite
 from truestack.formats.atomic import replacing
@@ -31,7 +32,11 @@ def command(
     """Write a profile as one HTML page that works offline, print its path, and open it."""
     output = output or Path(f"{files[0].name}.html")
     refuse_to_overwrite(output, files)
-    page = render(select(load(files), selection), include_source=not no_source)
+    whole = load(files)
+    profile = select(whole, selection)
+    if reason := why_empty(whole, profile):
+        warn([reason])
+    page = render(profile, include_source=not no_source)
     with replacing(output) as scratch:
         scratch.write_text(page, "utf-8")
     if output.is_file():
