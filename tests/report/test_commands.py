@@ -391,3 +391,10 @@ def test_filters_that_leave_no_sample_are_pointed_out(tmp_path, command):
     program().save(tmp_path / "p")
     done = truestack(*command.split(), "--focus", "laef", cwd=tmp_path)
     assert "no sample passes these filters" in done.stderr
+
+
+@pytest.mark.parametrize("command", ["import p", "merge p", "view p --no-open", "diff p p"])
+def test_a_dash_never_becomes_a_file(tmp_path, command):
+    program().save(tmp_path / "p")
+    done = truestack(*command.split(), "-o", "-", status=2, cwd=tmp_path)
+    assert "give a file name" in done.stderr

@@ -194,3 +194,10 @@ def test_room_is_the_highest_that_is_free(taken, pages):
     free = [at for at in range(5, 41 - pages) if used.isdisjoint(range(at, at + pages))]
     expected = max(free) * PAGE if free else None
     assert ranges.room_below(40 * PAGE, pages * PAGE, 5 * PAGE) == expected
+
+
+def test_the_recording_is_not_written_over(tmp_path):
+    injected(tmp_path, [dumps.function("f", AT, 1, time=1000)], [(1005, AT + 10)])
+    recording = (tmp_path / "perf.data").read_bytes()
+    assert "being read" in truestack("inject", "-o", "perf.data", status=1, cwd=tmp_path).stderr
+    assert (tmp_path / "perf.data").read_bytes() == recording

@@ -11,7 +11,7 @@ import truestack
 from truestack import store
 from truestack.cli.messages import say
 from truestack.cli.options import DEFAULT_PROFILE
-from truestack.cli.paths import PATH
+from truestack.cli.paths import FILE_TO_WRITE
 from truestack.errors import TruestackError
 from truestack.pipeline.record import record
 from truestack.views.terminal.summary import print_summary
@@ -27,7 +27,7 @@ _WITHOUT_NODE = (
 @click.option(
     "-o",
     "--output",
-    type=PATH,
+    type=FILE_TO_WRITE,
     help=f"The profile to write.  [default: {DEFAULT_PROFILE}]",
 )
 def command(output: Path | None) -> None:

@@ -12,7 +12,7 @@ from truestack.analysis.noise import DEFAULT_NOISE
 from truestack.analysis.selection import Selection, SelectionError, select, why_empty
 from truestack.cli.messages import say, warn
 from truestack.cli.options import filter_options, internals_option, json_option
-from truestack.cli.paths import PATH, refuse_to_overwrite
+from truestack.cli.paths import FILE_TO_WRITE, PATH, refuse_to_overwrite
 from truestack.errors import TruestackError
 from truestack.formats.atomic import replacing
 from truestack.model.profile import Profile
@@ -55,7 +55,11 @@ def _percent(text: str) -> float:
 @click.option("--shares", is_flag=True, help="Compare shares of time, for runs of unequal length.")
 @click.option("--all", "everything", is_flag=True, help="List every function and changed deopt.")
 @click.option(
-    "-o", "--output", type=PATH, metavar="HTML", help="Also write a differential flame graph."
+    "-o",
+    "--output",
+    type=FILE_TO_WRITE,
+    metavar="HTML",
+    help="Also write a differential flame graph.",
 )
 @json_option
 @internals_option

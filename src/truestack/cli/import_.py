@@ -8,14 +8,19 @@ import click
 from truestack import store
 from truestack.cli.messages import say, warn
 from truestack.cli.options import DEFAULT_PROFILE
-from truestack.cli.paths import PATH, refuse_to_overwrite
+from truestack.cli.paths import FILE_TO_WRITE, PATH, refuse_to_overwrite
 from truestack.formats.text import counted
 from truestack.pipeline.importing.load import load
 
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
-@click.option("-o", "--output", type=PATH, help=f"The profile to write [{DEFAULT_PROFILE}].")
+@click.option(
+    "-o",
+    "--output",
+    type=FILE_TO_WRITE,
+    help=f"The profile to write.  [default: {DEFAULT_PROFILE}]",
+)
 def command(files: Sequence[Path], output: Path | None) -> None:
     """Save another profiler's recording as a profile.
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from truestack.cli.messages import say
-from truestack.cli.paths import PATH_OR_DASH
+from truestack.cli.paths import PATH_OR_DASH, refuse_to_overwrite
 from truestack.errors import FormatError
 from truestack.formats.atomic import replacing
 from truestack.formats.input import STDIN, Input
@@ -43,6 +43,7 @@ def command(source: Path, output: Path, verbose: bool) -> None:
     """
     if output == STDIN and sys.stdout.isatty():
         raise click.UsageError("standard output is a terminal; give -o a file, or pipe it to perf")
+    refuse_to_overwrite(output, [source])
     gc.disable()  # A large dump is millions of objects, with no cycle among them.
     with ExitStack() as cleanup:
         try:

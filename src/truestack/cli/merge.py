@@ -8,14 +8,14 @@ import click
 from truestack import store
 from truestack.analysis.merge import merge
 from truestack.cli.messages import say, warn
-from truestack.cli.paths import PATH
+from truestack.cli.paths import FILE_TO_WRITE, PATH
 from truestack.formats.text import counted
 from truestack.pipeline.importing.load import load_each
 
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
-@click.option("-o", "--output", required=True, type=PATH, help="The profile to write.")
+@click.option("-o", "--output", required=True, type=FILE_TO_WRITE, help="The profile to write.")
 def command(files: Sequence[Path], output: Path) -> None:
     """Join runs, processes or hosts into one profile.
 

@@ -2,14 +2,26 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from truestack.errors import OutputError
 
+
+class _FileToWrite(click.Path):
+    """Elsewhere - is a standard stream, so it must not become the name of a file."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "-":
+            self.fail("this cannot go to standard output; give a file name", param, ctx)
+        return super().convert(value, param, ctx)
+
+
 # Whoever opens the file reports what is wrong with it, as a failure and not as wrong usage.
 PATH = click.Path(path_type=Path, readable=False)
 PATH_OR_DASH = click.Path(path_type=Path, readable=False, allow_dash=True)
+FILE_TO_WRITE = _FileToWrite(path_type=Path, readable=False)
 
 
 def refuse_to_overwrite(output: Path | None, inputs: Iterable[Path]) -> None:

@@ -13,7 +13,7 @@ import click
 from truestack import store
 from truestack.cli.main import fail
 from truestack.cli.options import DEFAULT_PROFILE
-from truestack.cli.paths import PATH
+from truestack.cli.paths import FILE_TO_WRITE
 from truestack.errors import LaunchError, TruestackError
 from truestack.formats.atomic import replacing
 from truestack.model.profile import Profile
@@ -43,7 +43,7 @@ class _Command(click.Command):
 @click.option(
     "-o",
     "--output",
-    type=PATH,
+    type=FILE_TO_WRITE,
     help=f"Where to save the profile. Without it, an earlier {DEFAULT_PROFILE} is kept as .old.",
 )
 @click.option(

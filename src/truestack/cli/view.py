@@ -8,7 +8,7 @@ import click
 from truestack.analysis.selection import Selection, select, why_empty
 from truestack.cli.messages import warn
 from truestack.cli.options import files_argument, filter_options
-from truestack.cli.paths import PATH, refuse_to_overwrite
+from truestack.cli.paths import FILE_TO_WRITE, refuse_to_overwrite
 from truestack.formats.atomic import replacing
 from truestack.pipeline.importing.load import load
 from truestack.views.html import browser
@@ -20,7 +20,7 @@ from truestack.views.html.report import render
 @click.option(
     "-o",
     "--output",
-    type=PATH,
+    type=FILE_TO_WRITE,
     help="The page to write, in place of FILE.html in the current folder.",
 )
 @click.option("--no-source", is_flag=True, help="Leave the program's source text out.")
