@@ -176,6 +176,19 @@ def test_deopts(run):
     assert len(run(program(), "deopts", "--all", "--json")["deopts"]) == 3
 
 
+def test_deopts_that_are_left_out_are_counted(run):
+    nothing = run(program(), "deopts", "--focus", "laef")
+    assert nothing == "No deopt passes these filters; the profile has 3.\n"
+    cut = run(program(), "deopts", "--all", "-n", "1")
+    assert cut.endswith("Not shown: 2 more sites. -n 3 shows all.\n")
+
+
+def test_an_exact_name_wins_even_if_only_a_deopt_has_it(run):
+    made = Sketch().run_for(1, "parseAll").deopt("parseAll").deopt("parse")
+    sites = run(made, "deopts", "--json", "--focus", "parse")["deopts"]
+    assert [site["function"] for site in sites] == ["parse"]
+
+
 def test_line_ends_do_not_change_the_listing(run):
     crlf = program("\ufeff" + SOURCE.replace("\n", "\r\n"))
     assert run(crlf, "report", "--lines", "leaf") == run(program(), "report", "--lines", "leaf")

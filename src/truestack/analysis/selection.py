@@ -110,7 +110,9 @@ def one_event(profile: Profile) -> Profile:
 
 def _named(profile: Profile, patterns: Sequence[str]) -> Callable[[Function], bool]:
     # An exact name wins, so that parse is not also parseInt, nor all of parser.js.
-    exact = {function.name for function in profile.functions} & set(patterns)
+    names = {function.name for function in profile.functions}
+    names.update(frame.function.name for deopt in profile.deopts for frame in deopt.stack)
+    exact = names & set(patterns)
     loose = [pattern for pattern in patterns if pattern not in exact]
     return lambda function: (
         function.name in exact

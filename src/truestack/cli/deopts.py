@@ -55,4 +55,5 @@ def command(
     else:
         if limit is None and not everything and sys.stdout.isatty():
             limit = _SITES_ON_A_TERMINAL
-        print_deopts(profile, shown, hidden, Screen(sys.stdout), limit=limit)
+        dropped = len(whole.deopts) - len(profile.deopts)
+        print_deopts(profile, shown, hidden, Screen(sys.stdout), limit=limit, filtered_out=dropped)

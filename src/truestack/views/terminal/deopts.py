@@ -34,9 +34,13 @@ def print_deopts(
     screen: Screen,
     *,
     limit: int | None,
+    filtered_out: int,
 ) -> None:
+    """`filtered_out` is the number of deopts that the filters dropped."""
     scale = Scale.of(profile)
-    if not profile.run.deopts_logged and not shown and not hidden:
+    if filtered_out and not shown and not hidden:
+        screen.line(f"No deopt passes these filters; the profile has {filtered_out:,}.")
+    elif not profile.run.deopts_logged and not shown and not hidden:
         screen.paragraph(Span("warning: ", Style.YELLOW), NOT_LOGGED)
     else:
         _print_heading(shown, bool(hidden), scale, screen)
@@ -51,7 +55,7 @@ def print_deopts(
             screen.paragraph(_INDENT, site.explanation)
         else:
             screen.line(_INDENT, Span(f"Cause and fix as for {first}.", Style.DIM))
-    _print_omissions(shown[limit:] if limit else [], hidden, screen)
+    _print_omissions(len(shown), limit, hidden, screen)
     print_remarks(profile, screen)
 
 
@@ -124,15 +128,18 @@ def _print_frame(frame: Frame, depth: int, sources: Sources, screen: Screen) -> 
 
 
 def _print_omissions(
-    beyond_limit: Sequence[DeoptSite], hidden: Sequence[DeoptSite], screen: Screen
+    sites: int, limit: int | None, hidden: Sequence[DeoptSite], screen: Screen
 ) -> None:
+    beyond_limit = max(sites - (limit or sites), 0)
     omitted = []
-    if beyond_limit:
-        omitted.append(counted(len(beyond_limit), "more site"))
     if routine := _events([site for site in hidden if site.routine]):
         omitted.append(counted(routine, "normal tier-up"))
     if in_runtime := _events(hidden) - routine:
         omitted.append(f"{counted(in_runtime, 'deopt')} in the runtime's own code")
-    if omitted:
+    if beyond_limit or omitted:
         screen.line()
+    if beyond_limit:
+        more = counted(beyond_limit, "more site")
+        screen.paragraph("", f"Not shown: {more}. -n {sites} shows all.", Style.DIM)
+    if omitted:
         screen.paragraph("", f"Not shown: {', '.join(omitted)}. --all shows them.", Style.DIM)
