@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
@@ -53,6 +54,8 @@ def record(
         raise ValueError("give either a command or a pid")
     if sampler not in ("auto", "perf", "ptrace"):
         raise ValueError(f"sampler is 'auto', 'perf' or 'ptrace', not {sampler!r}")
+    if not all(value is None or isinstance(value, Integral) for value in (pid, rate_hz)):
+        raise TypeError("pid and rate_hz are whole numbers")
     for name, value in (("pid", pid), ("rate_hz", rate_hz), ("duration", duration)):
         if value is not None and not value > 0:
             raise ValueError(f"{name} must be above 0, not {value!r}")
@@ -94,7 +97,7 @@ class Profile:
 
     @property
     def exit_status(self) -> int | None:
-        """How the recorded command ended, where that is known."""
+        """The command's status, or minus the signal that killed it, where that is known."""
         return self._profile.run.exit_status
 
     @property
@@ -141,7 +144,7 @@ class Profile:
             **{key: column[leaves] for key, column in _frame_columns(profile.frames).items()},
         }
 
-    def stack(self, stack: int) -> Columns:
+    def stack(self, stack: int, /) -> Columns:
         """A row for every frame of a stack, root first. Takes a value of the column `stack`."""
         if not 0 <= stack < len(self._profile.stack_parent):
             raise IndexError(f"the profile has no stack {stack}")
@@ -156,7 +159,9 @@ class Profile:
             "kind": _texts(site.kind for site in sites),
             "reason": _texts(site.reason for site in sites),
             "explanation": _texts(site.explanation for site in sites),
+            "loop": np.array([site.loop for site in sites], np.bool_),
             "routine": np.array([site.routine for site in sites], np.bool_),
+            "in_runtime": np.array([site.in_runtime for site in sites], np.bool_),
             "count": _numbers(len(site.events) for site in sites),
             "cost_ms": np.array([site.cost_ns for site in sites], np.float64) / 1e6,
             "name": _texts(check.function.name for check in checks),

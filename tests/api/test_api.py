@@ -69,6 +69,7 @@ def test_deopts_and_filters(tmp_path):
     profile = loaded(cases.varied, tmp_path)
     (site,) = pd.DataFrame(profile.deopts()).itertuples()
     assert (site.function, site.name, site.file, site.line) == ("mid", "leaf", APP, 5)
+    assert (site.loop, site.routine, site.in_runtime) == (False, False, False)
     assert profile.filter(thread="worker").sample_count == 13
     assert profile.filter(process=100, start_ms=30, end_ms=50, focus="leaf").sample_count == 15
     with pytest.raises(truestack.TruestackError, match="no thread matches"):
@@ -105,6 +106,8 @@ def test_mistakes_raise_at_once(tmp_path):
         truestack.load(tmp_path / "absent")
     with pytest.raises(TypeError, match="list of words"):
         truestack.record("node app.js")
+    with pytest.raises(TypeError, match="whole numbers"):
+        truestack.record(["true"], rate_hz=99.5)
     for wrong in ({"pid": 0}, {"rate_hz": 0}, {"duration": -1}, {"sampler": "other"}):
         with pytest.raises(ValueError, match=next(iter(wrong))):
             truestack.record(["true"], **wrong)

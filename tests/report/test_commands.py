@@ -214,6 +214,11 @@ def test_the_json_of_a_report(run):
     ]
 
 
+def test_what_is_not_known_is_null_in_json(run):
+    document = run(Sketch(command=[]).run_for(1, "a"), "report", "--json")
+    assert (document["command"], document["threads"][0]["host"]) == (None, None)
+
+
 def test_the_json_of_deopts(run):
     document = run(program(), "deopts", "--json", "--focus", "leaf")
     [site] = document["deopts"]

@@ -73,7 +73,6 @@ _FILTERS = (
     ),
     click.option(
         "--focus",
-        "--name",
         multiple=True,
         metavar="TEXT",
         help="Only stacks through this function, or else any with this in its name or file.",

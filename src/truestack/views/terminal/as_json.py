@@ -38,7 +38,7 @@ def report_document(profile: Profile, functions: Sequence[FunctionTotal]) -> Doc
         "sure": found.sure,
         "warnings": run.warnings,
         "notes": run.notes,
-        "command": run.command,
+        "command": run.command or None,
         "exit_status": run.exit_status,
         "rate_hz": run.rate_hz,
         "wall_ms": milliseconds(clocks.wall_ns),
@@ -140,7 +140,13 @@ def function_document(function: Function) -> Document:
 def _thread(profile: Profile, index: int) -> Document:
     thread = profile.threads[index]
     process = profile.processes[thread.process]
-    return {"pid": process.pid, "process": process.name, "tid": thread.tid, "name": thread.name}
+    return {
+        "pid": process.pid,
+        "process": process.name,
+        "host": process.host,
+        "tid": thread.tid,
+        "name": thread.name,
+    }
 
 
 def _self_and_total(own: Amount, total: Amount, timed: bool) -> Document:
