@@ -49,7 +49,7 @@ class Charges(NamedTuple):
     compiling: NDArray[np.int64]
 
 
-class Findings(NamedTuple):
+class Attribution(NamedTuple):
     charges: Charges
     # For each deopt, the share of a fresh start that it is: 0 if it echoes the one before, and
     # less than 1 where several threads run the function, as each has to optimize it for itself.
@@ -66,11 +66,7 @@ class _Setback:
     lost_rank: int
 
 
-def charge_samples(profile: Profile) -> Charges:
-    return examine(profile).charges
-
-
-def examine(profile: Profile) -> Findings:
+def attribute_to_deopts(profile: Profile) -> Attribution:
     stacks = _Stacks(profile)
     setbacks = _setbacks(profile, stacks)
     rounds = np.zeros(len(profile.deopts))
@@ -78,7 +74,7 @@ def examine(profile: Profile) -> Findings:
         threads = np.unique(profile.samples["thread"][stacks.running_samples(key)])
         rounds[[setback.deopt for setback in found]] = 1 / max(len(threads), 1)
     charges = Charges(_slower(stacks, setbacks), _compiling(profile, stacks, setbacks))
-    return Findings(charges, rounds)
+    return Attribution(charges, rounds)
 
 
 def _is_spared_by_optimizing(function: Function) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truestack.analysis.amounts import is_timed
-from truestack.analysis.deopt_cost import NO_DEOPT, examine
+from truestack.analysis.deopt_cost import NO_DEOPT, attribute_to_deopts
 from truestack.analysis.selection import one_event
 from truestack.model.frames import Frame, Function, Owner
 from truestack.model.profile import Deopt, Profile
@@ -70,7 +70,7 @@ def deopt_sites(profile: Profile) -> list[DeoptSite]:
         places = tuple(frame[:3] for frame in deopt.stack)
         groups.setdefault((deopt.function, deopt.kind, deopt.reason, places), []).append(index)
 
-    charges, rounds = examine(profile)
+    charges, rounds = attribute_to_deopts(profile)
     # Rows: time and samples in slower tiers, then the same for compiling.
     costs = np.array(
         [

@@ -1,4 +1,4 @@
-"""`truestack deopts`"""
+"""truestack deopts"""
 
 import sys
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from truestack.views.terminal.screen import Screen
 _SITES_ON_A_TERMINAL = 10
 
 
-@click.command("deopts")
+@click.command()
 @files_argument
 @click.option(
     "--all",

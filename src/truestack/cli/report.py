@@ -1,4 +1,4 @@
-"""`truestack report`"""
+"""truestack report"""
 
 import sys
 from collections.abc import Sequence
@@ -62,7 +62,7 @@ class _View(NamedTuple):
         return function_lines(flat, function, source, deopt_sites(profile)), others
 
 
-@click.command("report")
+@click.command()
 @files_argument
 @click.option("--top-down", is_flag=True, help="The call tree, from the roots.")
 @click.option("--bottom-up", is_flag=True, help="The hottest functions, each with its callers.")

@@ -7,11 +7,11 @@ what was compiled before we came, and leaves the cache's one slot to its owner.
 import ctypes
 from collections.abc import Iterator
 
+from truestack.emit.elf_images import DESCRIPTOR
 from truestack.emit.gdb import Descriptor
 from truestack.formats.elf import ElfFile
 from truestack.formats.elf_object import symbol_value
 
-_DESCRIPTOR = "__jit_debug_descriptor"
 _LANDMARK = "LLVMPY_FinalizeObject"
 _Entry = ctypes.c_uint64 * 4
 
@@ -34,12 +34,12 @@ class LoadedObjects:
 
 def _descriptor_address(library_path: str) -> int:
     library = ctypes.CDLL(library_path)
-    if hasattr(library, _DESCRIPTOR):
-        return _address(library, _DESCRIPTOR)
+    if hasattr(library, DESCRIPTOR):
+        return _address(library, DESCRIPTOR)
     # Where LLVM is linked statically, the symbol is local.
     elf = ElfFile.open(library_path)
     base = _address(library, _LANDMARK) - symbol_value(elf, _LANDMARK)
-    return base + symbol_value(elf, _DESCRIPTOR)
+    return base + symbol_value(elf, DESCRIPTOR)
 
 
 def _address(library: ctypes.CDLL, symbol: str) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.amounts import is_timed, sample_amounts
-from truestack.analysis.deopt_cost import charge_samples
+from truestack.analysis.deopt_cost import attribute_to_deopts
 from truestack.analysis.deopts import DeoptSite, deopt_sites
 from truestack.analysis.folding import fold, fold_internals
 from truestack.analysis.nodes import lookup
@@ -132,7 +132,8 @@ def _charges(profile: Profile, sites: list[DeoptSite]) -> dict[str, NDArray[np.i
     if sites and len(profile.samples):
         first = one_event(profile)
         rows = profile.samples["event"] == first.samples["event"][0]
-        columns[:, rows] = lookup(_site_numbers(profile, sites), np.array(charge_samples(first)))
+        charges = np.array(attribute_to_deopts(first).charges)
+        columns[:, rows] = lookup(_site_numbers(profile, sites), charges)
     return {"slowedBy": columns[0], "recompiledFor": columns[1]}
 
 

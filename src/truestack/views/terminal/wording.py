@@ -5,6 +5,7 @@ import os
 from typing import NamedTuple
 
 from truestack.analysis.amounts import Amount, is_timed, whole_amount
+from truestack.analysis.lines import LONG_LINE
 from truestack.analysis.selection import event_counts
 from truestack.analysis.source import local_path
 from truestack.formats.text import counted
@@ -110,7 +111,7 @@ def place_of(at: Function | Frame, screen: Screen, *, column: bool = False, room
         tails = ["/".join(parts), *("…/" + "/".join(parts[i:]) for i in range(1, len(parts)))]
         path = next((tail for tail in tails if width_of(tail) <= room), parts[-1])
     # Far into a minified line, only the column tells functions apart.
-    with_column = at.column and (column or at.column > 200)
+    with_column = at.column and (column or at.column > LONG_LINE)
     numbers = [at.line, at.column] if with_column else [at.line]
     return ":".join([path, *map(str, numbers)]) if at.line else path
 
