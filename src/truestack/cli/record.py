@@ -60,7 +60,9 @@ class _Command(click.Command):
     type=click.FloatRange(0, 10**7, min_open=True),
     help="Stop sampling after this long. The program runs on.",
 )
-@click.option("-p", "--pid", type=click.IntRange(1), help="Profile a process that is running.")
+@click.option(
+    "-p", "--pid", metavar="PID", type=click.IntRange(1), help="Profile a process that is running."
+)
 @click.option(
     "--sampler",
     type=click.Choice(["auto", "perf", "ptrace"]),
