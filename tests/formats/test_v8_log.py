@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from truestack.formats.v8_log import code_units, unescape
 from truestack.formats.v8_log_reader import V8LogReader
 from truestack.formats.v8_positions import position_rows
-from truestack.pipeline.v8_ticks import import_log
+from truestack.pipeline.importing.from_v8_log import import_v8_log
 
 LOG = b"""v8-version,13,6,233,17,-node.49,0
 code-creation,Builtin,2,14823,0x7f00,1016,DeoptimizationEntry_Eager
@@ -53,14 +53,14 @@ def test_escapes():
 
 def test_what_a_later_v8_may_add_costs_one_warning_and_nothing_else():
     changed = LOG.replace(b",*'\n", b",!\n").replace(b"wrong map", b"wrong map,7") + b"novelty,1\n"
-    profile = import_log([changed])
+    profile = import_v8_log([changed])
     assert (len(profile.samples), profile.deopts[0].reason) == (1, "wrong map")
     (warning,) = profile.run.warnings
     assert all(part in warning for part in ("tier mark !", "extra column", "novelty"))
 
 
 def test_a_function_that_ends_beyond_any_script_costs_only_its_line():
-    profile = import_log([LOG.replace(b",26,49,C0", b",26,18446744073709551615,C0")])
+    profile = import_v8_log([LOG.replace(b",26,49,C0", b",26,18446744073709551615,C0")])
     assert len(profile.samples) == 1
     assert "malformed code-source-info" in profile.run.warnings[0]
 
@@ -75,7 +75,7 @@ def test_damaged_fields_never_stop_an_import(changes):
     fields = LOG.split(b",")
     for index, value in changes:
         fields[index % len(fields)] = value
-    assert len(import_log([b",".join(fields)]).samples) <= 1
+    assert len(import_v8_log([b",".join(fields)]).samples) <= 1
 
 
 @given(st.lists(st.tuples(*[st.integers(0, 10**10 - 1)] * 2, st.integers(-1, 99)), max_size=5))
@@ -105,6 +105,6 @@ tick,0x1163,6,0,0x0,0
 tick,0x1263,7,0,0x0,0
 tick,0x1064,8,0,0x0,0
 """
-    profile = import_log([log[:cut], log[cut:]])
+    profile = import_v8_log([log[:cut], log[cut:]])
     leaves = [profile.stack(node)[-1].function.name for node in profile.samples["stack"]]
     assert leaves == ["MathAbs", "Star0Handler", "MathMax", "(unresolved function)"]

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import machine
 from tests.support.replays import paths, stacks
-from truestack.pipeline.v8_ticks import import_log
+from truestack.pipeline.importing.from_v8_log import import_v8_log
 
 CODE = """v8-version,12,4,254,21,0
 profiler,begin,1000
@@ -21,7 +21,7 @@ code-creation,JS,12,2,0x4000,100,bar /a.js:3:1,0xc0,*
 
 
 def imported(*lines):
-    return import_log([(CODE + "\n".join(lines)).encode()])
+    return import_v8_log([(CODE + "\n".join(lines)).encode()])
 
 
 @pytest.mark.parametrize("megabytes", [128, 512])
@@ -103,7 +103,7 @@ def test_totals_equal_those_of_v8s_own_processor(tmp_path, major):
     command = [node, "--prof-process", "--nm=true", log]
     theirs = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     ticks, unaccounted = map(int, re.search(r"\((\d+) ticks, (\d+) unaccounted", theirs).groups())
-    ours = paths(import_log([log.read_bytes()]))
+    ours = paths(import_v8_log([log.read_bytes()]))
     assert len(ours) == ticks
     assert sum(path.endswith("(unresolved function)") for path in ours) <= unaccounted
     assert any("work" in path.split() for path in ours)

@@ -86,9 +86,9 @@ def _import(source: Input, kind: Format, sides: _Sides) -> Profile:
 
             return import_perf_data(source, sides.given, sides.used)
         case Format.V8_LOG:
-            from truestack.pipeline.v8_ticks import import_log
+            from truestack.pipeline.importing.from_v8_log import import_v8_log
 
-            return import_log(chunk.encode() for chunk in source.text())
+            return import_v8_log(chunk.encode() for chunk in source.text())
         case Format.CPUPROFILE:
             from truestack.pipeline.importing.from_cpuprofile import import_cpuprofile
 

@@ -1,4 +1,4 @@
-"""A profile from a V8 log alone: its deopts, and the ticks of --prof if it has them."""
+"""Imports a V8 log alone: its deopts, and the ticks of --prof if it has them."""
 
 import mmap
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ _DEFAULT_INTERVAL_US = 1000
 _CACHED_CALLERS = 1 << 13
 
 
-def import_log(chunks: Iterable[bytes]) -> Profile:
+def import_v8_log(chunks: Iterable[bytes]) -> Profile:
     log = _TickLog()
     for chunk in chunks:
         log.take(log.isolate.reader.feed(chunk))
