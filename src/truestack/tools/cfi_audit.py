@@ -11,9 +11,9 @@ from truestack.tools.tables import Entry, Rows, rules_in
 from truestack.unwind.flow import values
 from truestack.unwind.flow.decoder import Decoder
 from truestack.unwind.flow.effects import WORD, Control
+from truestack.unwind.flow.paths import Explorer, Paths
 from truestack.unwind.flow.states import FrameState, known_in, state_of
 from truestack.unwind.flow.values import CALLER_FP, RETURN_ADDRESS, Known, Token
-from truestack.unwind.flow.walk import Paths, Walker
 from truestack.unwind.frame_flow import entry_state
 
 _AARCH64_RETURN = bytes.fromhex("c0035fd6")
@@ -54,16 +54,16 @@ def audit(arch: Architecture, code: bytes, entries: list[Entry]) -> Audit:
     if not starts:
         return Audit()
     starts_with_frame = 0 in starts and starts[0] != known_in(arch, entry_state(arch))
-    walker = Walker(Decoder(arch, code), callees_may_pop=False)
-    paths = walker.walk(starts)
+    explorer = Explorer(Decoder(arch, code), callees_may_pop=False)
+    paths = explorer.explore(starts)
     if None in paths.strays:
         return Audit(is_false_code=True)
     # Data may follow a call that never returns, as V8's jump tables follow its deopt exits.
     if before_data := [offset for offset in paths.strays if offset is not None]:
-        paths = walker.walk(starts, before_data)
+        paths = explorer.explore(starts, before_data)
     result = _compare(arch, paths, rows)
     if result.faults and (restarts := _restarts(arch, paths, rows)):
-        result = _compare(arch, walker.walk(starts | restarts, before_data), rows)
+        result = _compare(arch, explorer.explore(starts | restarts, before_data), rows)
     return result._replace(starts_with_frame=starts_with_frame)
 
 

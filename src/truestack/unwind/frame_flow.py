@@ -9,8 +9,8 @@ from truestack.model.rules import Rule, Saved, Where
 from truestack.unwind.flow import exits, gaps, values
 from truestack.unwind.flow.decoder import LONGEST_INSTRUCTION, Decoder, epilogues
 from truestack.unwind.flow.effects import WORD, Control
+from truestack.unwind.flow.paths import Explorer, Paths
 from truestack.unwind.flow.states import FrameState, known_in, state_of
-from truestack.unwind.flow.walk import Paths, Walker
 
 __all__ = [
     "FlowRules",
@@ -22,7 +22,7 @@ __all__ = [
 ]
 
 
-class _Step(NamedTuple):
+class _Instruction(NamedTuple):
     size: int
     state: FrameState
 
@@ -84,7 +84,7 @@ class FlowRules:
         self._code = code
         self._keeps_frame_pointer = keeps_frame_pointer
         self._entry = known_in(arch, entry or entry_state(arch))
-        self._steps: dict[int, _Step] = {}
+        self._instructions: dict[int, _Instruction] = {}
         self._during_calls: dict[int, FrameState] = {}
         self._followed = False
         self._gaps_filled = keeps_frame_pointer
@@ -104,9 +104,9 @@ class FlowRules:
         """Each state with the offset from which it holds."""
         self._follow()
         self._fill_gaps()
-        ends = (offset + step.size for offset, step in self._steps.items())
+        ends = (offset + each.size for offset, each in self._instructions.items())
         table = dict.fromkeys([0, *ends], self._elsewhere)
-        table |= {offset: step.state for offset, step in self._steps.items()}
+        table |= {offset: each.state for offset, each in self._instructions.items()}
         rows = sorted(row for row in table.items() if row[0] < len(self._code))
         return [next(run) for _, run in groupby(rows, key=itemgetter(1))]
 
@@ -123,27 +123,27 @@ class FlowRules:
     def _reached(self) -> tuple[Decoder, Paths]:
         # Not kept: decoded text takes far more memory than states, and few functions need it twice.
         decoder = Decoder(self._arch, self._code)
-        return decoder, Walker(decoder, callees_may_pop=True).walk({0: self._entry})
+        return decoder, Explorer(decoder, callees_may_pop=True).explore({0: self._entry})
 
     def _edges(self) -> Paths:
         arch = self._arch
         teardowns = set(epilogues(arch, self._code))
-        walker = Walker(
+        explorer = Explorer(
             Decoder(arch, self._code),
             callees_may_pop=True,
             ends_at_frameless_calls=True,
             stops_at=lambda offset, known: offset not in teardowns and known.has_frame_record(arch),
         )
-        prologue = walker.walk({0: self._entry})
+        prologue = explorer.explore({0: self._entry})
         built = prologue.stops[0][1] if prologue.stops else known_in(arch, framed_state(arch))
         body = values.after_call(arch, built, callee_may_pop=True)
         self._elsewhere = state_of(arch, body)
         self._add(prologue)
-        return walker.walk(dict.fromkeys(teardowns - prologue.known.keys(), body))
+        return explorer.explore(dict.fromkeys(teardowns - prologue.known.keys(), body))
 
     def _add(self, paths: Paths, *, inferred: bool = False) -> None:
         arch = self._arch
-        self._steps = _steps(arch, paths, inferred=inferred) | self._steps
+        self._instructions = _instructions_on(arch, paths, inferred=inferred) | self._instructions
         shared: dict[int, FrameState] = {}
         for offset, (_, action) in paths.instructions.items():
             if action.control is Control.CALL:
@@ -154,24 +154,26 @@ class FlowRules:
                 self._during_calls.setdefault(offset, shared[id(known)])
 
     def _find(self, offset: int) -> FrameState | None:
-        steps = self._steps
-        if offset in steps:
-            return steps[offset].state
+        found = self._instructions
+        if offset in found:
+            return found[offset].state
         for start in range(offset - 1, offset - LONGEST_INSTRUCTION, -1):
-            if start in steps and offset < start + steps[start].size:
-                return self._during_calls.get(start, steps[start].state)
+            if start in found and offset < start + found[start].size:
+                return self._during_calls.get(start, found[start].state)
         return self._elsewhere
 
 
-def _steps(arch: Architecture, paths: Paths, *, inferred: bool) -> dict[int, _Step]:
+def _instructions_on(
+    arch: Architecture, paths: Paths, *, inferred: bool
+) -> dict[int, _Instruction]:
     shared: dict[int, FrameState] = {}
-    steps = {}
+    found = {}
     for offset, known in paths.known.items():
         if id(known) not in shared:
             shared[id(known)] = state_of(arch, known, inferred=inferred)
-        steps[offset] = _Step(paths.instructions[offset][0], shared[id(known)])
+        found[offset] = _Instruction(paths.instructions[offset][0], shared[id(known)])
     for offset, excess in exits.heights(arch, paths).items():
         sp = arch.entry_cfa_offset + excess
         state = entry_state(arch)._replace(sp=sp, exact=False, inferred=True)
-        steps[offset] = _Step(steps[offset].size, state)
-    return steps
+        found[offset] = _Instruction(found[offset].size, state)
+    return found

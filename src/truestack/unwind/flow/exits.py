@@ -13,8 +13,8 @@ from truestack.unwind.flow.effects import (
     IndexedStore,
     Store,
 )
+from truestack.unwind.flow.paths import Paths
 from truestack.unwind.flow.values import CALLER_FP, RETURN_ADDRESS
-from truestack.unwind.flow.walk import Paths
 
 
 def heights(arch: Architecture, paths: Paths) -> dict[int, int]:

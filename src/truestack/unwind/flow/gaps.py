@@ -4,8 +4,8 @@ from truestack.arch import Architecture
 from truestack.unwind.flow import values
 from truestack.unwind.flow.decoder import Decoder
 from truestack.unwind.flow.effects import Control
+from truestack.unwind.flow.paths import Explorer, Paths
 from truestack.unwind.flow.values import Known
-from truestack.unwind.flow.walk import Paths, Walker
 
 _MOST_CANDIDATES = 6
 # Trials may cover the code this many times over, which keeps the cost linear on data.
@@ -16,7 +16,7 @@ def fill(decoder: Decoder, reached: Paths) -> Paths:
     """Tries the frames at indirect jumps on each gap, and keeps one if it alone fits."""
     arch, filled = decoder.arch, Paths()
     known, instructions = dict(reached.known), dict(reached.instructions)
-    walker = Walker(decoder, callees_may_pop=True, stops_at=lambda offset, _: offset in known)
+    explorer = Explorer(decoder, callees_may_pop=True, stops_at=lambda offset, _: offset in known)
     at_jumps: list[Known] = []
     _note_jumps(arch, reached, at_jumps)
     # A handler starts in the frame of the call that threw.
@@ -30,11 +30,11 @@ def fill(decoder: Decoder, reached: Paths) -> Paths:
             continue
         if offset not in known and instruction[1].control not in (Control.PADDING, Control.TRAP):
             for candidates in (at_jumps, at_calls):
-                trials = [walker.walk({offset: state}) for state in candidates]
+                trials = [explorer.explore({offset: state}) for state in candidates]
                 budget -= sum(len(trial.known) for trial in trials)
                 fitting = [trial for trial in trials if _fits(arch, trial, known, bool(framed))]
                 if fitting:
-                    paths = _agreed(walker, offset, fitting)
+                    paths = _agreed(explorer, offset, fitting)
                     known |= paths.known
                     instructions |= paths.instructions
                     filled.known |= paths.known
@@ -80,11 +80,11 @@ def _fits(arch: Architecture, trial: Paths, known: dict[int, Known], builds_fram
     )
 
 
-def _agreed(walker: Walker, offset: int, trials: list[Paths]) -> Paths:
+def _agreed(explorer: Explorer, offset: int, trials: list[Paths]) -> Paths:
     """With several frames that fit, only what they have in common is known."""
     if len(trials) == 1:
         return trials[0]
     state = trials[0].known[offset]
     for trial in trials[1:]:
-        state = values.joined(walker.decoder.arch, state, trial.known[offset])
-    return walker.walk({offset: state})
+        state = values.joined(explorer.decoder.arch, state, trial.known[offset])
+    return explorer.explore({offset: state})

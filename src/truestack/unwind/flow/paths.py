@@ -18,13 +18,13 @@ _NEXT = Control.NEXT
 
 @dataclass
 class Paths:
-    """What a walk found. Keys are the offsets of instructions."""
+    """What exploring found. Keys are the offsets of instructions."""
 
     known: dict[int, Known] = field(default_factory=dict)
     instructions: dict[int, tuple[int, Action]] = field(default_factory=dict)
     # Returns, indirect jumps and jumps out of the code.
     exits: set[int] = field(default_factory=set)
-    # Where the walk was told to stop, and with what it arrived there.
+    # Where the explorer was told to stop, and with what it arrived there.
     stops: list[tuple[int, Known]] = field(default_factory=list)
     # For each path that ran into bytes that are no instruction, or past the last one: where the
     # latest call on it returns to, or None if it made no call.
@@ -32,13 +32,13 @@ class Paths:
 
 
 @dataclass
-class Walker:
+class Explorer:
     decoder: Decoder
     callees_may_pop: bool
     ends_at_frameless_calls: bool = False
     stops_at: Callable[[int, Known], bool] | None = None
 
-    def walk(self, entries: Mapping[int, Known], never_returned_to: Iterable[int] = ()) -> Paths:
+    def explore(self, entries: Mapping[int, Known], never_returned_to: Iterable[int] = ()) -> Paths:
         # Nothing marks a call that never returns. It shows when the code after it is also
         # the target of a jump, and that jump brings another frame.
         dead_ends = set(never_returned_to)
