@@ -24,7 +24,7 @@ from truestack.model.profile import Profile, Run
 from truestack.pipeline.live_target import LiveTarget
 from truestack.pipeline.replay import Replay
 from truestack.runtimes import catalog
-from truestack.runtimes.target import Launch, allows_execution
+from truestack.runtimes.launch import Launch, allows_execution
 from truestack.symbols.kernel import KernelSymbols
 
 _FULL_BELOW = 64 << 10

@@ -9,9 +9,9 @@ from truestack.model.frames import Frame
 from truestack.model.profile import Profile
 from truestack.runtimes.cpython.runtime import CPython
 from truestack.runtimes.jvm.runtime import Jvm
+from truestack.runtimes.launch import Launch
 from truestack.runtimes.numba import Numba
 from truestack.runtimes.runtime import Runtime
-from truestack.runtimes.target import Launch
 from truestack.runtimes.v8.runtime import V8
 from truestack.runtimes.wasmtime import Wasmtime
 

@@ -5,8 +5,8 @@ import re
 
 from truestack.agents.python_hook import NUMBA_DUMPS_VARIABLE, SITE_FOLDER
 from truestack.model.frames import Frame, Owner, as_machinery
+from truestack.runtimes.launch import Launch
 from truestack.runtimes.runtime import Runtime
-from truestack.runtimes.target import Launch
 
 _COMPILER = re.compile(r"/libllvmlite\.so$")
 # The dispatcher, the allocator and the thread pools.

@@ -11,8 +11,9 @@ from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.model.profile import Profile
 from truestack.runtimes.jit_code import DumpedCode, MappedCode
 from truestack.runtimes.jitdump import Dumped, JitdumpFollower
+from truestack.runtimes.launch import Launch
 from truestack.runtimes.perf_map import PerfMapFollower
-from truestack.runtimes.target import Host, Launch
+from truestack.runtimes.target import Host
 from truestack.unwind import steps
 
 JITDUMP_PATH = re.compile(r"[/:]jit-(\d+)\.dump(?: \(deleted\))?$")

@@ -13,9 +13,10 @@ from truestack.model.frames import Frame, Function, Kind
 from truestack.runtimes.cpython import advice, definitions, owners
 from truestack.runtimes.cpython.trampolines import Trampoline, known_shapes
 from truestack.runtimes.jitdump import Dumped
+from truestack.runtimes.launch import Launch
 from truestack.runtimes.perf_map import PerfMapFollower
 from truestack.runtimes.runtime import Runtime, exports
-from truestack.runtimes.target import Host, Launch, StartedTarget
+from truestack.runtimes.target import Host, StartedTarget
 from truestack.runtimes.wasmtime import Wasmtime
 
 _PREFIX = "py::"

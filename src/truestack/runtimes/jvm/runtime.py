@@ -9,8 +9,9 @@ from truestack.model.frames import INTERPRETER, Frame
 from truestack.runtimes.jvm import agent_file, owners
 from truestack.runtimes.jvm.agent_file import AgentFile
 from truestack.runtimes.jvm.code import Listed
+from truestack.runtimes.launch import Launch
 from truestack.runtimes.runtime import Runtime
-from truestack.runtimes.target import Host, Launch
+from truestack.runtimes.target import Host
 from truestack.unwind import steps
 
 _START_WITH_US = "Start it with `truestack run -- java ...` or `truestack record -- java ...`"

@@ -1,6 +1,6 @@
 """Gets V8's logging flags into every process of a command, however it is started."""
 
-from truestack.runtimes.target import Launch, allows_execution
+from truestack.runtimes.launch import Launch, allows_execution
 
 # The preloaded library maps this file, and lists in it the flags that it set (+) or V8 lacks (-).
 REPORT_NAME = "truestack-v8-flags"
