@@ -7,6 +7,7 @@ from truestack.formats.positions_file import SourceFunction
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import UNRESOLVED, Frame, Function, Owner
 from truestack.model.positions import SourceFrame
+from truestack.runtimes.owners import owner_of
 
 FunctionT = TypeVar("FunctionT")
 
@@ -50,8 +51,3 @@ def frames_of(
         return function_of(source, builder), *source.locate(offset)
 
     return inlined_frames(stack, tier, locate, builder)
-
-
-def owner_of(file: str | None) -> Owner:
-    installed = ("/site-packages/", "/dist-packages/", "/node_modules/")
-    return Owner.DEPENDENCY if file and any(part in file for part in installed) else Owner.OWN

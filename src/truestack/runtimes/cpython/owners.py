@@ -3,7 +3,7 @@
 import re
 
 from truestack.model.frames import Frame, Owner, as_machinery
-from truestack.runtimes import positions
+from truestack.runtimes.owners import owner_of, part_of_runtime
 
 INTERPRETER_PATH = re.compile(r"/(?:lib)?python(?:3(?:\.(\d+))?[dt]*)?(?:\.so[.\d]*)?$")
 
@@ -19,7 +19,7 @@ _RUNS_PYTHON = re.compile(
 
 
 def file_owner(file: str) -> Owner:
-    owner = positions.owner_of(file)
+    owner = owner_of(file)
     return Owner.RUNTIME if owner is Owner.OWN and _STANDARD_LIBRARY.match(file) else owner
 
 
@@ -28,9 +28,4 @@ def classify(frame: Frame) -> Frame | None:
     name, module = frame.function.name, frame.function.module or ""
     if not (INTERPRETER_PATH.search(module) or _RUNS_PYTHON.match(name)):
         return None
-    owner = Owner.RUNTIME
-    if _COLLECTOR.match(name):
-        owner = Owner.GC
-    elif _COMPILER.match(name):
-        owner = Owner.COMPILER
-    return as_machinery(frame, owner)
+    return as_machinery(frame, part_of_runtime(name, _COLLECTOR, _COMPILER))

@@ -3,6 +3,7 @@
 import re
 
 from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
+from truestack.runtimes.owners import part_of_runtime
 
 LIBRARY_PATH = re.compile(r"/libjvm\.so$")
 
@@ -33,9 +34,4 @@ def stub(name: str) -> Function:
 def classify(frame: Frame) -> Frame | None:
     if not _MACHINERY.search(frame.function.module or ""):
         return None
-    owner = Owner.RUNTIME
-    if _COLLECTOR.match(frame.function.name):
-        owner = Owner.GC
-    elif _COMPILER.match(frame.function.name):
-        owner = Owner.COMPILER
-    return as_machinery(frame, owner)
+    return as_machinery(frame, part_of_runtime(frame.function.name, _COLLECTOR, _COMPILER))

@@ -3,6 +3,7 @@
 import re
 
 from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
+from truestack.runtimes.owners import part_of_runtime
 
 INTERPRETER_ENTRY = "InterpreterEntryTrampoline"
 RUNS_BYTECODE = "it stands for an interpreted function, which only V8's log can name"
@@ -63,9 +64,4 @@ def classify(frame: Frame) -> Frame | None:
         return None
     if _LOGS_FOR_US.match(name):
         return frame._replace(function=frame.function._replace(owner=Owner.RUNTIME))
-    owner = Owner.RUNTIME
-    if _COLLECTOR.match(name):
-        owner = Owner.GC
-    elif _COMPILER.match(name):
-        owner = Owner.COMPILER
-    return as_machinery(frame, owner)
+    return as_machinery(frame, part_of_runtime(name, _COLLECTOR, _COMPILER))
