@@ -7,10 +7,9 @@ from contextlib import suppress
 from enum import IntEnum
 from typing import NamedTuple
 
-from truestack.formats.perf_records import RECORD_HEADER, EventAttr
+from truestack.formats.perf_records import CPU_MODE, GUEST_MODES, RECORD_HEADER, EventAttr
 
 _BUILD_ID_HAS_SIZE = 1 << 15
-_GUEST_MODES = (4, 5)
 _GENERIC_EVENTS = {
     0: "cycles instructions cache-references cache-misses branches branch-misses bus-cycles"
     " stalled-cycles-frontend stalled-cycles-backend ref-cycles",
@@ -59,7 +58,7 @@ def build_ids(records: bytes) -> Iterator[tuple[str, bytes]]:
             _, misc, size = RECORD_HEADER.unpack_from(records, offset)
             record = records[offset : offset + size]
             padded, length = struct.unpack_from("<12x20sB3x", record)
-            if misc & 7 not in _GUEST_MODES:
+            if misc & CPU_MODE not in GUEST_MODES:
                 path = os.fsdecode(record[36:].partition(b"\0")[0])
                 yield path, padded[:length] if misc & _BUILD_ID_HAS_SIZE else padded
             offset += size

@@ -81,15 +81,15 @@ _ATTR = struct.Struct("<I4xQQQQQI20xQQIi")
 _OLDEST_ATTR_SIZE = 64
 
 # Bits of a record's `misc`. Bit 13 has a meaning for each record type.
-_MMAP_DATA = _COMM_EXEC = _FORK_BEFORE_RECORDING = 1 << 13
+_MMAP_DATA = BY_EXEC = _FORK_BEFORE_RECORDING = 1 << 13
 _MMAP_BUILD_ID = 1 << 14
 _DROPPED_BY_FILTER = 1 << 15
-_CPU_MODE = 7
-_GUEST_MODES = (4, 5)
+CPU_MODE = 7
+GUEST_MODES = (4, 5)
 
 _BEFORE_ID = SampleField.IP | SampleField.TID | SampleField.TIME | SampleField.ADDR
 _AFTER_ID = SampleField.STREAM_ID | SampleField.CPU
-_AFTER_TIME = SampleField.ID | _AFTER_ID | SampleField.IDENTIFIER
+AFTER_TIME = SampleField.ID | _AFTER_ID | SampleField.IDENTIFIER
 
 
 class EventAttr(NamedTuple):
@@ -146,7 +146,7 @@ class _Trailer(NamedTuple):
     @classmethod
     def of(cls, attr: EventAttr) -> Self:
         fields = attr.sample_type if attr.flags & AttrFlag.SAMPLE_ID_ALL else 0
-        from_time = 8 * (fields & (SampleField.TIME | _AFTER_TIME)).bit_count()
+        from_time = 8 * (fields & (SampleField.TIME | AFTER_TIME)).bit_count()
         size = from_time + 8 * (fields & SampleField.TID).bit_count()
         return cls(size, from_time if fields & SampleField.TIME else 0)
 
@@ -201,7 +201,7 @@ class RecordDecoder:
         return max(self._lost_records, self._lost_samples)
 
     def _read(self, kind: int, misc: int, body: bytes) -> TaskEvent | None:
-        if misc & _CPU_MODE in _GUEST_MODES:
+        if misc & CPU_MODE in GUEST_MODES:
             return None
         match kind:
             case RecordType.MMAP | RecordType.MMAP2 if not misc & _MMAP_DATA:
@@ -210,7 +210,7 @@ class RecordDecoder:
                 body, time = self._without_trailer(body)
                 pid, tid = struct.unpack_from("<ii", body)
                 name = body[8:].partition(b"\0")[0].decode(errors="replace")
-                return Named(time, pid, tid, name, pid == tid and bool(misc & _COMM_EXEC))
+                return Named(time, pid, tid, name, pid == tid and bool(misc & BY_EXEC))
             case RecordType.FORK | RecordType.EXIT:
                 pid, parent_pid, tid, parent_tid, time = struct.unpack_from("<iiiiq", body)
                 if kind == RecordType.EXIT:

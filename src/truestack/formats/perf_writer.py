@@ -8,6 +8,8 @@ from truestack.formats.perf_data import FILE_HEADER, MAGIC, SECTION, PerfData
 from truestack.formats.perf_data_features import Feature
 from truestack.formats.perf_data_stream import UserRecord
 from truestack.formats.perf_records import (
+    AFTER_TIME,
+    BY_EXEC,
     RECORD_HEADER,
     AttrFlag,
     EventAttr,
@@ -18,14 +20,12 @@ from truestack.formats.perf_records import (
 Records = Iterable[bytes | memoryview]
 
 _USER_MODE = 2
-_BY_EXEC = 1 << 13
 _READ_AND_EXECUTE = 5
 _PRIVATE = 2
 # Pid, tid, start, size, file offset, device, inode and its generation, access, flags.
 _MMAP2 = struct.Struct("<iiQQQ24xII")
 _TRACING_DATA = 1
 _LARGEST_RECORD = 2**16 - 1
-_AFTER_TIME = SampleField.ID | SampleField.STREAM_ID | SampleField.CPU | SampleField.IDENTIFIER
 
 
 class RecordMaker:
@@ -35,7 +35,7 @@ class RecordMaker:
         fields = attr.sample_type if attr.flags & AttrFlag.SAMPLE_ID_ALL else 0
         self._has_tid = bool(fields & SampleField.TID)
         self._has_time = bool(fields & SampleField.TIME)
-        self._rest = bytes(8 * (fields & _AFTER_TIME).bit_count())
+        self._rest = bytes(8 * (fields & AFTER_TIME).bit_count())
 
     def mapping(
         self, time: int, pid: int, start: int, size: int, offset: int, path: bytes
@@ -45,7 +45,7 @@ class RecordMaker:
 
     def naming(self, time: int, pid: int, tid: int, name: bytes, *, by_exec: bool) -> bytes:
         fields = struct.pack("<ii", pid, tid)
-        return self._record(RecordType.COMM, _BY_EXEC * by_exec, fields, name, time, pid)
+        return self._record(RecordType.COMM, BY_EXEC * by_exec, fields, name, time, pid)
 
     def _record(
         self, kind: int, misc: int, fields: bytes, text: bytes, time: int, pid: int
