@@ -142,3 +142,15 @@ def test_a_runtime_is_recognised_after_an_upgrade_has_replaced_its_file(tmp_path
     ]
     [stack] = stacks(replayed(events, [sample(10)], tmp_path))
     assert stack[-1].function[:2] == ("hot", "js")
+
+
+def test_a_fork_of_python_still_knows_the_wasmtime_that_it_inherited(tmp_path):
+    (tmp_path / "perf-8.map").write_text("10000 20 wasm[0]::function[1]::leaf\n")
+    events = [
+        Mapped(0, 7, 0x400000, 0x1000, 0, "/gone/python3.13"),
+        Mapped(0, 7, 0x500000, 0x1000, 0, "/gone/_libwasmtime.so"),
+        Forked(10 * MS, 8, 8, 7, 7),
+        Mapped(20 * MS, 8, CODE, 0x4000, 0, ANONYMOUS_MEMORY),
+    ]
+    [stack] = stacks(replayed(events, [sample(40, pid=8)], tmp_path))
+    assert stack[-1].function[:2] == ("leaf", "wasm")

@@ -57,6 +57,11 @@ class CPython(Runtime):
     def hosts(self, other: type[Runtime]) -> bool:
         return other is Wasmtime
 
+    def forked(self, child: Host) -> Runtime:
+        runtime = CPython(child)
+        runtime._guest = self._guest.forked(child)
+        return runtime
+
     def mapped(self, mapping: Mapped, is_binary: bool) -> None:
         if Wasmtime.recognises(mapping, None):
             self._guest = Wasmtime(self.host)
