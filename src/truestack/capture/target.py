@@ -12,15 +12,13 @@ from signal import SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM
 from typing import Self, TypeVar
 
 from truestack.capture import procfs
-from truestack.capture.launch import find_program, original_environment
+from truestack.capture.launch import find_program
 from truestack.capture.perf_sampler import PerfSampler
 from truestack.capture.ptrace_sampler import PtraceSampler
 from truestack.capture.sampler import Sampler
 from truestack.capture.signals import RELAYED, GroupWitness, can_handle_signals, handling
 from truestack.errors import SamplerError
 from truestack.model.events import END_OF_TIME, Batch
-
-__all__ = ["Capture", "attach", "original_environment", "start"]
 
 CANNOT_SAMPLE = "cannot sample: "
 

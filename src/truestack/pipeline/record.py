@@ -15,6 +15,7 @@ from typing import NamedTuple
 from truestack import arch
 from truestack.capture import procfs
 from truestack.capture import target as targets
+from truestack.capture.launch import original_environment
 from truestack.capture.process_files import ProcessFiles
 from truestack.capture.target import Capture
 from truestack.errors import OutputError
@@ -88,7 +89,7 @@ def recording(
 
 
 def prepared_environment(folder: Path, precise: bool) -> dict[str, str]:
-    launch = Launch(dict(targets.original_environment()), folder, precise)
+    launch = Launch(original_environment(), folder, precise)
     catalog.prepare(launch)
     return launch.env
 
