@@ -2,10 +2,11 @@
 
 The sampler runs alone, without the pipeline. The program times its own fixed work, and says what
 share of that time it spent off the CPU. That share is nearly all of the slowdown, and is far
-steadier than a ratio of two runs.
+steadier than a ratio of two runs. A second table compares both samplers on a server's system calls.
 """
 
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -13,12 +14,16 @@ from pathlib import Path
 
 import click
 
-from benchmarks.process import scratch
+from benchmarks import workloads
+from benchmarks.process import installed, scratch
+from benchmarks.profilers import Truestack
 from benchmarks.tables import print_table, spread
+from tests.support import machine
 from truestack.capture import target
 from truestack.capture.ptrace_sampler import DEFAULT_RATE_HZ
 
 RATES_HZ = sorted({99, DEFAULT_RATE_HZ, 499, 999})
+_CALL = re.compile(r"(?:\w*libc_|__)?(?:read|writev?|epoll_p?wait)")
 
 PROGRAM = """
 import sys, threading, time
@@ -26,7 +31,10 @@ for _ in range(int(sys.argv[2])):
     threading.Thread(target=threading.Event().wait, daemon=True).start()
 time.sleep(0.6)
 wall, cpu = time.perf_counter(), time.thread_time()
-sum(n * n for n in range(20_000_000))
+for _ in range(100_000):
+    sum(n * n for n in range(200))
+    if sys.argv[3] == "True":
+        time.thread_time()
 wall, cpu = time.perf_counter() - wall, time.thread_time() - cpu
 print(wall, cpu, time.process_time(), file=open(sys.argv[1], "w"), flush=True)
 """
@@ -36,9 +44,9 @@ def _children_cpu() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def _run(rate_hz: int | None, idle_threads: int, result: Path) -> tuple[float, float, float]:
+def _run(rate_hz: int | None, idle_threads: int, calls: bool, result: Path) -> tuple[float, ...]:
     """Seconds of work, the share of them off the CPU, and the tracer's CPU time over the work's."""
-    command = [sys.executable, "-S", "-c", PROGRAM, str(result), str(idle_threads)]
+    command = [sys.executable, "-S", "-c", PROGRAM, str(result), str(idle_threads), str(calls)]
     before = _children_cpu()
     if rate_hz is None:
         subprocess.run(command, check=True)
@@ -50,24 +58,41 @@ def _run(rate_hz: int | None, idle_threads: int, result: Path) -> tuple[float, f
     return wall, 1 - cpu / wall, (_children_cpu() - before - program_cpu) / cpu
 
 
+def _share_in_calls(sampler: str, node: str) -> float:
+    profiler = Truestack(("--sampler", sampler))
+    with scratch() as folder:
+        workloads.run(workloads.WORKLOADS["server"], profiler, node, folder, 8)
+        stacks = [sample.frames for sample in profiler.read(folder) if sample.main_thread]
+    return 100 * sum(any(_CALL.fullmatch(f.name) for f in each) for each in stacks) / len(stacks)
+
+
 @click.command()
 @click.option("--repeats", type=click.IntRange(1), default=5, show_default=True)
 def main(repeats: int) -> None:
-    cases = [(None, 0), *((rate, 0) for rate in RATES_HZ), (DEFAULT_RATE_HZ, 200)]
+    cases = [(rate, 0, False) for rate in (None, *RATES_HZ)]
+    cases += [(DEFAULT_RATE_HZ, 200, False), (None, 0, True), (DEFAULT_RATE_HZ, 0, True)]
     with scratch() as folder:
         rounds = [[_run(*case, folder / "result") for case in cases] for _ in range(repeats)]
     rows = [
         [
             f"{rate} Hz" if rate else "unsampled",
             idle_threads,
-            spread([runs[index][0] / runs[0][0] for runs in rounds]),
+            "yes" if calls else "no",
+            spread([runs[index][0] / runs[cases.index((None, 0, calls))][0] for runs in rounds]),
             spread([100 * runs[index][1] for runs in rounds], 1),
             spread([100 * runs[index][2] for runs in rounds], 1),
         ]
-        for index, (rate, idle_threads) in enumerate(cases)
+        for index, (rate, idle_threads, calls) in enumerate(cases)
     ]
-    header = ["Rate", "Idle threads", "Time over unsampled", "Off the CPU, %", "Tracer's CPU, %"]
+    header = ["Rate", "Idle threads", "System calls", "Time over unsampled", "Off the CPU, %"]
+    header.append("Tracer's CPU, %")
     print_table("The ptrace sampler", header, rows, "The tracer's CPU time includes its start.")
+    if (node := installed(machine.node)) and "server" in workloads.available_workloads():
+        rows = [
+            [sampler, spread([_share_in_calls(sampler, node) for _ in range(repeats)], 0)]
+            for sampler in ("perf", "ptrace")
+        ]
+        print_table("The server's main thread", ["Sampler", "In read, write and epoll, %"], rows)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from tests.support import machine
-from tests.support.recording import assert_share, record
+from tests.support.capturing import require_sampler
+from tests.support.recording import assert_share, record, total
 from tests.support.runtimes import PROGRAMS, is_sure, perf_map_of, record_unprivileged
 
 
@@ -50,6 +51,17 @@ def test_a_perf_map_gives_whole_stacks_and_owns_up_to_a_reused_address(tmp_path,
         assert_share(stacks, lambda stack, name=name: runs(stack, name) or not is_sure(stack), 1)
         assert_share(stacks, lambda stack, name=name: runs(stack, name), 0.4)
     assert recording.report["complete"] >= 0.98
+
+
+def test_ptrace_does_not_blame_system_calls_for_the_code_between_them(tmp_path, jit):
+    shares = []
+    for sampler in ("perf", "ptrace"):
+        require_sampler(sampler)
+        options = ["--sampler", sampler, "-F", 499]
+        stacks = record(tmp_path, jit, "dump", "first", "again", "again", options=options).stacks
+        in_clock = [stack for stack in stacks if "clock_gettime" in " ".join(stack.names)]
+        shares.append(total(in_clock) / total(stacks))
+    assert shares[1] == pytest.approx(shares[0], abs=0.3)
 
 
 def test_an_ordinary_user_gets_the_same(anyones_folder, jit):

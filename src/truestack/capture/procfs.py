@@ -25,15 +25,16 @@ class Stat(NamedTuple):
     state: str
     parent: int
     start_ticks: int
+    cpu: int
 
     @classmethod
     def parse(cls, text: bytes) -> "Stat | None":
         head, _, tail = text.rpartition(b") ")
         if not tail:
             return None
-        fields = tail.split(b" ", 20)
+        fields = tail.split(b" ", 37)
         name = head.partition(b"(")[2].decode(errors="replace")
-        return cls(name, fields[0].decode(), int(fields[1]), int(fields[19]))
+        return cls(name, fields[0].decode(), int(fields[1]), int(fields[19]), int(fields[36]))
 
     @property
     def is_dead(self) -> bool:

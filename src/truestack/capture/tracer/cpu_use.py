@@ -10,6 +10,8 @@ from truestack.capture import procfs
 _IDLE_AFTER_NS = 500_000_000
 _HARDLY_NS = 1_000_000
 _MOST_SAMPLES_OWED = 8
+# A thread counts as making system calls until this many stops in a row found it in none.
+_STOPS_WITHOUT_A_CALL = 64
 # From our taking a CPU from a thread to our reading the clock.
 _SWITCH_NS = 50_000
 
@@ -34,6 +36,8 @@ class Thread:
         self.ran_at = now
         self._folder = f"/proc/{pid}/task/{tid}/".encode()
         self._schedule = b""
+        self._cpu = -1
+        self._stops_since_call = _STOPS_WITHOUT_A_CALL
         self._queued_ns = self._queued_when_asked_ns = self._asked_at = 0
         self._run_ns = self._first_ns = self._sampled_ns = self._credit_ns = 0
 
@@ -57,8 +61,23 @@ class Thread:
     def is_idle(self, now: int) -> bool:
         return now - self.ran_at > _IDLE_AFTER_NS or self._run_ns - self._first_ns < _HARDLY_NS
 
+    def may_be_running(self, last_update: int) -> bool:
+        return self.was_running or self.ran_at >= last_update
+
     def stat(self) -> procfs.Stat | None:
         return procfs.Stat.parse(_read_small(self._folder + b"stat"))
+
+    def last_cpu(self, now: int) -> int:
+        if self.may_be_running(now) and (stat := self.stat()):
+            self._cpu = stat.cpu
+        return self._cpu
+
+    def count_stop(self, in_call: bool) -> None:
+        self._stops_since_call = 0 if in_call else self._stops_since_call + 1
+
+    @property
+    def makes_calls(self) -> bool:
+        return self._stops_since_call < _STOPS_WITHOUT_A_CALL
 
     def ask_to_stop(self, now: int) -> None:
         self._asked_at, self._queued_when_asked_ns = now, self._queued_ns
@@ -110,8 +129,8 @@ class CpuUse:
     def update(self, thread: Thread, now: int) -> None:
         self._explained_ns += thread.update(now)
 
-    def candidates(self, now: int, period_ns: int) -> list[Thread]:
-        """The threads that have run since the last tick, or were running then."""
+    def active(self, now: int, period_ns: int) -> list[Thread]:
+        """The threads that have run lately, brought up to date."""
         clock_ns = self.read_clock()
         for thread in self._active.values():
             self.update(thread, now)
@@ -121,10 +140,7 @@ class CpuUse:
                 if self.threads[tid].ran_at == now:
                     self._active[tid] = self.threads[tid]
             self._explained_ns = self.read_clock()
-        found = []
         for thread in list(self._active.values()):
-            if thread.was_running or thread.ran_at == now:
-                found.append(thread)
-            elif thread.is_idle(now):
+            if not thread.may_be_running(now) and thread.is_idle(now):
                 del self._active[thread.tid]
-        return found
+        return list(self._active.values())

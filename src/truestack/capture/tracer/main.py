@@ -13,12 +13,14 @@ from truestack.capture.scheduling import wake_promptly
 from truestack.capture.tracer.outbox import Outbox, receive, send
 from truestack.capture.tracer.ticks import Ticks
 from truestack.capture.tracer.tracees import Tracees
+from truestack.capture.tracer.visits import Visits
 
 HALT = signal.SIGRTMIN
 
 _STDIN, _STDOUT = 0, 1
 _WAKING = {signal.SIGCHLD, HALT}
 _REPORT_NS = 50_000_000
+_STOPPING_NS = 300_000
 _PARTING_NS = 1_000_000_000
 _PARTING_TICK_NS = 2_000_000
 
@@ -65,14 +67,30 @@ def _trace(order: Order) -> None:
 
 def _sample_until_halted(tracees: Tracees, outbox: Outbox, period_ns: int) -> None:
     ticks = Ticks(period_ns, next_report := time.monotonic_ns())
+    visits = Visits()
     while not outbox.is_abandoned and _serve(tracees, min(ticks.due, next_report)):
         now = time.monotonic_ns()
         # Reporting comes first, while no thread is waiting for us.
         if now >= next_report:
             outbox.post(tracees.cpu_ns, tracees.settle(now))
             next_report = now + _REPORT_NS
-        elif ticks.take(now):
-            tracees.interrupt_running(now)
+        elif ticks.take(now) and not _sample(tracees, visits, now):
+            return
+
+
+def _sample(tracees: Tracees, visits: Visits, tick: int) -> bool:
+    """Asks each running thread to stop. Returns False when told to halt."""
+    from_here, by_cpu = visits.plan(tracees.active_threads(tick), tick)
+    tracees.interrupt_running(from_here, tick, tick)
+    for cpu, threads in by_cpu.items():
+        # No thread should stand still while we sleep.
+        if not _serve(tracees, time.monotonic_ns() + _STOPPING_NS, only_awaited=True):
+            return False
+        with visits.visit(cpu) as on_time:
+            if on_time:
+                now = time.monotonic_ns()
+                tracees.interrupt_running(tracees.update(threads, now), tick, now)
+    return True
 
 
 def _part(tracees: Tracees, outbox: Outbox) -> None:
@@ -89,10 +107,12 @@ def _part(tracees: Tracees, outbox: Outbox) -> None:
             return
 
 
-def _serve(tracees: Tracees, until: int) -> bool:
-    """Serves stops until that time. Returns False when told to halt."""
+def _serve(tracees: Tracees, until: int, *, only_awaited: bool = False) -> bool:
+    """Serves stops until that time, or until the awaited ones are over. False means halt."""
     while True:
         is_done = tracees.serve_stops(until)
+        if only_awaited and not tracees.awaits_stops:
+            return True
         left = max(until - time.monotonic_ns(), 0) if is_done else 0
         woken_by = signal.sigtimedwait(_WAKING, left / 1e9)
         if woken_by is not None and woken_by.si_signo == HALT:

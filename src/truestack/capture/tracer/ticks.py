@@ -2,7 +2,7 @@
 
 import random
 
-_ON_TIME_NS = 200_000
+ON_TIME_NS = 200_000
 _MOST_RETRIES = 8
 
 
@@ -20,7 +20,7 @@ class Ticks:
         """Whether to sample now."""
         if now < self.due:
             return False
-        if now - self.due > _ON_TIME_NS and self._retries < _MOST_RETRIES:
+        if now - self.due > ON_TIME_NS and self._retries < _MOST_RETRIES:
             self._retries += 1
             self.due = now + self._periods(0.02, 0.15)
             return False

@@ -64,13 +64,28 @@ class Tracees:
             process.mappings.read(pid, now)
         return sorted(set(refused))
 
-    def interrupt_running(self, now: int) -> None:
-        running = []
-        for pid, process in self._processes.items():
-            if pid != self._before_exec:
-                running += process.cpu.candidates(now, self._period_ns)
-        for thread in running:
-            if thread.tid not in self._interrupted:
+    @property
+    def awaits_stops(self) -> bool:
+        return bool(self._interrupted)
+
+    def active_threads(self, now: int) -> list[Thread]:
+        return [
+            thread
+            for pid, process in self._processes.items()
+            if pid != self._before_exec
+            for thread in process.cpu.active(now, self._period_ns)
+        ]
+
+    def update(self, threads: list[Thread], now: int) -> list[Thread]:
+        """Brings threads up to date, and returns those that still exist."""
+        alive = [thread for thread in threads if self._threads.get(thread.tid) is thread]
+        for thread in alive:
+            self._processes[thread.pid].cpu.update(thread, now)
+        return alive
+
+    def interrupt_running(self, threads: list[Thread], tick: int, now: int) -> None:
+        for thread in threads:
+            if thread.may_be_running(tick) and thread.tid not in self._interrupted:
                 stat = self._check_name(thread, now)
                 thread.was_running = stat is not None and stat.state == "R"
                 if thread.was_running and ptrace.interrupt(thread.tid):
@@ -161,6 +176,7 @@ class Tracees:
         self, thread: Thread, registers: ptrace.Registers, stack: memoryview, now: int
     ) -> None:
         process = self._processes[thread.pid]
+        thread.count_stop(registers.may_be_in_call)
         if weight := thread.claim_sample(self._period_ns):
             state = (registers.pc, registers.as_perf_writes_them(), stack.tobytes())
             process.mappings.add(Sample(now, weight, thread.pid, thread.tid, *state))
