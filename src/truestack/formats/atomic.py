@@ -27,6 +27,9 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch = target.with_name(f".truestack-{os.urandom(6).hex()}.tmp")
         scratch.touch(exist_ok=False)
         try:
+            # A profile holds source text, so a private file must stay private.
+            if target.exists():
+                scratch.chmod(target.stat().st_mode & 0o777 | 0o600)
             yield scratch
             os.replace(scratch, target)
         finally:
