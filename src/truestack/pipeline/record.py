@@ -128,19 +128,20 @@ def _follow(
     run.wall_ns, run.cpu_ns = capture.wall_ns, capture.cpu_ns
     run.warnings += capture.warnings
     run.notes += capture.notes
-    _keep_sources(builder, files)
     profile = replay.finish(capture.started_ns)
     # A server's log reaches back to its start.
-    return replace(profile, deopts=[deopt for deopt in profile.deopts if deopt.time_ns >= 0])
+    deopts = [deopt for deopt in profile.deopts if deopt.time_ns >= 0]
+    return replace(profile, deopts=deopts, sources=_all_sources(profile, files))
 
 
-def _keep_sources(builder: ProfileBuilder, files: ProcessFiles) -> None:
+def _all_sources(profile: Profile, files: ProcessFiles) -> dict[str, str]:
     """V8 gives the text that it ran. For other code with lines, the file on disk must do."""
-    sources = builder.sources
-    with_lines = (frame.function for frame in builder.frames if frame.line)
+    sources = dict(profile.sources)
+    with_lines = (frame.function for frame in profile.frames if frame.line)
     for path in {each.file for each in with_lines if each.kind is not Kind.JS} - sources.keys():
         if path and (file := files.open(path)):
             with file:
                 data = file.read(_LARGEST_SOURCE + 1)
             if len(data) <= _LARGEST_SOURCE:
                 sources[path] = data.decode("utf-8-sig", "replace")
+    return sources
