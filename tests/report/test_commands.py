@@ -416,3 +416,9 @@ def test_a_dash_never_becomes_a_file(tmp_path, command):
     program().save(tmp_path / "p")
     done = truestack(*command.split(), "-o", "-", status=2, cwd=tmp_path)
     assert "give a file name" in done.stderr
+
+
+@pytest.mark.parametrize("command", ["report p --min-percent nan", "record -d nan -- true"])
+def test_nan_is_no_number(tmp_path, command):
+    program().save(tmp_path / "p")
+    assert "not a number" in truestack(*command.split(), status=None, cwd=tmp_path).stderr

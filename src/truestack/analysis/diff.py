@@ -263,7 +263,7 @@ def _warnings(before: Profile, after: Profile) -> list[str]:
         warnings.append("only one run logged deopts, so they are not compared")
     for name, run, other in (("before", before.run, after.run), ("after", after.run, before.run)):
         if run.exit_status and run.exit_status != other.exit_status:
-            warnings.append(f"{name}: the program ended with status {run.exit_status}")
+            warnings.append(f"{name}: the program failed ({run.ending})")
         warnings += [
             f"{name}: {warning}" for warning in run.warnings if warning not in other.warnings
         ]

@@ -45,4 +45,4 @@ def command(output: Path | None) -> None:
     click.echo()
     print_summary(profile, sys.stdout, file=path)
     if profile.run.exit_status:
-        raise TruestackError(f"the demo's program exited with status {profile.run.exit_status}")
+        raise TruestackError(f"the demo's program failed ({profile.run.ending})")

@@ -17,6 +17,15 @@ _Command = Callable[..., Any]
 _UNITS_NS = {"ms": 1e6, "s": 1e9, "m": 60e9}
 
 
+class Number(click.FloatRange):
+    """click's range lets `nan` through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value!r} is not a number", param, ctx)
+        return number
+
+
 def _time_range(
     _context: click.Context, _option: click.Parameter, text: str | None
 ) -> tuple[int | None, int | None]:

@@ -12,7 +12,7 @@ import click
 
 from truestack import store
 from truestack.cli.main import fail
-from truestack.cli.options import DEFAULT_PROFILE
+from truestack.cli.options import DEFAULT_PROFILE, Number
 from truestack.cli.paths import FILE_TO_WRITE
 from truestack.errors import LaunchError, TruestackError
 from truestack.formats.atomic import replacing
@@ -57,7 +57,7 @@ class _Command(click.Command):
     "-d",
     "--duration",
     metavar="SECONDS",
-    type=click.FloatRange(0, 10**7, min_open=True),
+    type=Number(0, 10**7, min_open=True),
     help="Stop sampling after this long. The program runs on.",
 )
 @click.option(

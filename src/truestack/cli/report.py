@@ -16,7 +16,13 @@ from truestack.analysis.lookup import find_functions
 from truestack.analysis.selection import Selection, SelectionError, one_event, select, why_empty
 from truestack.analysis.source import Sources
 from truestack.analysis.totals import function_totals
-from truestack.cli.options import files_argument, filter_options, internals_option, json_option
+from truestack.cli.options import (
+    Number,
+    files_argument,
+    filter_options,
+    internals_option,
+    json_option,
+)
 from truestack.model.frames import Function
 from truestack.model.profile import Profile
 from truestack.pipeline.importing.load import load
@@ -75,7 +81,7 @@ class _View(NamedTuple):
 )
 @click.option(
     "--min-percent",
-    type=click.FloatRange(0, 100),
+    type=Number(0, 100),
     metavar="PERCENT",
     help=f"Leave out smaller rows of a tree or list.  [default: {_MIN_PERCENT}]",
 )

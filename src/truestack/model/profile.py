@@ -1,5 +1,6 @@
 """The columnar profile: everything that reports need, and nothing that needs the binaries."""
 
+import signal
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -107,6 +108,14 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     # What is worth knowing and is no fault, such as a flag that was changed.
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def ending(self) -> str:
+        """The exit status in words."""
+        if self.exit_status is None or self.exit_status >= 0:
+            return f"exit status {self.exit_status}"
+        names = {-each.value: each.name for each in signal.Signals}
+        return f"killed by {names.get(self.exit_status, f'signal {-self.exit_status}')}"
 
 
 @dataclass(frozen=True, eq=False)

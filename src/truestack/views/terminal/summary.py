@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import signal
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
@@ -94,17 +93,10 @@ def _label(text: str) -> Span:
     return Span(text.ljust(10), Style.BOLD)
 
 
-def _ending(status: int) -> str:
-    names = {-each.value: each.name for each in signal.Signals}
-    if status < 0:
-        return f"killed by {names.get(status, f'signal {-status}')}"
-    return f"exit status {status}"
-
-
 def _print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
     run, events = whole.run, event_counts(whole)
     if run.command:
-        status = f"  ({_ending(run.exit_status)})" if run.exit_status else ""
+        status = f"  ({run.ending})" if run.exit_status else ""
         screen.line(Span(shlex.join(run.command), Style.BOLD), Span(status, Style.YELLOW))
     clocks = overview.clocks(one_event(whole))
     rate = f" at {run.rate_hz:,.0f} Hz" if run.rate_hz else ""
