@@ -58,7 +58,7 @@ class PairedDump:
 
     def read(self, final: bool, *, has_logs: bool) -> bool:
         """Reads to the end; true if some record has no log line yet."""
-        if self.dump is None or self.dump.file.closed:
+        if self.dump is None:
             return False
         for record in self.dump.records(final):
             if not isinstance(record, Load):
@@ -90,13 +90,16 @@ class PairedDump:
 
     def instructions(self, code: MachineCode) -> bytes | None:
         offset = code.dump_offset or self._builtin_offsets.get(code.start)
-        if offset is None or self.dump is None or self.dump.file.closed:
+        if offset is None or self.dump is None:
             return None
         return os.pread(self.dump.file.fileno(), code.size, offset)
 
     def close(self) -> None:
         if self.dump is not None:
             self.dump.file.close()
+        # An ended process waits long for the collector, and these are most of its size.
+        self.dump = None
+        self._builtin_offsets.clear()
 
     def _drop_lines_without_record(self, key: tuple[int, int], time: int) -> None:
         """A damaged dump loses records, and each later one at that address would pair wrongly."""
