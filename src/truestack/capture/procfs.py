@@ -26,15 +26,16 @@ class Stat(NamedTuple):
     parent: int
     start_ticks: int
     cpu: int
+    policy: int
 
     @classmethod
     def parse(cls, text: bytes) -> "Stat | None":
         head, _, tail = text.rpartition(b") ")
         if not tail:
             return None
-        fields = tail.split(b" ", 37)
+        fields = tail.split(b" ", 39)
         name = head.partition(b"(")[2].decode(errors="replace")
-        return cls(name, fields[0].decode(), int(fields[1]), int(fields[19]), int(fields[36]))
+        return cls(name, fields[0].decode(), *(int(fields[index]) for index in (1, 19, 36, 38)))
 
     @property
     def is_dead(self) -> bool:

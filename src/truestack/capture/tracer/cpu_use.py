@@ -14,6 +14,8 @@ _MOST_SAMPLES_OWED = 8
 _STOPS_WITHOUT_A_CALL = 64
 # From our taking a CPU from a thread to our reading the clock.
 _SWITCH_NS = 50_000
+_SCHED_DEADLINE = 6
+_REAL_TIME = {os.SCHED_FIFO, os.SCHED_RR, _SCHED_DEADLINE}
 
 
 def _read_small(path: bytes) -> bytes:
@@ -33,6 +35,7 @@ class Thread:
         self.tid = tid
         self.name: str | None = None
         self.was_running = True
+        self.is_real_time = False
         self.ran_at = now
         self._folder = f"/proc/{pid}/task/{tid}/".encode()
         self._schedule = b""
@@ -65,11 +68,13 @@ class Thread:
         return self.was_running or self.ran_at >= last_update
 
     def stat(self) -> procfs.Stat | None:
-        return procfs.Stat.parse(_read_small(self._folder + b"stat"))
+        if stat := procfs.Stat.parse(_read_small(self._folder + b"stat")):
+            self._cpu, self.is_real_time = stat.cpu, stat.policy in _REAL_TIME
+        return stat
 
     def last_cpu(self, now: int) -> int:
-        if self.may_be_running(now) and (stat := self.stat()):
-            self._cpu = stat.cpu
+        if self.may_be_running(now):
+            self.stat()
         return self._cpu
 
     def count_stop(self, in_call: bool) -> None:
