@@ -41,6 +41,8 @@ def test_the_readme_lists_every_page():
         ("re", ["record", "report"]),
         ("report --top", ["--top-down"]),
         ("record --sampler pt", ["ptrace"]),
+        ("record -- node ap", ["ap"]),
+        ("run -- node ap", ["ap"]),
     ],
 )
 def test_completion(typed, offered):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from truestack.errors import OutputError
 
@@ -31,3 +32,8 @@ def refuse_to_overwrite(output: Path | None, inputs: Iterable[Path]) -> None:
         and any(each.exists() and output.samefile(each) for each in inputs)
     ):
         raise OutputError(f"cannot write {output}: it is the profile being read; give another name")
+
+
+def complete_files(_: click.Context, __: click.Parameter, incomplete: str) -> list[CompletionItem]:
+    """For the words of a command to run, which are passed on unchecked."""
+    return [CompletionItem(incomplete, type="file")]

@@ -13,7 +13,7 @@ import click
 from truestack import store
 from truestack.cli.main import fail
 from truestack.cli.options import DEFAULT_PROFILE, Number
-from truestack.cli.paths import FILE_TO_WRITE
+from truestack.cli.paths import FILE_TO_WRITE, complete_files
 from truestack.errors import LaunchError, TruestackError
 from truestack.formats.atomic import replacing
 from truestack.model.profile import Profile
@@ -39,7 +39,13 @@ class _Command(click.Command):
 
 
 @click.command(cls=_Command, context_settings={"allow_interspersed_args": False})
-@click.argument("program", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
+@click.argument(
+    "program",
+    metavar="-- COMMAND...",
+    nargs=-1,
+    type=click.UNPROCESSED,
+    shell_complete=complete_files,
+)
 @click.option(
     "-o",
     "--output",

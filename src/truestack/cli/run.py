@@ -9,12 +9,20 @@ import click
 
 from truestack.capture.launch import NOT_EXECUTABLE, NOT_FOUND, find_program, original_environment
 from truestack.cli.main import fail
+from truestack.cli.paths import complete_files
 from truestack.errors import LaunchError
 from truestack.pipeline.record import prepared_environment, scratch_parent
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("program", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
+@click.argument(
+    "program",
+    metavar="-- COMMAND...",
+    nargs=-1,
+    required=True,
+    type=click.UNPROCESSED,
+    shell_complete=complete_files,
+)
 @click.option("--precise", is_flag=True, help="Turn off what the runtime cannot describe.")
 def command(program: tuple[str, ...], precise: bool) -> None:
     """Start a command, sampling nothing, so that a later `record -p PID` can name its code.
