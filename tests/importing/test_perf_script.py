@@ -132,3 +132,10 @@ def test_a_script_function_named_as_a_threads_entry_does_not_make_a_stack_whole(
     recursion = "\t    7f0000001000 JS:*clone /a.js:3:14+0x1f (/tmp/perf-70.map)\n" * 3
     profile = imported(tmp_path, f"node 70/70 1.5: 1000 cpu-clock:\n{recursion}\n")
     assert folded(profile) == {"(truncated);clone;clone;clone": 1}
+
+
+def test_a_source_line_without_a_file_belongs_to_its_place():
+    reader = PerfScriptReader()
+    text = "app 7  1.000001:  100 cpu-clock:u:      7fa657acbba3 _start+0x3 (/lib/ld.so)\n  :0\n"
+    (sample,) = reader.samples([text])
+    assert (sample.places[0].file, reader.skipped) == (None, 0)

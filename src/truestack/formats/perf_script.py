@@ -26,7 +26,7 @@ _PADDED_ADDRESS = "|".join(f"{' ' * (16 - size)}[0-9a-f]{{{size}}}" for size in 
 _PLACE_IN_LINE = re.compile(rf"(?<=\s)(?:{_PADDED_ADDRESS})(?!\S)")
 _BINARY = re.compile(r"(?:^| )\(((?:[^()]|\([^()]*\))*+)\)$")
 _OFFSET = re.compile(r"\+0x[0-9a-f]+$")
-_SOURCE_LINE = re.compile(r"  (\S.*):(\d{1,9})( \(inlined\))?|  \S*\[[0-9a-f]+\]( \(inlined\))?")
+_SOURCE_LINE = re.compile(r"  (\S.*)?:(\d{1,9})( \(inlined\))?|  \S*\[[0-9a-f]+\]( \(inlined\))?")
 _COMMENT = re.compile(r"# ([a-z ]+?) ?: (.*)")
 _LOST = re.compile(r"PERF_RECORD_LOST(?:_SAMPLES)?\b.*?lost (?:samples ?:?)?(\d{1,18})")
 
