@@ -24,7 +24,7 @@ from truestack.model import events
 from truestack.model.events import END_OF_TIME, RAW_SAMPLE, Batch, Samples, TaskEvent
 
 # benchmarks/ptrace_cost.py measures what each rate costs.
-DEFAULT_RATE_HZ = 199
+DEFAULT_RATE_HZ = 149
 HIGHEST_RATE_HZ = 4999
 
 _BOOTSTRAP = (
