@@ -1,16 +1,19 @@
 """libgcc and gdb must get past a frame that only our CFI describes."""
 
 import ctypes
+import mmap
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support import machine
 from tests.support.emitted import call, caller
 from truestack.emit import Arena, EmitError, register_with_libgcc
+from truestack.emit.libgcc import flush_instruction_cache, register_object
 
 LIBC = ctypes.CDLL(None)
 SAFEPOINTS = bytes(range(24))
@@ -51,6 +54,21 @@ def test_backtrace_crosses_other_code_only_while_it_is_registered():
         assert len(frames_through(address)) == 1
     with pytest.raises(EmitError, match="no CFI"):
         register_with_libgcc(caller(with_cfi=False), address)
+
+
+@pytest.mark.parametrize("offset", [0, 16])
+def test_backtrace_crosses_code_at_a_multiple_of_4_gib(offset):
+    code = caller()
+    with mmap.mmap(-1, 2**32 + 2**20, mmap.MAP_PRIVATE, mmap.PROT_READ) as space:
+        start = np.frombuffer(space, np.uint8).ctypes.data
+        boundary = start + -start % 2**32
+        access = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
+        assert LIBC.mprotect(ctypes.c_void_p(boundary), mmap.PAGESIZE, access) == 0
+        address = boundary + offset
+        ctypes.memmove(address, code.to_bytes(address), code.object_size)
+        flush_instruction_cache(address, code.size)
+        with register_object(code, address):
+            assert frames_through(address)[-1] == outermost_frame()
 
 
 THROWING = """

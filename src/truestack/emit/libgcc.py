@@ -19,10 +19,18 @@ def register_with_libgcc(code: Code, address: int) -> Registration:
     copy = ctypes.create_string_buffer(size)
     distance = ctypes.addressof(copy) - address
     copy.raw = code.program.far_eh_frame(code.size, distance)
-    return register_in_place(ctypes.addressof(copy), copy)
+    return _register(ctypes.addressof(copy), copy)
 
 
-def register_in_place(eh_frame_address: int, memory: object = None) -> Registration:
+def register_object(code: Code, address: int) -> Registration:
+    """For code whose whole object is at `address`, with its own .eh_frame."""
+    # That table has 4-byte pointers, and libgcc skips an FDE whose start is zero in those bytes.
+    if address % 2**32 == 0:
+        return register_with_libgcc(code, address)
+    return _register(address + code.unwinding_offset)
+
+
+def _register(eh_frame_address: int, memory: object = None) -> Registration:
     pointer = ctypes.c_void_p(eh_frame_address)
     _library().__register_frame(pointer)
     return Registration(lambda: _library().__deregister_frame(pointer), memory)
