@@ -87,7 +87,7 @@ def test_the_header_is_there_at_once_and_mapped_as_executable(dump):
     reader = JitdumpReader()
     reader.feed(Path(dump.path).read_bytes())
     assert reader.header[:5] == (1, 40, arch.host().elf_machine, 0, os.getpid())
-    maps = Path("/proc/self/maps").read_text().splitlines()
+    maps = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
     assert [line.split()[1] for line in maps if line.endswith(dump.path)] == ["r-xp"]
 
 

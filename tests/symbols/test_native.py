@@ -198,7 +198,8 @@ def test_mini_debug_info_names_local_functions(program, split):
 
 
 def test_the_vdso_is_named_from_its_bytes():
-    start, end = re.search(r"(\w+)-(\w+) .*\[vdso\]", Path("/proc/self/maps").read_text()).groups()
+    maps = Path("/proc/self/maps").read_text(errors="replace")
+    start, end = re.search(r"(\w+)-(\w+) .*\[vdso\]", maps).groups()
     with open("/proc/self/mem", "rb") as memory:
         memory.seek(int(start, 16))
         elf = ElfFile(memory.read(int(end, 16) - int(start, 16)))
