@@ -56,7 +56,7 @@ def test_threads_forks_and_execs_are_followed(sampler, subject):
 
 
 def test_samples_hold_the_registers_and_the_stack(sampler, subject):
-    captured = capture_of(subject, "spin", 150, "a mark on the stack", sampler=sampler)
+    captured = capture_of(subject, "mark", 150, sampler=sampler)
     host = arch.host()
     numbers = [host.perf_registers[bit] for bit in sorted(host.perf_registers)]
     checked = 0
@@ -66,11 +66,12 @@ def test_samples_hold_the_registers_and_the_stack(sampler, subject):
                 values = struct.unpack_from(f"{len(numbers)}Q", data, row["registers_offset"])
                 assert values[numbers.index(host.pc)] == row["ip"]
                 stack = bytes(data[row["stack_offset"] :][: row["stack_size"]])
-                if b"a mark on the stack" not in stack:
-                    continue  # the kernel copies nothing beyond a page that was never touched
-                # The stack starts at sp, so main's argv points to the right place in the copy.
-                mark = values[numbers.index(host.sp)] + stack.index(b"a mark on the stack")
-                assert struct.pack("Q", mark) in stack
+                offset = stack.find(b"a mark on the stack")
+                if offset < 0:
+                    continue  # the program is starting or ending
+                # The copy starts at sp, and the mark holds its own address.
+                address = values[numbers.index(host.sp)] + offset
+                assert struct.unpack_from("24xQ", stack, offset) == (address,)
                 checked += 1
     assert checked > len(captured.rows) / 2
 

@@ -153,12 +153,20 @@ static int handler_interrupts(void) {
     return !(epoll_wait(epoll_create1(0), &event, 1, 20000) < 0 && errno == EINTR);
 }
 
+// Not in argv: a random gap lies before that, and a stack copy stops at an untouched page.
+static void work_under_a_mark(long milliseconds) {
+    volatile struct { char text[24]; volatile void *address; } mark = {"a mark on the stack", &mark};
+    work((void *)milliseconds);
+    sink += mark.text[0];
+}
+
 int main(int argc, char **argv) {
     const char *mode = argv[1];
     long number = argc > 2 ? atol(argv[2]) : 0;
     arguments = argv;
     sem_init(&named, 0, 0);
     if (!strcmp(mode, "spin")) work((void *)number);
+    if (!strcmp(mode, "mark")) work_under_a_mark(number);
     if (!strcmp(mode, "tree")) {
         if (!fork()) work((void *)200), exec_spin(NULL);
         pthread_t thread = start(named_work, 300);
