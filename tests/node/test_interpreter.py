@@ -6,10 +6,10 @@ from tests.support.machine import NODE_MAJORS
 from tests.support.recording import (
     NODE_PROGRAMS,
     assert_share,
+    line_of,
     place,
     record,
     runtime_command,
-    total,
 )
 
 SCRIPT = NODE_PROGRAMS / "interpreted.js"
@@ -42,12 +42,20 @@ def test_no_frame_is_lost_after_a_move(recording):
     assert_share(dividing, lambda stack: stack.script_names[-2:] == ["a", "b"], 0.95)
 
 
-def test_time_spreads_over_the_lines_of_a_loop(recording):
-    stacks = recording.through("b")
-    lines = [n for n, text in enumerate(SCRIPT.read_text().split("\n"), 1) if "// share" in text]
-    for line in lines:
-        on_line = total(stack for stack in stacks if stack.frame("b")["line"] == line)
-        assert 0.15 < on_line / total(stacks) < 0.5, line
+def test_each_bytecode_of_a_loop_is_on_its_own_line(recording):
+    def running(*handlers):
+        return [stack for stack in recording.through("b") if stack.names[-1].startswith(handlers)]
+
+    def line(stack):
+        return stack.frame("b")["line"]
+
+    head = line_of(SCRIPT, "for (let i")
+    body = {line_of(SCRIPT, f"{name} = ({name}") for name in ("first", "second", "third")}
+    arithmetic = running("MulSmi", "ModSmi")
+    assert_share(running("Inc", "TestLessThan", "JumpLoop"), lambda each: line(each) == head, 0.95)
+    assert_share(arithmetic, lambda each: line(each) in body, 0.95)
+    # Equal statements do not take equal time: in some runs the CPU stalls on one of them.
+    assert body <= {line(stack) for stack in arithmetic}
 
 
 @pytest.mark.parametrize("major", NODE_MAJORS)

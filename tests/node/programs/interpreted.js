@@ -6,9 +6,9 @@ const { scene } = require('./scene.js');
 function b(subject) {
   let first = subject.x, second = 2, third = 3;
   for (let i = 0; i < 100000; i++) {
-    first = (first * 31 + i) % 1009; // share
-    second = (second * 31 + i) % 1009; // share
-    third = (third * 31 + i) % 1009; // share
+    first = (first * 31 + i) % 1009;
+    second = (second * 31 + i) % 1009;
+    third = (third * 31 + i) % 1009;
   }
   return first + second + third;
 }
