@@ -13,7 +13,7 @@ import pytest
 from tests.support import machine
 from tests.support.emitted import call, caller
 from truestack.emit import Arena, EmitError, register_with_libgcc
-from truestack.emit.libgcc import flush_instruction_cache, register_object
+from truestack.emit.libgcc import flush_instruction_cache
 
 LIBC = ctypes.CDLL(None)
 SAFEPOINTS = bytes(range(24))
@@ -67,7 +67,7 @@ def test_backtrace_crosses_code_at_a_multiple_of_4_gib(offset):
         address = boundary + offset
         ctypes.memmove(address, code.to_bytes(address), code.object_size)
         flush_instruction_cache(address, code.size)
-        with register_object(code, address):
+        with register_with_libgcc(code, address):
             assert frames_through(address)[-1] == outermost_frame()
 
 

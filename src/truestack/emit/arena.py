@@ -122,7 +122,7 @@ class Arena:
         try:
             self._write(address, code.to_bytes(address))
             if self._libgcc and code.has_unwinding:
-                registrations.append(libgcc.register_object(code, address))
+                registrations.append(libgcc.register_with_libgcc(code, address))
             if self._gdb:
                 registrations.append(register_with_gdb(code, address))
         except BaseException:

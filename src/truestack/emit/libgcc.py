@@ -10,30 +10,20 @@ from truestack.emit.targets import target
 
 
 def register_with_libgcc(code: Code, address: int) -> Registration:
-    """For code outside an `Arena`. Only its instructions need be at `address`."""
+    """Only the code's instructions need be at `address`. An `Arena` calls this itself."""
     check_address(code, address)
     check_architecture(code, target().architecture.name)
     if code.program is None:
         raise EmitError(f"{code.name} has no CFI to give to libgcc")
+    # Not the object's own table: its pointers have 4 bytes, and libgcc skips an FDE whose start is
+    # zero in those, as at a multiple of 4 GiB.
     size = len(code.program.far_eh_frame(code.size, 0))
     copy = ctypes.create_string_buffer(size)
     distance = ctypes.addressof(copy) - address
     copy.raw = code.program.far_eh_frame(code.size, distance)
-    return _register(ctypes.addressof(copy), copy)
-
-
-def register_object(code: Code, address: int) -> Registration:
-    """For code whose whole object is at `address`, with its own .eh_frame."""
-    # That table has 4-byte pointers, and libgcc skips an FDE whose start is zero in those bytes.
-    if address % 2**32 == 0:
-        return register_with_libgcc(code, address)
-    return _register(address + code.unwinding_offset)
-
-
-def _register(eh_frame_address: int, memory: object = None) -> Registration:
-    pointer = ctypes.c_void_p(eh_frame_address)
+    pointer = ctypes.c_void_p(ctypes.addressof(copy))
     _library().__register_frame(pointer)
-    return Registration(lambda: _library().__deregister_frame(pointer), memory)
+    return Registration(lambda: _library().__deregister_frame(pointer), copy)
 
 
 def flush_instruction_cache(address: int, size: int) -> None:
