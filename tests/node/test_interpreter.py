@@ -10,6 +10,7 @@ from tests.support.recording import (
     place,
     record,
     runtime_command,
+    total,
 )
 
 SCRIPT = NODE_PROGRAMS / "interpreted.js"
@@ -54,8 +55,10 @@ def test_each_bytecode_of_a_loop_is_on_its_own_line(recording):
     arithmetic = running("MulSmi", "ModSmi")
     assert_share(running("Inc", "TestLessThan", "JumpLoop"), lambda each: line(each) == head, 0.95)
     assert_share(arithmetic, lambda each: line(each) in body, 0.95)
-    # Equal statements do not take equal time: in some runs the CPU stalls on one of them.
-    assert body <= {line(stack) for stack in arithmetic}
+    # Arithmetic alone, since in some runs the CPU stalls on a load in one of the statements.
+    for number in body:
+        on_line = total(stack for stack in arithmetic if line(stack) == number)
+        assert on_line / total(arithmetic) > 0.15, number
 
 
 @pytest.mark.parametrize("major", NODE_MAJORS)
