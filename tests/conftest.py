@@ -5,6 +5,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "exhaustive: left to `make test-all`")
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _cache_apart_from_the_users(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
