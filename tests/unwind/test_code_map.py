@@ -37,7 +37,7 @@ def test_code_announced_in_one_copy_of_a_binary_is_found_in_the_other():
     code_map.map(0x10000, 0x8000, 0, "node")
     code_map.map(0x90000, 0x1000, 0x3000, "node")
     code_map.load(0x13100, 0x40, "builtin")
-    assert code_map.find(0x90110) == (0x90100, 0x90140, 0x90100, "builtin")
+    assert code_map.find(0x90110)[:4] == (0x90100, 0x90140, 0x90100, "builtin")
     assert code_map.find(0x90140).code == "node"
 
 

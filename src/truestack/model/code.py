@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from truestack.model.frames import Frame
 from truestack.model.profile import End
@@ -48,6 +48,9 @@ class Code(ABC):
 
     __slots__ = ()
 
+    # Its runtime never frees or moves it, so no other code can take its place.
+    is_permanent: ClassVar[bool] = False
+
     def is_entered_by_return(self, offset: int) -> bool:
         """Whether a function starts here, and its runtime makes up return addresses for that."""
         return False
@@ -88,4 +91,14 @@ class CodeFreed(NamedTuple):
     start: int
 
 
-CodeEvent = CodeLoaded | BytecodeLoaded | CodeMoved | CodeFreed
+class CodeOutdated(NamedTuple):
+    """A source has stopped telling of new code, so what was placed before may have been replaced.
+
+    From `time` on, frames named from that code are unsure, for this `reason`.
+    """
+
+    time: int
+    reason: str
+
+
+CodeEvent = CodeLoaded | BytecodeLoaded | CodeMoved | CodeFreed | CodeOutdated

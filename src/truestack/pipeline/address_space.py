@@ -1,5 +1,6 @@
 """One process's code at the moment being replayed, as the walker's cache of sites."""
 
+from collections.abc import Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -10,13 +11,21 @@ from truestack.model.code import (
     CodeFreed,
     CodeLoaded,
     CodeMoved,
+    CodeOutdated,
 )
 from truestack.model.events import Mapped
 from truestack.model.frames import Frame
-from truestack.pipeline.amendments import Amendments
-from truestack.pipeline.sites import GUESSED_CALLER, UNKNOWN_CODE, SiteMaker, compiled, doubted
+from truestack.pipeline.amendments import REPLACED, Amendments
+from truestack.pipeline.sites import (
+    GUESSED_CALLER,
+    UNKNOWN_CODE,
+    SiteMaker,
+    all_doubted,
+    compiled,
+    doubted,
+)
 from truestack.runtimes.runtime import Runtime
-from truestack.unwind.code_map import LARGEST_CODE, PAGE_BITS, CodeMap, pages
+from truestack.unwind.code_map import LARGEST_CODE, PAGE_BITS, CodeMap, Placement, pages
 from truestack.unwind.walk import Reached, Site
 
 # How far apart a runtime's clock and ours may be.
@@ -46,6 +55,13 @@ class AddressSpace(dict[int, Site | None]):
         self._keys_by_page: dict[int, list[int]] = {}
         self._unnamed: dict[int, _Unnamed] = {}
         self._forks: list[tuple[int, AddressSpace]] = []
+        self._ended_forks: list[tuple[int, AddressSpace]] = []
+        # The latest such event. It concerns all code that is dated at or before its time.
+        self._outdated: CodeOutdated | None = None
+        self._bytecode_times: dict[int, int] = {}
+        self._bytecode_since_outdated: dict[int, Code] = {}
+        # For each frame, the date of the oldest replaceable code that it has named.
+        self._frame_dates: dict[int, int] = {}
 
     @property
     def has_unnamed_code(self) -> bool:
@@ -64,19 +80,29 @@ class AddressSpace(dict[int, Site | None]):
         else:
             offset = address - placement.base
             make = self._maker.chained if key & _BY_CHAIN else self._maker.unwound
-            site = make(placement.code.frames(offset), placement.code.step(offset, interrupted))
+            frames, date = placement.code.frames(offset), _date(placement)
+            if reason := self._why_outdated(date):
+                step = self.runtime.step_without_code(address, interrupted)
+                site = make(all_doubted(frames, reason), step)
+            else:
+                site = make(frames, placement.code.step(offset, interrupted))
+                self._note_date(site.frames, date)
         self[key] = site
         self._keys_by_page.setdefault(key >> 2 >> PAGE_BITS, []).append(key)
         return site
 
     def bytecode_site(self, pointer: int, offset: int) -> Site | None:
         site = self._bytecode_sites.get((pointer, offset))
-        if site is None and (frames := self.runtime.bytecode_at(pointer, offset, self._bytecode)):
+        if site is None and (frames := self._bytecode_frames(pointer, offset)):
             site = self._bytecode_sites[pointer, offset] = self._maker.site(frames)
+            # The runtime does not say which bytecode it took, so it counts as the oldest.
+            self._note_date(site.frames, 0)
         return site
 
     def inherit(self, parent: "AddressSpace", time: int) -> None:
         self.code, self._bytecode = parent.code.copy(), parent._bytecode.copy()
+        self._outdated, self._bytecode_times = parent._outdated, parent._bytecode_times.copy()
+        self._bytecode_since_outdated = parent._bytecode_since_outdated.copy()
         parent._forks.append((time, self))
 
     def close(self, parent: "AddressSpace | None") -> None:
@@ -84,9 +110,12 @@ class AddressSpace(dict[int, Site | None]):
         if self._unnamed:
             return
         if parent is not None:
+            if self._frame_dates or self._forks or self._ended_forks:
+                parent._ended_forks += [fork for fork in parent._forks if fork[1] is self]
             parent._forks = [fork for fork in parent._forks if fork[1] is not self]
         # Code refers back to its process, so only a full collection would free these.
         self.code, self._bytecode, self._bytecode_sites, self._keys_by_page = CodeMap(), {}, {}, {}
+        self._bytecode_times, self._bytecode_since_outdated = {}, {}
         self.clear()
         self.version = next(_versions)
 
@@ -99,48 +128,103 @@ class AddressSpace(dict[int, Site | None]):
     def apply(self, event: CodeEvent) -> None:
         match event:
             case CodeLoaded():
-                self._load(event)
+                self._load(event, self._date_of(event.time))
             case BytecodeLoaded():
-                self._place_bytecode(event.start, event.code)
+                self._place_bytecode(event.start, event.code, self._date_of(event.time))
             case CodeMoved():
                 self._move(event)
             case CodeFreed():
                 for freed in self.code.clear(event.start, event.start + 1):
                     self._forget(freed.start, freed.end)
+            case CodeOutdated():
+                self._outdate(event)
 
-    def _load(self, event: CodeLoaded) -> None:
+    def _outdate(self, event: CodeOutdated) -> None:
+        if event.time <= self._amendments.walked_until():
+            frames = {frame for frame, date in self._frame_dates.items() if date <= event.time}
+            self._amendments.doubt(self.runtime.host.process, event.time, frames, event.reason)
+        for forked, child in (*self._forks, *self._ended_forks):
+            if event.time <= forked:
+                child._outdate(event)
+        if self._outdated is not None and event.time < self._outdated.time:
+            return
+        self._outdated = event
+        self._bytecode_since_outdated = {
+            start: code
+            for start, code in self._bytecode.items()
+            if code.is_permanent or self._bytecode_times[start] > event.time
+        }
+        self._bytecode_sites, self._keys_by_page = {}, {}
+        self.clear()
+        self.version = next(_versions)
+
+    def _date_of(self, time: int) -> int:
+        """Events of one time count in the order in which they came."""
+        return time + (self._outdated is not None and time == self._outdated.time)
+
+    def _why_outdated(self, date: int | None) -> str | None:
+        outdated = self._outdated
+        return outdated.reason if outdated and date is not None and date <= outdated.time else None
+
+    def _note_date(self, frames: Sequence[int], date: int | None) -> None:
+        if date is not None:
+            for frame in frames:
+                self._frame_dates[frame] = min(date, self._frame_dates.get(frame, date))
+
+    def _bytecode_frames(self, pointer: int, offset: int) -> Sequence[Frame]:
+        if self._outdated is None:
+            return self.runtime.bytecode_at(pointer, offset, self._bytecode)
+        if frames := self.runtime.bytecode_at(pointer, offset, self._bytecode_since_outdated):
+            return frames
+        frames = self.runtime.bytecode_at(pointer, offset, self._bytecode)
+        return all_doubted(frames, self._outdated.reason)
+
+    def _load(self, event: CodeLoaded, date: int) -> None:
         if not 0 < event.size <= LARGEST_CODE:
             return
         is_late = event.time + _CLOCK_SLACK_NS < self._amendments.walked_until()
-        for displaced in self.code.load(event.start, event.size, event.code):
+        for displaced in self.code.load(event.start, event.size, event.code, date):
             stale = self._forget(displaced.start, displaced.end)
             if is_late and not event.announced_late:
                 frames = {frame for _, site in stale if site for frame in site.frames}
-                self._amendments.doubt(self.runtime.host.process, event.time, frames)
+                self._amendments.doubt(self.runtime.host.process, event.time, frames, REPLACED)
         for key, _ in self._forget(event.start, event.start + event.size):
             unnamed = self._unnamed.get(key)
             if unnamed and (
                 event.announced_late or event.time <= unnamed.seen_by + _CLOCK_SLACK_NS
             ):
                 del self._unnamed[key]
-                self._amendments.settle(unnamed.frame, _settled(event, key >> 2, unnamed))
+                frame = _settled(event, key >> 2, unnamed)
+                if not event.code.is_permanent:
+                    frame = frame._replace(unsure=self._why_outdated(date) or frame.unsure)
+                    self._note_date([unnamed.frame], date)
+                self._amendments.settle(unnamed.frame, frame)
         for forked, child in self._forks:
             inherited = child.code.find(event.start)
             if event.time <= forked and (inherited is None or inherited.code is None):
-                child._load(event)
+                child._load(event, date)
 
     def _move(self, event: CodeMoved) -> None:
-        """The old place stays valid, because V8 dates a move only roughly."""
-        if bytecode := self._bytecode.get(event.start):
-            self._place_bytecode(event.destination, bytecode)
-        elif (old := self.code.find(event.start)) and old.code and old.start == event.start:
-            self._load(CodeLoaded(event.time, event.destination, old.end - old.start, old.code))
+        """The old place stays valid, because V8 dates a move only roughly.
 
-    def _place_bytecode(self, start: int, code: Code) -> None:
-        if self._bytecode.get(start, code) is not code:
+        Code keeps its date: if it may have been replaced, what has moved may be its successor.
+        """
+        if bytecode := self._bytecode.get(event.start):
+            self._place_bytecode(event.destination, bytecode, self._bytecode_times[event.start])
+        elif (old := self.code.find(event.start)) and old.code and old.start == event.start:
+            moved = CodeLoaded(event.time, event.destination, old.end - old.start, old.code)
+            self._load(moved, event.time if old.time is None else old.time)
+
+    def _place_bytecode(self, start: int, code: Code, date: int) -> None:
+        was_outdated = self._why_outdated(self._bytecode_times.get(start))
+        if was_outdated or self._bytecode.get(start, code) is not code:
             self._bytecode_sites.clear()
             self.version = next(_versions)
-        self._bytecode[start] = code
+        self._bytecode[start], self._bytecode_times[start] = code, date
+        if self._why_outdated(date) and not code.is_permanent:
+            self._bytecode_since_outdated.pop(start, None)
+        elif self._outdated is not None:
+            self._bytecode_since_outdated[start] = code
 
     def _forget(self, start: int, end: int) -> list[tuple[int, Site | None]]:
         span, known = pages(start, end), self._keys_by_page
@@ -152,6 +236,11 @@ class AddressSpace(dict[int, Site | None]):
         if dropped:
             self.version = next(_versions)
         return dropped
+
+
+def _date(placement: Placement) -> int | None:
+    """None for code that nothing can replace unannounced."""
+    return None if placement.code is None or placement.code.is_permanent else placement.time
 
 
 def _settled(event: CodeLoaded, address: int, unnamed: _Unnamed) -> Frame:

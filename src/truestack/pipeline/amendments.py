@@ -17,6 +17,7 @@ class _Doubt(NamedTuple):
     start: int
     end: int
     frames: set[int]
+    reason: str
 
 
 class Amendments:
@@ -37,10 +38,10 @@ class Amendments:
     def settle(self, provisional: int, frame: Frame) -> None:
         self._names[provisional] = frame
 
-    def doubt(self, process: int, since: int, frames: set[int]) -> None:
-        """These frames are wrong in what has been walked of a process from a time on."""
+    def doubt(self, process: int, since: int, frames: set[int], reason: str) -> None:
+        """These frames may be wrong in what has been walked of a process from a time on."""
         if frames:
-            self._doubts.append(_Doubt(process, since, self.walked_until(), frames))
+            self._doubts.append(_Doubt(process, since, self.walked_until(), frames, reason))
 
     def apply(self) -> None:
         if self._doubts:
@@ -53,19 +54,20 @@ class Amendments:
         samples = builder.all_samples()
         processes = np.array([thread.process for thread in builder.threads])[samples["thread"]]
         times = samples["time_ns"]
-        for process, start, end, frames in self._doubts:
+        for process, start, end, frames, reason in self._doubts:
             rows = np.flatnonzero((processes == process) & (start <= times) & (times <= end))
             stacks, which = np.unique(samples["stack"][rows], return_inverse=True)
-            marked = [self._marked(stack, frames) for stack in stacks.tolist()]
+            marked = [self._marked(stack, frames, reason) for stack in stacks.tolist()]
             samples["stack"][rows] = np.array(marked, np.int32)[which]
 
-    def _marked(self, node: int, wrong: set[int]) -> int:
+    def _marked(self, node: int, wrong: set[int], reason: str) -> int:
         builder = self._builder
         parents, frames = builder.stacks.parents, builder.stacks.frames
         path = []
         while node != NO_PARENT:
             frame, node = int(frames[node]), int(parents[node])
             if frame in wrong:
-                frame = builder.frame(builder.frames[frame]._replace(unsure=REPLACED))
+                named = self._names.get(frame) or builder.frames[frame]
+                frame = builder.frame(named._replace(unsure=reason))
             path.append(frame)
         return builder.stacks.add(reversed(path))

@@ -159,14 +159,16 @@ class Replay:
     ) -> FollowedProcess:
         parent = origin if inherits else None
         name = self._builder.processes[parent.host.process].name if parent else None
+        target = self._new_target(pid, origin.host.target if origin else None)
         host = Host(
-            self._new_target(pid, origin.host.target if origin else None),
+            target,
             self._arch,
             self._builder,
             self._builder.add_process(Process(pid, name, self._hostname)),
             time,
             self._monotonic,
             lambda address, size: process.read_mapped(address, size),
+            clock_offset=getattr(target, "clock_offset", 0),
         )
         process: FollowedProcess = FollowedProcess(host, self._maker, self._amendments, parent)
         return process

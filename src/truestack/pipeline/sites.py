@@ -56,6 +56,10 @@ class KernelSites(dict[int, Site]):
         return site
 
 
+def all_doubted(frames: Sequence[Frame], why: str) -> list[Frame]:
+    return [frame._replace(unsure=why) for frame in frames]
+
+
 def doubted(frames: Sequence[Frame], why: str) -> list[Frame]:
     """The frames, with the outermost marked unsure unless it is already."""
     return [*frames[:-1], frames[-1]._replace(unsure=frames[-1].unsure or why)]

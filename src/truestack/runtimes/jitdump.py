@@ -70,9 +70,10 @@ class JitdumpFile:
         header = self._reader.header
         counts_cycles = header is not None and header.flags & jitdump.FLAG_ARCH_TIMESTAMP
         a_year = 365 * 86400 * 10**9
-        on_wall_clock = first_time - self._marker.time > a_year
+        offset = self._host.clock_offset
+        on_wall_clock = first_time + offset - self._marker.time > a_year
         if not first_time or (self._host.monotonic and not counts_cycles and not on_wall_clock):
-            return 0
+            return offset
         self._host.builder.warn(
             "A jitdump and the samples are on different clocks, so code that reused an address may "
             "be misnamed. Both should use CLOCK_MONOTONIC (`perf record -k mono`)."

@@ -75,6 +75,9 @@ class Host:
     read_mapped: Callable[[int, int], bytes | None]
     # Of all executable memory so far.
     mappings: list[Mapped] = field(default_factory=list)
+    # Added to the process's own readings of CLOCK_MONOTONIC, which a time namespace shifts, it
+    # gives the samples' clock.
+    clock_offset: int = 0
 
 
 def new_chunks(file: BinaryIO) -> Iterator[bytes]:

@@ -19,6 +19,8 @@ class Placement(NamedTuple):
     base: int
     # None for anonymous memory, which says nothing of what it holds.
     code: Code | None
+    # When JIT code was announced. None for a mapping.
+    time: int | None = None
 
 
 def pages(start: int, end: int) -> range:
@@ -56,7 +58,7 @@ class CodeMap:
         self._twins.clear()
         self._mappings[first:last] = pieces
 
-    def load(self, start: int, size: int, code: Code) -> list[Placement]:
+    def load(self, start: int, size: int, code: Code, time: int = 0) -> list[Placement]:
         """Places JIT code, and returns what it displaces."""
         end = start + size
         span, filed = pages(start, end), self._pages
@@ -65,7 +67,7 @@ class CodeMap:
             for each in filed.get(page, ()):
                 overlaps |= each.start < end and start < each.end
         displaced = self.clear(start, end) if overlaps else []
-        placed = (Placement(start, end, start, code),)
+        placed = (Placement(start, end, start, code, time),)
         for page in span:
             filed[page] = filed.get(page, ()) + placed
         return displaced
@@ -118,5 +120,5 @@ class CodeMap:
                 loaded := self._loaded(address - shift)
             ):
                 start = loaded.start + shift
-                return Placement(start, loaded.end + shift, start, loaded.code)
+                return Placement(start, loaded.end + shift, start, loaded.code, loaded.time)
         return None
