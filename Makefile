@@ -4,12 +4,15 @@ BIN := $(VENV)/bin
 COMPILED := $(shell find src -name '*.pyx' -o -name '*.px[di]' -o -path '*/agents/*.[ch]')
 PIP := $(BIN)/pip --disable-pip-version-check --quiet
 
-.PHONY: demo test lint web bench fuzz clean
+.PHONY: demo test test-all lint web bench fuzz clean
 
 demo: $(VENV)/built
 	@$(BIN)/truestack demo
 
 test: $(VENV)/dev tests/node_modules
+	$(BIN)/pytest -m 'not exhaustive'
+
+test-all: $(VENV)/dev tests/node_modules
 	$(BIN)/pytest
 
 lint: $(VENV)/dev

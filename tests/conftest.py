@@ -1,12 +1,10 @@
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.support.skips", "tests.support.tiers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
-
-
-def pytest_configure(config):
-    config.addinivalue_line("markers", "exhaustive: left to `make test-all`")
 
 
 @pytest.fixture(autouse=True, scope="session")

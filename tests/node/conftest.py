@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.capturing import require_sampler
+from tests.support.machine import require_sampler
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -1,0 +1,116 @@
+"""A pytest plugin that decides what `make test` leaves to `make test-all`.
+
+A case is left if it bears the marker `exhaustive`. This adds the marker to what the two tables
+call slow, and to all versions but one of a test that is parametrized on the version of a runtime.
+"""
+
+import re
+from collections import defaultdict
+
+import pytest
+
+from tests.support import machine
+
+# Files in which most tests record a program or start a browser, and the few cases of each that stay
+# in `make test`. Here and below, a case is chosen by a regular expression that its name holds.
+SLOW_FILES = {
+    "capture/test_record.py": [r"that_dies.*\[perf-15", "would_without_us", "a_missing_command"],
+    "capture/test_restricted.py": [
+        "no_request_fails.as we are",
+        "pid_1.*perf-log",
+        "nothing_works",
+    ],
+    "capture/test_samplers.py": ["forks_and_execs", "the_registers", "without_us.*alarm", "ring"],
+    "demo/test_example_with_perf.py": ["the_true_callers"],
+    "exports/test_viewers.py": ["every_function.*varied", "schema", "expected_times"],
+    "html/test_comparison.py": ["beyond_noise"],
+    "html/test_edges.py": ["stay_text"],
+    "html/test_recordings.py": [],
+    "html/test_views.py": ["the_first_view", "zooms", "source_has_times"],
+    "importing/test_perf_data.py": ["agree_with_perf", "never_finalised", "damage_gives"],
+    "node/test_demo.py": ["each_kind_of_work"],
+    "node/test_family.py": ["each_process", "each_worker", "nobody_escapes"],
+    "node/test_hard_runs.py": ["a_stuck_regexp"],
+    "node/test_interpreter.py": [],
+    "node/test_log_gaps.py": [],
+    "node/test_official_build.py": [],
+    "node/test_real_programs.py": [],
+    "node/test_source_maps.py": ["test_tsc"],
+    "node/test_true_paths.py": ["test_optimized_code"],
+    "node/test_undisturbed.py": ["as_without_us"],
+    "node/test_v8_logs.py": ["their_inlined_frames"],
+    "numba/test_perf.py": [],
+    "numba/test_record.py": ["plain_llvmlite"],
+    "pipeline/test_long_runs.py": [],
+    "report/test_real_runs.py": [],
+    "runtimes/test_any_jit.py": [r"a_buffered_dump.*\[perf"],
+    "runtimes/test_cpython.py": ["forks_and_a_kill", "start_lines", "trampoline", "whose_a_file"],
+    "runtimes/test_jvm.py": [r"a_killed_jvm.*\[perf"],
+    "runtimes/test_wasmtime.py": [r"switched_on.*\[perf"],
+    "test_installation.py": [],
+    "tools/test_inject_with_perf.py": ["packed_code"],
+}
+# The slow cases of other files.
+SLOW_CASES = {
+    "analysis/test_diff.py": ["a_real_regression"],
+    "api/test_api.py": ["examples_in_the_manual"],
+    "demo/test_example_code.py": ["shifted_by_one", "computes?_what_python_does.*aarch64"],
+    "emit/test_arena.py": ["stock_perf"],
+    "formats/test_cfi.py": ["node_agrees"],
+    "importing/test_inputs.py": ["without_end", "scripts_are_nowhere"],
+    "report/test_commands.py": ["takes_any_profile", "a_dash_never", "a_closed_pipe", "nan_is_no"],
+    "symbols/test_demangle.py": ["rust_names"],
+    "symbols/test_native.py": ["nm_says_in_node"],
+    "symbols/test_source_maps.py": ["original_name_and_line", "those_of_trace_mapping"],
+    "tools/test_check_real_dumps.py": ["cpython", "wasmtime", "the_corpus"],
+}
+
+_VERSIONS = {
+    "node": re.compile(r"(?:node)?(1[89]|2\d|deno)"),
+    "python": re.compile(r"(?:python)?(3\.1\d)"),
+}
+# The oldest that writes a jitdump.
+_USUAL_PYTHON = "3.13"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "exhaustive: left to `make test-all`")
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m reads the markers
+def pytest_collection_modifyitems(items):
+    for item in [*filter(_is_slow, items), *_on_other_versions(items)]:
+        item.add_marker("exhaustive")
+
+
+def _is_slow(item):
+    file, _, name = item.nodeid.removeprefix("tests/").partition("::")
+    if file in SLOW_FILES:
+        return not any(re.search(kept, name) for kept in SLOW_FILES[file])
+    return any(re.search(slow, name) for slow in SLOW_CASES.get(file, ()))
+
+
+def _on_other_versions(items):
+    cases = defaultdict(list)
+    for item in items:
+        if hasattr(item, "callspec") and not item.get_closest_marker("exhaustive"):
+            for name, value in item.callspec.params.items():
+                cases[item.parent, item.originalname, name].append((item, value))
+    for values in cases.values():
+        for runtime, pattern in _VERSIONS.items():
+            versions = _versions(values, pattern)
+            if len(set(versions.values())) > 1:
+                usual = _USUAL_PYTHON if runtime == "python" else str(machine.usual_node_major())
+                kept = usual if usual in versions.values() else next(iter(versions.values()))
+                yield from (item for item, version in versions.items() if version != kept)
+
+
+def _versions(values, pattern):
+    """The version of each case that has one. Beside other numbers, 20 is just a number."""
+    found = {}
+    for item, value in values:
+        if isinstance(value, int | str) and (match := pattern.fullmatch(str(value))):
+            found[item] = match[1]
+        elif isinstance(value, int):
+            return {}
+    return found
