@@ -173,7 +173,7 @@ def test_two_programs_that_are_each_pid_1_get_their_own_names(sampler, node, ope
     """Their files have the same names, each in a /tmp that nobody else can see."""
     # Such files can be reached only while their process lives, and a first run indexes libc.
     program = "function {0}() {{ for (const end = Date.now() + 4000; Date.now() < end; ); }} {0}()"
-    inside = f'mount -t tmpfs none /tmp; cd /tmp; exec {node} -e "$1"'
+    inside = f'{sandbox.entering_own_tmp(machine.node())} && exec {node} -e "$1"'
     container = shlex.join([*sandbox.own_namespaces(), "sh", "-c", inside, machine.node()])
     both = f'{container} "$0" & {container} "$1"; wait'
     names = ("first_spin", "second_spin")

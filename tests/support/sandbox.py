@@ -4,8 +4,9 @@ import ctypes
 import errno
 import os
 import resource
+import shlex
 import struct
-import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -65,7 +66,24 @@ def own_namespaces():
     return _working(prefix, "namespaces cannot be made")
 
 
+def entering_own_tmp(*programs):
+    """Shell commands, for use inside `own_namespaces`, that mount a new /tmp and enter it.
+
+    This checkout and the programs' prefixes stay in sight, in case they are under /tmp.
+    """
+    tmp = Path("/tmp").resolve()
+    needed = [Path(__file__).resolve().parents[2]]
+    needed += [Path(program).resolve().parents[1] for program in programs]
+    # The working folder goes on being the old /tmp.
+    commands = [["cd", tmp], ["mount", "-t", "tmpfs", "none", tmp]]
+    for folder in needed:
+        if tmp in folder.parents:
+            old = folder.relative_to(tmp)
+            commands += [["mkdir", "-p", folder], ["mount", "-c", "--rbind", f"./{old}", folder]]
+    return " && ".join(shlex.join(map(str, each)) for each in [*commands, ["cd", tmp]])
+
+
 def _working(prefix, reason):
-    if subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode:
+    if not machine.succeeds(*prefix, "true"):
         pytest.skip(f"{reason} here")
     return prefix
