@@ -38,13 +38,18 @@ def _library(*flags: str) -> bytes:
 
 
 def eh_frame(data: bytes) -> None:
+    """Read as each of .eh_frame_hdr, .eh_frame and .debug_frame."""
+    procedures = 0
     with suppress(FormatError):
-        list(header_table(data, 0x1000))
+        procedures += len(list(header_table(data, 0x1000)))
     for debug_frame in (False, True):
         with suppress(FormatError):
             for fde in FrameSection(data, 0x1000, debug_frame=debug_frame).fdes():
                 for _, rule in cfi.rows(fde):
                     CompiledStep(steps.by_cfi(rule))
+                procedures += 1
+    if not procedures:
+        raise FormatError("no reading of it describes a procedure")
 
 
 def eh_frame_seeds() -> Iterator[bytes]:
@@ -82,12 +87,14 @@ def elf_seeds() -> Iterator[bytes]:
 
 def placed_object(data: bytes) -> None:
     """LLVM's own output, read inside the program, which turns any exception into a warning."""
-    with suppress(IndexError, ValueError, struct.error):
+    try:
         file = PlacedObject(data)
         list(file.functions())
         symbol_value(file, "outer")
         list(FrameSection(file.relocated(".eh_frame"), 0).fdes())
         read_debug_info(file.relocated)
+    except (IndexError, ValueError, struct.error) as error:
+        raise FormatError(str(error)) from error
 
 
 def placed_object_seeds() -> list[bytes]:
