@@ -8,7 +8,7 @@ from tests.support.recording import Recording, environment
 
 
 def test_the_demo_shows_each_kind_of_work(tmp_path):
-    result = truestack("demo", cwd=tmp_path, env=environment(machine.node(26)))
+    result = truestack("demo", cwd=tmp_path, env=environment(machine.node_preferring(26)))
     assert "parseRow" in result.stdout
     (profile,) = tmp_path.iterdir()
     recording = Recording(profile)

@@ -48,9 +48,7 @@ def runtime(request):
 @pytest.fixture(scope="module")
 def family(runtime, tmp_path_factory):
     command = runtime_command(runtime)
-    # At the full rate, so many starts at once can cost a short member all its samples on two cores.
-    options = ("-F", 400)
-    return record(tmp_path_factory.mktemp("family"), *command, FAMILY / "main.js", options=options)
+    return record(tmp_path_factory.mktemp("family"), *command, FAMILY / "main.js")
 
 
 def test_each_process_is_named_from_its_own_code(family):
@@ -74,16 +72,16 @@ def test_the_family_has_whole_stacks_and_nobody_escapes(family, runtime):
 
 
 def test_npm_test(tmp_path):
-    npm = Path(machine.node(22)).with_name("npm")
+    npm = Path(machine.node_preferring(22)).with_name("npm")
     if not npm.exists():
-        pytest.skip("Node 22 has no npm beside it")
+        pytest.skip(f"{npm} is not installed")
     env = environment(npm, npm_config_update_notifier="false", npm_config_cache=str(tmp_path))
     recording = record(tmp_path, npm, "test", cwd=FAMILY, env=env)
     assert thread_of(recording, "npm_test")[0] == announced(recording)["npm_test"]
 
 
 def test_node_copied_under_another_name_and_started_by_a_shell(tmp_path):
-    node = Path(machine.node(24)).resolve()
+    node = Path(machine.node_preferring(24)).resolve()
     (tmp_path / "bin").mkdir()
     # A shared build finds its libraries relative to itself.
     (tmp_path / "lib").symlink_to(node.parents[1] / "lib")
@@ -93,7 +91,7 @@ def test_node_copied_under_another_name_and_started_by_a_shell(tmp_path):
 
 
 def test_a_process_that_escapes_is_sampled_and_named_in_a_warning(tmp_path):
-    node = machine.node(22)
+    node = machine.node_preferring(22)
     script = f"env -i '{node}' '{HOT}' escaped; '{node}' '{HOT}' followed"
     recording = record(tmp_path, "/bin/sh", "-c", script)
     pids = announced(recording)
@@ -104,7 +102,7 @@ def test_a_process_that_escapes_is_sampled_and_named_in_a_warning(tmp_path):
 
 
 def test_two_containers_whose_programs_are_both_pid_1(tmp_path):
-    start = shlex.join([*own_namespaces(), machine.node(26), str(HOT)])
+    start = shlex.join([*own_namespaces(), machine.node_preferring(26), str(HOT)])
     recording = record(tmp_path, "/bin/sh", "-c", f"{start} left & {start} right; wait")
     assert announced(recording) == {"left": 1, "right": 1}
     assert thread_of(recording, "left")[0] != thread_of(recording, "right")[0]

@@ -60,7 +60,7 @@ def test_a_stuck_regexp_ended_by_a_signal(major, ending, tmp_path):
 @pytest.mark.parametrize("depth", [1000, 10_000])
 def test_deep_recursion_is_whole_or_marked(depth, tmp_path):
     program = [PROGRAMS / "recursion.js", depth, 0.6]
-    recording = record(tmp_path, machine.node(22), "--stack-size=4000", *program)
+    recording = record(tmp_path, machine.node_preferring(22), "--stack-size=4000", *program)
 
     def honest(stack):
         if stack.end == "root":
@@ -75,7 +75,9 @@ def test_deep_recursion_is_whole_or_marked(depth, tmp_path):
 
 
 def test_code_at_a_reused_address_gets_its_own_name(tmp_path):
-    recording = record(tmp_path, machine.node(22), "--expose-gc", PROGRAMS / "churn.js", 1.5)
+    recording = record(
+        tmp_path, machine.node_preferring(22), "--expose-gc", PROGRAMS / "churn.js", 1.5
+    )
 
     def generations(stack):
         return re.findall(r"\b(outer|inner)(\d+)", " ".join(stack.script_names))
@@ -99,7 +101,7 @@ def test_a_script_with_a_bom_and_crlf_that_deletes_itself(tmp_path):
         "/* 😀 */ gone(1);",
     ]
     (tmp_path / "gone.js").write_bytes("\r\n".join(lines).encode())
-    recording = record(tmp_path, machine.node(22), "gone.js")
+    recording = record(tmp_path, machine.node_preferring(22), "gone.js")
 
     def placed(stack):
         caller, gone = stack.script[-2:]
@@ -114,7 +116,10 @@ def test_a_script_with_a_bom_and_crlf_that_deletes_itself(tmp_path):
 def test_attaching_to_a_warm_server(prepared, tmp_path):
     recording = Recording(tmp_path / "attached.truestack")
     launcher = [*TRUESTACK, "run", "--"] if prepared else []
-    with started(*launcher, machine.node(26), NODE_PROGRAMS / "family/waiting.js") as (server, pid):
+    with started(*launcher, machine.node_preferring(26), NODE_PROGRAMS / "family/waiting.js") as (
+        server,
+        pid,
+    ):
         truestack("record", "-p", pid, "-d", 1, "-o", recording.path)
         wait_for_cpu(pid, 0.05)
         server.stdin.close()

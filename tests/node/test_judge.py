@@ -39,7 +39,7 @@ def witnessed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("generated")
     program = generate(1, folder)
     (folder / "spy.js").write_text(SPY)
-    result = run_plainly(machine.node(22), "-r", folder / "spy.js", program.entry, "100")
+    result = run_plainly(machine.node_preferring(22), "-r", folder / "spy.js", program.entry, "100")
     stacks = []
     for text in json.loads(result.stdout):
         frames = [script(n, int(line)) for n, line in (each.split("@") for each in text.split(","))]

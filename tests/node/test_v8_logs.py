@@ -23,7 +23,7 @@ RECORDS = False
 def make_log(folder, *flags):
     scripts = [NODE_PROGRAMS / "tour" / name for name in ("inlining.js", "hoisted.js")]
     logging = ["--prof", "--log-code", "--no-logfile-per-isolate", "--logfile=v8.log", *flags]
-    command = [machine.node(22), "--allow-natives-syntax", *logging, "-r", *scripts]
+    command = [machine.node_preferring(22), "--allow-natives-syntax", *logging, "-r", *scripts]
     assert run_plainly(*command, cwd=folder).returncode == 0
     return (folder / "v8.log").read_bytes()
 
