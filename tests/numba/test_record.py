@@ -153,6 +153,15 @@ def test_plain_llvmlite_is_named_as_engines_come_and_go(folder):
     assert_whole(recording)
 
 
+def test_a_numpy_function_of_a_scalar_is_on_the_line_that_calls_it(folder):
+    recording = record(folder, PYTHON, "scalar_ufuncs.py")
+    for name in ("stored", "summed", "power"):
+        line = line_of(folder / "scalar_ufuncs.py", f"# {name}")
+        in_library = [each for each in recording.through(name) if each.below(name)]
+        assert_share(in_library, lambda s, name=name, at=line: s.frame(name)["line"] == at, 0.95)
+    assert not recording.warnings("LLVM")
+
+
 def test_lines_change_neither_machine_code_nor_results(folder):
     plain = run_plainly(PYTHON, "machine_code.py", cwd=folder)
     hooked = truestack("run", "--", PYTHON, "machine_code.py", cwd=folder)

@@ -29,8 +29,16 @@ def unchecked(a, b):
     return a[:2][3] + b[0]
 
 
+@njit
+def moved(a, b):
+    total = 0.0
+    for index in range(len(a)):
+        total += np.sin(a[index]) * np.exp(b[0]) / np.sqrt(b[1])
+    return total
+
+
 values = np.arange(8.0)
-for function in (dot, smooth, unchecked):
+for function in (dot, smooth, unchecked, moved):
     result = function(values, values)
     (compiled,) = function.overloads.values()
     sections = ELFFile(io.BytesIO(compiled.library._get_compiled_object())).iter_sections()

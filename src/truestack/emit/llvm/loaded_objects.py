@@ -9,16 +9,14 @@ from collections.abc import Iterator
 
 from truestack.emit.elf_images import DESCRIPTOR
 from truestack.emit.gdb import Descriptor
-from truestack.formats.elf import ElfFile
-from truestack.formats.elf_object import symbol_value
+from truestack.emit.llvm.symbols import LlvmSymbols
 
-_LANDMARK = "LLVMPY_FinalizeObject"
 _Entry = ctypes.c_uint64 * 4
 
 
 class LoadedObjects:
     def __init__(self, library_path: str) -> None:
-        self._descriptor = Descriptor.from_address(_descriptor_address(library_path))
+        self._descriptor = Descriptor.from_address(LlvmSymbols(library_path).address(DESCRIPTOR))
 
     def __iter__(self) -> Iterator[int]:
         """A key for each object, the newest first. LLVM must be idle."""
@@ -30,17 +28,3 @@ class LoadedObjects:
     def image(self, key: int) -> bytes:
         _, _, address, size = _Entry.from_address(key)
         return ctypes.string_at(address, size)
-
-
-def _descriptor_address(library_path: str) -> int:
-    library = ctypes.CDLL(library_path)
-    if hasattr(library, DESCRIPTOR):
-        return _address(library, DESCRIPTOR)
-    # Where LLVM is linked statically, the symbol is local.
-    elf = ElfFile.open(library_path)
-    base = _address(library, _LANDMARK) - symbol_value(elf, _LANDMARK)
-    return base + symbol_value(elf, DESCRIPTOR)
-
-
-def _address(library: ctypes.CDLL, symbol: str) -> int:
-    return ctypes.addressof(ctypes.c_char.in_dll(library, symbol))

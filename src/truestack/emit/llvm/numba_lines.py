@@ -8,8 +8,10 @@ import copy
 import importlib
 import sys
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
+from truestack.emit.llvm.moved_instructions import InstructionLines
 from truestack.emit.llvm.numba_metadata import Metadata, Source, try_out
 from truestack.emit.llvm.patching import Patcher
 
@@ -24,6 +26,7 @@ class LineEmitter:
     def __init__(self, warn: Callable[[str], None]) -> None:
         self.patcher = Patcher("Numba's code lacks lines and inlined functions", warn)
         self._inlining = Patcher("Functions that Numba itself inlined are not shown", warn)
+        self._moving = Patcher("Code that LLVM moved may count with the line before it", warn)
         # The body of a parallel loop is lowered in the middle of the function that it is from.
         self._lowering: list[_Lowering | None] = []
 
@@ -41,6 +44,34 @@ class LineEmitter:
             self.patcher.around(lowering.Lower, "decref", self._decref)
         with self._inlining.guard():
             self._inlining.before(_core("inline_closurecall"), "_replace_returns", _tag_inlined)
+        if not self.patcher.failed:
+            with self._moving.guard():
+                self._llvm = importlib.import_module("llvmlite.binding").ffi.lib
+                self._moving.around(self._library_class, "_optimize_functions", self._simplify)
+                self._moving.around(self._library_class, "_optimize_final_module", self._optimize)
+
+    @cached_property
+    def _lines(self) -> InstructionLines:
+        return InstructionLines(self._llvm._name)
+
+    def _simplify(self, original: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        """Nothing is inlined yet, so an instruction's name still tells which it is."""
+        remembered = None
+        if not self._moving.failed:
+            with self._moving.guard(), self._llvm._lock:
+                remembered = self._lines.remember(arguments[1])
+        result = original(*arguments, **options)
+        if remembered:
+            with self._moving.guard(), self._llvm._lock:
+                self._lines.restore(arguments[1], remembered)
+        return result
+
+    def _optimize(self, original: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+        result = original(*arguments, **options)
+        if not self._moving.failed:
+            with self._moving.guard(), self._llvm._lock:
+                self._lines.disown_stray_calls(arguments[0]._final_module)
+        return result
 
     def _lower(self, original: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         lowering = None
