@@ -70,15 +70,15 @@ def test_every_source_s_name_for_cpu_time_is_one_event():
     assert "tick were joined" in merged.run.notes[-1]
 
 
-def test_what_the_runs_disagree_on_is_left_out_and_said():
+def test_a_file_that_differs_between_runs_keeps_each_text_under_its_own_functions():
     first = profile_of({"f": 1}, sources={APP: "one", "/lib.js": "same"})
-    second = profile_of({"f": 1}, sources={APP: "two", "/lib.js": "same"}, deopts_logged=False)
+    second = profile_of({"g": 1}, sources={APP: "two", "/lib.js": "same"}, deopts_logged=False)
     merged = merge([first, second])
-    assert merged.sources == {"/lib.js": "same"}
-    assert merged.run.warnings == [
-        "deopts were logged in only 1 of the 2 runs",
-        f"source text is left out where it differs between runs: {APP}",
-    ]
+    assert merged.run.warnings == ["deopts were logged in only 1 of the 2 runs"]
+    for profile in (merged, merge([merged, merge([second, first])])):
+        texts = {(f.function.name, profile.sources[f.function.file]) for f in profile.frames}
+        assert texts == {("f", "one"), ("g", "two")}
+        assert (profile.sources[APP], len(profile.sources)) == ("one", 3)
 
 
 def test_empty_profiles_merge_and_no_profiles_do_not():

@@ -157,6 +157,17 @@ def test_a_place_before_the_start_of_a_source_is_none(mappings):
     assert linked(plain(mappings=mappings)).position(1, 1) is None
 
 
+@pytest.mark.parametrize(
+    ("content", "exists"), [("a\nbc", True), ("a\r\nb", True), ("one line", False)]
+)
+def test_a_place_that_the_source_lacks_is_none(content, exists):
+    source_map = linked(plain(sourcesContent=[content]))
+    assert (source_map.existing_position(1, 1) is not None) == exists
+    assert (source_map.function(1, 2, "x")[1] is not None) == exists
+    far_right = linked(plain(sourcesContent=[content], mappings="AAAoB"))
+    assert far_right.existing_position(1, 1) is None
+
+
 def test_segments_may_come_in_any_order():
     source_map = linked(plain(mappings="IAEA,JADA"))
     assert [source_map.position(1, column).line for column in (1, 4, 5)] == [2, 2, 3]
@@ -180,7 +191,7 @@ def test_forms_of_the_link(comment):
 
 
 @pytest.mark.parametrize(
-    "script", ["x()", 'x("//# sourceMappingURL=a.js.map")', "//# sourceMappingURL=a.js.map\nx()"]
+    "script", ["x()", 'x("//# sourceMappingURL=a.js.map")', "`\n//# sourceMappingURL=a.js.map\n`"]
 )
 def test_a_mention_is_no_link(script):
     assert linked(plain(), script=script) is None

@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 
 from truestack.errors import TruestackError
 from truestack.model.builder import ProfileBuilder
+from truestack.model.frames import Frame, Function
 from truestack.model.profile import MAX_EVENTS, Profile, Run
+from truestack.model.source_versions import keep_source, unversioned
 
 T = TypeVar("T")
 
@@ -35,12 +37,12 @@ def merge(profiles: Sequence[Profile]) -> Profile:
     profiles = _on_one_clock(profiles)
     offsets, span_ns = _lay_out(profiles)
     builder = ProfileBuilder(_joint_run([profile.run for profile in profiles], span_ns))
+    profiles = [_with_sources_kept(builder, profile) for profile in profiles]
     parts = [_add(builder, *placed) for placed in zip(profiles, offsets, strict=True)]
     for event in range(len(builder.run.events)):
         _reconcile_weights(builder, parts, event)
     for samples in parts:
         builder.add_samples(samples)
-    _add_sources(builder, profiles)
     return builder.build(origin_ns=0)
 
 
@@ -178,21 +180,32 @@ def _reconcile_weights(
         )
 
 
-def _add_sources(builder: ProfileBuilder, profiles: Sequence[Profile]) -> None:
-    """Keeps a file's text only where the runs agree on it, as lines would otherwise mislead."""
-    changed = {
-        file
-        for profile in profiles
+def _with_sources_kept(builder: ProfileBuilder, profile: Profile) -> Profile:
+    """Saves a run's texts, and renames each file for which an earlier run had another."""
+    names = {
+        file: keep_source(builder, unversioned(file), text)
         for file, text in profile.sources.items()
-        if builder.sources.setdefault(file, text) != text
     }
-    for file in changed:
-        del builder.sources[file]
-    if changed:
-        others = f" and {len(changed) - 1} more" if len(changed) > 1 else ""
-        builder.warn(
-            f"source text is left out where it differs between runs: {min(changed)}{others}"
-        )
+    if all(old == new for old, new in names.items()):
+        return profile
+
+    def renamed(function: Function) -> Function:
+        return function._replace(file=names.get(function.file or "", function.file))
+
+    def moved(frames: Iterable[Frame]) -> list[Frame]:
+        return [frame._replace(function=renamed(frame.function)) for frame in frames]
+
+    return replace(
+        profile,
+        frames=moved(profile.frames),
+        deopts=[
+            each._replace(function=renamed(each.function), stack=tuple(moved(each.stack)))
+            for each in profile.deopts
+        ],
+        compilations=[
+            each._replace(function=renamed(each.function)) for each in profile.compilations
+        ],
+    )
 
 
 def _distinct(values: Iterable[T]) -> list[T]:

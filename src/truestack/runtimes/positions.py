@@ -7,6 +7,7 @@ from truestack.formats.positions_file import SourceFunction
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import UNRESOLVED, Frame, Function, Owner
 from truestack.model.positions import SourceFrame
+from truestack.model.source_versions import keep_source
 from truestack.runtimes.owners import owner_of
 
 FunctionT = TypeVar("FunctionT")
@@ -34,10 +35,10 @@ def inlined_frames(
 
 def function_of(source: SourceFunction, builder: ProfileBuilder) -> Function:
     script = source.script
-    if script and script.text is not None:
-        builder.sources.setdefault(script.name, script.text)
     file = script.name if script else None
     owner = Owner.RUNTIME if source.internal else owner_of(file)
+    if script and script.text is not None:
+        file = keep_source(builder, script.name, script.text)
     place = file, source.line, source.column
     return Function(source.name, source.kind, owner, *place, internal=source.internal)
 

@@ -18,13 +18,6 @@ ReadFile = Callable[[str], bytes | None]
 
 MAX_MAP_BYTES = 1 << 30
 
-_KEYWORD = "sourceMappingURL="
-_COMMENT_START = re.compile(r"/[/*][#@][ \t]*$")
-# Only comments may follow, and the brackets with which a loader such as Jest's wraps a script.
-_URL_AT_END = re.compile(
-    r"""[ \t]*((?:[^\s'"`*]++|\*(?!/))++)[ \t]*+(?:\*/)?"""
-    r"""(?:[\s)};]++|//[^\n]*+|/\*(?s:.*?)\*/)*+\Z"""
-)
 _XSSI_PREFIX = re.compile(rb"\A\)\]\}'[^\n]*")
 _SCHEME = re.compile(r"[a-zA-Z][\w+.-]+:")
 
@@ -54,14 +47,6 @@ class Part(NamedTuple):
     line: int
     column: int
     data: MapData
-
-
-def map_url(script: str) -> str | None:
-    start = script.rfind(_KEYWORD)
-    if start < 0 or not _COMMENT_START.search(script, max(start - 16, 0), start):
-        return None
-    url = _URL_AT_END.match(script, start + len(_KEYWORD))
-    return url[1] if url else None
 
 
 def read_map(url: str, script_path: str | None, read_file: ReadFile) -> tuple[bytes, str]:

@@ -4,9 +4,11 @@ Lines and columns count from 1, and columns are in UTF-16 units.
 """
 
 import json
+import posixpath
 from bisect import bisect_right
 from functools import cached_property
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from symbolic.exceptions import SymbolicError
 from symbolic.sourcemap import SourceMapView
@@ -14,10 +16,10 @@ from symbolic.sourcemap import SourceMapView
 from truestack.errors import FormatError
 from truestack.symbols import function_names
 from truestack.symbols.function_names import IDENTIFIER
+from truestack.symbols.source_comments import map_url
 from truestack.symbols.source_map_file import (
     Part,
     ReadFile,
-    map_url,
     parse_map,
     read_map,
     source_path,
@@ -67,13 +69,28 @@ class SourceMap:
         mapping = self._mapping(line, column)
         return mapping.original if mapping else None
 
+    def existing_position(self, line: int, column: int) -> Original | None:
+        """As `position`, but None also for a place that the source does not have."""
+        original = self.position(line, column)
+        source = self._source(original.file) if original else None
+        return None if original and source and not source.has(*original[1:]) else original
+
+    def has_source(self, file: str) -> bool:
+        name = posixpath.basename(file)
+        return any(
+            self._path(part, source) == file
+            for part, (_, _, data) in enumerate(self._parts)
+            for source, url in enumerate(data.sources)
+            if url and name in unquote(url)
+        )
+
     def function(self, line: int, column: int, generated_name: str) -> tuple[str, Original | None]:
         """The name and place of the function whose start V8 reports at a position.
 
         Where the map does not tell a name, `generated_name` stands. V8's is empty for an anonymous
         function, and may be inferred, as in `a.b`.
         """
-        original = self.position(line, column)
+        original = self.existing_position(line, column)
         # V8 makes up functions for a script's top level and for a class's <..._initializer>.
         if original is None or (line, column) == (1, 1) or generated_name.startswith("<"):
             return generated_name, original
@@ -93,9 +110,10 @@ class SourceMap:
 
     def text(self, file: str) -> str | None:
         """The text of a file that a lookup has named: the map's own copy, or else that on disk."""
-        if self._contents.get(file) is None and (data := self._read_file(file)) is not None:
-            self._contents[file] = data.decode("utf-8-sig", "replace")
-        return self._contents.get(file)
+        if file not in self._contents:
+            data = self._read_file(file)
+            self._contents[file] = None if data is None else data.decode("utf-8-sig", "replace")
+        return self._contents[file]
 
     @cached_property
     def _generated(self) -> SourceText:
@@ -142,7 +160,7 @@ class SourceMap:
             self._paths[part, source] = path
             contents = data.sources_content or []
             if source < len(contents) and (content := contents[source]) is not None:
-                self._contents[path] = _valid(content)
+                self._contents[path] = _valid(content).removeprefix("\ufeff")
         return self._paths.get((part, source))
 
 

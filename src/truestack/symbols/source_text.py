@@ -22,6 +22,13 @@ class SourceText:
         units = self._units(self._line_starts[line - 1]) + column - 1
         return min(units - bisect_left(self._wide_units, units), len(self.text))
 
+    def has(self, line: int, column: int) -> bool:
+        """The end of a line counts, with a unit to spare for compilers that count a BOM."""
+        if not 1 <= line <= len(self._line_starts):
+            return False
+        end = self._line_starts[line] if line < len(self._line_starts) else len(self.text) + 1
+        return 1 <= column <= self._units(end) - self._units(self._line_starts[line - 1]) + 1
+
     def place(self, index: int) -> tuple[int, int]:
         line = bisect_right(self._line_starts, index)
         return line, self._units(index) - self._units(self._line_starts[line - 1]) + 1

@@ -7,6 +7,7 @@ from functools import partial
 
 from truestack.analysis.matching.keys import grouped, unique_pairs, unpaired
 from truestack.model.frames import ANONYMOUS
+from truestack.model.source_versions import unversioned
 
 # main.3f2a1b9c.js, index-BfX2k_9a.js and libssl.so.3.0.2
 _HASH_OR_VERSION = re.compile(r"[.-](?=[\w-]*[\dA-Z])[\w-]{6,64}(?=\.)|(?<=\.so)[.\d]+$")
@@ -16,9 +17,14 @@ _LONGEST_TAIL = 16
 _COMMON_NAME = 20
 
 
-def match_files(before: Mapping[str, Set[str]], after: Mapping[str, Set[str]]) -> dict[str, str]:
+def match_files(
+    before: Mapping[str, Set[str]],
+    after: Mapping[str, Set[str]],
+    known: Mapping[str, str] | None = None,
+) -> dict[str, str]:
     """Takes the names of each file's functions, and returns the later path of each earlier one."""
-    pairs = {file: file for file in before if file in after}
+    pairs = dict(known or {})
+    pairs |= unique_pairs(*unpaired(before, after, pairs), lambda file: file)
     for length in range(_LONGEST_TAIL, 0, -1):
         pairs |= unique_pairs(*unpaired(before, after, pairs), partial(_tail, length))
     old, new = unpaired(before, after, pairs)
@@ -34,7 +40,7 @@ def package(file: str | None) -> str | None:
 
 
 def _tail(length: int, file: str) -> tuple[str | None, ...]:
-    *folders, name = file.partition("?")[0].split("/")[-length:]
+    *folders, name = unversioned(file).partition("?")[0].split("/")[-length:]
     return (package(file), *folders, _HASH_OR_VERSION.sub("", name))
 
 

@@ -6,6 +6,7 @@ from truestack.analysis.matching.files import match_files, package
 from truestack.analysis.matching.keys import grouped, unique_pairs, unpaired
 from truestack.analysis.matching.places import Version, match_places
 from truestack.model.frames import ANONYMOUS, Function
+from truestack.model.source_versions import unversioned
 
 
 def match_functions(
@@ -17,7 +18,7 @@ def match_functions(
     """Takes the samples under each function, and returns the later self of each earlier one."""
     old, new = _versions(before, sources_before), _versions(after, sources_after)
     pairs: dict[Function, Function] = {}
-    files = match_files(_names(old), _names(new))
+    files = match_files(_names(old), _names(new), _same_versions(old, new))
     for old_file, new_file in files.items():
         pairs |= match_places(old[old_file], new[new_file])
     # A function may have gone to another file, unless the text of its own is as it was.
@@ -37,6 +38,17 @@ def _versions(samples: Mapping[Function, int], sources: Mapping[str, str]) -> di
     return {
         file: Version({function: samples[function] for function in functions}, sources.get(file))
         for file, functions in grouped(samples, lambda function: function.file or "").items()
+    }
+
+
+def _same_versions(old: Mapping[str, Version], new: Mapping[str, Version]) -> dict[str, str]:
+    """Of a file's several texts, the one that has its plain name may differ from run to run."""
+    later = grouped(new, unversioned)
+    return {
+        file: other
+        for file in old
+        for other in later.get(unversioned(file), ())
+        if other != file and old[file].same_text(new[other])
     }
 
 

@@ -15,7 +15,7 @@ from truestack.model.positions import PositionTable, SourceFrame
 from truestack.runtimes.positions import inlined_frames
 from truestack.runtimes.v8 import owners
 from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING, NO_WASM_INLINING
-from truestack.runtimes.v8.scripts import JsFunction
+from truestack.runtimes.v8.functions import JsFunction
 from truestack.runtimes.v8.slow_paths import SlowPaths, x86_detour_origin
 from truestack.runtimes.v8.tables import position_table
 from truestack.unwind import steps

@@ -9,10 +9,11 @@ from truestack.model.positions import SourceFrame, SourcePosition
 from truestack.model.profile import Deopt
 from truestack.runtimes.v8.code import JsCode
 from truestack.runtimes.v8.deopt_reasons import explain, is_routine
+from truestack.runtimes.v8.functions import JsFunction
 from truestack.runtimes.v8.owners import script_owner
-from truestack.runtimes.v8.scripts import JsFunction, Script, file_name
+from truestack.runtimes.v8.scripts import Script, existing_place, file_name
 
-_PLACE = re.compile(r"(.*):(\d{1,10}):(\d{1,10})", re.DOTALL)
+_PLACE = re.compile(r"(.*):(-?\d{1,10}):(-?\d{1,10})", re.DOTALL)
 # How V8 writes a place in a function that is inlined into itself.
 _BARE_OFFSET = re.compile(r"(?:inlined\(\d+\)|not inlined):(\d{1,10})")
 
@@ -64,23 +65,30 @@ class DeoptReader:
         function, offset = known
         if (bare := _BARE_OFFSET.fullmatch(text)) and code is not None:
             function, offset = function or code.function, int(bare[1])
-        if function and offset is not None and function.script and function.script.place(offset):
+        if function and offset is not None and function.script and function.script.text:
             return Frame(*function.locate(offset))
         if (place := _PLACE.fullmatch(text)) is None:
             return Frame(function.named) if function else UNRESOLVED
         url, line, column = place[1], int(place[2]), int(place[3])
-        if function is None:
-            outer = code.function.script if code else None
-            # Several scripts may have one name, or none; the outer function's is the likeliest.
-            script = outer if outer and (outer.url or "unknown") == url else self._scripts.get(url)
-            function = script.function_at(line, column) if script else None
+        script = function.script if function else self._script_named(url, code)
+        if script and (offset := script.offset_of(line, column)) is not None:
+            function = function or script.function_at(offset)
+            if function is not None:
+                return Frame(*function.locate(offset))
+        # With a text, the log's own line and column may not be those of the file.
+        shown = (None, None) if script and script.text else existing_place(line, column)
         if function is not None:
-            return Frame(*function.at(line, column))
+            return Frame(function.named, *shown)
         if function := self._last_to_start(url, line, column):
-            return Frame(function.named, line, column, unsure=BY_NEAREST_START)
+            return Frame(function.named, *shown, unsure=BY_NEAREST_START)
         file = file_name(url)
         nameless = UNRESOLVED.function._replace(kind=Kind.JS, owner=script_owner(file), file=file)
-        return Frame(nameless, line, column, unsure=UNRESOLVED.unsure)
+        return Frame(nameless, *shown, unsure=UNRESOLVED.unsure)
+
+    def _script_named(self, url: str, code: JsCode | None) -> Script | None:
+        """Several scripts may have one name, or none; the outer function's is the likeliest."""
+        outer = code.function.script if code else None
+        return outer if outer and (outer.url or "unknown") == url else self._scripts.get(url)
 
     def _last_to_start(self, url: str, line: int, column: int) -> JsFunction | None:
         for function in self._unplaced:

@@ -23,10 +23,11 @@ from truestack.runtimes.v8.code import (
     regexp_frame,
 )
 from truestack.runtimes.v8.deopts import DeoptReader
-from truestack.runtimes.v8.scripts import JsFunction, Script, Scripts
+from truestack.runtimes.v8.functions import JsFunction
+from truestack.runtimes.v8.scripts import Script, Scripts
 
 _INLINES_WASM = (13, 0)
-_ENDS_WITH_LINE = re.compile(rb":\d+\Z")
+_ENDS_WITH_LINE = re.compile(rb":-?\d+\Z")
 
 
 class _Compiled(NamedTuple):

@@ -15,7 +15,7 @@ from truestack.runtimes.v8.code import (
     regexp_frame,
     wasm_frame,
 )
-from truestack.runtimes.v8.scripts import JsFunction
+from truestack.runtimes.v8.functions import JsFunction
 
 _BUILTIN_TAGS = ("Builtin", "BytecodeHandler")
 # From Node 24 on, a regexp is "RegExp.> src: 'a+' flags: 'i'".
@@ -54,6 +54,6 @@ def _javascript(label: str) -> tuple[JsFunction, str] | None:
     found = _TAG_MARK_AND_NAME.fullmatch(label)
     if found is None or found[1].encode() not in v8_log.FUNCTION_TAGS:
         return None
-    if not found[2] and not re.search(r":\d+\Z", label):
+    if not found[2] and not re.search(r":-?\d+\Z", label):
         return None
     return JsFunction(found[3].encode()), TIERS[found[2].encode()] if found[2] else INTERPRETER

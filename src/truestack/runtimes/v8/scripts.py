@@ -1,53 +1,55 @@
-"""Scripts and their functions: from V8's offsets, through source maps, to lines and columns."""
+"""Scripts: the file that each stands for, its source map, and the text that a profile keeps."""
 
+import os
 import re
-import zlib
-from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
-import numpy as np
-
 from truestack.errors import FormatError
 from truestack.formats import v8_log
 from truestack.model.builder import ProfileBuilder
-from truestack.model.frames import ANONYMOUS, Function, Kind, Owner
+from truestack.model.frames import Owner
+from truestack.model.source_versions import checksum, keep_piece, keep_source
+from truestack.runtimes.v8 import deno_cache
 from truestack.runtimes.v8.owners import script_owner
-from truestack.symbols.source_map_file import ReadFile, file_url_path, map_url
+from truestack.runtimes.v8.placement import Fit, Placement, place_script, share_a_line
+from truestack.runtimes.v8.script_text import ScriptText, as_units
+from truestack.symbols.source_comments import map_url, source_url
+from truestack.symbols.source_map_file import ReadFile, file_url_path
 
 if TYPE_CHECKING:
+    from truestack.runtimes.v8.functions import JsFunction
     from truestack.symbols.source_maps import SourceMap
 
 
-_PLACE = re.compile(r":(\d+)(?::(\d+))?\Z")
+_PLACE = re.compile(r":(-?\d{1,10})(?::(-?\d{1,10}))?\Z")
 # Both a function's name and its file's may hold spaces.
 _FILE_STARTS = re.compile(r" (?=/|[a-z][\w+.-]*:|native \w+\.js|\[|\Z)")
-_SOURCE_URL = re.compile(r"//[#@] sourceURL=(\S+)\s*\Z")
 _NAMELESS = ("", "<unknown>", "undefined")
-# Other functions start with their parameters. These start with a class's body, or a field in it.
-_INITIALIZER = re.compile(
-    r"(?P<body>\{)|(?P<static>static\s*[{#\[]|static\s+[\w$'\"])"
-    r"|[#'\"\[]|[\w$]+[ \t]*(?:=(?!>)|[;\r\n]|\Z)"
-)
-_INITIALIZER_NAMES = {
-    "body": "<members_initializer>",
-    "static": "<static_initializer>",
-    None: "<instance_members_initializer>",
-}
-_COMPUTED_KEY = re.compile(r"(\[[\w$.]+\])\s*\Z")
-_LONGEST_KEY = 100
+_COMPILED_BY_DENO = re.compile(r"(?:file|https?)://.*\.(?:[cm]?ts|[jt]sx)(?:[?#]|\Z)")
+
+_GENERATED_POSITIONS = "Positions are those of the generated code."
+_NO_POSITIONS = "Its functions are shown without lines."
 
 
 def file_name(url: str) -> str:
     return file_url_path(url) if url.startswith("file://") else url
 
 
+def existing_place(line: int, column: int) -> tuple[int | None, int | None]:
+    """Under negative offsets, V8 gives places that lie before the start of a file or a line."""
+    return (line, column if column > 0 else None) if line > 0 else (None, None)
+
+
 def split_label(label: str, url: str | None = None) -> tuple[str, str, int | None, int | None]:
     """The name, script, line and column in V8's "name script:line:column"."""
     line = column = None
     if place := _PLACE.search(label):
-        label, line, column = label[: place.start()], int(place[1]), int(place[2] or 0) or None
+        label = label[: place.start()]
+        line, column = existing_place(int(place[1]), int(place[2] or 0))
     if url and label.endswith(f" {url}"):
         return label[: -len(url) - 1], url, line, column
     if place is None:
@@ -61,224 +63,210 @@ def split_label(label: str, url: str | None = None) -> tuple[str, str, int | Non
 class Scripts:
     """What all the scripts of one process share."""
 
-    def __init__(self, builder: ProfileBuilder, read_file: ReadFile) -> None:
-        self.builder, self.read_file = builder, read_file
+    def __init__(
+        self,
+        builder: ProfileBuilder,
+        read_file: ReadFile,
+        environment: Callable[[], Mapping[str, str]] = lambda: os.environ,
+    ) -> None:
+        """`environment` gives the process's, which says where Deno keeps its cache."""
+        self.builder, self.read_file, self.environment = builder, read_file, environment
         self.members: WeakSet[Script] = WeakSet()
-        self._map_faults: list[str] = []
+        self._faults: dict[str, dict[str, str]] = defaultdict(dict)
 
-    def map_failed(self, file: str, error: FormatError) -> None:
+    def not_mapped(self, script: "Script", cause: str, result: str) -> None:
         # Many packages are published without the maps that they link, which no user can mend.
-        if script_owner(file) is Owner.OWN:
-            self._map_faults.append(f"{file}: {error}")
+        if script.owner_of(script.file) is Owner.OWN:
+            self._faults[result][script.file or "a script"] = cause
 
     def finish(self) -> None:
         # A script and its functions form a cycle, which would keep its text for a long time.
         for script in list(self.members):
             script.functions.clear()
-        if self._map_faults:
-            first, *others = self._map_faults
+        for result, faults in self._faults.items():
+            (file, cause), *others = faults.items()
             more = f" (and likewise for {len(others)} more)" if others else ""
-            self.builder.warn(f"{first}{more}. Positions are those of the generated code.")
+            self.builder.warn(f"{file}: {cause}{more}. {result}")
 
 
 class Script:
+    """Places pass from V8's offsets to the body, and from there by a map or a shift to a file."""
+
     def __init__(self, scripts: Scripts, escaped_url: str, escaped_text: bytes | None) -> None:
         self.escaped_url = "" if escaped_url in _NAMELESS else escaped_url
         self.url = v8_log.unescape(self.escaped_url.encode())
         self.functions: list[JsFunction] = []
         self._scripts, self._escaped_text = scripts, escaped_text
+        self._kept_originals: dict[str, str] = {}
+        self._map_fault: str | None = None
         scripts.members.add(self)
 
     @cached_property
+    def text(self) -> ScriptText | None:
+        if self._escaped_text is not None:
+            escaped, self._escaped_text = self._escaped_text, None
+            return ScriptText(v8_log.code_units(escaped))
+        return self._text_from_disk()
+
+    @cached_property
     def file(self) -> str | None:
-        if self.url or not self._units:
-            return file_name(self.url) if self.url else None
-        if named := _SOURCE_URL.search(self._units[-4096:]):
-            return file_name(named[1])
+        if url := self._source_url or self.url:
+            return file_name(url)
         # By content, so that it has the same name in every run.
-        return f"<eval {zlib.crc32(self._units.encode(errors='replace')):08x}>"
+        return f"<eval {checksum(self._units)}>" if self._units else None
 
     @cached_property
     def length(self) -> int:
         """Without the link to a source map, which may hold the whole map."""
-        units = self._units or ""
-        link = units.rfind("sourceMappingURL=")
-        return link if link > 0 else len(units)
+        link = self._units.rfind("sourceMappingURL=")
+        return link if link > 0 else len(self._units)
 
-    def owner_of(self, original: str) -> Owner:
+    def owner_of(self, original: str | None) -> Owner:
         """A bundle of one's own may hold dependencies, but not the other way round."""
-        owner = script_owner(self.file)
-        return script_owner(original) if owner is Owner.OWN else owner
+        owners = map(script_owner, (file_name(self.url), self.file, original))
+        return next((owner for owner in owners if owner is not Owner.OWN), Owner.OWN)
 
-    def place(self, offset: int) -> tuple[int, int] | None:
-        """The line and column in the text that V8 ran."""
-        if self._units is None or not 0 <= offset <= len(self._units):
-            return None
-        line = bisect_right(self._line_starts, offset)
-        return line, offset - self._line_starts[line - 1] + 1
+    def in_body(self, offset: int) -> tuple[int, int] | None:
+        return self.placement.in_body(self.text, offset) if self.text else None
 
-    def function_at(self, line: int, column: int) -> "JsFunction | None":
+    def offset_of(self, line: int, column: int) -> int | None:
+        """For a place as the log writes it, with the script's line and column offsets."""
+        line -= self._offsets[0]
+        column -= self._offsets[1] if line == 1 else 0
+        return self.text.offset(line, column) if self.text else None
+
+    def function_at(self, offset: int) -> "JsFunction | None":
         """The innermost known function around a place."""
-        if self._units is None or not 0 < line <= len(self._line_starts):
-            return None
-        offset = self._line_starts[line - 1] + column - 1
         around = [each for each in self.functions if each.start <= offset <= each.end]
         return min(around, key=lambda each: each.end - each.start, default=None)
 
-    def name_from_text(self, start: int, end: int, logged: str) -> str:
-        """From Node 22 on, the log names field initializers as their class; and no computed key."""
-        text = self._units or ""
-        if start and (initializer := _INITIALIZER.match(text, start, end)):
-            return _INITIALIZER_NAMES[initializer.lastgroup]
-        if not logged and (key := _COMPUTED_KEY.search(text, max(start - _LONGEST_KEY, 0), start)):
-            # A variable's name means nothing in generated code.
-            is_method = text.startswith("(", start)
-            if is_method and (key[1].startswith("[Symbol.") or not self.source_map):
-                return key[1]
-        return logged
+    @cached_property
+    def placement(self) -> Placement:
+        placement = self._placement_on_disk
+        if self.is_own_original:
+            return placement._replace(fit=Fit.COMPILED)
+        if placement.fit is Fit.COMPILED and not self.source_map:
+            cause = self._map_fault or "it was compiled as it was loaded, and no map was found"
+            self._scripts.not_mapped(self, cause, _NO_POSITIONS)
+        elif self._map_fault:
+            self._scripts.not_mapped(self, self._map_fault, _GENERATED_POSITIONS)
+        return placement
 
-    def keep_text(self, file: str) -> None:
-        """Saves the text of the script, or of one of its originals, in the profile."""
-        sources = self._scripts.builder.sources
-        if file in sources:
-            return
-        # A loader's output has the name of its original, and it is the original that lines are in.
-        text = self.source_map.text(file) if self.source_map else None
-        if text is None and file == self.file and self._units is not None:
-            text = self._with_types(file, v8_log.join_surrogates(self._units))
-        if text is not None:
-            sources[file] = text
-
-    def _with_types(self, file: str, ran: str) -> str:
-        """Node runs TypeScript by blanking its types, so the file has the same positions."""
-        data = self._scripts.read_file(file) if file.endswith((".ts", ".mts", ".cts")) else None
-        written = (data or b"").decode("utf-8-sig", "replace")
-        pairs = zip(written, ran, strict=False)
-        is_same = all(old == new or new.isspace() or new in ";)" for old, new in pairs)
-        rest = ran[len(written) :].strip()
-        return written if written and is_same and (not rest or _SOURCE_URL.match(rest)) else ran
+    @cached_property
+    def is_own_original(self) -> bool:
+        """A loader's output has the name of its original, and it is that which lines are in."""
+        return bool(self.source_map and self.file and self.source_map.has_source(self.file))
 
     @cached_property
     def source_map(self) -> "SourceMap | None":
-        if not self._units or script_owner(self.url) is Owner.RUNTIME or not map_url(self._units):
+        if script_owner(self.url) is Owner.RUNTIME:
+            return None
+        read_file = self._scripts.read_file
+        code = v8_log.join_surrogates(self._units[self._placement_on_disk.start :])
+        if (link := map_url(code)) is None:
+            if not _COMPILED_BY_DENO.match(self.url):
+                return None
+            cached = deno_cache.compiled_with_map(
+                self.url, code, self._scripts.environment(), read_file
+            )
+            if cached is None:
+                return None
+            code = cached
+        elif not link.startswith("data:") and self._was_rebuilt():
+            self._map_fault = "the file is not the text that ran, so its source map is not used"
             return None
         from truestack.symbols.source_maps import load_source_map
 
-        path = self.file if self.file and self.file.startswith("/") else None
+        paths = (file_name(self.url), self.file or "")
         try:
-            return load_source_map(
-                path, v8_log.join_surrogates(self._units), self._scripts.read_file
-            )
+            return load_source_map(next((x for x in paths if x[:1] == "/"), None), code, read_file)
         except FormatError as error:
-            self._scripts.map_failed(self.file or "a script", error)
+            self._map_fault = str(error)
             return None
 
-    @cached_property
-    def _units(self) -> str | None:
-        if self._escaped_text is not None:
-            escaped, self._escaped_text = self._escaped_text, None
-            return v8_log.code_units(escaped)
-        return self._read_from_disk()
+    def keep_original(self, file: str) -> str:
+        """Saves the text of a file that the map names, and gives its name in the profile."""
+        if file not in self._kept_originals:
+            text = self.source_map.text(file) if self.source_map else None
+            builder = self._scripts.builder
+            self._kept_originals[file] = file if text is None else keep_source(builder, file, text)
+        return self._kept_originals[file]
 
-    def _read_from_disk(self) -> str | None:
+    @cached_property
+    def kept_file(self) -> str | None:
+        """As `keep_original`, for the script's own file."""
+        file, written, builder = self.file, self._written, self._scripts.builder
+        if file is None:
+            return None
+        if self.is_own_original:
+            return self.keep_original(file)
+        fit, start, end, down, right = self.placement
+        if written and fit is not Fit.UNRELATED:
+            return keep_source(builder, file, v8_log.join_surrogates(written))
+        # The name stays with the file, if a loader has only borrowed it for code of its own.
+        if written and not share_a_line(self._units, written):
+            keep_source(builder, file, v8_log.join_surrogates(written))
+        body = v8_log.join_surrogates(self._units[start:end])
+        if down or right:
+            return keep_piece(builder, file, body, down, right)
+        return keep_source(builder, file, body)
+
+    @property
+    def _units(self) -> str:
+        return self.text.units if self.text else ""
+
+    @cached_property
+    def _source_url(self) -> str | None:
+        if script_owner(self.url) is Owner.RUNTIME or not (url := source_url(self._units)):
+            return None
+        return v8_log.join_surrogates(url)
+
+    @cached_property
+    def _written(self) -> str | None:
+        """The file as it is on disk, in UTF-16 units."""
+        path = self.file or ""
+        data = self._scripts.read_file(path) if path.startswith("/") else None
+        if data is None:
+            return None
+        written = as_units(data.decode("utf-8-sig", "replace"))
+        return self._units if written == self._units else written
+
+    @cached_property
+    def _placement_on_disk(self) -> Placement:
+        down, right = self._offsets
+        # As in V8's stack traces, a script with a sourceURL is not a piece of a larger file.
+        if self._source_url:
+            down, right = min(down, 0), min(right, 0)
+        text = self.text or ScriptText("")
+        return place_script(text, (down, right), self.file or "", self._written)
+
+    @cached_property
+    def _offsets(self) -> tuple[int, int]:
+        """The log has no record of them, but adds them to the place in each function's label."""
+        placed = (each for each in self.functions if each.start >= 0)
+        first = min(placed, key=lambda each: each.start, default=None)
+        if first is None or self.text is None:
+            return 0, 0
+        logged = _PLACE.search(first.label.decode(errors="replace"))
+        if logged is None or (place := self.text.place(first.start)) is None:
+            return 0, 0
+        line, column = place
+        return int(logged[1]) - line, int(logged[2]) - column if line == 1 and logged[2] else 0
+
+    def _was_rebuilt(self) -> bool:
+        """Then the map on disk is that of the file on disk."""
+        written = self._written
+        is_other = self._placement_on_disk.fit is Fit.UNRELATED
+        return bool(is_other and written and written not in self._units and map_url(written))
+
+    def _text_from_disk(self) -> ScriptText | None:
         """For a log without script text. The file must agree with what the log says of it."""
         path = file_name(self.url)
         data = self._scripts.read_file(path) if path.startswith("/") else None
         if data is None or not self.functions:
             return None
         # CommonJS keeps a byte-order mark, and ES modules drop it.
-        text = data.decode("utf-8" if path == self.url else "utf-8-sig", "replace")
-        units = "".join(map(chr, memoryview(text.encode("utf-16-le")).cast("H")))
-        for function in self.functions[-3:]:
-            _, _, line, column = function.parts
-            start = units.rfind("\n", 0, function.start) + 1
-            if (line, column) != (units.count("\n", 0, start) + 1, function.start - start + 1):
-                return None
-        return units
-
-    @cached_property
-    def _line_starts(self) -> memoryview:
-        units = self._units or ""
-        if units.isascii():
-            codes = np.frombuffer(units.encode(), np.uint8)
-            ends = codes == 0x0A
-        else:
-            codes = np.frombuffer(units.encode("utf-16-le", "surrogatepass"), np.uint16)
-            ends = (codes == 0x0A) | (codes == 0x2028) | (codes == 0x2029)
-        if "\r" in units:
-            ends |= (codes == 0x0D) & np.append(codes[1:] != 0x0A, True)
-        return np.append(0, np.flatnonzero(ends) + 1).data
-
-
-class JsFunction:
-    """One SharedFunctionInfo. Most are never sampled, so its label is parsed only on demand."""
-
-    __slots__ = ("_is_mapped", "_named", "end", "label", "script", "start")
-
-    def __init__(self, label: bytes) -> None:
-        self.label = label
-        self.script: Script | None = None
-        self.start = self.end = 0
-        self._named: Function | None = None
-        # False also for a function that the compiler made up, which stays in the generated file.
-        self._is_mapped = False
-
-    @property
-    def parts(self) -> tuple[str, str, int | None, int | None]:
-        """In the log the name is as it is, and the script's name escaped."""
-        url = self.script.escaped_url if self.script else None
-        return split_label(self.label.decode(errors="replace"), url)
-
-    @property
-    def is_named(self) -> bool:
-        return self._named is not None
-
-    @property
-    def named(self) -> Function:
-        if self._named is None:
-            self._named = self._name()
-            if self.script and self._named.file:
-                self.script.keep_text(self._named.file)
-        return self._named
-
-    def locate(self, offset: int | None) -> tuple[Function, int | None, int | None]:
-        if self.script is None or offset is None:
-            return self.named, None, None
-        # Maglev gives offset 0 to the code that resumes a generator.
-        place = self.script.place(offset or self.start)
-        return self.at(*place) if place else (self.named, None, None)
-
-    def at(self, line: int, column: int | None) -> tuple[Function, int | None, int | None]:
-        """As `locate`, for a line and column in the text that V8 ran."""
-        function, script = self.named, self.script
-        source_map = script.source_map if script else None
-        original = source_map.position(line, column or 1) if source_map else None
-        if original and original.file != function.file and script and self._is_top_level(script):
-            script.keep_text(original.file)
-            owner = script.owner_of(original.file)
-            function = Function(ANONYMOUS, Kind.JS, owner, original.file, 1, 1)
-        elif not self._is_mapped:
-            return function, line, column
-        if original is None or original.file != function.file:
-            return function, None, None
-        return function, original.line, original.column
-
-    def _is_top_level(self, bundle: Script) -> bool:
-        """That runs the top level of every file, perhaps in a function that is called at once."""
-        return self.named.name == ANONYMOUS and self.end - self.start > 0.9 * bundle.length
-
-    def _name(self) -> Function:
-        name, url, line, column = self.parts
-        script = self.script
-        file = script.file if script else file_name(v8_log.unescape(url.encode())) or None
-        owner = script_owner(file)
-        if script and (place := script.place(self.start)):
-            line, column = place
-            name = script.name_from_text(self.start, self.end, name)
-            if script.source_map:
-                name, original = script.source_map.function(line, column, name)
-                if original is not None:
-                    file, line, column = original
-                    self._is_mapped = True
-                    owner = script.owner_of(file)
-        return Function(name or ANONYMOUS, Kind.JS, owner, file, line, column)
+        encoding = "utf-8" if path == self.url else "utf-8-sig"
+        text = ScriptText(as_units(data.decode(encoding, "replace")))
+        agrees = all(each.parts[2:] == text.place(each.start) for each in self.functions[-3:])
+        return text if agrees else None

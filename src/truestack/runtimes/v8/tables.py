@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from truestack.formats.v8_log import CodeSourceInfo
 from truestack.formats.v8_positions import position_rows
 from truestack.model.positions import Inlining, PositionTable, SourcePosition
-from truestack.runtimes.v8.scripts import JsFunction
+from truestack.runtimes.v8.functions import JsFunction
 
 _T = TypeVar("_T")
 
