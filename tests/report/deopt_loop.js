@@ -1,9 +1,8 @@
-// Does the same work in calm and in troubled rounds, and prints the CPU time that the trouble added,
-// in milliseconds. A troubled round starts by changing a prototype that the optimized code relies on.
-// The two kinds take turns, so that a busy machine slows both alike.
-const TURNS = 6;
-const ROUNDS = 5;
-const CALLS = 4000;
+// Needs --allow-natives-syntax. Each round changes a prototype that the optimized code relies on,
+// and works until V8 says that the top tier is back. Prints the CPU time of that, in milliseconds.
+// Calm work, three times as long, lies between rounds and is none of the deopts' cost.
+const ROUNDS = 12;
+const CALLS = 100;
 
 class Step {
   mix(sum, i) {
@@ -24,27 +23,29 @@ const workloads = {
 };
 
 const steps = new Array(CALLS).fill(new Step());
-let changes = 0;
+const workload = workloads[process.argv[2]];
 
-// A builtin makes the calls, so that the workload has code of its own to lose.
-function rounds(troubled) {
-  const before = process.cpuUsage();
-  for (let round = 0; round < ROUNDS; round++) {
-    if (troubled) Step.prototype[`extra${changes++}`] = round;
-    steps.reduce(workloads[process.argv[2]], 0);
-  }
-  const { user, system } = process.cpuUsage(before);
+function cpuMs() {
+  const { user, system } = process.cpuUsage();
   return (user + system) / 1000;
 }
 
-rounds(false);
-const calm = [];
-let total = 0;
-for (let turn = 0; turn < TURNS; turn++) {
-  total += rounds(true) + rounds(false);
-  calm.push(rounds(false));
-  total += calm[turn];
+// A builtin makes the calls, so that the workload has code of its own to lose.
+function workUntil(isDone) {
+  const start = cpuMs();
+  do steps.reduce(workload, 0);
+  while (!isDone(start));
+  return cpuMs() - start;
 }
-// The first calm rounds of a turn may still be recovering, so only the later ones set the standard.
-const usual = calm.sort((a, b) => a - b)[TURNS >> 1];
-console.log(total - 3 * TURNS * usual);
+%NeverOptimizeFunction(workUntil);
+
+const isOptimized = () => %ActiveTierIsTurbofan(workload);
+workUntil(isOptimized);
+let troubled = 0;
+for (let round = 0; round < ROUNDS; round++) {
+  Step.prototype[`extra${round}`] = round;
+  const recovery = workUntil(isOptimized);
+  workUntil((start) => cpuMs() - start > 3 * recovery);
+  troubled += recovery;
+}
+console.log(troubled);
