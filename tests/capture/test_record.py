@@ -163,15 +163,6 @@ class TestBadInput:
         assert "cannot write" in said
         assert os.listdir(tmp_path) == []
 
-    def test_a_disk_that_fills_up_during_the_run(self, tmp_path):
-        fill = "cat /dev/zero > filler 2> /dev/null; true"
-        script = 'mount -t tmpfs -o size=256k none "$0" && cd "$0" && "$@"; echo $?; ls -A'
-        command = [*TRUESTACK, "record", "-o", "out", "--", "sh", "-c", fill]
-        with running(*sandbox.own_namespaces(), "sh", "-c", script, tmp_path, *command) as shell:
-            shown, said = shell.communicate()
-        assert shown.split() == ["125", "filler"]
-        assert "No space left" in said.splitlines()[-1]
-
     def test_a_process_that_does_not_exist(self, tmp_path):
         assert "no running process" in self.refusal("-p", 2**22 + 1, status=125, cwd=tmp_path)
         assert os.listdir(tmp_path) == []

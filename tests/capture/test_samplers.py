@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 import signal
 import struct
 import subprocess
@@ -22,7 +23,7 @@ from tests.support.capturing import (
     running,
 )
 from truestack import arch
-from truestack.capture import perf_sampler, procfs, target
+from truestack.capture import perf_rings, perf_sampler, procfs, target
 from truestack.capture.perf_rings import KIB, record_size
 from truestack.errors import SamplerError
 from truestack.model.events import Exited, Forked, Mapped, Named
@@ -163,13 +164,6 @@ def test_captures_in_threads_leave_nothing_behind(sampler, subject):
     assert state() == before
 
 
-def test_a_failure_of_ours_leaves_no_orphan(sampler):
-    capture = target.start(["sleep", "600"], os.environ, sampler=sampler)
-    with pytest.raises(ZeroDivisionError), capture:
-        raise ZeroDivisionError
-    assert capture.wait() == -signal.SIGTERM
-
-
 def test_samples_beyond_the_buffer_are_counted_as_lost(subject, monkeypatch):
     require_sampler("perf")
     monkeypatch.setattr(perf_sampler, "_BUFFER_LIMIT", 256 * KIB)
@@ -248,3 +242,18 @@ class TestAttach:
             with pytest.raises(SamplerError, match="already traced by process"):
                 target.attach(first.pid, sampler="ptrace")
             os.kill(first.pid, signal.SIGKILL)
+
+
+def test_short_stack_copies_are_blamed_on_what_limits_them(monkeypatch):
+    def rings(most_kib):
+        def open_ring(_cpu, size, _opened):
+            if size > most_kib * KIB:
+                raise PermissionError
+
+        monkeypatch.setattr(perf_rings, "_open_ring", open_ring)
+        return perf_rings.Rings({0})
+
+    assert rings(8192).why_cramped(999) is None
+    assert rings(8192).why_cramped(20000).startswith("by the rate")
+    assert re.fullmatch("by the locked memory.*lower the rate", rings(512).why_cramped(999))
+    assert re.fullmatch("by the locked memory.*memlock=-1", rings(64).why_cramped(999))

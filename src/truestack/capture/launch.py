@@ -104,6 +104,7 @@ class HeldChild:
             raise self._error(int.from_bytes(code, sys.byteorder))
 
     def abandon(self) -> None:
+        """Only for a child that is not running the program."""
         self._close()
         with suppress(ProcessLookupError, ChildProcessError):
             os.kill(self.pid, SIGKILL)

@@ -45,7 +45,7 @@ def refusal(error: OSError, pid: int | None = None) -> SamplerError:
     paranoia = procfs.kernel_setting("perf_event_paranoid")
     denied = error.errno in (errno.EACCES, errno.EPERM)
     if error.errno == errno.ENOSYS and paranoia is None:
-        reason = "this kernel or sandbox has no perf_event support; use the ptrace sampler"
+        reason = "this kernel or sandbox has no perf_event support"
     elif is_filtered():
         reason = (
             "a seccomp filter denies perf_event_open, as Docker's does; "
@@ -73,15 +73,25 @@ def refusal(error: OSError, pid: int | None = None) -> SamplerError:
     return SamplerError(reason)
 
 
+def with_capability(name: str) -> str:
+    """How to run so as to have it. Root in a container lacks it, and sudo cannot give it."""
+    return "with sudo" if os.geteuid() else f"in a container started with --cap-add {name}"
+
+
+def why_no_kernel() -> str:
+    paranoia = procfs.kernel_setting("perf_event_paranoid")
+    if paranoia is not None and paranoia <= 1:
+        return "a security module or sandbox denies that"
+    return f"for that, run {with_capability('PERFMON')}, or set kernel.perf_event_paranoid=1"
+
+
 def not_ours(pid: int) -> str:
     owner = procfs.status(pid).get("Uid", "?").split()[0]
-    # Root in a container lacks the capability, and sudo cannot give it.
-    remedy = "with sudo" if os.geteuid() else "in a container started with --cap-add SYS_PTRACE"
+    remedy = with_capability("SYS_PTRACE")
     if owner != str(os.geteuid()):
         return f"process {pid} belongs to user {owner}; run as that user, or {remedy}"
     return f"process {pid} has privileges that we lack, or forbids inspection; run {remedy}"
 
 
 def _is_privileged() -> bool:
-    capabilities = int(procfs.status("self").get("CapEff", "0"), 16)
-    return bool(capabilities & (1 << _CAP_SYS_ADMIN | 1 << _CAP_PERFMON))
+    return procfs.has_capability(_CAP_SYS_ADMIN, _CAP_PERFMON)

@@ -35,6 +35,7 @@ class Rings:
         self.size = _LARGEST_RING
         while self.size > _GRANTED_RING and self.size * len(busy_cpus) > _ALL_RINGS:
             self.size //= 2
+        self._wanted = self.size
         while self.size >= _SMALLEST_RING:
             sizes = {cpu: self.size if cpu in busy_cpus else _SPARE_RING for cpu in cpus}
             with ExitStack() as opened:
@@ -52,6 +53,17 @@ class Rings:
             f"there is no locked memory left for perf_event's rings ({locked_memory()}); "
             "raise that limit, or end your other recordings"
         )
+
+    def why_cramped(self, rate_hz: int) -> str | None:
+        """What keeps stack copies short at this rate, if anything, and what would lengthen them."""
+        size = record_size(self.size, rate_hz)
+        if size >= _LARGEST_COPY * 3 // 4:
+            return None
+        lower_rate = record_size(self.size, 1) > size
+        if record_size(self._wanted, rate_hz) <= size:
+            return f"by the rate of {rate_hz} Hz; lower it with -F"
+        remedy = "raise it, in Docker with --ulimit memlock=-1" + ", or lower the rate" * lower_rate
+        return f"by the locked memory at hand ({locked_memory()}); {remedy}"
 
 
 def _open_ring(cpu: int, size: int, opened: ExitStack) -> tuple[int, mmap.mmap]:
@@ -71,10 +83,6 @@ def record_size(ring_size: int, rate_hz: int) -> int:
     count = max(ring_size // min(wanted, _LARGEST_COPY), _LEAST_SAMPLES_IN_RING)
     # The half sample keeps room for mappings and forks in a ring that is too full for a sample.
     return int(ring_size / (count + 0.5)) // 8 * 8
-
-
-def is_cramped(record_size: int) -> bool:
-    return record_size < _LARGEST_COPY * 3 // 4
 
 
 def online_cpus() -> set[int]:

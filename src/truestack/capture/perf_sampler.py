@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from truestack import arch
 from truestack.capture import procfs
 from truestack.capture.launch import HeldChild, Program
-from truestack.capture.perf_event import open_event, refusal
-from truestack.capture.perf_rings import KIB, Rings, is_cramped, locked_memory, record_size
+from truestack.capture.perf_event import open_event, refusal, why_no_kernel
+from truestack.capture.perf_rings import KIB, Rings, record_size
 from truestack.capture.ring_drain import RingDrain
 from truestack.capture.scheduling import URGENT_NICE, wake_promptly
 from truestack.capture.snapshot import snapshot
@@ -176,16 +176,12 @@ class PerfSampler:
         size = record_size(self._rings.size, self.rate_hz)
         other_fields = 8 * (9 + self._attr.sample_regs_user.bit_count())
         self._attr = self._attr._replace(sample_stack_user=size - other_fields)
-        if is_cramped(size):
+        if cause := self._rings.why_cramped(self.rate_hz):
             self.notes.append(
-                f"stack copies were limited to {size // KIB} KiB by the locked memory at hand "
-                f"({locked_memory()}); raise it, or lower the rate, if stacks are truncated"
+                f"stack copies were limited to {size // KIB} KiB {cause}, if stacks are truncated"
             )
         if self._attr.flags & AttrFlag.EXCLUDE_KERNEL:
-            self.notes.append(
-                "time in the kernel was not sampled; that needs root, CAP_PERFMON or "
-                "kernel.perf_event_paranoid=1"
-            )
+            self.notes.append(f"time in the kernel was not sampled; {why_no_kernel()}")
 
     def _watch(self, tid: int, flags: int) -> None:
         for cpu, (ring, _) in self._rings.by_cpu.items():

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 DELETED = " (deleted)"
 
+_STAT_FIELDS = (1, 19, 36, 38, 2, 3, 6)
+_PF_EXITING = 4
 _EXECUTABLE_LINE = re.compile(rb"^(\w+)-(\w+) ..x. (\w+) \S+ (\d+) *(.*)$", re.MULTILINE)
 
 
@@ -27,6 +29,9 @@ class Stat(NamedTuple):
     start_ticks: int
     cpu: int
     policy: int
+    group: int
+    session: int
+    flags: int
 
     @classmethod
     def parse(cls, text: bytes) -> "Stat | None":
@@ -35,11 +40,15 @@ class Stat(NamedTuple):
             return None
         fields = tail.split(b" ", 39)
         name = head.partition(b"(")[2].decode(errors="replace")
-        return cls(name, fields[0].decode(), *(int(fields[index]) for index in (1, 19, 36, 38)))
+        return cls(name, fields[0].decode(), *(int(fields[index]) for index in _STAT_FIELDS))
 
     @property
     def is_dead(self) -> bool:
         return self.state in "ZX"
+
+    @property
+    def is_exiting(self) -> bool:
+        return bool(self.flags & _PF_EXITING)
 
 
 def read(path: str) -> bytes:
@@ -82,6 +91,12 @@ def may_inspect(pid: int) -> bool:
 
 def has_seccomp() -> bool:
     return status("thread-self").get("Seccomp", "0") != "0"
+
+
+def has_capability(*numbers: int) -> bool:
+    """Whether this process has any of them."""
+    effective = int(status("self").get("CapEff", "0"), 16)
+    return any(effective >> number & 1 for number in numbers)
 
 
 def has_signal(task: int, field: str, number: int) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from truestack import arch
 from truestack.capture import procfs
 from truestack.capture.launch import HeldChild, Program
-from truestack.capture.perf_event import not_ours
+from truestack.capture.perf_event import not_ours, with_capability
 from truestack.capture.snapshot import mapped
 from truestack.capture.tracer.main import HALT, Answer, Order
 from truestack.capture.tracer.outbox import Report, Sample, receive, send
@@ -80,9 +80,12 @@ class PtraceSampler:
             try:
                 reports.append(receive(self._reports))
             except EOFError:
-                self.warnings.append("the tracer was killed, so the profile ends early")
+                how = "was killed" if self._tracer.wait() < 0 else "failed"
+                self.warnings.append(f"the tracer {how}, so the profile ends early")
                 self._complete_until = END_OF_TIME
             else:
+                said = dict.fromkeys(reports[-1].warnings)
+                self.warnings += [each for each in said if each not in self.warnings]
                 self.cpu_ns = reports[-1].cpu_ns
                 self._complete_until = reports[-1].complete_until or END_OF_TIME
                 if not self._halted and len(reports) > 1:
@@ -132,7 +135,7 @@ def _refusal(code: int, order: Order) -> str:
         remedy = "start the program under truestack record" if scope == 1 else "lower it to 1"
         return (
             f"kernel.yama.ptrace_scope is {scope}, which denies ptrace here; "
-            f"run with sudo or --cap-add SYS_PTRACE, or {remedy}"
+            f"run {with_capability('SYS_PTRACE')}, or {remedy}"
             if scope < 3
             else "kernel.yama.ptrace_scope is 3, which denies ptrace until the machine restarts"
         )

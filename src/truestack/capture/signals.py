@@ -30,14 +30,21 @@ def handling(numbers: Iterable[int], handle: Callable[[int], None]) -> Iterator[
     def on_signal(number: int, _frame: object) -> None:
         waiting.append(number)
         if len(waiting) == 1:
-            while waiting:
-                handle(waiting[0])
-                del waiting[0]
+            try:
+                while waiting:
+                    handle(waiting[0])
+                    del waiting[0]
+            except BaseException:
+                waiting.clear()  # or no later signal would be handled
+                raise
 
     with ExitStack() as restore:
         for number in numbers if can_handle_signals() else ():
             before = signal.signal(number, on_signal)
             restore.callback(signal.signal, number, signal.SIG_DFL if before is None else before)
+            # Our caller's mask is the program's to keep or to clear.
+            if number in signal.pthread_sigmask(signal.SIG_UNBLOCK, [number]):
+                restore.callback(signal.pthread_sigmask, signal.SIG_BLOCK, [number])
         yield
 
 

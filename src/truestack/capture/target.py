@@ -6,18 +6,20 @@ import select
 import signal
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from signal import SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM
+from signal import SIGCHLD, SIGHUP, SIGINT, SIGTERM
 from typing import Self, TypeVar
 
-from truestack.capture import procfs
+from truestack.capture import descriptors, procfs
 from truestack.capture.launch import find_program
 from truestack.capture.perf_sampler import PerfSampler
 from truestack.capture.ptrace_sampler import PtraceSampler
 from truestack.capture.sampler import Sampler
 from truestack.capture.signals import RELAYED, GroupWitness, can_handle_signals, handling
-from truestack.errors import SamplerError
+from truestack.capture.survivors import Survivors
+from truestack.errors import SamplerError, TruestackError
 from truestack.model.events import END_OF_TIME, Batch
 
 CANNOT_SAMPLE = "cannot sample: "
@@ -30,8 +32,25 @@ _SAMPLERS: dict[str, Callable[[int | None], Sampler]] = {
     "ptrace": PtraceSampler,
 }
 _BATCH_SECONDS = 0.1
-# How long a program that was asked to end is waited for.
+# How long a program that was asked to end is still sampled.
 _GRACE_SECONDS = 2
+
+
+class RecorderFailure(TruestackError):
+    """The recording failed. The program was left alone, and has ended with `exit_status`."""
+
+    def __init__(self, cause: Exception, exit_status: int | None) -> None:
+        super().__init__(f"the recording failed: {describe_failure(cause)}")
+        self.exit_status = exit_status
+
+
+def describe_failure(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "truestack ran out of memory"
+    if isinstance(error, TruestackError | OSError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"a bug in truestack: {error!r} at {os.path.basename(place.filename)}:{place.lineno}"
 
 
 class Capture:
@@ -52,6 +71,7 @@ class Capture:
         self._source = sampler
         self._deadline = math.inf if duration is None else started_ns / 1e9 + duration
         self._halted = threading.Event()
+        self._halting_failure: Exception | None = None
         self._resources = ExitStack()
         self._resources.callback(sampler.close)
         self._watcher = threading.Thread(target=self._watch, name="truestack-watch", daemon=True)
@@ -59,13 +79,9 @@ class Capture:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, _type: object, failure: BaseException | None, _traceback: object) -> None:
         with self._resources:
-            self.stop()
-            self._watcher.join()
-            if failure is not None:
-                self._terminate()
-            self.wait()
+            self._stop_watching()
 
     def batches(self) -> Iterator[Batch]:
         floor = self.started_ns
@@ -73,6 +89,8 @@ class Capture:
         while floor != END_OF_TIME:
             due = max(due + _BATCH_SECONDS, time.monotonic())
             self._halted.wait(due - time.monotonic())
+            if self._halting_failure:
+                raise self._halting_failure
             batch = _no_older_than(floor, self._source.take())
             floor = batch.complete_until
             if floor == END_OF_TIME:
@@ -89,8 +107,9 @@ class Capture:
         """The status of a program that we started, negative for a signal, once it has ended."""
         return None
 
-    def _terminate(self) -> None:
-        """Ends a program that we started."""
+    def _stop_watching(self) -> None:
+        self.stop()
+        self._watcher.join()
 
     def _has_ended(self) -> bool:
         raise NotImplementedError
@@ -101,6 +120,8 @@ class Capture:
             self._await_end(lambda: self._deadline)
             self.wall_ns = time.monotonic_ns() - self.started_ns
             self._source.halt()
+        except Exception as failure:
+            self._halting_failure = failure
         finally:
             self._halted.set()
 
@@ -119,7 +140,9 @@ class Capture:
 class _Started(Capture):
     _status: int | None = None
 
-    def begin(self, release: Callable[[], None]) -> None:
+    def begin(self, release: Callable[[], None], notify: Notify) -> None:
+        """All that can fail comes before the release, after which the program is never ended."""
+        self._notify = notify
         self._ending = {n for n in (SIGTERM, SIGHUP) if signal.getsignal(n) != signal.SIG_IGN}
         with self._resources:
             if can_handle_signals():
@@ -128,9 +151,36 @@ class _Started(Capture):
                 self._resources.enter_context(handling(RELAYED, self._relay))
             if signal.getsignal(SIGCHLD) == signal.SIG_IGN:  # which would discard the status
                 self._resources.enter_context(handling([SIGCHLD], lambda _: None))
-            release()
             self._watcher.start()
+            self._resources.callback(self._stop_watching)
+            release()
             self._resources = self._resources.pop_all()
+
+    def __exit__(self, _type: object, failure: BaseException | None, _traceback: object) -> None:
+        with self._resources:
+            self._stop_watching()
+            if isinstance(failure, Exception):
+                self._give_up(failure)
+                raise RecorderFailure(failure, self.wait()) from failure
+            self.wait()
+
+    def batches(self) -> Iterator[Batch]:
+        survivors = Survivors(self.pid)
+        for batch in super().batches():
+            survivors.follow(batch.events)
+            if batch.complete_until == END_OF_TIME and self._has_ended():
+                self.warnings += survivors.warnings()
+            yield batch
+
+    def _give_up(self, failure: Exception) -> None:
+        """Frees the program of its tracer, and the machine of our memory, for the wait."""
+        with suppress(Exception):
+            traceback.clear_frames(failure.__traceback__)
+            self._source.close()
+        with suppress(Exception):
+            if not self._has_ended():
+                cause = describe_failure(failure)
+                self._notify(f"sampling has stopped, and the program runs on: {cause}")
 
     def wait(self) -> int | None:
         if self._status is None:
@@ -146,18 +196,8 @@ class _Started(Capture):
             self.stop(after=_GRACE_SECONDS)
         sent_to_group = self._witness.saw(number)
         if not self._has_ended() and not (sent_to_group and os.getpgid(self.pid) == os.getpgrp()):
-            self._send(number)
-
-    def _terminate(self) -> None:
-        for number in (SIGTERM, SIGKILL):
-            if not self._has_ended():
-                self._send(number)
-                deadline = time.monotonic() + _GRACE_SECONDS
-                self._await_end(deadline.__float__)
-
-    def _send(self, number: int) -> None:
-        with suppress(PermissionError):  # it has become another user's
-            os.kill(self.pid, number)
+            with suppress(PermissionError):  # it has become another user's
+                os.kill(self.pid, number)
 
     def _has_ended(self) -> bool:
         try:
@@ -184,16 +224,17 @@ def start(
     duration: float | None = None,
     notify: Notify = lambda _: None,
 ) -> Capture:
-    """Runs a command. Leaving the `with` block waits for it, or ends it after an exception."""
+    """Runs a command. Leaving the `with` block waits for it, also after an exception."""
     _require_procfs()
     program = find_program(command, env)
     source, child = _choose(sampler, rate_hz, notify, lambda source: source.launch(program))
     capture = _Started(source, child.pid, time.monotonic_ns(), duration)
     try:
-        capture.begin(child.release)
+        capture.begin(child.release, notify)
     except BaseException:
         child.abandon()
         raise
+    descriptors.let_go()
     return capture
 
 

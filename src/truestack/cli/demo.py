@@ -12,6 +12,7 @@ from truestack import store
 from truestack.cli.messages import say
 from truestack.cli.options import DEFAULT_PROFILE
 from truestack.cli.paths import FILE_TO_WRITE
+from truestack.cli.saving import save_somewhere
 from truestack.errors import TruestackError
 from truestack.pipeline.record import record
 from truestack.views.terminal.summary import print_summary
@@ -41,8 +42,10 @@ def command(output: Path | None) -> None:
         program = [sys.executable, "-m", "truestack.demo"]
     click.echo(f"$ truestack record -- {shlex.join(program)}", err=True)
     profile = record(program)
-    store.save(profile, path, keep_old=output is None)
+    saved = save_somewhere(profile, path, keep_old=output is None)
     click.echo()
-    print_summary(profile, sys.stdout, file=path)
+    print_summary(profile, sys.stdout, file=saved)
+    if saved is None:
+        sys.exit(1)
     if profile.run.exit_status:
         raise TruestackError(f"the demo's program failed ({profile.run.ending})")

@@ -9,6 +9,7 @@ import click
 from click.shell_completion import CompletionItem
 
 from truestack import __version__
+from truestack.cli import streams
 from truestack.cli.tuning import loading
 from truestack.errors import TruestackError
 
@@ -63,12 +64,20 @@ def truestack() -> None:
 
 
 def main() -> None:
+    streams.make_safe()
     try:
-        truestack(prog_name="truestack")
+        try:
+            truestack(prog_name="truestack")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        sys.exit(1)
     except TruestackError as error:
         fail(str(error))
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        fail("out of memory")
     finally:
         gc.freeze()  # or Python would search all objects for cycles as it exits
 

@@ -4,16 +4,21 @@ import os
 import resource
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
 import click
 
 from truestack import store
+from truestack.capture import descriptors
+from truestack.capture.target import RecorderFailure, describe_failure
 from truestack.cli.main import fail
+from truestack.cli.messages import say
 from truestack.cli.options import DEFAULT_PROFILE, Number
 from truestack.cli.paths import FILE_TO_WRITE, complete_files
+from truestack.cli.saving import save_somewhere
 from truestack.errors import LaunchError, TruestackError
 from truestack.formats.atomic import replacing
 from truestack.model.profile import Profile
@@ -91,6 +96,7 @@ def command(
     path = output or DEFAULT_PROFILE
     try:
         store.check_writable(path)
+        descriptors.hand_over(path)
         with recording(
             program,
             pid=pid,
@@ -98,25 +104,35 @@ def command(
             duration=duration,
             sampler=sampler,
             precise=precise,
-            notify=_say,
+            notify=say,
         ) as (profile, wait):
-            store.save(profile, path, keep_old=output is None)
-            # A terminal that has hung up must not cost the program its status.
-            with suppress(OSError):
-                print_summary(profile, sys.stderr, file=path)
-            if opens:
-                _open_report(profile, path)
+            saved = save_somewhere(profile, path, keep_old=output is None)
+            with _optional("print the summary"):
+                print_summary(profile, sys.stderr, file=saved)
+            if opens and saved:
+                with _optional("open the report"):
+                    _open_report(profile, saved)
             status = wait()
     except LaunchError as error:
         fail(str(error), error.exit_status)
+    except RecorderFailure as error:
+        say(str(error))
+        saved, status = None, error.exit_status
     except (TruestackError, OSError) as error:
         fail(str(error), OWN_FAILURE)
-    _exit_as(status or 0)
+    except Exception as error:
+        fail(describe_failure(error), OWN_FAILURE)
+    # The program's failure is always told. Its success is ours only with a profile to show.
+    _exit_as(status or (0 if saved else OWN_FAILURE))
 
 
-def _say(message: str) -> None:
-    with suppress(OSError):
-        click.echo(f"truestack: {message}", err=True)
+@contextmanager
+def _optional(step: str) -> Iterator[None]:
+    """For what must not cost the program its status."""
+    try:
+        yield
+    except Exception as error:
+        say(f"could not {step}: {describe_failure(error)}")
 
 
 def _open_report(profile: Profile, saved: Path) -> None:
@@ -126,14 +142,13 @@ def _open_report(profile: Profile, saved: Path) -> None:
     page = saved.with_name(f"{saved.name}.html")
     with replacing(page) as scratch:
         scratch.write_text(render(profile), "utf-8")
-    _say(f"the report is {page.absolute()}")
+    say(f"the report is {page.absolute()}")
     browser.show(page)
 
 
 def _exit_as(status: int) -> NoReturn:
     """Ends as the program did, by its signal if it had one, and without tearing objects down."""
-    with suppress(OSError):
-        sys.stderr.flush()
+    sys.stderr.flush()
     if status < 0:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(OSError):  # SIGKILL has no disposition to reset

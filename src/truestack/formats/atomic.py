@@ -19,6 +19,9 @@ def replacing(path: Path) -> Iterator[Path]:
     """
     try:
         if path.is_dir():
+            # A folder is what holds the place of a closed standard stream.
+            if _DESCRIPTOR.fullmatch(str(path)):
+                raise OutputError(f"cannot write {path}: it is not open for writing")
             raise OutputError(f"cannot write {path}: it is a folder; give a file name")
         if path.exists() and (not path.is_file() or _DESCRIPTOR.fullmatch(str(path))):
             yield path

@@ -1,7 +1,7 @@
 """The tracer's loop. It reads one Order from stdin, answers with an Answer, and then sends Reports.
 
 It is a process of its own so that nothing that delays or stops the recorder can hold up the
-target. It never detaches: the kernel does that when it ends, however it ends.
+target. It need not detach: the kernel does that when it ends, however it ends.
 """
 
 import os

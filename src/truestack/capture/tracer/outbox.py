@@ -30,6 +30,7 @@ class Report(NamedTuple):
     cpu_ns: int
     # None in the last report.
     complete_until: int | None
+    warnings: list[str]
 
 
 def send(fd: int, message: object) -> None:
@@ -59,6 +60,7 @@ def _read_exactly(fd: int, size: int) -> bytearray:
 class Outbox:
     def __init__(self, fd: int) -> None:
         self.events: list[tuple[Any, ...]] = []
+        self.warnings: list[str] = []
         self.lost = 0
         self.is_abandoned = False
         self.is_sending = False
@@ -79,7 +81,10 @@ class Outbox:
         if self.is_sending:
             return False
         self.is_sending = True
-        self._reports.put(Report(self.events, self._samples, self.lost, cpu_ns, complete_until))
+        self._reports.put(
+            Report(self.events, self._samples, self.lost, cpu_ns, complete_until, self.warnings)
+        )
+        self.warnings = []
         self.events, self._samples, self.lost, self._size = [], [], 0, 0
         return True
 

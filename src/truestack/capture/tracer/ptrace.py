@@ -17,7 +17,7 @@ WAIT_FOR_THREADS_TOO = 0x40000000
 
 LARGEST_COPY = 256 * 1024
 
-_POKE_USER, _CONTINUE, _CONTINUE_UNTIL_SYSCALL = 6, 7, 24
+_POKE_USER, _CONTINUE, _DETACH, _CONTINUE_UNTIL_SYSCALL = 6, 7, 17, 24
 _GET_EVENT_MESSAGE, _GET_REGISTER_SET, _SET_REGISTER_SET = 0x4201, 0x4204, 0x4205
 _SEIZE, _INTERRUPT, _LISTEN = 0x4206, 0x4207, 0x4208
 _MARK_SYSCALL_STOPS = 1
@@ -74,6 +74,10 @@ class Registers(NamedTuple):
         return self.values[_PC]
 
     @property
+    def sp(self) -> int:
+        return self.values[_SP]
+
+    @property
     def may_be_in_call(self) -> bool:
         """Any negative number is none: before Linux 5.8 an interrupt left its ~vector there."""
         return _SYSCALL is None or self.values[_SYSCALL] < 2**63
@@ -106,6 +110,12 @@ class Registers(NamedTuple):
         named["rax"], named["syscall"] = call, _NO_SYSCALL
         return Registers(tuple(named.values()))
 
+    def about_to_call(self, call: int, first: int, second: int, third: int) -> "Registers":
+        """For a pc at a syscall instruction of x86-64."""
+        named = dict(zip(_NAMES, self.values, strict=True))
+        named.update(rax=call, rdi=first, rsi=second, rdx=third, syscall=_NO_SYSCALL)
+        return Registers(tuple(named.values()))
+
     def as_perf_writes_them(self) -> bytes:
         return _PERF_REGISTERS.pack(*_in_perf_order(self.values))
 
@@ -127,6 +137,16 @@ def resume(tid: int, signal: int = 0) -> None:
 
 def resume_until_syscall(tid: int, signal: int = 0) -> None:
     _ptrace(_CONTINUE_UNTIL_SYSCALL, tid, None, signal)
+
+
+def finish_syscall(tid: int) -> None:
+    """From a stop inside a call that has done its work, to the stop at its end."""
+    resume_until_syscall(tid)
+    os.waitid(os.P_PID, tid, os.WSTOPPED | os.WEXITED | os.WNOWAIT | WAIT_FOR_THREADS_TOO)
+
+
+def detach(tid: int) -> None:
+    _ptrace(_DETACH, tid, None, None)
 
 
 def leave_stopped(tid: int) -> None:
@@ -167,7 +187,7 @@ def hide_interruption(tid: int, found: Registers) -> None:
 
 def copy_stack(tid: int, found: Registers) -> memoryview:
     """From sp up to the first unreadable page. Good until the next call."""
-    sp = found.values[_SP]
+    sp = found.sp
     size = LARGEST_COPY
     # A thread's control block lies at the top of its stack, and other memory may follow it.
     if _THREAD_POINTER is not None and sp < found.values[_THREAD_POINTER] < sp + size:

@@ -6,7 +6,7 @@ from signal import SIGTRAP
 from typing import NamedTuple
 
 from truestack.capture import procfs
-from truestack.capture.tracer import ptrace
+from truestack.capture.tracer import exemptions, ptrace
 from truestack.capture.tracer.cpu_use import CpuUse, Thread
 from truestack.capture.tracer.mappings import Mappings
 from truestack.capture.tracer.outbox import Outbox, Sample
@@ -129,6 +129,8 @@ class Tracees:
     def _on_stop(self, tid: int, signal: int, event: int, now: int) -> None:
         if event == ptrace.EVENT_EXEC:
             self._on_exec(tid, now)
+            if self._leaves(tid, now):
+                return
         thread = self._threads.get(tid) or self._on_birth(tid, now)
         if event in (0, ptrace.EVENT_STOP):
             self._on_interruption(tid, thread, signal, event, now)
@@ -225,6 +227,15 @@ class Tracees:
         stat = thread.stat()
         thread.name = stat.name if stat else ""
         self._outbox.events.append(("Named", now, pid, pid, thread.name, True))
+
+    def _leaves(self, pid: int, now: int) -> bool:
+        leaves, warning = exemptions.prepare_to_leave(pid, self._threads[pid].name or "")
+        if warning:
+            self._outbox.warnings.append(warning)
+        if leaves:
+            self._on_death(pid, now)
+            ptrace.detach(pid)
+        return leaves
 
     def _on_death(self, tid: int, now: int) -> None:
         self._transfers.forget(tid)

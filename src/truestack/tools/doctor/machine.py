@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator
 
 from truestack.capture import procfs, target
-from truestack.capture.perf_event import is_filtered
-from truestack.capture.perf_rings import KIB, Rings, is_cramped, locked_memory, record_size
+from truestack.capture.perf_event import is_filtered, why_no_kernel, with_capability
+from truestack.capture.perf_rings import KIB, Rings, record_size
 from truestack.capture.perf_sampler import DEFAULT_RATE_HZ
 from truestack.errors import SamplerError
 from truestack.model.events import Samples
@@ -16,6 +16,7 @@ from truestack.tools.doctor.finding import Finding, Verdict
 
 SAMPLERS = {"perf": "perf_event", "ptrace": "ptrace"}
 
+_CAP_SYSLOG = 34
 _PYTHON = (sys.executable, "-I", "-S", "-c")
 # Spends its time in the kernel and outside it.
 _BUSY = "import os, time\nwhile time.process_time() < 0.15: os.urandom(4096); sum(range(999))"
@@ -66,28 +67,32 @@ def _locked_memory() -> Finding:
     rings.close()
     size = record_size(rings.size, DEFAULT_RATE_HZ)
     detail = f"rings of {rings.size // KIB} KiB, stack copies of {size // KIB} KiB"
-    if is_cramped(size):
-        remedy = "for deeper stacks raise it, in Docker with --ulimit memlock=-1"
-        return Finding("locked memory", Verdict.LIMITED, f"{detail}; {locked_memory()}: {remedy}")
+    if cause := rings.why_cramped(DEFAULT_RATE_HZ):
+        return Finding("locked memory", Verdict.LIMITED, f"{detail}, limited {cause}")
     return Finding("locked memory", Verdict.OK, detail)
 
 
 def _kernel_frames(samples: list[Samples]) -> Finding:
     addresses = [ip for rows, _ in samples for ip in rows["ip"][rows["in_kernel"] != 0].tolist()]
     if not addresses:
-        detail = (
-            "time in the kernel is not sampled; run with sudo or CAP_PERFMON, "
-            "or set kernel.perf_event_paranoid=1"
-        )
+        detail = f"time in the kernel is not sampled; {why_no_kernel()}"
         return Finding("kernel symbols", Verdict.LIMITED, detail)
     symbols = KernelSymbols()
     if all(symbols.frame(address).function.name.startswith("[unknown") for address in addresses):
-        detail = (
-            "the kernel is sampled, but /proc/kallsyms hides its addresses; "
-            "run with sudo or CAP_SYSLOG, and with kernel.kptr_restrict below 2"
-        )
+        detail = f"the kernel is sampled, but {_why_no_kernel_names()}"
         return Finding("kernel symbols", Verdict.LIMITED, detail)
     return Finding("kernel symbols", Verdict.OK, "kernel frames are sampled and named")
+
+
+def _why_no_kernel_names() -> str:
+    if not os.path.exists("/proc/kallsyms"):
+        return "it was built without /proc/kallsyms"
+    remedies = []
+    if not procfs.has_capability(_CAP_SYSLOG):
+        remedies.append(f"run {with_capability('SYSLOG')}")
+    if (procfs.kernel_setting("kptr_restrict") or 0) >= 2:
+        remedies.append("set kernel.kptr_restrict=1")
+    return "; ".join(filter(None, ["/proc/kallsyms hides its addresses", " and ".join(remedies)]))
 
 
 def _attaching() -> Finding:
