@@ -92,7 +92,7 @@ def test_the_summary(run):
 
         time  share           total  Own code
       100 ms  50.0% ████████  50.0%  leaf        /app/app.js:1
-       80 ms  40.0% ██████▍   90.0%  top         /app/app.js:4  50% in JSON.parse
+       80 ms  40.0% ██████▍   90.0%  top         /app/app.js:4  12% unsure  50% in JSON.parse
                                      Elsewhere
        20 ms  10.0% █▋        10.0%  (compiler)
 

@@ -8,9 +8,11 @@
 or, in one call, `profile_of({"main;parse": 30, "main;lex": 5})`. A string is a function in APP.
 """
 
+from hypothesis import strategies as st
+
 from truestack import store
 from truestack.model.builder import ProfileBuilder
-from truestack.model.frames import Frame, Function, Kind, Owner
+from truestack.model.frames import TRUNCATED, UNRESOLVED, Frame, Function, Kind, Owner
 from truestack.model.profile import Compilation, Deopt, End, Process, Run, Thread
 
 MS = 1_000_000
@@ -122,3 +124,29 @@ def named_stacks(profile):
         key = ";".join(frame.function.name for frame in profile.stack(sample["stack"]))
         counts[key] = counts.get(key, 0) + int(sample["count"])
     return counts
+
+
+# Stands for an interpreted function that nothing names.
+GAP = builtin("InterpreterEntryTrampoline", internal=True)._replace(unsure="no log names it")
+
+
+def doubtful_stacks():
+    """A strategy for stacks of all that views hide or merge, any frame of which may be unsure."""
+    parts = [
+        native("_start", NODE),
+        native("uv_run", NODE),
+        native("memcpy"),
+        internal("Invoke"),
+        internal("Scavenge", Owner.GC),
+        internal("Optimize", Owner.COMPILER),
+        builtin("LoadIC", internal=True),
+        builtin("sort"),
+        js("read", file="node:fs", owner=Owner.RUNTIME),
+        js("pad", file="/app/node_modules/pad.js", owner=Owner.DEPENDENCY),
+        js("a"),
+        js("b", start=9),
+    ]
+    doubted = [part._replace(unsure=f"{part.function.name} may be wrong") for part in parts]
+    frames = st.sampled_from([*parts, *parts, *doubted, GAP, GAP, UNRESOLVED])
+    stacks = st.lists(frames, min_size=1, max_size=7).map(tuple)
+    return stacks | stacks.map(lambda stack: (TRUNCATED, *stack))

@@ -11,6 +11,7 @@ from truestack.analysis.amounts import Amount, is_timed, sample_amounts, whole_a
 from truestack.analysis.certainty import certainty
 from truestack.analysis.deopt_changes import DeoptChanges, deopt_changes
 from truestack.analysis.deopts import deopt_sites
+from truestack.analysis.doubts import unsure_shares
 from truestack.analysis.folding import fold_internals
 from truestack.analysis.matching.functions import match_functions
 from truestack.analysis.merge import measures_time
@@ -40,6 +41,8 @@ class FunctionChange(NamedTuple):
     after: Function | None
     self: Change
     total: Change
+    # The share of its total in which its frame is unsure, in the run where that is larger.
+    unsure: float = 0.0
 
     @property
     def function(self) -> Function:
@@ -71,6 +74,7 @@ class _Measured(NamedTuple):
     whole: Amount
     # The amount for which one sample stands. Where that varies, heavy samples count for more.
     step: float
+    unsure: dict[Function, float]
 
 
 def compare(
@@ -103,6 +107,7 @@ def compare(
         _function_change(*row, judge._replace(drift=drift), times, risks, earlier.whole.weight)
         for row, times, risks in zip(rows, amounts.tolist(), _risks(amounts).tolist(), strict=True)
     ]
+    functions = [_with_doubt(row, earlier, later) for row in functions]
     return Difference(
         timed=timed,
         samples=(earlier.whole.samples, later.whole.samples),
@@ -156,8 +161,9 @@ def _measure(profile: Profile, timed: bool, internals: bool) -> _Measured:
         profile.samples["weight_ns"] = 0
     counts, weights = sample_amounts(profile).T
     step = float((weights**2 / np.maximum(counts, 1)).sum() / weights.sum())
-    totals = function_totals(profile if internals else fold_internals(profile))
-    return _Measured({each.function: each for each in totals}, whole_amount(profile), step)
+    flat = profile if internals else fold_internals(profile)
+    totals = {each.function: each for each in function_totals(flat)}
+    return _Measured(totals, whole_amount(profile), step, unsure_shares(flat))
 
 
 def _samples_by_function(
@@ -216,6 +222,11 @@ def _function_change(
         # Totals also move with what was inlined, and with the machine's speed in one phase.
         judge = judge._replace(floor=max(judge.floor, judge.noise * whole / 2))
     return FunctionChange(before, after, change, judge._replace(risk=risks[1]).change(*total))
+
+
+def _with_doubt(row: FunctionChange, earlier: _Measured, later: _Measured) -> FunctionChange:
+    sides = (row.before, earlier), (row.after, later)
+    return row._replace(unsure=max(run.unsure.get(each, 0.0) for each, run in sides if each))
 
 
 def _overall(before: float, after: float, judge: Judge, rows: Sequence[FunctionChange]) -> Change:

@@ -1,4 +1,7 @@
-"""Takes a runtime's machinery out of stacks, so that what is left reads like the program."""
+"""Takes a runtime's machinery out of stacks, so that what is left reads like the program.
+
+No gap or doubt goes with it: see `doubts`.
+"""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from truestack.analysis.doubts import hidden_doubts, with_doubts_of, with_gaps_named
 from truestack.analysis.nodes import NO_NODE, inside, is_managed, lookup, nodes_where
 from truestack.model.frames import (
     GARBAGE_COLLECTOR,
@@ -50,14 +54,33 @@ def fold_internals(profile: Profile) -> Profile:
     The collector's and the compiler's frames become one marker each, since they are not the
     caller's own work. Every other function keeps its total.
     """
+    profile = with_gaps_named(profile)
     internal = nodes_where(profile, lambda function: function.internal)
     if not internal.any():
         return profile
-    frames = list(profile.frames)
+    parents, frames = profile.stack_parent, list(profile.frames)
     labels = np.where(internal, _DROPPED, profile.stack_frame)
     for stand_in, nodes in stand_ins(profile):
         labels[nodes] = _index(frames, stand_in)
-    return _relabel(profile, frames, labels, profile.samples["stack"])
+    dropped = labels == _DROPPED
+    pending = hidden_doubts(profile, dropped)
+    # A marker has the doubt of the frame that it replaces.
+    sources = np.where(internal, hidden_doubts(profile, internal), lookup(pending, parents))
+    labels = with_doubts_of(profile, sources, labels, frames)
+
+    # A stack that ends in hidden doubt gets an unsure copy of its last frame, as a new node.
+    leaves = profile.samples["stack"]
+    doubted = np.unique(leaves[pending[leaves] != NO_NODE])
+    last_shown = nearest(parents, ~dropped)[doubted]
+    copies = with_doubts_of(profile, pending[doubted], labels[last_shown], frames)
+    renumbered = np.arange(len(parents), dtype=np.int32)
+    renumbered[doubted] = len(parents) + np.arange(len(doubted))
+    return _relabel(
+        replace(profile, stack_parent=np.concatenate([parents, parents[last_shown]])),
+        frames,
+        np.concatenate([labels, copies]),
+        renumbered[leaves],
+    )
 
 
 def stand_ins(profile: Profile) -> Iterator[tuple[Frame, NDArray[np.intp]]]:
@@ -79,6 +102,7 @@ def fold_entry(profile: Profile) -> Profile:
     Stacks that leave that way before reaching managed code hang under `(runtime)`. The native
     frames of a program that embeds a runtime from another binary are its own, and stay.
     """
+    profile = with_gaps_named(profile)
     parents, frames = profile.stack_parent, list(profile.frames)
     runtimes = {each.module for each in profile.functions if each.internal and each.module}
     starts = nodes_where(profile, starts_thread)
@@ -100,10 +124,12 @@ def fold_entry(profile: Profile) -> Profile:
     stranded = np.unique(leaves[entry[leaves]])
     renumbered = np.arange(len(parents), dtype=np.int32) + 1
     renumbered[stranded] = len(parents) + 1 + np.arange(len(stranded))
+    above = lookup(hidden_doubts(profile, entry), parents)
+    marked = with_doubts_of(profile, above, profile.stack_frame, frames)
     labels: list[ArrayLike] = [
         [_index(frames, RUNTIME)],
-        np.where(entry, _DROPPED, profile.stack_frame),
-        profile.stack_frame[stranded],
+        np.where(entry, _DROPPED, marked),
+        marked[stranded],
     ]
     all_parents: list[ArrayLike] = [
         [NO_PARENT],

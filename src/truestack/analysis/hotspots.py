@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.amounts import Amount, sample_amounts, sum_by
+from truestack.analysis.doubts import unsure_nodes, with_gaps_named
 from truestack.analysis.folding import in_c_library, stand_ins, starts_thread
 from truestack.analysis.nodes import NO_NODE, is_managed, leaves_of, lookup, node_functions
 from truestack.analysis.totals import label_totals
@@ -25,6 +26,9 @@ class Hotspot(NamedTuple):
     # The callee with the largest part of `charged`, and that part.
     callee: Function | None
     callee_weight: float
+    # The part of `charged` with an unsure frame from this function's inwards, which may thus be
+    # another function's.
+    unsure_weight: float
 
 
 class _Claim(IntEnum):
@@ -58,6 +62,7 @@ def hotspots(profile: Profile, *, internals: bool = False) -> list[Hotspot]:
 
     With `internals`, every sample stays with the function that was running.
     """
+    profile = profile if internals else with_gaps_named(profile)
     # Folding in place, by marking nodes, spares building a second tree.
     ids, functions = dict(profile.function_ids), node_functions(profile).copy()
     for stand_in, nodes in () if internals else stand_ins(profile):
@@ -73,6 +78,8 @@ def hotspots(profile: Profile, *, internals: bool = False) -> list[Hotspot]:
 
     amounts = sample_amounts(profile)
     charged = sum_by(functions[holder], amounts, size)
+    doubted = nearest(parents, unsure_nodes(profile))[leaves] >= holder
+    unsure = np.bincount(functions[holder], amounts[:, 1] * doubted, size).tolist()
     totals = label_totals(profile, functions, size)[1]
     callee = _callees(parents, claims, holders)[leaves]
     called = callee > holder
@@ -89,9 +96,8 @@ def hotspots(profile: Profile, *, internals: bool = False) -> list[Hotspot]:
     ):
         other, weight = heaviest.get(index, (None, 0.0))
         main_callee = None if other is None else named[other]
-        rows.append(
-            Hotspot(named[index], Amount(int(a), b), Amount(int(c), d), main_callee, weight)
-        )
+        sizes = Amount(int(a), b), Amount(int(c), d)
+        rows.append(Hotspot(named[index], *sizes, main_callee, weight, unsure[index]))
     return rows
 
 

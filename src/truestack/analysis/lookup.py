@@ -12,21 +12,28 @@ from truestack.model.profile import Profile
 _PLACE = re.compile(r"(?P<file>.+?):(?P<line>\d{1,18})(:(?P<column>\d{1,18}))?", re.DOTALL)
 
 
-def find_functions(profile: Profile, query: str) -> list[Function]:
+def matching_functions(profile: Profile, query: str) -> list[Function]:
     """The best matches for NAME, FILE:NAME or FILE:LINE[:COLUMN], the hottest first."""
-    totals = function_totals(profile)
-    sampled = [each.function for each in totals]
-    in_deopts = [frame.function for deopt in profile.deopts for frame in deopt.stack]
-    known = list(dict.fromkeys(sampled + in_deopts))
-    for test in _tests(profile, query):
-        if found := list(filter(test, known)):
-            return found
-    close = difflib.get_close_matches(query, {function.name for function in known})
+    known = _known(profile)
+    return next(filter(None, (list(filter(test, known)) for test in _tests(profile, query))), [])
+
+
+def find_functions(profile: Profile, query: str) -> list[Function]:
+    """As `matching_functions`, but to find none is an error."""
+    if found := matching_functions(profile, query):
+        return found
+    close = difflib.get_close_matches(query, {function.name for function in _known(profile)})
     if close:
         remedy = f"did you mean {' or '.join(map(repr, close))}?"
     else:
-        remedy = "`truestack report --functions` lists those that were"
+        remedy = "--functions, in place of --lines, lists those that were"
     raise SelectionError(f"no function that matches {query!r} was sampled; {remedy}")
+
+
+def _known(profile: Profile) -> list[Function]:
+    sampled = [each.function for each in function_totals(profile)]
+    in_deopts = [frame.function for deopt in profile.deopts for frame in deopt.stack]
+    return list(dict.fromkeys(sampled + in_deopts))
 
 
 def _tests(profile: Profile, query: str) -> Iterator[Callable[[Function], bool]]:

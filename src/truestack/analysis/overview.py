@@ -25,10 +25,14 @@ class Clocks(NamedTuple):
     cpu_ns: int | None
     # The time that the samples stand for, without the idle ones.
     sampled_ns: int | None
+    # The time that lost samples would have stood for.
+    lost_ns: int = 0
 
     @property
     def busy_ns(self) -> int | None:
-        return self.sampled_ns if self.cpu_ns is None else self.cpu_ns
+        if self.cpu_ns is None and self.sampled_ns is not None:
+            return self.sampled_ns + self.lost_ns
+        return self.cpu_ns
 
     @property
     def mostly_waited(self) -> bool:
@@ -39,7 +43,9 @@ class Clocks(NamedTuple):
 
 def clocks(profile: Profile) -> Clocks:
     sampled = int(profile.samples["weight_ns"][~idle_samples(profile)].sum())
-    return Clocks(profile.run.wall_ns, profile.run.cpu_ns, sampled if is_timed(profile) else None)
+    run = profile.run
+    lost = sampled * run.lost // max(int(profile.samples["count"].sum()), 1) if run.lost else 0
+    return Clocks(run.wall_ns, run.cpu_ns, sampled if is_timed(profile) else None, lost)
 
 
 def process_split(profile: Profile) -> dict[Process, Amount]:

@@ -6,12 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.amounts import Amount, as_amount, sample_amounts, sum_by
+from truestack.analysis.doubts import unsure_nodes
 from truestack.analysis.nodes import by_state, lookup, node_functions
 from truestack.analysis.totals import inclusive
-from truestack.model.frames import Function
+from truestack.model.frames import Function, Kind
 from truestack.model.passes import nearest
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.model.stack_tree import StackTree
+
+# Columns of `_marks`.
+_INLINED, _UNSURE = 0, 1
 
 
 class TreeRow(NamedTuple):
@@ -56,8 +60,12 @@ def top_down(
     )
     own = sum_by(profile.samples["stack"], sample_amounts(profile), len(functions))
     below = inclusive(profile.stack_parent, own)
-    totals = _with_marks(below, _marks(profile, repeats))
-    totals[repeats, :-1] = 0
+    marks = _marks(profile, repeats)
+    # A sample counts at the first of a row's merged calls, and as unsure at the first that is.
+    marks[:, _UNSURE] &= ~(repeats & lookup(marks[:, _UNSURE], profile.stack_parent, False))
+    marks[repeats, _INLINED] = False
+    totals = _with_marks(below, marks)
+    totals[repeats, :2] = 0
     whole = _Tree(
         tree.parents, tree.frames, sum_by(merged, own, len(tree)), sum_by(merged, totals, len(tree))
     )
@@ -111,7 +119,9 @@ def _repeats(profile: Profile, functions: NDArray[np.int32]) -> NDArray[np.bool_
 
 def _marks(profile: Profile, repeats: NDArray[np.bool_]) -> NDArray[np.bool_]:
     inlined = by_state(profile, lambda state: state.inlined, np.bool_)
-    unsure = by_state(profile, lambda state: state.unsure is not None, np.bool_)
+    # A call is as unsure as any of those above it that it is merged with.
+    own = unsure_nodes(profile)
+    unsure = own[nearest(profile.stack_parent, own | ~repeats)]
     return np.column_stack([inlined, unsure, repeats])
 
 
@@ -135,16 +145,18 @@ def _rows(profile: Profile, tree: _Tree, least: float, max_depth: int | None) ->
         if depth + 1 != max_depth:
             pending += [(child, len(rows), depth + 1) for child in children.get(node, ())]
         samples, weight, inlined, unsure, recursive = tree.totals[node].tolist()
+        function = profile.functions[tree.functions[node]]
         rows.append(
             TreeRow(
                 parent,
                 depth,
-                profile.functions[tree.functions[node]],
+                function,
                 as_amount(tree.own[node]),
                 Amount(int(samples), weight),
                 inlined / (weight or 1),
                 unsure / (weight or 1),
-                recursive > 0,
+                # Two unresolved functions need not be the same one.
+                recursive > 0 and function.kind is not Kind.MARKER,
             )
         )
     return rows

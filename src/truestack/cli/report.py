@@ -10,9 +10,10 @@ import click
 from truestack.analysis import trees
 from truestack.analysis.amounts import is_timed
 from truestack.analysis.deopts import deopt_sites
+from truestack.analysis.doubts import unsure_shares
 from truestack.analysis.folding import fold, fold_internals
 from truestack.analysis.lines import FunctionLines, function_lines
-from truestack.analysis.lookup import find_functions
+from truestack.analysis.lookup import find_functions, matching_functions
 from truestack.analysis.selection import Selection, SelectionError, one_event, select, why_empty
 from truestack.analysis.source import Sources
 from truestack.analysis.totals import function_totals
@@ -31,7 +32,7 @@ from truestack.views.terminal.lines import print_lines
 from truestack.views.terminal.screen import Screen
 from truestack.views.terminal.summary import print_summary
 from truestack.views.terminal.trees import print_functions, print_threshold, print_tree
-from truestack.views.terminal.wording import NO_SAMPLES, Scale, print_remarks, print_scope
+from truestack.views.terminal.wording import Scale, print_remarks, print_scope, why_no_samples
 
 _MIN_PERCENT = 0.5
 
@@ -61,9 +62,20 @@ class _View(NamedTuple):
             merge_recursion=as_text,
         )
 
-    def lines(self, profile: Profile, query: str) -> tuple[FunctionLines, list[Function]]:
+    def lines(
+        self, profile: Profile, whole: Profile, query: str
+    ) -> tuple[FunctionLines, list[Function]]:
         flat = self.flat(profile)
-        function, *others = find_functions(flat, query)
+        try:
+            function, *others = find_functions(flat, query)
+        except SelectionError:
+            for wider, cause in (
+                (profile, "is internal to its runtime; --internals shows it"),
+                (whole, "is in none of the samples that are shown; change the filters"),
+            ):
+                if found := matching_functions(wider, query):
+                    raise SelectionError(f"{found[0].name!r} {cause}") from None
+            raise
         source = Sources(profile).of(function)
         return function_lines(flat, function, source, deopt_sites(profile)), others
 
@@ -101,7 +113,7 @@ def command(files: Sequence[Path], selection: Selection, as_json: bool, **option
     whole = load(files)
     profile = select(whole, selection)
     if as_json:
-        documents.print_json(_document(profile, view), sys.stdout)
+        documents.print_json(_document(profile, whole, view), sys.stdout)
     elif reason := why_empty(whole, profile):
         raise SelectionError(reason)
     elif chosen:
@@ -110,11 +122,12 @@ def command(files: Sequence[Path], selection: Selection, as_json: bool, **option
         print_summary(profile, sys.stdout, whole=whole, internals=view.internals)
 
 
-def _document(profile: Profile, view: _View) -> documents.Document:
+def _document(profile: Profile, whole: Profile, view: _View) -> documents.Document:
     shown = one_event(profile)
-    document = documents.report_document(profile, function_totals(view.flat(shown)))
+    flat = view.flat(shown)
+    document = documents.report_document(profile, function_totals(flat), unsure_shares(flat))
     if view.query is not None:
-        document |= documents.lines_document(*view.lines(shown, view.query), is_timed(shown))
+        document |= documents.lines_document(*view.lines(shown, whole, view.query), is_timed(shown))
     elif view.top_down or view.bottom_up:
         # The whole bottom-up tree is quadratic in the depth of stacks.
         min_share = view.min_share(0 if view.top_down else _MIN_PERCENT)
@@ -128,11 +141,12 @@ def _print_view(shown: Profile, whole: Profile, view: _View, screen: Screen) -> 
     if print_scope(shown, whole, screen):
         screen.line()
     if view.query is not None:
-        print_lines(*view.lines(shown, view.query), scale, screen)
+        print_lines(*view.lines(shown, whole, view.query), scale, screen)
     elif not scale.whole.samples:
-        screen.paragraph("", NO_SAMPLES)
+        screen.paragraph("", why_no_samples(shown, whole))
     elif view.functions:
-        print_functions(function_totals(view.flat(shown)), scale, screen, min_share)
+        flat = view.flat(shown)
+        print_functions(function_totals(flat), unsure_shares(flat), scale, screen, min_share)
     else:
         rows = view.tree(shown, min_share, as_text=True)
         print_tree(rows, scale, screen, bottom_up=view.bottom_up, abridge=not view.internals)

@@ -149,9 +149,10 @@ export class Branch {
       const weight = amounts[members[i + 1]];
       if (members[i] === members[i + 1]) facts.self += first.self[members[i]];
       if (frames.inlined[frame]) facts.inlined += weight;
-      if (frames.doubt[frame]) facts.unsure += weight;
+      const doubt = first.tree.doubt[members[i]];
+      if (doubt) facts.unsure += weight;
       facts.tiers[frames.tier[frame]] += weight;
-      facts.doubts[frames.doubt[frame]] += weight;
+      facts.doubts[doubt] += weight;
     }
     return facts;
   }

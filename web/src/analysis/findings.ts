@@ -49,7 +49,8 @@ function hottest(slice: Slice): Finding | null {
   const { functions } = slice.recording.code;
   const charges = charged(weights);
   const { self } = sumsBy(charges, byFunction(weights.tree));
-  const fn = functions[ranked(self).find((id) => functions[id].kind !== "marker") ?? -1];
+  const isCode = (fn: Fn) => fn.kind !== "marker" || isMarker(fn, "(unresolved function)");
+  const fn = functions[ranked(self).find((id) => isCode(functions[id])) ?? -1];
   if (!fn) return null;
   if (!isUsers(fn)) {
     const weight = slice.functions("totals", []).self[fn.id];
@@ -102,8 +103,8 @@ function unoptimized(slice: Slice): Finding | null {
     if (!slice.timed || totals.self[id] < least) break;
     const fn = functions[id];
     const [tier] = ranked(totals.tiers(id));
-    // Python has no faster tier to reach.
-    if (tier && fn.kind !== "python" && !optimized.has(id)) {
+    // Python has no faster tier to reach, and a marker is not one function.
+    if (tier && fn.kind !== "python" && fn.kind !== "marker" && !optimized.has(id)) {
       const line = hotLine(slice, totals.weights, fn);
       return { kind: "unoptimized", fn, weight: totals.self[id], tier: tiers[tier].name, line };
     }

@@ -1,5 +1,6 @@
 /** Time by function, and what there is to know about one function. */
 
+import { NONE } from "../data/tree";
 import { byFunction, eachLabelled, sumsBy, type Weights } from "./weights";
 
 export class FunctionTotals {
@@ -15,7 +16,7 @@ export class FunctionTotals {
     const { tree } = weights;
     const { functions, frames, tiers } = tree.code;
     const zeros = () => new Float64Array(functions.length);
-    [this.self, this.total, this.inlined, this.unsure] = [zeros(), zeros(), zeros(), zeros()];
+    [this.self, this.total, this.inlined] = [zeros(), zeros(), zeros()];
     this.tierCount = tiers.length;
     this.byTier = new Float64Array(functions.length * tiers.length);
     eachLabelled(weights, byFunction(tree), (node, fn, outermost) => {
@@ -25,8 +26,9 @@ export class FunctionTotals {
       if (!outermost) return;
       this.total[fn] += weights.total[node];
       if (frames.inlined[frame]) this.inlined[fn] += weights.total[node];
-      if (frames.doubt[frame]) this.unsure[fn] += weights.total[node];
     });
+    const doubted = (node: number) => (tree.doubt[node] ? tree.fn[node] : NONE);
+    this.unsure = sumsBy(weights, { size: functions.length, of: doubted }).total;
   }
 
   /** Self time by tier. */

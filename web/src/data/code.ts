@@ -13,13 +13,15 @@ export interface Fn {
   column: number;
 }
 
-export interface Code extends Pick<Tables, "frames" | "files" | "tiers" | "doubts"> {
+export interface Code
+  extends Pick<Tables, "frames" | "files" | "tiers" | "doubts" | "passedDoubts"> {
   functions: Fn[];
 }
 
 const FIRST_OPTIMIZED_RANK = 2;
 
-export function readCode({ functions, kinds, owners, frames, files, tiers, doubts }: Tables): Code {
+export function readCode(tables: Tables): Code {
+  const { functions, kinds, owners, frames, files, tiers, doubts, passedDoubts } = tables;
   const list = functions.name.map((name, id) => ({
     id,
     name,
@@ -30,7 +32,7 @@ export function readCode({ functions, kinds, owners, frames, files, tiers, doubt
     line: functions.line[id],
     column: functions.column[id],
   }));
-  return { functions: list, frames, files, tiers, doubts };
+  return { functions: list, frames, files, tiers, doubts, passedDoubts };
 }
 
 export const isMarker = (fn: Fn, name: string) => fn.kind === "marker" && fn.name === name;

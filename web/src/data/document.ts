@@ -11,13 +11,15 @@ type Table<Name extends string> = Record<Name, Column>;
 export type Owner = "own" | "dependency" | "runtime" | "gc" | "compiler" | "native" | "kernel";
 
 export interface Tables {
-  frames: Table<"fn" | "line" | "column" | "tier" | "inlined" | "doubt">;
+  frames: Table<"fn" | "line" | "column" | "tier" | "inlined" | "doubt" | "gap">;
   functions: Table<"kind" | "owner" | "file" | "line" | "column"> & { name: string[] };
   kinds: string[];
   owners: Owner[];
   files: string[];
   tiers: { name: string; rank: number }[];
   doubts: string[];
+  /** For the doubt of a frame, the one that its neighbour gets when that frame is hidden. */
+  passedDoubts: number[];
 }
 
 export type PackedTree = Table<"back" | "calleeCounts" | "calleeSteps" | "choice">;

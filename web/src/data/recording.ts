@@ -2,9 +2,10 @@
 
 import { type Code, type Fn, readCode } from "./code";
 import type { RecordingData, TreeName } from "./document";
+import { withoutFunctions } from "./folding";
 import { runningSum } from "./payload";
 import { Source } from "./source";
-import { readTree, type Stacks, withoutFunctions } from "./tree";
+import { readTree, type Stacks } from "./tree";
 
 export type Span = readonly [from: number, to: number];
 

@@ -20,6 +20,8 @@ export class Tree {
     readonly code: Code,
     readonly parent: Int32Array,
     readonly frame: Int32Array,
+    /** That of the node's frame, or one passed on by a hidden frame. */
+    readonly doubt: Int32Array = frame.map((each) => code.frames.doubt[each] ?? 0),
   ) {
     const size = parent.length;
     const fn = new Int32Array(size).fill(NONE);
@@ -94,29 +96,4 @@ export function readTree(code: Code, packed: PackedTree): { tree: Tree; moved: I
 export interface Stacks {
   tree: Tree;
   leaf: Int32Array;
-}
-
-/** Gives the time of hidden functions to their callers, or to `standIn` where there is none. */
-export function withoutFunctions(
-  { tree, leaf }: Stacks,
-  hidden: boolean[],
-  standIn: number,
-): Stacks {
-  const parent = new Int32Array(tree.size + 1);
-  const frame = new Int32Array(tree.size + 1);
-  parent[ROOT] = frame[ROOT] = NONE;
-  const moved = new Int32Array(tree.size);
-  let size = 1;
-  for (let node = 1; node < tree.size; node++) {
-    moved[node] = moved[tree.parent[node]];
-    if (hidden[tree.fn[node]]) continue;
-    parent[size] = moved[node];
-    frame[size] = tree.frame[node];
-    moved[node] = size++;
-  }
-  frame[size] = standIn;
-  return {
-    tree: new Tree(tree.code, parent.subarray(0, size + 1), frame.subarray(0, size + 1)),
-    leaf: leaf.map((node) => moved[node] || size),
-  };
 }

@@ -15,6 +15,8 @@ class Format(NamedTuple):
     every_frame: bool = False
     # Has no way to keep several events apart.
     one_event: bool = False
+    # Has no way to say that a frame is unsure, so a marker is put before it.
+    bare_frames: bool = False
     # What takes the place of sample counts when runs at different rates were merged.
     mixed_rates: str | None = None
 
@@ -25,13 +27,15 @@ FORMATS = {
     "folded": Format(
         "a line for each stack, for flamegraph.pl and inferno",
         one_event=True,
+        bare_frames=True,
         mixed_rates="the numbers are microseconds",
     ),
     "pprof": Format("gzipped protobuf, for pprof, Pyroscope and Parca", binary=True),
-    "speedscope": Format("for speedscope"),
+    "speedscope": Format("for speedscope", bare_frames=True),
     "cpuprofile": Format(
         "for Chrome DevTools and VS Code",
         one_event=True,
+        bare_frames=True,
         mixed_rates="the slower runs' samples are repeated",
     ),
     "firefox": Format("for the Firefox Profiler, with deopts as markers"),

@@ -4,12 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from truestack.analysis.doubts import unsure_nodes
 from truestack.analysis.folding import fold_internals
 from truestack.analysis.merge import has_mixed_rates
+from truestack.analysis.nodes import nodes_where
 from truestack.analysis.selection import event_counts, one_event
+from truestack.model.frames import UNKNOWN, UNRESOLVED, marker
 from truestack.model.passes import subtree_sums
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.views.exports.catalog import FORMATS
+
+_UNSURE = marker("(unsure)")
 
 
 def prepare(profile: Profile, name: str, *, internals: bool, source: bool) -> Profile:
@@ -20,7 +25,8 @@ def prepare(profile: Profile, name: str, *, internals: bool, source: bool) -> Pr
         profile = replace(profile, sources={})
     if form.every_frame:
         return profile
-    return _without_unused(profile if internals else fold_internals(profile))
+    profile = profile if internals else fold_internals(profile)
+    return _without_unused(_with_doubts_as_frames(profile) if form.bare_frames else profile)
 
 
 def remarks(profile: Profile, name: str) -> list[str]:
@@ -33,6 +39,26 @@ def remarks(profile: Profile, name: str) -> list[str]:
     if FORMATS[name].mixed_rates and has_mixed_rates(profile):
         said.append(f"the runs have different rates, so {FORMATS[name].mixed_rates}")
     return said
+
+
+def _with_doubts_as_frames(profile: Profile) -> Profile:
+    """Puts a marker above each unsure frame whose name does not say so."""
+    nameless = nodes_where(profile, lambda each: each.name in (UNRESOLVED.function.name, UNKNOWN))
+    marked = unsure_nodes(profile) & ~nameless
+    if not marked.any():
+        return profile
+    places = np.cumsum(1 + marked, dtype=np.int32) - 1
+    parents = np.arange(-1, places[-1], dtype=np.int32)
+    callers = profile.stack_parent
+    parents[places - marked] = np.where(callers == NO_PARENT, NO_PARENT, places[callers])
+    stack_frame = np.full(len(parents), len(profile.frames), np.int32)
+    stack_frame[places] = profile.stack_frame
+    samples = profile.samples.copy()
+    samples["stack"] = places[samples["stack"]]
+    frames = [*profile.frames, _UNSURE]
+    return replace(
+        profile, frames=frames, stack_parent=parents, stack_frame=stack_frame, samples=samples
+    )
 
 
 def _without_unused(profile: Profile) -> Profile:

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from truestack.analysis.doubts import is_gap, passed_on
 from truestack.model.frames import Frame, Function, Kind, Owner, tier_rank
 from truestack.model.passes import subtree_sums
 from truestack.model.profile import NO_PARENT, Profile
@@ -71,7 +72,9 @@ class Tables:
             "tier": column([self.tier(each.tier) for each in frames]),
             "inlined": column([each.inlined for each in frames]),
             "doubt": column([self.doubt(each.unsure) for each in frames]),
+            "gap": column(list(map(is_gap, frames))),
         }
+        passed = [self.doubt(each and passed_on(each)) for each in self.doubt.values()]
         functions = self.function.values()
         kind, owner = Numbering(Kind), Numbering(Owner)
         function_columns = {
@@ -93,6 +96,7 @@ class Tables:
                 for tier in self.tier.values()
             ],
             "doubts": [doubt or "" for doubt in self.doubt.values()],
+            "passedDoubts": passed,
         }
 
 

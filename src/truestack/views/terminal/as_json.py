@@ -1,7 +1,7 @@
 """The reports as JSON. Keys may be added, and are never removed; see docs/reports.md."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
 
 from truestack.analysis import overview
@@ -15,7 +15,7 @@ from truestack.analysis.totals import FunctionTotal
 from truestack.analysis.trees import TreeRow
 from truestack.model.frames import Frame, Function, Owner
 from truestack.model.profile import NO_PARENT, Profile
-from truestack.views.terminal.deopts import NOT_LOGGED
+from truestack.views.terminal.deopts import why_not_logged
 
 Document = dict[str, Any]
 
@@ -25,7 +25,9 @@ def print_json(document: Document, stream: TextIO) -> None:
     stream.flush()
 
 
-def report_document(profile: Profile, functions: Sequence[FunctionTotal]) -> Document:
+def report_document(
+    profile: Profile, functions: Sequence[FunctionTotal], unsure: Mapping[Function, float]
+) -> Document:
     """What every view of `report` has. `profile` is not folded, and may have several events."""
     run, found, shown = profile.run, certainty(profile), one_event(profile)
     timed, clocks, owners = is_timed(shown), overview.clocks(shown), owner_split(shown)
@@ -55,7 +57,9 @@ def report_document(profile: Profile, functions: Sequence[FunctionTotal]) -> Doc
             for index, amount in overview.thread_split(shown).items()
         ],
         "functions": [
-            function_document(row.function) | _self_and_total(row.self, row.total, timed)
+            function_document(row.function)
+            | _self_and_total(row.self, row.total, timed)
+            | {"unsure": unsure.get(row.function, 0.0)}
             for row in functions
         ],
     }
@@ -102,7 +106,7 @@ def deopts_document(
     return {
         "events": len(whole.deopts),
         "logged": logged,
-        "warnings": whole.run.warnings if logged else [NOT_LOGGED, *whole.run.warnings],
+        "warnings": whole.run.warnings if logged else [why_not_logged(whole), *whole.run.warnings],
         "hidden_events": sum(len(site.events) for site in hidden),
         "deopts": list(map(site_document, shown)),
     }

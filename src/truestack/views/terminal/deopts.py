@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.source import Sources
 from truestack.formats.text import counted
-from truestack.model.frames import Frame
+from truestack.model.frames import Frame, Kind
 from truestack.model.profile import Profile
 from truestack.views.terminal.excerpts import excerpt
 from truestack.views.terminal.screen import Screen, Span, Style
@@ -18,11 +18,7 @@ from truestack.views.terminal.wording import (
     print_remarks,
 )
 
-NOT_LOGGED = (
-    "deopts were not logged in this run, so there may have been some; record it with "
-    "`truestack record`, or start V8 with --log-deopt"
-)
-
+_OWN_SAMPLERS = {"perf", "ptrace"}
 _INDENT = " " * 4
 _ROUGH_SAMPLES = 10
 
@@ -41,7 +37,7 @@ def print_deopts(
     if filtered_out and not shown and not hidden:
         screen.line(f"No deopt passes these filters; the profile has {filtered_out:,}.")
     elif not profile.run.deopts_logged and not shown and not hidden:
-        screen.paragraph(Span("warning: ", Style.YELLOW), NOT_LOGGED)
+        screen.paragraph(Span("warning: ", Style.YELLOW), why_not_logged(profile))
     else:
         _print_heading(shown, bool(hidden), scale, screen)
     sources, explained = Sources(profile), dict[str, int]()
@@ -57,6 +53,19 @@ def print_deopts(
             screen.line(_INDENT, Span(f"Cause and fix as for {first}.", Style.DIM))
     _print_omissions(len(shown), limit, hidden, screen)
     print_remarks(profile, screen)
+
+
+def why_not_logged(profile: Profile) -> str:
+    unknown = "deopts were not logged in this run, so there may have been some"
+    samplers = set(profile.run.sampler.split("+"))
+    if "v8-log" in samplers:
+        return f"{unknown}; start V8 with --log-deopt"
+    if samplers.isdisjoint(_OWN_SAMPLERS):
+        return f"{unknown}; if the program runs on V8, `truestack record` logs them"
+    if any(each.kind is Kind.JS or each.name.startswith("v8::") for each in profile.functions):
+        # The run's own warning has the cause, and the remedy that suits it.
+        return f"{unknown}: no log of V8's was read"
+    return "deopts were not logged in this run: only V8 logs them, and no sample is in V8"
 
 
 def _events(sites: Sequence[DeoptSite]) -> int:

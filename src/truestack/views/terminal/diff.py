@@ -10,7 +10,7 @@ from truestack.analysis.gate import Gate
 from truestack.analysis.noise import Change, Verdict
 from truestack.formats.text import counted, printable
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
-from truestack.views.terminal.wording import duration, name_of, place_of
+from truestack.views.terminal.wording import duration, mark, name_of, place_of
 
 _FUNCTIONS_SHOWN = 12
 _OTHERS_SHOWN = 5
@@ -39,9 +39,10 @@ def gate_outcome(gate: Gate, difference: Difference) -> str:
         added = f"{worst.self.delta / whole.before:.1%} of the run's time"
         return f"failed: {printable(worst.function.name)} is slower by {added}, above {limit}"
     if gate.inconclusive:
+        or_noise = ", or lower --noise on a steady machine" * (difference.noise > 0)
         return (
             f"passed, but inconclusive: {whole.delta / whole.before:+.1%} is above {limit} and"
-            " within noise; record for longer, or lower --noise on a steady machine"
+            f" within noise; record for longer{or_noise}"
         )
     for row in difference.functions:
         if row.self.verdict is Verdict.SLOWER and row.self.relative:
@@ -149,6 +150,7 @@ class _Printer:
                 name,
                 " " * (width - width_of(name.text)),
                 Span("  " + place_of(row.function, screen), Style.DIM),
+                Span(mark("unsure", row.unsure), Style.YELLOW),
             )
         self._print_omitted(len(rows) - len(shown))
 

@@ -40,6 +40,7 @@ def _row(row: FunctionChange, timed: bool) -> Document:
         "was": function_document(row.before) if row.before else None,
         "self": _change(row.self, timed),
         "total": _change(row.total, timed),
+        "unsure": row.unsure,
     }
 
 

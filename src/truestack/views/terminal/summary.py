@@ -19,17 +19,18 @@ from truestack.model.frames import ANONYMOUS, Kind, Owner
 from truestack.model.profile import End, Profile
 from truestack.views.terminal.screen import Screen, Span, Style, padded, width_of
 from truestack.views.terminal.wording import (
-    NO_SAMPLES,
     OWNER_NAMES,
     OWNER_STYLES,
     Scale,
     bar,
     duration,
+    mark,
     name_of,
     percent,
     place_of,
     print_remarks,
     print_scope,
+    why_no_samples,
 )
 
 _ROWS = 10
@@ -45,7 +46,7 @@ _FEW_SAMPLES = 100
 _WIDEST_NAME = 40
 
 _ENDS = {
-    End.STACK_COPY_ENDED: "deeper than the copy of the stack",
+    End.STACK_COPY_ENDED: "stop where the copy of the stack ends",
     End.UNKNOWN_CODE: "stop in unknown code",
     End.NO_UNWIND_INFO: "stop in code without unwinding information",
     End.REGISTER_UNKNOWN: "stop for want of a register",
@@ -80,11 +81,11 @@ def print_summary(
         screen.line()
         _print_splits(busy, screen)
     else:
-        screen.paragraph("", NO_SAMPLES)
+        screen.paragraph("", why_no_samples(shown, whole))
     _print_stacks(shown, whole, screen)
     has_deopts = _print_deopts(profile, screen)
     print_remarks(profile, screen, notes=True)
-    if file and rows:
+    if file and rows and os.path.isfile(file):
         screen.line()
         _print_next_steps(rows, has_deopts, file, screen)
 
@@ -167,7 +168,7 @@ def _print_hotspots(rows: list[Hotspot], scale: Scale, screen: Screen) -> None:
     names = [name_of(row.function, screen, name_width) for row in rows]
     name_width = min(max(width_of(name.text) for name in names), name_width)
     # What is left for paths, after a line number and a callee.
-    room -= name_width + 8 + min(max(width_of(_callee(row)) for row in rows), 24)
+    room -= name_width + 8 + min(max(width_of(_doubt(row) + _callee(row)) for row in rows), 24)
     heaviest = max(row.charged.weight for row in rows) or 1
     for index, (row, name) in enumerate(zip(rows, names, strict=True)):
         if index == 0 or _section(row) != _section(rows[index - 1]):
@@ -180,6 +181,7 @@ def _print_hotspots(rows: list[Hotspot], scale: Scale, screen: Screen) -> None:
             f" {scale.share(row.total):>6}  ",
             Span(padded(name.text, name_width), name.style),
             Span("  " + place_of(row.function, screen, room=room), Style.DIM),
+            Span(_doubt(row), Style.YELLOW),
             _callee(row),
         )
 
@@ -195,6 +197,12 @@ def _print_remainder(
         count -= sum(each.charged.samples > 0 for each in rows)
         text = f"{scale.size(rest):>8} {scale.share(rest):>6} in {counted(count, 'other function')}"
         screen.line(Span(text, Style.DIM))
+
+
+def _doubt(row: Hotspot) -> str:
+    """The line on stacks tells of smaller shares."""
+    share = row.unsure_weight / (row.charged.weight or 1)
+    return mark("unsure", share) if share >= _LARGE_SHARE else ""
 
 
 def _callee(row: Hotspot) -> str:
@@ -295,13 +303,14 @@ def _print_deopts(profile: Profile, screen: Screen) -> bool:
 
 
 def _print_next_steps(rows: list[Hotspot], has_deopts: bool, file: Path, screen: Screen) -> None:
-    path = shlex.quote(str(file))
+    path = shlex.quote(f"./{file}" if str(file).startswith("-") else str(file))
     steps = [f"truestack report {path} --top-down"]
     with_lines = [row for row in rows if row.function.file and row.function.line]
     if with_lines:
         function = min(with_lines, key=lambda row: (_section(row), -row.charged.weight)).function
         by_place = f"{os.path.basename(function.file or '')}:{function.line}"
-        name = by_place if function.name == ANONYMOUS else function.name
+        can_be_typed = function.name != ANONYMOUS and function.name.isprintable()
+        name = function.name if can_be_typed else by_place
         steps = [f"truestack report {path} --lines {shlex.quote(name)}"]
     steps += [f"truestack deopts {path}"] * has_deopts + [f"truestack view {path}"]
     screen.items(_label("Next"), (Span(step, Style.DIM) for step in steps))

@@ -1,7 +1,7 @@
 """Call trees and the flat list of functions."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from truestack.analysis.totals import FunctionTotal
@@ -10,11 +10,12 @@ from truestack.formats.text import counted
 from truestack.model.frames import Function, Owner
 from truestack.model.profile import NO_PARENT
 from truestack.views.terminal.screen import Screen, Span, Style
-from truestack.views.terminal.wording import Scale, name_of, percent, place_of
+from truestack.views.terminal.wording import Scale, mark, name_of, place_of
 
 # Past this many columns, guides give way to the depth as a number.
 _WIDEST_GUIDES = 120
 _NEGLIGIBLE_SHARE = 0.005
+_WORTH_A_MARK = 0.05
 
 
 def print_tree(
@@ -39,23 +40,28 @@ def print_tree(
             numbers += f"{scale.share(row.self):>6} "
         marks = [
             Span("  recursive" if row.recursive else "", Style.DIM),
-            Span(_mark("inlined", row.inlined), Style.DIM),
-            Span(_mark("unsure", row.unsure), Style.YELLOW),
+            Span(mark("inlined", row.inlined) if row.inlined >= _WORTH_A_MARK else "", Style.DIM),
+            Span(mark("unsure", row.unsure), Style.YELLOW),
         ]
-        used = len(numbers) + 1 + len(guides) + sum(len(mark.text) for mark in marks)
+        used = len(numbers) + 1 + len(guides) + sum(len(each.text) for each in marks)
         function = _function(row.function, screen, used)
         screen.line(numbers, " ", Span(guides, Style.DIM), *function, *marks)
 
 
 def print_functions(
-    rows: Sequence[FunctionTotal], scale: Scale, screen: Screen, min_share: float
+    rows: Sequence[FunctionTotal],
+    unsure: Mapping[Function, float],
+    scale: Scale,
+    screen: Screen,
+    min_share: float,
 ) -> None:
     columns = f"{'self':>8} {'':6} {'total':>8} {'':6}  "
     screen.line(Span(columns, Style.DIM), Span("Functions", Style.BOLD))
     shown = [row for row in rows if scale.fraction(row.total) >= min_share]
     for function, own, total in shown:
         numbers = "".join(f"{scale.size(each):>8} {scale.share(each):>6} " for each in (own, total))
-        screen.line(numbers, " ", *_function(function, screen, len(columns)))
+        doubt = Span(mark("unsure", unsure.get(function, 0)), Style.YELLOW)
+        screen.line(numbers, " ", *_function(function, screen, len(columns + doubt.text)), doubt)
     if hidden := len(rows) - len(shown):
         print_threshold(counted(hidden, "function"), min_share, screen)
 
@@ -73,12 +79,6 @@ def _function(function: Function, screen: Screen, used: int) -> list[Span]:
     return [name, Span(f"  {place}" if place else "", Style.DIM)]
 
 
-def _mark(word: str, share: float) -> str:
-    if share < 0.05:
-        return ""
-    return f"  {word}" if share > 0.95 else f"  {percent(share, 0)} {word}"
-
-
 def _passed_through(rows: Sequence[TreeRow], scale: Scale) -> dict[int, int]:
     """Rows that only hand their time on, with the length of each run of them at its first."""
     children = Counter(row.parent for row in rows)
@@ -87,6 +87,7 @@ def _passed_through(rows: Sequence[TreeRow], scale: Scale) -> dict[int, int]:
         row = rows[index]
         return (
             row.parent != NO_PARENT
+            and not row.unsure
             and children[row.parent] == children[index] == 1
             and row.function.owner in (Owner.RUNTIME, Owner.KERNEL)
             and len({each.function.owner for each in rows[index - 1 : index + 2]}) == 1

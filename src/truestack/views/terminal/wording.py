@@ -32,7 +32,8 @@ OWNER_STYLES = {
     Owner.KERNEL: Style.YELLOW,
 }
 
-NO_SAMPLES = "No samples of running code: the program was too short, or only waited."
+# CPU time for this many samples, and none taken, is not chance.
+_SURELY_SAMPLED = 10
 
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
@@ -85,6 +86,13 @@ def percent(fraction: float, decimals: int = 1) -> str:
     return f"{value:.{decimals}f}%"
 
 
+def mark(word: str, share: float) -> str:
+    """What follows a row of which this share is inlined, or unsure."""
+    if not share:
+        return ""
+    return f"  {word}" if share > 0.95 else f"  {percent(share, 0)} {word}"
+
+
 def bar(fraction: float, width: int) -> str:
     full, rest = divmod(round(min(max(fraction, 0), 1) * width * 8), 8)
     return ("█" * full + _EIGHTHS[rest])[:width].ljust(width)
@@ -114,6 +122,19 @@ def place_of(at: Function | Frame, screen: Screen, *, column: bool = False, room
     with_column = at.column and (column or at.column > LONG_LINE)
     numbers = [at.line, at.column] if with_column else [at.line]
     return ":".join([path, *map(str, numbers)]) if at.line else path
+
+
+def why_no_samples(shown: Profile, whole: Profile) -> str:
+    run = whole.run
+    if len(shown.samples):
+        return "No samples of running code: these were all taken while the program waited."
+    if run.lost:
+        return "No samples: all that were taken were lost."
+    if run.cpu_ns is None or run.rate_hz is None:
+        return "No samples: the file holds none."
+    if run.cpu_ns / 1e9 * run.rate_hz >= _SURELY_SAMPLED:
+        return f"No samples, although the program used {duration(run.cpu_ns)} of CPU time."
+    return "No samples of running code: the program was too short, or only waited."
 
 
 def print_scope(shown: Profile, whole: Profile, screen: Screen) -> bool:
