@@ -1,10 +1,13 @@
 import contextlib
+import json
 import os
 import resource
 import sqlite3
 import subprocess
+import tracemalloc
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +17,9 @@ from tests.support.machine import program
 from tests.support.profiles import Sketch, builtin, js, native
 from truestack import store
 from truestack.errors import FormatError, OutputError
+from truestack.formats import zstd
 from truestack.model.profile import End
+from truestack.store import layout
 
 ANY_TEXT = st.text(st.characters(exclude_categories=()) | st.sampled_from("\0\ud83d\ude00'\""))
 
@@ -128,6 +133,10 @@ def test_a_cut_file_is_called_cut(image):
         ("UPDATE functions SET kind = 'cobol'", "damaged"),
         ("UPDATE functions SET name = NULL", "damaged"),
         ("UPDATE run SET json = '[1]'", "damaged"),
+        ("UPDATE run SET json = printf('%.*c', 100000, '[')", "nested too deeply"),
+        ("UPDATE deopts SET time_ns = 9e18", "span decades"),
+        ("UPDATE compilations SET time_ns = 1e300", "damaged"),
+        ("ALTER TABLE threads ADD COLUMN more AS (zeroblob(1e9))", "computed"),
         ("UPDATE columns SET data = substr(data, 1, length(data) - 3)", "ends early"),
         (
             "UPDATE columns SET data = (SELECT data FROM columns WHERE name = 'stacks.frame') "
@@ -139,6 +148,90 @@ def test_a_cut_file_is_called_cut(image):
 def test_an_inconsistent_file_is_refused(image, statements, message):
     with pytest.raises(FormatError, match=message):
         store.parse(altered(image, statements), "p")
+
+
+def with_columns(image, blobs):
+    updates = (
+        f"UPDATE columns SET data = x'{b.hex()}' WHERE name = '{n}'" for n, b in blobs.items()
+    )
+    return altered(image, ";".join(updates))
+
+
+@pytest.mark.parametrize(
+    "value", [10**400, -(10**400), float("nan"), float("inf"), -(2**40)], ids=type
+)
+@pytest.mark.parametrize(
+    "field", ["rate_hz", "started", "wall_ns", "cpu_ns", "exit_status", "lost", "throttled"]
+)
+def test_an_impossible_number_in_the_run_is_refused_briefly(image, field, value):
+    run = json.dumps({"sampler": "perf", "events": ["a", "b"], field: value})
+    with pytest.raises(FormatError, match=r"^p is damaged .{,250}$"):
+        store.parse(altered(image, f"UPDATE run SET json = '{run}'"), "p")
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "message"),
+    [
+        ("time_ns", [0, 1, 2, 3, 4, 2**63 - 1], "span decades"),
+        ("time_ns", [0, 1, 2, 4, 3, 5], "not in order"),
+        ("weight_ns", [2**60] * 6, "span decades"),
+        ("weight_ns", [1, 1, 1, 1, 1, -1], "less than one"),
+        ("count", [1, 1, 1, 1, 1, 0], "less than one"),
+    ],
+)
+def test_impossible_samples_are_refused(image, column, values, message):
+    blob = layout.pack(np.array(values, layout.COLUMN_TYPES[f"samples.{column}"]))
+    with pytest.raises(FormatError, match=message):
+        store.parse(with_columns(image, {f"samples.{column}": blob}), "p")
+
+
+def zeros(size):
+    """A zstd frame of that many, made of run-length blocks without ever holding them."""
+    block = 1 << 17
+    more, last = ((block << 3 | 2 | final).to_bytes(3, "little") + b"\0" for final in (0, 1))
+    return (
+        b"\x28\xb5\x2f\xfd\xc0\x38" + size.to_bytes(8, "little") + more * (size // block - 1) + last
+    )
+
+
+@pytest.mark.parametrize(
+    "inflated", [*layout.COLUMN_TYPES, "frames.", "stacks.", "samples.", "sources"]
+)
+def test_what_unpacks_to_gigabytes_is_refused_unread(image, inflated):
+    assert zstd.decompress(zeros(1 << 18)) == bytes(1 << 18)
+    blobs = {
+        name: zeros(dtype.itemsize << 27)
+        for name, dtype in layout.COLUMN_TYPES.items()
+        if name.startswith(inflated)
+    }
+    sources = f"UPDATE sources SET data = x'{zeros(1 << 30).hex()}'"
+    damaged = with_columns(image, blobs) if blobs else altered(image, sources)
+    tracemalloc.start()
+    try:
+        with pytest.raises(FormatError, match="p is damaged"):
+            dict(store.parse(damaged, "p").sources)
+        assert tracemalloc.get_traced_memory()[1] < 20 << 20
+    finally:
+        tracemalloc.stop()
+
+
+def test_millions_of_equal_samples_at_an_even_pace_open(image):
+    count = 5_000_000
+    values = {"time_ns": np.arange(count) * 10**6, "weight_ns": 10**6, "count": 1}
+    blobs = {
+        name: layout.pack(np.full(count, values.get(name.removeprefix("samples."), 0), dtype))
+        for name, dtype in layout.COLUMN_TYPES.items()
+        if name.startswith("samples.")
+    }
+    assert store.parse(with_columns(image, blobs), "p").samples["count"].sum() == count
+
+
+def test_saved_positions_below_one_are_unknown(tmp_path):
+    made, frame = Sketch(), js("f", -3, -195)
+    made.run_for(1, frame := frame._replace(function=frame.function._replace(line=0, column=-9)))
+    profile = store.load(made.deopt(frame).save(tmp_path / "p"))
+    for each in (profile.stack(profile.samples["stack"][0])[-1], profile.deopts[0].stack[0]):
+        assert (each.line, each.column, each.function.line, each.function.column) == (None,) * 4
 
 
 def test_sources_are_decoded_only_when_read(image):

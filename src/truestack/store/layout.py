@@ -57,12 +57,17 @@ def compress(data: bytes) -> bytes:
     return zstd.compress(data, options={option.compression_level: 1, option.checksum_flag: 1})
 
 
-def decompress(blob: bytes) -> bytes:
-    size = zstd.get_frame_info(blob).decompressed_size
+def unpacked_size(blob: bytes) -> int:
+    size: int | None = zstd.get_frame_info(blob).decompressed_size
     if size is None or size > MAX_BLOB_BYTES:
         raise ValueError(f"a part of it is larger than the limit of {MAX_BLOB_BYTES >> 30} GiB")
+    return size
+
+
+def decompress(blob: bytes) -> bytes:
+    """Never unpacks more than the blob's header promises."""
     decompressor = zstd.ZstdDecompressor()
-    data = decompressor.decompress(blob)
+    data = decompressor.decompress(blob, unpacked_size(blob) + 1)
     if not decompressor.eof:
         raise ValueError("a compressed part ends early")
     return data

@@ -1,7 +1,9 @@
 """Opens a saved profile, and refuses one that is damaged."""
 
 import json
+import os
 import sqlite3
+import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -14,7 +16,7 @@ from numpy.typing import NDArray
 from truestack.errors import FormatError
 from truestack.formats import zstd
 from truestack.model.frames import Frame, Function
-from truestack.model.profile import SAMPLE, Compilation, Deopt, End, Process, Profile, Run, Thread
+from truestack.model.profile import SAMPLE, Compilation, Deopt, Process, Profile, Run, Thread
 from truestack.store.layout import (
     APPLICATION_ID,
     COLUMN_TYPES,
@@ -22,10 +24,17 @@ from truestack.store.layout import (
     decode,
     decompress,
     unpack,
+    unpacked_size,
 )
+from truestack.store.soundness import check_references, check_values
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _HEADER_BYTES = 100
+# Up to so many rows may pack as well as they like; more, by at most this ratio. Only one row
+# repeated packs better: equal samples at a perfectly even pace reach about 2,000.
+_PACKING = {"frames": (1 << 19, 1000), "stacks": (1 << 22, 10_000), "samples": (1 << 22, 10_000)}
+_FREE_SOURCE_BYTES, _BEST_SOURCE_RATIO = 64 << 20, 1000
+_DAMAGE = (FormatError, ValueError, OverflowError, sqlite3.Error, zstd.ZstdError)
 
 _Row = TypeVar("_Row")
 
@@ -47,8 +56,12 @@ def parse(image: bytes, name: str) -> Profile:
         try:
             database.deserialize(image)
             return _read(database, name)
-        except (sqlite3.Error, ValueError, msgspec.ValidationError, zstd.ZstdError) as error:
+        except (*_DAMAGE, msgspec.ValidationError) as error:
             raise _damaged(name, error) from error
+        except RecursionError:
+            raise _damaged(name, "its run is nested too deeply") from None
+        except MemoryError:
+            raise FormatError(f"{name} needs more memory than there is") from None
         except KeyError as error:
             raise _damaged(name, f"it refers to {error}, which it does not hold") from error
 
@@ -70,7 +83,8 @@ def _check_header(image: bytes, name: str) -> None:
 
 
 def _damaged(name: str, cause: object) -> FormatError:
-    return FormatError(f"{name} is damaged ({ascii(str(cause))[1:-1]}): copy or record it again")
+    words = textwrap.shorten(ascii(str(cause)[:1000])[1:-1], 200)
+    return FormatError(f"{name} is damaged ({words}): copy or record it again")
 
 
 def _read(database: sqlite3.Connection, name: str) -> Profile:
@@ -80,40 +94,51 @@ def _read(database: sqlite3.Connection, name: str) -> Profile:
     def rows(table: str, row_type: type[_Row]) -> list[_Row]:
         if table not in tables:
             raise KeyError(table)
-        found = database.execute(f"SELECT * FROM {table} ORDER BY id").fetchall()
-        if any(row[0] != index for index, row in enumerate(found)):
-            raise ValueError(f"rows are missing from {table}")
+        # A default or a computed column could make a large value for each row out of nothing.
+        if any(each[4] or each[6] for each in database.execute(f"PRAGMA table_xinfo({table})")):
+            raise ValueError(f"the values of {table} are computed")
+        found = []
+        for index, row in enumerate(database.execute(f"SELECT * FROM {table} ORDER BY id")):
+            if row[0] != index:
+                raise ValueError(f"rows are missing from {table}")
+            found.append(row[1:])
         list_type: Any = list
-        typed: list[_Row] = msgspec.convert(
-            [row[1:] for row in found], list_type[row_type], strict=False
-        )
+        typed: list[_Row] = msgspec.convert(found, list_type[row_type], strict=False)
         return typed
 
     # Dictionaries, unlike lists, refuse a negative index.
-    functions = dict(enumerate(rows("functions", Function)))
+    functions = dict(enumerate(map(_placed, rows("functions", Function))))
     states = dict(enumerate(rows("frame_states", tuple[str | None, bool, str | None])))
     blobs = dict(rows("columns", tuple[str, bytes]))
-    columns = {key: unpack(blobs[key], dtype) for key, dtype in COLUMN_TYPES.items()}
+    _check_sizes(blobs)
 
-    frame_columns = (columns[f"frames.{key}"] for key in ("function", "line", "column", "state"))
+    def array(key: str) -> NDArray[Any]:
+        return unpack(blobs[key], COLUMN_TYPES[key])
+
+    frame_columns = (array(f"frames.{key}") for key in ("function", "line", "column", "state"))
     frames = [
-        Frame(functions[function], line or None, column or None, *states[state])
+        Frame(
+            functions[function],
+            line if line > 0 else None,
+            column if column > 0 else None,
+            *states[state],
+        )
         for function, line, column, state in zip(
             *map(np.ndarray.tolist, frame_columns), strict=True
         )
     ]
-    distance = columns["stacks.parent_distance"]
-    samples = np.empty(len(columns["samples.stack"]), SAMPLE)
+    distance = array("stacks.parent_distance")
+    samples = np.empty(unpacked_size(blobs["samples.end"]), SAMPLE)
     for key in SAMPLE.names or ():
-        if len(columns[f"samples.{key}"]) != len(samples):
-            raise ValueError("the columns of its samples differ in length")
-        samples[key] = columns[f"samples.{key}"]
+        samples[key] = array(f"samples.{key}")
 
     stacks: dict[int, list[Frame]] = {}
-    for site, function, *place in rows(
+    for site, function, line, column, *state in rows(
         "deopt_frames", tuple[int, int, int | None, int | None, str | None, bool, str | None]
     ):
-        stacks.setdefault(site, []).append(Frame._make([functions[function], *place]))
+        stacks.setdefault(site, []).append(
+            Frame._make([functions[function], _position(line), _position(column), *state])
+        )
     sites = {
         index: (functions[function], tier, kind, reason, why, tuple(stacks.get(index, ())), routine)
         for index, (function, tier, kind, reason, why, routine) in enumerate(
@@ -127,7 +152,7 @@ def _read(database: sqlite3.Connection, name: str) -> Profile:
         threads=rows("threads", Thread),
         frames=frames,
         stack_parent=np.arange(len(distance), dtype=np.int32) - distance,
-        stack_frame=columns["stacks.frame"],
+        stack_frame=array("stacks.frame"),
         samples=samples,
         deopts=[
             Deopt(time, process, *sites[site])
@@ -139,29 +164,35 @@ def _read(database: sqlite3.Connection, name: str) -> Profile:
         ],
         sources=_Sources(dict(rows("sources", tuple[str, bytes])), name),
     )
-    _check_references(profile)
+    check_references(profile)
+    check_values(profile)
     return profile
 
 
-def _check_references(profile: Profile) -> None:
-    samples, nodes = profile.samples, len(profile.stack_parent)
-    if len(profile.stack_frame) != nodes:
-        raise ValueError("the columns of its stacks differ in length")
-    processes = [each.process for each in profile.threads]
-    processes += [each.process for each in profile.deopts]
-    processes += [each.process for each in profile.compilations]
-    references: list[tuple[str, NDArray[Any], int | NDArray[Any]]] = [
-        ("parent", profile.stack_parent + 1, np.arange(nodes) + 1),
-        ("frame", profile.stack_frame, len(profile.frames)),
-        ("stack", samples["stack"], nodes),
-        ("thread", samples["thread"], len(profile.threads)),
-        ("event", samples["event"], len(profile.run.events)),
-        ("end of a walk", samples["end"], len(End)),
-        ("process", np.array(processes, np.int64), len(profile.processes)),
-    ]
-    for what, indexes, limit in references:
-        if np.any((indexes < 0) | (indexes >= limit)):
-            raise ValueError(f"it refers to a missing {what}")
+def _check_sizes(blobs: Mapping[str, bytes]) -> None:
+    """Before anything is unpacked, since a few kilobytes can stand for gigabytes."""
+    for table, (free_rows, best_ratio) in _PACKING.items():
+        keys = [key for key in COLUMN_TYPES if key.startswith(f"{table}.")]
+        sizes = {key: unpacked_size(blobs[key]) for key in keys}
+        lengths = {size / COLUMN_TYPES[key].itemsize for key, size in sizes.items()}
+        if len(lengths) > 1:
+            raise ValueError(f"the columns of its {table} differ in length")
+        packed = sum(len(blobs[key]) for key in keys)
+        if (length := lengths.pop()) > free_rows and sum(sizes.values()) > best_ratio * packed:
+            raise ValueError(f"it claims {length:,.0f} {table} in {packed:,} bytes")
+        if sum(sizes.values()) > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2:
+            raise MemoryError
+
+
+def _position(number: int | None) -> int | None:
+    """Earlier releases saved the negative lines and columns that a script's offsets can give."""
+    return number if number and number > 0 else None
+
+
+def _placed(function: Function) -> Function:
+    place = _position(function.line), _position(function.column)
+    is_same = place == (function.line, function.column)
+    return function if is_same else function._replace(line=place[0], column=place[1])
 
 
 class _Sources(Mapping[str, str]):
@@ -171,12 +202,19 @@ class _Sources(Mapping[str, str]):
         self._blobs = blobs
         self._name = name
         self._texts: dict[str, str] = {}
+        self._room = max(_FREE_SOURCE_BYTES, _BEST_SOURCE_RATIO * sum(map(len, blobs.values())))
 
     def __getitem__(self, file: str) -> str:
         if file not in self._texts:
             try:
+                size = unpacked_size(self._blobs[file])
+                if size > self._room:
+                    raise ValueError(
+                        f"its sources unpack to over {_BEST_SOURCE_RATIO} times their size"
+                    )
                 self._texts[file] = decode(decompress(self._blobs[file]))
-            except (ValueError, zstd.ZstdError) as error:
+                self._room -= size
+            except _DAMAGE as error:
                 raise _damaged(self._name, error) from error
         return self._texts[file]
 

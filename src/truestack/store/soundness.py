@@ -1,0 +1,76 @@
+"""What every view may assume of a profile, and so what a file must show before it is used."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.errors import FormatError
+from truestack.model.profile import MAX_EVENTS, End, Profile
+
+# 73 years: a few such times still add up within 64 bits.
+_LONGEST_NS = 2**61
+_RUN_RANGES: dict[str, tuple[float, float]] = {
+    "rate_hz": (1e-9, 1e12),
+    "started": (0, 2**33),
+    "wall_ns": (0, _LONGEST_NS),
+    "cpu_ns": (0, _LONGEST_NS),
+    "exit_status": (-(2**31), 2**32),
+    "lost": (0, 2**64),
+    "throttled": (0, 2**64),
+}
+
+
+def check_references(profile: Profile) -> None:
+    samples, nodes = profile.samples, len(profile.stack_parent)
+    processes = [each.process for each in profile.threads]
+    processes += [each.process for each in profile.deopts]
+    processes += [each.process for each in profile.compilations]
+    references: list[tuple[str, NDArray[Any], int | NDArray[Any]]] = [
+        ("parent", profile.stack_parent + 1, np.arange(nodes) + 1),
+        ("frame", profile.stack_frame, len(profile.frames)),
+        ("stack", samples["stack"], nodes),
+        ("thread", samples["thread"], len(profile.threads)),
+        ("event", samples["event"], len(profile.run.events)),
+        ("end of a walk", samples["end"], len(End)),
+        ("process", np.array(processes, np.int64), len(profile.processes)),
+    ]
+    for what, indexes, limit in references:
+        if np.any((indexes < 0) | (indexes >= limit)):
+            raise FormatError(f"it refers to a missing {what}")
+
+
+def check_values(profile: Profile) -> None:
+    run, samples = profile.run, profile.samples
+    for field, (lowest, highest) in _RUN_RANGES.items():
+        if (value := getattr(run, field)) is not None and not lowest <= value <= highest:
+            raise FormatError(f"its run has an impossible `{field}`")
+    if not 0 < len(run.events) <= MAX_EVENTS:
+        raise FormatError(f"it has {len(run.events):,} kinds of event")
+    times, weights = samples["time_ns"], samples["weight_ns"]
+    moments = [int(times.min(initial=0)), int(times.max(initial=0))]
+    moments += [each.time_ns for each in profile.deopts]
+    moments += [each.time_ns for each in profile.compilations]
+    if max(map(abs, moments)) > _LONGEST_NS or weights.sum(dtype=np.float64) > _LONGEST_NS:
+        raise FormatError("its times span decades")
+    if weights.min(initial=0) < 0 or not samples["count"].all():
+        raise FormatError("some of its samples count for less than one")
+    if np.any(times[1:] < times[:-1]):
+        raise FormatError("its samples are not in order of time")
+
+
+def check_joint_length(profiles: Sequence[Profile]) -> None:
+    """Joined profiles may follow one another, and their weights add up."""
+    total = sum(
+        max(
+            profile.run.wall_ns or 0,
+            profile.run.cpu_ns or 0,
+            int(profile.samples["weight_ns"].sum()),
+            *profile.samples["time_ns"][-1:].tolist(),
+            *(deopt.time_ns for deopt in profile.deopts),
+        )
+        for profile in profiles
+    )
+    if total > _LONGEST_NS:
+        raise FormatError("cannot join these profiles: their times span decades")
