@@ -94,6 +94,8 @@ def folded_seeds() -> Iterator[bytes]:
     yield text.encode()
     yield text.replace("\n", "\r\n").encode("utf-16")
     yield zstd.compress(text.encode())
+    yield b"# austin: 3.7.0\n# mode: full\nP1;T0:2;a.py:f:3;:GC: 40,0,-8\n# duration: 50\n"
+    yield b'process 1:"a";thread (2): b;f<[u8; 4]> (a.so) 1e3\n 2\n'
 
 
 def saved_profile(data: bytes) -> None:

@@ -1,5 +1,6 @@
 """Recordings that perf makes here, against what `perf script` reads from them."""
 
+import functools
 import gzip
 import os
 import random
@@ -50,10 +51,18 @@ def perf(*arguments, **options):
     return subprocess.run(command, capture_output=True, check=False, **options)
 
 
+@functools.cache
+def why_perf_cannot_sample(events):
+    """Asked of a trivial command, so that no failure of a test's own recording becomes a skip."""
+    result = perf("record", "-N", "-e", events, "-o", "-", "true")
+    return result.stderr[:200] if result.returncode else None
+
+
 def record(output, *arguments, events="cpu-clock:u", **options):
+    if refusal := why_perf_cannot_sample(events):
+        pytest.skip(f"perf cannot sample {events} here: {refusal}")
     result = perf("record", "-N", "-F", "999", "-e", events, "-o", output, *arguments, **options)
-    if result.returncode:
-        pytest.skip(f"perf cannot record so here: {result.stderr[:200]}")
+    assert result.returncode == 0, result.stderr.decode()
     return result.stdout if output == "-" else output
 
 
@@ -135,6 +144,7 @@ def test_native_stacks_agree_with_perf_wherever_its_are_whole(recording):
         ["--header", "--ns", "-F", "+pid,+misc"],
         ["--show-mmap-events", "--show-task-events"],
         ["-F", "+srcline"],
+        ["-F", "+srcline,+insn,+insnlen,+srccode"],
         ["-F", "comm,pid,tid,time,ip,sym,dso"],
         ["-F", "comm,tid,period,event,ip,sym,symoff,dso"],
         ["-F", "time,period,ip,sym"],
@@ -153,8 +163,18 @@ def test_every_layout_of_perf_script_gives_the_same_leaves(request, tmp_path, so
     assert [leaves[name] for name in OWN] == [expected[name] for name in OWN]
     assert (leaves.total(), profile.run.warnings) == (sample_count(path), [])
     assert {thread.name for thread in profile.threads} <= {"app", None}
-    if "+srcline" in fields:
+    if any("+srcline" in each for each in fields):
         assert any(frame.line == 6 for frame in profile.frames if frame.function.name == "leaf")
+
+
+@pytest.mark.parametrize("chains", [[], ["-g"]], ids=["flat", "chains"])
+def test_fields_around_the_place_change_nothing(app, tmp_path, chains):
+    path = record(tmp_path / "perf.data", *chains, "-d", "-W", "--user-regs", "--", app)
+    expected = folded(imported(tmp_path, script(path)))
+    assert expected.total() == sample_count(path) > 0
+    for fields in ("+addr", "+weight", "+data_src", "+uregs", "+addr,+weight,+uregs,+insn"):
+        profile = imported(tmp_path, script(path, "-F", fields))
+        assert (folded(profile), profile.run.warnings) == (expected, []), fields
 
 
 @pytest.mark.parametrize("flags", [["-z"], ["--threads"], ["--buildid-mmap"]], ids=" ".join)
@@ -239,8 +259,11 @@ def test_a_file_never_finalised_gives_its_whole_records(recording, tmp_path):
     profile = imported(tmp_path, bytes(data[: start - 1]))
     assert len(profile.samples) == kept.count(9) > 0
     assert any("work" in stack for stack in folded(profile))
-    [warning] = profile.run.warnings
+    warning, *others = profile.run.warnings
     assert "never finalised" in warning
+    # The build ids are lost too, and only its id can vouch for the vDSO, which a sample may hit.
+    in_vdso = any(function.module == "[vdso]" for function in profile.functions)
+    assert ["[vdso] (not recorded)" in each for each in others] == [True] * in_vdso
 
 
 @pytest.mark.parametrize("flags", [[], ["--no-buildid"]], ids=["by build id", "by date"])

@@ -139,3 +139,39 @@ def test_a_source_line_without_a_file_belongs_to_its_place():
     text = "app 7  1.000001:  100 cpu-clock:u:      7fa657acbba3 _start+0x3 (/lib/ld.so)\n  :0\n"
     (sample,) = reader.samples([text])
     assert (sample.places[0].file, reader.skipped) == (None, 0)
+
+
+def test_a_chain_without_its_heading_is_no_sample(tmp_path):
+    profile = imported(tmp_path, TEXT[TEXT.index("\t           21b97") :])
+    assert folded(profile) == {"(truncated);a::work;(anonymous namespace)::run": 1}
+    assert (profile.run.events, len(profile.run.warnings)) == (["cpu-clock:pppH"], 1)
+
+
+def test_an_empty_line_after_a_heading_parts_nothing(tmp_path):
+    spaced = TEXT.replace("pppH:\n", "pppH:\n\n")
+    assert folded(imported(tmp_path, spaced)) == folded(imported(tmp_path, TEXT))
+
+
+def test_inlined_java_methods_are_frames(tmp_path):
+    text = "java 7 1.5: 1 cycles:\n\t7f00 La/B;::run->La/C;::get+0x4 (/tmp/perf-7.map)\n\n"
+    stack = frames(imported(tmp_path, text))[1:]
+    assert [(f.function.name, f.inlined) for f in stack] == [
+        ("La/B;::run", False),
+        ("La/C;::get", True),
+    ]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "          401136 add+0x1 (/bin/dd) =>           401200 sub+0x0 (/bin/dd)",
+        "          401136 add+0x1 (/bin/dd) 0x401136/0x401200/P/-/-/0  0x40/0x41/M/-/-/1 ",
+        "          401136 add+0x1 (/bin/dd) add+0x1/sub+0x0/P/-/-/0 ",
+        "          401136 add+0x1 4K",
+        "          401136 add+0x1        1f2e3d000",
+        "    7ffd00000010 buffer+0x10 (/bin/dd)           401136 add+0x1 (/bin/dd)",
+    ],
+)
+def test_branches_and_data_addresses_are_not_the_sampled_place(rest):
+    [sample] = PerfScriptReader().samples([f"  Pool 4K  7 5.5:  3 cycles:  {rest}\n"])
+    assert (sample.task.name, sample.places[0][:2]) == ("Pool 4K", (0x401136, "add"))

@@ -25,6 +25,15 @@ _PLACE = re.compile(r"\s*(?:0x)?([0-9a-fA-F]{1,16})(?:\s+(.*))?")
 _PADDED_ADDRESS = "|".join(f"{' ' * (16 - size)}[0-9a-f]{{{size}}}" for size in range(1, 17))
 _PLACE_IN_LINE = re.compile(rf"(?<=\s)(?:{_PADDED_ADDRESS})(?!\S)")
 _BINARY = re.compile(r"(?:^| )\(((?:[^()]|\([^()]*\))*+)\)$")
+# What -F can add after a place, or on a line after a chain: registers, branches, the instruction,
+# the page's size, and the source text on a line of its own.
+_TRAILER = re.compile(
+    r" (?:ABI:\d+ |ilen: \d|insn: [0-9a-f]{2}|IPC: \d|0x[0-9a-f]+(?:\(\S*\))?/0x[0-9a-f]"
+    r"|[^\s/]++/[^\s/]++/[MP-]N?/[X-]/[A-]/\d|(?:(?:\d+[KMG]|N/A) ?){1,2}$)|^\|\d+ "
+)
+_UP_TO_BINARY = re.compile(r".*? \([/\[](?:[^()]|\([^()]*\))*+\)(?=\s)")
+_PADDED_NUMBER_AT_END = re.compile(r"  [0-9a-f]{1,14}$")
+_BRANCH_TARGET = re.compile(rf" => (?:{_PADDED_ADDRESS})(?!\S)")
 _OFFSET = re.compile(r"\+0x[0-9a-f]+$")
 _SOURCE_LINE = re.compile(r"  (\S.*)?:(\d{1,9})( \(inlined\))?|  \S*\[[0-9a-f]+\]( \(inlined\))?")
 _COMMENT = re.compile(r"# ([a-z ]+?) ?: (.*)")
@@ -58,6 +67,9 @@ class Sample(NamedTuple):
     has_chain: bool = False
 
 
+_NO_HEADING = Task(), None, None, None
+
+
 def looks_like_perf_script(lines: list[str]) -> bool:
     reader = PerfScriptReader()
     samples = list(reader.samples(line + "\n" for line in lines))
@@ -80,35 +92,64 @@ class PerfScriptReader:
 
     def samples(self, chunks: Iterable[str]) -> Iterator[Sample]:
         """Takes chunks of whole lines."""
+        # Where samples have headings, a chain without one is the rest of a sample that was cut.
+        has_headings = False
+        first: Sample | None = None
+        for index, sample in enumerate(self._blocks(chunks)):
+            is_bare = sample.has_chain and sample[:4] == _NO_HEADING
+            has_headings |= not is_bare
+            if first and has_headings:
+                self.skipped += len(first.places)
+            elif first:
+                yield first
+            first = None
+            if is_bare and has_headings:
+                self.skipped += len(sample.places)
+            elif is_bare and not index:
+                first = sample
+            else:
+                yield sample
+        if first:
+            yield first
+
+    def _blocks(self, chunks: Iterable[str]) -> Iterator[Sample]:
         place_of = lru_cache(_CACHED_LINES)(_place)
         heading: Sample | None = None
         previous: Sample | None = None
         chain: list[Place] = []
+        has_tabs = False
         chunk = "\n"
         for chunk in chunks:
             for line in chunk.removesuffix("\n").split("\n"):
                 if line.startswith("\t") and (place := place_of(line)):
                     chain.append(place)
+                    has_tabs = True
                     continue
-                line = line.rstrip()
+                line = _without_trailer(line.rstrip()) if line else line
                 following = (
-                    _heading(line, heading is None or bool(heading.places)) if line else None
+                    _heading(line, not chain and (heading is None or bool(heading.places)))
+                    if line
+                    else None
                 )
                 if line and not following:
-                    self._continue(line, chain, heading)
+                    self._continue(line, chain, heading, has_tabs)
+                    continue
+                if not line and heading and not (chain or heading.places):
                     continue
                 if sample := _joined(heading, chain):
                     yield (previous := sample)
                 else:
                     self.skipped += heading is not None
-                heading, chain = following, []
+                heading, chain, has_tabs = following, [], False
         last = _joined(heading, chain)
         if not chunk.endswith("\n"):
             self.is_cut = _lacks_an_end(last, previous) if last else heading is not None
         if last and not self.is_cut:
             yield last
 
-    def _continue(self, line: str, chain: list[Place], heading: Sample | None) -> None:
+    def _continue(
+        self, line: str, chain: list[Place], heading: Sample | None, has_tabs: bool
+    ) -> None:
         """Takes a line that starts no sample."""
         places = chain or (heading.places if heading else [])
         if line.startswith("#"):
@@ -122,9 +163,27 @@ class PerfScriptReader:
             if source[1] and int(source[2]):
                 places[-1] = places[-1]._replace(file=source[1], line=int(source[2]))
         elif _is_chained(line) and (place := _place(line)):
-            chain.append(place)
+            # A lone number after a chain is a field, such as the physical address.
+            if place.symbol or not has_tabs:
+                chain.append(place)
         else:
             self.skipped += 1
+
+
+def _without_trailer(line: str) -> str:
+    trailer = None if line.startswith("#") else _TRAILER.search(line)
+    # A thread may be called `Pool 4K`, and a symbol anything.
+    if not trailer or (line.endswith(")") and trailer.start()) or _TIME.search(line, trailer.end()):
+        return line
+    return line[: trailer.start()].rstrip()
+
+
+def _sampled_place(text: str) -> str:
+    """The last place on a line, after any data address or weight, and before a branch's target."""
+    if target := _BRANCH_TARGET.search(text):
+        text = text[: target.start()]
+    named = [each for each in _PLACE_IN_LINE.finditer(text) if text[each.end() :].strip()]
+    return text[named[-1].start() :] if named else text
 
 
 def _heading(line: str, may_be_bare: bool) -> Sample | None:
@@ -161,7 +220,7 @@ def _is_chained(line: str) -> bool:
 
 def _joined(heading: Sample | None, chain: list[Place]) -> Sample | None:
     if chain:
-        return Sample(*(heading or (Task(), None, None, None))[:4], chain, True)
+        return Sample(*(heading or _NO_HEADING)[:4], chain, True)
     # Without any of these, the line may have been anything.
     if heading and (heading.places or heading.event or heading.time_ns is not None):
         return heading
@@ -198,7 +257,7 @@ def _task(text: str) -> Task:
 
 
 def _places(text: str) -> list[Place]:
-    return [place] if (place := _place(text)) else []
+    return [place] if (place := _place(_sampled_place(text))) else []
 
 
 def _place(text: str) -> Place | None:
@@ -206,6 +265,10 @@ def _place(text: str) -> Place | None:
     if not fields:
         return None
     symbol, binary = fields[2] or "", None
+    if not symbol.endswith(")") and (known := _UP_TO_BINARY.match(symbol)):
+        symbol = known[0]
+    elif physical_address := _PADDED_NUMBER_AT_END.search(symbol):
+        symbol = symbol[: physical_address.start()]
     if named := _BINARY.search(symbol):
         symbol, binary = (
             symbol[: named.start()],

@@ -1,7 +1,7 @@
 """Imports folded stacks."""
 
 import math
-import re
+from collections import defaultdict
 from functools import cache
 
 import numpy as np
@@ -10,46 +10,83 @@ from truestack.errors import FormatError
 from truestack.formats.folded import FoldedReader
 from truestack.formats.input import Input
 from truestack.model.builder import ProfileBuilder
-from truestack.model.frames import TRUNCATED, UNKNOWN, Frame, Function, Kind, Owner
+from truestack.model.frames import TRUNCATED, UNKNOWN, Frame
 from truestack.model.profile import NO_PARENT, SAMPLE, End, Process, Profile, Run, Thread
 from truestack.model.stack_tree import StackTree
-from truestack.pipeline.importing.named_stacks import MARKERS, MAX_DEPTH, starts_at_entry
-from truestack.pipeline.importing.printed_names import jit_frame, native_frame
-from truestack.runtimes.cpython.owners import file_owner
-from truestack.symbols.kernel import kernel_frame
+from truestack.pipeline.importing.folded_names import Task, austin_frame, folded_frame, split_task
+from truestack.pipeline.importing.named_stacks import MAX_DEPTH, starts_at_entry
 
 _NOTE = (
-    "Folded stacks hold no times, threads, tiers or deopts, and do not say which are whole: one"
-    " counts as cut if it starts with an unknown function, or one that has callers elsewhere."
-    " Import the recording that they were made from to see more."
+    "Folded stacks hold no timeline, tiers or deopts, and do not say which are whole: one counts"
+    " as cut if it starts with an unknown function, or one that has callers elsewhere."
 )
 _MAX_COUNT = int(np.iinfo(SAMPLE["count"]).max)
-# flamegraph.pl's annotations, and async-profiler's for interpreted and C1-compiled Java.
-_ANNOTATION = re.compile(r"(.+)_\[([kjiw01])\]")
-_PY_SPY_FRAME = re.compile(r"(\S+) \((.+\.py|<[^()]+>)(?::(\d{1,9}))?\)")
+_NO_STACK = -1
 
 
 def import_folded(source: Input) -> Profile:
     builder = ProfileBuilder(Run("folded", events=["samples"], notes=[_NOTE]))
-    thread = builder.add_thread(Thread(builder.add_process(Process(None, None)), None, None))
-    frame_id = cache(lambda name: builder.frame(_frame(name)))
+    frame_id = cache(lambda name: builder.frame(folded_frame(name)))
+    austin_frame_id = cache(lambda name: builder.frame(austin_frame(name)))
     reader = FoldedReader()
     tree = StackTree()
-    counts: dict[int, float] = {}
+    counts: dict[tuple[Task, int], float] = defaultdict(int)
     for names, count in reader.stacks(source.text()):
         if len(names) > MAX_DEPTH:
             raise FormatError(f"a stack is deeper than the limit of {MAX_DEPTH:,} frames")
-        node = tree.add(map(frame_id, names))
-        counts[node] = counts.get(node, 0) + count
+        task, called = split_task(names)
+        ids = map(austin_frame_id if task.is_austin else frame_id, called)
+        counts[task, tree.add(ids) if called else _NO_STACK] += count
     if reader.skipped:
-        builder.warn(f"Lines of {source.name} that have no count were skipped: {reader.skipped}.")
+        builder.warn(f"Lines of {source.name} that are no stack were skipped: {reader.skipped}.")
 
+    unit_ns = _describe_austin(builder, reader.metadata) if "austin" in reader.metadata else 0
+    if sum(counts.values()) * unit_ns >= 2**63:
+        raise FormatError("its times are damaged: they span centuries")
     scale = _scale(list(counts.values()))
     if scale != 1:
         builder.note(f"The file's counts were multiplied by {scale:g} to make samples of them.")
+    threads = _add_threads(builder, [task for task, _ in counts])
+    placed = _add_stacks(builder, tree)
+    for (task, node), total in counts.items():
+        if count := round(total * scale):
+            stack, end = placed[node] if node != _NO_STACK else _no_stack(builder)
+            builder.add_sample(
+                0, round(total * unit_ns), threads[task], stack, count=count, end=end
+            )
+        elif total:
+            builder.tally(f"stacks of {source.name} were left out, as their counts round to 0.")
+    return builder.build()
+
+
+def _describe_austin(builder: ProfileBuilder, metadata: dict[str, str]) -> int:
+    """Returns the nanoseconds that a count stands for."""
+    is_cpu = metadata.get("mode") == "cpu"
+    if not is_cpu:
+        builder.run.events = ["wall-clock"]
+    time = "CPU time" if is_cpu else "wall time, in which a thread may have waited"
+    builder.note(f"Austin's counts, shown as samples, are microseconds of {time}.")
+    if metadata.get("mode") == "full":
+        builder.note("Austin's figures for memory were skipped.")
+    if (duration := metadata.get("duration", "")).isdecimal() and len(duration) < 16:
+        builder.run.wall_ns = 1000 * int(duration)
+    return 1000
+
+
+def _add_threads(builder: ProfileBuilder, tasks: list[Task]) -> dict[Task, int]:
+    process = cache(lambda pid, name: builder.add_process(Process(pid, name)))
+    return {
+        task: builder.add_thread(
+            Thread(process(task.pid, task.process_name), task.tid, task.thread_name)
+        )
+        for task in dict.fromkeys(tasks)
+    }
+
+
+def _add_stacks(builder: ProfileBuilder, tree: StackTree) -> list[tuple[int, End]]:
+    """For each node of the tree: where it is in the profile, and how its stack ends."""
     parents, frames = tree.parents.tolist(), tree.frames.tolist()
     called = _called_under_another_root(parents, frames)
-    # For each node: where it is in the profile, and how its stack ends.
     placed: list[tuple[int, End]] = []
     for parent, frame in zip(parents, frames, strict=True):
         if parent == NO_PARENT:
@@ -59,10 +96,11 @@ def import_folded(source: Input) -> Profile:
         else:
             node, end = placed[parent]
             placed.append((builder.stacks.add([frame], node), end))
-    for node, total in counts.items():
-        if count := round(total * scale):
-            builder.add_sample(0, 0, thread, placed[node][0], count=count, end=placed[node][1])
-    return builder.build()
+    return placed
+
+
+def _no_stack(builder: ProfileBuilder) -> tuple[int, End]:
+    return builder.stack([], End.NO_STACK), End.NO_STACK
 
 
 def _called_under_another_root(parents: list[int], frames: list[int]) -> set[int]:
@@ -82,26 +120,5 @@ def _scale(counts: list[float]) -> float:
     """The power of ten that makes fractions whole, or brings cycle counts into range."""
     largest = max(counts, default=0)
     wanted = next((n for n in range(6) if all(round(c, n) == round(c, 6) for c in counts)), 6)
-    room = math.floor(math.log10(_MAX_COUNT / largest)) if largest else 0
+    room = math.floor(math.log10(_MAX_COUNT) - math.log10(largest)) if largest else 0
     return float(10 ** min(wanted, room))
-
-
-def _frame(name: str) -> Frame:
-    if name in MARKERS:
-        return MARKERS[name]
-    if name == "[truncated]":
-        return TRUNCATED
-    if annotated := _ANNOTATION.fullmatch(name):
-        if annotated[2] == "k":
-            return kernel_frame(annotated[1])
-        return jit_frame(annotated[1])._replace(inlined=annotated[2] == "i")
-    if python := _PY_SPY_FRAME.fullmatch(name):
-        function = Function(python[1], Kind.PYTHON, file_owner(python[2]), python[2])
-        return Frame(function, int(python[3] or 0) or None)
-    if (known := jit_frame(name)).function.kind is not Kind.JIT:
-        return known
-    # Nothing says that it is a library's, so it is shown among the user's own functions.
-    frame = native_frame(name or UNKNOWN, None)
-    if frame.function.owner is Owner.NATIVE:
-        return Frame(frame.function._replace(owner=Owner.OWN))
-    return frame

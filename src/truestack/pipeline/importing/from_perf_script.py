@@ -22,6 +22,7 @@ _NOTE = (
 _CACHED_STACKS = 1 << 15
 _JIT_BINARY = re.compile(r"/perf-\d+\.map$|/jitted-\d+-\d+\.so$|^\[JIT\]")
 _KERNEL_BINARY = re.compile(r"^\[(?:guest\.)?kernel|/vmlinu[xz][^/]*$|\.ko(?:\.\w+)?$")
+_JAVA_METHOD = re.compile(r"L[\w$/]+;")
 _KERNEL_SPACE = range(0xFFFF << 48, 2**64 - 4096)
 _CLOCKS = ("cpu-clock", "task-clock")
 _FREQUENCY = re.compile(r"name = (\S+),.* sample_freq \}? ?= (\d{1,9}),.*\bfreq = 1")
@@ -46,7 +47,8 @@ def import_perf_script(source: Input) -> Profile:
     samples = builder.all_samples()
     if len(samples) and (samples["end"] == End.NO_STACK).all():
         builder.note(
-            "The samples have no call stacks: `perf record --call-graph dwarf` takes them."
+            "The text has no call stacks. They take `perf record --call-graph dwarf`, and"
+            " `perf script` with the field `ip` and without -G."
         )
     run.wall_ns = span_ns(samples)
     return builder.build()
@@ -119,8 +121,19 @@ def _root_first(places: tuple[Place, ...]) -> list[Place]:
             place = place._replace(inlined=False)
         # perf's unwinder ends a stack that it cannot finish with 0 or -1.
         if ordered or place.address not in (0, 2**64 - 1) or place.symbol not in (None, UNKNOWN):
-            ordered.append(place)
+            ordered += _with_inlined_java(place)
     return ordered
+
+
+def _with_inlined_java(place: Place) -> list[Place]:
+    """perf-map-agent names code `La/B;::outer->La/C;::inlined`."""
+    if not (place.symbol and "->" in place.symbol and _JAVA_METHOD.match(place.symbol)):
+        return [place]
+    outer, *inlined = place.symbol.split("->")
+    return [
+        place._replace(symbol=outer),
+        *(place._replace(symbol=name, inlined=True) for name in inlined),
+    ]
 
 
 def _frame(place: Place) -> Frame:

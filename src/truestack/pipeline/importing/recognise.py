@@ -15,6 +15,7 @@ from truestack.formats import (
     positions_file,
 )
 from truestack.formats.input import Input
+from truestack.pipeline.importing.foreign_formats import refusal
 
 _LINES_EXAMINED = 2000
 _V8_LINE = re.compile(
@@ -22,21 +23,10 @@ _V8_LINE = re.compile(
     r"|sfi-move|script(?:-source|-details)?|tick|new|heap-capacity|map(?:-create|-details)?),"
 )
 _V8_PROOF = re.compile(r"v8-version,\d|(?:code-\w+|tick|shared-library),.*0x[0-9a-f]")
-# What people mistake for a profile, and what to tell them.
-_NEAR_MISSES = {
-    rb"PK\x03\x04|(?s:.{257})ustar": "it is an archive; unpack it and give the files inside",
-    rb"\x7fELF": "it is a program, not a profile; run it with `truestack record -- PROGRAM`",
-    rb'(?s)\s*[{\[].{0,4096}?"(?:traceEvents|ph)"\s*:': (
-        "it is a Chrome trace; a .cpuprofile comes from `node --cpu-prof` or the inspector"
-    ),
-    rb'\s*\{\s*"snapshot"|(?s:\s*\{.{0,4096}"selfSize")': "it is of the heap, not a CPU profile",
-    rb"(?s).{0,4096}?Statistical profiling result": (
-        "it is the output of `node --prof-process`; give the isolate-*.log itself"
-    ),
-    rb"(?s)#.{0,8192}?# (?:Overhead|Children) ": (
-        "it is the output of `perf report`; give the perf.data, or the output of `perf script`"
-    ),
-}
+
+
+class UnknownFormatError(FormatError):
+    """Nothing in a file says that it is a profile, of any tool."""
 
 
 class Format(Enum):
@@ -62,12 +52,11 @@ def recognise(source: Input) -> Format:
     text = source.head_text
     if text.startswith(perf_data.MAGIC.decode()):
         raise FormatError("it is a perf.data that was damaged by being saved as text")
-    for pattern, message in _NEAR_MISSES.items():
-        if re.match(pattern, head):
-            raise FormatError(message)
+    if message := refusal(head, text):
+        raise FormatError(message)
     if "\0" not in text[:1024] and (found := _text_format(text)):
         return found
-    raise FormatError(
+    raise UnknownFormatError(
         "it is not a truestack profile, perf.data, perf script text, V8 log, .cpuprofile"
         " or folded stacks"
     )
@@ -92,4 +81,4 @@ def _text_format(text: str) -> Format | None:
         return Format.PERF_MAP
     if perf_script.looks_like_perf_script(lines):
         return Format.PERF_SCRIPT
-    return Format.FOLDED if folded.looks_folded(lines) else None
+    return Format.FOLDED if folded.looks_folded(lines) or "# austin: " in filled[0] else None
