@@ -30,7 +30,7 @@ Columns = dict[str, NDArray[Any]]
 
 
 def load(path: StrPath, *side_files: StrPath) -> "Profile":
-    """Opens a saved profile, or anything that `truestack import` takes."""
+    """Opens a saved profile, or anything that `truestack import` takes: any files, or a folder."""
     return Profile(load_files([Path(each) for each in (path, *side_files)]))
 
 

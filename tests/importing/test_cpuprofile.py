@@ -135,3 +135,10 @@ def test_a_profile_that_node_wrote(tmp_path):
 def test_a_script_may_choose_a_url_that_is_not_well_formed(tmp_path):
     profile = imported(tmp_path, document([node(1, "f", url="file://[name]/a.js")], [1]))
     assert frames(profile)[0].function.file == "/a.js"
+
+
+@pytest.mark.parametrize("value", ["1" + "0" * 400, "NaN", "3.9e15", "[" * 100_000], ids=len)
+def test_an_absurd_time_is_refused(tmp_path, value):
+    text = json.dumps(json.loads(document()) | {"endTime": "?"}).replace('"?"', value)
+    with pytest.raises(FormatError, match="cannot read"):
+        imported(tmp_path, text)

@@ -133,7 +133,7 @@ def test_a_failed_import_changes_nothing(tmp_path):
     (tmp_path / "profile.truestack").write_text("earlier")
     (tmp_path / "stacks").write_text(FOLDED)
     assert "No such file" in truestack("import", "stacks", "gone", status=1, cwd=tmp_path).stderr
-    assert "folder" in truestack("import", ".", status=1, cwd=tmp_path).stderr
+    assert "being read" in truestack("import", ".", "-o", "stacks", status=1, cwd=tmp_path).stderr
     truestack("import", "stacks", "-o", "./stacks", status=1, cwd=tmp_path)
     contents = {path.name: path.read_text() for path in tmp_path.iterdir()}
     assert contents == {"profile.truestack": "earlier", "stacks": FOLDED}

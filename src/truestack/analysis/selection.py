@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from truestack.analysis.nodes import NO_NODE, innermost
 from truestack.analysis.sharing import per_profile, with_same_frames
 from truestack.errors import TruestackError
+from truestack.formats.perf_event_names import parse_event
 from truestack.model.frames import Function
 from truestack.model.profile import Deopt, Profile
 
@@ -144,6 +145,10 @@ def _event_index(profile: Profile, name: str) -> int:
     for names in (events, [event.partition(":")[0] for event in events]):
         if name in names:
             return names.index(name)
+    wanted = parse_event(name)
+    for index, event in enumerate(map(parse_event, events)):
+        if wanted.selects(event):
+            return index
     raise SelectionError(f"no event is named {name!r}; the profile has {_some(map(repr, events))}")
 
 

@@ -25,13 +25,13 @@ def command(files: Sequence[Path], output: Path | None) -> None:
     """Save another profiler's recording as a profile.
 
     FILE is a perf.data, perf script text, a V8 log, a .cpuprofile or folded stacks, plain or
-    compressed; - is standard input. A perf.data may come with its jitdumps, V8 logs and perf maps.
-    Several recordings are joined into one profile.
+    compressed, or a folder of them; - is standard input. A perf.data may come with its jitdumps,
+    V8 logs and perf maps. Several recordings are joined into one profile.
     """
     target = output or DEFAULT_PROFILE
     refuse_to_overwrite(output, files)
     store.check_writable(target)
-    profile = load(files)
+    profile = load(files, output=target)
     store.save(profile, target, keep_old=output is None)
     warn(profile.run.warnings)
     samples = counted(int(profile.samples["count"].sum()), "sample")

@@ -22,7 +22,7 @@ def command(files: Sequence[Path], output: Path) -> None:
     Each sample keeps the time that it stands for, so the runs may differ in rate.
     """
     store.check_writable(output)
-    profiles = load_each(files)
+    profiles = load_each(files, output=output)
     merged = merge(profiles)
     store.save(merged, output)
     inherited = {warning for profile in profiles for warning in profile.run.warnings}

@@ -88,6 +88,7 @@ class Input:
         self.name = display_name(path)
         self._cleanup = cleanup
         file = sys.stdin.buffer if path == STDIN else cleanup.enter_context(path.open("rb"))
+        self._opened = None if path == STDIN else file
         self._layers = [_Layer(file, packed=False)]
         while unpack := _unpacker(self._layers[-1].head):
             if len(self._layers) > MAX_LAYERS:
@@ -114,6 +115,11 @@ class Input:
         if self._file is None:
             self._file = self._copy(self._unpacked())
         return self._file
+
+    def close(self) -> None:
+        """Frees the descriptor. A file that `file` or `text_file` gave lasts until `cleanup`."""
+        if self._opened:
+            self._opened.close()
 
     def text_file(self) -> Path:
         """A plain file with the content as UTF-8 with LF ends."""

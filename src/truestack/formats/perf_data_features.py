@@ -79,7 +79,9 @@ def event_names(section: bytes) -> Iterator[tuple[str, tuple[int, ...]]]:
 
 def generic_name(attr: EventAttr) -> str:
     names = _GENERIC_EVENTS.get(attr.type, "").split()
-    return names[attr.config] if attr.config < len(names) else f"{attr.type}:{attr.config:#x}"
+    # Where the cores are of several kinds, a hardware event has its PMU's number in the high half.
+    number = attr.config % 2**32 if attr.type == 0 else attr.config
+    return names[number] if number < len(names) else f"{attr.type}:{attr.config:#x}"
 
 
 def text(padded: bytes) -> str:

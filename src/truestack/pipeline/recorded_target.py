@@ -7,34 +7,61 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from truestack.formats import jitdump
 from truestack.model.events import Mapped
+from truestack.pipeline.importing.given_files import GivenFiles
+from truestack.pipeline.importing.resting_file import open_resting
 from truestack.runtimes.runtime import JITDUMP_PATH
 from truestack.runtimes.target import Target
 
 
 class SideFiles:
-    """`given` are plain files that the user named; `folder` holds the recording."""
+    """`given` are the files that came with the recording, and `folder` holds it."""
 
-    def __init__(self, given: Sequence[Path], folder: Path) -> None:
-        self.given, self.folder = given, folder
+    def __init__(self, given: GivenFiles | Sequence[Path], folder: Path) -> None:
+        self.given = given if isinstance(given, GivenFiles) else GivenFiles(given)
+        self.folder = folder
         self.used: set[Path] = set()
+        # Files that were there, and could not be opened, with the cause.
+        self.unreadable: dict[Path, str] = {}
+        self._logs: dict[tuple[bytes, str | None], list[tuple[str, Path]]] = {}
 
     def target(self, pid: int, origin: Target | None) -> "RecordedTarget":
         return RecordedTarget(self, pid)
 
     def open_first(self, candidates: Sequence[Path]) -> BinaryIO | None:
         for path in candidates:
-            with suppress(OSError, ValueError):
-                if path.is_file():
-                    file = path.open("rb")
+            if os.path.isfile(path):
+                try:
+                    path.open("rb").close()
+                except OSError as error:
+                    self.unreadable[path] = error.strerror or str(error)
+                else:
                     self.used.add(path.resolve())
-                    return file
+                    return open_resting(path)
         return None
 
     def named(self, name: str) -> list[Path]:
         """Where a file of that name may be, the likeliest place first."""
-        return [*(path for path in self.given if path.name == name), self.folder / name]
+        return [*self.given.named(name, self.folder), self.folder / name]
+
+    def logs(self, head: bytes, folder: str | None) -> list[tuple[str, Path]]:
+        """Names and real paths of those that start so: given, beside it, or in `folder`."""
+        if (key := (head, folder)) not in self._logs:
+            self._logs[key] = [
+                (each.name, each.resolve()) for each in self._starting_with(head, folder)
+            ]
+        return self._logs[key]
+
+    def _starting_with(self, head: bytes, folder: str | None) -> Iterator[Path]:
+        given = self.given.logs(self.folder)
+        folders = [self.folder, *([Path(folder)] if folder else [])]
+        by_name: dict[str, Path] = {}
+        for path in (*given, *(log for each in folders for log in sorted(each.glob("*.log")))):
+            by_name.setdefault(path.name, path)
+        for path in by_name.values():
+            with suppress(OSError):
+                if path.is_file() and _head(path, len(head)) == head:
+                    yield path
 
 
 class RecordedTarget:
@@ -44,7 +71,6 @@ class RecordedTarget:
     def __init__(self, files: SideFiles, pid: int) -> None:
         self.pid = pid
         self._files = files
-        self._candidates: dict[str | None, list[Path]] = {}
 
     def open(self, path: str) -> BinaryIO | None:
         is_side_file = re.fullmatch(r"jit-\d+\.\w+", name := os.path.basename(path))
@@ -55,17 +81,13 @@ class RecordedTarget:
     def open_mapped(self, mapping: Mapped) -> BinaryIO | None:
         path = mapping.original_path
         if named := JITDUMP_PATH.search(path):
-            renamed = [each for each in self._files.given if _dump_pid(each) == int(named[1])]
+            renamed = self._files.given.dumps(int(named[1]), self._files.folder)
             return self._files.open_first(renamed) or self.open(path)
         return self._files.open_first([*_in_perf_cache(mapping.build_id), Path(path)])
 
     def open_perf_map(self) -> BinaryIO | None:
         name = f"perf-{self.pid}.map"
-        renamed = [
-            path
-            for path in self._files.given
-            if path.suffix == ".map" and not re.fullmatch(r"perf-\d+", path.stem)
-        ]
+        renamed = self._files.given.renamed_maps(self._files.folder)
         shared = Path("/tmp", name)
         with suppress(OSError):
             # Anyone can write to /tmp, so perf too trusts only these two owners.
@@ -76,13 +98,11 @@ class RecordedTarget:
     def new_files(
         self, head: bytes, folder: str | None, wanted: Callable[[str, BinaryIO], bool]
     ) -> list[BinaryIO]:
-        if folder not in self._candidates:
-            self._candidates[folder] = list(self._starting_with(head, folder))
         found = []
-        for path in self._candidates[folder]:
-            if path.resolve() not in self._files.used:
-                with path.open("rb") as file:
-                    is_wanted = wanted(path.name, file)
+        for name, path in self._files.logs(head, folder):
+            if path not in self._files.used:
+                with open_resting(path) as file:
+                    is_wanted = wanted(name, file)
                 if is_wanted and (opened := self._files.open_first([path])):
                     found.append(opened)
         return found
@@ -96,26 +116,10 @@ class RecordedTarget:
     def close(self) -> None:
         pass
 
-    def _starting_with(self, head: bytes, folder: str | None) -> Iterator[Path]:
-        folders = [self._files.folder, *([Path(folder)] if folder else [])]
-        names = {path.name for path in self._files.given}
-        near = [path for each in folders for path in sorted(each.glob("*.log"))]
-        for path in (*self._files.given, *near):
-            if path in self._files.given or path.name not in names:
-                names.add(path.name)
-                with suppress(OSError):
-                    if path.is_file() and _head(path, len(head)) == head:
-                        yield path
-
 
 def _head(path: Path, size: int) -> bytes:
     with path.open("rb") as file:
         return file.read(size)
-
-
-def _dump_pid(path: Path) -> int | None:
-    head = _head(path, 24)
-    return int.from_bytes(head[20:], "little") if head.startswith(jitdump.MAGIC) else None
 
 
 def _in_perf_cache(build_id: bytes | None) -> list[Path]:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME, Batch, Named
 from truestack.model.frames import Kind
 from truestack.model.profile import MAX_EVENTS, Profile, Run
+from truestack.pipeline.importing.given_files import GivenFiles
 from truestack.pipeline.importing.injected import Injections
 from truestack.pipeline.importing.perf_run import profiled_command, span_ns
 from truestack.pipeline.importing.recorded_machine import RecordedMachine
@@ -23,8 +23,8 @@ from truestack.pipeline.replay import Replay
 from truestack.runtimes.runtime import JITDUMP_PATH
 
 
-def import_perf_data(source: Input, side_files: Sequence[Path], used: set[Path]) -> Profile:
-    """Adds to `used` the files that the recording needed."""
+def import_perf_data(source: Input, side_files: GivenFiles) -> Profile:
+    """Adds to `side_files.used` the files that the recording needed."""
     data = PerfData(source.file())
     machine = RecordedMachine(data, source.path)
     builder = ProfileBuilder(Run("perf.data", profiled_command(data.command_line)))
@@ -72,7 +72,10 @@ def import_perf_data(source: Input, side_files: Sequence[Path], used: set[Path])
         run.warnings.insert(0, f"{source.name} {data.damage}; its whole records were read.")
     elif not len(profile.samples):
         builder.warn(f"{source.name} holds no samples, as after `perf stat` or a very short run.")
-    used |= files.used
+    side_files.used |= files.used
+    for path, cause in list(files.unreadable.items())[:1]:
+        more = f" (and likewise for {n:,} more)" if (n := len(files.unreadable) - 1) else ""
+        builder.warn(f"{path} names no code, as it could not be opened: {cause}{more}.")
     _note_what_is_missing(builder, data, sampled[0], machine)
     if any(frame.function.kind is Kind.JS for frame in builder.frames):
         _note_node_flags(builder, sampled[0], files)

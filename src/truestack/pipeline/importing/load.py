@@ -1,90 +1,122 @@
 """Opens whatever a command is given as a profile: saved ones, recordings and their side files."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from truestack import store
 from truestack.analysis.merge import merge
 from truestack.errors import FormatError
-from truestack.formats.input import Input, display_name
+from truestack.formats.input import Input
 from truestack.model.profile import Profile
-from truestack.pipeline.importing.recognise import Format, recognise
+from truestack.pipeline.importing.gathering import Found, Gathering
+from truestack.pipeline.importing.given_files import GivenFiles
+from truestack.pipeline.importing.hybrid_events import join_hybrid_events
+from truestack.pipeline.importing.recognise import Format
+from truestack.store.soundness import check_joint_length, check_values
+
+if TYPE_CHECKING:
+    from truestack.pipeline.importing.positions import Positions
 
 _CODE_ONLY = (Format.JITDUMP, Format.POSITIONS, Format.PERF_MAP)
 
 
-class _Sides(NamedTuple):
-    given: list[Path]
-    # Resolved paths.
-    used: set[Path]
+def load(paths: Sequence[Path], *, output: Path | None = None) -> Profile:
+    """Independent profiles are joined. `-` is standard input, and a folder stands for its files."""
+    return merge(load_each(list(dict.fromkeys(paths)), output=output))
 
 
-def load(paths: Sequence[Path]) -> Profile:
-    """Independent profiles are joined. `-` is standard input."""
-    return merge(load_each(list(dict.fromkeys(paths))))
-
-
-def load_each(paths: Sequence[Path]) -> list[Profile]:
+def load_each(paths: Sequence[Path], *, output: Path | None = None) -> list[Profile]:
     """A profile for each recording. The files that describe a perf.data's code go with it."""
     with ExitStack() as cleanup:
-        found = [_open(path, cleanup) for path in paths]
-        has_perf_data = any(kind is Format.PERF_DATA for _, kind in found)
+        gathering = Gathering(cleanup, output)
+        profiles = _Loader(gathering, cleanup).profiles(gathering.find(paths))
+    if not profiles:
+        raise gathering.failure(paths)
+    check_joint_length(profiles)
+    profiles[0].run.warnings[:0] = gathering.warnings()
+    return profiles
+
+
+class _Loader:
+    """Has one file open at a time, and a perf.data's side files while it reads that."""
+
+    def __init__(self, gathering: Gathering, cleanup: ExitStack) -> None:
+        self._gathering = gathering
+        self._cleanup = cleanup
+        self._sides = GivenFiles()
+
+    def profiles(self, found: list[Found]) -> list[Profile]:
+        has_perf_data = any(each.kind is Format.PERF_DATA for each in found)
         side_kinds = (*_CODE_ONLY, Format.V8_LOG) if has_perf_data else ()
-        side_files: dict[Path, tuple[Input, Format]] = {}
-        for source, kind in found:
-            with _blaming(source.path):
-                if kind in side_kinds:
-                    plain = source.file() if kind is Format.JITDUMP else source.text_file()
-                    side_files[plain] = source, kind
-                elif kind in _CODE_ONLY:
-                    raise FormatError(_only_names_code(source, kind))
-        sides = _Sides(list(side_files), set())
-        profiles = [_read(source, kind, sides) for source, kind in found if kind not in side_kinds]
-        for plain, (source, kind) in side_files.items():
-            if plain.resolve() in sides.used:
-                continue
+        sides: dict[Path, Found] = {}
+        for each in found:
+            if each.kind in side_kinds:
+                with self._gathering.reading(each.path):
+                    sides[self._add_side_file(each)] = each
+        read = [(each, self._read(each)) for each in found if each.kind not in side_kinds]
+        profiles = [profile for _, some in read for profile in some]
+        warnings = _counted_twice([each for each, some in read if some and each.in_folder])
+        unused = [each for plain, each in sides.items() if plain.resolve() not in self._sides.used]
+        names = []
+        for each in unused:
             # A log with ticks is a recording in its own right.
-            if kind is Format.V8_LOG and len((alone := _read(source, kind, sides)).samples):
-                profiles.append(alone)
+            alone = self._read(each) if each.kind is Format.V8_LOG else []
+            if alone and len(alone[0].samples):
+                profiles += alone
             else:
-                profiles[0].run.warnings.append(
-                    f"{plain.name} was not used: no recorded process is known to need it."
-                )
+                names.append(each.path.name)
+        if names:
+            more = f" (and likewise for {len(names) - 1:,} more)" if names[1:] else ""
+            warnings.append(
+                f"{names[0]} was not used: no recorded process is known to need it{more}."
+            )
+        if profiles:
+            profiles[0].run.warnings += warnings
         return profiles
 
+    def _add_side_file(self, found: Found) -> Path:
+        source = found.open(self._cleanup)
+        try:
+            plain = source.file() if found.kind is Format.JITDUMP else source.text_file()
+        finally:
+            source.close()
+        self._sides.add(plain, found.path.parent, is_named=not found.in_folder)
+        return plain
 
-def _open(path: Path, cleanup: ExitStack) -> tuple[Input, Format]:
-    with _blaming(path):
-        # `perf record --threads` writes a folder.
-        is_perf_folder = (path / "data").is_file()
-        if path.is_dir() and not is_perf_folder:
-            raise FormatError("it is a folder; give the files in it")
-        source = Input(path / "data" if is_perf_folder else path, cleanup)
-        return source, recognise(source)
+    def _read(self, found: Found) -> list[Profile]:
+        """The file's profile, or none if it cannot be read."""
+        with self._gathering.reading(found.path), ExitStack() as cleanup:
+            if found.kind in _CODE_ONLY:
+                raise FormatError(_only_names_code(found))
+            source = found.open(cleanup)
+            if found.kind is Format.PROFILE:
+                return [store.parse(source.file().read_bytes(), source.name)]
+            profile = _import(source, found.kind, self._sides)
+            warnings = profile.run.warnings
+            if source.is_cut and not any("cut short" in warning for warning in warnings):
+                warnings.append(f"{source.name} is cut short or damaged; what unpacked was read.")
+            check_values(profile)
+            join_hybrid_events(profile)
+            return [self._positions.corrected(profile)]
+        return []
+
+    @cached_property
+    def _positions(self) -> "Positions":
+        from truestack.pipeline.importing.positions import Positions
+
+        return Positions()
 
 
-def _read(source: Input, kind: Format, sides: _Sides) -> Profile:
-    if kind is Format.PROFILE:
-        with _blaming(source.path):
-            image = source.file().read_bytes()
-        return store.parse(image, source.name)
-    with _blaming(source.path):
-        profile = _import(source, kind, sides)
-    warnings = profile.run.warnings
-    if source.is_cut and not any("cut short" in warning for warning in warnings):
-        warnings.append(f"{source.name} is cut short or damaged; what unpacked was read.")
-    return profile
-
-
-def _import(source: Input, kind: Format, sides: _Sides) -> Profile:
+def _import(source: Input, kind: Format, sides: GivenFiles) -> Profile:
     """Each importer is loaded on demand, so that a saved profile opens quickly."""
     match kind:
         case Format.PERF_DATA:
             from truestack.pipeline.importing.from_perf_data import import_perf_data
 
-            return import_perf_data(source, sides.given, sides.used)
+            return import_perf_data(source, sides)
         case Format.V8_LOG:
             from truestack.pipeline.importing.from_v8_log import import_v8_log
 
@@ -103,18 +135,18 @@ def _import(source: Input, kind: Format, sides: _Sides) -> Profile:
             return import_folded(source)
 
 
-def _only_names_code(source: Input, kind: Format) -> str:
-    advice = f"give it with its recording: truestack import perf.data {source.path}"
-    if kind is Format.JITDUMP:
+def _counted_twice(found: list[Found]) -> list[str]:
+    saved = {each.path.parent for each in found if each.kind is Format.PROFILE}
+    others = {each.path.parent for each in found if each.kind is not Format.PROFILE}
+    return [
+        f"The folder {folder} holds saved profiles beside other recordings: if one was imported"
+        " from those, its samples count twice."
+        for folder in sorted(saved & others)
+    ]
+
+
+def _only_names_code(found: Found) -> str:
+    advice = f"give it with its recording: truestack import perf.data {found.path}"
+    if found.kind is Format.JITDUMP:
         advice += "\n(`truestack check` and `truestack dump` read one alone)"
-    return f"a {kind.value} describes code and holds no samples; {advice}"
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except FormatError as error:
-        raise FormatError(f"cannot read {display_name(path)}: {error}") from error
-    except OSError as error:
-        raise FormatError(f"cannot read {display_name(path)}: {error.strerror or error}") from error
+    return f"a {found.kind.value} describes code and holds no samples; {advice}"
