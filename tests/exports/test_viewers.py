@@ -26,7 +26,9 @@ VIEWERS = {
 @pytest.mark.parametrize("name", VIEWERS)
 def test_the_viewer_shows_the_right_time_for_every_function(name, case, tmp_path):
     shortened = {"(frames left out)": (0, 6)} if (name, case) == ("speedscope", cases.deep) else {}
-    assert VIEWERS[name](exported(case(), name, tmp_path)) == EXPECTED[case] | shortened
+    has_marker = case is cases.varied and name in ("speedscope", "cpuprofile")
+    doubted = {"(unsure)": (0, 3)} if has_marker else {}
+    assert VIEWERS[name](exported(case(), name, tmp_path)) == EXPECTED[case] | shortened | doubted
 
 
 def test_the_expected_times_are_those_of_our_own_report():
