@@ -109,9 +109,16 @@ def gdb(*arguments):
     questions = ["-ex", "set backtrace past-main", "-ex", "bt", "-ex", "info functions ^jit_[0-9]"]
     command = [machine.program("gdb"), "-nx", "-batch", *commands, *questions, *arguments[-1]]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if "ptrace" in result.stderr:
+    return result.stdout + result.stderr
+
+
+def require_tracing(*, attaching):
+    """Asks gdb about a program that has nothing of ours in it."""
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as plain:
+        target = ["-p", str(plain.pid)] if attaching else ["--args", "/bin/true"]
+        output = gdb(*([] if attaching else ["-ex", "starti"]), target)
+    if not re.search(r"^#0 ", output, re.MULTILINE):
         pytest.skip("gdb cannot trace processes on this machine")
-    return result.stdout
 
 
 def assert_gdb_knows_the_code(output):
@@ -121,12 +128,14 @@ def assert_gdb_knows_the_code(output):
 
 
 def test_gdb_names_and_crosses_the_code():
+    require_tracing(attaching=False)
     assert_gdb_knows_the_code(
         gdb("-ex", "run", ["--args", sys.executable, "-c", STOPPING, "raise"])
     )
 
 
 def test_gdb_finds_the_code_when_it_attaches_later():
+    require_tracing(attaching=True)
     command = [sys.executable, "-c", STOPPING, "pause"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:

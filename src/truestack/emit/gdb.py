@@ -6,8 +6,8 @@ import os
 
 from truestack.emit import elf_images
 from truestack.emit.code import Code, check_address, check_architecture
-from truestack.emit.dump_files import memory_file
 from truestack.emit.errors import EmitError
+from truestack.emit.guarded_file import memory_file, moved_up
 from truestack.emit.lock import LOCK
 from truestack.emit.registration import Registration
 from truestack.emit.targets import target
@@ -74,7 +74,7 @@ def _descriptor() -> Descriptor:
 @functools.cache
 def _library() -> ctypes.PyDLL:
     try:
-        file = memory_file("truestack-gdb", elf_images.interface_library(target()))
+        file = moved_up(memory_file("truestack-gdb", elf_images.interface_library(target())))
         # gdb opens the same path, so the descriptor stays open and the path cannot say "self".
         return ctypes.PyDLL(f"/proc/{os.readlink('/proc/self')}/fd/{file}")
     except (OSError, AttributeError) as error:

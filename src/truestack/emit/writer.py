@@ -41,6 +41,7 @@ class JitDump:
     With `enabled` false, no file is made and every method returns at once.
     With `unwinding` false, record 4 is left out, for versions of perf that do not know it.
     With `in_memory`, the files have no place on disk, and serve a profiler that attaches later.
+    With `quiet`, a failure to write gives no warning, as suits a hook in someone else's program.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class JitDump:
         unwinding: bool = True,
         architecture: str | None = None,
         in_memory: bool = False,
+        quiet: bool = False,
     ) -> None:
         self._enabled = enabled
         self._unwinding = unwinding
@@ -61,7 +63,7 @@ class JitDump:
             folder = folder or os.environ.get("JITDUMPDIR") or os.curdir
             place = IN_MEMORY if in_memory else os.path.realpath(folder)
             with LOCK:
-                self._files = DumpFiles.acquire(place, target(architecture).architecture)
+                self._files = DumpFiles.acquire(place, target(architecture).architecture, quiet)
 
     @property
     def path(self) -> str | None:
@@ -90,7 +92,8 @@ class JitDump:
             except EmitError:
                 self._add(old_address, loaded)
                 raise
-            if loaded.pid == files.pid and not (self._unwinding and loaded.code.has_unwinding):
+            is_in_dump = loaded.pid is not None and loaded.pid == files.pid
+            if is_in_dump and not (self._unwinding and loaded.code.has_unwinding):
                 self._write_move(files, loaded, old_address, new_address)
             else:
                 # Perf loses the tables of code that a move record moves, and a child's dump has no
@@ -192,9 +195,10 @@ class JitDump:
     ) -> _Loaded:
         if not files.is_writable():
             return _Loaded(code, 0, None)
-        index, pid, now = next(files.indexes), files.pid, time.monotonic_ns()
         function = code.function
         body = b"%s\0%s" % (encode_name(function.name), code.instructions(address))
+        # Only now, when nothing can fail: an index that is passed over stands for a lost record.
+        index, pid, now = next(files.indexes), files.pid, time.monotonic_ns()
         tid, length = threading.get_native_id(), LOAD_HEAD.size + len(body)
         head = LOAD_HEAD.pack(
             jitdump.LOAD, length, now, pid, tid, address, address, code.size, index
