@@ -76,6 +76,9 @@ FAULTY = [
     ("move-unwinding warning", header() + F + dumps.move(AT, AT + 512, SIZE, 1)),
     ("orphan-record warning", header() + F + unwinding(FRAME, HDR)),
     ("orphan-record warning", header() + lines(AT + 4096, ROWS) + F),
+    ("blank-code warning", header() + function("f", AT, 1, Body(bytes(SIZE), CFI))),
+    ("blank-code warning", header() + function("f", AT, 1, Body(b"\xcc" * SIZE, CFI))),
+    ("no-frame-pointer warning", with_tables(dumps.EMPTY_HEADER, mapped_size=0)),
     ("no-unwinding warning", header() + LOAD_F),
     ("unwinding-order error", header() + LOAD_F + unwinding(FRAME, HDR)),
     ("unwinding-order error", header() + LOAD_F + unwinding(FRAME, HDR) + G),
@@ -128,7 +131,9 @@ SOUND = {
     "no code": header(),
     "plain": header() + lines(AT, ROWS) + F + G + record(3, b""),
     "close with a payload": header() + F + record(3, bytes(8)) + G,
-    "frame pointers": with_tables(dumps.EMPTY_HEADER, mapped_size=0),
+    "frame pointers": header()
+    + unwinding(dumps.EMPTY_HEADER, mapped_size=0)
+    + load("f", AT, bytes.fromhex("55 4889e5 ffd0 5d c3"), 1),
     "larger mapping": with_tables(FRAME, HDR, mapped_size=200),
     "least gap": header() + F + function("g", AT + 24 + len(FRAME) + 20, 2),
     "reused address with the same rules": header()

@@ -1,7 +1,7 @@
 """Code as the stack walk sees it, and the events by which a JIT places it in memory."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
 from truestack.model.frames import Frame
@@ -41,6 +41,8 @@ class Step(NamedTuple):
     interpreter: InterpreterSlots | None = None
     # The frame is a bytecode handler, working for the interpreter's frame above it.
     handler: bool = False
+    # Is taken instead, if the rule does not lead to known code.
+    otherwise: "Step | None" = None
 
 
 class Code(ABC):
@@ -101,4 +103,20 @@ class CodeOutdated(NamedTuple):
     reason: str
 
 
-CodeEvent = CodeLoaded | BytecodeLoaded | CodeMoved | CodeFreed | CodeOutdated
+class SecondOpinion(NamedTuple):
+    """From a lesser source, which names only the code that the others lack or have outdated."""
+
+    time: int
+    event: CodeLoaded | CodeOutdated
+
+
+class MoreToRead(NamedTuple):
+    """Stands for the rest of a long source, which is read when the replay has come this far."""
+
+    time: int
+    read: Callable[[], "list[CodeEvent]"]
+
+
+CodeEvent = (
+    CodeLoaded | BytecodeLoaded | CodeMoved | CodeFreed | CodeOutdated | SecondOpinion | MoreToRead
+)

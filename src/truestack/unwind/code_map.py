@@ -58,7 +58,7 @@ class CodeMap:
         self._twins.clear()
         self._mappings[first:last] = pieces
 
-    def load(self, start: int, size: int, code: Code, time: int = 0) -> list[Placement]:
+    def load(self, start: int, size: int, code: Code | None, time: int = 0) -> list[Placement]:
         """Places JIT code, and returns what it displaces."""
         end = start + size
         span, filed = pages(start, end), self._pages
@@ -85,7 +85,14 @@ class CodeMap:
         for gone in found.values():
             for page in pages(gone.start, gone.end):
                 self._pages[page] = tuple(each for each in self._pages[page] if each is not gone)
+                if not self._pages[page]:
+                    del self._pages[page]
         return list(found.values())
+
+    def is_occupied(self, start: int, end: int) -> bool:
+        """Whether any JIT code reaches into a range."""
+        filed = (each for page in pages(start, end) for each in self._pages.get(page, ()))
+        return any(each.start < end and start < each.end for each in filed)
 
     def find(self, address: int) -> Placement | None:
         if loaded := self._loaded(address):

@@ -2,13 +2,16 @@
 
 cdef enum:
     GOES_ON = -1
+    # A caller that would lie further above sp than this was found from a register that holds junk.
+    LARGEST_FRAME = 1 << 26
+    LARGEST_GUESSED_FRAME = 1 << 14
 
 cdef int UNDEFINED = Where.UNDEFINED, AT_CFA_OFFSET = Where.AT_CFA_OFFSET
 cdef int IS_CFA_OFFSET = Where.IS_CFA_OFFSET, IN_REGISTER = Where.IN_REGISTER
 cdef int AT_EXPRESSION = Where.AT_EXPRESSION
 
 cdef enum Recovery:
-    RECOVERED, UNCHANGED, LOST, ABOVE_COPY, BELOW_COPY, FAILED
+    RECOVERED, UNCHANGED, LOST, NOT_COPIED, NOT_IN_FRAME, FAILED
 
 cdef struct Abi:
     int sp, fp, pc, return_column
@@ -31,11 +34,13 @@ cdef class CompiledStep:
     cdef int64_t[REGISTER_COUNT] saved_operand
     cdef bytes cfa_expression
     cdef list expressions
+    cdef CompiledStep otherwise
 
     def __init__(self, step):
         self.end, self.guessed, self.partial = step.end, step.guessed, step.partial
         self.skips_caller, self.handler = step.skips_caller, step.handler
         self.seeks_saved_sp = step.seeks_saved_sp
+        self.otherwise = None if step.otherwise is None else CompiledStep(step.otherwise)
         self.interpreter = step.interpreter is not None
         if self.interpreter:
             (
@@ -67,14 +72,22 @@ cdef int step_to_caller(
     const Abi* abi, CompiledStep step, Machine* machine, bint interrupted
 ) except -2:
     """Replaces the registers with the caller's, or gives the reason why it cannot."""
+    cdef int end = apply_rule(abi, step, machine, interrupted)
+    return NO_UNWIND_INFO if end == BAD_FRAME and step.guessed else end
+
+
+cdef int apply_rule(
+    const Abi* abi, CompiledStep step, Machine* machine, bint interrupted
+) except -2:
     cdef uint64_t sp = machine.registers[abi.sp], pc = machine.registers[abi.pc]
     cdef uint64_t cfa
     cdef uint64_t[REGISTER_COUNT] values
     cdef Recovery[REGISTER_COUNT] outcomes
     cdef int index, number, failure = REGISTER_UNKNOWN
     if step.has_cfa_expression:
+        machine.missed_copy = False
         if not evaluate(step.cfa_expression, machine, NULL, &cfa):
-            return REGISTER_UNKNOWN
+            return STACK_COPY_ENDED if machine.missed_copy else REGISTER_UNKNOWN
     elif is_known(machine, step.cfa_register):
         cfa = machine.registers[step.cfa_register] + step.cfa_offset
     else:
@@ -82,7 +95,7 @@ cdef int step_to_caller(
 
     # Every rule reads the callee's registers, so none is replaced until all have been applied.
     for index in range(step.saved_count):
-        outcomes[index] = recover(step, index, machine, cfa, interrupted, &values[index])
+        outcomes[index] = recover(step, index, machine, sp, cfa, interrupted, &values[index])
     if step.partial:
         machine.known &= 1ULL << abi.fp | 1ULL << abi.return_column
     if not interrupted or abi.return_column == abi.pc:
@@ -98,16 +111,17 @@ cdef int step_to_caller(
                 if step.saved_where[index] == UNDEFINED:
                     return ROOT
                 if outcomes[index] != LOST:
-                    failure = STACK_COPY_ENDED if outcomes[index] == ABOVE_COPY else BAD_FRAME
+                    failure = STACK_COPY_ENDED if outcomes[index] == NOT_COPIED else BAD_FRAME
 
     # A call that pushes nothing lets its maker keep the link in a register, or in its caller's
     # frame. V8's DirectCEntry does.
     if not (interrupted or step.signal_frame) and cfa < sp + (abi.return_column == abi.pc):
-        return BAD_FRAME
+        # An expression may lead from a coroutine's stack to that of its resumer.
+        return failure if step.has_cfa_expression and failure == STACK_COPY_ENDED else BAD_FRAME
     # A signal frame may restore the pc itself, beside the link register.
     if not (step.signal_frame and restores(step, abi.pc)):
         if not is_known(machine, abi.return_column):
-            return NO_UNWIND_INFO if step.guessed and failure == BAD_FRAME else failure
+            return failure
         set_register(machine, abi.pc, machine.registers[abi.return_column] & abi.address_mask)
     elif not is_known(machine, abi.pc):
         return failure
@@ -119,7 +133,8 @@ cdef int step_to_caller(
 
 
 cdef inline Recovery recover(
-    CompiledStep step, int index, Machine* machine, uint64_t cfa, bint interrupted, uint64_t* value
+    CompiledStep step, int index, Machine* machine, uint64_t sp, uint64_t cfa, bint interrupted,
+    uint64_t* value
 ) except FAILED:
     """Finds the caller's value of one saved register."""
     cdef int where = step.saved_where[index]
@@ -142,7 +157,12 @@ cdef inline Recovery recover(
     # In an epilogue, CFI outlasts the pop that restored the register.
     if interrupted and 0 < machine.stack_start - address <= 512:
         return UNCHANGED
-    return ABOVE_COPY if address >= machine.stack_start else BELOW_COPY
+    # After a signal frame, sp itself may be on a stack that was not copied.
+    if step.has_cfa_expression or where == AT_EXPRESSION:
+        return NOT_COPIED
+    if address - sp < (LARGEST_GUESSED_FRAME if step.guessed else LARGEST_FRAME):
+        return NOT_COPIED
+    return NOT_IN_FRAME
 
 
 cdef bint restores(CompiledStep step, int number) noexcept:

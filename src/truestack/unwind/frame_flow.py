@@ -1,5 +1,6 @@
 """Unwinding rules for code that has no CFI, found by following its instructions."""
 
+from enum import Enum, auto
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
@@ -15,11 +16,29 @@ from truestack.unwind.flow.states import FrameState, known_in, state_of
 __all__ = [
     "FlowRules",
     "FrameState",
+    "Shape",
     "entry_state",
     "frame_pointer_rule",
     "framed_state",
+    "holds_no_code",
     "rule_for",
 ]
+
+
+class Shape(Enum):
+    """What code shows itself to be, when it is followed from its first byte as if just called."""
+
+    FRAMED_FUNCTION = auto()
+    FRAMELESS_FUNCTION = auto()
+    # It runs or branches off its end, or returns from a frame that it did not build.
+    PART_OF_A_FUNCTION = auto()
+    # It leaves only by jumps, as both a stub and a basic block do.
+    UNCLEAR = auto()
+
+
+def holds_no_code(code: bytes) -> bool:
+    """Whether these are the bytes of memory that had yet to be filled: zeros, or x86-64's traps."""
+    return bool(code) and (not any(code[:4]) or (len(code) > 1 and not code.strip(b"\xcc")))
 
 
 class _Instruction(NamedTuple):
@@ -89,6 +108,12 @@ class FlowRules:
         self._followed = False
         self._gaps_filled = keeps_frame_pointer
         self._elsewhere: FrameState | None = None
+        self._shape = Shape.FRAMED_FUNCTION
+
+    @property
+    def shape(self) -> Shape:
+        self._follow()
+        return self._shape
 
     def state_at(self, offset: int) -> FrameState | None:
         """Inside a call instruction, as at a return address minus 1, it is what a callee leaves."""
@@ -113,7 +138,12 @@ class FlowRules:
     def _follow(self) -> None:
         if not self._followed:
             self._followed = True
-            self._add(self._edges() if self._keeps_frame_pointer else self._reached()[1])
+            if self._keeps_frame_pointer:
+                self._add(self._edges())
+            else:
+                paths = self._reached()[1]
+                self._add(paths)
+                self._shape = _shape_of(self._arch, paths)
 
     def _fill_gaps(self) -> None:
         if not self._gaps_filled:
@@ -161,6 +191,22 @@ class FlowRules:
             if start in found and offset < start + found[start].size:
                 return self._during_calls.get(start, found[start].state)
         return self._elsewhere
+
+
+def _shape_of(arch: Architecture, paths: Paths) -> Shape:
+    if any(known.has_frame(arch) for known in paths.known.values()):
+        return Shape.FRAMED_FUNCTION
+    ways_out = [(paths.instructions[at][1].control, paths.known[at]) for at in paths.exits]
+    returns = [known for control, known in ways_out if control is Control.RETURN]
+    if any(known.can_leave(arch) for known in returns):
+        return Shape.FRAMELESS_FUNCTION
+    if (
+        None in paths.strays
+        or any(control is Control.BRANCH for control, _ in ways_out)
+        or any(not known.holds(values.RETURN_ADDRESS) for known in returns)
+    ):
+        return Shape.PART_OF_A_FUNCTION
+    return Shape.UNCLEAR
 
 
 def _instructions_on(

@@ -7,7 +7,7 @@ from truestack.arch import AARCH64, X86_64, Architecture
 from truestack.model.code import Step
 from truestack.model.profile import End
 from truestack.model.rules import Rule, Saved, Where
-from truestack.unwind.frame_flow import FrameState, frame_pointer_rule, rule_for
+from truestack.unwind.frame_flow import FlowRules, FrameState, Shape, frame_pointer_rule, rule_for
 
 AT_ROOT = Step(None, End.ROOT)
 
@@ -38,6 +38,17 @@ def by_flow(arch: Architecture, state: FrameState | None, *, promised: bool) -> 
         return by_frame_pointer(arch, promised=promised)._replace(skips_caller=True)
     doubtful = state.inferred or not state.exact
     return Step(rule_for(arch, state), guessed=doubtful and not promised, partial=True)
+
+
+def by_shape(arch: Architecture, flow: FlowRules, offset: int) -> Step:
+    """For JIT code that nothing says is a whole function, or has a frame."""
+    by_frame = by_frame_pointer(arch, promised=False)
+    if flow.shape is Shape.PART_OF_A_FUNCTION:
+        return by_frame
+    step = by_flow(arch, flow.state_at(offset), promised=False)
+    if flow.shape is Shape.UNCLEAR and step.rule != by_frame.rule:
+        return step._replace(guessed=True, otherwise=by_frame)
+    return step
 
 
 @cache

@@ -313,12 +313,22 @@ cdef class Walker:
             if not step.has_rule:
                 return step.end
             if step.seeks_saved_sp and not self.seek_saved_sp(step, machine, space):
-                return REGISTER_UNKNOWN
+                return REGISTER_UNKNOWN if machine.stack_size else NO_STACK
+            if step.otherwise and not self.leads_to_code(step, machine, interrupted, space):
+                step = step.otherwise
             end = step_to_caller(&self.abi, step, machine, interrupted)
             if end != GOES_ON:
                 return NO_STACK if end == STACK_COPY_ENDED and not machine.stack_size else end
             under_running_handler = is_leaf and step.handler
             callee, interrupted, is_leaf = step, step.signal_frame, False
+
+    cdef bint leads_to_code(
+        self, CompiledStep step, Machine* machine, bint interrupted, space
+    ) except -1:
+        cdef Machine caller = machine[0]
+        if step_to_caller(&self.abi, step, &caller, interrupted) != GOES_ON:
+            return False
+        return self.site(space, caller.registers[self.abi.pc] - 1, BY_RETURN) is not None
 
     cdef bint seek_saved_sp(self, CompiledStep step, Machine* machine, space) except -1:
         """Takes the first word of the frame that points just under a return address above it."""

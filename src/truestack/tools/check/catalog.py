@@ -87,6 +87,11 @@ KINDS = {
         "The code is taken from the record's end, so its bytes shift and disassembly is wrong.",
         "End the record with the code. Pad the name if records must be aligned.",
     ),
+    "blank-code": Kind(
+        "warning",
+        "`perf annotate` shows these bytes, and readers that follow instructions cannot unwind.",
+        "Write the load after the code has been copied to its address and relocated.",
+    ),
     "duplicate-index": Kind(
         "error",
         "The later function overwrites the earlier one's file, which then has the wrong name.",
@@ -112,6 +117,11 @@ KINDS = {
         "warning",
         "With `--call-graph dwarf`, stacks stop at this code, even if it keeps frame pointers.",
         "Write an unwinding record before each load: CFI, or the empty header for frame pointers.",
+    ),
+    "no-frame-pointer": Kind(
+        "warning",
+        "The frame pointer is followed all the same, so the caller is skipped or the stack is cut.",
+        "Give the function CFI, or have it keep a frame pointer.",
     ),
     "unwinding-order": Kind(
         "error",

@@ -1,5 +1,6 @@
 """Checks that follow the machine code."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil
@@ -12,9 +13,13 @@ from truestack.tools.check.findings import Findings
 from truestack.tools.dump_file import Function
 from truestack.unwind.flow.decoder import disassemble
 from truestack.unwind.flow.values import CALLER_FP
+from truestack.unwind.frame_flow import FlowRules, Shape, holds_no_code
 
 # Starting on a function takes about as long as following this many bytes.
 _START_COST = 200
+# `push rbp; mov rbp, rsp` in both encodings, and `mov x29, sp`.
+_BUILDS_FRAME = re.compile(rb"\x55\x48(?:\x89\xe5|\x8b\xec)|\xfd\x03\x00\x91")
+_LONGEST_PROLOGUE = 64
 
 _Item = TypeVar("_Item")
 
@@ -48,13 +53,21 @@ def check_code(
     # Stubs and trampolines come in thousands of copies, and one audit serves them all.
     alike: dict[tuple[bytes, bytes], list[Function]] = {}
     for function in functions:
+        if is_blank := holds_no_code(function.code):
+            message = (
+                f"its instructions begin {function.code[:4].hex(' ')}, as unfilled memory does"
+            )
+            findings.add("blank-code", function.load, message)
         if function.tables and function.tables.entries:
             coverage.functions += 1
             coverage.bytes += function.load.size
             if has_false_code(arch, function):
                 message = "CPython replaced the recorded bytes, so its CFI cannot be checked"
                 findings.add("false-code", function.load, message)
-            elif function.tables.entries[0].fde.cie.return_column == arch.return_column:
+            elif (
+                not is_blank
+                and function.tables.entries[0].fde.cie.return_column == arch.return_column
+            ):
                 alike.setdefault((function.code, function.tables.frame), []).append(function)
     chosen = list(spread(list(alike.values()), [len(code) for code, _ in alike], budget))
     coverage.sampled = len(chosen) < len(alike)
@@ -69,6 +82,24 @@ def check_code(
             for function in group:
                 findings.add(code, function.load, message)
     return coverage
+
+
+def check_frame_pointers(
+    arch: Architecture, functions: list[Function], budget: int | None, findings: Findings
+) -> None:
+    """A header without a table tells perf that the function keeps a frame pointer."""
+    alike: dict[bytes, list[Function]] = {}
+    for function in functions:
+        tables, code = function.tables, function.code
+        if tables and not any(tables.frame) and not holds_no_code(code):
+            alike.setdefault(code, []).append(function)
+    # Most functions plainly build a frame, and need no disassembly.
+    codes = [code for code in alike if not _BUILDS_FRAME.search(code, 0, _LONGEST_PROLOGUE)]
+    for code in spread(codes, [len(code) for code in codes], budget):
+        if FlowRules(arch, code, keeps_frame_pointer=False).shape is Shape.FRAMELESS_FUNCTION:
+            for function in alike[code]:
+                message = "it has an empty table in place of CFI, but builds no frame"
+                findings.add("no-frame-pointer", function.load, message)
 
 
 def _messages(arch: Architecture, code: bytes, result: Audit) -> Iterator[tuple[str, str]]:
