@@ -100,7 +100,7 @@ def test_bytecode_is_doubted_too(played, monkeypatch):
 
 
 def test_the_rules_of_outdated_code_are_not_followed(monkeypatch):
-    monkeypatch.setattr(Runtime, "read", lambda *_: [loaded(10, 0, Toy("old")), OUTDATED])
+    monkeypatch.setattr(Runtime, "read", lambda self, final: [loaded(10, 0, Toy("old")), OUTDATED])
     replay = new_replay()
     replay.feed(batch(START, [sample(50), sample(150)]))
     before, after = ends(replay.finish(0))

@@ -9,7 +9,7 @@ from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Frame
 from truestack.model.profile import NO_PARENT
 
-REPLACED = "other code had taken this address, and the jitdump told of it only later"
+REPLACED = "other code had taken this address, and its JIT told of it only later"
 
 
 class _Doubt(NamedTuple):

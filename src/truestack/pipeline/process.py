@@ -5,7 +5,9 @@ from truestack.model.events import Mapped
 from truestack.model.profile import Thread
 from truestack.pipeline.address_space import AddressSpace
 from truestack.pipeline.amendments import Amendments
+from truestack.pipeline.binaries import Binaries
 from truestack.pipeline.binary import Binary
+from truestack.pipeline.remapped_text import RemappedText
 from truestack.pipeline.sites import SiteMaker
 from truestack.runtimes import catalog
 from truestack.runtimes.runtime import Runtime
@@ -16,12 +18,18 @@ class FollowedProcess:
     """Its files are followed from the moment of reading, which runs ahead of its address space."""
 
     def __init__(
-        self, host: Host, maker: SiteMaker, amendments: Amendments, parent: "FollowedProcess | None"
+        self,
+        host: Host,
+        binaries: Binaries,
+        maker: SiteMaker,
+        amendments: Amendments,
+        parent: "FollowedProcess | None",
     ) -> None:
         self.host = host
         self.parent = parent
         self.runtime: Runtime = parent.runtime.forked(host) if parent else Runtime(host)
         self.space = AddressSpace(self.runtime, maker, amendments)
+        self.remapped_text = RemappedText(host.target, binaries)
         self.running_threads = {host.target.pid}
         self.thread_names: dict[int, str | None] = {}
         self.threads: dict[int, int] = {}

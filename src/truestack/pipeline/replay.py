@@ -7,6 +7,7 @@ from operator import attrgetter
 from truestack.arch import Architecture
 from truestack.cache import memo
 from truestack.model.builder import ProfileBuilder
+from truestack.model.code import CodeEvent, MoreToRead
 from truestack.model.events import (
     END_OF_TIME,
     KERNEL_PID,
@@ -90,12 +91,9 @@ class Replay:
             self._ended += [(END_OF_TIME, process) for process in self._latest.values()]
             self._latest.clear()
         # Only now, after the samples were taken, do the files hold all the code that they hit.
-        known_until = self._read_files()
+        self._read_files()
         self._binaries.release_pages()
-        self._timeline.advance(min(batch.complete_until, known_until))
-        while self._timeline.held_bytes > MOST_HELD_BYTES and known_until < batch.complete_until:
-            known_until = max(known_until, self._timeline.oldest_sample) + 50_000_000
-            self._timeline.advance(min(batch.complete_until, known_until))
+        self._advance(batch.complete_until)
 
     def finish(self, origin_ns: int | None = None) -> Profile:
         """Call after the batch that is complete until the end of time."""
@@ -108,6 +106,19 @@ class Replay:
         catalog.review(profile)
         memo.save_all()
         return profile
+
+    def _advance(self, complete_until: int) -> None:
+        reached = -1
+        while reached < complete_until:
+            # Playing a long file reads more of it, and so moves this on.
+            known = (process.runtime.known_until for process in self._latest.values())
+            until = min(known, default=END_OF_TIME)
+            if until <= reached:
+                if self._timeline.held_bytes <= MOST_HELD_BYTES:
+                    return
+                until = max(reached, self._timeline.oldest_sample) + 50_000_000
+            reached = min(until, complete_until)
+            self._timeline.advance(reached)
 
     def _read_event(self, event: TaskEvent) -> None:
         if event.pid == KERNEL_PID:
@@ -131,8 +142,9 @@ class Replay:
             case Mapped():
                 process = process or self._start(event.time, event.pid, None, False)
                 code = self._binaries.open(process.host.target, event)
-                process.mapped(event, code)
-                self._timeline.add_change(event.time, partial(process.space.map, event), code)
+                for mapping, held in process.remapped_text.resolve(event, code):
+                    process.mapped(mapping, held)
+                    self._timeline.add_change(event.time, partial(process.space.map, mapping), held)
             case Exited() if process is not None:
                 process.running_threads.discard(event.tid)
                 if not process.running_threads:
@@ -170,7 +182,9 @@ class Replay:
             lambda address, size: process.read_mapped(address, size),
             clock_offset=getattr(target, "clock_offset", 0),
         )
-        process: FollowedProcess = FollowedProcess(host, self._maker, self._amendments, parent)
+        process: FollowedProcess = FollowedProcess(
+            host, self._binaries, self._maker, self._amendments, parent
+        )
         return process
 
     def _begin(self, process: FollowedProcess) -> None:
@@ -185,21 +199,23 @@ class Replay:
             del self._current[pid]
         process.finish()
 
-    def _read_files(self) -> int:
-        known_until = END_OF_TIME
+    def _read_files(self) -> None:
         for time, process in self._ended:
-            self._read_files_of(process, final=True)
+            self._schedule(process, process.runtime.read(final=True))
             self._timeline.add_change(time, self._end, process)
         self._ended.clear()
         for process in self._latest.values():
-            self._read_files_of(process, final=False)
-            known_until = min(known_until, process.runtime.known_until)
-        return known_until
+            self._schedule(process, process.runtime.read(final=False))
 
-    def _read_files_of(self, process: FollowedProcess, final: bool) -> None:
+    def _schedule(self, process: FollowedProcess, events: list[CodeEvent]) -> None:
         apply, started = process.space.apply, process.host.started
-        for event in process.runtime.read(final):
-            self._timeline.add_change(max(event.time, started), apply, event)
+        read_on = partial(self._read_on, process)
+        for event in events:
+            play = read_on if isinstance(event, MoreToRead) else apply
+            self._timeline.add_change(max(event.time, started), play, event)
+
+    def _read_on(self, process: FollowedProcess, more: MoreToRead) -> None:
+        self._schedule(process, more.read())
 
     def _walk(self, queue: SampleQueue, until: int) -> None:
         self._walker.walk(queue, until, self._current)

@@ -11,13 +11,18 @@ from truestack.model.code import Code, Step
 from truestack.model.frames import Frame
 from truestack.runtimes import positions
 from truestack.runtimes.jitdump import Dumped
+from truestack.runtimes.positions_follower import LOST_POSITIONS
 from truestack.runtimes.target import Host
 from truestack.unwind import steps
-from truestack.unwind.frame_flow import FlowRules
+from truestack.unwind.frame_flow import FlowRules, Shape, holds_no_code
 from truestack.unwind.tables import RuleTable
 
 # Following all of a larger function would hold the recording up.
 _LARGEST_FOLLOWED = 1 << 15
+_NO_CODE = (
+    "A jitdump holds blank bytes in place of some functions' instructions, and they could not be "
+    "read from the process, so the callers of those functions are unsure."
+)
 
 
 class FramedSteps:
@@ -34,6 +39,8 @@ class FramedSteps:
             return steps.by_frame_pointer(self._arch, promised=True)
         if self._flow is None:
             code = self._instructions() or b""
+            if holds_no_code(code):
+                return steps.by_frame_pointer(self._arch, promised=False)
             edges_only = len(code) > _LARGEST_FOLLOWED
             self._flow = FlowRules(self._arch, code, keeps_frame_pointer=edges_only)
         return steps.by_flow(self._arch, self._flow.state_at(offset), promised=True)
@@ -44,18 +51,24 @@ class MappedCode(Code):
 
     def __init__(self, host: Host, frame: Frame, start: int, size: int) -> None:
         self._host, self._frame, self._start, self._size = host, frame, start, size
+        self._instructions: bytes | None = None
+
+    def read_now(self) -> int:
+        """Keeps the instructions for later, and gives their size."""
+        if self._instructions is None and self._size <= _LARGEST_FOLLOWED:
+            self._instructions = self._host.target.read_memory(self._start, self._size)
+        return len(self._instructions or b"")
 
     def frames(self, offset: int) -> Sequence[Frame]:
         return [self._frame]
 
     def step(self, offset: int, interrupted: bool) -> Step:
-        return steps.by_flow(self._host.arch, self._flow.state_at(offset), promised=False)
+        return steps.by_shape(self._host.arch, self._flow, offset)
 
     @cached_property
     def _flow(self) -> FlowRules:
-        wanted = self._size <= _LARGEST_FOLLOWED
-        code = self._host.target.read_memory(self._start, self._size) if wanted else None
-        return FlowRules(self._host.arch, code or b"", keeps_frame_pointer=False)
+        self.read_now()
+        return FlowRules(self._host.arch, _real(self._instructions), keeps_frame_pointer=False)
 
 
 class DumpedCode(Code):
@@ -64,8 +77,16 @@ class DumpedCode(Code):
     ) -> None:
         self._host, self._dumped, self._name = host, dumped, name
         self._runtime_promises = keeps_frame_pointer
+        # Samples wait for the dump, and the process may be gone when they are walked.
+        self._instructions = _real(dumped.load.code) or self._from_memory()
 
     def frames(self, offset: int) -> Sequence[Frame]:
+        frames = self._frames(offset)
+        if self._dumped.lost_positions:
+            return [frame._replace(unsure=LOST_POSITIONS) for frame in frames]
+        return frames
+
+    def _frames(self, offset: int) -> Sequence[Frame]:
         if described := self._dumped.positions:
             stack = described.table.frames_at(offset)
             return positions.frames_of(stack, described.tier, self._host.builder)
@@ -86,13 +107,28 @@ class DumpedCode(Code):
             return steps.by_cfi(rule)
         if self._keeps_frame_pointer and not interrupted:
             return steps.by_frame_pointer(self._host.arch, promised=True)
-        state = self._flow.state_at(offset)
-        return steps.by_flow(self._host.arch, state, promised=self._keeps_frame_pointer)
+        if not self._code:
+            self._host.builder.warn(_NO_CODE)
+        if self._keeps_frame_pointer:
+            return steps.by_flow(self._host.arch, self._edges.state_at(offset), promised=True)
+        return steps.by_shape(self._host.arch, self._flow, offset)
 
-    @property
+    def _from_memory(self) -> bytes:
+        """Some JITs write the record before they have copied the code to its place."""
+        load = self._dumped.load
+        return _real(self._host.target.read_memory(load.address, load.size))
+
+    @cached_property
+    def _code(self) -> bytes:
+        return self._instructions or self._from_memory()
+
+    @cached_property
     def _keeps_frame_pointer(self) -> bool:
-        has_dummy_header = self._dumped.unwinding is not None and self._table is None
-        return self._runtime_promises or has_dummy_header
+        """A dummy header asks for frame pointers, but is also written for want of any tables."""
+        if self._runtime_promises or self._dumped.unwinding is None or self._table is not None:
+            return self._runtime_promises
+        is_followed = len(self._code) <= _LARGEST_FOLLOWED
+        return not (is_followed and self._flow.shape is Shape.FRAMELESS_FUNCTION)
 
     @cached_property
     def _table(self) -> RuleTable | None:
@@ -102,10 +138,17 @@ class DumpedCode(Code):
 
     @cached_property
     def _flow(self) -> FlowRules:
-        code = self._dumped.load.code
-        return FlowRules(self._host.arch, code, keeps_frame_pointer=self._keeps_frame_pointer)
+        return FlowRules(self._host.arch, self._code, keeps_frame_pointer=False)
+
+    @cached_property
+    def _edges(self) -> FlowRules:
+        return FlowRules(self._host.arch, self._code, keeps_frame_pointer=True)
 
     @cached_property
     def _lines(self) -> list[LineRow]:
         lines = self._dumped.lines
         return sorted(lines.rows(), key=attrgetter("address")) if lines else []
+
+
+def _real(code: bytes | None) -> bytes:
+    return b"" if code is None or holds_no_code(code) else code

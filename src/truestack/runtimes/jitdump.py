@@ -6,15 +6,20 @@ from typing import BinaryIO, NamedTuple, Self
 
 from truestack.errors import FormatError
 from truestack.formats import jitdump, positions_file
-from truestack.formats.jitdump import DebugInfo, Load, Move, Unwinding
+from truestack.formats.jitdump import Damage, DebugInfo, Load, Move, Unwinding
 from truestack.formats.jitdump_reader import JitdumpReader
-from truestack.formats.positions_file import CodePositions, DeoptEvent, PositionsReader
-from truestack.model.code import Code, CodeEvent, CodeFreed, CodeLoaded, CodeMoved
+from truestack.formats.positions_file import CodePositions
+from truestack.model.code import Code, CodeEvent, CodeLoaded, CodeMoved, CodeOutdated, MoreToRead
 from truestack.model.events import END_OF_TIME, Mapped
-from truestack.model.profile import Compilation, Deopt
-from truestack.runtimes import positions
+from truestack.model.profile import Compilation
+from truestack.runtimes import growth, positions
+from truestack.runtimes.dump_gaps import DumpGaps
+from truestack.runtimes.positions_follower import PositionsFollower
 from truestack.runtimes.target import Host, new_chunks
-from truestack.unwind.code_map import LARGEST_CODE
+from truestack.unwind.code_map import LARGEST_CODE, CodeMap
+
+_SOURCE = "jitdump"
+_A_YEAR_NS = 365 * 86400 * 10**9
 
 
 class Dumped(NamedTuple):
@@ -24,6 +29,8 @@ class Dumped(NamedTuple):
     lines: DebugInfo | None
     unwinding: Unwinding | None
     positions: CodePositions | None
+    # It has none, but the positions file is damaged where they would be.
+    lost_positions: bool = False
 
 
 class JitdumpFile:
@@ -34,7 +41,8 @@ class JitdumpFile:
         self._host, self._marker = host, marker
         self._reader = JitdumpReader(only_loads=only_loads)
         self._shift: int | None = None
-        self._refused = False
+        self._refused = self._has_junk = False
+        self._damage_taken_until = 0
 
     @classmethod
     def open(cls, host: Host, marker: Mapped, *, only_loads: bool = False) -> Self | None:
@@ -45,21 +53,39 @@ class JitdumpFile:
         return None
 
     def records(self, final: bool) -> Iterator[jitdump.Record]:
+        has_more = True
+        while has_more:
+            records, has_more = self.portion(final)
+            yield from records
+
+    def portion(self, final: bool) -> tuple[list[jitdump.Record], bool]:
+        """The next records, and whether the file has more already."""
         if self._refused:
-            return
+            return [], False
         try:
-            for chunk in new_chunks(self.file):
-                yield from self._reader.feed(chunk)
-            if final:
-                yield from self._reader.finish()
+            records = self._reader.feed(next(new_chunks(self.file), b""))
+            if self.file.tell() < os.fstat(self.file.fileno()).st_size:
+                return records, True
+            return records + (self._reader.finish() if final else []), False
         except FormatError as error:
             self._refused = True
             self._host.builder.warn(f"The jitdump {self._marker.path} is unusable: {error}.")
+            return [], False
 
     @property
     def is_damaged(self) -> bool:
         """A runtime that is killed loses its buffer, and a repeated block costs nothing."""
-        return any(damage.kind == "junk" for damage in self._reader.damage)
+        return self._has_junk or any(damage.kind == "junk" for damage in self._reader.damage)
+
+    def take_damage(self) -> list[Damage]:
+        """What has been found since the last call."""
+        self._has_junk, damage = self.is_damaged, self._reader.damage
+        new = [each for each in damage if each.offset >= self._damage_taken_until]
+        # The reader looks back at the last.
+        del damage[:-1]
+        if new:
+            self._damage_taken_until = new[-1].offset + 1
+        return new
 
     def sample_time(self, record_time: int) -> int:
         if self._shift is None:
@@ -69,9 +95,8 @@ class JitdumpFile:
     def _find_shift(self, first_time: int) -> int:
         header = self._reader.header
         counts_cycles = header is not None and header.flags & jitdump.FLAG_ARCH_TIMESTAMP
-        a_year = 365 * 86400 * 10**9
         offset = self._host.clock_offset
-        on_wall_clock = first_time + offset - self._marker.time > a_year
+        on_wall_clock = first_time + offset - self._marker.time > _A_YEAR_NS
         if not first_time or (self._host.monotonic and not counts_cycles and not on_wall_clock):
             return offset
         self._host.builder.warn(
@@ -82,19 +107,26 @@ class JitdumpFile:
 
 
 class JitdumpFollower:
+    """Reads a portion at a time, so that a long dump takes no more memory than a short one."""
+
     def __init__(
         self, host: Host, marker: Mapped, dump: JitdumpFile, make_code: Callable[[Dumped], Code]
     ) -> None:
         self.marker = marker
         self._host, self._dump, self._make_code = host, dump, make_code
         self._last_time = marker.time
+        self._last_index = -1
+        self._end_of_records = 0
         self._lines: DebugInfo | None = None
         self._unwinding: Unwinding | None = None
-        stem = os.path.splitext(marker.path)[0]
-        self._positions_file = host.target.open(stem + positions_file.SUFFIX)
-        self._positions_reader = PositionsReader()
-        self._positions: dict[int, CodePositions] = {}
-        host.builder.run.deopts_logged |= self._positions_file is not None
+        file = host.target.open(os.path.splitext(marker.path)[0] + positions_file.SUFFIX)
+        self._positions = file and PositionsFollower(host, file, dump.sample_time)
+        self._gaps = DumpGaps()
+        # Where code has been, until some takes another's place.
+        self._used: CodeMap | None = CodeMap()
+        self._is_behind = self._is_final = False
+        # Its size when it was last found to have stopped.
+        self._stopped_at: int | None = None
 
     @classmethod
     def open(cls, host: Host, marker: Mapped, make_code: Callable[[Dumped], Code]) -> Self | None:
@@ -104,39 +136,98 @@ class JitdumpFollower:
     @property
     def known_until(self) -> int:
         """A writer may hold later records in its buffer. Ours, which writes positions, does not."""
-        may_lag = self._host.target.live and self._positions_file is None
-        return self._last_time if may_lag else END_OF_TIME
+        has_stopped = self._dump.file.closed or self._stopped_at == self._dump.file.tell()
+        may_lag = self._host.target.live and self._positions is None and not has_stopped
+        return self._last_time + self._is_behind if may_lag else END_OF_TIME
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._end_of_records
 
     def read(self, final: bool) -> list[CodeEvent]:
-        records = list(self._dump.records(final))
-        if final and self._dump.is_damaged:
-            self._host.builder.warn(
-                "A jitdump is damaged. Its whole records were used; `truestack check` tells more."
-            )
+        self._is_final = final
+        return [] if self._is_behind else self._read_portion()
+
+    def open_perf_map_beside(self) -> BinaryIO | None:
+        """Where .NET puts it. One that ends before the dump does may be an earlier process's."""
+        folder, name = os.path.split(self.marker.original_path)
+        name = name.replace("jit-", "perf-").removesuffix(".dump") + ".map"
+        if self._dump.file.closed or not (file := self._host.target.open(f"{folder}/{name}")):
+            return None
+        map_time, dump_time = (os.fstat(x.fileno()).st_mtime for x in (file, self._dump.file))
+        if map_time < dump_time - 1:
+            file.close()
+            return None
+        return file
+
+    def close(self) -> None:
+        self._dump.file.close()
+        self._used = None
+        if self._positions is not None:
+            self._positions.file.close()
+
+    def _read_portion(self) -> list[CodeEvent]:
+        if self._dump.file.closed:
+            return []
+        records, self._is_behind = self._dump.portion(self._is_final)
         # The first time that is converted ties the two clocks, so it must be the dump's own.
         times = [self._dump.sample_time(record.time) for record in records]
+        self._last_time = max([self._last_time, *times])
+        indices = [record.code_index for record in records if isinstance(record, Load)]
+        self._last_index = max([self._last_index, *indices])
+        if records:
+            self._end_of_records = records[-1].offset + records[-1].length
+        events: list[CodeEvent] = []
         # Positions are written before their load, so they must be read after it.
-        events = self._read_positions(final)
+        if self._positions is not None:
+            beyond = (self._last_index, self._last_time) if self._is_behind else None
+            events += self._positions.read(self._is_final, beyond)
+        damage = self._dump.take_damage()
+        events += self._events(records, times, [x.offset for x in damage if x.kind == "junk"])
+        if self._is_behind:
+            # The median is safe from a few wild times.
+            middle = sorted(times)[len(times) // 2] if times else 0
+            return [*events, MoreToRead(middle, self._read_portion)]
+        return events + self._ending(any(each.kind == "cut" for each in damage))
+
+    def _events(
+        self, records: list[jitdump.Record], times: list[int], junk: list[int]
+    ) -> list[CodeEvent]:
+        """`junk` holds offsets, in order."""
+        events: list[CodeEvent] = []
+        skipping, junk = self._gaps.survey(records), junk[::-1]
         for time, record in zip(times, records, strict=True):
-            self._last_time = max(self._last_time, time)
+            while junk and junk[-1] < record.offset:
+                junk.pop()
+                self._pass_junk()
+            if gap := self._gaps.before(record, time, record.offset in skipping):
+                events.append(self._outdated(*gap))
             if isinstance(record, DebugInfo):
                 self._lines = record
             elif isinstance(record, Unwinding):
                 self._unwinding = record
             elif isinstance(record, Move):
+                self._used = None
                 events.append(CodeMoved(time, record.old_address, record.new_address))
             elif isinstance(record, Load):
                 events += self._load(time, record)
+        if junk:
+            self._pass_junk()
         return events
 
-    def close(self) -> None:
-        self._dump.file.close()
-        if self._positions_file is not None:
-            self._positions_file.close()
+    def _pass_junk(self) -> None:
+        self._host.builder.warn(
+            "A jitdump is damaged. Its whole records were used; `truestack check` tells more."
+        )
+        self._gaps.junk()
+        # Their load may be in the junk, and they would describe the next one.
+        self._lines = self._unwinding = None
 
     def _load(self, time: int, load: Load) -> list[CodeEvent]:
-        described = self._positions.pop(load.code_index, None)
-        dumped = Dumped(load, self._lines, self._unwinding, described)
+        follower = self._positions
+        described = follower.take(load.code_index) if follower else None
+        is_lost = bool(follower and not described and follower.may_have_lost(load.code_index))
+        dumped = Dumped(load, self._lines, self._unwinding, described, is_lost)
         self._lines = self._unwinding = None
         if described and described.tier and not described.moved:
             function = positions.function_of(described.table.function, self._host.builder)
@@ -144,44 +235,52 @@ class JitdumpFollower:
             self._host.builder.compilations.append(compilation)
         if not 0 < load.size <= LARGEST_CODE:
             return []
+        if self._used is not None and self._used.load(load.address, load.size, None):
+            self._used = None
         return [CodeLoaded(time, load.address, load.size, self._make_code(dumped))]
 
-    def _read_positions(self, final: bool) -> list[CodeEvent]:
-        if self._positions_file is None:
+    def _ending(self, is_cut: bool) -> list[CodeEvent]:
+        """Whether the dump has stopped short, now that all of it has been read."""
+        file = self._dump.file
+        if self._stopped_at == file.tell():
             return []
-        reader, builder = self._positions_reader, self._host.builder
-        try:
-            records = [r for chunk in new_chunks(self._positions_file) for r in reader.feed(chunk)]
-            records += reader.finish() if final else []
-        except FormatError as error:
-            builder.warn(f"A positions file is unusable: {error}.")
-            self._positions_file.close()
-            self._positions_file = None
+        cause = None
+        head = os.pread(file.fileno(), jitdump.LOAD_HEAD.size, self._end_of_records)
+        if growth.has_shrunk(file):
+            cause = "was emptied while its process ran"
+        elif os.fstat(file.fileno()).st_size == file.tell():
+            cause = growth.obstacle(self._host.target, file)
+        if cause is None and self._is_final:
+            if (junk_after := self._gaps.unexplained_junk) is not None:
+                return [self._outdated(junk_after, "ends in bytes that are no record")]
+            if is_cut and self._end_of_records:
+                if self._has_lost_only_a_buffer(head):
+                    self._host.builder.warn(growth.lost_buffer_warning(_SOURCE))
+                    return []
+                cause = "ends in the middle of a record"
+        if cause is None:
             return []
-        while reader.warnings:
-            builder.warn(reader.warnings.pop(0))
-        if final and reader.damage:
-            line, cause = reader.damage[0]
-            builder.warn(f"A positions file is damaged, first on line {line}: {cause}.")
-        events: list[CodeEvent] = []
-        for record in records:
-            if isinstance(record, CodePositions):
-                self._positions[record.code_index] = record
-            elif isinstance(record, DeoptEvent):
-                builder.deopts.append(self._deopt(record))
-            else:
-                events.append(CodeFreed(self._dump.sample_time(record.time), record.address))
-        return events
+        self._stopped_at = file.tell()
+        lost_since = self._gaps.last_time
+        if self._end_of_records and len(head) >= jitdump.PREFIX.size:
+            # Nothing was lost before the record that is cut, which still has its time.
+            time = self._dump.sample_time(jitdump.PREFIX.unpack_from(head)[2])
+            lost_since = time if lost_since < time < lost_since + _A_YEAR_NS else lost_since
+        return [self._outdated(lost_since, cause)]
 
-    def _deopt(self, event: DeoptEvent) -> Deopt:
-        builder = self._host.builder
-        return Deopt(
-            self._dump.sample_time(event.time),
-            self._host.process,
-            positions.function_of(event.function, builder),
-            event.tier,
-            event.kind,
-            event.reason,
-            event.explanation or "An assumption of the optimized code no longer held.",
-            tuple(positions.frames_of(event.stack, event.tier, builder)),
-        )
+    def _has_lost_only_a_buffer(self, cut_record: bytes) -> bool:
+        """A JIT that has never reused an address is unlikely to have begun in its last records."""
+        if self._used is None or self._positions is not None:
+            return False
+        if len(cut_record) == jitdump.LOAD_HEAD.size:
+            kind, *_, address, size, _ = jitdump.LOAD_HEAD.unpack(cut_record)
+            end = address + min(size, LARGEST_CODE)
+            if kind == jitdump.MOVE or (
+                kind == jitdump.LOAD and self._used.is_occupied(address, end)
+            ):
+                return False
+        return growth.ends_at_a_buffer(self._dump.file)
+
+    def _outdated(self, time: int, cause: str) -> CodeOutdated:
+        self._host.builder.warn(growth.outdated_warning(_SOURCE, cause))
+        return CodeOutdated(time, growth.outdated(_SOURCE, cause))

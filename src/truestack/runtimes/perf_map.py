@@ -1,28 +1,102 @@
 """Follows a perf map, which names JIT code but gives neither times nor unwinding information."""
 
+import os
 import time
-from collections.abc import Callable, Sequence
-from typing import BinaryIO
+from collections.abc import Callable, Iterable, Sequence
+from typing import BinaryIO, NamedTuple
 
-from truestack.formats.perf_map import PerfMapReader
-from truestack.model.code import Code, CodeEvent, CodeLoaded, Step
+from truestack.formats.perf_map import PerfMapReader, Row, decoded
+from truestack.model.code import Code, CodeEvent, CodeLoaded, CodeOutdated, Step
 from truestack.model.events import Mapped
 from truestack.model.frames import Frame
+from truestack.runtimes import growth
 from truestack.runtimes.target import Host, new_chunks
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
 
 REUSED = "the perf map has no times, and gives this address to more than one function"
+CUT_NAME = "the perf map ends in mid-line, so this name may be cut short"
+
+_SOURCE = "perf map"
+_MOST_UNPLACED = 1 << 16
+# A JIT that compiles block by block writes each over the jump that ended the one before.
+_LONGEST_JUMP = 6
 
 
 class _Doubted(Code):
-    def __init__(self, code: Code) -> None:
-        self._code = code
+    def __init__(self, code: Code, reason: str) -> None:
+        self._code, self._reason = code, reason
 
     def frames(self, offset: int) -> Sequence[Frame]:
-        return [frame._replace(unsure=REUSED) for frame in self._code.frames(offset)]
+        return [frame._replace(unsure=self._reason) for frame in self._code.frames(offset)]
 
     def step(self, offset: int, interrupted: bool) -> Step:
         return self._code.step(offset, interrupted)
+
+
+class _Line(NamedTuple):
+    size: int
+    name: str
+    # Among the map's entries, from 0.
+    number: int
+    # Other code has had the address.
+    reused: bool
+
+
+class _Listing:
+    """The entries that no later one has replaced. Its size follows them, not the map's length."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.reuses_addresses = False
+        # Entries with a lower number came before a gap.
+        self.first_after_gap = 0
+        self._placed = CodeMap()
+        self._lines: dict[int, _Line] = {}
+        self._changed: set[int] = set()
+        # By start and size, oldest first. Most churn cancels out here, which is cheap.
+        self._unplaced: dict[tuple[bytes, bytes], tuple[bytes, int, bool]] = {}
+
+    def add(self, rows: Iterable[Row]) -> None:
+        unplaced, number = self._unplaced, self.count
+        for start, size, name in rows:
+            earlier = unplaced.pop((start, size), None)
+            reused = earlier is not None and (earlier[2] or earlier[0] != name)
+            unplaced[start, size] = name, number, reused
+            number += 1
+        self.count = number
+        if len(unplaced) > _MOST_UNPLACED:
+            self._place_all()
+
+    def take_changes(self) -> list[tuple[int, _Line]]:
+        """By start, in the map's order."""
+        self._place_all()
+        changes = [(start, self._lines[start]) for start in self._changed]
+        self._changed.clear()
+        return sorted(changes, key=lambda change: change[1].number)
+
+    def _place_all(self) -> None:
+        for (start, size), (name, number, reused) in self._unplaced.items():
+            if (entry := decoded((start, size, name))) and 0 < entry.size <= LARGEST_CODE:
+                self._place(entry.start, _Line(entry.size, entry.name, number, reused))
+        self._unplaced.clear()
+
+    def _place(self, start: int, line: _Line) -> None:
+        reused = line.reused
+        for other in self._placed.clear(start, start + line.size):
+            earlier = self._lines.pop(other.start)
+            self._changed.discard(other.start)
+            continues = earlier.name == line.name or other.end - start <= _LONGEST_JUMP
+            if other.start < start and continues and earlier.number >= self.first_after_gap:
+                self._keep(other.start, earlier._replace(size=start - other.start))
+            else:
+                reused |= earlier.reused or earlier.name != line.name
+        self.reuses_addresses |= reused
+        self._keep(start, line._replace(reused=True) if reused else line)
+
+    def _keep(self, start: int, line: _Line) -> None:
+        self._placed.load(start, line.size, None)
+        self._lines[start] = line
+        self._changed.add(start)
 
 
 class PerfMapFollower:
@@ -30,45 +104,114 @@ class PerfMapFollower:
         self.found = False
         # Announces a map that is not in the usual place.
         self.marker: Mapped | None = None
+        self.look_elsewhere: Callable[[], BinaryIO | None] = lambda: None
         self._host, self._make_code = host, make_code
         self._file: BinaryIO | None = None
         self._reader = PerfMapReader()
+        self._listing = _Listing()
         self._last_read = 0
-        self._placed = CodeMap()
-        # By start, with whether other code has had the address.
-        self._names: dict[int, tuple[str, bool]] = {}
+        # The date of the latest lines. What the map lacks is no older.
+        self._last_growth = 0
+        self._ends_in_mid_line = False
+        # Its size when it was last found to be stuck.
+        self._stuck_at: int | None = None
 
     def read(self, final: bool) -> list[CodeEvent]:
         if not self.found:
             target, marker = self._host.target, self.marker
             self._file = target.open_mapped(marker) if marker else target.open_perf_map()
+            self._file = self._file or self.look_elsewhere()
             self.found = self._file is not None
-        if self._file is None:
+        if (file := self._file) is None:
             return []
         # While recording, a line was written after the read that did not find it.
         since = self._last_read
         self._last_read = time.monotonic_ns() if self._host.target.live else 0
-        entries = [entry for chunk in new_chunks(self._file) for entry in self._reader.feed(chunk)]
+        events: list[CodeEvent] = []
+        if growth.has_shrunk(file):
+            file.seek(0)
+            self._reader, self._ends_in_mid_line = PerfMapReader(), False
+            self._listing.first_after_gap = self._listing.count
+            events.append(self._outdated(since, "was emptied while its process ran"))
+        # A map that stopped in mid-line is buffered, so what follows may be as old as that line.
+        lags, position = self._ends_in_mid_line, file.tell()
+        written = self._last_growth if lags else since
+        gap = self._read_lines(file)
+        if file.tell() > position:
+            self._last_growth = since
+        cut_line = None
+        self._ends_in_mid_line = self._reader.is_in_mid_line
         if final:
-            entries += self._reader.finish()
             if self._reader.skipped:
                 self._host.builder.warn("Some lines of a perf map are damaged, and were skipped.")
-        events: list[CodeEvent] = []
-        placed, names = self._placed, self._names
-        for start, size, name in entries:
-            if 0 < size <= LARGEST_CODE:
-                earlier = [names[each.start] for each in placed.clear(start, start + size)]
-                reused = any(was_reused or other != name for other, was_reused in earlier)
-                code = self._make_code(start, size, name)
-                placed.load(start, size, code)
-                names[start] = name, reused
-                at_first = _Doubted(code) if reused else code
-                events.append(CodeLoaded(since, start, size, at_first, announced_late=True))
-                # The change came at some time before this read.
-                if reused and self._last_read:
-                    events.append(CodeLoaded(self._last_read, start, size, code))
-        return events
+            cut_line = self._listing.count
+            self._listing.add(self._reader.feed_rows(b"\n"))
+
+        for start, line in self._listing.take_changes():
+            if gap is not None and line.number >= gap:
+                events.append(self._after_gap(written, gap))
+                gap = None
+            events += self._loads(start, line, written, lags, line.number == cut_line)
+        if gap is not None:
+            events.append(self._after_gap(written, gap))
+        return events + self._ending(file, since, final)
 
     def close(self) -> None:
         if self._file is not None:
             self._file.close()
+        # Code refers back to its process, so only a full collection would free this.
+        self._listing = _Listing()
+
+    def _read_lines(self, file: BinaryIO) -> int | None:
+        """Gives the number of the first entry after the last gap, if there is one."""
+        gap = None
+        # A writer may be faster than we are.
+        end = os.fstat(file.fileno()).st_size
+        for chunk in new_chunks(file):
+            rows = self._reader.feed_rows(chunk)
+            if self._reader.last_gap is not None:
+                gap = self._listing.count + self._reader.last_gap
+            self._listing.add(rows)
+            if file.tell() > end:
+                break
+        return gap
+
+    def _loads(
+        self, start: int, line: _Line, written: int, lags: bool, is_cut: bool
+    ) -> list[CodeEvent]:
+        code = self._make_code(start, line.size, line.name)
+        if is_cut:
+            code = _Doubted(code, CUT_NAME)
+        if not line.reused:
+            return [CodeLoaded(written, start, line.size, code, announced_late=True)]
+        doubted = CodeLoaded(written, start, line.size, _Doubted(code, REUSED), not lags)
+        # The change came at some time before this read. A line that has begun may tell of another.
+        if self._last_read and not self._ends_in_mid_line:
+            return [doubted, CodeLoaded(self._last_read, start, line.size, code)]
+        return [doubted]
+
+    def _after_gap(self, time: int, first_after: int) -> CodeOutdated:
+        self._listing.first_after_gap = first_after
+        return self._outdated(time, "has a gap where lines were torn or overwritten")
+
+    def _ending(self, file: BinaryIO, since: int, final: bool) -> list[CodeEvent]:
+        if self._stuck_at == file.tell():
+            return []
+        if obstacle := growth.obstacle(self._host.target, file):
+            if file.tell() < os.fstat(file.fileno()).st_size:
+                return []
+            self._stuck_at = file.tell()
+            lost_since = self._last_growth if self._ends_in_mid_line else since
+            # The second date of a reused address is this read's.
+            times = {lost_since, self._last_read}
+            return [self._outdated(time, obstacle) for time in sorted(times)]
+        if not (final and self._ends_in_mid_line):
+            return []
+        if growth.ends_at_a_buffer(file) and not self._listing.reuses_addresses:
+            self._host.builder.warn(growth.lost_buffer_warning(_SOURCE))
+            return []
+        return [self._outdated(self._last_growth, "ends in mid-line")]
+
+    def _outdated(self, time: int, cause: str) -> CodeOutdated:
+        self._host.builder.warn(growth.outdated_warning(_SOURCE, cause))
+        return CodeOutdated(time, growth.outdated(_SOURCE, cause))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from truestack.formats.elf import ElfFile
-from truestack.model.code import Code, CodeEvent, Step
+from truestack.model.code import Code, CodeEvent, CodeLoaded, CodeOutdated, SecondOpinion, Step
 from truestack.model.events import END_OF_TIME, Mapped
 from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.model.profile import Profile
@@ -16,6 +16,7 @@ from truestack.runtimes.perf_map import PerfMapFollower
 from truestack.runtimes.target import Host
 from truestack.unwind import steps
 
+_MOST_READ_EARLY = 16 << 20
 JITDUMP_PATH = re.compile(r"[/:]jit-(\d+)\.dump(?: \(deleted\))?$")
 
 
@@ -34,9 +35,11 @@ class Runtime:
 
     def __init__(self, host: Host) -> None:
         self.host = host
-        self.jitdumps: dict[str, JitdumpFollower] = {}
+        # By path and inode: a file in memory may have a successor of the same name.
+        self.jitdumps: dict[tuple[str, int | None], JitdumpFollower] = {}
         self.perf_map = PerfMapFollower(host, self.named_code)
         self._runs_jit_code = False
+        self._early_reading_budget = _MOST_READ_EARLY
 
     @staticmethod
     def prepare(launch: Launch) -> None:
@@ -70,20 +73,28 @@ class Runtime:
 
     def mapped(self, mapping: Mapped, is_binary: bool) -> None:
         if JITDUMP_PATH.search(mapping.path):
-            if mapping.path not in self.jitdumps:
+            if (mapping.original_path, mapping.inode) not in self.jitdumps:
                 self.open_jitdump(mapping)
         elif not is_binary:
             self._runs_jit_code = True
 
     def open_jitdump(self, marker: Mapped) -> None:
         if follower := JitdumpFollower.open(self.host, marker, self.dumped_code):
-            self.jitdumps[marker.path] = follower
+            self.jitdumps[marker.original_path, marker.inode] = follower
+            self.perf_map.look_elsewhere = follower.open_perf_map_beside
 
     def read(self, final: bool) -> list[CodeEvent]:
         """The news in the process's files. After a `final` read there is no other."""
-        if self.jitdumps:
-            return self.read_jitdumps(final)
-        return self.perf_map.read(final) if self._runs_jit_code else []
+        listed = self.perf_map.read(final) if self._runs_jit_code else []
+        if not self.jitdumps:
+            return listed
+        # The dump has times and instructions, but the map may have code that it lacks.
+        opinions: list[CodeEvent] = [
+            SecondOpinion(event.time, event)
+            for event in listed
+            if isinstance(event, (CodeLoaded, CodeOutdated))
+        ]
+        return opinions + self.read_jitdumps(final)
 
     def read_jitdumps(self, final: bool) -> list[CodeEvent]:
         return [event for dump in self.jitdumps.values() for event in dump.read(final)]
@@ -95,8 +106,14 @@ class Runtime:
 
     def finish(self, ran_unknown_code: bool) -> None:
         """Called when every sample of the process has been unwound."""
-        if ran_unknown_code and not self.jitdumps and not self.perf_map.found:
-            self.host.builder.warn(self.advice_without_files())
+        if ran_unknown_code and not self.perf_map.found:
+            if not self.jitdumps:
+                self.host.builder.warn(self.advice_without_files())
+            elif all(dump.is_empty for dump in self.jitdumps.values()):
+                self.host.builder.warn(
+                    "Some JIT code has no names, because its jitdump holds no whole record. A JIT "
+                    "that buffers its records writes the last of them only when it exits normally."
+                )
         self.close()
 
     def close(self) -> None:
@@ -118,7 +135,11 @@ class Runtime:
         return DumpedCode(self.host, dumped, self.function, self.keeps_frame_pointers)
 
     def named_code(self, start: int, size: int, name: str) -> Code:
-        return MappedCode(self.host, self.function(name), start, size)
+        code = MappedCode(self.host, self.function(name), start, size)
+        # Samples wait for the dump, and the process may be gone when they are walked.
+        if self.jitdumps and size <= self._early_reading_budget:
+            self._early_reading_budget -= code.read_now()
+        return code
 
     def step_without_code(self, address: int, interrupted: bool) -> Step:
         """For JIT code of which there are neither tables nor instructions."""
