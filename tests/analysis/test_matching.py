@@ -150,3 +150,12 @@ def test_in_randomly_edited_programs_every_hot_function_finds_itself(with_text):
             right += found.get(old[number]) == new[number]
             assert found.get(old[number]) == new[number] or old_samples[old[number]] < 20, seed
     assert right / possible > (0.99 if with_text else 0.95)
+
+
+def test_versions_of_a_file_match_by_text_whichever_has_the_plain_name():
+    texts = "function f() { one }", "function f() { two }"
+    other, another = f"{FILE}#0000000a", f"{FILE}#0000000b"
+    before, after = ({at("f", 1): 50, at("f", 1, file=file): 50} for file in (other, another))
+    sources = {FILE: texts[0], other: texts[1]}, {FILE: texts[1], another: texts[0]}
+    pairs = match_functions(before, after, *sources)
+    assert {old.file: new.file for old, new in pairs.items()} == {FILE: another, other: FILE}

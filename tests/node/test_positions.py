@@ -192,7 +192,8 @@ def test_typescript_under_deno(tmp_path):
     recording = record(tmp_path, deno, "run", "-A", path, env=env)
     assert_typed(recording, path)
     # Deno imports CommonJS through a module of its own making, which has the same name.
-    assert {stack.frame("spin")["file"] for stack in recording.through("spin")} == {str(SPIN)}
+    assert {file for file in load(recording).sources if SPIN.name in file} == {str(SPIN)}
+    assert load(recording).sources[str(SPIN)] == SPIN.read_text()
 
 
 @pytest.mark.parametrize(("types_leave", "line"), [("''", None), ("'\\n'", 3)])
@@ -210,15 +211,16 @@ def test_a_loader_without_a_map_gives_lines_only_if_it_kept_them(tmp_path, types
     assert load(recording).sources[str(path)] == path.read_text()
 
 
-def test_a_wrapper_around_a_minified_file_does_not_shift_its_map(tmp_path):
+@pytest.mark.parametrize(("name", "kind"), [("out.js", "linked"), ("main.ts", "inline")])
+def test_a_wrapper_around_minified_code_does_not_shift_its_map(tmp_path, name, kind):
     path, node = tmp_path / "main.ts", machine.node(22)
     path.write_text("declare const spin: () => void;\n" + TYPED.partition(";")[2] + CALLS)
     esbuild = machine.npm_package("esbuild") / "bin" / "esbuild"
-    options = ("--minify-whitespace", "--sourcemap", "--outfile=out.js")
+    options = ("--minify-whitespace", f"--sourcemap={kind}", "--outfile=out.js")
     assert run_plainly(esbuild, path, *options, cwd=tmp_path, env=environment(node)).returncode == 0
     program = f"""globalThis.spin = require({json.dumps(str(SPIN))});
-        const filename = require('path').resolve('out.js');
-        vm.runInThisContext(require('module').wrap(fs.readFileSync(filename)), {{ filename }})()"""
+        const filename = require('path').resolve('{name}');
+        vm.runInThisContext(require('module').wrap(fs.readFileSync('out.js')), {{ filename }})()"""
     assert_typed(record(tmp_path, node, INTERPRETED, "-e", program), path)
 
 
@@ -241,6 +243,35 @@ def test_texts_that_share_a_name_each_keep_their_own(tmp_path):
         assert shown_at(profile, *place).startswith(f"spin(); }} {name}();")
         assert f"/* {name} */" in recording.output("report", "--lines", name)
     assert profile.sources[str(tmp_path / "main.js")] == (tmp_path / "main.js").read_text()
+
+
+def test_typescript_that_is_edited_while_it_runs_keeps_its_lines(tmp_path):
+    path = tmp_path / "main.mts"
+    edit = "import fs from 'fs'; fs.writeFileSync(import.meta.filename, '\\n' + SAME);"
+    first = "const SAME: string = fs.readFileSync(import.meta.filename, 'utf8');"
+    path.write_text(f"{first} {edit} {TYPED}{CALLS}")
+    recording = record(tmp_path, machine.node(26), INTERPRETED, path)
+    place = call_of_spin(recording, "later")
+    assert place == (str(path), 8, 38)
+    assert shown_at(load(recording), *place) == "spin();"
+    assert not recording.warnings("without lines")
+
+
+def test_the_map_of_a_later_build_is_not_used(tmp_path):
+    path, node = tmp_path / "main.ts", machine.node(22)
+    esbuild = machine.npm_package("esbuild") / "bin" / "esbuild"
+    for name, above in (("old.js", ""), ("out.js", "console.log(1);\n")):
+        path.write_text(above + "declare const spin: any;" + TYPED.partition(";")[2] + CALLS)
+        build = (esbuild, path, "--sourcemap", "--outfile=out.js")
+        assert run_plainly(*build, cwd=tmp_path, env=environment(node)).returncode == 0
+        (tmp_path / "out.js").rename(tmp_path / name)
+    program = f"""globalThis.spin = require({json.dumps(str(SPIN))});
+        vm.runInThisContext(fs.readFileSync('old.js', 'utf8'), path.resolve('out.js'))"""
+    recording = record(tmp_path, node, INTERPRETED, "-e", program)
+    place = call_of_spin(recording, "later")
+    assert place[0] == str(tmp_path / "out.js")
+    assert shown_at(load(recording), *place) == "spin();"
+    assert len(recording.warnings("its source map is not used")) == 1
 
 
 def test_two_versions_of_node_each_have_their_own_sources(tmp_path):

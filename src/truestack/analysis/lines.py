@@ -37,16 +37,21 @@ class FunctionLines(NamedTuple):
     total: Amount
     # In order of place, with the unknown line last.
     lines: list[LineTime]
+    # The file on disk lacks lines that ran, so it is another text and is not given as `source`.
+    file_differs: bool = False
 
 
 def function_lines(
     profile: Profile, function: Function, source: Source | None, sites: list[DeoptSite]
 ) -> FunctionLines:
+    ours = {i: frame for i, frame in enumerate(profile.frames) if frame.function == function}
+    last = max(each.line or 0 for each in (function, *ours.values()))
+    if file_differs := bool(source and source.from_disk and last > len(source.lines)):
+        source = None
+
     def place(frame: Frame) -> _Place:
         text = source.line(frame.line) if source else None
         return frame.line, frame.column if text and len(text) > LONG_LINE else None
-
-    ours = {i: frame for i, frame in enumerate(profile.frames) if frame.function == function}
 
     def amounts(keys: dict[int, object]) -> dict[object, tuple[Amount, Amount]]:
         """Self and total for each distinct key of our frames."""
@@ -74,7 +79,7 @@ def function_lines(
         split = {tier: by_tier.get((at, tier), nothing)[0] for tier in tiers}
         split = {tier: amount for tier, amount in split.items() if amount.samples}
         lines.append(LineTime(*at, *by_place.get(at, nothing), split, deopts[at]))
-    return FunctionLines(function, source, *whole, lines)
+    return FunctionLines(function, source, *whole, lines, file_differs)
 
 
 def tier_order(tier: str) -> tuple[int, str]:

@@ -59,7 +59,7 @@ def _read(file: str) -> str | None:
     path = Path(local_path(file))
     try:
         if path.is_absolute() and path.is_file() and 0 < path.stat().st_size <= MAX_FILE_BYTES:
-            return path.read_bytes().decode(errors="replace")
+            return path.read_bytes().decode("utf-8-sig", "replace")
     except (OSError, ValueError):
         pass
     return None

@@ -28,15 +28,17 @@ def keep_source(builder: ProfileBuilder, file: str, text: str) -> str:
     return name
 
 
-def keep_piece(builder: ProfileBuilder, file: str, piece: str, down: int, right: int) -> str:
-    """As `keep_source`, for a part of a file. Parts that do not collide make up one text."""
+def keep_piece(
+    builder: ProfileBuilder, file: str, piece: str, down: int, right: int, *, may_join: bool
+) -> str:
+    """As `keep_source`, for a part of a file. With `may_join`, parts that fit make up one text."""
     if down + right > _LARGEST_MARGIN:
         return file if file not in builder.sources else f"{file}#{checksum(piece)}"
     new = (" " * right + piece.rstrip()).split("\n")
     lines = builder.sources.get(file, "").split("\n")
     lines += [""] * (down + len(new) - len(lines))
     old = lines[down : down + len(new)]
-    if old != new and any(old):
+    if not may_join or (old != new and any(old)):
         return keep_source(builder, file, "\n" * down + "\n".join(new))
     lines[down : down + len(new)] = new
     builder.sources[file] = "\n".join(lines)

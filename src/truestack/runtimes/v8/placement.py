@@ -17,6 +17,8 @@ _LINKS_AT_END = re.compile(r"(?:\n//[#@] source(?:Mapping)?URL=[^\n]*+\s*?)++\s*
 # As Node's `Module.wrap` and Jest write it. It was added after the map if it closes after the link.
 _WRAPPER = re.compile(r"""\((?:\{"[^"\n]*":)?function ?\([\w$, ]*\) ?\{ ?""")
 _CLOSES_AFTER_LINK = re.compile(r"sourceMappingURL=\S++\s++\}[\s});]*+\Z")
+_ENDS_AS_NODE_BLANKED = re.compile(r"\n\n//# sourceURL=[^\n]*\.[cm]?ts;?\Z")
+_DENO_IMPORTS_COMMONJS = "import { createRequire as __internalCreateRequire"
 _NOT_JAVASCRIPT = re.compile(r"\.(?:[cm]?ts|[jt]sx|coffee|vue|svelte)\Z")
 
 
@@ -27,6 +29,8 @@ class Fit(Enum):
     SAME_LINES = auto()
     # The file is the input of a compiler, so only a source map leads to it.
     COMPILED = auto()
+    # A runtime made the script up to load the file with, and gave it the same name.
+    STAND_IN = auto()
     # There is no such file, or it holds another text now. The script stands for itself.
     UNRELATED = auto()
 
@@ -48,7 +52,7 @@ class Placement(NamedTuple):
         return line - first[0] + 1, column - first[1] + 1 if line == first[0] else column
 
     def in_file(self, line: int, column: int) -> tuple[int | None, int | None]:
-        if self.fit is Fit.COMPILED:
+        if self.fit in (Fit.COMPILED, Fit.STAND_IN):
             return None, None
         if self.fit is Fit.SAME_LINES:
             return line + self.down, None
@@ -60,17 +64,23 @@ def place_script(
 ) -> Placement:
     """`offsets` are V8's line and column offsets, and `written` is the file, where there is one."""
     units = text.units
+    if units.startswith(_DENO_IMPORTS_COMMONJS):
+        return Placement(Fit.STAND_IN, 0, len(units))
     if written and (whole := _around_file(units, written)):
         return whole
     start = _body_start(text, *offsets)
     down, right = max(offsets[0], 0), max(offsets[1], 0) if offsets[0] >= 0 else 0
     placement = Placement(Fit.UNRELATED, start, len(units), down, right)
     if not written:
-        return placement
+        is_compiled = file.startswith(("http://", "https://")) and _NOT_JAVASCRIPT.search(file)
+        return placement._replace(fit=Fit.COMPILED) if is_compiled else placement
     if (down or right) and (column := _column_of_piece(units[start:], written, down)) is not None:
         return placement._replace(fit=Fit.EXACT, right=column)
     if _NOT_JAVASCRIPT.search(file):
-        return placement._replace(fit=_fit_without_types(units[start:], written, down))
+        fit = _fit_without_types(units[start:], written, down)
+        # Node moves nothing as it blanks types, so its file differs only if it was edited since.
+        is_edited = fit is not Fit.EXACT and _ENDS_AS_NODE_BLANKED.search(units)
+        return placement if is_edited else placement._replace(fit=fit)
     return placement
 
 

@@ -118,8 +118,7 @@ class Script:
     @cached_property
     def length(self) -> int:
         """Without the link to a source map, which may hold the whole map."""
-        link = self._units.rfind("sourceMappingURL=")
-        return link if link > 0 else len(self._units)
+        return len(self._units) - len(map_url(self._units) or "")
 
     def owner_of(self, original: str | None) -> Owner:
         """A bundle of one's own may hold dependencies, but not the other way round."""
@@ -203,12 +202,14 @@ class Script:
         fit, start, end, down, right = self.placement
         if written and fit is not Fit.UNRELATED:
             return keep_source(builder, file, v8_log.join_surrogates(written))
+        if fit is Fit.STAND_IN:
+            return file
         # The name stays with the file, if a loader has only borrowed it for code of its own.
         if written and not share_a_line(self._units, written):
             keep_source(builder, file, v8_log.join_surrogates(written))
         body = v8_log.join_surrogates(self._units[start:end])
         if down or right:
-            return keep_piece(builder, file, body, down, right)
+            return keep_piece(builder, file, body, down, right, may_join=not written)
         return keep_source(builder, file, body)
 
     @property

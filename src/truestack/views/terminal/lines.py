@@ -10,7 +10,7 @@ from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.lines import LONG_LINE, FunctionLines, LineTime, tier_order
 from truestack.analysis.source import Source
 from truestack.formats.text import counted
-from truestack.model.frames import INTERPRETER, Frame, Function
+from truestack.model.frames import INTERPRETER, Frame, Function, Kind
 from truestack.views.terminal.excerpts import Excerpt, excerpt
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
 from truestack.views.terminal.wording import Scale, duration, percent, place_of
@@ -176,18 +176,28 @@ def _indent(text: str) -> int:
 def _remarks(found: FunctionLines) -> list[str]:
     remarks = []
     if unknown := next((row for row in found.lines if not row.line and row.total.samples), None):
-        tiers = f" for its {' and '.join(unknown.tiers)} code" if unknown.tiers else ""
-        remedy = ""
-        if found.function.module:
-            remedy = " Compile with -g, or install the binary's debug symbols."
-        remarks.append(f"Some samples have no line, since none was recorded{tiers}.{remedy}")
-    if found.source is None and any(row.line for row in found.lines):
+        remarks.append(_why_no_line(found, unknown))
+    if found.file_differs:
+        remarks.append("The source is not in the profile, and the file on disk lacks these lines.")
+    elif found.source is None and any(row.line for row in found.lines):
         remarks.append("The source is neither in the profile nor on this machine.")
     elif found.source and found.source.from_disk:
         remarks.append(
             "The source was read from disk just now, and may have changed since the run."
         )
     return remarks
+
+
+def _why_no_line(found: FunctionLines, unknown: LineTime) -> str:
+    function, placed = found.function, [row for row in found.lines if row.line]
+    if function.kind is Kind.NATIVE and function.module and not placed and not function.line:
+        remedy = "Compile with -g, or install the binary's debug symbols."
+        return f"Some samples have no line, since none was recorded. {remedy}"
+    has_lines = {INTERPRETER, *(tier for row in placed for tier in row.tiers)}
+    if function.line and unknown.tiers and has_lines.isdisjoint(unknown.tiers):
+        tiers = " and ".join(unknown.tiers)
+        return f"Some samples have no line, since none was recorded for its {tiers} code."
+    return "Some samples have no line, since nothing ties their code to one in this file."
 
 
 def _selector(function: Function) -> str:
