@@ -45,7 +45,7 @@ def function_lines(
     profile: Profile, function: Function, source: Source | None, sites: list[DeoptSite]
 ) -> FunctionLines:
     ours = {i: frame for i, frame in enumerate(profile.frames) if frame.function == function}
-    last = max(each.line or 0 for each in (function, *ours.values()))
+    last = max([function.line or 0, *(frame.line or 0 for frame in ours.values())])
     if file_differs := bool(source and source.from_disk and last > len(source.lines)):
         source = None
 
