@@ -82,7 +82,7 @@ def test_offsets_wrappers_and_source_urls(major, tmp_path):
     assert profile.sources[str(tmp_path / "page.html")].startswith("<p>")
 
 
-@pytest.mark.parametrize("major", [20, 26])
+@pytest.mark.parametrize("major", machine.NODE_MAJORS)
 def test_deopts_under_offsets(major, tmp_path):
     (tmp_path / "main.js").write_text("""
         for (const [name, lineOffset, columnOffset] of [['down', 9, 4], ['left', 0, -99]]) {
@@ -133,6 +133,7 @@ def project(tmp_path):
 
 
 @pytest.mark.parametrize(("major", "pool"), [(20, "forks"), (26, "vmThreads")])
+@pytest.mark.exhaustive
 def test_vitest(project, major, pool):
     path = project / "a.test.ts"
     path.write_text(f"{TYPED}test('both', () => {{ {CALLS} }}, 600_000);\n")
@@ -149,6 +150,7 @@ def test_vitest(project, major, pool):
     assert (callback["file"], callback["line"]) == (str(path), TYPED.count("\n") + 1)
 
 
+@pytest.mark.exhaustive
 def test_ts_jest(project):
     machine.npm_package("ts-jest")
     path = project / "a.test.ts"
@@ -159,12 +161,14 @@ def test_ts_jest(project):
     assert_typed(record(project, machine.node(26), jest, "-i", "--no-watchman"), path)
 
 
+@pytest.mark.exhaustive
 def test_ts_node(project):
     hook = machine.npm_package("ts-node") / "register" / "transpile-only.js"
     recording = record(project, machine.node(20), INTERPRETED, "-r", hook, "main.ts")
     assert_typed(recording, project / "main.ts")
 
 
+@pytest.mark.exhaustive
 def test_babel_register(project):
     path = project / "plain.js"
     path.write_text(
@@ -179,12 +183,14 @@ def test_babel_register(project):
 @pytest.mark.parametrize(
     ("major", "flags"), [(22, []), (26, []), (24, ["--experimental-transform-types"])]
 )
+@pytest.mark.exhaustive
 def test_typescript_that_node_runs_itself(tmp_path, major, flags):
     path = tmp_path / "my app.mts"
     path.write_text(TYPED + CALLS)
     assert_typed(record(tmp_path, machine.node(major), INTERPRETED, *flags, path), path)
 
 
+@pytest.mark.exhaustive
 def test_typescript_under_deno(tmp_path):
     deno, path = machine.program("deno"), tmp_path / "my app.ts"
     path.write_text(TYPED + CALLS)
@@ -205,13 +211,14 @@ def test_a_loader_without_a_map_gives_lines_only_if_it_kept_them(tmp_path, types
         require.extensions['.ts'] = (module, file) => module._compile(require('fs')
           .readFileSync(file, 'utf8').replace(/type.*\\n/, {types_leave}).replace(': A', ''), file);
     """)
-    recording = record(tmp_path, machine.node(20), INTERPRETED, "-r", "./hook.js", path)
+    recording = record(tmp_path, machine.node(), INTERPRETED, "-r", "./hook.js", path)
     assert call_of_spin(recording, "later") == (str(path), line, None)
     assert len(recording.warnings("without lines")) == (line is None)
     assert load(recording).sources[str(path)] == path.read_text()
 
 
 @pytest.mark.parametrize(("name", "kind"), [("out.js", "linked"), ("main.ts", "inline")])
+@pytest.mark.exhaustive
 def test_a_wrapper_around_minified_code_does_not_shift_its_map(tmp_path, name, kind):
     path, node = tmp_path / "main.ts", machine.node(22)
     path.write_text("declare const spin: () => void;\n" + TYPED.partition(";")[2] + CALLS)
@@ -235,7 +242,7 @@ def test_texts_that_share_a_name_each_keep_their_own(tmp_path):
         globalThis.spin = require({json.dumps(str(SPIN))});
         for (const name of ['one', 'two']) require('vm').runInThisContext(code(name), __filename);
     """)
-    recording = record(tmp_path, machine.node(22), INTERPRETED, "main.js")
+    recording = record(tmp_path, machine.node(), INTERPRETED, "main.js")
     profile = load(recording)
     for name, line in (("before", 2), ("after", 4), ("one", 1), ("two", 1)):
         place = call_of_spin(recording, name)
@@ -245,6 +252,7 @@ def test_texts_that_share_a_name_each_keep_their_own(tmp_path):
     assert profile.sources[str(tmp_path / "main.js")] == (tmp_path / "main.js").read_text()
 
 
+@pytest.mark.exhaustive
 def test_typescript_that_is_edited_while_it_runs_keeps_its_lines(tmp_path):
     path = tmp_path / "main.mts"
     edit = "import fs from 'fs'; fs.writeFileSync(import.meta.filename, '\\n' + SAME);"
@@ -257,6 +265,7 @@ def test_typescript_that_is_edited_while_it_runs_keeps_its_lines(tmp_path):
     assert not recording.warnings("without lines")
 
 
+@pytest.mark.exhaustive
 def test_the_map_of_a_later_build_is_not_used(tmp_path):
     path, node = tmp_path / "main.ts", machine.node(22)
     esbuild = machine.npm_package("esbuild") / "bin" / "esbuild"
@@ -274,6 +283,7 @@ def test_the_map_of_a_later_build_is_not_used(tmp_path):
     assert len(recording.warnings("its source map is not used")) == 1
 
 
+@pytest.mark.exhaustive
 def test_two_versions_of_node_each_have_their_own_sources(tmp_path):
     nodes = machine.node(22), machine.node(26)
     (tmp_path / "main.js").write_text(

@@ -31,7 +31,7 @@ console.log(JSON.stringify(JSON.parse(fs.readFileSync(0, 'utf8')).map((text) => 
 """
 
 
-@pytest.mark.parametrize("major", [20, 26])
+@pytest.mark.parametrize("major", machine.NODE_MAJORS)
 def test_v8_finds_the_same(major):
     choose = random.Random(1).choice
 
