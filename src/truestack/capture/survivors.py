@@ -4,6 +4,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 
 from truestack.capture import procfs
 from truestack.model.events import Exited, Forked, TaskEvent
@@ -66,6 +67,9 @@ def _runs_on(pid: int) -> bool:
 
 
 def _warning(pid: int, name: str) -> str:
+    # Node calls its first thread MainThread, so the binary's name says more.
+    with suppress(OSError):
+        name = os.path.basename(os.readlink(f"/proc/{pid}/exe")).removesuffix(procfs.DELETED)
     if os.getpid() == 1:
         return (
             f"{name} (pid {pid}) was still running when the command ended. It ends with truestack, "
