@@ -3,12 +3,14 @@
 import gzip
 import json
 import resource
+import shutil
 import struct
 
 import pytest
 
 import truestack as api
 from tests.importing.test_inputs import FOLDED, TEXTS
+from tests.importing.test_perf_data import build, record
 from tests.support import dumps, made_up_recording
 from tests.support.command import truestack
 from tests.support.imports import folded, imported
@@ -40,8 +42,8 @@ def test_more_files_than_descriptors(tmp_path, as_folder):
     assert result["samples"] == _DESCRIPTORS * samples
 
 
-def of_process(record, pid):
-    return record.replace(struct.pack("<II", dumps.PID, dumps.PID), struct.pack("<II", pid, pid))
+def of_process(data, pid):
+    return data.replace(struct.pack("<II", dumps.PID, dumps.PID), struct.pack("<II", pid, pid))
 
 
 @pytest.mark.parametrize("side", ["map", "dump"])
@@ -60,6 +62,18 @@ def test_more_side_files_than_descriptors(tmp_path, side):
     made_up_recording.write(tmp_path / "perf.data", "//anon", [], others=records)
     functions = report(tmp_path)["functions"]
     assert {each["name"] for each in functions if each["self"]} == {f"f{pid}" for pid in pids}
+
+
+def test_more_recordings_of_a_binary_than_descriptors(tmp_path):
+    path = record(tmp_path / "perf.data", "-g", build(tmp_path))
+    (folder := tmp_path / "many").mkdir()
+    for n in range(_DESCRIPTORS):
+        shutil.copy(path, folder / str(n))
+    one, many = (
+        {each["name"]: each["self"] for each in report(files)["functions"]}
+        for files in (path, folder)
+    )
+    assert many["leaf"] == _DESCRIPTORS * one["leaf"]
 
 
 def test_runs_with_equal_pids_keep_their_own_side_files(tmp_path):

@@ -1,7 +1,11 @@
 """Imports a perf.data, through the pipeline that live samples take."""
 
+import gc
+import os
+import resource
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -25,6 +29,7 @@ from truestack.runtimes.runtime import JITDUMP_PATH
 
 def import_perf_data(source: Input, side_files: GivenFiles) -> Profile:
     """Adds to `side_files.used` the files that the recording needed."""
+    _free_descriptors()
     data = PerfData(source.file())
     machine = RecordedMachine(data, source.path)
     builder = ProfileBuilder(Run("perf.data", profiled_command(data.command_line)))
@@ -80,6 +85,15 @@ def import_perf_data(source: Input, side_files: GivenFiles) -> Profile:
     if any(frame.function.kind is Kind.JS for frame in builder.frames):
         _note_node_flags(builder, sampled[0], files)
     return profile
+
+
+def _free_descriptors() -> None:
+    """The binaries of earlier recordings stay open until their cycles are collected."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    with suppress(OSError):
+        if len(os.listdir("/proc/self/fd")) < limit / 4:
+            return
+    gc.collect()
 
 
 class _SampledEvents:
