@@ -98,7 +98,16 @@ def test_a_part_can_be_saved_and_exported(tmp_path):
     part = loaded(cases.varied, tmp_path).filter(thread=101)
     part.save(tmp_path / "part")
     truestack.load(tmp_path / "part").export(tmp_path / "out", "folded")
-    assert (tmp_path / "out").read_text() == "walk 3\nwalk;walk;walk 10\n"
+    assert (tmp_path / "out").read_text() == "(unsure);walk 3\nwalk;walk;walk 10\n"
+
+
+@pytest.mark.parametrize("format", ["folded", "cpuprofile"])
+def test_a_doubt_survives_an_export_and_an_import(tmp_path, format):
+    loaded(cases.varied, tmp_path).filter(thread=101).export(tmp_path / "out", format)
+    imported = truestack.load(tmp_path / "out")
+    assert "(unsure)" not in imported.functions(internals=True)["name"]
+    samples = imported.samples()
+    assert samples["count"][samples["unsure"].astype(bool)].sum() == 3
 
 
 def test_mistakes_raise_at_once(tmp_path):

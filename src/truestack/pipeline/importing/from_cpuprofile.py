@@ -13,7 +13,7 @@ from truestack.formats.input import Input
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import ANONYMOUS, TRUNCATED, Frame, Function, Kind, Owner
 from truestack.model.profile import NO_PARENT, SAMPLE, End, Process, Profile, Run, Thread
-from truestack.pipeline.importing.named_stacks import MARKERS
+from truestack.pipeline.importing.named_stacks import MARKED_UNSURE, MARKERS, UNSURE_MARK
 from truestack.runtimes.v8.code import regexp_frame
 from truestack.runtimes.v8.owners import script_owner
 from truestack.runtimes.v8.scripts import file_name
@@ -111,13 +111,19 @@ def _add_stacks(builder: ProfileBuilder, nodes: list[Node]) -> dict[int, tuple[i
         children[parent_of[node.id] if parent_of[node.id] in by_id else None].append(node)
 
     placed = {}
+    doubted: set[int] = set()
     cut = builder.stack([], End.NOT_RECORDED)
     # A caller's stack is kept twice, as it may be whole in one sample and cut in a deeper one.
     pending = [(node, NO_PARENT, cut, 1) for node in children[None]]
     while pending:
         node, whole_caller, cut_caller, depth = pending.pop()
         frame = _frame(node.call_frame)
-        if depth == 1 and frame.function.name == _ROOT:
+        if node.id in doubted:
+            frame = frame._replace(unsure=MARKED_UNSURE)
+        if frame.function.name == UNSURE_MARK and children[node.id]:
+            doubted.update(child.id for child in children[node.id])
+            pending += [(child, whole_caller, cut_caller, depth) for child in children[node.id]]
+        elif depth == 1 and frame.function.name == _ROOT:
             placed[node.id] = NO_PARENT, frame, End.ROOT
             pending += [(child, NO_PARENT, cut, 1) for child in children[node.id]]
         elif depth == 1 and frame == TRUNCATED:

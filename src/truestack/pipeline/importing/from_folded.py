@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -14,7 +15,12 @@ from truestack.model.frames import TRUNCATED, UNKNOWN, Frame
 from truestack.model.profile import NO_PARENT, SAMPLE, End, Process, Profile, Run, Thread
 from truestack.model.stack_tree import StackTree
 from truestack.pipeline.importing.folded_names import Task, austin_frame, folded_frame, split_task
-from truestack.pipeline.importing.named_stacks import MAX_DEPTH, starts_at_entry
+from truestack.pipeline.importing.named_stacks import (
+    MARKED_UNSURE,
+    MAX_DEPTH,
+    UNSURE_MARK,
+    starts_at_entry,
+)
 
 _NOTE = (
     "Folded stacks hold no timeline, tiers or deopts, and do not say which are whole: one counts"
@@ -35,7 +41,9 @@ def import_folded(source: Input) -> Profile:
         if len(names) > MAX_DEPTH:
             raise FormatError(f"a stack is deeper than the limit of {MAX_DEPTH:,} frames")
         task, called = split_task(names)
-        ids = map(austin_frame_id if task.is_austin else frame_id, called)
+        ids: Iterator[int] = map(austin_frame_id if task.is_austin else frame_id, called)
+        if UNSURE_MARK in called[:-1]:
+            ids = _with_doubts(builder, called, ids)
         counts[task, tree.add(ids) if called else _NO_STACK] += count
     if reader.skipped:
         builder.warn(f"Lines of {source.name} that are no stack were skipped: {reader.skipped}.")
@@ -57,6 +65,14 @@ def import_folded(source: Input) -> Profile:
         elif total:
             builder.tally(f"stacks of {source.name} were left out, as their counts round to 0.")
     return builder.build()
+
+
+def _with_doubts(builder: ProfileBuilder, names: list[str], ids: Iterator[int]) -> Iterator[int]:
+    for before, name, frame in zip(["", *names], names, ids, strict=False):
+        if name == UNSURE_MARK:
+            continue
+        doubted = builder.frames[frame]._replace(unsure=MARKED_UNSURE)
+        yield builder.frame(doubted) if before == UNSURE_MARK else frame
 
 
 def _describe_austin(builder: ProfileBuilder, metadata: dict[str, str]) -> int:

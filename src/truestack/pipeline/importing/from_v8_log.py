@@ -12,7 +12,7 @@ from truestack.formats import v8_log
 from truestack.formats.elf import ElfFile
 from truestack.formats.v8_log import SharedLibrary, Tick
 from truestack.model.builder import ProfileBuilder
-from truestack.model.code import Code, CodeEvent, CodeFreed, CodeMoved, CodeOutdated
+from truestack.model.code import BytecodeLoaded, Code, CodeEvent, CodeFreed, CodeLoaded, CodeMoved
 from truestack.model.frames import Frame
 from truestack.model.profile import End, Process, Profile, Run, Thread
 from truestack.pipeline.binary import Binary, MissingBinary
@@ -82,7 +82,7 @@ class _TickLog:
             for old in self._code.clear(event.start, event.start + 1):
                 if isinstance(event, CodeMoved) and old.code is not None:
                     self._code.load(event.destination, old.end - old.start, old.code)
-        elif not isinstance(event, CodeOutdated) and 0 < event.size <= LARGEST_CODE:
+        elif isinstance(event, CodeLoaded | BytecodeLoaded) and 0 < event.size <= LARGEST_CODE:
             hides_a_binary = self._code.mapping_at(event.start) is not None
             if isinstance(event.code, (Builtin, BuiltinBlock)):
                 self._extend_builtins(event.start, event.start + event.size)

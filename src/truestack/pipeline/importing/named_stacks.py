@@ -18,6 +18,9 @@ MARKERS = {
     frame.function.name: frame
     for frame in (GARBAGE_COLLECTOR, IDLE, PROGRAM, TRUNCATED, UNRESOLVED)
 }
+# Exports that have no room for a doubt put this name before the frame.
+UNSURE_MARK = "(unsure)"
+MARKED_UNSURE = "the imported file marks it as unsure"
 
 _THREAD_ENTRY = re.compile(
     r"_start|_dl_start_user|__libc_(?:start_main\w*|start_call_main|init)|(?:__GI_)?_*clone3?"
