@@ -1,6 +1,7 @@
 """Recognises a binary's instructions in memory that no longer says whose they are.
 
 Programs copy their text onto huge pages at the same address, as `node --use-largepages` does.
+V8 can then no longer map its builtins a second time from the file, and copies them too.
 """
 
 import re
@@ -15,6 +16,8 @@ from truestack.runtimes.target import Target
 
 _HUGE_PAGE = 2 << 20
 _PROBE_BYTES = 64
+_PAGE = 4096
+_SMALLEST_COPY = 1 << 19
 _FILE_START = re.compile(rb"^(\w+)-\w+ \S+ 0+ \S+ ([1-9]\d*) +(/.*)$", re.MULTILINE)
 
 
@@ -33,6 +36,7 @@ class RemappedText:
     def __init__(self, target: Target, binaries: Binaries) -> None:
         self._target, self._binaries = target, binaries
         self._texts: list[_Text] = []
+        self._moved: _Text | None = None
         # Of one moment. Those of a running process come in order of address, not of age.
         self._unexplained: list[Mapped] = []
 
@@ -41,11 +45,15 @@ class RemappedText:
         if self._unexplained and self._unexplained[0].time != mapping.time:
             self._unexplained.clear()
         if code is None:
-            texts = self._texts
-            found = self._among(texts, mapping) or self._among(self._listed(mapping), mapping)
+            found = (
+                self._among(self._texts, mapping)
+                or self._among(self._listed(mapping), mapping)
+                or self._as_copy(mapping)
+            )
             if found is None:
                 self._unexplained.append(mapping)
-            return [found or (mapping, None)]
+                return [(mapping, None)]
+            return [found, *filter(None, map(self._as_copy, self._unexplained))]
         if not isinstance(code, Binary):
             return [(mapping, code)]
         texts = _texts_of(mapping, code)
@@ -59,13 +67,26 @@ class RemappedText:
     def _among(self, texts: list[_Text], mapping: Mapped) -> tuple[Mapped, Code] | None:
         for text in texts:
             if _covers(text, mapping) and self._holds(text, mapping):
-                as_file = text.mapping._replace(
-                    time=mapping.time,
-                    start=mapping.start,
-                    size=mapping.size,
-                    file_offset=mapping.start - text.base,
-                )
-                return as_file, text.binary
+                self._moved = text
+                return _as_file(text, mapping, mapping.start - text.base)
+        return None
+
+    def _as_copy(self, mapping: Mapped) -> tuple[Mapped, Code] | None:
+        text = self._moved
+        if text is None or not _SMALLEST_COPY <= mapping.size < text.end - text.start:
+            return None
+        head, middle = (
+            self._target.read_memory(mapping.start + at, _PROBE_BYTES)
+            for at in (0, mapping.size // 2)
+        )
+        if not (head and middle and any(head)):
+            return None
+        data, first = text.binary.elf.data, (text.start - text.base) // _PAGE * _PAGE
+        for offset in range(first, text.end - text.base, _PAGE):
+            if data[offset : offset + _PROBE_BYTES] == head:
+                at = offset + mapping.size // 2
+                if data[at : at + _PROBE_BYTES] == middle:
+                    return _as_file(text, mapping, offset)
         return None
 
     def _holds(self, text: _Text, mapping: Mapped) -> bool:
@@ -125,9 +146,16 @@ def _texts_of(mapping: Mapped, binary: Binary) -> list[_Text]:
     ]
 
 
+def _as_file(text: _Text, mapping: Mapped, offset: int) -> tuple[Mapped, Code]:
+    as_file = text.mapping._replace(
+        time=mapping.time, start=mapping.start, size=mapping.size, file_offset=offset
+    )
+    return as_file, text.binary
+
+
 def _covers(text: _Text, mapping: Mapped) -> bool:
     """To within the pages that the mapping is made of."""
-    page = _HUGE_PAGE if _is_huge(mapping) else 4096
+    page = _HUGE_PAGE if _is_huge(mapping) else _PAGE
     is_inside = text.start - page < mapping.start and mapping.start + mapping.size < text.end + page
     return is_inside and _overlap(text, mapping)
 

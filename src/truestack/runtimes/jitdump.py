@@ -120,7 +120,7 @@ class JitdumpFollower:
         self._lines: DebugInfo | None = None
         self._unwinding: Unwinding | None = None
         file = host.target.open(os.path.splitext(marker.path)[0] + positions_file.SUFFIX)
-        self._positions = file and PositionsFollower(host, file, dump.sample_time)
+        self._positions = None if file is None else PositionsFollower(host, file, dump.sample_time)
         self._gaps = DumpGaps()
         # Where code has been, until some takes another's place.
         self._used: CodeMap | None = CodeMap()

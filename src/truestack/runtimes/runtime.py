@@ -28,6 +28,11 @@ def exports(elf: ElfFile | None, symbol: bytes) -> bool:
     return re.search(re.escape(symbol) + b"\0", table) is not None
 
 
+def _identity(marker: Mapped) -> tuple[str, int | None]:
+    """A file in memory may have a successor of the same name."""
+    return marker.original_path, marker.inode if marker.path.startswith("/memfd:") else None
+
+
 class Runtime:
     """One instance follows one process, from the mapping that it `recognises` to its end."""
 
@@ -35,7 +40,6 @@ class Runtime:
 
     def __init__(self, host: Host) -> None:
         self.host = host
-        # By path and inode: a file in memory may have a successor of the same name.
         self.jitdumps: dict[tuple[str, int | None], JitdumpFollower] = {}
         self.perf_map = PerfMapFollower(host, self.named_code)
         self._runs_jit_code = False
@@ -73,14 +77,14 @@ class Runtime:
 
     def mapped(self, mapping: Mapped, is_binary: bool) -> None:
         if JITDUMP_PATH.search(mapping.path):
-            if (mapping.original_path, mapping.inode) not in self.jitdumps:
+            if _identity(mapping) not in self.jitdumps:
                 self.open_jitdump(mapping)
         elif not is_binary:
             self._runs_jit_code = True
 
     def open_jitdump(self, marker: Mapped) -> None:
         if follower := JitdumpFollower.open(self.host, marker, self.dumped_code):
-            self.jitdumps[marker.original_path, marker.inode] = follower
+            self.jitdumps[_identity(marker)] = follower
             self.perf_map.look_elsewhere = follower.open_perf_map_beside
 
     def read(self, final: bool) -> list[CodeEvent]:

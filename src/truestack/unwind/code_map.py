@@ -9,6 +9,8 @@ from truestack.model.code import Code
 # JIT code is filed by page, so that a load costs the same among 200,000 functions as among ten.
 PAGE_BITS = 12
 LARGEST_CODE = 1 << 28
+# Code in a binary that is this large is told by its size alone from a JIT's ordinary memory.
+_SMALLEST_BLOCK = 1 << 19
 _START, _END = attrgetter("start"), attrgetter("end")
 
 
@@ -34,10 +36,13 @@ class CodeMap:
         self._mappings: list[Placement] = []
         self._pages: dict[int, tuple[Placement, ...]] = {}
         self._twins: dict[Placement, list[Placement]] = {}
+        # The starts of large blocks of code that were announced in a binary, by their pages.
+        self._blocks: dict[int, int] = {}
 
     def copy(self) -> Self:
         twin = type(self)()
         twin._mappings, twin._pages = self._mappings.copy(), self._pages.copy()
+        twin._blocks = self._blocks.copy()
         return twin
 
     def map(self, start: int, size: int, file_offset: int, binary: Code | None) -> None:
@@ -70,6 +75,8 @@ class CodeMap:
         placed = (Placement(start, end, start, code, time),)
         for page in span:
             filed[page] = filed.get(page, ()) + placed
+        if size >= _SMALLEST_BLOCK and (under := self.mapping_at(start)) and under.code:
+            self._blocks[len(span)] = start >> PAGE_BITS << PAGE_BITS
         return displaced
 
     def clear(self, start: int, end: int) -> list[Placement]:
@@ -115,17 +122,26 @@ class CodeMap:
         return None
 
     def _loaded_in_twin(self, mapping: Placement, address: int) -> Placement | None:
-        """A runtime may map part of its binary twice, and announce the code in only one copy."""
+        """A runtime may map part of its binary twice, and announce the code in only one copy.
+
+        Where it cannot map the file again, it copies the bytes to anonymous memory.
+        """
         if mapping.code is None:
-            return None
+            origin = self._blocks.get(len(pages(mapping.start, mapping.end)))
+            return None if origin is None else self._shifted(address, mapping.start - origin)
         if mapping not in self._twins:
             same = (each for each in self._mappings if each.code is mapping.code)
             self._twins[mapping] = [each for each in same if each.base != mapping.base]
         for twin in self._twins[mapping]:
             shift = mapping.base - twin.base
             if twin.start <= address - shift < twin.end and (
-                loaded := self._loaded(address - shift)
+                found := self._shifted(address, shift)
             ):
-                start = loaded.start + shift
-                return Placement(start, loaded.end + shift, start, loaded.code, loaded.time)
+                return found
         return None
+
+    def _shifted(self, address: int, shift: int) -> Placement | None:
+        if (loaded := self._loaded(address - shift)) is None:
+            return None
+        start = loaded.start + shift
+        return Placement(start, loaded.end + shift, start, loaded.code, loaded.time)
