@@ -6,7 +6,8 @@ import sys
 import pytest
 
 from tests.support.emitted import records
-from tests.support.recording import assert_share, record
+from tests.support.recording import assert_share
+from tests.support.runtimes import attach
 from truestack.formats.jitdump import Load
 
 PREAMBLE = """
@@ -79,17 +80,21 @@ for number in ours:
 
 def test_a_recording_keeps_names_after_the_program_closes_everything(tmp_path):
     source = """
-import ctypes, os, time
+import ctypes, os, select
 from truestack.emit import Arena, Code, JitDump
 SPINS = {"x86_64": "48ffcf 75fb c3", "aarch64": "000400f1 e1ffff54 c0035fd6"}
 arena = Arena(JitDump(in_memory=True))
 os.closerange(3, 4096)
 code = Code("after", bytes.fromhex(SPINS[os.uname().machine]))
 spin = ctypes.CFUNCTYPE(None, ctypes.c_long)(arena.place(code))
-while time.process_time() < 1:
+print(flush=True)
+while not select.select([0], [], [], 0)[0]:
     spin(1000000)
 """
-    stacks = record(tmp_path, sys.executable, "-c", source).through("after")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", source], **pipes) as process:
+        process.stdout.readline()
+        stacks = attach(tmp_path, process.pid).through("after")
     assert_share(stacks, lambda stack: stack.end == "root", 0.98)
 
 

@@ -23,9 +23,7 @@ def _has_snapshot():
 def test_nodes_own_interpreted_callers_are_named(tmp_path, options):
     (tmp_path / ".env").write_text("PORT=80\n")
     recording = record(tmp_path, NODE, *options, NODE_PROGRAMS / "family" / "hot.js", "work")
-    stacks = recording.through("hot_work")
-    assert_share(stacks, lambda stack: stack.end == "root", 0.98)
-    assert all("wrapModuleLoad" in stack.names for stack in stacks if stack.end == "root")
+    assert_share(recording.through("hot_work"), lambda stack: "wrapModuleLoad" in stack.names, 1)
 
 
 @pytest.mark.parametrize(

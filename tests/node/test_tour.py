@@ -17,6 +17,8 @@ from tests.support.recording import (
     runtime_command,
     total,
 )
+from truestack.model.profile import End
+from truestack.store import load
 
 TOUR = NODE_PROGRAMS / "tour"
 ODD_NAMES = json.loads((TOUR / "odd_names.json").read_text())
@@ -47,10 +49,22 @@ def agrees(frame, truth):
     return frame["file"] == file and (unplaced or place(frame)[2:] == (line, column))
 
 
+def ends_before_and_from_the_first_script(tour):
+    profile = load(tour.path)
+    stacks = map(profile.stack, profile.samples["stack"])
+    in_script = (any(frame.function.kind == "js" for frame in stack) for stack in stacks)
+    first = next(index for index, found in enumerate(in_script) if found)
+    ends = [End(end) for end in profile.samples["end"]]
+    return ends[:first], ends[first:]
+
+
 def test_stacks_reach_the_entry_and_are_named(tour, runtime):
-    # While Deno starts, which takes a slow machine longer, its stack is deeper than the copy.
-    assert_share(tour.stacks, lambda s: s.end == "root", 0.975 if runtime == "deno" else 0.99)
-    assert_share(tour.stacks, lambda s: s.end in ("root", "stack-copy-ended"), 0.99)
+    ends = [End(end) for end in load(tour.path).samples["end"]]
+    if runtime == "deno":
+        # It reads its arguments under one frame of 240 KB, and the kernel copies at most 64.
+        at_start, ends = ends_before_and_from_the_first_script(tour)
+        ends += [end for end in at_start if end is not End.STACK_COPY_ENDED]
+    assert ends.count(End.ROOT) >= 0.99 * len(ends), Counter(ends)
     assert_share(tour.stacks, lambda stack: "[unknown]" not in stack.names, 0.995)
     whole = total(stack for stack in tour.stacks if stack.end == "root")
     assert tour.report["complete"] == pytest.approx(whole / total(tour.stacks), abs=0.001)

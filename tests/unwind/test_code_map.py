@@ -32,6 +32,16 @@ def test_a_mapping_hides_only_what_it_covers(mappings):
         assert (found and (found.code, address - found.base)) == expected.get(address)
 
 
+def test_a_block_of_a_binary_is_found_in_anonymous_memory_of_just_its_size():
+    code_map = CodeMap()
+    code_map.map(0x1000000, 0x800000, 0, "node")
+    code_map.map(0x9000000, 0x101000, 0, None)
+    code_map.map(0xA000000, 0x102000, 0, None)
+    code_map.load(0x1200000, 0x100040, "builtins")
+    assert code_map.find(0x9000110)[2:4] == (0x9000000, "builtins")
+    assert code_map.find(0xA000110).code is None
+
+
 def test_code_announced_in_one_copy_of_a_binary_is_found_in_the_other():
     code_map = CodeMap()
     code_map.map(0x10000, 0x8000, 0, "node")

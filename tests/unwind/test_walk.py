@@ -36,6 +36,16 @@ def at_leaf(stack, **registers):
     return Taken(10, {"rip": LEAF + 8, "rsp": SP, **registers}, stack)
 
 
+def test_a_rule_that_reads_beyond_the_copy_blames_the_copy(tmp_path):
+    profile = walk(tmp_path, cfa_by("7738 06"), at_leaf([0, 0]))
+    assert ends(profile) == [End.STACK_COPY_ENDED]
+
+
+def test_a_frame_register_that_holds_junk_does_not(tmp_path):
+    from_rbp = bytes.fromhex("0c0610")
+    assert ends(walk(tmp_path, from_rbp, at_leaf([0, 0], rbp=SP + 2**40))) == [End.BAD_FRAME]
+
+
 def cfa_by(expression):
     program = bytes.fromhex(expression)
     return bytes([0x0F, len(program)]) + program
