@@ -68,6 +68,7 @@ def test_the_family_has_whole_stacks_and_nobody_escapes(family, runtime):
     # While Deno starts, its native stack is deeper than the kernel will copy.
     stacks = family.through("hot") if runtime == "deno" else family.stacks
     assert_share(stacks, lambda stack: stack.end == "root", 0.99)
+    assert_share(family.stacks, lambda stack: stack.end in ("root", "stack-copy-ended"), 0.99)
     assert [text for text in family.report["warnings"] if "lost" not in text] == []
 
 
