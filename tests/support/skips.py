@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import sys
+import tempfile
 
 import pytest
 
@@ -34,6 +35,7 @@ EXPECTED = {
     "the kernel hides its addresses": machine.hides_kernel_addresses,
     "namespaces cannot be made": lambda: not machine.succeeds("unshare", "-pfm", "true"),
     "the user cannot be changed": lambda: not machine.succeeds("setpriv", "--reuid=1", "true"),
+    "a setuid file cannot": lambda: bool(os.statvfs(tempfile.gettempdir()).f_flag & os.ST_NOSUID),
     ".*(x86-64|on AArch64)": off_x86_64,
     # conda-forge lacks some of these on AArch64.
     r"(Node \d+|deno|go|pprof) is not installed|CPython \S+ is not in": off_x86_64,

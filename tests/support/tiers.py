@@ -14,6 +14,7 @@ from tests.support import machine
 # Files in which most tests record a program or start a browser, and the few cases of each that stay
 # in `make test`. Here and below, a case is chosen by a regular expression that its name holds.
 SLOW_FILES = {
+    "capture/test_descendants.py": ["runs_on_undisturbed.*perf"],
     "capture/test_record.py": [r"that_dies.*\[perf-15", "would_without_us", "a_missing_command"],
     "capture/test_restricted.py": [
         "no_request_fails.as we are",
@@ -21,12 +22,20 @@ SLOW_FILES = {
         "nothing_works",
     ],
     "capture/test_samplers.py": ["forks_and_execs", "the_registers", "without_us.*alarm", "ring"],
+    "capture/test_saving.py": ["failure_of_ours", "stops_taking_files"],
     "demo/test_example_with_perf.py": ["the_true_callers"],
-    "exports/test_viewers.py": ["every_function.*varied", "schema", "expected_times"],
+    "exports/test_command.py": ["standard_output", "lose_nothing"],
+    "exports/test_viewers.py": [
+        "every_function.*(pprof|cpuprofile)-varied",
+        "schema",
+        "expected_times",
+    ],
     "html/test_comparison.py": ["beyond_noise"],
     "html/test_edges.py": ["stay_text"],
     "html/test_recordings.py": [],
+    "html/test_view_command.py": ["prints_the_path"],
     "html/test_views.py": ["the_first_view", "zooms", "source_has_times"],
+    "importing/test_many_files.py": ["among_good_ones", "counts_twice"],
     "importing/test_perf_data.py": ["agree_with_perf", "never_finalised", "damage_gives"],
     "node/test_demo.py": ["each_kind_of_work"],
     "node/test_family.py": ["each_process", "each_worker", "nobody_escapes"],
@@ -34,6 +43,8 @@ SLOW_FILES = {
     "node/test_interpreter.py": [],
     "node/test_log_gaps.py": [],
     "node/test_official_build.py": [],
+    "node/test_positions.py": ["offsets_wrappers"],
+    "node/test_preloaded_streams.py": ["whole_loads"],
     "node/test_real_programs.py": [],
     "node/test_source_maps.py": ["test_tsc"],
     "node/test_true_paths.py": ["test_optimized_code"],
@@ -45,6 +56,7 @@ SLOW_FILES = {
     "report/test_real_runs.py": [],
     "runtimes/test_any_jit.py": [r"a_buffered_dump.*\[perf"],
     "runtimes/test_cpython.py": ["forks_and_a_kill", "start_lines", "trampoline", "whose_a_file"],
+    "runtimes/test_faulty_jit.py": ["is_torn"],
     "runtimes/test_jvm.py": [r"a_killed_jvm.*\[perf"],
     "runtimes/test_wasmtime.py": [r"switched_on.*\[perf"],
     "test_installation.py": [],
@@ -52,7 +64,7 @@ SLOW_FILES = {
 }
 # The slow cases of other files.
 SLOW_CASES = {
-    "analysis/test_diff.py": ["a_real_regression"],
+    "analysis/test_diff.py": ["a_real_regression", "rarely_called_a_change.*intervals[12]"],
     "api/test_api.py": ["examples_in_the_manual"],
     "demo/test_example_code.py": ["shifted_by_one", "computes?_what_python_does.*aarch64"],
     "emit/test_arena.py": ["stock_perf"],
@@ -62,7 +74,9 @@ SLOW_CASES = {
     "symbols/test_demangle.py": ["rust_names"],
     "symbols/test_native.py": ["nm_says_in_node"],
     "symbols/test_source_maps.py": ["original_name_and_line", "those_of_trace_mapping"],
+    "test_suite_plugins.py": ["xfail_alone", "skipped_module", "kernel_refuses"],
     "tools/test_check_real_dumps.py": ["cpython", "wasmtime", "the_corpus"],
+    "unwind/test_against_gdb.py": ["deep_recursion", "without_libc"],
 }
 
 _VERSIONS = {
