@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from truestack.model.events import Mapped
+from truestack.pipeline.importing.file_pool import FilePool
 from truestack.pipeline.importing.given_files import GivenFiles
-from truestack.pipeline.importing.resting_file import open_resting
 from truestack.runtimes.runtime import JITDUMP_PATH
 from truestack.runtimes.target import Target
 
@@ -20,6 +20,7 @@ class SideFiles:
     def __init__(self, given: GivenFiles | Sequence[Path], folder: Path) -> None:
         self.given = given if isinstance(given, GivenFiles) else GivenFiles(given)
         self.folder = folder
+        self.pool = FilePool()
         self.used: set[Path] = set()
         # Files that were there, and could not be opened, with the cause.
         self.unreadable: dict[Path, str] = {}
@@ -37,7 +38,7 @@ class SideFiles:
                     self.unreadable[path] = error.strerror or str(error)
                 else:
                     self.used.add(path.resolve())
-                    return open_resting(path)
+                    return self.pool.open(path)
         return None
 
     def named(self, name: str) -> list[Path]:
@@ -101,7 +102,7 @@ class RecordedTarget:
         found = []
         for name, path in self._files.logs(head, folder):
             if path not in self._files.used:
-                with open_resting(path) as file:
+                with self._files.pool.open(path) as file:
                     is_wanted = wanted(name, file)
                 if is_wanted and (opened := self._files.open_first([path])):
                     found.append(opened)
