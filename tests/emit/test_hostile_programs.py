@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.support import machine
 from tests.support.emitted import records
 from tests.support.recording import assert_share
 from tests.support.runtimes import attach
@@ -147,3 +148,32 @@ dump.load(f("after"), 0x3000)
 """
     assert run(tmp_path, source).stderr == ""
     assert loaded(tmp_path) == [(1, "before"), (3, "after")]
+
+
+def test_a_full_disk_is_given_as_the_cause_of_stale_names(tmp_path):
+    source = """
+import ctypes, os, select, subprocess
+from truestack.emit import Arena, Code, JitDump
+SPINS = {"x86_64": "48ffcf 75fb c3", "aarch64": "000400f1 e1ffff54 c0035fd6"}
+subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16k", "none", "small"], check=True)
+arena = Arena(JitDump("small", quiet=True))
+for name in ["early"] * 500 + ["late"]:
+    address = arena.place(Code(name, bytes.fromhex(SPINS[os.uname().machine])))
+    if name == "early":
+        arena.free(address)
+print(flush=True)
+while not select.select([0], [], [], 0)[0]:
+    ctypes.CFUNCTYPE(None, ctypes.c_long)(address)(1000000)
+"""
+    (tmp_path / "small").mkdir()
+    apart = [machine.program("unshare"), "--map-root-user", "--mount"]
+    if not machine.succeeds(*apart, "mount", "-t", "tmpfs", "none", tmp_path / "small"):
+        pytest.skip("a file system cannot be mounted here")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*apart, sys.executable, "-c", source], cwd=tmp_path, **pipes) as process:
+        process.stdout.readline()
+        recording = attach(tmp_path, process.pid)
+    assert recording.warnings("its disk was full")
+    in_jit = [frame for s in recording.stacks for frame in s.frames if frame["kind"] == "jit"]
+    assert in_jit
+    assert all(frame["unsure"] for frame in in_jit)

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="the code
 def jit(tmp_path_factory):
     path = tmp_path_factory.mktemp("jit") / "faulty_jit"
     options = ["-O1", "-fno-inline", "-fno-toplevel-reorder", "-o", path]
+    options += ["-no-pie", "-Wl,-z,separate-code,-z,max-page-size=0x200000"]
     subprocess.run([machine.program("cc"), *options, PROGRAMS / "faulty_jit.c"], check=True)
     return path
 
@@ -113,8 +114,9 @@ def test_text_on_anonymous_memory_keeps_its_names(recorded, sampler):
     assert_own_text_is_known(recorded("remap", options=sampler))
 
 
-def test_text_that_was_moved_before_we_attached_keeps_its_names(tmp_path, jit):
-    assert_own_text_is_known(attached(tmp_path, jit, "remap"))
+@pytest.mark.parametrize("step", ["remap", "remap-all"])
+def test_text_that_was_moved_before_we_attached_keeps_its_names(tmp_path, jit, step):
+    assert_own_text_is_known(attached(tmp_path, jit, step))
 
 
 def test_emitted_code_with_neither_cfi_nor_a_frame_pointer_is_unwound(tmp_path):

@@ -8,6 +8,7 @@
  * blocks            run a function that the map lists block by block
  * junk-fp           run unlisted code that keeps an address far above the stack in rbp
  * remap             copy our own text onto anonymous memory, and run it there
+ * remap-all         the same for all of it, as one huge page
  * wait              print a line, and run the latest code until the input ends
  */
 #define _GNU_SOURCE
@@ -113,6 +114,17 @@ __attribute__((aligned(4096))) static void remap(void) {
     run((char *)in_own_page);
 }
 
+static void remap_all(void) {
+    extern char etext;
+    enum { HUGE_PAGE = 2 << 20 };
+    char *text = (char *)((uintptr_t)in_own_page / HUGE_PAGE * HUGE_PAGE);
+    char *copy = mmap(NULL, HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memcpy(copy, text, &etext - text);
+    mprotect(copy, HUGE_PAGE, PROT_READ | PROT_EXEC);
+    mremap(copy, HUGE_PAGE, HUGE_PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, text);
+    run((char *)in_own_page);
+}
+
 static void limit(void) {
     struct rlimit most;
     most.rlim_cur = most.rlim_max = lseek(dump >= 0 ? dump : map, 0, SEEK_CUR);
@@ -141,6 +153,7 @@ int main(int argc, char **argv) {
         if (!strcmp(*step, "blocks")) blocks();
         if (!strcmp(*step, "junk-fp")) run(place(JUNK_FP, sizeof JUNK_FP - 1, 512));
         if (!strcmp(*step, "remap")) remap();
+        if (!strcmp(*step, "remap-all")) remap_all();
         if (!strcmp(*step, "wait")) wait_for_the_end();
     }
 }
