@@ -1,24 +1,44 @@
-"""Builds the compiled parts against the stable ABI: one wheel serves Python 3.11 and later."""
+"""Builds the compiled parts. One wheel serves Python 3.11 and later."""
 
+import platform
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
+AGENTS = Path("src/truestack/agents/native")
+JVM_AGENT = ["jvm_agent", "modules", "notices", "settings", "side_file", "versions"]
+PRELOAD = sorted({source.stem for source in AGENTS.glob("*.c")} - {"jvm_agent"})
 
-def extension(source: Path) -> Extension:
+
+def loop(source: Path) -> Extension:
     return Extension(
         ".".join(source.relative_to("src").with_suffix("").parts),
         [str(source)],
-        depends=[str(header) for header in source.parent.glob("*.h")],
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         extra_compile_args=["-O2", "-g0"],
         py_limited_api=True,
     )
 
 
-loops = [extension(source) for source in sorted(Path("src").rglob("*.pyx"))]
-agents = [extension(source) for source in sorted(Path("src/truestack/agents").glob("*.c"))]
+def agent(name: str, parts: list[str]) -> Extension:
+    """Linked against no C library, so that it loads under any. See system.h."""
+    options = ["-O2", "-g0", "-std=gnu11", "-fvisibility=hidden", "-fno-stack-protector"]
+    if platform.machine() == "aarch64":
+        options.append("-mno-outline-atomics")
+    return Extension(
+        f"truestack.agents.{name}",
+        [str(AGENTS / f"{part}.c") for part in parts],
+        depends=[str(header) for header in AGENTS.glob("*.h")],
+        extra_compile_args=options,
+        # An old loader reads only the older kind of hash table.
+        extra_link_args=["-nostdlib", "-Wl,--hash-style=both"],
+        py_limited_api=True,
+    )
+
+
+loops = [loop(source) for source in sorted(Path("src").rglob("*.pyx"))]
+agents = [agent("preload", PRELOAD), agent("jvm_agent", JVM_AGENT)]
 
 setup(
     ext_modules=cythonize(loops, build_dir="build", include_path=["src"]) + agents,

@@ -22,24 +22,21 @@ _COMPILE = (
 
 
 def build(folder: Path) -> None:
-    """Compiles only what has changed since the last time."""
+    """Of the Cython modules, compiles only those that have changed since the last time."""
     compiled = shutil.ignore_patterns("*.so", "__pycache__")
     shutil.copytree(
         _SOURCES / "truestack", folder / "truestack", ignore=compiled, dirs_exist_ok=True
     )
-    for source in (*folder.rglob("*.pyx"), *folder.glob("truestack/agents/*.c")):
+    agents = folder / "truestack" / "agents"
+    preload = [each for each in agents.glob("native/*.c") if each.stem != "jvm_agent"]
+    subprocess.run([*_COMPILE, *preload, "-o", agents / "preload.abi3.so"], check=True)
+    for source in folder.rglob("*.pyx"):
         library = source.with_suffix(".abi3.so")
-        inputs = [
-            source,
-            *source.parent.glob("*.pxi"),
-            *source.parent.glob("*.h"),
-            *folder.rglob("*.pxd"),
-        ]
+        inputs = [source, *source.parent.glob("*.pxi"), *folder.rglob("*.pxd")]
         if library.exists() and all(library.stat().st_mtime > i.stat().st_mtime for i in inputs):
             continue
         print(f"Building {source.relative_to(folder)}", flush=True)
-        if source.suffix == ".pyx":
-            subprocess.run([sys.executable, "-m", "cython", "-I", folder, source], check=True)
+        subprocess.run([sys.executable, "-m", "cython", "-I", folder, source], check=True)
         subprocess.run([*_COMPILE, source.with_suffix(".c"), "-o", library], check=True)
 
 

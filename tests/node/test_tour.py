@@ -91,8 +91,11 @@ def test_a_chain_inlined_across_files_is_placed_exactly(tour):
 
 
 @pytest.mark.parametrize("scene", ["inlined", "recursion"])
-def test_every_caller_equals_v8s_own_stack_trace(tour, scene):
+def test_every_caller_equals_v8s_own_stack_trace(tour, runtime, scene):
     *callers, (innermost, *_) = tour.true_stack(scene)
+    if runtime == "deno":
+        # It loads CommonJS through a module of its own making, whose lines are not the file's.
+        callers[0] = (*callers[0][:2], None, None)
 
     def equal(stack):
         shown = stack.script[:-1]
@@ -220,7 +223,10 @@ def test_webassembly_functions_are_named_under_their_caller(tour):
 
 
 def test_odd_names_stay_exact_and_one_frame(tour):
-    listed = {(row["name"], row["file"]) for row in tour.report["functions"]}
+    # The scripts share one file name, so all but one have a checksum after it.
+    listed = {
+        (row["name"], (row["file"] or "").partition("#")[0]) for row in tour.report["functions"]
+    }
     for name in ODD_NAMES:
         assert (name, "/odd, file é😀.js") in listed
         assert_share(tour.through(name), lambda s, n=name: s.script_names[-2:] == ["scene", n], 0.9)

@@ -20,13 +20,22 @@ HOT = NODE_PROGRAMS / "family" / "hot.js"
 
 # Stands in for a V8 that does not know --log-deopt. V8 removes the arguments that it knows.
 OLD_V8 = r"""
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 const char *_ZN2v82V810GetVersionEv(void) { return "9.4.146.26"; }
 void _ZN2v82V823SetFlagsFromCommandLineEPiPPcb(int *count, char **arguments, _Bool remove) {
     if (strcmp(arguments[1], "--log-deopt") != 0) *count = 1;
 }
-int main(void) { puts("ran"); return 0; }
+int main(void) {
+    struct stat status;
+    fstat(fileno(fopen("/dev/null", "r")), &status);
+    fdopen(open("/dev/null", O_RDONLY), "r");
+    for (volatile int turn = 0; turn < 50000000; turn++) continue;
+    puts("ran");
+    return 0;
+}
 """
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import machine
 from tests.support.recording import run_plainly
-from truestack.agents.python_hook import SITE_FOLDER
+from truestack.runtimes.launch import Launch
 
 STATE = """
 import sys
@@ -17,12 +17,10 @@ print(getattr(sys.modules.get("sitecustomize"), "__file__", None))
 
 
 def with_and_without(python, program, folder, *path):
-    results = []
-    for folders in ([SITE_FOLDER, *path], path):
-        env = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, folders))}
-        result = run_plainly(python, "-c", program, env=env, cwd=folder)
-        results.append((result.returncode, result.stdout, result.stderr))
-    return results
+    plain = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, path))}
+    hooked = Launch(folder / "absent").environment(python, plain, pytest.fail)
+    results = [run_plainly(python, "-c", program, env=env, cwd=folder) for env in (hooked, plain)]
+    return [(result.returncode, result.stdout, result.stderr) for result in results]
 
 
 @pytest.mark.parametrize("version", [None, "3.12", "3.15"])
@@ -47,8 +45,7 @@ def test_the_program_keeps_its_own_package_named_truestack(folder):
     assert hooked == (0, plain[1], "True\n")
 
 
-def test_another_package_named_numba_costs_one_line(tmp_path):
+def test_another_package_named_numba_runs_as_it_would(tmp_path):
     (tmp_path / "numba.py").write_text("")
     program = "import sys; sys.modules['llvmlite'] = None; import numba; print('ran')"
-    (status, out, err), _ = with_and_without(sys.executable, program, tmp_path)
-    assert (status, out, err.count("\n")) == (0, "ran\n", 1)
+    assert with_and_without(sys.executable, program, tmp_path) == [(0, "ran\n", "")] * 2

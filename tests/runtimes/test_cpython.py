@@ -35,7 +35,7 @@ CHAIN = ("<module>", "chain", "Shape.area", "Shape.area.<locals>.nested")
 
 @pytest.mark.parametrize(
     ("version", "sampler"),
-    [("3.12", "perf"), ("3.13", "ptrace"), ("3.14", "perf"), ("3.15", "perf")],
+    [("3.12", "perf"), ("3.13", "ptrace"), ("3.14", "perf"), ("3.14t", "perf"), ("3.15", "perf")],
     indirect=["sampler"],
 )
 def test_calls_threads_forks_and_a_kill(tmp_path, version, sampler):
@@ -76,10 +76,10 @@ def test_a_map_that_the_user_asked_for_is_left(tmp_path, options):
     assert_path(recording, PYTHON, *CHAIN)
 
 
-def test_our_map_is_removed_even_without_the_preloaded_library(tmp_path):
+def test_without_the_preloaded_library_nothing_is_switched_on(tmp_path):
     command = ["env", "-u", "LD_PRELOAD", machine.python("3.13"), SCENES, "chain"]
     recording = record(tmp_path, *command, options=RATE)
-    assert_path(recording, PYTHON, *CHAIN)
+    assert recording.warnings("not in its LD_PRELOAD")
     assert not perf_map_of(recording.result.stdout.strip()).exists()
 
 

@@ -56,6 +56,17 @@ def test_a_killed_jvm_has_interpreted_compiled_and_inlined_methods(tmp_path, sce
     assert not any(perf_map_of(stack.pid).exists() for stack in recording.stacks)
 
 
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("jdk", ["jdk11", "jdk21", "jdk25"])
+def test_each_jvm_whose_method_ids_are_read(tmp_path, jdk):
+    (java,) = machine.installed(f"{jdk}/bin/java") or [pytest.skip(f"{jdk} is not installed")]
+    subprocess.run([f"{java}c", "-d", tmp_path, SOURCE], check=True)
+    recording = record(tmp_path, java, "-cp", tmp_path, "Scenes", "inlining", options=RATE)
+    assert_path(recording, JAVA, *TO_LEAF, at_least=0.95)
+    assert recording.through("Scenes.main")[0].frame("Scenes.main")["tier"] == "interpreter"
+    assert recording.report["warnings"] == []
+
+
 def test_the_program_and_the_jdks_tools_print_what_they_always_do(tmp_path, scenes):
     java, javac = machine.program("java"), machine.program("javac")
     script = f'{{ {javac} -version; {java} -version; {java}; {java} "$@"; }} 2>&1'

@@ -3,19 +3,19 @@
 import os
 from contextlib import suppress
 
-from truestack.agents.python_hook import NUMBA_DUMPS_VARIABLE
+from truestack import agents
 from truestack.emit.llvm.session import Session
 from truestack.emit.writer import JitDump
 from truestack.errors import OutputError
 
-_FOLDER = os.environ.get(NUMBA_DUMPS_VARIABLE)
+_FOLDER = os.path.join(os.environ.get(agents.FOLDER_VARIABLE, os.devnull), agents.NUMBA_FOLDER)
 
 
 def llvmlite_imported() -> None:
     if Session.current() is None:
         session = Session(_open_dump, tell=lambda _: None)
         session.start()
-        if not _FOLDER:
+        if not os.path.isdir(_FOLDER):
             session.announcer.repeat_after_fork()
 
 
@@ -25,8 +25,8 @@ def numba_imported() -> None:
 
 
 def _open_dump(unwinding: bool = True) -> JitDump:
-    """The folder may be gone with its recording, or belong to another user."""
-    if _FOLDER:
+    """The folder never exists under `truestack run`, and may be gone or another user's."""
+    if os.path.isdir(_FOLDER):
         with suppress(OutputError):
-            return JitDump(_FOLDER, unwinding=unwinding)
-    return JitDump(unwinding=unwinding, in_memory=True)
+            return JitDump(_FOLDER, unwinding=unwinding, quiet=True)
+    return JitDump(unwinding=unwinding, in_memory=True, quiet=True)

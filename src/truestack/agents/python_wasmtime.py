@@ -22,9 +22,9 @@ def wasmtime_imported() -> None:
     @functools.wraps(start_engine)
     def start_profiled(engine: Any, config: Any = None) -> None:
         config = wasmtime.Config() if config is None else config
-        if isinstance(config, wasmtime.Config) and not hasattr(config, "_profiler_is_chosen"):
+        is_open = isinstance(config, wasmtime.Config) and not hasattr(config, "_profiler_is_chosen")
+        if is_open and claim_jitdump():
             set_profiler(config, "jitdump")
-            claim_jitdump()
         start_engine(engine, config)
 
     wasmtime.Config.profiler = property(fset=choose_profiler)

@@ -17,6 +17,18 @@ def location() -> Path:
     return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "truestack")
 
 
+def own_folder() -> Path | None:
+    """The folder, made if need be, unless it would be another user's."""
+    place = location()
+    with suppress(OSError):
+        # Under sudo, HOME may still be the user's, who could not delete what root leaves there.
+        nearest = next(each for each in (place, *place.parents) if each.exists())
+        if place.is_absolute() and nearest.stat().st_uid == os.geteuid():
+            place.mkdir(mode=0o700, parents=True, exist_ok=True)
+            return place
+    return None
+
+
 def get(key: str) -> bytes | None:
     path = location() / key
     try:
@@ -31,18 +43,14 @@ def get(key: str) -> bytes | None:
 
 def put(key: str, data: bytes) -> None:
     """Stores an entry, and removes those unused for longest until all are within the limits."""
-    place = location()
-    if len(data) > MAX_BYTES // 2 or not place.is_absolute():
+    if len(data) > MAX_BYTES // 2 or (place := own_folder()) is None:
         return
     with suppress(OSError, OutputError):
-        # Under sudo, HOME may still be the user's, who could not delete what root leaves there.
-        if next(p for p in (place, *place.parents) if p.exists()).stat().st_uid != os.geteuid():
-            return
-        place.mkdir(mode=0o700, parents=True, exist_ok=True)
         with replacing(place / key) as scratch, scratch.open("wb") as file:
             file.writelines((_checksum(data), data))
         total = 0
-        newest_first = sorted(os.scandir(place), key=lambda each: -each.stat().st_mtime_ns)
+        entries = (each for each in os.scandir(place) if not each.is_symlink())
+        newest_first = sorted(entries, key=lambda each: -each.stat().st_mtime_ns)
         for count, entry in enumerate(newest_first, 1):
             total += entry.stat().st_size
             if total > MAX_BYTES or count > MAX_ENTRIES:

@@ -77,6 +77,8 @@ class PerfSampler:
         self._events: list[tuple[int, int]] = []  # descriptor and CPU
         self._past: list[TaskEvent] = []
         self._doubles: _Doubles | None = None
+        # The kernel's times are those outside any time namespace.
+        self._clock_offset = procfs.monotonic_offset("self")
         self._halted = False
         self._counted_ns = 0
         self._reader = threading.get_native_id()
@@ -122,6 +124,9 @@ class PerfSampler:
         if len(data) < _BUFFER_LIMIT // 16:
             self._stop_hurrying()
         batch = self._decoder.decode(data, until)
+        if shift := self._clock_offset:
+            batch.samples.rows["time"] += shift
+            batch = batch._replace(events=[e._replace(time=e.time + shift) for e in batch.events])
         if self._doubles:
             batch = self._doubles.remove(batch)
         # A ring reports its losses with its next record, and after the last there is none.

@@ -76,6 +76,14 @@ def status(task: int | str) -> dict[str, str]:
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines) if key}
 
 
+def monotonic_offset(task: int | str) -> int | None:
+    """By how many nanoseconds its time namespace shifts CLOCK_MONOTONIC."""
+    match read(f"/proc/{task}/timens_offsets").split():
+        case [b"monotonic", seconds, nanoseconds, *_]:
+            return int(seconds) * 10**9 + int(nanoseconds)
+    return None
+
+
 def is_own() -> bool:
     """Whether /proc is mounted, and numbers processes as our system calls do."""
     pids = status("self").get("NStgid")

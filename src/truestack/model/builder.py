@@ -1,7 +1,7 @@
 """Interns frames, stacks and threads into a `Profile`. Every source of samples ends here."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from truestack.model.stack_tree import StackTree
 _ROWS_IN_A_CHUNK = 65536
 # NumPy moves a row without fields several times faster.
 _WHOLE_SAMPLE = np.dtype((np.void, SAMPLE.itemsize))
+
+# Adds a warning that depends on the share of the whole profile that some pids have.
+Review = Callable[[Profile, Set[int]], None]
 
 
 class ProfileBuilder:
@@ -27,6 +30,7 @@ class ProfileBuilder:
         self.sources: dict[str, str] = {}
         self._frame_ids: dict[Frame, int] = {}
         self._tallies: Counter[str] = Counter()
+        self._reviews: dict[Review, set[int]] = {}
         self._chunks: list[NDArray[np.void]] = []
         self._rows: list[tuple[int, ...]] = []
 
@@ -116,6 +120,10 @@ class ProfileBuilder:
         if message not in self.run.notes:
             self.run.notes.append(message)
 
+    def review_later(self, review: Review, pid: int) -> None:
+        """Equal reviews are made once, for all their pids."""
+        self._reviews.setdefault(review, set()).add(pid)
+
     def build(self, origin_ns: int | None = None) -> Profile:
         """The profile, with times counted from `origin_ns`, or else from the earliest one."""
         for message, count in self._tallies.items():
@@ -131,7 +139,7 @@ class ProfileBuilder:
         compilations = [
             each._replace(time_ns=each.time_ns - origin_ns) for each in self.compilations
         ]
-        return Profile(
+        profile = Profile(
             run=self.run,
             processes=self.processes,
             threads=self.threads,
@@ -143,6 +151,9 @@ class ProfileBuilder:
             compilations=sorted(compilations, key=lambda compilation: compilation.time_ns),
             sources=self.sources,
         )
+        for review, pids in self._reviews.items():
+            review(profile, pids)
+        return profile
 
     def _pack_rows(self) -> None:
         self.add_samples(np.array(self._rows, SAMPLE))

@@ -1,7 +1,6 @@
 """The files of a process that is being recorded."""
 
 import os
-import shutil
 import stat
 import time
 from collections.abc import Callable, Iterable
@@ -9,6 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from truestack.capture import procfs
 from truestack.capture.process_files import ProcessFiles
 from truestack.model.events import Mapped
 from truestack.runtimes.target import Target
@@ -29,10 +29,13 @@ class LiveTarget:
         self.files: ProcessFiles = ProcessFiles(
             pid, origin.files if isinstance(origin, LiveTarget) else None
         )
-        self._seen_alive = self.files.is_alive
+        self.was_launched = began is not None
+        # A process that has ended is taken to have shared its parent's clock.
+        inherited = origin.clock_offset if isinstance(origin, LiveTarget) else 0
+        theirs, ours = procfs.monotonic_offset(pid), procfs.monotonic_offset("self")
+        self.clock_offset: int = inherited if theirs is None else (ours or 0) - theirs
         self._private, self._began = folder, began
-        self._own_folder: Path | None = None
-        self._uses_own_folder = False
+        self._side_files: set[str] = set()
         self._seen: set[tuple[int, int]] = set()
         self._searches = 0
         self._next_search = 0.0
@@ -41,12 +44,18 @@ class LiveTarget:
     def root(self) -> str:
         return self.files.root
 
+    @property
+    def environment(self) -> dict[str, str]:
+        return self.files.environ
+
     def open(self, path: str) -> BinaryIO | None:
         """A file in memory has only a descriptor, where `open_trusted` also looks."""
         in_memory = path.startswith("/memfd:")
         return self.files.open_trusted(path) if in_memory else self.files.open(path)
 
     def open_mapped(self, mapping: Mapped) -> BinaryIO | None:
+        if Path(mapping.path).parent == self._private:
+            self._side_files.add(mapping.path)
         return self.files.open_mapped(mapping)
 
     def open_perf_map(self) -> BinaryIO | None:
@@ -59,32 +68,14 @@ class LiveTarget:
             return None
         return file
 
-    def started_with(self) -> tuple[list[str], dict[str, str]] | None:
-        is_known = self._seen_alive and self._began is not None
-        return (self.files.cmdline, self.files.environ) if is_known else None
-
-    def remove_perf_map(self) -> None:
-        if file := self.open_perf_map():
-            with file, suppress(OSError):
-                os.unlink(os.path.join(self.root, f"tmp/perf-{self.files.inner_pid}.map"))
-
     def new_files(
         self, head: bytes, folder: str | None, wanted: Callable[[str, BinaryIO], bool]
     ) -> list[BinaryIO]:
-        """Looks in the process's own folder, or failing that among the files that it has open."""
-        found = []
-        if folder and Path(folder).parent == self._private:
-            self._own_folder = Path(folder)
-            with suppress(OSError):
-                paths = (each.path for each in os.scandir(folder) if each.name.endswith(".log"))
-                found = self._starting_with(head, filter(self._is_new, paths))
-                self._uses_own_folder |= bool(found)
-                for file in found:
-                    os.unlink(file.name)
-        if not self._uses_own_folder and self._may_search():
-            new = filter(self._is_new, self.files.descriptors().values())
-            found = self._starting_with(head, new)
-            self._seen.update(_identity(os.fstat(file.fileno())) for file in found)
+        """Looks among the files that the process has open."""
+        if not self._may_search():
+            return []
+        found = self._starting_with(head, filter(self._is_new, self.files.descriptors().values()))
+        self._seen.update(_identity(os.fstat(file.fileno())) for file in found)
         return found
 
     def held_open(self, files: list[BinaryIO]) -> list[BinaryIO]:
@@ -102,8 +93,9 @@ class LiveTarget:
 
     def close(self) -> None:
         """Frees the disk early, since a build may start thousands of processes."""
-        if self._own_folder is not None and not self.files.is_alive:
-            shutil.rmtree(self._own_folder, ignore_errors=True)
+        for path in () if self.files.is_alive else self._side_files:
+            with suppress(OSError):
+                os.unlink(path)
 
     def _may_search(self) -> bool:
         self._searches += 1

@@ -1,12 +1,9 @@
 """Records a command or a running process."""
 
-import os
-import shutil
 import socket
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,20 +12,18 @@ from typing import NamedTuple
 from truestack import arch
 from truestack.capture import procfs
 from truestack.capture import target as targets
-from truestack.capture.launch import original_environment
+from truestack.capture.launch import find_program, original_environment
 from truestack.capture.process_files import ProcessFiles
 from truestack.capture.target import Capture
-from truestack.errors import OutputError
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Kind
 from truestack.model.profile import Profile, Run
 from truestack.pipeline.live_target import LiveTarget
 from truestack.pipeline.replay import Replay
-from truestack.runtimes import catalog
-from truestack.runtimes.launch import Launch, allows_execution
+from truestack.pipeline.scratch import scratch_folder
+from truestack.runtimes.launch import Launch
 from truestack.symbols.kernel import KernelSymbols
 
-_FULL_BELOW = 64 << 10
 _LARGEST_SOURCE = 4 << 20
 
 
@@ -69,11 +64,10 @@ def recording(
     with ExitStack() as resources:
         folder = began = None
         if pid is None:
-            scratch = tempfile.TemporaryDirectory(
-                prefix="truestack-", dir=scratch_parent(), ignore_cleanup_errors=True
-            )
-            folder, began = Path(resources.enter_context(scratch)), time.time()
-            env = prepared_environment(folder, precise)
+            folder, began = resources.enter_context(scratch_folder()), time.time()
+            original = original_environment()
+            program = find_program(command, original)
+            env = Launch(folder, precise).environment(program.path, original, notify)
             begin = partial(targets.start, command, env)
         else:
             begin = partial(targets.attach, pid)
@@ -88,26 +82,6 @@ def recording(
         yield Recording(profile, capture.wait)
 
 
-def prepared_environment(folder: Path, precise: bool) -> dict[str, str]:
-    launch = Launch(original_environment(), folder, precise)
-    catalog.prepare(launch)
-    return launch.env
-
-
-def scratch_parent() -> Path:
-    """Where runtimes may write. Many containers have a read-only root, or a noexec /tmp."""
-    places = ["/var/tmp", "/dev/shm", os.path.expanduser("~")]
-    with suppress(FileNotFoundError):
-        places.insert(0, tempfile.gettempdir())
-    writable = [Path(each).resolve() for each in places if os.access(each, os.W_OK)]
-    if not writable:
-        raise OutputError(
-            "there is no folder for temporary files; set TMPDIR to one that can be written, "
-            "or start the container with --tmpfs /tmp:exec"
-        )
-    return next(filter(allows_execution, writable), writable[0])
-
-
 def _follow(
     capture: Capture, command: Sequence[str], folder: Path | None, began: float | None
 ) -> Profile:
@@ -119,11 +93,6 @@ def _follow(
         builder, arch.host(), new_target, KernelSymbols().frame, hostname=socket.gethostname()
     )
     for batch in capture.batches():
-        if folder and shutil.disk_usage(folder.parent).free < _FULL_BELOW:
-            builder.warn(
-                f"The disk of {folder.parent} filled up, so runtimes could not describe all their "
-                "code, and later names may be missing or wrong. Set TMPDIR to a place with room."
-            )
         replay.feed(batch)
     run.wall_ns, run.cpu_ns = capture.wall_ns, capture.cpu_ns
     run.warnings += capture.warnings

@@ -1,52 +1,70 @@
-"""The environment of a command that is about to start, through which runtimes are switched on."""
+"""The environment that brings the agents into a command and all its descendants."""
 
+import ctypes
 import os
 import re
+import zlib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
+
+from truestack import agents
+from truestack.cache import folder as cache
+
+DEFAULT_MAX_SIZE = 256 << 20
 
 # AddressSanitizer otherwise refuses to start behind any preloaded library.
 _ALLOW_PRELOADS = "verify_asan_link_order=0"
-_SEPARATOR = re.compile(r"[\s:=]")
+# What the dynamic loader takes for a separator or a variable, and the JVM for the end of a path.
+_SPECIAL = re.compile(r"[\s:$=]")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Launch:
-    """How a command will start. Runtimes add to `env`, which reaches every descendant."""
-
-    env: dict[str, str]
     # Private, and removed after the recording. It does not exist under `truestack run`.
     folder: Path
     precise: bool = False
+    # For the side files of each process, once they have no name.
+    max_size: int = DEFAULT_MAX_SIZE
 
-    def __post_init__(self) -> None:
-        self.env["TRUESTACK_FOLDER"] = str(self.folder)
+    def environment(
+        self, program: str, original: Mapping[str, str], notify: Callable[[str], None]
+    ) -> dict[str, str]:
+        """The user's variables, with ours added. `program` is the path that will be executed."""
+        env = {name: value for name, value in original.items() if name != agents.PRECISE_VARIABLE}
+        env[agents.FOLDER_VARIABLE] = str(self.folder)
+        env[agents.MAX_SIZE_VARIABLE] = str(self.max_size)
+        if self.precise:
+            env[agents.PRECISE_VARIABLE] = "1"
+        if (dumps := self.folder / agents.JITDUMP_FOLDER).is_dir():
+            env.setdefault("JITDUMPDIR", str(dumps))
+        if (library := self._library()) is None:
+            notify(
+                f"JIT code will have no names: LD_PRELOAD cannot name a file in {agents.FOLDER}, "
+                "because of a space, colon, = or $. Install truestack elsewhere, or set "
+                "XDG_CACHE_HOME to a folder of yours without those."
+            )
+        elif ctypes.CDLL(library).truestack_can_serve(os.fsencode(program)):
+            _put_first(env, "LD_PRELOAD", library)
+            _put_first(env, "ASAN_OPTIONS", _ALLOW_PRELOADS)
+        return env
 
-    def add(self, variable: str, value: str, separator: str) -> None:
-        """Puts our value first, so that the user's own has the last word."""
-        self.env[variable] = separator.join(filter(None, [value, self.env.get(variable)]))
-
-    def agent(self, name: str) -> str | None:
-        """The path of one of our compiled agents, free of what LD_PRELOAD takes for separators."""
-        spec = find_spec(f"truestack.agents.{name}")
-        if spec is None or spec.origin is None:
-            return None
-        library = Path(spec.origin)
-        if _SEPARATOR.search(spec.origin) and self.folder.is_dir():
-            library = self.folder / library.name
-            if not library.is_symlink():
-                library.symlink_to(spec.origin)
-        return None if _SEPARATOR.search(str(library)) else str(library)
-
-    def preload(self, name: str) -> None:
-        library = self.agent(name)
-        if library and library not in self.env.get("LD_PRELOAD", ""):
-            self.add("LD_PRELOAD", library, ":")
-        if library and _ALLOW_PRELOADS not in self.env.get("ASAN_OPTIONS", ""):
-            self.add("ASAN_OPTIONS", _ALLOW_PRELOADS, ":")
+    def _library(self) -> str | None:
+        if not _SPECIAL.search(agents.FOLDER):
+            return os.path.join(agents.FOLDER, agents.PRELOAD_NAME)
+        name = f"agents-{zlib.crc32(os.fsencode(agents.FOLDER)):08x}"
+        for place in (cache.own_folder(), self.folder):
+            if place is not None and not _SPECIAL.search(str(link := place / name)):
+                with suppress(OSError):
+                    link.symlink_to(agents.FOLDER)
+                with suppress(OSError):
+                    if link.samefile(agents.FOLDER):
+                        return str(link / agents.PRELOAD_NAME)
+        return None
 
 
-def allows_execution(folder: Path) -> bool:
-    """A jitdump announces itself by an executable mapping, which a noexec mount refuses."""
-    return not os.statvfs(folder).f_flag & os.ST_NOEXEC
+def _put_first(env: dict[str, str], variable: str, entry: str) -> None:
+    """The user's own entries keep the last word."""
+    if entry not in env.get(variable, "").split(":"):
+        env[variable] = ":".join(filter(None, [entry, env.get(variable)]))

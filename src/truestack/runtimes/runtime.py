@@ -11,7 +11,6 @@ from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.model.profile import Profile
 from truestack.runtimes.jit_code import DumpedCode, MappedCode
 from truestack.runtimes.jitdump import Dumped, JitdumpFollower
-from truestack.runtimes.launch import Launch
 from truestack.runtimes.perf_map import PerfMapFollower
 from truestack.runtimes.target import Host
 from truestack.unwind import steps
@@ -44,14 +43,6 @@ class Runtime:
         self.perf_map = PerfMapFollower(host, self.named_code)
         self._runs_jit_code = False
         self._early_reading_budget = _MOST_READ_EARLY
-
-    @staticmethod
-    def prepare(launch: Launch) -> None:
-        """Switches on, through the environment, what the runtime can tell a profiler."""
-        if launch.folder.is_dir():
-            # The folder itself is V8's.
-            (dumps := launch.folder / "jitdumps").mkdir(exist_ok=True)
-            launch.env.setdefault("JITDUMPDIR", str(dumps))
 
     @staticmethod
     def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:

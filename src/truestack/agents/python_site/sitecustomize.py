@@ -1,108 +1,111 @@
-"""Waits for llvmlite, Numba and wasmtime in any Python that starts with this folder in PYTHONPATH.
+"""The start-up hook: names Python's functions, and waits for llvmlite, Numba and wasmtime.
 
-Every version of Python runs this file, so it has the syntax of 2.7. It imports nothing that
-start-up has not loaded.
+The preloaded library lends Python this folder, on the versions in native/versions.c. Nothing is
+imported that start-up has not loaded, nothing is printed, and no failure reaches the program.
 """
 
-# mypy: ignore-errors
-# (That syntax has no annotations.)
-
+import _imp
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
 _HERE = os.path.dirname(__file__)
+_AGENTS = os.path.dirname(os.path.realpath(_HERE))
 _PACKAGE = "truestack"
-_WATCHED = {"llvmlite.binding": "llvmlite_imported", "numba": "numba_imported"}
-_WASMTIME = "wasmtime"
-_OLDEST_PYTHON = (3, 11)
-_FIRST_WITH_FIND_SPEC = (3, 4)
+# The module whose import we wait for, and the agent and its function to call then.
+_WATCHED = {
+    "llvmlite.binding": ("python_numba", "llvmlite_imported"),
+    "numba": ("python_numba", "numba_imported"),
+    "wasmtime": ("python_wasmtime", "wasmtime_imported"),
+}
 
 
 class _ImportWatcher:
-    def __init__(self):
-        self._agent = None
-        self._gave_up = False
+    def __init__(self) -> None:
+        self._agents: dict[str, ModuleType | None] = {}
 
-    def find_spec(self, name, path=None, target=None):
-        if name not in _WATCHED and name != _WASMTIME:
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "ModuleSpec | None":
+        if name not in _WATCHED or self not in sys.meta_path:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
             if spec is not None:
                 if hasattr(spec.loader, "exec_module"):
-                    spec.loader = _Loader(spec, lambda: self._imported(name))
+                    loader: Any = _Loader(spec, lambda: self._imported(*_WATCHED[name]))
+                    spec.loader = loader
                 return spec
         return None
 
-    def _imported(self, name):
-        if name == _WASMTIME:
-            _profile_wasmtime()
-        if name == _WASMTIME or self._gave_up:
-            return
+    def _imported(self, agent: str, function: str) -> None:
+        """If this fails, the recorder warns of code that has no names."""
         try:
-            if sys.version_info < _OLDEST_PYTHON:
-                raise RuntimeError("that needs Python 3.11 or later")
-            self._agent = self._agent or _import_agent()
-            getattr(self._agent, _WATCHED[name])()
-        except Exception as error:
-            self._gave_up = True
-            if sys.stderr:
-                sys.stderr.write("truestack: cannot name Numba's code: " + str(error) + "\n")
+            if agent not in self._agents:
+                self._agents[agent] = _import_agent(agent)
+            if self._agents[agent] is not None:
+                getattr(self._agents[agent], function)()
+        except Exception:
+            self._agents[agent] = None
 
 
 class _Loader:
     """Stands in for a module's loader until the module runs."""
 
-    def __init__(self, spec, then):
-        self._spec, self._loader, self._then = spec, spec.loader, then
+    def __init__(self, spec: "ModuleSpec", then: "Callable[[], None]") -> None:
+        self._spec, self._then = spec, then
+        self._loader: Any = spec.loader
 
-    def __getattr__(self, name):
+    def __getattr__(self, name: str) -> "Any":
         return getattr(self._loader, name)
 
-    def exec_module(self, module):
+    def exec_module(self, module: "ModuleType") -> None:
         self._spec.loader = module.__loader__ = self._loader
         self._loader.exec_module(module)
         self._then()
 
 
-def _import_agent():
+def _import_agent(name: str) -> "ModuleType":
     """Loads a private copy of our package. The program keeps its own, or its lack of one."""
     import importlib.util
 
-    def take_modules():
+    def take_modules() -> "dict[str, ModuleType]":
         names = [name for name in list(sys.modules) if name.partition(".")[0] == _PACKAGE]
         return {name: sys.modules.pop(name) for name in names}
 
-    start = os.path.join(os.path.dirname(os.path.dirname(_HERE)), "__init__.py")
-    spec = importlib.util.spec_from_file_location(_PACKAGE, start)
-    programs_own = take_modules()
+    start = os.path.join(os.path.dirname(_AGENTS), "__init__.py")
+    spec: Any = importlib.util.spec_from_file_location(_PACKAGE, start)
+    programs_own, writes_no_bytecode = take_modules(), sys.dont_write_bytecode
+    sys.dont_write_bytecode = True  # which a limit on the size of files could punish
     try:
         sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules[_PACKAGE])
-        return importlib.import_module(_PACKAGE + ".agents.python_numba")
+        return importlib.import_module(f"{_PACKAGE}.agents.{name}")
     finally:
+        sys.dont_write_bytecode = writes_no_bytecode
         take_modules()
         sys.modules.update(programs_own)
 
 
-def _profile_wasmtime():
-    """If this fails, the recorder says what to add to the program."""
-    import contextlib
-    import importlib.util
-
-    path = os.path.join(os.path.dirname(_HERE), "python_wasmtime.py")
-    with contextlib.suppress(Exception):
-        spec = importlib.util.spec_from_file_location("python_wasmtime", path)
-        agent = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(agent)
-        agent.wasmtime_imported()
+def _name_functions() -> None:
+    """Runs native/python_calls.c, whose import does its work and then always fails."""
+    library = os.path.join(os.path.dirname(_HERE), "preload.abi3.so")
+    spec: Any = type(os.__spec__)
+    try:  # noqa: SIM105, since contextlib is not loaded
+        _imp.create_dynamic(spec("truestack_calls", None, origin=library))
+    except Exception:
+        pass
 
 
-def _start():
+def _start() -> None:
     sys.path[:] = [folder for folder in sys.path if folder != _HERE]
     sys.path_importer_cache.pop(_HERE, None)
-    if sys.version_info >= _FIRST_WITH_FIND_SPEC:
-        sys.meta_path.insert(0, _ImportWatcher())
+    sys.meta_path.insert(0, _ImportWatcher())
+    _name_functions()
     # Hands over to the module that this one hid. Python expects an ImportError if there is none.
     ours = sys.modules.pop(__name__)
     __import__(ours.__name__)

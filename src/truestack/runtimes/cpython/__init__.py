@@ -1,1 +1,1 @@
-"""CPython 3.12 and later, through the trampolines that it makes for perf."""
+"""CPython 3.12 and later, through the trampolines of our agent, or its own for perf."""

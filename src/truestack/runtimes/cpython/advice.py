@@ -1,11 +1,17 @@
 """Says why Python functions have no names, where that matters to a profile."""
 
+from collections.abc import Set
+from dataclasses import dataclass
+
 import numpy as np
 
 from truestack.model.frames import Kind
 from truestack.model.passes import nearest
 from truestack.model.profile import Profile
+from truestack.runtimes import notices, unprepared
 from truestack.runtimes.cpython.owners import INTERPRETER_PATH
+from truestack.runtimes.notices import Notice
+from truestack.runtimes.target import Host
 
 _NOTICEABLE_SHARE = 0.05
 _FIRST_WITH_TRAMPOLINES = 12
@@ -14,31 +20,47 @@ _NAMED_KINDS = (Kind.PYTHON, Kind.JIT, Kind.WASM)
 # No Python names its functions this early.
 _START_UP = "Py_InitializeFromConfig"
 
-TOO_OLD = (
-    "Python 3.{minor} cannot name its functions to a profiler, so {share:.0%} of the samples show "
-    "the interpreter's C functions in their place: use Python 3.12 or later."
-)
-SWITCHED_OFF = (
-    "Python functions have no names in {share:.0%} of the samples. That takes Python 3.12 or "
-    "later, started by `truestack record` or `truestack run`, or with PYTHONPERFSUPPORT=1. With "
-    "-E, -I or PYTHON_JIT=1, add `-X perf`. `import` needs its /tmp/perf-PID.map."
-)
+
+def without_names(host: Host, notice: Notice | None) -> "NamelessPython":
+    versions = (INTERPRETER_PATH.search(mapping.original_path) for mapping in host.mappings)
+    minor = next((int(found[1]) for found in versions if found and found[1]), None)
+    if minor is not None and minor < _FIRST_WITH_TRAMPOLINES:
+        why = f": Python 3.{minor} cannot name its functions to a profiler. Use 3.12 or later."
+    elif notice is not None:
+        why = f", {notices.explanation(notice)}"
+    elif not host.target.live:
+        why = ". Record Python with `-X perf`, and import its /tmp/perf-PID.map along."
+    elif unprepared.has_agent(host):
+        why = (
+            ", because Python ran no start-up hook from PYTHONPATH, as with -E or -I, or in a "
+            "program that embeds it. Add `-X perf`, with which Python names them itself."
+        )
+    else:
+        why = f". {unprepared.why_no_agent(host)} PYTHONPERFSUPPORT=1 serves too."
+    return NamelessPython(why)
 
 
-def review(profile: Profile) -> None:
-    functions = [frame.function for frame in profile.frames]
-    evaluators = np.array([each.name.startswith("_PyEval_EvalFrame") for each in functions], bool)
-    if not evaluators.any():
-        return
-    excuses = np.array([each.kind in _NAMED_KINDS or each.name == _START_UP for each in functions])
-    parents, frames, leaves = profile.stack_parent, profile.stack_frame, profile.samples["stack"]
-    excused = nearest(parents, excuses[frames])[leaves] >= 0
-    evaluator = nearest(parents, evaluators[frames])[leaves]
-    nameless, counts = (evaluator >= 0) & ~excused, profile.samples["count"]
-    share = counts[nameless].sum() / max(1, counts.sum())
-    if share >= _NOTICEABLE_SHARE:
-        commonest = functions[np.bincount(frames[evaluator[nameless]]).argmax()]
-        version = INTERPRETER_PATH.search(commonest.module or "")
-        minor = int(version[1]) if version and version[1] else _FIRST_WITH_TRAMPOLINES
-        advice = TOO_OLD if minor < _FIRST_WITH_TRAMPOLINES else SWITCHED_OFF
-        profile.run.warnings.append(advice.format(minor=minor, share=share))
+@dataclass(frozen=True)
+class NamelessPython:
+    """A review of the processes that lack names for one reason."""
+
+    # The rest of the warning.
+    why: str
+
+    def __call__(self, profile: Profile, pids: Set[int]) -> None:
+        functions = [frame.function for frame in profile.frames]
+        evaluators = np.array([each.name.startswith("_PyEval_EvalFrame") for each in functions])
+        if not evaluators.any():
+            return
+        excuses = np.array([f.kind in _NAMED_KINDS or f.name == _START_UP for f in functions])
+        parents, frames, samples = profile.stack_parent, profile.stack_frame, profile.samples
+        threads = np.array([profile.processes[t.process].pid in pids for t in profile.threads])
+        nameless = (
+            threads[samples["thread"]]
+            & (nearest(parents, evaluators[frames])[samples["stack"]] >= 0)
+            & (nearest(parents, excuses[frames])[samples["stack"]] < 0)
+        )
+        share = samples["count"][nameless].sum() / max(1, samples["count"].sum())
+        if share >= _NOTICEABLE_SHARE:
+            warning = f"Python functions have no names in {share:.0%} of the samples{self.why}"
+            profile.run.warnings.append(warning)

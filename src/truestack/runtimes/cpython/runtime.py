@@ -1,7 +1,6 @@
-"""Follows a process that runs CPython: its perf map, and the jitdump of any JIT that it has loaded.
+"""Follows a process that runs CPython: our agent's perf map, and the jitdump of any JIT in it.
 
-CPython can write a jitdump too, which is read if the user asks for it. We ask for the map, because
-the dump is buffered: it loses its end to a kill or `os._exit`, and is damaged by a fork.
+CPython's own perf map and jitdump are read too, if the user asks for them.
 """
 
 from functools import cache, lru_cache
@@ -9,21 +8,24 @@ from functools import cache, lru_cache
 from truestack.formats.elf import ElfFile
 from truestack.model.code import Code, CodeEvent
 from truestack.model.events import Mapped
-from truestack.model.frames import Frame, Function, Kind
+from truestack.model.frames import UNRESOLVED, Frame, Function, Kind
+from truestack.runtimes import unprepared
 from truestack.runtimes.cpython import advice, definitions, owners
 from truestack.runtimes.cpython.trampolines import Trampoline, known_shapes
 from truestack.runtimes.jitdump import Dumped
-from truestack.runtimes.launch import Launch
+from truestack.runtimes.notices import FILES_ENDED, Notice, Notices
 from truestack.runtimes.perf_map import PerfMapFollower
 from truestack.runtimes.runtime import Runtime, exports
-from truestack.runtimes.target import Host, StartedTarget
+from truestack.runtimes.target import Host
 from truestack.runtimes.wasmtime import Wasmtime
 
 _PREFIX = "py::"
-_SWITCH = "PYTHONPERFSUPPORT"
-# Tells the preloaded library that the map is for us, so that it belongs in our folder.
-_MAP_IS_OURS = "TRUESTACK_PYTHON_MAP"
-_MOVED_MAP = ":truestack-perf-map"
+# The trampoline for any function that could not have its own.
+_UNNAMED = "py:::"
+_AGENTS_MAP = ":truestack-perf-map"
+# Calls go unseen after this. After the others, they show as a gap.
+_HOOK_REMOVED = frozenset([Notice.PYTHON_TOO_DEEP])
+_NO_NEW_NAMES = FILES_ENDED | {Notice.PYTHON_NO_CODE_MEMORY, Notice.PYTHON_TOO_MANY_FUNCTIONS}
 _LARGEST_SOURCE = 8 << 20
 _LARGEST_TRAMPOLINE = 256
 
@@ -32,22 +34,16 @@ _start_lines = lru_cache(maxsize=512)(definitions.start_lines)
 
 class CPython(Runtime):
     classify = staticmethod(owners.classify)
-    review = staticmethod(advice.review)
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         # Makes sense of the JIT code that is not Python's.
         self._guest = Runtime(host)
-        self._moved_map = PerfMapFollower(host, self.named_code)
-        self._map_names_others = False
+        self._agents_map = PerfMapFollower(host, self.named_code)
+        self._notices = Notices(host)
+        self._has_names = False
         self._shapes = known_shapes(host.arch)
         self._definitions = cache(self._read_definitions)
-
-    @staticmethod
-    def prepare(launch: Launch) -> None:
-        if _SWITCH not in launch.env:
-            launch.env[_SWITCH] = launch.env[_MAP_IS_OURS] = "1"
-            launch.preload("runtime_preload")
 
     @staticmethod
     def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:
@@ -59,44 +55,60 @@ class CPython(Runtime):
 
     def forked(self, child: Host) -> Runtime:
         runtime = CPython(child)
-        runtime._guest = self._guest.forked(child)
+        runtime._guest, runtime._has_names = self._guest.forked(child), self._has_names
+        runtime._notices.times.update(self._notices.times)
         return runtime
 
     def mapped(self, mapping: Mapped, is_binary: bool) -> None:
+        if self._notices.take(mapping):
+            return
         if Wasmtime.recognises(mapping, None):
             self._guest = Wasmtime(self.host)
-        elif _MOVED_MAP in mapping.path:
-            self._moved_map.marker = mapping
+        elif _AGENTS_MAP in mapping.path:
+            # A new one repeats all that holds of the last, which may be a parent's.
+            self._agents_map.close()
+            self._agents_map = PerfMapFollower(self.host, self.named_code)
+            self._agents_map.marker = mapping
         super().mapped(mapping, is_binary)
 
     def read(self, final: bool) -> list[CodeEvent]:
-        moved = self._moved_map.read(final) if self._moved_map.marker else []
-        return moved + self.perf_map.read(final) + self.read_jitdumps(final)
+        ours = self._agents_map.read(final) if self._agents_map.marker else []
+        events = ours + self.perf_map.read(final) + self.read_jitdumps(final)
+        guest_is_ours = isinstance(self._guest, Wasmtime) and self.jitdumps
+        return self._notices.outdate(
+            events, _HOOK_REMOVED | FILES_ENDED if guest_is_ours else _HOOK_REMOVED
+        )
 
     def finish(self, ran_unknown_code: bool) -> None:
-        if ran_unknown_code and not self.jitdumps:
-            self.host.builder.warn(self._guest.advice_without_files())
+        builder, marker = self.host.builder, self._agents_map.marker
+        if self._has_names:
+            warn = self._notices.warn_that_names_ended
+            warn(_NO_NEW_NAMES, f"Newer functions show as {UNRESOLVED.function.name}.")
+            warn(_HOOK_REMOVED, "Later calls are not shown, and their callers are marked unsure.")
+        else:
+            nameless = advice.without_names(self.host, self._notices.first())
+            builder.review_later(nameless, self.host.target.pid)
+        if ran_unknown_code and marker and not self._agents_map.found:
+            builder.warn(unprepared.side_file_lost(self.host))
+        elif ran_unknown_code and not self.jitdumps:
+            builder.warn(self._guest.advice_without_files())
         self.close()
 
     def close(self) -> None:
-        """A process that has lost our preloaded library writes the map for us into /tmp."""
-        target = self.host.target
-        is_pythons = self.perf_map.found and not (self._map_names_others or self._moved_map.marker)
-        if is_pythons and isinstance(target, StartedTarget) and (start := target.started_with()):
-            arguments, environment = start
-            if _MAP_IS_OURS in environment and not {"perf", "-Xperf"}.intersection(arguments):
-                target.remove_perf_map()
-        self._moved_map.close()
+        self._agents_map.close()
         super().close()
 
     def function(self, name: str) -> Frame:
         if not name.startswith(_PREFIX):
             return super().function(name)
+        if name == _UNNAMED:
+            return UNRESOLVED
         qualified, _, file = name.removeprefix(_PREFIX).partition(":")
         line = self._definitions(file).get(qualified)
         return Frame(Function(qualified, Kind.PYTHON, owners.file_owner(file), file, line))
 
     def dumped_code(self, dumped: Dumped) -> Code:
+        self._has_names |= dumped.load.name.startswith(_PREFIX)
         # Wasmtime writes neither. CPython and `emit` do.
         if dumped.unwinding or dumped.positions:
             return super().dumped_code(dumped)
@@ -104,8 +116,8 @@ class CPython(Runtime):
 
     def named_code(self, start: int, size: int, name: str) -> Code:
         if not name.startswith(_PREFIX) or size > _LARGEST_TRAMPOLINE:
-            self._map_names_others = True
             return self._guest.named_code(start, size, name)
+        self._has_names = True
         if size not in self._shapes:
             self._shapes[size] = self.host.target.read_memory(start, size) or b""
         return Trampoline(self.host.arch, self._shapes[size], name, self.function)

@@ -1,9 +1,9 @@
-"""Follows the file that agents/jvm_agent.c writes."""
+"""Follows the file that agents/native/jvm_agent.c writes."""
 
 from time import monotonic_ns
 from typing import BinaryIO
 
-from truestack.model.code import Code, CodeEvent, CodeLoaded
+from truestack.model.code import Code, CodeEvent, CodeLoaded, CodeOutdated
 from truestack.runtimes.jvm.code import INTERPRETER_STUB, Compiled, Interpreter, Method, Stub
 from truestack.runtimes.target import Host, new_chunks
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
@@ -14,6 +14,7 @@ NAME = ":truestack-jvm-code"
 _WAIT_NS = 300_000_000
 # Where the code has replaced other code, it is taken to have come this long before the news.
 _USUAL_DELAY_NS = 20_000_000
+_DAMAGED = "its name may be out of date, since the JVM's account of its code is damaged"
 
 
 class AgentFile:
@@ -25,6 +26,7 @@ class AgentFile:
         self._methods: dict[int, Method] = {}
         self._placed = CodeMap()
         self._pending = b""
+        self._last_time = 0
 
     def read(self) -> list[CodeEvent]:
         self.known_until = monotonic_ns() - _WAIT_NS
@@ -33,7 +35,8 @@ class AgentFile:
             for chunk in () if self._file.closed else new_chunks(self._file):
                 self._feed(self._pending + chunk, events)
         except ValueError:
-            self._host.builder.warn("The JVM's account of its code is damaged: is the disk full?")
+            self._host.builder.warn("The JVM's account of its code is damaged from some point on.")
+            events.append(CodeOutdated(self._last_time, _DAMAGED))
             self.close()
         return events
 
@@ -70,5 +73,6 @@ class AgentFile:
 
     def _loaded(self, time: int, start: int, size: int, code: Code) -> CodeLoaded:
         replaces = any(self._placed.load(start, size, code))
-        since = time - _USUAL_DELAY_NS if replaces else 0
+        self._last_time = time + self._host.clock_offset
+        since = self._last_time - _USUAL_DELAY_NS if replaces else 0
         return CodeLoaded(since, start, size, code, announced_late=True)

@@ -1,4 +1,4 @@
-"""The JVM's methods and code, from the fields that agents/jvm_agent.c writes."""
+"""The JVM's methods and code, from the fields that agents/native/jvm_agent.c writes."""
 
 import posixpath
 import re

@@ -3,35 +3,39 @@
 from collections.abc import Iterable
 
 from truestack.model.builder import ProfileBuilder
-from truestack.runtimes.target import Host, StartedTarget
+from truestack.runtimes import notices, unprepared
+from truestack.runtimes.notices import Notice
+from truestack.runtimes.target import Host
 from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING, NO_WASM_INLINING
 from truestack.runtimes.v8.isolate import Isolate
 
 LOG_FLAGS = "--log-code --log-deopt --perf-prof"
-_SNAPSHOT_OPTIONS = ("--snapshot-blob", "--build-snapshot")
+MARKED_SINCE = "Its JavaScript is marked unsure from then on, and newer code has no names."
+AFTER_DAMAGE = "its name may be out of date, since V8's log is damaged"
 SUSPENDED_LOG = (
     "V8's log has gaps, as it does while V8's own profiler runs (--cpu-prof, or the inspector's). "
     "Code made meanwhile lacks lines and inlining, or its name: profile without that."
 )
 
 
-def without_log(host: Host, has_names: bool) -> str:
+def without_log(host: Host, notice: Notice | None, *, has_names: bool) -> str:
     process = host.builder.processes[host.process]
     lacks = "lines, inlined functions and deopts" if has_names else "names"
-    remedy = (
-        "Start it with `truestack run -- COMMAND` or `truestack record -- COMMAND`, and let "
-        "LD_PRELOAD and TRUESTACK_* reach it through the environment. Where truestack is not "
-        f"installed, as in a container, give it {LOG_FLAGS} --redirect-code-traces."
-        if host.target.live
-        else f"Run it with {LOG_FLAGS}, and import its isolate-*.log along with the recording."
-    )
-    started = host.target.started_with() if isinstance(host.target, StartedTarget) else None
-    if started and any(word.startswith(_SNAPSHOT_OPTIONS) for word in started[0]):
-        remedy = "Node 20 cannot take them along with a start-up snapshot; later versions can."
-    return (
+    fact = (
         f"{process.name} (pid {process.pid}) ran without V8's logging flags, so its JavaScript "
-        f"lacks {lacks}. {remedy}"
+        f"lacks {lacks}."
     )
+    by_hand = f"give it {LOG_FLAGS} --redirect-code-traces."
+    if notice is not None:
+        return f"{fact} They were left out {notices.explanation(notice)}"
+    if not host.target.live:
+        return f"{fact} Run it with {LOG_FLAGS}, and import its isolate-*.log along."
+    if unprepared.has_agent(host):
+        return (
+            f"{fact} Our library sets them only where it finds TRUESTACK_FOLDER and "
+            f"TRUESTACK_MAX_SIZE in the environment, and V8's API at start-up. Otherwise, {by_hand}"
+        )
+    return f"{fact} {unprepared.why_no_agent(host)} Where truestack cannot be had, {by_hand}"
 
 
 def tell_of_lone_log(builder: ProfileBuilder, isolate: Isolate, *, has_ticks: bool) -> None:

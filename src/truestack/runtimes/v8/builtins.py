@@ -25,6 +25,7 @@ class Builtin(MachineCode):
     """A builtin or a bytecode handler. Many build no frame, or only on their slow paths."""
 
     __slots__ = ("_frames", "is_handler", "name")
+    is_permanent = True
 
     def __init__(self, around: Surroundings, start: int, size: int, name: str, is_handler: bool):
         super().__init__(around, start, size)
@@ -53,6 +54,8 @@ class Builtin(MachineCode):
 
 class BuiltinBlock(Code):
     """Each isolate logs over 2,000 builtins and runs a few, so one is made when it is sampled."""
+
+    is_permanent = True
 
     def __init__(self, around: Surroundings) -> None:
         self.start = self.end = 0

@@ -39,7 +39,8 @@ def frame_of(label: str) -> Frame | None:
     if not colon:
         return None
     if tag in _BUILTIN_TAGS:
-        return Frame(owners.builtin(name if tag == "Builtin" else f"{name}Handler"))
+        doubt = owners.RUNS_BYTECODE if name == owners.INTERPRETER_ENTRY else None
+        return Frame(owners.builtin(name if tag == "Builtin" else f"{name}Handler"), unsure=doubt)
     if tag.startswith("RegExp"):
         quoted = _SOURCE_AND_FLAGS.fullmatch(name)
         return regexp_frame(quoted[1] if quoted else name)

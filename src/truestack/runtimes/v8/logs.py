@@ -1,90 +1,115 @@
-"""Finds the logs of a process's isolates, and follows each as it grows."""
+"""Reads the logs of a process's isolates: in our agent's journal, or in files of their own."""
 
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import BinaryIO
 
-from truestack.formats import v8_log
-from truestack.model.code import CodeEvent, CodeLoaded, CodeMoved
+from truestack.errors import FormatError
+from truestack.model.code import CodeLoaded
+from truestack.model.events import Mapped
 from truestack.runtimes.target import Host, new_chunks
-from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
-from truestack.runtimes.v8.clock import CODE_RANGE_BYTES, LogClock
+from truestack.runtimes.v8 import flags, journal
+from truestack.runtimes.v8.clock import CODE_RANGE_BYTES
+from truestack.runtimes.v8.followed_log import FollowedLog
 from truestack.runtimes.v8.isolate import Isolate
 
 HEAD = b"v8-version,"
 _PID_IN_NAME = re.compile(r"isolate-0x[0-9a-f]+-(\d+)-")
-_TIME_IN_NAME = re.compile(r"-(\d{13})-v8\.log")
+_FEW_FILES = 8
+
+_News = Iterator[tuple[FollowedLog, CodeLoaded]]
 
 
-class FollowedLog:
-    def __init__(self, host: Host, file: BinaryIO, isolate: Isolate) -> None:
-        self.file, self.isolate = file, isolate
-        self.clock = LogClock(host.started, _opened_at(file) if host.target.live else None)
-        self._host = host
-        self._unsent: list[CodeEvent] = []
-        self._read_at = self._sent_at = 0
-        self._has_generated_code = False
+class Logs:
+    def __init__(self, host: Host, new_isolate: Callable[[], Isolate], flags_set: set[str]) -> None:
+        """`flags_set` receives those of our flags that V8 took."""
+        # Oldest first, since a worker may reuse all the addresses of an earlier one.
+        self.followed: list[FollowedLog] = []
+        self.flags_lacking: list[str] = []
+        self.has_journal = self.journal_is_lost = self.journal_is_damaged = False
+        # Where an imported process's files may lie, and the pids in their names.
+        self.folder: str | None = None
+        self.pids = {host.target.pid}
+        self._host, self._new_isolate, self._flags_set = host, new_isolate, flags_set
+        self._journal: BinaryIO | None = None
+        self._journal_reader = journal.JournalReader()
+        self._in_journal: dict[int, FollowedLog] = {}
+        self._in_files: dict[BinaryIO, FollowedLog] = {}
+        self._files_worth_a_look = _FEW_FILES
 
-    def read(self, final: bool) -> Iterator[CodeLoaded]:
-        """Reads to the end, and yields the machine code among the news, timed by the log."""
-        live = self._host.target.live
-        self._read_at = time.monotonic_ns() if live else 0
-        for record in self._records(final):
-            if (event := self.isolate.apply(record)) is not None:
-                self._unsent.append(event)
-                if isinstance(event, CodeLoaded):
-                    self._watch_for_first_code(event)
-                    yield event
-        if live and self.isolate.time:
-            self.clock.saw_by(time.monotonic_ns(), self.isolate.time)
+    def open_journal(self, marker: Mapped) -> None:
+        if not self.has_journal:
+            self._journal = self._host.target.open_mapped(marker)
+            self.has_journal, self.journal_is_lost = True, self._journal is None
 
-    def events(self) -> list[CodeEvent]:
-        """What has been read since the last call, on the samples' clock."""
-        if not self._unsent:
-            self._sent_at = self._read_at
+    def read(self, final: bool) -> _News:
+        """Reads each to its end, and yields the new machine code, timed by its log."""
+        began_at = time.monotonic_ns()
+        yield from self._read_journal()
+        if flags.LOG_TO_JOURNAL not in self._flags_set:
+            yield from self._read_files(final)
+        for log in self.followed if self._host.target.live else ():
+            log.was_read(began_at)
+
+    def close(self) -> None:
+        for file in filter(None, (self._journal, *self._in_files)):
+            file.close()
+
+    def _follow(self, opened: int | None) -> FollowedLog:
+        self.followed.append(FollowedLog(self._host, self._new_isolate(), opened))
+        return self.followed[-1]
+
+    def _read_journal(self) -> _News:
+        if self._journal is None or self.journal_is_damaged:
+            return
+        try:
+            for chunk in new_chunks(self._journal):
+                for entry in self._journal_reader.feed(chunk):
+                    yield from self._take(entry)
+        except FormatError:
+            self.journal_is_damaged = True
+
+    def _take(self, entry: journal.Entry) -> _News:
+        match entry:
+            case journal.Text(number, text) if log := self._in_journal.get(number):
+                yield from ((log, code) for code in log.take(log.isolate.reader.feed(text)))
+            case journal.LogOpened(number, opened):
+                self._in_journal[number] = self._follow(opened + self._host.clock_offset)
+            case journal.LogClosed(number) if number in self._in_journal:
+                self._in_journal.pop(number).has_ended = True
+            case journal.Flag(flag, is_set):
+                (self._flags_set.add if is_set else self.flags_lacking.append)(flag)
+            case _:
+                raise FormatError("a frame is of a log that is not open")
+
+    def _read_files(self, final: bool) -> _News:
+        target = self._host.target
+        new = target.new_files(HEAD, self.folder, partial(_belongs, self._host, self.pids))
+        for file in sorted(new, key=lambda each: os.fstat(each.fileno()).st_mtime_ns):
+            self._in_files[file] = self._follow(None)
+        ended = self._ended_files()
+        for file, log in self._in_files.items():
+            for chunk in new_chunks(file):
+                yield from ((log, code) for code in log.take(log.isolate.reader.feed(chunk)))
+            if final and not target.live:
+                yield from ((log, code) for code in log.take(log.isolate.reader.finish()))
+        for file in ended:
+            self._in_files.pop(file).has_ended = True
+            file.close()
+
+    def _ended_files(self) -> list[BinaryIO]:
+        """Those of workers that are gone: a test runner may start one for each of its files."""
+        if len(self._in_files) < self._files_worth_a_look:
             return []
-        if not self._has_generated_code:
-            self._date_by_mappings(self.isolate.time)
-        began, earliest = self.clock.began_at_the_earliest, 0
-        events: list[CodeEvent] = []
-        for event in self._unsent:
-            # A move came after the read that did not find it, and the order of lines must hold.
-            floor = self._sent_at if type(event) is CodeMoved else 0
-            earliest = max(earliest, began + event.time, floor)
-            events.append(event._replace(time=earliest))
-        self._unsent, self._sent_at = [], self._read_at
-        return events
-
-    def _records(self, final: bool) -> Iterator[v8_log.Record]:
-        for chunk in new_chunks(self.file):
-            yield from self.isolate.reader.feed(chunk)
-        if final and not self._host.target.live:
-            yield from self.isolate.reader.finish()
-
-    def _watch_for_first_code(self, event: CodeLoaded) -> None:
-        if not self._has_generated_code and not isinstance(event.code, (Builtin, BuiltinBlock)):
-            self._has_generated_code = True
-            self._date_by_mappings(event.time)
-
-    def _date_by_mappings(self, first_code_time: int) -> None:
-        if self.isolate.code_range is not None:
-            self.clock.saw_mapped(self._host.mappings, self.isolate.code_range, first_code_time)
+        still_open = self._host.target.held_open(list(self._in_files))
+        self._files_worth_a_look = 2 * len(still_open) + _FEW_FILES
+        return [file for file in self._in_files if file not in still_open]
 
 
-def age(file: BinaryIO) -> tuple[int, int]:
-    """Orders logs from old to new, since a worker may reuse all the addresses of an earlier one."""
-    return _opened_at(file) or 0, os.fstat(file.fileno()).st_mtime_ns
-
-
-def _opened_at(file: BinaryIO) -> int | None:
-    """Our flags put the wall clock's milliseconds in the name."""
-    named = _TIME_IN_NAME.search(os.readlink(f"/proc/self/fd/{file.fileno()}"))
-    return int(named[1]) * 10**6 - time.time_ns() + time.monotonic_ns() if named else None
-
-
-def belongs(host: Host, pids: set[int], name: str, file: BinaryIO) -> bool:
+def _belongs(host: Host, pids: set[int], name: str, file: BinaryIO) -> bool:
     """Whether a log that was found beside a recording is of this process. Pids repeat."""
     named = _PID_IN_NAME.search(name)
     if named and int(named[1]) not in pids:

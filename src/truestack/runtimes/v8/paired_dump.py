@@ -39,6 +39,7 @@ class _Dumped(NamedTuple):
 class PairedDump:
     def __init__(self, around: Surroundings, *, dates_logs: bool) -> None:
         self.never_logged = 0
+        self.has_code = False
         # Lines may be read before the dump's marker is, so they wait here without it.
         self.dump: JitdumpFile | None = None
         self._around, self._dates_logs = around, dates_logs
@@ -63,6 +64,7 @@ class PairedDump:
         for record in self.dump.records(final):
             if not isinstance(record, Load):
                 continue
+            self.has_code = True
             key, offset = (record.address, record.size), record.offset + record.length - record.size
             if has_logs and record.name.startswith(_BUILTIN_LABELS):
                 self._builtin_offsets[record.address] = offset

@@ -8,19 +8,20 @@
  *
  * JVMTI's numbers are fixed by its specification, so building takes no JDK.
  */
-#define _GNU_SOURCE
+#include "side_file.h"
+
 #include <inttypes.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
+
+#include "notices.h"
+#include "settings.h"
+#include "versions.h"
 
 enum Function {
     SetEventNotificationMode = 2, Deallocate = 47, GetClassSignature = 48, GetSourceFileName = 50,
     GetClassMethods = 52, GetMethodName = 64, GetMethodDeclaringClass = 65, GetLineNumberTable = 70,
-    GetLoadedClasses = 78, SetEventCallbacks = 122, GenerateEvents = 123, AddCapabilities = 142,
+    GetLoadedClasses = 78, SetEventCallbacks = 122, GenerateEvents = 123, GetSystemProperty = 131,
+    AddCapabilities = 142,
 };
 enum Event { VMInit = 50, ClassPrepare = 56, CompiledMethodLoad = 68, DynamicCodeGenerated = 70 };
 enum Capability { SourceFileNames = 1 << 11, LineNumbers = 1 << 12, CompiledMethods = 1 << 27 };
@@ -41,11 +42,9 @@ typedef struct { FILE *stream; char *text; size_t size; } Records;
 #define CALL(function, ...) \
     ((int (*)(Interface, ...))(*jvmti)[function - 1])(jvmti, __VA_ARGS__)
 
-/* In runtime_preload.c, which is what gives the JVM this agent. */
-int truestack_create_file(const char *name);
-
 static Interface jvmti;
-static int output = -1;
+static SideFile output;
+static bool ids_are_pointers;
 
 static FILE *begin(Records *records) {
     return records->stream = open_memstream(&records->text, &records->size);
@@ -53,7 +52,8 @@ static FILE *begin(Records *records) {
 
 /* One append, since a lock held across JVMTI calls could deadlock with a safepoint. */
 static void send(Records *records) {
-    if (fclose(records->stream) == 0 && write(output, records->text, records->size) < 0) output = -1;
+    if (fclose(records->stream) == 0)
+        append_to_side_file(&output, &(struct iovec){records->text, records->size}, 1);
     free(records->text);
 }
 
@@ -71,8 +71,7 @@ static void put_methods(FILE *out, void *class, void **methods, int count) {
         int32_t line_count = 0;
         CALL(GetMethodName, *method, &name, NULL, NULL);
         CALL(GetLineNumberTable, *method, &line_count, &lines);
-        /* Up to JDK 25 an id points to the method's address. Later ones are small numbers. */
-        uintptr_t id = (uintptr_t)*method, address = id >> 32 ? *(uintptr_t *)id : 0;
+        uintptr_t id = (uintptr_t)*method, address = ids_are_pointers && id ? *(uintptr_t *)id : 0;
         fprintf(out, "method\t%" PRIxPTR "\t%" PRIxPTR, id, address);
         put_text(out, signature), put_text(out, name), put_text(out, source), put_text(out, "");
         for (int row = 0; row < line_count; row++)
@@ -84,9 +83,7 @@ static void put_methods(FILE *out, void *class, void **methods, int count) {
 }
 
 static void put_place(FILE *out, const char *kind, const char *code, int32_t size) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    uint64_t time = now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
+    uint64_t time = monotonic_ns();
     fprintf(out, "%s\t%" PRIx64 "\t%" PRIxPTR "\t%x", kind, time, (uintptr_t)code, size);
 }
 
@@ -162,14 +159,26 @@ static void touch_stack(void) {
     pthread_attr_destroy(&attributes);
 }
 
+/* In HotSpot up to JDK 25, an id points to the address by which interpreter frames know the method. */
+static bool are_ids_pointers(void) {
+    char *name = NULL, *version = NULL;
+    CALL(GetSystemProperty, "java.vm.name", &name);
+    CALL(GetSystemProperty, "java.vm.specification.version", &version);
+    bool is_hotspot = name && (strstr(name, "OpenJDK") || strstr(name, "HotSpot"));
+    bool are = is_hotspot && version && has_trait(parse_version(version), JVM_METHOD_IDS_ARE_POINTERS);
+    CALL(Deallocate, name), CALL(Deallocate, version);
+    return are;
+}
+
 /* Always reports success, as a failure would stop the program. */
-int Agent_OnLoad(Interface vm, char *options, void *reserved) {
+EXPORTED int Agent_OnLoad(Interface vm, char *options, void *reserved) {
     int (*get_env)(Interface, Interface *, int32_t) = (void *)(*vm)[GET_ENV];
-    if (jvmti || get_env(vm, &jvmti, JVMTI_1_0) != 0) return 0;
+    if (jvmti || !read_settings() || get_env(vm, &jvmti, JVMTI_1_0) != 0) return 0;
     touch_stack();
     uint32_t capabilities[4] = {SourceFileNames | LineNumbers | CompiledMethods};
-    if (CALL(AddCapabilities, capabilities) != 0) return 0;
-    if ((output = truestack_create_file("truestack-jvm-code")) < 0) return 0;
+    if (CALL(AddCapabilities, capabilities) != 0) return post_notice(JVM_REFUSES_AGENTS), 0;
+    if (!create_side_file(&output, "truestack-jvm-code")) return 0;
+    if (!(ids_are_pointers = are_ids_pointers())) post_notice(JVM_UNKNOWN_VERSION);
     void *callbacks[] = {
         [VMInit - VMInit] = on_start,
         [ClassPrepare - VMInit] = on_class,

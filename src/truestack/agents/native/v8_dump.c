@@ -1,12 +1,12 @@
 /* The stream for V8's jitdump, which keeps only the loads. The lines, which V8 gets wrong and the
  * recorder never reads, are two thirds of the dump.
  */
-#include <stdint.h>
+#include "v8.h"
 
 enum { DUMP_HEADER_BYTES = 40, RECORD_LOAD = 0, KEPT_BYTES = 1 << 14 };
 
 typedef struct {
-    int descriptor;
+    const SideFile *file;
     /* Of the current record. Once it has ended, `start` collects the id and length of the next. */
     size_t left, start_size;
     bool is_kept;
@@ -18,11 +18,15 @@ typedef struct {
 /* V8 has one for all isolates, and closes it with the last of them. */
 static FILE *dump_stream;
 
+static void write_kept(Dump *dump, const void *more, size_t more_size) {
+    struct iovec parts[] = {{dump->kept, dump->kept_size}, {(void *)more, more_size}};
+    if (dump->kept_size + more_size) append_to_side_file(dump->file, parts, COUNT(parts));
+    dump->kept_size = 0;
+}
+
 static void keep(Dump *dump, const void *bytes, size_t size) {
     if (dump->kept_size + size > sizeof dump->kept) {
-        write_all(dump->descriptor, dump->kept, dump->kept_size);
-        write_all(dump->descriptor, bytes, size);
-        dump->kept_size = 0;
+        write_kept(dump, bytes, size);
     } else {
         memcpy(dump->kept + dump->kept_size, bytes, size);
         dump->kept_size += size;
@@ -46,24 +50,28 @@ static ssize_t write_dump(void *cookie, const char *bytes, size_t size) {
         dump->is_kept = dump->start[0] == RECORD_LOAD;
         if (dump->is_kept) keep(dump, dump->start, sizeof dump->start);
     }
-    write_all(dump->descriptor, dump->kept, dump->kept_size);
-    dump->kept_size = 0;
+    write_kept(dump, NULL, 0);
     return size;
 }
 
 static int close_dump(void *cookie) {
-    int descriptor = ((Dump *)cookie)->descriptor;
     dump_stream = NULL;
     free(cookie);
-    return close(descriptor);
+    return 0;
 }
 
-static FILE *open_dump_stream(int descriptor) {
+FILE *open_dump_stream(const SideFile *file) {
+    static bool has_header;
     Dump *dump = calloc(1, sizeof *dump);
     if (!dump) return NULL;
-    dump->descriptor = descriptor;
+    dump->file = file;
     dump->left = DUMP_HEADER_BYTES;
-    dump->is_kept = true;
+    dump->is_kept = !has_header;
+    has_header = true;
     cookie_io_functions_t functions = {.write = write_dump, .close = close_dump};
     return dump_stream = fopencookie(dump, "w", functions);
+}
+
+void flush_dump_stream(void) {
+    if (dump_stream) fflush(dump_stream);
 }

@@ -1,39 +1,61 @@
-/* The stream for V8's log, which adds the script-source lines in V8's stead.
+/* The streams for V8's logs. They all end in the journal, and add the script-source lines in V8's stead.
+ *
+ * The journal is a row of frames: the size of the text and the number of the log, in four bytes each,
+ * then the text. Log 0 has lines for the recorder; runtimes/v8/journal.py reads them. So a worker needs
+ * no descriptor, folder or privilege of its own.
  *
  * V8 takes 40 ns for each character of a script, which is a tenth of a short run of a large program.
  * It flushes after each message, and follows the code-creation line, which ends with the function's
  * address, with a code-source-info line, which starts with the code's address and the script's id.
  */
-#include <inttypes.h>
+#include "v8.h"
 
-#include "v8_dump_stream.h"
-#include "v8_strings.h"
-
-enum { LOG_BUFFER_BYTES = 1 << 16, LONGEST_ESCAPE = 6, MOST_SCRIPTS = 1 << 28 };
+enum { LOG_BUFFER_BYTES = 1 << 16, LONGEST_ESCAPE = 6, MOST_SCRIPTS = 1 << 28, FOR_RECORDER = 0 };
 
 typedef struct {
-    int descriptor;
+    uint32_t number;
     bool inside_line;
     unsigned char *logged; /* a bit for each script id */
     size_t logged_size, pending_size;
     char pending[LOG_BUFFER_BYTES], stream_buffer[LOG_BUFFER_BYTES];
 } Log;
 
+static SideFile journal;
+
 /* What this thread has just logged the creation of. */
-static __thread Tagged created_code, created_for;
+static __thread uintptr_t created_code, created_for;
+
+bool create_v8_journal(void) { return create_side_file(&journal, "truestack-v8-journal"); }
+
+static void write_frame(uint32_t log_number, const char *text, uint32_t size) {
+    uint32_t header[] = {size, log_number};
+    struct iovec parts[] = {{header, sizeof header}, {(void *)text, size}};
+    if (size) append_to_side_file(&journal, parts, COUNT(parts));
+}
+
+void note_in_journal(const char *word, const char *text) {
+    char line[256];
+    snprintf(line, sizeof line, "%s %s", word, text);
+    write_frame(FOR_RECORDER, line, strlen(line));
+}
+
+static void note_log(const char *word, const Log *log) {
+    char text[64];
+    snprintf(text, sizeof text, "%u %llu", log->number, (unsigned long long)monotonic_ns());
+    note_in_journal(word, text);
+}
 
 static void flush_pending(Log *log) {
-    write_all(log->descriptor, log->pending, log->pending_size);
+    write_frame(log->number, log->pending, log->pending_size);
     log->pending_size = 0;
 }
 
 static void append(Log *log, const char *bytes, size_t size) {
-    if (log->pending_size + size > sizeof log->pending) flush_pending(log);
-    if (size > sizeof log->pending) {
-        write_all(log->descriptor, bytes, size);
-    } else {
-        memcpy(log->pending + log->pending_size, bytes, size);
-        log->pending_size += size;
+    for (size_t part; size; bytes += part, size -= part) {
+        part = size < sizeof log->pending ? size : sizeof log->pending;
+        if (log->pending_size + part > sizeof log->pending) flush_pending(log);
+        memcpy(log->pending + log->pending_size, bytes, part);
+        log->pending_size += part;
     }
 }
 
@@ -60,22 +82,14 @@ static void append_escaped(void *context, const void *characters, size_t count, 
     }
 }
 
-static bool is_readable(Tagged string) {
-    return is_string(string) && read_string(string, 0, length_of(string), 0, NULL, NULL);
-}
-
 static void log_script(Log *log, unsigned long id, Tagged script) {
-    Tagged name = field(script, heap.name), source = field(script, heap.source);
-    if (!is_readable(source)) return;
+    if (!read_script_text(script, NULL, NULL)) return;
     flush_pending(log);
     log->pending_size = sprintf(log->pending, "script-source,%lu,", id);
-    if (is_readable(name))
-        read_string(name, 0, length_of(name), 0, append_escaped, log);
-    else
-        append_escaped(log, "<unknown>", strlen("<unknown>"), 1);
-    log->pending[log->pending_size++] = ',';
-    read_string(source, 0, length_of(source), 0, append_escaped, log);
-    log->pending[log->pending_size++] = '\n';
+    if (!read_script_name(script, append_escaped, log)) append(log, "<unknown>", strlen("<unknown>"));
+    append(log, ",", 1);
+    read_script_text(script, append_escaped, log);
+    append(log, "\n", 1);
 }
 
 static bool is_first_sight(Log *log, unsigned long id) {
@@ -93,8 +107,14 @@ static bool is_first_sight(Log *log, unsigned long id) {
     return is_new;
 }
 
-static bool starts_with(const char *message, size_t size, const char *prefix) {
+static bool is_line_of(const char *message, size_t size, const char *prefix) {
     return size > strlen(prefix) && memcmp(message, prefix, strlen(prefix)) == 0;
+}
+
+static uintptr_t take_address(const char **text) {
+    if (!starts_with(*text, ",0x")) return 0;
+    *text += strlen(",0x");
+    return take_number(text, 16);
 }
 
 /* code-creation,tag,kind,time,code,size,name,function,tier */
@@ -102,28 +122,35 @@ static void note_creation(const char *message, size_t size) {
     const char *code = memmem(message, size, ",0x", 3), *tier = memrchr(message, ',', size);
     const char *function = memrchr(message, ',', tier - message);
     if (!code || !function || function <= code) return;
-    created_code = strtoumax(code + 1, NULL, 16);
-    created_for = strtoumax(function + 1, NULL, 16);
+    created_code = take_address(&code);
+    created_for = take_address(&function);
+}
+
+/* code-source-info,code,script,... */
+static void log_script_if_new(Log *log, const char *message, uintptr_t code, uintptr_t function) {
+    const char *field = message + strlen("code-source-info");
+    if (take_address(&field) != code || *field++ != ',') return;
+    unsigned long id = take_number(&field, 10);
+    Tagged script = script_of(function);
+    if (script && is_first_sight(log, id)) log_script(log, id, script);
 }
 
 static ssize_t write_log(void *cookie, const char *message, size_t size) {
+    if (!size) return 0;
     Log *log = cookie;
     bool is_start = !log->inside_line;
-    Tagged code = created_code, function = created_for;
-    /* Only a message that is longer than the buffer comes in parts. */
-    log->inside_line = size >= LOG_BUFFER_BYTES || (size && message[size - 1] != '\n');
+    uintptr_t code = created_code, function = created_for;
+    /* Only a message that fills the buffer comes in parts. */
+    log->inside_line = size >= LOG_BUFFER_BYTES / 2 || message[size - 1] != '\n';
     created_for = 0;
-    if (is_start && !log->inside_line && starts_with(message, size, "code-creation,")) {
+    if (is_start && !log->inside_line && is_line_of(message, size, "code-creation,")) {
         note_creation(message, size);
         /* Optimized code is the likeliest to be running when a kill takes the dump's buffer. */
         const char *tier = message + size - strlen("*'\n");
-        if (dump_stream && (memchr(tier, '*', 2) || memchr(tier, '+', 2))) fflush(dump_stream);
-    } else if (is_start && function && starts_with(message, size, "code-source-info,")) {
-        char *rest;
-        bool is_same_code = strtoumax(message + strlen("code-source-info,"), &rest, 16) == code;
-        unsigned long id = strtoul(rest + 1, NULL, 10);
-        Tagged script = is_same_code ? script_of(function | HEAP_TAG) : 0;
-        if (script && is_first_sight(log, id)) log_script(log, id, script);
+        if (memchr(tier, '*', 2) || memchr(tier, '+', 2)) flush_dump_stream();
+    } else if (is_start && function && is_heap_layout_known() &&
+               is_line_of(message, size, "code-source-info,")) {
+        log_script_if_new(log, message, code, function);
     }
     append(log, message, size);
     /* Bytecode's second line is sure to follow before it runs, so one system call serves both. */
@@ -133,30 +160,21 @@ static ssize_t write_log(void *cookie, const char *message, size_t size) {
 
 static int close_log(void *cookie) {
     Log *log = cookie;
-    int descriptor = log->descriptor;
     flush_pending(log);
+    note_log("closed", log);
     free(log->logged);
     free(log);
-    return close(descriptor);
+    return 0;
 }
 
-static bool can_log_scripts(void) {
-#ifdef __GLIBC__
-    return learn_heap_layout();
-#else
-    return false; /* no other C library lets such a stream have a descriptor */
-#endif
-}
-
-static FILE *open_log_stream(int descriptor) {
+FILE *open_log_stream(void) {
+    static uint32_t last_number;
     Log *log = calloc(1, sizeof *log);
     cookie_io_functions_t functions = {.write = write_log, .close = close_log};
     FILE *stream = log ? fopencookie(log, "w", functions) : NULL;
     if (!stream) return NULL;
-    log->descriptor = descriptor;
+    log->number = __atomic_add_fetch(&last_number, 1, __ATOMIC_RELAXED);
+    note_log("opened", log);
     setvbuf(stream, log->stream_buffer, _IOFBF, sizeof log->stream_buffer);
-#ifdef __GLIBC__
-    stream->_fileno = descriptor; /* V8 makes sure, through it, that this is a regular file */
-#endif
     return stream;
 }

@@ -1,13 +1,7 @@
 /* Reads a script's name and text from V8's heap, by the layout that Node exports for debuggers.
  * That is safe only on the thread that is logging, since no collection can start under it.
  */
-#include <stdint.h>
-#include <string.h>
-
-typedef uintptr_t Tagged;
-
-/* Receives a run of characters, each `width` bytes wide. */
-typedef void Consumer(void *context, const void *characters, size_t count, int width);
+#include "v8.h"
 
 enum { HEAP_TAG = 1, WORD = 8, UNCACHED_EXTERNAL = 0x10, DEEPEST_ROPE = 256 };
 
@@ -17,14 +11,16 @@ static struct {
     int length, characters, first, second, parent, offset, actual, resource;
 } heap;
 
-static bool constant(int *value, const char *symbol) {
-    const int *found = dlsym(RTLD_DEFAULT, symbol);
+static bool is_known;
+
+static bool constant(const Module *v8, int *value, const char *symbol) {
+    const int *found = symbol_in(v8, symbol);
     if (found) *value = *found;
     return found;
 }
 
-static bool learn_heap_layout(void) {
-#define HAS(field, name) constant(&heap.field, "v8dbg_" name)
+bool learn_heap_layout(const Module *v8) {
+#define HAS(field, name) constant(v8, &heap.field, "v8dbg_" name)
     bool known =
         HAS(tagged_size, "TaggedSize") && HAS(map, "class_HeapObject__map__Map") &&
         HAS(type, "class_Map__instance_type__uint16_t") &&
@@ -46,9 +42,10 @@ static bool learn_heap_layout(void) {
         HAS(actual, "class_ThinString__actual__String") &&
         HAS(resource, "class_ExternalString__resource__Object");
 #undef HAS
-    dlerror(); /* or the program would find our failure there */
-    return known && heap.tagged_size == WORD;
+    return is_known = known && heap.tagged_size == WORD;
 }
+
+bool is_heap_layout_known(void) { return is_known; }
 
 static const char *place_in(Tagged object, int offset) {
     return (const char *)(object - HEAP_TAG + offset);
@@ -68,9 +65,9 @@ static bool is_string(Tagged value) {
 
 static size_t length_of(Tagged string) { return *(const uint32_t *)place_in(string, heap.length); }
 
-/* 0 if it has none. Under a debugger or coverage, an older V8 keeps it among the debug info. */
-static Tagged script_of(Tagged function) {
-    Tagged holder = field(function, heap.script);
+/* Under a debugger or coverage, an older V8 keeps it among the debug info. */
+Tagged script_of(uintptr_t function) {
+    Tagged holder = field(function | HEAP_TAG, heap.script);
     if (type_of(holder) == heap.script_type) return holder;
     for (int word = 1; word <= 3 && type_of(holder) == heap.debug_info_type; word++)
         if (type_of(field(holder, word * WORD)) == heap.script_type)
@@ -109,4 +106,17 @@ static bool read_string(Tagged string, size_t start, size_t count, int depth, Co
         }
     }
     return true;
+}
+
+static bool read_whole(Tagged string, Consumer *consume, void *context) {
+    return is_string(string) && read_string(string, 0, length_of(string), 0, NULL, NULL) &&
+           (!consume || read_string(string, 0, length_of(string), 0, consume, context));
+}
+
+bool read_script_name(Tagged script, Consumer *consume, void *context) {
+    return read_whole(field(script, heap.name), consume, context);
+}
+
+bool read_script_text(Tagged script, Consumer *consume, void *context) {
+    return read_whole(field(script, heap.source), consume, context);
 }

@@ -1,0 +1,14 @@
+#include "settings.h"
+
+Settings settings;
+
+bool read_settings(void) {
+    const char *folder = variable_in(environ, "TRUESTACK_FOLDER");
+    const char *size_cap = variable_in(environ, "TRUESTACK_MAX_SIZE");
+    if (!folder || *folder != '/' || strlen(folder) >= sizeof settings.folder || !size_cap)
+        return false;
+    strcpy(settings.folder, folder);
+    settings.size_cap = take_number(&size_cap, 10);
+    settings.is_precise = variable_in(environ, "TRUESTACK_PRECISE");
+    return true;
+}

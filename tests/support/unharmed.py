@@ -1,0 +1,95 @@
+"""Runs a program without us and under us, and compares all that it leaves behind."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import truestack
+from tests.support import machine
+from tests.support.command import TRUESTACK
+
+WAYS = ("perf", "ptrace", "run")
+# What the recorder prints once the program has ended: the command, then a line of totals.
+_SUMMARY = re.compile(rb"^.*\n.* wall \xc2\xb7 (?s:.*)", re.MULTILINE)
+_LONGEST_WAIT_SECONDS = 120
+
+
+class Outcome(NamedTuple):
+    status: int
+    stdout: bytes
+    stderr: bytes
+    # By path below the working folder and the temporary one.
+    files: dict
+
+
+class Stage:
+    """A working folder and a temporary one, which are new for each run but keep their paths."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.work, self.temporary = folder / "stage" / "work", folder / "stage" / "temporary"
+        self.env = {}
+        # Wraps truestack itself, or else the program.
+        self.prefix = []
+        self.record_options = []
+        # Of these only the existence counts, and this one is waited for.
+        self.varying_files, self.last_file = (), None
+
+    def assert_unharmed(self, *command, says="survived", ways=WAYS, **env):
+        """`says` proves that the program did what it is here for."""
+        plain = self.run(None, command, env)
+        assert says.encode() in plain.stdout, plain
+        possible = [way for way in ways if way == "run" or not machine.refusal(way)]
+        for way in possible:
+            outcome = self.run(way, command, env)
+            assert outcome == plain, f"under {way}:\n{outcome}\nplainly:\n{plain}"
+
+    def run(self, way, command, env):
+        shutil.rmtree(self.work.parent, ignore_errors=True)
+        self.work.mkdir(parents=True)
+        self.temporary.mkdir()
+        output = ["-o", self.folder / "profile.truestack"]
+        ours = {
+            None: [],
+            "run": [*TRUESTACK, "run", *self.record_options, "--"],
+        }.get(way, [*TRUESTACK, "record", *output, "--sampler", way, *self.record_options, "--"])
+        env = {**os.environ, "TMPDIR": self.temporary, "NO_COLOR": "1", **self.env, **env}
+        result = subprocess.run(
+            [*self.prefix, *ours, *command],
+            cwd=self.work,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=False,
+        )
+        deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
+        while self.last_file and not (self.work / self.last_file).exists():
+            assert time.monotonic() < deadline, f"{self.last_file} never came, under {way}"
+            time.sleep(0.05)
+        stderr = _SUMMARY.sub(b"", result.stderr, 1) if way in ("perf", "ptrace") else result.stderr
+        return Outcome(result.returncode, result.stdout, stderr, self._files())
+
+    def use_copy_of_truestack(self, name):
+        """Installs it in a folder that only its owner can read."""
+        place = self.folder / name
+        place.mkdir(mode=0o700)
+        shutil.copytree(Path(truestack.__file__).parent, place / "truestack")
+        self.env["PYTHONPATH"] = place
+        return place
+
+    def _files(self):
+        return {
+            str(path.relative_to(self.work.parent)): path.is_file()
+            and path.name not in self.varying_files
+            and path.read_bytes()
+            for path in self.work.parent.rglob("*")
+        }
+
+
+def limited(options, *command):
+    """A command under the shell's `ulimit`."""
+    return ["sh", "-c", f'ulimit {options} && exec "$@"', "sh", *command]
