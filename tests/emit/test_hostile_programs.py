@@ -150,7 +150,8 @@ dump.load(f("after"), 0x3000)
     assert loaded(tmp_path) == [(1, "before"), (3, "after")]
 
 
-def test_a_full_disk_is_given_as_the_cause_of_stale_names(tmp_path):
+@pytest.mark.parametrize("tier", [None, "long" * 100], ids=["dump first", "positions first"])
+def test_a_full_disk_is_given_as_the_cause_of_stale_names(tmp_path, tier):
     source = """
 import ctypes, os, select, subprocess
 from truestack.emit import Arena, Code, JitDump
@@ -158,22 +159,24 @@ SPINS = {"x86_64": "48ffcf 75fb c3", "aarch64": "000400f1 e1ffff54 c0035fd6"}
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16k", "none", "small"], check=True)
 arena = Arena(JitDump("small", quiet=True))
 for name in ["early"] * 500 + ["late"]:
-    address = arena.place(Code(name, bytes.fromhex(SPINS[os.uname().machine])))
+    address = arena.place(Code(name, bytes.fromhex(SPINS[os.uname().machine]), tier=TIER))
     if name == "early":
         arena.free(address)
 print(flush=True)
 while not select.select([0], [], [], 0)[0]:
     ctypes.CFUNCTYPE(None, ctypes.c_long)(address)(1000000)
 """
+    source = f"TIER = {tier!r}{source}"
     (tmp_path / "small").mkdir()
     apart = [machine.program("unshare"), "--map-root-user", "--mount"]
     if not machine.succeeds(*apart, "mount", "-t", "tmpfs", "none", tmp_path / "small"):
-        pytest.skip("a file system cannot be mounted here")
+        pytest.skip("namespaces cannot be made here")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([*apart, sys.executable, "-c", source], cwd=tmp_path, **pipes) as process:
         process.stdout.readline()
         recording = attach(tmp_path, process.pid)
     assert recording.warnings("its disk was full")
+    # The writer may have stopped before or after it told of the last free.
     in_jit = [frame for s in recording.stacks for frame in s.frames if frame["kind"] == "jit"]
     assert in_jit
     assert all(frame["unsure"] for frame in in_jit)

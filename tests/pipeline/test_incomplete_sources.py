@@ -135,6 +135,12 @@ def test_code_whose_positions_may_be_lost_is_marked(tmp_path):
     assert "positions file is damaged" in warnings
 
 
+def test_a_dump_that_ends_where_its_positions_are_cut_has_stopped_too(tmp_path):
+    (tmp_path / "jit-7.positions").write_text(positions(2, 3)[:-20])
+    [(_, doubt)], _ = named(tmp_path, with_dump(tmp_path, *BEFORE), sample(50))
+    assert "positions file, which ends in mid-line" in doubt
+
+
 def test_a_dump_that_is_read_in_portions_gives_the_same_names(tmp_path, monkeypatch):
     monkeypatch.setattr(target, "_CHUNK_BYTES", 300)
     (tmp_path / "jit-7.positions").write_text(positions(*range(2, 60, 2)))

@@ -72,7 +72,7 @@ class DumpFiles:
     def release(self) -> None:
         self._users -= 1
         if self._users == 0:
-            if self._is_still_open():
+            if not self._failed and self._is_still_open():
                 length = jitdump.PREFIX.size + len(_CLOSE_PAYLOAD)
                 prefix = jitdump.PREFIX.pack(jitdump.CLOSE, length, time.monotonic_ns())
                 self.write(prefix + _CLOSE_PAYLOAD)
@@ -135,8 +135,7 @@ class DumpFiles:
             self._warn(OSError(errno.EBADF, "it was closed, and is out of reach"), _ONLY_IN_MEMORY)
 
     def _give_up(self, error: OSError) -> None:
-        """A full disk must not stop the program that is being profiled."""
-        self._close()
+        """The program goes on. The files stay, to show a profiler that comes later why they end."""
         self._failed = True
         self._warn(error, "code from here on will have no names")
 

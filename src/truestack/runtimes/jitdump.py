@@ -258,6 +258,15 @@ class JitdumpFollower:
                     self._host.builder.warn(growth.lost_buffer_warning(_SOURCE))
                     return []
                 cause = "ends in the middle of a record"
+        follower = self._positions
+        # A writer that goes on without its positions shows that by loads beyond them.
+        if (
+            cause is None
+            and follower
+            and follower.why_stopped
+            and follower.has_reached(self._last_index)
+        ):
+            cause = f"stopped with its positions file, which {follower.why_stopped}"
         if cause is None:
             return []
         self._stopped_at = file.tell()

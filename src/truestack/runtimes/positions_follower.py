@@ -24,11 +24,16 @@ class PositionsFollower:
         self._ascends = True
         # Ranges of code indices whose lines may be lost. An end of None is still open.
         self._lost: list[tuple[int, int | None]] = []
+        # Why nothing more can come, as a clause.
+        self.why_stopped: str | None = None
         self._first_damage: positions_file.Damage | None = None
         host.builder.run.deopts_logged = True
 
     def take(self, code_index: int) -> CodePositions | None:
         return self._waiting.pop(code_index, None)
+
+    def has_reached(self, code_index: int) -> bool:
+        return code_index <= self._highest_index
 
     def may_have_lost(self, code_index: int) -> bool:
         return any(
@@ -46,7 +51,10 @@ class PositionsFollower:
             while not (beyond and self._is_past(*beyond)) and (chunk := next(chunks, None)):
                 self._feed(chunk, events)
             if final and not beyond:
-                self._take(self._reader.finish(), events)
+                last = self._reader.finish()
+                if self._reader.damage and not last:
+                    self.why_stopped = self.why_stopped or "ends in mid-line"
+                self._take(last, events)
                 self._tell_of_damage()
         except FormatError as error:
             self._host.builder.warn(f"A positions file is unusable: {error}.")
@@ -55,9 +63,10 @@ class PositionsFollower:
             return events
         while self._reader.warnings:
             self._host.builder.warn(self._reader.warnings.pop(0))
-        is_open = not (self._lost and self._lost[-1][1] is None)
-        if is_open and not beyond and (cause := growth.obstacle(self._host.target, self.file)):
-            self._host.builder.warn(f"A positions file {cause}, so later code lacks its inlining.")
+        may_grow = not (self.why_stopped or beyond)
+        if may_grow and (cause := growth.obstacle(self._host.target, self.file)):
+            self.why_stopped = cause
+            self._host.builder.warn(f"A positions file {cause}, so it describes no later code.")
             self._note_loss()
         return events
 
