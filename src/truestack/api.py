@@ -103,7 +103,7 @@ class Profile:
     @property
     def warnings(self) -> list[str]:
         """What may be wrong or missing, and the remedy."""
-        return list(self._profile.run.warnings)
+        return list(map(str, self._profile.run.warnings))
 
     def functions(self, *, internals: bool = False) -> Columns:
         """A row for each function, hottest first, as in `truestack report`.
@@ -232,7 +232,7 @@ def _frame_columns(frames: Sequence[Frame]) -> Columns:
         "column": _numbers(frame.column for frame in frames),
         "tier": _texts(frame.tier for frame in frames),
         "inlined": np.array([frame.inlined for frame in frames], np.bool_),
-        "unsure": _texts(frame.unsure for frame in frames),
+        "unsure": _texts(frame.unsure and str(frame.unsure) for frame in frames),
     }
 
 

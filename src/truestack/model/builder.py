@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from truestack.model.frames import TRUNCATED, Frame
 from truestack.model.profile import SAMPLE, Compilation, Deopt, End, Process, Profile, Run, Thread
+from truestack.model.reasons import Argument, Wording
 from truestack.model.stack_tree import StackTree
 
 _ROWS_IN_A_CHUNK = 65536
 # NumPy moves a row without fields several times faster.
 _WHOLE_SAMPLE = np.dtype((np.void, SAMPLE.itemsize))
+_Arguments = tuple[tuple[str, Argument], ...]
 
 # Adds a warning that depends on the share of the whole profile that some pids have.
 Review = Callable[[Profile, Set[int]], None]
@@ -29,7 +31,7 @@ class ProfileBuilder:
         self.compilations: list[Compilation] = []
         self.sources: dict[str, str] = {}
         self._frame_ids: dict[Frame, int] = {}
-        self._tallies: Counter[str] = Counter()
+        self._tallies: Counter[tuple[str | Wording[...], _Arguments]] = Counter()
         self._reviews: dict[Review, set[int]] = {}
         self._chunks: list[NDArray[np.void]] = []
         self._rows: list[tuple[int, ...]] = []
@@ -112,9 +114,9 @@ class ProfileBuilder:
         if message not in self.run.warnings:
             self.run.warnings.append(message)
 
-    def tally(self, message: str) -> None:
-        """A warning that starts with the number of times that it was given."""
-        self._tallies[message] += 1
+    def tally(self, message: str | Wording[...], **arguments: Argument) -> None:
+        """One warning for all equal calls, whose number is its argument `count`."""
+        self._tallies[message, tuple(arguments.items())] += 1
 
     def note(self, message: str) -> None:
         if message not in self.run.notes:
@@ -126,8 +128,11 @@ class ProfileBuilder:
 
     def build(self, origin_ns: int | None = None) -> Profile:
         """The profile, with times counted from `origin_ns`, or else from the earliest one."""
-        for message, count in self._tallies.items():
-            self.warn(f"{count:,} {message}")
+        for (message, arguments), count in self._tallies.items():
+            if isinstance(message, str):
+                self.warn(f"{count:,} {message}")
+            else:
+                self.warn(message(count=count, **dict(arguments)))
         samples = self.all_samples()
         order = np.argsort(samples["time_ns"], kind="stable")
         samples = samples.view(_WHOLE_SAMPLE).take(order).view(SAMPLE)

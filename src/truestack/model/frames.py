@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from truestack.model.model_reasons import FUNCTION_UNKNOWN
+
 
 class Kind(StrEnum):
     JS = "js"
@@ -63,7 +65,7 @@ def as_machinery(frame: Frame, owner: Owner) -> Frame:
 
 
 TRUNCATED = marker("(truncated)", Owner.NATIVE)
-UNRESOLVED = marker("(unresolved function)", unsure="the function in this place is not known")
+UNRESOLVED = marker("(unresolved function)", unsure=FUNCTION_UNKNOWN)
 GARBAGE_COLLECTOR = marker("(garbage collector)", Owner.GC)
 IDLE = marker("(idle)")
 PROGRAM = marker("(program)")
