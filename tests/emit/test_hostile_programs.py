@@ -180,3 +180,15 @@ while not select.select([0], [], [], 0)[0]:
     in_jit = [frame for s in recording.stacks for frame in s.frames if frame["kind"] == "jit"]
     assert in_jit
     assert all(frame["unsure"] for frame in in_jit)
+
+
+def test_a_hooks_files_in_memory_have_a_cap(tmp_path):
+    source = """
+dump = JitDump(in_memory=True, quiet=True)
+for number in range(20):
+    dump.load(Code("large", bytes(1 << 20), Cfi()), 0x10000000 + (number << 20))
+    print(max([0, *(os.fstat(n).st_size for n in descriptors() - {0, 1, 2})]))
+"""
+    result = run(tmp_path, source)
+    assert 15 << 20 < max(map(int, result.stdout.split())) <= 16 << 20
+    assert result.stderr == ""

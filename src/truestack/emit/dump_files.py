@@ -156,6 +156,8 @@ class DumpFiles:
             for each, header in zip(paths, (positions_encoder.HEADER, self._header()), strict=True):
                 if in_memory:
                     self._files.append(GuardedFile.in_memory(os.path.basename(each), header))
+                    # The program did not ask for a hook's files.
+                    self._files[-1].is_capped = self.is_quiet
                 elif last_index is None:
                     self._files.append(GuardedFile.create(each, header))
                 else:

@@ -15,6 +15,8 @@ _MFD_CLOEXEC = 1
 # descriptors is as long as the highest number.
 _USUAL_LIMIT = 1024
 _HEADROOM = (16, 64)
+# For each of a writer's two files. They count against the program's memory limit.
+MOST_BYTES_IN_MEMORY = 16 << 20
 
 
 class GuardedFile:
@@ -26,6 +28,7 @@ class GuardedFile:
     def __init__(self, descriptor: int, path: str | None) -> None:
         """Takes over the descriptor. `path` is None for a file in memory."""
         self.path = path
+        self.is_capped = False
         self._descriptor = moved_up(descriptor)
         self._identity = _identity(self._descriptor)
         self._mapping: int | None = None
@@ -76,7 +79,13 @@ class GuardedFile:
     def append(self, data: bytes) -> None:
         if _identity(self._descriptor) != self._identity:
             raise _error(errno.EBADF)
-        _append(self._descriptor, data)
+        room = len(data)
+        if self.path is None and self.is_capped:
+            room = MOST_BYTES_IN_MEMORY - os.fstat(self._descriptor).st_size
+        # Filled to the byte, it shows a recorder why it stopped.
+        _append(self._descriptor, data[:room])
+        if room < len(data):
+            raise _error(errno.EFBIG)
 
     def map(self, access: int) -> None:
         """Replaces the mapping. Python's `mmap` would keep a second, low descriptor."""

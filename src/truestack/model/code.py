@@ -101,6 +101,8 @@ class CodeOutdated(NamedTuple):
 
     time: int
     reason: str
+    # Another source still tells of machine code.
+    only_bytecode: bool = False
 
 
 class SecondOpinion(NamedTuple):

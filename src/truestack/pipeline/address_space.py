@@ -56,6 +56,7 @@ class AddressSpace(dict[int, Site | None]):
         self._sources = DatedCode(), DatedCode()
         self._bytecode: dict[int, Code] = {}
         self._bytecode_dates: dict[int, int] = {}
+        self._bytecode_outdated: CodeOutdated | None = None
         self._bytecode_since_outdated: dict[int, Code] = {}
         self._bytecode_sites: dict[tuple[int, int], Site] = {}
         self._keys_by_page: dict[int, list[int]] = {}
@@ -110,6 +111,7 @@ class AddressSpace(dict[int, Site | None]):
             parent._bytecode.copy(),
             parent._bytecode_dates.copy(),
         )
+        self._bytecode_outdated = parent._bytecode_outdated
         self._bytecode_since_outdated = parent._bytecode_since_outdated.copy()
         parent._forks.append((time, self))
 
@@ -165,7 +167,7 @@ class AddressSpace(dict[int, Site | None]):
         return second, other
 
     def _bytecode_frames(self, pointer: int, offset: int) -> Sequence[Frame]:
-        if (outdated := self._sources[_FIRST].outdated) is None:
+        if (outdated := self._bytecode_outdated) is None:
             return self.runtime.bytecode_at(pointer, offset, self._bytecode)
         if frames := self.runtime.bytecode_at(pointer, offset, self._bytecode_since_outdated):
             return frames
@@ -175,21 +177,22 @@ class AddressSpace(dict[int, Site | None]):
     def _outdate(self, event: CodeOutdated, rank: int) -> None:
         source = self._sources[rank]
         if event.time <= self._amendments.walked_until():
-            frames = source.frames_until(event.time)
+            frames = source.frames_until(0 if event.only_bytecode else event.time)
             self._amendments.doubt(self.runtime.host.process, event.time, frames, event.reason)
         for forked, child in (*self._forks, *self._ended_forks):
             if event.time <= forked:
                 child._outdate(event, rank)
-        if source.outdated is not None and event.time < source.outdated.time:
-            return
-        source.outdated = event
-        if rank == _FIRST:
+        if rank == _FIRST and _is_later(event, self._bytecode_outdated):
+            self._bytecode_outdated, self._bytecode_sites = event, {}
             self._bytecode_since_outdated = {
                 start: code
                 for start, code in self._bytecode.items()
                 if code.is_permanent or self._bytecode_dates[start] > event.time
             }
-        self._forget_all()
+            self.version = next(_versions)
+        if not event.only_bytecode and _is_later(event, source.outdated):
+            source.outdated = event
+            self._forget_all()
 
     def _load(self, event: CodeLoaded, date: int, rank: int = _FIRST) -> None:
         if not 0 < event.size <= LARGEST_CODE:
@@ -232,15 +235,15 @@ class AddressSpace(dict[int, Site | None]):
             self._load(moved, event.time if old.time is None else old.time)
 
     def _place_bytecode(self, start: int, code: Code, date: int) -> None:
-        source = self._sources[_FIRST]
-        was_outdated = source.why_outdated(self._bytecode_dates.get(start))
-        if was_outdated or self._bytecode.get(start, code) is not code:
+        outdated = self._bytecode_outdated
+        was_outdated = outdated and start not in self._bytecode_since_outdated
+        if start in self._bytecode and (was_outdated or self._bytecode[start] is not code):
             self._bytecode_sites.clear()
             self.version = next(_versions)
         self._bytecode[start], self._bytecode_dates[start] = code, date
-        if source.why_outdated(date) and not code.is_permanent:
+        if outdated and date <= outdated.time and not code.is_permanent:
             self._bytecode_since_outdated.pop(start, None)
-        elif source.outdated is not None:
+        elif outdated:
             self._bytecode_since_outdated[start] = code
 
     def _forget_all(self) -> None:
@@ -258,6 +261,10 @@ class AddressSpace(dict[int, Site | None]):
         if dropped:
             self.version = next(_versions)
         return dropped
+
+
+def _is_later(event: CodeOutdated, other: CodeOutdated | None) -> bool:
+    return other is None or event.time >= other.time
 
 
 def _settled(event: CodeLoaded, address: int, unnamed: _Unnamed) -> Frame:

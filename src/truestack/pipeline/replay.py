@@ -25,7 +25,6 @@ from truestack.pipeline.binaries import Binaries
 from truestack.pipeline.process import FollowedProcess
 from truestack.pipeline.sites import UNKNOWN_CODE, KernelSites, SiteMaker
 from truestack.pipeline.timeline import Timeline
-from truestack.runtimes import catalog
 from truestack.runtimes.target import Host, Target
 from truestack.unwind.walk import SampleQueue, Walker
 
@@ -103,7 +102,6 @@ class Replay:
         self._warn_of_missing_binaries()
         self._builder.drop_unsampled_processes()
         profile = self._builder.build(origin_ns)
-        catalog.review(profile)
         memo.save_all()
         return profile
 
@@ -138,6 +136,7 @@ class Replay:
                     process = self._start(event.time, event.pid, process, False)
                 process.running_threads.add(event.tid)
                 process.name_thread(event.tid, event.name)
+                process.runtime.thread_named(event.name, event.time)
                 self._name_process(process, event)
             case Mapped():
                 process = process or self._start(event.time, event.pid, None, False)

@@ -8,7 +8,6 @@ from truestack import agents
 from truestack.formats.elf import ElfFile
 from truestack.model.events import Mapped
 from truestack.model.frames import Frame, Owner, as_machinery
-from truestack.model.profile import Profile
 from truestack.runtimes.cpython.runtime import CPython
 from truestack.runtimes.jvm.runtime import Jvm
 from truestack.runtimes.numba import Numba
@@ -21,10 +20,6 @@ RUNTIMES: tuple[type[Runtime], ...] = (V8, CPython, Jvm, Wasmtime, Numba)
 
 def recognise(mapping: Mapped, elf: ElfFile | None) -> type[Runtime] | None:
     return next((runtime for runtime in RUNTIMES if runtime.recognises(mapping, elf)), None)
-
-
-def review(profile: Profile) -> None:
-    pass
 
 
 def classify(frames: Sequence[Frame]) -> list[Frame]:

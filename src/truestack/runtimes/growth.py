@@ -5,6 +5,7 @@ import re
 from typing import BinaryIO
 
 from truestack.capture import procfs
+from truestack.emit.guarded_file import MOST_BYTES_IN_MEMORY
 from truestack.runtimes.target import Target
 
 _SIZE_LIMIT = re.compile(rb"^Max file size +(\d+)", re.MULTILINE)
@@ -20,6 +21,8 @@ def obstacle(target: Target, file: BinaryIO) -> str | None:
     limit = _SIZE_LIMIT.search(procfs.read(f"/proc/{target.pid}/limits"))
     if limit and size >= int(limit[1]):
         return "reached its process's limit on file size (`ulimit -f`)"
+    if size == MOST_BYTES_IN_MEMORY and not os.fstat(file.fileno()).st_nlink:
+        return f"reached the cap of {size >> 20} MB on a file in memory"
     try:
         disk = os.fstatvfs(file.fileno())
     except OSError:

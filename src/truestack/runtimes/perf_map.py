@@ -7,7 +7,6 @@ from typing import BinaryIO, NamedTuple
 
 from truestack.formats.perf_map import PerfMapReader, Row, decoded
 from truestack.model.code import Code, CodeEvent, CodeLoaded, CodeOutdated, Step
-from truestack.model.events import Mapped
 from truestack.model.frames import Frame
 from truestack.runtimes import growth
 from truestack.runtimes.target import Host, new_chunks
@@ -102,8 +101,6 @@ class _Listing:
 class PerfMapFollower:
     def __init__(self, host: Host, make_code: Callable[[int, int, str], Code]) -> None:
         self.found = False
-        # Announces a map that is not in the usual place.
-        self.marker: Mapped | None = None
         self.look_elsewhere: Callable[[], BinaryIO | None] = lambda: None
         self._host, self._make_code = host, make_code
         self._file: BinaryIO | None = None
@@ -118,9 +115,7 @@ class PerfMapFollower:
 
     def read(self, final: bool) -> list[CodeEvent]:
         if not self.found:
-            target, marker = self._host.target, self.marker
-            self._file = target.open_mapped(marker) if marker else target.open_perf_map()
-            self._file = self._file or self.look_elsewhere()
+            self._file = self._host.target.open_perf_map() or self.look_elsewhere()
             self.found = self._file is not None
         if (file := self._file) is None:
             return []

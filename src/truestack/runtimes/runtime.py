@@ -8,7 +8,6 @@ from truestack.formats.elf import ElfFile
 from truestack.model.code import Code, CodeEvent, CodeLoaded, CodeOutdated, SecondOpinion, Step
 from truestack.model.events import END_OF_TIME, Mapped
 from truestack.model.frames import Frame, Function, Kind, Owner
-from truestack.model.profile import Profile
 from truestack.runtimes.jit_code import DumpedCode, MappedCode
 from truestack.runtimes.jitdump import Dumped, JitdumpFollower
 from truestack.runtimes.perf_map import PerfMapFollower
@@ -54,10 +53,6 @@ class Runtime:
         """A native frame with its owner set, if by its name it is this runtime's."""
         return None
 
-    @staticmethod
-    def review(profile: Profile) -> None:
-        """Adds the warnings that depend on how much of the whole profile is concerned."""
-
     def hosts(self, other: "type[Runtime]") -> bool:
         """Whether it follows that runtime too, where a process has both."""
         return False
@@ -72,6 +67,9 @@ class Runtime:
                 self.open_jitdump(mapping)
         elif not is_binary:
             self._runs_jit_code = True
+
+    def thread_named(self, name: str, time: int) -> None:
+        """A thread's name may show that the runtime has begun something that we must know of."""
 
     def open_jitdump(self, marker: Mapped) -> None:
         if follower := JitdumpFollower.open(self.host, marker, self.dumped_code):

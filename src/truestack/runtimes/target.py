@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import BinaryIO, Protocol, runtime_checkable
+from typing import BinaryIO, Protocol
 
 from truestack.arch import Architecture
 from truestack.model.builder import ProfileBuilder
@@ -46,16 +46,6 @@ class Target(Protocol):
     def read_memory(self, address: int, size: int) -> bytes | None: ...
 
     def close(self) -> None: ...
-
-
-@runtime_checkable
-class StartedTarget(Protocol):
-    """What a live target offers beyond that."""
-
-    def started_with(self) -> tuple[list[str], dict[str, str]] | None:
-        """Its arguments and environment, if this recording started it and saw it alive."""
-
-    def remove_perf_map(self) -> None: ...
 
 
 @dataclass

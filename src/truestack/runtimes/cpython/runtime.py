@@ -10,11 +10,11 @@ from truestack.model.code import Code, CodeEvent
 from truestack.model.events import Mapped
 from truestack.model.frames import UNRESOLVED, Frame, Function, Kind
 from truestack.runtimes import unprepared
-from truestack.runtimes.cpython import advice, definitions, owners
+from truestack.runtimes.cpython import advice, agent_map, definitions, owners
+from truestack.runtimes.cpython.agent_map import AgentMap
 from truestack.runtimes.cpython.trampolines import Trampoline, known_shapes
 from truestack.runtimes.jitdump import Dumped
 from truestack.runtimes.notices import FILES_ENDED, Notice, Notices
-from truestack.runtimes.perf_map import PerfMapFollower
 from truestack.runtimes.runtime import Runtime, exports
 from truestack.runtimes.target import Host
 from truestack.runtimes.wasmtime import Wasmtime
@@ -22,7 +22,6 @@ from truestack.runtimes.wasmtime import Wasmtime
 _PREFIX = "py::"
 # The trampoline for any function that could not have its own.
 _UNNAMED = "py:::"
-_AGENTS_MAP = ":truestack-perf-map"
 # Calls go unseen after this. After the others, they show as a gap.
 _HOOK_REMOVED = frozenset([Notice.PYTHON_TOO_DEEP])
 _NO_NEW_NAMES = FILES_ENDED | {Notice.PYTHON_NO_CODE_MEMORY, Notice.PYTHON_TOO_MANY_FUNCTIONS}
@@ -39,9 +38,9 @@ class CPython(Runtime):
         super().__init__(host)
         # Makes sense of the JIT code that is not Python's.
         self._guest = Runtime(host)
-        self._agents_map = PerfMapFollower(host, self.named_code)
+        self._agent_map: AgentMap | None = None
         self._notices = Notices(host)
-        self._has_names = False
+        self._has_names = self._map_is_lost = False
         self._shapes = known_shapes(host.arch)
         self._definitions = cache(self._read_definitions)
 
@@ -64,15 +63,17 @@ class CPython(Runtime):
             return
         if Wasmtime.recognises(mapping, None):
             self._guest = Wasmtime(self.host)
-        elif _AGENTS_MAP in mapping.path:
+        elif agent_map.NAME in mapping.path:
             # A new one repeats all that holds of the last, which may be a parent's.
-            self._agents_map.close()
-            self._agents_map = PerfMapFollower(self.host, self.named_code)
-            self._agents_map.marker = mapping
+            if self._agent_map is not None:
+                self._agent_map.close()
+            file = self.host.target.open_mapped(mapping)
+            self._agent_map = AgentMap(file, self.named_code) if file else None
+            self._map_is_lost = file is None
         super().mapped(mapping, is_binary)
 
     def read(self, final: bool) -> list[CodeEvent]:
-        ours = self._agents_map.read(final) if self._agents_map.marker else []
+        ours = self._agent_map.read() if self._agent_map else []
         events = ours + self.perf_map.read(final) + self.read_jitdumps(final)
         guest_is_ours = isinstance(self._guest, Wasmtime) and self.jitdumps
         return self._notices.outdate(
@@ -80,22 +81,23 @@ class CPython(Runtime):
         )
 
     def finish(self, ran_unknown_code: bool) -> None:
-        builder, marker = self.host.builder, self._agents_map.marker
+        builder = self.host.builder
         if self._has_names:
             warn = self._notices.warn_that_names_ended
             warn(_NO_NEW_NAMES, f"Newer functions show as {UNRESOLVED.function.name}.")
             warn(_HOOK_REMOVED, "Later calls are not shown, and their callers are marked unsure.")
-        else:
+        elif not self._map_is_lost:
             nameless = advice.without_names(self.host, self._notices.first())
             builder.review_later(nameless, self.host.target.pid)
-        if ran_unknown_code and marker and not self._agents_map.found:
+        if ran_unknown_code and self._map_is_lost:
             builder.warn(unprepared.side_file_lost(self.host))
         elif ran_unknown_code and not self.jitdumps:
             builder.warn(self._guest.advice_without_files())
         self.close()
 
     def close(self) -> None:
-        self._agents_map.close()
+        if self._agent_map is not None:
+            self._agent_map.close()
         super().close()
 
     def function(self, name: str) -> Frame:

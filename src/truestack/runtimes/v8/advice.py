@@ -12,9 +12,11 @@ from truestack.runtimes.v8.isolate import Isolate
 LOG_FLAGS = "--log-code --log-deopt --perf-prof"
 MARKED_SINCE = "Its JavaScript is marked unsure from then on, and newer code has no names."
 AFTER_DAMAGE = "its name may be out of date, since V8's log is damaged"
+AFTER_SUSPENSION = "its name may be out of date, since V8's own profiler suspended the log"
 SUSPENDED_LOG = (
     "V8's log has gaps, as it does while V8's own profiler runs (--cpu-prof, or the inspector's). "
-    "Code made meanwhile lacks lines and inlining, or its name: profile without that."
+    "Code made meanwhile lacks lines and inlining, or its name, and older interpreted frames are "
+    "marked unsure: profile without that."
 )
 
 

@@ -44,6 +44,8 @@ class Isolate:
         self.version = (0, 0)
         self.code_range: int | None = None
         self.time = 0
+        # When V8 stopped logging for a while, if no line since then has been read.
+        self.suspended_at: int | None = None
         # Whether the log has shown any, which is the only sign that they were being logged.
         self.has_code = self.has_wasm = self.has_deopts = self.has_positions = False
         self._around, self._shared = around, scripts
@@ -117,6 +119,9 @@ class Isolate:
     def _create(self, record: CodeCreation) -> CodeEvent | None:
         if record.time is not None:
             self.time = max(self.time, 1000 * record.time)
+        if self.suspended_at is not None and self.time > self.suspended_at:
+            # They may have moved meanwhile.
+            self.suspended_at, self._functions = None, {}
         # A function that has no code of its own, as an asm.js module, is logged at a builtin.
         if self._builtins.start <= record.start < self._builtins.end:
             return None

@@ -9,7 +9,7 @@ from collections import deque
 from typing import NamedTuple, TypeVar
 
 from truestack.formats.jitdump import Load
-from truestack.model.code import CodeEvent, CodeLoaded
+from truestack.model.code import CodeLoaded
 from truestack.runtimes.jitdump import JitdumpFile
 from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
 from truestack.runtimes.v8.clock import LogClock
@@ -79,8 +79,8 @@ class PairedDump:
                 self._only_dumped.setdefault(key, deque()).append(dumped)
         return bool(self._only_dumped)
 
-    def unlogged_code(self) -> list[CodeEvent]:
-        events: list[CodeEvent] = []
+    def unlogged_code(self) -> list[CodeLoaded]:
+        events = []
         for (start, size), loads in self._only_dumped.items():
             for dumped in loads:
                 code = labelled_code(self._around, start, size, dumped.label)

@@ -30,6 +30,8 @@ _V8_SYMBOL = b"_ZN2v82V810GetVersionEv"
 _LARGEST_SOURCE = 256 << 20
 # The last record of a process that is killed may lack its log line.
 _TOLERATED_GAPS = 3
+# ProfilerEventsProcessor, in src/profiler/cpu-profiler.cc. The log is suspended while it runs.
+_PROFILER_THREAD = "v8:ProfEvntProc"
 
 
 class V8(Runtime):
@@ -47,7 +49,8 @@ class V8(Runtime):
         # What the logs have shown. Flags for perf alone give one with nothing in it.
         self._logs_code = self._logs_deopts = self._ran_wasm = False
         self._paired = PairedDump(self._around, dates_logs=host.monotonic)
-        self._is_fork = self._has_told_of_damage = False
+        self._is_fork = self._has_told_of_damage = self._was_suspended = False
+        self._suspensions: list[int] = []
         # The time of the latest news from a log.
         self._logged_until = 0
 
@@ -67,6 +70,12 @@ class V8(Runtime):
             self._logs.open_journal(mapping)
         elif not self._notices.take(mapping):
             super().mapped(mapping, is_binary)
+
+    def thread_named(self, name: str, time: int) -> None:
+        if name == _PROFILER_THREAD:
+            self._suspensions.append(time)
+            for log in self._logs.followed:
+                log.isolate.suspended_at = time - log.clock.began
 
     def open_jitdump(self, marker: Mapped) -> None:
         is_wanted = self._paired.dump is None and not self._logs.journal_is_lost
@@ -91,7 +100,7 @@ class V8(Runtime):
         notice = self._notices.first()
         if self._logs_code or self._is_fork:
             self._notices.warn_that_names_ended(FILES_ENDED, advice.MARKED_SINCE)
-            if self._paired.never_logged > _TOLERATED_GAPS and notice is None:
+            if self._was_suspended:
                 builder.warn(advice.SUSPENDED_LOG)
         elif self._logs.journal_is_lost:
             builder.warn(unprepared.side_file_lost(self.host))
@@ -117,7 +126,11 @@ class V8(Runtime):
         if self._paired.read(final, has_logs=self._logs_code):
             # A line follows its record at once, so one that is missing now will never come.
             self._read_logs(final)
-            events = self._paired.unlogged_code()
+            events += (loads := self._paired.unlogged_code())
+            # The only sign of a suspension that ended before we attached.
+            unlogged = [each.time for each in loads if isinstance(each.code, JsCode)]
+            if unlogged and self._paired.never_logged > _TOLERATED_GAPS and not self._notices.times:
+                self._suspensions.append(max(unlogged))
         if not self._logs_code and self._paired.dump is None:
             return [_as_bytecode_if_so(event) for event in super().read(final)]
         for log in self._logs.followed.copy():
@@ -126,6 +139,9 @@ class V8(Runtime):
                 self._logged_until = max(self._logged_until, news[-1].time)
             if log.has_ended:
                 self._retire(log)
+        while self._logs_code and self._suspensions:
+            self._was_suspended, time = True, self._suspensions.pop(0)
+            events.append(CodeOutdated(time, advice.AFTER_SUSPENSION, only_bytecode=True))
         if self._logs.journal_is_damaged and not self._has_told_of_damage:
             self._has_told_of_damage = True
             self.host.builder.warn(f"V8's log is damaged. {advice.MARKED_SINCE}")
