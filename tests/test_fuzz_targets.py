@@ -14,6 +14,5 @@ def test_a_target_accepts_every_seed(name, tmp_path, monkeypatch):
     target = catalog.load(name)
     seeds = list(target.seeds())
     assert seeds
-    # Its later seeds are changes to the first, which may damage it.
-    for seed in seeds[:1] if name == "recordings.saved_profile" else seeds:
+    for seed in seeds:
         target.function(seed)

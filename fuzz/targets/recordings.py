@@ -115,7 +115,7 @@ def saved_profile_seeds() -> Iterator[bytes]:
     store.save(load([Path("input")]), Path("seed.truestack"))
     yield Path("seed.truestack").read_bytes()
     for table in range(11):
-        yield bytes([table, 1, 1, 0, 1])
+        yield bytes([table, 1, 1, 0])
 
 
 def _change_a_value(database: sqlite3.Connection, data: bytes) -> None:

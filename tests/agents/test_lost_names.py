@@ -190,8 +190,8 @@ def test_a_later_run_removes_the_folder_of_a_killed_recorder_and_no_other(tmp_pa
         assert list(temporary.iterdir()) == folders[1:]
 
 
-def in_python(tmp_path, program, *options, **env):
-    python = machine.python("3.13")
+def in_python(tmp_path, program, *options, version="3.13", **env):
+    python = machine.python(version)
     command = [python, *options, "-c", SPIN + program]
     return record(tmp_path, *command, options=RATE, env=environment(python, **env))
 
@@ -220,8 +220,9 @@ def test_python_is_marked_once_its_recursion_has_ended_the_naming(tmp_path):
     assert "deep" in warning
 
 
-def test_recursion_to_pythons_own_limit_keeps_the_names(tmp_path):
-    recording = in_python(tmp_path, "f = lambda n: n and f(n - 1); f(980); spin()")
+@pytest.mark.parametrize("version", ["3.12", "3.14", "3.15"])
+def test_recursion_to_pythons_own_limit_keeps_the_names(tmp_path, version):
+    recording = in_python(tmp_path, "f = lambda n: n and f(n - 1); f(980); spin()", version=version)
     assert_path(recording, ["python"], "<module>", "spin")
 
 

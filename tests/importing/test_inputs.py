@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import importlib
 import json
 import lzma
 import random
@@ -19,7 +20,9 @@ from truestack.errors import FormatError
 from truestack.formats import input as inputs
 from truestack.pipeline.importing.load import load
 
-zstd = pytest.importorskip("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+zstd = importlib.import_module(
+    "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+)
 
 FOLDED = "main;größe 😀 2\nmain;b 3\n"
 V8_LOG = """\

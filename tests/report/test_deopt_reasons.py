@@ -20,8 +20,9 @@ def reasons_in(node):
         [machine.program("nm"), "-S", "-p", binary], capture_output=True, text=True, check=True
     )
     tables = re.findall(r"^(\w+) (\w+) \w \w+kDeoptimizeReasonStrings$", symbols.stdout, re.M)
-    if not tables:
+    if not symbols.stdout:
         pytest.skip(f"{binary} has no symbol table")
+    assert tables
     with binary.open("rb") as file:
         elf = ELFFile(file)
         relocations = struct.iter_unpack("<QQq", elf.get_section_by_name(".rela.dyn").data())

@@ -126,11 +126,10 @@ def test_importing_what_perf_recorded(tmp_path, option, name):
     data, path = tmp_path / "perf.data", tmp_path / "imported.truestack"
     perf = [machine.program("perf"), "record", "-N", "-k", "mono", "-F", "499", "-o", data]
     command = [machine.python("3.13"), "-X", option, SCENES, "chain"]
-    ran = subprocess.run(
-        [*perf, "--call-graph", "dwarf,16384", *command], capture_output=True, check=False
-    )
-    if ran.returncode:
+    perf += ["--call-graph", "dwarf,16384"]
+    if not machine.succeeds(*perf, "true"):
         pytest.skip("perf cannot record here")
+    ran = subprocess.run([*perf, *command], capture_output=True, check=True)
     try:
         truestack("import", data, "-o", path)
     finally:

@@ -23,6 +23,10 @@ def without_perf_event():
     return machine.refusal("perf") is not None
 
 
+def without_official_node():
+    return not os.path.exists("/usr/bin/node") or os.path.getsize("/usr/bin/node") < 50 << 20
+
+
 # The start of a reason, and when it is expected on a machine that .ci/run has prepared.
 # No condition may ask truestack, or a fault of its own could excuse a test.
 EXPECTED = {
@@ -34,11 +38,18 @@ EXPECTED = {
     "ptrace is refused|gdb cannot trace": lambda: machine.refusal("ptrace") is not None,
     "the kernel hides its addresses": machine.hides_kernel_addresses,
     "namespaces cannot be made": lambda: not machine.succeeds("unshare", "-pfm", "true"),
-    "the user cannot be changed": lambda: not machine.succeeds("setpriv", "--reuid=1", "true"),
+    "time namespaces cannot be made": lambda: not machine.succeeds("unshare", "-Tf", "true"),
+    "this kernel runs no 32-bit": lambda: not machine.succeeds("sh", "-c", "/lib32/libc.so.6"),
+    "this Node is a shared library|no Node here can move": without_official_node,
+    "Yama lets ptrace": lambda: os.path.exists("/proc/sys/kernel/yama/ptrace_scope"),
+    "the user cannot be changed|a setuid file cannot": lambda: (
+        not machine.succeeds("setpriv", "--reuid=1", "true")
+    ),
     "a setuid file cannot": lambda: bool(os.statvfs(tempfile.gettempdir()).f_flag & os.ST_NOSUID),
     ".*(x86-64|on AArch64)": off_x86_64,
     # conda-forge lacks some of these on AArch64.
-    r"(Node \d+|deno|go|pprof) is not installed|CPython \S+ is not in": off_x86_64,
+    r"(Node \d+|deno1?|go|pprof|jdk\d+|glibc\S+|ruby|luajit|julia) is not installed": off_x86_64,
+    r"CPython \S+ is not in|no Ruby here|the .NET SDK|no Node here can move": off_x86_64,
 }
 
 

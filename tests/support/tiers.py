@@ -14,6 +14,9 @@ from tests.support import machine
 # Files in which most tests record a program or start a browser, and the few cases of each that stay
 # in `make test`. Here and below, a case is chosen by a regular expression that its name holds.
 SLOW_FILES = {
+    "agents/test_lost_names.py": ["log_ends.fileSizeLimit-perf", "killed_recorder"],
+    "agents/test_unharmed_node.py": ["test_out_of_descriptors"],
+    "agents/test_unharmed_others.py": ["limits.reuses_descriptors", "start_a_child.musl"],
     "capture/test_descendants.py": ["runs_on_undisturbed.*perf"],
     "capture/test_record.py": [r"that_dies.*\[perf-15", "would_without_us", "a_missing_command"],
     "capture/test_restricted.py": [
@@ -81,7 +84,7 @@ SLOW_CASES = {
 
 _VERSIONS = {
     "node": re.compile(r"(?:node)?(1[89]|2\d|deno)"),
-    "python": re.compile(r"(?:python)?(3\.1\d)"),
+    "python": re.compile(r"(?:python)?(3\.1\dt?)"),
 }
 # The oldest that writes a jitdump.
 _USUAL_PYTHON = "3.13"

@@ -15,7 +15,7 @@
 
 /* Under the hook each call takes C stack, and in some versions counts against a limit of C calls.
  * We give up after this much, and after a quarter of a small stack. */
-enum { STACK_BUDGET = 768 << 10, SMALL_STACK_BUDGET = 64 << 10, ONE_ARGUMENT = 0x0008 };
+enum { STACK_BUDGET = 1280 << 10, SMALL_STACK_BUDGET = 64 << 10, ONE_ARGUMENT = 0x0008 };
 
 /* PyMethodDef */
 typedef struct {
