@@ -22,16 +22,15 @@ from truestack.analysis.nodes import (
 )
 from truestack.analysis.owners import is_stub, own_work, working_for
 from truestack.model.events import END_OF_TIME
-from truestack.model.frames import TOP_TIER_RANK, Function, Kind, Owner, tier_rank
+from truestack.model.frames import Function, Owner
 from truestack.model.passes import nearest
 from truestack.model.profile import Compilation, Deopt, Profile
-from truestack.runtimes.v8.inlined_builtins import is_inlined_builtin
+from truestack.model.traits import RuntimeTraits, TierRank
 
 NO_DEOPT = -1
 
-_FIRST_OPTIMIZING_RANK = tier_rank("maglev")
 # A frame without a tier is never slower than anything.
-_NO_RANK = TOP_TIER_RANK + 1
+_NO_RANK = TierRank.FULLY_OPTIMIZED + 1
 _DEEPEST_INLINING = 8
 # How long before its code appears a compiler's sample can have been taken.
 _REACH_NS = 2_000_000_000
@@ -77,13 +76,6 @@ def attribute_to_deopts(profile: Profile) -> Attribution:
     return Attribution(charges, rounds)
 
 
-def _is_spared_by_optimizing(function: Function) -> bool:
-    """Other builtins, and native code, take as long whichever tier calls them."""
-    return is_stub(function) or (
-        function.kind is Kind.BUILTIN and is_inlined_builtin(function.name)
-    )
-
-
 class _Stacks:
     """The samples as this analysis sees them: managed frames, with their tiers and inlining."""
 
@@ -95,13 +87,17 @@ class _Stacks:
         self.functions = node_functions(profile)
         deoptimized = {deopt.function for deopt in profile.deopts}
         self._deoptimized = functions_where(profile, deoptimized.__contains__)
-        self.ranks = by_state(profile, lambda s: tier_rank(s.tier) if s.tier else _NO_RANK, np.int8)
+        traits = profile.traits
+        self.ranks = by_state(
+            profile, lambda s: traits.tier_rank(s.tier) if s.tier else _NO_RANK, np.int8
+        )
         self.inlined = by_state(profile, lambda state: state.inlined, np.bool_)
         self.physical = nearest(profile.stack_parent, ~self.inlined)
         self.managed = innermost_managed(profile)
         self.in_compiler = working_for(profile, Owner.COMPILER)
 
-        self.running = own_work(profile, _is_spared_by_optimizing)
+        # Other builtins, and native code, take as long whichever tier calls them.
+        self.running = own_work(profile, lambda f: is_stub(f) or traits.is_inlined_builtin(f))
         # Inlined into another's fast code, a function may itself still be slow.
         self._working = np.flatnonzero(~lookup(self.inlined, self.running, True))
         self._workers = self.by_function(self._working, self.running[self._working])
@@ -147,7 +143,7 @@ class _Stacks:
 def _setbacks(profile: Profile, stacks: _Stacks) -> dict[_Key, list[_Setback]]:
     compiled: dict[_Key, list[Compilation]] = defaultdict(list)
     for compilation in profile.compilations:
-        if tier_rank(compilation.tier) >= _FIRST_OPTIMIZING_RANK:
+        if profile.traits.tier_rank(compilation.tier) >= TierRank.OPTIMIZED:
             compiled[compilation.process, compilation.function].append(compilation)
     deopts: dict[_Key, list[tuple[int, Deopt]]] = defaultdict(list)
     for index, deopt in enumerate(profile.deopts):
@@ -157,6 +153,7 @@ def _setbacks(profile: Profile, stacks: _Stacks) -> dict[_Key, list[_Setback]]:
     for key, events in deopts.items():
         samples = stacks.running_samples(key)
         history = _History(
+            profile.traits,
             compiled[key] if profile.compilations else None,
             stacks.times[samples],
             stacks.ranks[stacks.running[samples]],
@@ -170,20 +167,22 @@ class _History:
 
     def __init__(
         self,
+        traits: RuntimeTraits,
         compilations: Sequence[Compilation] | None,
         times: NDArray[np.int64],
         ranks: NDArray[np.int8],
     ) -> None:
+        self._traits = traits
         self._seen = functools.cache(lambda rank: times[(ranks >= rank) & (ranks != _NO_RANK)])
         self._compiled = compilations is not None and [
-            [each.time_ns for each in compilations if tier_rank(each.tier) >= rank]
+            [each.time_ns for each in compilations if traits.tier_rank(each.tier) >= rank]
             for rank in range(_NO_RANK)
         ]
 
     def setbacks(self, deopts: Sequence[tuple[int, Deopt]]) -> list[_Setback]:
         setbacks: list[_Setback] = []
         for index, deopt in deopts:
-            lost = tier_rank(deopt.tier) if deopt.tier else _FIRST_OPTIMIZING_RANK
+            lost: int = self._traits.tier_rank(deopt.tier) if deopt.tier else TierRank.OPTIMIZED
             if setbacks and (last := setbacks[-1]).end > deopt.time_ns:
                 if deopt.routine or self._is_echo(deopt, last):
                     continue
@@ -197,7 +196,7 @@ class _History:
         """Whether a frame merely returned into code that the last deopt had thrown away."""
         times = self._compiled[0] if self._compiled else []
         compiled_since = bisect_right(times, last.start) != bisect_right(times, deopt.time_ns)
-        return deopt.kind == "lazy" and not compiled_since
+        return deopt.kind in self._traits.deopts_on_return and not compiled_since
 
     def _recovery(self, time: int, rank: int) -> int:
         # New code alone ends nothing: a running loop stays in the slow tier until it can enter it.
@@ -222,7 +221,9 @@ def _slower(stacks: _Stacks, setbacks: dict[_Key, list[_Setback]]) -> NDArray[np
     inlinings = stacks.inlinings()
     inlinees = np.zeros(len(stacks.profile.functions), np.bool_)
     inlinees[inlinings % len(inlinees)] = True
-    samples = np.flatnonzero(lookup(stacks.ranks, stacks.running, _NO_RANK) < TOP_TIER_RANK)
+    samples = np.flatnonzero(
+        lookup(stacks.ranks, stacks.running, _NO_RANK) < TierRank.FULLY_OPTIMIZED
+    )
     path = stacks.running[samples][None, :]
     for _ in range(_DEEPEST_INLINING):
         outer = path[-1]
@@ -239,7 +240,7 @@ def _slower(stacks: _Stacks, setbacks: dict[_Key, list[_Setback]]) -> NDArray[np
                 charged[samples[chosen[hit]]] = deopts[row[hit]]
         callers = lookup(stacks.managed, stacks.profile.stack_parent[outer])
         onward = (charged[samples] == NO_DEOPT) & inlinees[stacks.functions[outer]]
-        onward &= lookup(stacks.ranks, callers, _NO_RANK) < TOP_TIER_RANK
+        onward &= lookup(stacks.ranks, callers, _NO_RANK) < TierRank.FULLY_OPTIMIZED
         samples, path = samples[onward], np.vstack([path, callers])[:, onward]
     return charged
 
@@ -249,6 +250,7 @@ def _compiling(
 ) -> NDArray[np.int64]:
     """Gives each compiler sample to the next code that appears, and so to that code's setback."""
     charged = np.full(len(stacks.times), NO_DEOPT)
+    tier_rank = profile.traits.tier_rank
     compiled: dict[int, list[tuple[int, ...]]] = defaultdict(list)
     for each in profile.compilations:
         found = setbacks.get((each.process, each.function), [])
@@ -268,7 +270,7 @@ def _compiling(
         table = np.array(compiled[process])
         of_process = in_compiler[stacks.processes[in_compiler] == process]
         # Only optimizing compilers work on other threads.
-        optimized = table[table[:, 1] >= _FIRST_OPTIMIZING_RANK]
+        optimized = table[table[:, 1] >= TierRank.OPTIMIZED]
         for samples, rows, reach in (
             (of_process[in_foreground[of_process]], table, _SHORT_REACH_NS),
             (of_process[~in_foreground[of_process]], optimized, _REACH_NS),

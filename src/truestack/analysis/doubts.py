@@ -14,20 +14,24 @@ from truestack.analysis.nodes import NO_NODE, by_state, leaves_of, lookup, node_
 from truestack.model.frames import UNRESOLVED, Frame, Function
 from truestack.model.passes import nearest, outermost, subtree_sums
 from truestack.model.profile import Profile
-from truestack.runtimes.v8.owners import INTERPRETER_ENTRY
+from truestack.model.traits import RuntimeTraits
 
 _PASSED_ON = "a folded frame beside it is unsure: "
 
 
-def is_gap(frame: Frame) -> bool:
+def is_gap(frame: Frame, traits: RuntimeTraits) -> bool:
     """Whether this frame of a runtime's machinery is in the place of a function of the program."""
-    return frame.unsure is not None and frame.function.name == INTERPRETER_ENTRY
+    return frame.unsure is not None and frame.function.name in traits.placeholders
 
 
 def with_gaps_named(profile: Profile) -> Profile:
-    if not any(map(is_gap, profile.frames)):
+    traits = profile.traits
+    gaps = [index for index, f in enumerate(profile.frames) if f.unsure and is_gap(f, traits)]
+    if not gaps:
         return profile
-    frames = [UNRESOLVED._replace(unsure=f.unsure) if is_gap(f) else f for f in profile.frames]
+    frames = list(profile.frames)
+    for index in gaps:
+        frames[index] = UNRESOLVED._replace(unsure=frames[index].unsure)
     return replace(profile, frames=frames)
 
 

@@ -24,12 +24,12 @@ from truestack.model.frames import (
 from truestack.model.passes import nearest, subtree_sums
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.model.stack_tree import StackTree
+from truestack.model.thread_entries import thread_entry
 
 COMPILER = marker("(compiler)", Owner.COMPILER)
 RUNTIME = marker("(runtime)")
 
 _DROPPED = -1
-_THREAD_ENTRY = re.compile(r"_start|__libc_start_\w+|start_thread|thread_start|(__GI_)?_*clone3?")
 _C_LIBRARY = re.compile(
     r"(^|/)((lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+)|ld)([-.][^/]*)?\.so[\d.]*|\[vdso\])$"
 )
@@ -40,7 +40,8 @@ def in_c_library(function: Function) -> bool:
 
 
 def starts_thread(function: Function) -> bool:
-    return _THREAD_ENTRY.fullmatch(function.name) is not None
+    entry = thread_entry(function)
+    return entry is not None and entry.is_boilerplate
 
 
 def fold(profile: Profile) -> Profile:

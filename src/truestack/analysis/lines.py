@@ -9,7 +9,7 @@ from truestack.analysis.amounts import Amount, as_amount
 from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.source import Source
 from truestack.analysis.totals import label_totals
-from truestack.model.frames import Frame, Function, tier_rank
+from truestack.model.frames import Frame, Function
 from truestack.model.profile import Profile
 
 # Longer lines are taken to be minified, and are told apart by column.
@@ -37,6 +37,8 @@ class FunctionLines(NamedTuple):
     total: Amount
     # In order of place, with the unknown line last.
     lines: list[LineTime]
+    # Those that have self time, slowest first.
+    tiers: list[str]
     # The file on disk lacks lines that ran, so it is another text and is not given as `source`.
     file_differs: bool = False
 
@@ -65,7 +67,9 @@ def function_lines(
     by_place = amounts({index: place(frame) for index, frame in ours.items()})
     by_tier = amounts({index: (place(frame), frame.tier) for index, frame in ours.items()})
     whole = amounts(dict.fromkeys(ours, function)).get(function, nothing)
-    tiers = sorted({frame.tier for frame in ours.values() if frame.tier}, key=tier_order)
+    tiers = sorted(
+        {frame.tier for frame in ours.values() if frame.tier}, key=profile.traits.tier_order
+    )
 
     deopts: dict[_Place, list[tuple[DeoptSite, Frame]]] = defaultdict(list)
     for site in sites:
@@ -79,8 +83,5 @@ def function_lines(
         split = {tier: by_tier.get((at, tier), nothing)[0] for tier in tiers}
         split = {tier: amount for tier, amount in split.items() if amount.samples}
         lines.append(LineTime(*at, *by_place.get(at, nothing), split, deopts[at]))
-    return FunctionLines(function, source, *whole, lines, file_differs)
-
-
-def tier_order(tier: str) -> tuple[int, str]:
-    return tier_rank(tier), tier
+    used = [tier for tier in tiers if any(tier in row.tiers for row in lines)]
+    return FunctionLines(function, source, *whole, lines, used, file_differs)

@@ -54,10 +54,11 @@ def sample_owners(profile: Profile) -> NDArray[np.int8]:
     of_function = np.array([OWNERS.index(each.owner) for each in profile.functions], np.int8)
     owners: NDArray[np.int8] = of_function[leaf]
 
-    # An interpreter's handlers and stubs are how the function above them runs. CPython's are
-    # native code; a JIT runtime's native code is a service that the function called.
+    # An interpreter's handlers and stubs are how the function above them runs. Those of a
+    # pure interpreter are native code; a JIT runtime's is a service that the function called.
     in_stub = functions_where(profile, is_stub)[leaf]
-    for_caller = lookup(functions_where(profile, lambda f: f.kind is Kind.PYTHON), caller, False)
+    interpreted = profile.traits.only_interpreted
+    for_caller = lookup(functions_where(profile, lambda f: f.kind in interpreted), caller, False)
     for_caller |= in_stub & (running == innermost_managed(profile)[leaves])
     for_caller &= running != NO_NODE
     owners[for_caller] = of_function[caller[for_caller]]

@@ -74,10 +74,3 @@ ANONYMOUS = "(anonymous)"
 UNKNOWN = "[unknown]"
 
 INTERPRETER = "interpreter"
-TOP_TIER_RANK = 3
-_TIER_RANKS = {INTERPRETER: 0, "baseline": 1, "sparkplug": 1, "liftoff": 1, "maglev": 2}
-
-
-def tier_rank(tier: str) -> int:
-    """Orders tiers from slow to fast. A name that is not listed counts as fully optimized."""
-    return _TIER_RANKS.get(tier, TOP_TIER_RANK)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.model.frames import Frame, Function
+from truestack.model.traits import RuntimeTraits, declared
 
 NO_PARENT = -1
 
@@ -137,6 +138,11 @@ class Profile:
     compilations: list[Compilation]
     # Source text by `Function.file`.
     sources: Mapping[str, str]
+
+    @property
+    def traits(self) -> RuntimeTraits:
+        """What the runtimes say that the names of their tiers, machinery and deopts mean."""
+        return declared()
 
     @cached_property
     def function_ids(self) -> dict[Function, int]:

@@ -7,6 +7,7 @@ from truestack.arch import Architecture
 from truestack.model.builder import ProfileBuilder
 from truestack.model.code import Step
 from truestack.model.frames import UNKNOWN, Frame, Function, Kind, Owner
+from truestack.model.thread_entries import thread_entry
 from truestack.unwind import steps
 from truestack.unwind.walk import CompiledStep, Site
 
@@ -15,11 +16,6 @@ UNKNOWN_CODE = Frame(
 )
 GUESSED_CALLER = "its caller was found by a rule that nothing guarantees"
 NO_FRAME_POINTER = "it keeps no frame pointer here, so the recorded chain may skip its caller"
-
-# A frame-pointer chain cannot get past these, and there is nothing of the program's beyond them.
-_THREAD_ENTRIES = frozenset(
-    ["__libc_start_call_main", "__libc_start_main", "start_thread", "runtime.goexit.abi0"]
-)
 
 compiled = cache(CompiledStep)
 _NO_STEP = Step(None)
@@ -39,8 +35,7 @@ class SiteMaker:
 
     def chained(self, frames: Sequence[Frame], step: Step) -> Site:
         """For an address in a chain that the kernel made by following frame pointers."""
-        function = frames[-1].function
-        if function.name in _THREAD_ENTRIES and function.kind is Kind.NATIVE:
+        if (entry := thread_entry(frames[-1].function)) and entry.ends_chain:
             return self.site(frames, steps.AT_ROOT)
         if step.rule is not None and step.rule.cfa_register != self._arch.fp:
             return self.site(doubted(frames, NO_FRAME_POINTER), step)

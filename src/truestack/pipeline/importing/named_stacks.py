@@ -1,6 +1,5 @@
 """What the formats that hold names, not addresses, have in common."""
 
-import re
 from collections.abc import Sequence
 
 from truestack.model.frames import (
@@ -10,8 +9,8 @@ from truestack.model.frames import (
     TRUNCATED,
     UNRESOLVED,
     Frame,
-    Kind,
 )
+from truestack.model.thread_entries import thread_entry
 
 MAX_DEPTH = 1 << 20
 MARKERS = {
@@ -22,21 +21,10 @@ MARKERS = {
 UNSURE_MARK = "(unsure)"
 MARKED_UNSURE = "the imported file marks it as unsure"
 
-_THREAD_ENTRY = re.compile(
-    r"_start|_dl_start_user|__libc_(?:start_main\w*|start_call_main|init)|(?:__GI_)?_*clone3?"
-    r"|_*start_thread|thread_start|runtime\.goexit(?:\.abi0)?"
-    r"|ret_from_fork(?:_asm)?|(?:secondary|common)_startup_64\w*|__(?:primary|secondary)_switched"
-)
-
 
 def starts_at_entry(frames: Sequence[Frame]) -> bool:
     """Whether a stack, root first, starts where a thread does.
 
     One frame may come before that: a thread's name, or `_start` in a binary without symbols.
     """
-    # A script may have a `clone` or a `start_thread` of its own.
-    return any(
-        frame.function.kind in (Kind.NATIVE, Kind.KERNEL)
-        and _THREAD_ENTRY.fullmatch(frame.function.name)
-        for frame in frames[:2]
-    )
+    return any(thread_entry(frame.function) for frame in frames[:2])

@@ -17,7 +17,7 @@ from truestack.views.html.tables import Tables
 
 def render(profile: Profile, *, include_source: bool = True) -> str:
     """Takes the profile unfolded, as the page has its own switches."""
-    tables = Tables(Payload())
+    tables = Tables(Payload(), profile.traits)
     shown = profile if include_source else replace(profile, sources={})
     return _page(recording.describe(shown, tables), tables)
 
@@ -30,7 +30,7 @@ def render_diff(
     names: tuple[str, str] = ("before", "after"),
 ) -> str:
     """Takes the profiles from which `analysis.diff.compare` made `difference`."""
-    tables = Tables(Payload())
+    tables = Tables(Payload(), after.traits)
     return _page(comparison.describe(before, after, difference, names, tables), tables)
 
 

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.doubts import is_gap, passed_on
-from truestack.model.frames import Frame, Function, Kind, Owner, tier_rank
+from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.model.passes import subtree_sums
 from truestack.model.profile import NO_PARENT, Profile
+from truestack.model.traits import RuntimeTraits
 from truestack.views.html.payload import Payload
 
 T = TypeVar("T", bound=Hashable)
@@ -29,7 +30,8 @@ class Numbering(Generic[T]):
 class Tables:
     """Number 0 of files, tiers and doubts stands for none, as does line or column 0."""
 
-    def __init__(self, payload: Payload) -> None:
+    def __init__(self, payload: Payload, traits: RuntimeTraits) -> None:
+        self._traits = traits
         self.payload = payload
         self.function: Numbering[Function] = Numbering()
         self.frame: Numbering[Frame] = Numbering()
@@ -72,7 +74,7 @@ class Tables:
             "tier": column([self.tier(each.tier) for each in frames]),
             "inlined": column([each.inlined for each in frames]),
             "doubt": column([self.doubt(each.unsure) for each in frames]),
-            "gap": column(list(map(is_gap, frames))),
+            "gap": column([is_gap(each, self._traits) for each in frames]),
         }
         passed = [self.doubt(each and passed_on(each)) for each in self.doubt.values()]
         functions = self.function.values()
@@ -92,7 +94,7 @@ class Tables:
             "owners": owner.values(),
             "files": [file or "" for file in self.file.values()],
             "tiers": [
-                {"name": tier or "", "rank": tier_rank(tier) if tier else -1}
+                {"name": tier or "", "rank": self._traits.tier_rank(tier) if tier else -1}
                 for tier in self.tier.values()
             ],
             "doubts": [doubt or "" for doubt in self.doubt.values()],

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from truestack.analysis.amounts import Amount
 from truestack.analysis.deopts import DeoptSite
-from truestack.analysis.lines import LONG_LINE, FunctionLines, LineTime, tier_order
+from truestack.analysis.lines import LONG_LINE, FunctionLines, LineTime
 from truestack.analysis.source import Source
 from truestack.formats.text import counted
 from truestack.model.frames import INTERPRETER, Frame, Function, Kind
@@ -47,7 +47,7 @@ def print_lines(
 class _Listing:
     def __init__(self, found: FunctionLines, scale: Scale, screen: Screen) -> None:
         self._found, self._scale, self._screen = found, scale, screen
-        self._tiers = sorted({tier for row in found.lines for tier in row.tiers}, key=tier_order)
+        self._tiers = found.tiers
         self._numbers = _numbers_shown(found)
         # Self time has a column of its own only where the tiers do not add up to it.
         in_tiers = sum(each.samples for row in found.lines for each in row.tiers.values())

@@ -1,0 +1,76 @@
+"""What an analysis must know about runtimes, in terms that name none of them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from truestack.model.frames import INTERPRETER, Function, Kind
+
+
+class TierRank(IntEnum):
+    """Orders tiers from slow to fast."""
+
+    INTERPRETED = 0
+    BASELINE = 1
+    # The first rank whose code rests on assumptions, and so can be deoptimized.
+    OPTIMIZED = 2
+    FULLY_OPTIMIZED = 3
+
+
+@dataclass(frozen=True)
+class RuntimeTraits:
+    """What the names in a profile mean: those of tiers, of machinery and of kinds of deopt.
+
+    These are facts about runtimes and not about a run. So they are never saved, and hold alike
+    for a recording, an import and a merge. No two runtimes give one name different meanings.
+    """
+
+    # A tier that is not listed counts as fully optimized.
+    tier_ranks: Mapping[str, TierRank] = field(default_factory=dict)
+    # Kinds of function that native code interprets, and that have no faster tier to reach.
+    only_interpreted: frozenset[Kind] = frozenset()
+    # Machinery whose frame, when it is unsure, is in the place of a function that has no name.
+    placeholders: frozenset[str] = frozenset()
+    # Kinds of deopt that a frame meets on returning into code that is thrown away already.
+    deopts_on_return: frozenset[str] = frozenset()
+    # Tests of a builtin's name: optimized code does its work in a few instructions, with no call.
+    inlined_builtins: tuple[Callable[[str], bool], ...] = ()
+    # Tests of the names of a caller and its callee: that call is made only for a profiler.
+    calls_for_profiler: tuple[tuple[Callable[[str], object], Callable[[str], object]], ...] = ()
+
+    def __or__(self, other: "RuntimeTraits") -> "RuntimeTraits":
+        return RuntimeTraits(
+            tier_ranks={**self.tier_ranks, **other.tier_ranks},
+            only_interpreted=self.only_interpreted | other.only_interpreted,
+            placeholders=self.placeholders | other.placeholders,
+            deopts_on_return=self.deopts_on_return | other.deopts_on_return,
+            inlined_builtins=self.inlined_builtins + other.inlined_builtins,
+            calls_for_profiler=self.calls_for_profiler + other.calls_for_profiler,
+        )
+
+    def tier_rank(self, tier: str) -> TierRank:
+        return self.tier_ranks.get(tier, TierRank.FULLY_OPTIMIZED)
+
+    def tier_order(self, tier: str) -> tuple[int, str]:
+        """A key that sorts tiers slowest first."""
+        return self.tier_rank(tier), tier
+
+    def is_inlined_builtin(self, function: Function) -> bool:
+        tests = self.inlined_builtins if function.kind is Kind.BUILTIN else ()
+        return any(test(function.name) for test in tests)
+
+
+# The names that any JIT may give its tiers.
+_declared = RuntimeTraits(
+    tier_ranks={INTERPRETER: TierRank.INTERPRETED, "baseline": TierRank.BASELINE}
+)
+
+
+def declare(traits: RuntimeTraits) -> None:
+    """How `truestack.runtimes`, which the model cannot import, adds its own."""
+    global _declared
+    _declared |= traits
+
+
+def declared() -> RuntimeTraits:
+    return _declared
