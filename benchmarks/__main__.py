@@ -7,11 +7,12 @@ import subprocess
 import click
 
 from benchmarks.process import installed
-from benchmarks.sections import imports, longer, paths, peers, scaling, startup, versions
+from benchmarks.sections import imports, longer, paths, peers, scaling, startup, targets, versions
 from benchmarks.sections.settings import Settings
 from tests.support import machine
 
 SECTIONS = {
+    "targets": targets.run,
     "peers": peers.run,
     "longer": longer.run,
     "paths": paths.run,
@@ -32,21 +33,52 @@ SECTIONS = {
     default=machine.NODE_MAJORS,
     help="A major version; can be repeated. The peers run on the last that is installed.",
 )
-@click.option("--repeats", type=click.IntRange(1), help="Rounds of paired runs.  [default: 3]")
+@click.option("--repeats", type=click.IntRange(1), help="Rounds of paired runs.  [default: 5]")
 @click.option("--quick", is_flag=True, help="Short single runs on one version of Node.")
+@click.option(
+    "--row",
+    "rows",
+    type=click.Choice(list(targets.TARGETS)),
+    multiple=True,
+    default=list(targets.TARGETS),
+    help="Only this row of `targets`; can be repeated.",
+)
+@click.option(
+    "--minutes",
+    type=click.FloatRange(0),
+    default=14,
+    show_default=True,
+    help="The time for `targets`. Each row gets one round, however little it is.",
+)
+@click.option(
+    "--against",
+    type=click.Path(exists=True, dir_okay=False, executable=True, resolve_path=True),
+    help="Another truestack, which `targets` runs in the same rounds.",
+)
 def main(
-    sections: tuple[str, ...], majors: tuple[int, ...], repeats: int | None, quick: bool
+    sections: tuple[str, ...],
+    majors: tuple[int, ...],
+    repeats: int | None,
+    quick: bool,
+    rows: tuple[str, ...],
+    minutes: float,
+    against: str | None,
 ) -> None:
     """Measure truestack beside its peers, and print Markdown tables. The default is all sections.
 
-    A cell such as `1.10 (1.05..1.21)` is a median and its range. Use an idle machine.
+    A cell such as `1.10 (1.05..1.21)` is a median and its range, and `1.10 [1.08, 1.12]` an
+    estimate and its 95% confidence interval. Use an idle machine.
     """
+    # An installed package has its bytecode. Without it, every start would compile the source.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     nodes = {major: path for major in majors if (path := installed(machine.node, major))}
     if not nodes:
         raise click.ClickException("no Node found: put one on PATH, or set TRUESTACK_TOOLS")
     if quick:
         nodes = dict([nodes.popitem()])
-    settings = Settings(nodes, [*nodes.values()][-1], repeats or (1 if quick else 3), quick)
+    settings = Settings(
+        nodes, [*nodes.values()][-1], repeats or (1 if quick else 5), quick, rows, minutes, against
+    )
     version = subprocess.check_output([settings.node, "--version"], text=True).strip()
     click.echo(
         f"{platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, "

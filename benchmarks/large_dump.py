@@ -8,12 +8,16 @@ import struct
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
+from benchmarks import paired
+from benchmarks.tables import print_table
 from tests.support import dumps, made_up_recording
 
 START = 0x7F00_0000_0000
 SAMPLES = 2000
+ROUNDS = 7
 COMMANDS = {
     "check --code none": ("check", "--code", "none", f"jit-{dumps.PID}.dump"),
     "check": ("check", f"jit-{dumps.PID}.dump"),
@@ -50,21 +54,26 @@ def cpu_seconds(folder: Path, arguments: tuple[str, ...]) -> float:
 
 def main() -> None:
     largest = int(sys.argv[1]) if len(sys.argv) > 1 else 200_000
-    print(f"{'functions':>10}", *(f"{name:>24}" for name in COMMANDS), " ELF files")
-    previous: list[float] = []
-    for count in (largest // 4, largest // 2, largest):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
+    with tempfile.TemporaryDirectory() as name:
+        folders = {count: Path(name, str(count)) for count in (largest // 4, largest)}
+        for count, folder in folders.items():
+            folder.mkdir()
             prepare(folder, count)
-            seconds = [cpu_seconds(folder, arguments) for arguments in COMMANDS.values()]
-            files = len(list(folder.glob("*.so")))
-        growth = [f" ({now / before:.2f}x)" for now, before in zip(seconds, previous, strict=False)]
-        cells = (
-            f"{now:.1f} s{ratio}" for now, ratio in zip(seconds, growth or [""] * 3, strict=True)
-        )
-        print(f"{count:>10,}", *(f"{cell:>24}" for cell in cells), f"{files:>10}")
-        previous = seconds
-    print("CPU time. Twice the functions should take at most about twice as long.")
+        arms = {
+            f"{command} {count}": partial(cpu_seconds, folder, arguments)
+            for command, arguments in COMMANDS.items()
+            for count, folder in folders.items()
+        }
+        seconds = paired.run_rounds(arms, most=ROUNDS)
+        files = len(list(folders[largest].glob("*.so")))
+    rows = []
+    for command in COMMANDS:
+        small, large = (seconds[f"{command} {count}"] for count in folders)
+        times = (paired.typical(each).text(1) for each in (small, large))
+        rows.append([command, *times, paired.ratio(large, small).text(1)])
+    header = ["Command", *(f"{count:,} functions, CPU s" for count in folders), "Growth"]
+    note = f"Linear growth is 4 at most. ELF files that `inject` wrote: {files}."
+    print_table("Large jitdumps", header, rows, note)
 
 
 if __name__ == "__main__":

@@ -38,13 +38,20 @@ class Usage(NamedTuple):
         return self.ended - self.started
 
 
-def measure(command: Command, folder: Path, *, check: bool = True) -> Usage:
+def measure(
+    command: Command,
+    folder: Path,
+    *,
+    check: bool = True,
+    watch: Callable[[int], None] | None = None,
+) -> Usage:
+    """`watch` is called with the pid, many times a second."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.monotonic()
         with subprocess.Popen(
             command, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err
         ) as child:
-            peak_mb = _watch_memory(child.pid)
+            peak_mb = _watch_memory(child.pid, watch)
             ended = time.monotonic()
             own_cpu, children_cpu = _cpu_times(child.pid)
         out.seek(0)
@@ -57,13 +64,15 @@ def measure(command: Command, folder: Path, *, check: bool = True) -> Usage:
     return usage
 
 
-def _watch_memory(pid: int) -> float:
+def _watch_memory(pid: int, watch: Callable[[int], None] | None) -> float:
     """Waits for the exit. rusage would not do: it gives the peak of the largest descendant."""
     peak_kb = 0
     descriptor = os.pidfd_open(pid)
     while not select.select([descriptor], [], [], _MEMORY_POLL_S)[0]:
         if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
             peak_kb = int(found[1])
+        if watch:
+            watch(pid)
     os.close(descriptor)
     return peak_kb / 1024
 
@@ -78,11 +87,11 @@ def _cpu_times(pid: int) -> tuple[float, float]:
 
 
 @contextlib.contextmanager
-def beside(command: Command, folder: Path) -> Iterator[None]:
+def beside(command: Command, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
     """Keeps an unmeasured command running for the length of a block."""
     with subprocess.Popen(command, cwd=folder) as child:
         try:
-            yield
+            yield child
         finally:
             child.kill()
 

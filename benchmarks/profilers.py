@@ -1,6 +1,9 @@
 """How each profiler is run. The peers get the flags that serve them best."""
 
+import functools
+import os
 import re
+import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,11 +51,27 @@ class Profiler:
         return None
 
 
+class LoggingAlone(Profiler):
+    """V8's flags and our agents, as `truestack run` sets them up, with nothing that reads."""
+
+    def command(self, node: str, arguments: Command, folder: Path) -> Command:
+        return ["env", *_variables_of_run(), node, *arguments]
+
+
+@functools.cache
+def _variables_of_run() -> list[str]:
+    entries = os.fsdecode(subprocess.check_output([*TRUESTACK, "run", "env", "-0"])).split("\0")
+    ours = {f"{name}={value}" for name, value in os.environ.items()}
+    return [entry for entry in entries if entry and entry not in ours]
+
+
 @dataclass(frozen=True)
 class Truestack(Profiler):
     options: Sequence[str] = ()
-    # As on the first run of a binary. Otherwise the user's cache serves.
+    # As on the first run of a binary. Otherwise `cache` serves, or else the user's.
     empty_cache: bool = False
+    cache: Path | None = None
+    executable: Command = TRUESTACK
     output = "profile.truestack"
     separate = True
 
@@ -61,9 +80,8 @@ class Truestack(Profiler):
         return [*self.program(folder), *record]
 
     def program(self, folder: Path) -> Command:
-        if not self.empty_cache:
-            return TRUESTACK
-        return ["env", f"XDG_CACHE_HOME={tempfile.mkdtemp(dir=folder)}", *TRUESTACK]
+        cache = tempfile.mkdtemp(dir=folder) if self.empty_cache else self.cache
+        return ["env", f"XDG_CACHE_HOME={cache}", *self.executable] if cache else self.executable
 
     def read(self, folder: Path) -> list[Sample]:
         return samples.read_truestack(folder / self.output)

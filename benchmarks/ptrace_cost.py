@@ -1,19 +1,21 @@
 """python -m benchmarks.ptrace_cost: what the ptrace sampler costs a program, at each rate.
 
 The sampler runs alone, without the pipeline. The program times its own fixed work, and says what
-share of that time it spent off the CPU. Runs are short, and each follows a plain one, because a
-shared machine's speed drifts within seconds. A second table compares both samplers on a server.
+share of that time it spent off the CPU. Runs are short, and each is paired with a plain one, as
+benchmarks/paired.py explains. A second table compares both samplers on a server.
 """
 
 import os
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
-from benchmarks import workloads
+from benchmarks import paired, workloads
 from benchmarks.process import installed, scratch
 from benchmarks.profilers import Truestack
 from benchmarks.tables import print_table, spread
@@ -39,8 +41,12 @@ print(wall, cpu, file=open(sys.argv[1], "w"), flush=True)
 """
 
 
-def _run(rate_hz: int | None, idle_threads: int, calls: bool, result: Path) -> tuple[float, ...]:
-    """Seconds of work, and the share of them off the CPU."""
+class _Work(NamedTuple):
+    seconds: float
+    percent_off_the_cpu: float
+
+
+def _run(rate_hz: int | None, idle_threads: int, calls: bool, result: Path) -> _Work:
     command = [sys.executable, "-S", "-c", PROGRAM, str(result), str(idle_threads), str(calls)]
     if rate_hz is None:
         subprocess.run(command, check=True)
@@ -49,13 +55,28 @@ def _run(rate_hz: int | None, idle_threads: int, calls: bool, result: Path) -> t
             for _ in capture.batches():
                 pass
     wall, cpu = map(float, result.read_text().split())
-    return wall, 1 - cpu / wall
+    return _Work(wall, 100 * (1 - cpu / wall))
 
 
-def _pair(rate_hz: int, idle_threads: int, calls: bool, result: Path) -> tuple[float, float]:
-    plain, _ = _run(None, 0, calls, result)
-    sampled, off_the_cpu = _run(rate_hz, idle_threads, calls, result)
-    return sampled / plain, off_the_cpu
+def _row(rate_hz: int | None, idle_threads: int, calls: bool, most: int) -> list[object]:
+    """Without a rate, both arms are plain runs: the control."""
+
+    def slowdown(runs: dict[str, list[_Work]]) -> paired.Estimate:
+        return paired.ratio(*([run.seconds for run in runs[arm]] for arm in ("sampled", "plain")))
+
+    with scratch() as folder:
+        arms = {
+            "plain": partial(_run, None, idle_threads, calls, folder / "result"),
+            "sampled": partial(_run, rate_hz, idle_threads, calls, folder / "result"),
+        }
+        runs = paired.run_rounds(arms, most=most, margin=lambda so_far: slowdown(so_far).margin)
+    return [
+        f"{rate_hz} Hz" if rate_hz else "none",
+        idle_threads,
+        "yes" if calls else "no",
+        slowdown(runs).text(),
+        paired.typical([run.percent_off_the_cpu for run in runs["sampled"]]).text(1),
+    ]
 
 
 def _share_in_calls(sampler: str, node: str) -> float:
@@ -67,22 +88,11 @@ def _share_in_calls(sampler: str, node: str) -> float:
 
 
 @click.command()
-@click.option("--repeats", type=click.IntRange(1), default=40, show_default=True)
+@click.option("--repeats", type=click.IntRange(1), default=200, show_default=True)
 def main(repeats: int) -> None:
-    cases = [(rate, 0, False) for rate in RATES_HZ]
+    cases = [(rate, 0, False) for rate in (None, *RATES_HZ)]
     cases += [(DEFAULT_RATE_HZ, 200, False), (DEFAULT_RATE_HZ, 0, True)]
-    with scratch() as folder:
-        rounds = [[_pair(*case, folder / "result") for case in cases] for _ in range(repeats)]
-    rows = [
-        [
-            f"{rate} Hz",
-            idle_threads,
-            "yes" if calls else "no",
-            spread([runs[index][0] for runs in rounds]),
-            spread([100 * runs[index][1] for runs in rounds], 1),
-        ]
-        for index, (rate, idle_threads, calls) in enumerate(cases)
-    ]
+    rows = [_row(*case, repeats) for case in cases]
     header = ["Rate", "Idle threads", "System calls", "Time over unsampled", "Off the CPU, %"]
     print_table("The ptrace sampler", header, rows)
     if (node := installed(machine.node)) and "server" in workloads.available_workloads():

@@ -1,8 +1,9 @@
 """Reading other tools' recordings: perf.data beside samply, V8's log beside --prof-process."""
 
+from functools import partial
 from pathlib import Path
 
-from benchmarks import workloads
+from benchmarks import paired, workloads
 from benchmarks.process import Command, installed, measure, scratch
 from benchmarks.profilers import PROFILERS, Profiler, Truestack
 from benchmarks.sections.settings import Settings
@@ -44,12 +45,14 @@ def _compare(recorder: Profiler, peer: Command, settings: Settings) -> list[str]
         size = (folder / recorder.output).stat().st_size
         first = measure([*Truestack(empty_cache=True).program(folder), *arguments], folder)
         measure(ours, folder)  # fills the cache
-        pairs = [(measure(ours, folder), measure(peer, folder)) for _ in range(settings.repeats)]
+        arms = {"ours": partial(measure, ours, folder), "peer": partial(measure, peer, folder)}
+        runs = paired.run_rounds(arms, most=settings.repeats)
+    times = {arm: [run.wall for run in own] for arm, own in runs.items()}
     return [
         f"{size / 1e6:.1f}",
-        spread([own.wall for own, _ in pairs]),
-        spread([other.wall for _, other in pairs]),
-        spread([own.wall / other.wall for own, other in pairs]),
-        spread([own.peak_mb for own, _ in pairs], 0),
+        spread(times["ours"]),
+        spread(times["peer"]),
+        paired.ratio(times["ours"], times["peer"]).text(),
+        spread([run.peak_mb for run in runs["ours"]], 0),
         f"{first.wall:.2f}",
     ]

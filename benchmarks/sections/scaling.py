@@ -1,7 +1,10 @@
 """Ten times the samples, functions or threads."""
 
 from collections.abc import Callable
+from functools import partial
+from statistics import median
 
+from benchmarks import paired
 from benchmarks.process import Command, Usage, measure, scratch
 from benchmarks.profilers import Truestack
 from benchmarks.sections.settings import Settings
@@ -24,10 +27,15 @@ def run(settings: Settings) -> None:
         rows = []
         for name, (count, arguments) in dimensions.items():
             count //= 10 if settings.quick else 1
-            small, large = (_cost(settings.node, arguments(each)) for each in (count, 10 * count))
-            for step in small:
-                cpu = _growth(small[step].own_cpu, large[step].own_cpu, 2)
-                memory = _growth(small[step].peak_mb, large[step].peak_mb, 0)
+            arms = {
+                "small": partial(_cost, settings.node, arguments(count)),
+                "large": partial(_cost, settings.node, arguments(10 * count)),
+            }
+            runs = paired.run_rounds(arms, most=settings.repeats)
+            for step in ("record", "report"):
+                small, large = ([each[step] for each in runs[arm]] for arm in arms)
+                cpu = _growth([u.own_cpu for u in small], [u.own_cpu for u in large], 2)
+                memory = _growth([u.peak_mb for u in small], [u.peak_mb for u in large], 0)
                 rows.append([f"{count} to {10 * count} {name}", step, cpu, memory])
     print_table("Ten times as much", ["Growth", "Command", "CPU s", "Peak MB"], rows, _NOTE)
 
@@ -41,5 +49,6 @@ def _cost(node: str, arguments: Command) -> dict[str, Usage]:
         }
 
 
-def _growth(small: float, large: float, digits: int) -> str:
-    return f"{small:.{digits}f} to {large:.{digits}f} (x{large / small:.1f})"
+def _growth(small: list[float], large: list[float], digits: int) -> str:
+    factor = paired.ratio(large, small).text(1)
+    return f"{median(small):.{digits}f} to {median(large):.{digits}f}, x{factor}"

@@ -11,6 +11,10 @@ class Settings(NamedTuple):
     repeats: int
     # Short runs, which show that the benchmarks work and little more.
     quick: bool
+    # For the section `targets`: which, in how much time, and beside which other truestack.
+    targets: tuple[str, ...] = ()
+    minutes: float = 0
+    against: str | None = None
 
     @property
     def seeds(self) -> range:

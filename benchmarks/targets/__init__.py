@@ -1,0 +1,1 @@
+"""The costs that truestack is held to, each beside its limit."""
