@@ -81,7 +81,8 @@ def test_a_file_of_format_1_opens_whole():
     assert list(map(len, tables)) == [104, 964, 473, 5, 6, 153]
     assert (profile.run.command, profile.run.cpu_ns) == (["node", "orders.js"], 632575446)
     sample = profile.samples[38]
-    assert sample.item() == (1824259788, 1001001, 0, 628, 1, 0, 0)
+    columns = ["time_ns", "weight_ns", "thread", "stack", "count", "event", "end"]
+    assert sample[columns].item() == (1824259788, 1001001, 0, 628, 1, 0, 0)
     assert [
         (frame.function.name, *frame[1:5]) for frame in profile.stack(sample["stack"])[-2:]
     ] == [("total", 8, 12, "turbofan", False), ("price", 2, 21, "turbofan", True)]
@@ -123,7 +124,7 @@ def test_a_cut_file_is_called_cut(image):
     ("statements", "message"),
     [
         ("PRAGMA application_id = 7", "not a truestack profile"),
-        ("PRAGMA user_version = 2", "newer truestack .format 2.*upgrade"),
+        ("PRAGMA user_version = 3", "newer truestack .format 3.*upgrade"),
         ("DROP TABLE threads", "damaged"),
         ("DROP TABLE run; CREATE VIEW run AS SELECT 0 AS id, '{}'", "damaged"),
         ("DELETE FROM functions WHERE id = 1", "rows are missing from functions"),

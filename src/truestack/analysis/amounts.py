@@ -1,4 +1,4 @@
-"""How much samples count for: always a number of them, and a time where the source gives one."""
+"""How much samples count for: always a number of them, and a value where the source gives one."""
 
 from typing import Any, NamedTuple
 
@@ -6,29 +6,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.sharing import per_profile
-from truestack.model.profile import Profile
-
-# A few samples may have no duration in a timed profile, such as the last of a .cpuprofile.
-_TIMED_SHARE = 0.5
+from truestack.formats.perf_event_names import measure_of
+from truestack.model.metrics import Measure, Metric, Unit
+from truestack.model.profile import Profile, Run
 
 
 class Amount(NamedTuple):
     samples: int = 0
-    # What views rank and share by: nanoseconds if the profile `is_timed`, else samples again.
+    # What views rank and share by, in the unit that `unit_of` gives for the profile.
     weight: float = 0.0
 
 
+def measure(run: Run, event: int) -> Measure:
+    """An event that was never declared is taken to be in CPU time's own unit."""
+    name = run.events[event]
+    return run.measures.get(name) or measure_of(name, timed=True)
+
+
 @per_profile
+def unit_of(profile: Profile) -> Unit:
+    """Of the profile's metric, or of its first event. Samples without values are only counted."""
+    if profile.metric is not Metric.CPU:
+        return profile.metric.unit
+    samples = profile.samples
+    if not samples["value"].any():
+        return Unit.COUNT
+    return measure(profile.run, samples["event"].min()).unit
+
+
 def is_timed(profile: Profile) -> bool:
-    counts = profile.samples["count"]
-    timed = counts[profile.samples["weight_ns"] > 0].sum()
-    return bool(timed and timed >= _TIMED_SHARE * counts.sum())
+    return unit_of(profile) is Unit.NANOSECONDS
 
 
 @per_profile
 def sample_amounts(profile: Profile) -> NDArray[np.float64]:
     """A row for each sample, with the fields of `Amount` as its columns."""
-    weight = profile.samples["weight_ns" if is_timed(profile) else "count"]
+    weight = profile.samples["count" if unit_of(profile) is Unit.COUNT else "value"]
     return np.array([profile.samples["count"], weight], np.float64).T
 
 

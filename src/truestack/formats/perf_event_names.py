@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from truestack.model.metrics import Measure, Unit
+
 # Intel's hybrid processors and Arm's big.LITTLE have a PMU for each kind of core.
 _ON_CORES = re.compile(
     r"(cpu_(?:core|atom|lowpower)|armv\d\w*|apple_\w+_pmu)/([^/:]+)(?::(\w+))?/:?(\w*)"
@@ -10,6 +12,8 @@ _ON_CORES = re.compile(
 _MODIFIED = re.compile(r"(.+):([ukhIGHpPSDWebR]+)")
 _RAW = re.compile(r"r(?:0x)?[0-9a-f]+(?:,|$)|[^,]*=")
 _CYCLES = re.compile(r"^cpu[-_]cycles\b")
+# perf's events that pass with CPU time, and the names that other sources' samples are given.
+_CLOCKS = {"cpu-clock", "task-clock", "cycles", "tick", "samples"}
 
 
 class EventName(NamedTuple):
@@ -42,3 +46,11 @@ def parse_event(name: str) -> EventName:
     elif parts := _MODIFIED.fullmatch(name):
         event, modifiers = parts[1], parts[2]
     return EventName(cores, _CYCLES.sub("cycles", event), modifiers)
+
+
+def measure_of(name: str, *, timed: bool) -> Measure:
+    """The declaration of an event, where its source does or does not give each sample's time."""
+    # Beside its modifiers, an event may have a PMU and terms: cpu/cycles,period=9/, cycles/freq=9/.
+    words = (word.partition(",")[0] for word in name.partition(":")[0].split("/")[:2])
+    is_clock = any(_CYCLES.sub("cycles", word) in _CLOCKS for word in words)
+    return Measure(Unit.NANOSECONDS if timed else Unit.COUNT, is_clock)

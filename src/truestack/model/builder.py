@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.model.frames import TRUNCATED, Frame
+from truestack.model.metrics import NO_LABELS, Labels, Metric, label_set
 from truestack.model.profile import SAMPLE, Compilation, Deopt, End, Process, Profile, Run, Thread
 from truestack.model.reasons import Argument, Wording
 from truestack.model.stack_tree import StackTree
@@ -31,6 +32,7 @@ class ProfileBuilder:
         self.compilations: list[Compilation] = []
         self.sources: dict[str, str] = {}
         self._frame_ids: dict[Frame, int] = {}
+        self._label_sets: dict[Labels, int] = {NO_LABELS: 0}
         self._tallies: Counter[tuple[str | Wording[...], _Arguments]] = Counter()
         self._reviews: dict[Review, set[int]] = {}
         self._chunks: list[NDArray[np.void]] = []
@@ -61,6 +63,10 @@ class ProfileBuilder:
         root = [] if end is End.ROOT else [TRUNCATED]
         return self.stacks.add(map(self.frame, (*root, *frames)))
 
+    def labels(self, labels: Mapping[str, str]) -> int:
+        """The id that samples with these labels carry."""
+        return self._label_sets.setdefault(label_set(labels), len(self._label_sets))
+
     def add_process(self, process: Process) -> int:
         self.processes.append(process)
         return len(self.processes) - 1
@@ -72,15 +78,17 @@ class ProfileBuilder:
     def add_sample(
         self,
         time_ns: int,
-        weight_ns: int,
+        value: int,
         thread: int,
         stack: int,
         *,
         count: int = 1,
         event: int = 0,
         end: End = End.ROOT,
+        metric: Metric = Metric.CPU,
+        labels: int = 0,
     ) -> None:
-        self._rows.append((time_ns, weight_ns, thread, stack, count, event, end))
+        self._rows.append((time_ns, value, thread, stack, count, event, end, metric, labels))
         if len(self._rows) == _ROWS_IN_A_CHUNK:
             self._pack_rows()
 
@@ -155,7 +163,8 @@ class ProfileBuilder:
             deopts=sorted(deopts, key=lambda deopt: deopt.time_ns),
             compilations=sorted(compilations, key=lambda compilation: compilation.time_ns),
             sources=self.sources,
-        )
+            label_sets=list(self._label_sets),
+        ).holding(samples)
         for review, pids in self._reviews.items():
             review(profile, pids)
         return profile

@@ -28,6 +28,8 @@ class Owner(StrEnum):
     COMPILER = "compiler"
     NATIVE = "native"
     KERNEL = "kernel"
+    # Work that the program does only because it is profiled.
+    PROFILER = "profiler"
 
 
 class Function(NamedTuple):

@@ -1,8 +1,8 @@
 """The columnar profile: everything that reports need, and nothing that needs the binaries."""
 
 import signal
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.model.frames import Frame, Function
+from truestack.model.metrics import CPU_CLOCK, NO_LABELS, Labels, Measure, Metric
 from truestack.model.traits import RuntimeTraits, declared
 
 NO_PARENT = -1
@@ -34,15 +35,20 @@ class End(IntEnum):
         return self.name.lower().replace("_", "-")
 
 
+# Read and write its columns by name. A row of zeros is of CPU time, and has no labels.
 SAMPLE = np.dtype(
     [
-        ("time_ns", "<i8"),  # since the start of the profile
-        ("weight_ns", "<i8"),  # the time that the sample stands for; 0 where the source gives none
+        ("time_ns", "<i8"),  # since the start of the profile; for a wait, its start
+        # What the whole row stands for, in its metric's unit; 0 where the source gives nothing.
+        # The column has two names: `weight_ns` is for code that deals in time alone.
+        (("value", "weight_ns"), "<i8"),
         ("thread", "<i4"),
         ("stack", "<i4"),  # the node of the innermost frame; every sample has one
         ("count", "<u4"),  # above 1 only where the source had summed samples already
-        ("event", "u1"),
+        ("event", "u1"),  # in `Run.events`; 0 unless the metric is CPU
         ("end", "u1"),
+        ("metric", "u1"),
+        ("labels", "<i4"),  # in `Profile.label_sets`
     ]
 )
 MAX_EVENTS = int(np.iinfo(SAMPLE["event"]).max) + 1
@@ -109,6 +115,8 @@ class Run:
     warnings: list[str] = field(default_factory=list)
     # What is worth knowing and is no fault, such as a flag that was changed.
     notes: list[str] = field(default_factory=list)
+    # By the name of an event. Whoever names an event declares it here.
+    measures: dict[str, Measure] = field(default_factory=lambda: {"cpu-clock": CPU_CLOCK})
 
     @property
     def ending(self) -> str:
@@ -125,6 +133,10 @@ class Profile:
 
     A parent precedes its children. The stack of a walk that did not end at the root starts with
     `TRUNCATED`. Samples are in order of time. Nodes and frames that no sample uses may be present.
+
+    `samples` are all of one `metric`, and of retained memory they are each thread's last reading,
+    so no view can add up what must stay apart. The rest wait in `other_samples`, for `showing`.
+    Choose the metric first: whatever folds or renumbers stacks does so for `samples` alone.
     """
 
     run: Run
@@ -138,6 +150,56 @@ class Profile:
     compilations: list[Compilation]
     # Source text by `Function.file`.
     sources: Mapping[str, str]
+    # Distinct, and the first is `NO_LABELS`. Labels belong to samples, never to stacks.
+    label_sets: Sequence[Labels] = (NO_LABELS,)
+    metric: Metric = Metric.CPU
+    other_samples: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, SAMPLE))
+
+    @property
+    def all_samples(self) -> NDArray[np.void]:
+        """Of every metric and reading, in order of time."""
+        if not len(self.other_samples):
+            return self.samples
+        rows = np.concatenate([self.samples, self.other_samples])
+        return rows[np.argsort(rows["time_ns"], kind="stable")]
+
+    @property
+    def metrics(self) -> list[Metric]:
+        """Those that have samples."""
+        found = set(np.unique(self.other_samples["metric"]).tolist())
+        return [m for m in Metric if m in found or (m is self.metric and len(self.samples))]
+
+    @property
+    def event_names(self) -> list[str]:
+        """For the `event` column of `samples`. Any metric but CPU is its own only event."""
+        return self.run.events if self.metric is Metric.CPU else [self.metric.label]
+
+    def showing(self, metric: Metric) -> "Profile":
+        return self if metric is self.metric else self.holding(self.all_samples, metric)
+
+    def holding(self, rows: NDArray[np.void], metric: Metric | None = None) -> "Profile":
+        """With these rows as `all_samples`. It shows `metric`, or else the first that they have."""
+        if metric is None:
+            metric = Metric(rows["metric"].min()) if len(rows) else Metric.CPU
+        shown = rows["metric"] == metric
+        if metric is Metric.RETAINED:
+            shown[shown] = self._in_last_reading(rows[shown])
+        samples, others = (rows, rows[:0]) if shown.all() else (rows[shown], rows[~shown])
+        return replace(self, samples=samples, metric=metric, other_samples=others)
+
+    def _in_last_reading(self, rows: NDArray[np.void]) -> NDArray[np.bool_]:
+        # Joined windows of one recording list a thread once each, and it still has one heap.
+        heaps: dict[object, int] = {}
+        heap_of_thread = [
+            heaps.setdefault(index if process.pid is None else (process, thread.tid), index)
+            for index, thread in enumerate(self.threads)
+            for process in [self.processes[thread.process]]
+        ]
+        heap = np.array(heap_of_thread, np.intp)[rows["thread"]]
+        last = np.full(len(self.threads), np.iinfo(np.int64).min)
+        np.maximum.at(last, heap, rows["time_ns"])
+        chosen: NDArray[np.bool_] = (rows["time_ns"] == last[heap]) & (rows["count"] > 0)
+        return chosen
 
     @property
     def traits(self) -> RuntimeTraits:

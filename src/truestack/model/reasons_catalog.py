@@ -1,6 +1,7 @@
 """Every declared reason, and reasons as JSON. Run as a module, it lists the codes."""
 
 import importlib
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 from truestack.model.reasons import DECLARED, FREE_TEXT, Argument, Reason, Wording, as_reason
 
 _PACKAGE = Path(__file__).parent.parent
+# In characters. Without a bound, reasons nested in a damaged file could double at each level.
+_MOST_GROWTH = 1000
 
 
 @cache
@@ -34,12 +37,13 @@ def from_json(saved: Any) -> Reason:
             raise ValueError("a reason lacks its code, its arguments or its text")
     if code == FREE_TEXT:
         return from_sentence(text)
-    wording = catalog().get(code)
+    wording = DECLARED.get(code) or catalog().get(code)
     if wording and arguments.keys() <= set(wording.parameters):
-        try:
-            return wording(**arguments)
-        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError):
-            pass  # The arguments are of other types than this release gives them.
+        # The arguments may be of other types than this release gives them.
+        with suppress(TypeError, ValueError, LookupError, AttributeError, ArithmeticError):
+            reason = wording(**arguments)
+            if len(reason) <= len(text) + _MOST_GROWTH:
+                return reason
     return Reason(text, code, arguments)
 
 

@@ -1,14 +1,17 @@
-"""The tables of a saved profile, and how its arrays and texts become bytes."""
+"""The tables of a saved profile, and how its arrays and texts become bytes.
 
-from typing import Any
+Columns and arrays go by name. A reader skips those that it does not know, and a field with a
+default stands in for one that is missing, so adding either needs no new `FORMAT_VERSION`.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from truestack.formats import zstd
-from truestack.model.profile import SAMPLE
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = b"TRUS"
 MAX_BLOB_BYTES = 2**31
 
@@ -20,17 +23,20 @@ CREATE TABLE processes (id INTEGER PRIMARY KEY, pid INT, name TEXT, host TEXT);
 CREATE TABLE threads (id INTEGER PRIMARY KEY, process INT, tid INT, name TEXT);
 CREATE TABLE functions (id INTEGER PRIMARY KEY, name TEXT, kind TEXT, owner TEXT, file TEXT,
     line INT, "column" INT, module TEXT, internal INT);
-CREATE TABLE frame_states (id INTEGER PRIMARY KEY, tier TEXT, inlined INT, unsure TEXT);
+CREATE TABLE frame_states (id INTEGER PRIMARY KEY, tier TEXT, inlined INT, unsure TEXT,
+    unsure_code TEXT, unsure_arguments TEXT);
 CREATE TABLE deopt_sites (id INTEGER PRIMARY KEY, function INT, tier TEXT, kind TEXT, reason TEXT,
     explanation TEXT, routine INT);
 CREATE TABLE deopt_frames (id INTEGER PRIMARY KEY, site INT, function INT, line INT, "column" INT,
-    tier TEXT, inlined INT, unsure TEXT);
+    tier TEXT, inlined INT, unsure TEXT, unsure_code TEXT, unsure_arguments TEXT);
 CREATE TABLE deopts (id INTEGER PRIMARY KEY, time_ns INT, process INT, site INT);
 CREATE TABLE compilations (id INTEGER PRIMARY KEY, time_ns INT, process INT, function INT,
     tier TEXT);
+CREATE TABLE label_sets (id INTEGER PRIMARY KEY, json TEXT);
 CREATE TABLE columns (id INTEGER PRIMARY KEY, name TEXT, data BLOB);
 CREATE TABLE sources (id INTEGER PRIMARY KEY, file TEXT, data BLOB);
 """
+# The arrays in the table `columns`.
 COLUMN_TYPES: dict[str, np.dtype[Any]] = {
     "frames.function": np.dtype("<i4"),
     "frames.line": np.dtype("<i8"),
@@ -38,8 +44,76 @@ COLUMN_TYPES: dict[str, np.dtype[Any]] = {
     "frames.state": np.dtype("<i4"),
     "stacks.parent_distance": np.dtype("<i4"),
     "stacks.frame": np.dtype("<i4"),
-    **{f"samples.{name}": SAMPLE[name] for name in SAMPLE.names or ()},
+    "samples.time_ns": np.dtype("<i8"),
+    "samples.weight_ns": np.dtype("<i8"),
+    "samples.thread": np.dtype("<i4"),
+    "samples.stack": np.dtype("<i4"),
+    "samples.count": np.dtype("<u4"),
+    "samples.event": np.dtype("u1"),
+    "samples.end": np.dtype("u1"),
+    "samples.metric": np.dtype("u1"),
+    "samples.labels": np.dtype("<i4"),
 }
+# Zeros stand in for one of these that is missing.
+OPTIONAL_COLUMNS = {"samples.metric", "samples.labels"}
+
+# The rows of the tables that do not hold one of the model's own types.
+
+
+class JsonRow(NamedTuple):
+    json: str
+
+
+class StateRow(NamedTuple):
+    tier: str | None
+    inlined: bool
+    unsure: str | None
+    unsure_code: str | None = None
+    unsure_arguments: str | None = None
+
+
+class DeoptSiteRow(NamedTuple):
+    function: int
+    tier: str | None
+    kind: str
+    reason: str
+    explanation: str
+    routine: bool
+
+
+class DeoptFrameRow(NamedTuple):
+    site: int
+    function: int
+    line: int | None
+    column: int | None
+    tier: str | None
+    inlined: bool
+    unsure: str | None
+    unsure_code: str | None = None
+    unsure_arguments: str | None = None
+
+
+class DeoptRow(NamedTuple):
+    time_ns: int
+    process: int
+    site: int
+
+
+class CompilationRow(NamedTuple):
+    time_ns: int
+    process: int
+    function: int
+    tier: str
+
+
+class ColumnRow(NamedTuple):
+    name: str
+    data: bytes
+
+
+class SourceRow(NamedTuple):
+    file: str
+    data: bytes
 
 
 def pack(values: NDArray[Any]) -> bytes:

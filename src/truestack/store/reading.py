@@ -6,8 +6,9 @@ import sqlite3
 import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,16 +17,29 @@ from numpy.typing import NDArray
 from truestack.errors import FormatError
 from truestack.formats import zstd
 from truestack.model.frames import Frame, Function
+from truestack.model.metrics import NO_LABELS, Labels, Measure, Unit, label_set
 from truestack.model.profile import SAMPLE, Compilation, Deopt, Process, Profile, Run, Thread
+from truestack.model.reasons import FREE_TEXT, Reason
+from truestack.model.reasons_catalog import from_json, from_sentence
 from truestack.store.layout import (
     APPLICATION_ID,
     COLUMN_TYPES,
     FORMAT_VERSION,
+    OPTIONAL_COLUMNS,
+    ColumnRow,
+    CompilationRow,
+    DeoptFrameRow,
+    DeoptRow,
+    DeoptSiteRow,
+    JsonRow,
+    SourceRow,
+    StateRow,
     decode,
     decompress,
     unpack,
     unpacked_size,
 )
+from truestack.store.migration import declare_events, placed, position
 from truestack.store.soundness import check_references, check_values
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
@@ -36,7 +50,7 @@ _PACKING = {"frames": (1 << 19, 1000), "stacks": (1 << 22, 10_000), "samples": (
 _FREE_SOURCE_BYTES, _BEST_SOURCE_RATIO = 64 << 20, 1000
 _DAMAGE = (FormatError, ValueError, OverflowError, sqlite3.Error, zstd.ZstdError)
 
-_Row = TypeVar("_Row")
+_Row = TypeVar("_Row", bound=NamedTuple)
 
 
 def is_profile(head: bytes) -> bool:
@@ -50,23 +64,24 @@ def load(path: Path) -> Profile:
 
 def parse(image: bytes, name: str) -> Profile:
     """The profile in the bytes of a file, which errors call `name`."""
-    _check_header(image, name)
+    version = _check_header(image, name)
     with closing(sqlite3.connect(":memory:")) as database:
         database.text_factory = decode
         try:
             database.deserialize(image)
-            return _read(database, name)
+            return _read(database, name, version)
         except (*_DAMAGE, msgspec.ValidationError) as error:
             raise _damaged(name, error) from error
         except RecursionError:
-            raise _damaged(name, "its run is nested too deeply") from None
+            raise _damaged(name, "its JSON is nested too deeply") from None
         except MemoryError:
             raise FormatError(f"{name} needs more memory than there is") from None
         except KeyError as error:
             raise _damaged(name, f"it refers to {error}, which it does not hold") from error
 
 
-def _check_header(image: bytes, name: str) -> None:
+def _check_header(image: bytes, name: str) -> int:
+    """Returns the format's version."""
     if not is_profile(image):
         raise FormatError(f"{name} is not a truestack profile")
     version = int.from_bytes(image[60:64])
@@ -80,6 +95,7 @@ def _check_header(image: bytes, name: str) -> None:
         raise FormatError(
             f"{name} is cut short after {len(image):,} bytes: copy or record it again"
         )
+    return version
 
 
 def _damaged(name: str, cause: object) -> FormatError:
@@ -87,92 +103,187 @@ def _damaged(name: str, cause: object) -> FormatError:
     return FormatError(f"{name} is damaged ({words}): copy or record it again")
 
 
-def _read(database: sqlite3.Connection, name: str) -> Profile:
-    # A view in a table's place could run for ever.
-    tables = {row[0] for row in database.execute("SELECT name FROM sqlite_master WHERE rootpage")}
+def _read(database: sqlite3.Connection, name: str, version: int) -> Profile:
+    tables = _Tables(database)
+    # Dictionaries, unlike lists, refuse a negative index.
+    functions = dict(enumerate(map(placed, tables.rows("functions", Function))))
+    blobs = {row.name: row.data for row in tables.rows("columns", ColumnRow)}
+    _check_sizes(blobs)
+    distance = _array(blobs, "stacks.parent_distance")
+    profile = Profile(
+        run=_run(tables),
+        processes=tables.rows("processes", Process),
+        threads=tables.rows("threads", Thread),
+        frames=_frames(tables, blobs, functions),
+        stack_parent=np.arange(len(distance), dtype=np.int32) - distance,
+        stack_frame=_array(blobs, "stacks.frame"),
+        samples=_samples(blobs),
+        deopts=_deopts(tables, functions),
+        compilations=[
+            Compilation(row.time_ns, row.process, functions[row.function], row.tier)
+            for row in tables.rows("compilations", CompilationRow)
+        ],
+        sources=_Sources({row.file: row.data for row in tables.rows("sources", SourceRow)}, name),
+        label_sets=_label_sets(tables),
+    )
+    check_references(profile)
+    check_values(profile)
+    if version < 2:
+        declare_events(profile.run, profile.samples)
+    return profile.holding(profile.samples)
 
-    def rows(table: str, row_type: type[_Row]) -> list[_Row]:
-        if table not in tables:
+
+class _Tables:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        # A view in a table's place could run for ever.
+        listed = database.execute("SELECT name FROM sqlite_master WHERE rootpage")
+        self.names = {name for (name,) in listed}
+
+    def rows(self, table: str, row_type: type[_Row]) -> list[_Row]:
+        """Each field comes from the column of its name, or else is its default."""
+        if table not in self.names:
             raise KeyError(table)
+        described = "SELECT name, dflt_value IS NOT NULL OR hidden FROM pragma_table_xinfo(?)"
+        is_computed = dict(self._database.execute(described, [table]))
         # A default or a computed column could make a large value for each row out of nothing.
-        if any(each[4] or each[6] for each in database.execute(f"PRAGMA table_xinfo({table})")):
+        if any(is_computed.values()):
             raise ValueError(f"the values of {table} are computed")
+        selected, defaults = [], []
+        for field in ("id", *row_type._fields):
+            if field in is_computed:
+                selected.append(f'"{field}"')
+            elif field in row_type._field_defaults:
+                selected.append("?")
+                defaults.append(row_type._field_defaults[field])
+            else:
+                raise ValueError(f"{table} has no column {field}")
+        query = f"SELECT {', '.join(selected)} FROM {table} ORDER BY id"
         found = []
-        for index, row in enumerate(database.execute(f"SELECT * FROM {table} ORDER BY id")):
-            if row[0] != index:
+        for index, (number, *values) in enumerate(self._database.execute(query, defaults)):
+            if number != index:
                 raise ValueError(f"rows are missing from {table}")
-            found.append(row[1:])
+            found.append(values)
         list_type: Any = list
         typed: list[_Row] = msgspec.convert(found, list_type[row_type], strict=False)
         return typed
 
-    # Dictionaries, unlike lists, refuse a negative index.
-    functions = dict(enumerate(map(_placed, rows("functions", Function))))
-    states = dict(enumerate(rows("frame_states", tuple[str | None, bool, str | None])))
-    blobs = dict(rows("columns", tuple[str, bytes]))
-    _check_sizes(blobs)
 
-    def array(key: str) -> NDArray[Any]:
-        return unpack(blobs[key], COLUMN_TYPES[key])
+def _array(blobs: Mapping[str, bytes], key: str) -> NDArray[Any]:
+    return unpack(blobs[key], COLUMN_TYPES[key])
 
-    frame_columns = (array(f"frames.{key}") for key in ("function", "line", "column", "state"))
-    frames = [
+
+def _samples(blobs: Mapping[str, bytes]) -> NDArray[np.void]:
+    samples = np.zeros(unpacked_size(blobs["samples.end"]), SAMPLE)
+    for key in _columns_of("samples", blobs):
+        samples[key.removeprefix("samples.")] = _array(blobs, key)
+    return samples
+
+
+def _columns_of(table: str, blobs: Mapping[str, bytes]) -> list[str]:
+    keys = (key for key in COLUMN_TYPES if key.startswith(f"{table}."))
+    return [key for key in keys if key in blobs or key not in OPTIONAL_COLUMNS]
+
+
+def _frames(
+    tables: _Tables, blobs: Mapping[str, bytes], functions: Mapping[int, Function]
+) -> list[Frame]:
+    states = {
+        index: (row.tier, row.inlined, _doubt(row))
+        for index, row in enumerate(tables.rows("frame_states", StateRow))
+    }
+    keys = ("function", "line", "column", "state")
+    columns = (_array(blobs, f"frames.{key}").tolist() for key in keys)
+    return [
         Frame(
             functions[function],
             line if line > 0 else None,
             column if column > 0 else None,
-            *states[state],
+            tier,
+            inlined,
+            unsure,
         )
-        for function, line, column, state in zip(
-            *map(np.ndarray.tolist, frame_columns), strict=True
-        )
+        for function, line, column, state in zip(*columns, strict=True)
+        for tier, inlined, unsure in [states[state]]
     ]
-    distance = array("stacks.parent_distance")
-    samples = np.empty(unpacked_size(blobs["samples.end"]), SAMPLE)
-    for key in SAMPLE.names or ():
-        samples[key] = array(f"samples.{key}")
 
+
+def _deopts(tables: _Tables, functions: Mapping[int, Function]) -> list[Deopt]:
     stacks: dict[int, list[Frame]] = {}
-    for site, function, line, column, *state in rows(
-        "deopt_frames", tuple[int, int, int | None, int | None, str | None, bool, str | None]
-    ):
-        stacks.setdefault(site, []).append(
-            Frame._make([functions[function], _position(line), _position(column), *state])
-        )
+    for row in tables.rows("deopt_frames", DeoptFrameRow):
+        place = position(row.line), position(row.column)
+        frame = Frame(functions[row.function], *place, row.tier, row.inlined, _doubt(row))
+        stacks.setdefault(row.site, []).append(frame)
     sites = {
-        index: (functions[function], tier, kind, reason, why, tuple(stacks.get(index, ())), routine)
-        for index, (function, tier, kind, reason, why, routine) in enumerate(
-            rows("deopt_sites", tuple[int, str | None, str, str, str, bool])
+        index: partial(
+            Deopt,
+            function=functions[site.function],
+            tier=site.tier,
+            kind=site.kind,
+            reason=site.reason,
+            explanation=site.explanation,
+            stack=tuple(stacks.get(index, ())),
+            routine=site.routine,
         )
+        for index, site in enumerate(tables.rows("deopt_sites", DeoptSiteRow))
     }
-    [(run,)] = rows("run", tuple[str])
-    profile = Profile(
-        run=msgspec.convert(json.loads(run), Run),
-        processes=rows("processes", Process),
-        threads=rows("threads", Thread),
-        frames=frames,
-        stack_parent=np.arange(len(distance), dtype=np.int32) - distance,
-        stack_frame=array("stacks.frame"),
-        samples=samples,
-        deopts=[
-            Deopt(time, process, *sites[site])
-            for time, process, site in rows("deopts", tuple[int, int, int])
-        ],
-        compilations=[
-            Compilation(time, process, functions[function], tier)
-            for time, process, function, tier in rows("compilations", tuple[int, int, int, str])
-        ],
-        sources=_Sources(dict(rows("sources", tuple[str, bytes])), name),
+    return [sites[row.site](row.time_ns, row.process) for row in tables.rows("deopts", DeoptRow)]
+
+
+def _doubt(row: StateRow | DeoptFrameRow) -> Reason | None:
+    if row.unsure is None:
+        return None
+    arguments = json.loads(row.unsure_arguments or "{}")
+    return from_json(
+        {"code": row.unsure_code or FREE_TEXT, "arguments": arguments, "text": row.unsure}
     )
-    check_references(profile)
-    check_values(profile)
-    return profile
+
+
+class _SavedMeasure(msgspec.Struct):
+    unit: Unit
+    is_clock: bool
+
+
+class _RunExtras(msgspec.Struct):
+    """The keys of a run's JSON that are saved in another shape than `Run` has them."""
+
+    warnings: list[str] = []
+    notes: list[str] = []
+    warning_codes: list[dict[str, Any]] | None = None
+    note_codes: list[dict[str, Any]] | None = None
+    measures: dict[str, _SavedMeasure] = {}
+
+
+def _run(tables: _Tables) -> Run:
+    [row] = tables.rows("run", JsonRow)
+    document = json.loads(row.json)
+    saved = msgspec.convert(document, _RunExtras)
+    run = msgspec.convert(document | {"warnings": [], "notes": [], "measures": {}}, Run)
+    run.warnings += _reasons(saved.warnings, saved.warning_codes)
+    run.notes += _reasons(saved.notes, saved.note_codes)
+    run.measures = {
+        name: Measure(each.unit, each.is_clock) for name, each in saved.measures.items()
+    }
+    return run
+
+
+def _reasons(texts: list[str], codes: list[dict[str, Any]] | None) -> list[Reason]:
+    if codes is None:
+        return list(map(from_sentence, texts))
+    return [from_json(code | {"text": text}) for text, code in zip(texts, codes, strict=True)]
+
+
+def _label_sets(tables: _Tables) -> list[Labels]:
+    if "label_sets" not in tables.names:
+        return [NO_LABELS]
+    documents = [json.loads(row.json) for row in tables.rows("label_sets", JsonRow)]
+    return list(map(label_set, msgspec.convert(documents, list[dict[str, str]])))
 
 
 def _check_sizes(blobs: Mapping[str, bytes]) -> None:
     """Before anything is unpacked, since a few kilobytes can stand for gigabytes."""
     for table, (free_rows, best_ratio) in _PACKING.items():
-        keys = [key for key in COLUMN_TYPES if key.startswith(f"{table}.")]
+        keys = _columns_of(table, blobs)
         sizes = {key: unpacked_size(blobs[key]) for key in keys}
         lengths = {size / COLUMN_TYPES[key].itemsize for key, size in sizes.items()}
         if len(lengths) > 1:
@@ -182,17 +293,6 @@ def _check_sizes(blobs: Mapping[str, bytes]) -> None:
             raise ValueError(f"it claims {length:,.0f} {table} in {packed:,} bytes")
         if sum(sizes.values()) > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2:
             raise MemoryError
-
-
-def _position(number: int | None) -> int | None:
-    """Earlier releases saved the negative lines and columns that a script's offsets can give."""
-    return number if number and number > 0 else None
-
-
-def _placed(function: Function) -> Function:
-    place = _position(function.line), _position(function.column)
-    is_same = place == (function.line, function.column)
-    return function if is_same else function._replace(line=place[0], column=place[1])
 
 
 class _Sources(Mapping[str, str]):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.errors import FormatError
+from truestack.model.metrics import NO_LABELS, Metric
 from truestack.model.profile import MAX_EVENTS, End, Profile
 
 # 73 years: a few such times still add up within 64 bits.
@@ -23,7 +24,7 @@ _RUN_RANGES: dict[str, tuple[float, float]] = {
 
 
 def check_references(profile: Profile) -> None:
-    samples, nodes = profile.samples, len(profile.stack_parent)
+    samples, nodes = profile.all_samples, len(profile.stack_parent)
     processes = [each.process for each in profile.threads]
     processes += [each.process for each in profile.deopts]
     processes += [each.process for each in profile.compilations]
@@ -34,6 +35,8 @@ def check_references(profile: Profile) -> None:
         ("thread", samples["thread"], len(profile.threads)),
         ("event", samples["event"], len(profile.run.events)),
         ("end of a walk", samples["end"], len(End)),
+        ("metric", samples["metric"], len(Metric)),
+        ("set of labels", samples["labels"], len(profile.label_sets)),
         ("process", np.array(processes, np.int64), len(profile.processes)),
     ]
     for what, indexes, limit in references:
@@ -42,22 +45,28 @@ def check_references(profile: Profile) -> None:
 
 
 def check_values(profile: Profile) -> None:
-    run, samples = profile.run, profile.samples
+    run, samples = profile.run, profile.all_samples
     for field, (lowest, highest) in _RUN_RANGES.items():
         if (value := getattr(run, field)) is not None and not lowest <= value <= highest:
             raise FormatError(f"its run has an impossible `{field}`")
     if not 0 < len(run.events) <= MAX_EVENTS:
         raise FormatError(f"it has {len(run.events):,} kinds of event")
-    times, weights = samples["time_ns"], samples["weight_ns"]
+    times, weights = samples["time_ns"], samples["value"]
     moments = [int(times.min(initial=0)), int(times.max(initial=0))]
     moments += [each.time_ns for each in profile.deopts]
     moments += [each.time_ns for each in profile.compilations]
     if max(map(abs, moments)) > _LONGEST_NS or weights.sum(dtype=np.float64) > _LONGEST_NS:
         raise FormatError("its times span decades")
-    if weights.min(initial=0) < 0 or not samples["count"].all():
+    is_empty_reading = (samples["metric"] == Metric.RETAINED) & (weights == 0)
+    if weights.min(initial=0) < 0 or np.any((samples["count"] == 0) & ~is_empty_reading):
         raise FormatError("some of its samples count for less than one")
     if np.any(times[1:] < times[:-1]):
         raise FormatError("its samples are not in order of time")
+    if np.any((samples["metric"] != Metric.CPU) & (samples["event"] != 0)):
+        raise FormatError("a sample has both an event and a metric other than CPU time")
+    label_sets = profile.label_sets
+    if list(label_sets[:1]) != [NO_LABELS] or len(set(label_sets)) < len(label_sets):
+        raise FormatError("its sets of labels repeat, or do not start with the empty one")
 
 
 def check_joint_length(profiles: Sequence[Profile]) -> None:
@@ -66,8 +75,8 @@ def check_joint_length(profiles: Sequence[Profile]) -> None:
         max(
             profile.run.wall_ns or 0,
             profile.run.cpu_ns or 0,
-            int(profile.samples["weight_ns"].sum()),
-            *profile.samples["time_ns"][-1:].tolist(),
+            int(profile.all_samples["value"].sum()),
+            *profile.all_samples["time_ns"][-1:].tolist(),
             *(deopt.time_ns for deopt in profile.deopts),
         )
         for profile in profiles

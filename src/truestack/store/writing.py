@@ -8,23 +8,30 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from truestack.errors import OutputError
 from truestack.formats.atomic import replacing
 from truestack.model.frames import Function
-from truestack.model.profile import SAMPLE, Deopt, Profile
+from truestack.model.profile import SAMPLE, Deopt, Profile, Run
+from truestack.model.reasons_catalog import to_json
 from truestack.store.layout import (
     COLUMN_TYPES,
     SCHEMA,
+    ColumnRow,
+    CompilationRow,
+    DeoptFrameRow,
+    DeoptRow,
+    DeoptSiteRow,
+    JsonRow,
+    SourceRow,
+    StateRow,
     compress,
     encode,
     pack,
 )
-
-_State = tuple[str | None, bool, str | None]
 
 
 def check_writable(path: Path) -> None:
@@ -61,70 +68,116 @@ def save(profile: Profile, path: Path, *, keep_old: bool = False) -> None:
                 raise OutputError(f"cannot write {earlier}.old: {error.strerror}") from error
 
 
-def _tables(profile: Profile) -> dict[str, Iterable[Sequence[object]]]:
+def _tables(profile: Profile) -> dict[str, Sequence[NamedTuple]]:
     functions = dict(profile.function_ids)
-    states: dict[_State, int] = {}
+    states: dict[tuple[str | None, bool, str | None], int] = {}
     sites: dict[Deopt, int] = {}
 
     def number(function: Function) -> int:
         return functions.setdefault(function, len(functions))
 
-    deopts = [
-        (*deopt[:2], sites.setdefault(deopt._replace(time_ns=0, process=0), len(sites)))
-        for deopt in profile.deopts
-    ]
+    def site_of(deopt: Deopt) -> int:
+        return sites.setdefault(deopt._replace(time_ns=0, process=0), len(sites))
+
+    deopts = [DeoptRow(each.time_ns, each.process, site_of(each)) for each in profile.deopts]
+    samples = profile.all_samples
     columns = {
         "frames.function": profile.frame_function,
         "frames.line": [frame.line or 0 for frame in profile.frames],
         "frames.column": [frame.column or 0 for frame in profile.frames],
-        "frames.state": [states.setdefault(frame[3:], len(states)) for frame in profile.frames],
+        "frames.state": [
+            states.setdefault((frame.tier, frame.inlined, frame.unsure), len(states))
+            for frame in profile.frames
+        ],
         "stacks.parent_distance": np.arange(len(profile.stack_parent)) - profile.stack_parent,
         "stacks.frame": profile.stack_frame,
-        **{f"samples.{name}": profile.samples[name] for name in SAMPLE.names or ()},
+        **{f"samples.{name}": samples[name] for name in SAMPLE.names or ()},
     }
     return {
-        "run": [[json.dumps(dataclasses.asdict(profile.run), ensure_ascii=False)]],
+        "run": [JsonRow(_json(_run_document(profile.run)))],
         "processes": profile.processes,
         "threads": profile.threads,
-        "frame_states": states,
+        "frame_states": [
+            StateRow(tier, inlined, **_doubt(unsure)) for tier, inlined, unsure in states
+        ],
         "deopts": deopts,
         "deopt_sites": [
-            (
-                number(site.function),
-                site.tier,
-                site.kind,
-                site.reason,
-                site.explanation,
-                site.routine,
+            DeoptSiteRow(
+                function=number(site.function),
+                tier=site.tier,
+                kind=site.kind,
+                reason=site.reason,
+                explanation=site.explanation,
+                routine=site.routine,
             )
             for site in sites
         ],
         "deopt_frames": [
-            (index, number(frame.function), *frame[1:])
+            DeoptFrameRow(
+                site=index,
+                function=number(frame.function),
+                line=frame.line,
+                column=frame.column,
+                tier=frame.tier,
+                inlined=frame.inlined,
+                **_doubt(frame.unsure),
+            )
             for site, index in sites.items()
             for frame in site.stack
         ],
         "compilations": [
-            (each.time_ns, each.process, number(each.function), each.tier)
+            CompilationRow(each.time_ns, each.process, number(each.function), each.tier)
             for each in profile.compilations
         ],
-        "functions": functions,
+        # After all that may number another function.
+        "functions": list(functions),
+        "label_sets": [JsonRow(_json(dict(labels))) for labels in profile.label_sets],
         "columns": [
-            (name, pack(np.ascontiguousarray(values, COLUMN_TYPES[name])))
+            ColumnRow(name, pack(np.ascontiguousarray(values, COLUMN_TYPES[name])))
             for name, values in columns.items()
         ],
-        "sources": [(file, compress(encode(text))) for file, text in profile.sources.items()],
+        "sources": [
+            SourceRow(file, compress(encode(text))) for file, text in profile.sources.items()
+        ],
     }
 
 
-def _insert(database: sqlite3.Connection, table: str, rows: Iterable[Sequence[object]]) -> None:
-    types = [column[2] for column in database.execute(f"PRAGMA table_info({table})")]
+def _run_document(run: Run) -> dict[str, object]:
+    return dataclasses.asdict(run) | {
+        "measures": {name: measure._asdict() for name, measure in run.measures.items()},
+        "warning_codes": list(map(_coded, run.warnings)),
+        "note_codes": list(map(_coded, run.notes)),
+    }
+
+
+def _coded(reason: str) -> dict[str, object]:
+    return {key: value for key, value in to_json(reason).items() if key != "text"}
+
+
+def _doubt(unsure: str | None) -> dict[str, str | None]:
+    if unsure is None:
+        return {"unsure": None}
+    saved = to_json(unsure)
+    arguments = _json(saved["arguments"])
+    return {"unsure": unsure, "unsure_code": saved["code"], "unsure_arguments": arguments}
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _insert(database: sqlite3.Connection, table: str, rows: Sequence[NamedTuple]) -> None:
+    """Each field goes to the column of its name."""
+    if not rows:
+        return
+    kinds = dict(database.execute("SELECT name, type FROM pragma_table_info(?)", [table]))
     # Column by column, since most hold a few values many times.
-    columns = list(zip(*rows, strict=True))
-    bound = [_bindable(values, kind) for values, kind in zip(columns, types[1:], strict=False)]
-    slots = ", ".join(f"CAST(? AS {kind})" for kind in types)
-    numbered = zip(count(), *bound) if columns else ()
-    database.executemany(f"INSERT INTO {table} VALUES ({slots})", numbered)
+    columns = dict(zip(rows[0]._fields, zip(*rows, strict=True), strict=True))
+    bound = [_bindable(values, kinds[name]) for name, values in columns.items()]
+    names = ", ".join(f'"{name}"' for name in columns)
+    slots = ", ".join(f"CAST(? AS {kinds[name]})" for name in columns)
+    statement = f"INSERT INTO {table} (id, {names}) VALUES (?, {slots})"
+    database.executemany(statement, zip(count(), *bound))
 
 
 def _bindable(values: Sequence[Any], kind: str) -> Iterable[object]:

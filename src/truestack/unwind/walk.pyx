@@ -28,7 +28,8 @@ cdef packed struct Sample:
     int64_t time_ns, weight_ns
     int32_t thread, stack
     uint32_t count
-    uint8_t event, end
+    uint8_t event, end, metric
+    int32_t labels
 
 cdef struct SiteKey:
     uint64_t address, offset

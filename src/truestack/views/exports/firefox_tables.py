@@ -19,6 +19,7 @@ _COLORS = {
     "Native": "blue",
     "Kernel": "brown",
     "Deopts": "red",
+    "Profiler": "grey",
 }
 _CATEGORY_OF = {
     Owner.OWN: "Own code",
@@ -28,6 +29,7 @@ _CATEGORY_OF = {
     Owner.COMPILER: "Compiler",
     Owner.NATIVE: "Native",
     Owner.KERNEL: "Kernel",
+    Owner.PROFILER: "Profiler",
 }
 DEOPT_CATEGORY = list(_COLORS).index("Deopts")
 

@@ -11,12 +11,12 @@ from truestack.views.terminal.excerpts import excerpt
 from truestack.views.terminal.screen import Screen, Span, Style
 from truestack.views.terminal.wording import (
     Scale,
-    duration,
     name_of,
     percent,
     place_of,
     print_remarks,
 )
+from truestack.views.units import duration
 
 _OWN_SAMPLERS = {"perf", "ptrace"}
 _INDENT = " " * 4

@@ -10,7 +10,8 @@ from truestack.analysis.gate import Gate
 from truestack.analysis.noise import Change, Verdict
 from truestack.formats.text import counted, printable
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
-from truestack.views.terminal.wording import duration, mark, name_of, place_of
+from truestack.views.terminal.wording import mark, name_of, place_of
+from truestack.views.units import duration
 
 _FUNCTIONS_SHOWN = 12
 _OTHERS_SHOWN = 5

@@ -13,7 +13,8 @@ from truestack.formats.text import counted
 from truestack.model.frames import INTERPRETER, Frame, Function, Kind
 from truestack.views.terminal.excerpts import Excerpt, excerpt
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
-from truestack.views.terminal.wording import Scale, duration, percent, place_of
+from truestack.views.terminal.wording import Scale, percent, place_of
+from truestack.views.units import duration
 
 _CONTEXT = 2
 _LONGEST_GAP_SHOWN = 8

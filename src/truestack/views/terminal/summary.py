@@ -23,7 +23,6 @@ from truestack.views.terminal.wording import (
     OWNER_STYLES,
     Scale,
     bar,
-    duration,
     mark,
     name_of,
     percent,
@@ -32,6 +31,7 @@ from truestack.views.terminal.wording import (
     print_scope,
     why_no_samples,
 )
+from truestack.views.units import duration
 
 _ROWS = 10
 _ROWS_KEPT_FOR_OWN_CODE = 4
@@ -172,7 +172,9 @@ def _print_hotspots(rows: list[Hotspot], scale: Scale, screen: Screen) -> None:
     heaviest = max(row.charged.weight for row in rows) or 1
     for index, (row, name) in enumerate(zip(rows, names, strict=True)):
         if index == 0 or _section(row) != _section(rows[index - 1]):
-            columns = "" if index else f"{scale.unit:>8} {'share':>6} {'':{bar_width}} {'total':>6}"
+            columns = (
+                "" if index else f"{scale.heading:>8} {'share':>6} {'':{bar_width}} {'total':>6}"
+            )
             title = Span(titles[_section(row)], Style.BOLD)
             screen.line(Span(columns.ljust(bar_width + 25), Style.DIM), title)
         screen.line(

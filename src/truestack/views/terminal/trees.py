@@ -23,7 +23,9 @@ def print_tree(
 ) -> None:
     """With `abridge`, a terminal gets only the ends of each chain of the runtime's own calls."""
     title = "Functions, each above its callers" if bottom_up else "Callers, each above its callees"
-    columns = f"{scale.unit:>8} {'share':>6}" if bottom_up else f"{scale.unit:>8}  total   self"
+    columns = (
+        f"{scale.heading:>8} {'share':>6}" if bottom_up else f"{scale.heading:>8}  total   self"
+    )
     screen.line(Span(f"{columns}  ", Style.DIM), Span(title, Style.BOLD))
     widest = screen.width // 3 if screen.width else _WIDEST_GUIDES
     passed = _passed_through(rows, scale) if abridge and screen.width else {}

@@ -4,14 +4,16 @@ import contextlib
 import os
 from typing import NamedTuple
 
-from truestack.analysis.amounts import Amount, is_timed, whole_amount
+from truestack.analysis.amounts import Amount, unit_of, whole_amount
 from truestack.analysis.lines import LONG_LINE
 from truestack.analysis.selection import event_counts
 from truestack.analysis.source import local_path
 from truestack.formats.text import counted
 from truestack.model.frames import Frame, Function, Owner
+from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import Profile
 from truestack.views.terminal.screen import Screen, Span, Style, shortened, width_of
+from truestack.views.units import QUANTITIES, duration, quantity
 
 OWNER_NAMES = {
     Owner.OWN: "own code",
@@ -21,6 +23,7 @@ OWNER_NAMES = {
     Owner.COMPILER: "compiler",
     Owner.NATIVE: "native",
     Owner.KERNEL: "kernel",
+    Owner.PROFILER: "profiler",
 }
 OWNER_STYLES = {
     Owner.OWN: Style.GREEN,
@@ -30,6 +33,7 @@ OWNER_STYLES = {
     Owner.COMPILER: Style.MAGENTA,
     Owner.NATIVE: Style.PLAIN,
     Owner.KERNEL: Style.YELLOW,
+    Owner.PROFILER: Style.DIM,
 }
 
 # CPU time for this many samples, and none taken, is not chance.
@@ -39,18 +43,22 @@ _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 class Scale(NamedTuple):
-    """Writes amounts as times, or as samples where a profile has no times, and as shares."""
+    """Writes amounts in their profile's unit, and as shares."""
 
-    timed: bool
+    unit: Unit
     whole: Amount
 
     @classmethod
     def of(cls, profile: Profile) -> "Scale":
-        return cls(is_timed(profile), whole_amount(profile))
+        return cls(unit_of(profile), whole_amount(profile))
 
     @property
-    def unit(self) -> str:
-        return "time" if self.timed else "samples"
+    def timed(self) -> bool:
+        return self.unit is Unit.NANOSECONDS
+
+    @property
+    def heading(self) -> str:
+        return QUANTITIES[self.unit]
 
     def fraction(self, amount: Amount) -> float:
         return amount.weight / (self.whole.weight or 1)
@@ -59,20 +67,7 @@ class Scale(NamedTuple):
         return percent(self.fraction(amount)) if amount.samples else ""
 
     def size(self, amount: Amount) -> str:
-        if not amount.samples:
-            return ""
-        return duration(amount.weight) if self.timed else f"{amount.samples:,}"
-
-
-def duration(nanoseconds: float) -> str:
-    milliseconds = nanoseconds / 1e6
-    if milliseconds >= 99_995:
-        return f"{milliseconds / 1000:,.0f} s"
-    if milliseconds >= 999.5:
-        return f"{milliseconds / 1000:.2f} s"
-    if 0 < milliseconds < 0.95:
-        return f"{milliseconds:.2f} ms"
-    return f"{milliseconds:.0f} ms"
+        return quantity(amount.weight, self.unit) if amount.samples else ""
 
 
 def percent(fraction: float, decimals: int = 1) -> str:
@@ -126,6 +121,8 @@ def place_of(at: Function | Frame, screen: Screen, *, column: bool = False, room
 
 def why_no_samples(shown: Profile, whole: Profile) -> str:
     run = whole.run
+    if shown.metric is not Metric.CPU:
+        return f"No samples of {shown.metric.title}."
     if len(shown.samples):
         return "No samples of running code: these were all taken while the program waited."
     if run.lost:
@@ -139,16 +136,17 @@ def why_no_samples(shown: Profile, whole: Profile) -> str:
 
 def print_scope(shown: Profile, whole: Profile, screen: Screen) -> bool:
     """Says which of the samples a view is of, unless that is plain. Returns whether it did."""
-    names, events, scale = whole.run.events, event_counts(whole), Scale.of(shown)
-    remarks = []
+    whole = whole.showing(shown.metric)
+    names, events, scale = whole.event_names, event_counts(whole), Scale.of(shown)
+    remarks = [] if shown.metric is Metric.CPU else [f"Showing {shown.metric.title}."]
     for event in event_counts(shown):
         others = ", ".join(f"{names[i]} ({n:,})" for i, n in events.items() if i != event)
         if others:
             remarks.append(f"Showing {names[event]}; --event also takes {others}.")
-        elif not scale.timed and names[event] not in ("cpu-clock", "samples"):
+        elif scale.unit is Unit.COUNT and names[event] not in ("cpu-clock", "samples"):
             remarks.append(f"Samples are of {names[event]}.")
         if scale.whole.samples < events[event]:
-            size = f" ({scale.size(scale.whole)})" if scale.timed else ""
+            size = "" if scale.unit is Unit.COUNT else f" ({scale.size(scale.whole)})"
             selected = counted(scale.whole.samples, "sample")
             remarks.append(f"Shares are of the {selected}{size} that pass the filters.")
     for remark in remarks:
