@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from truestack.arch import X86_64
-from truestack.model.builder import ProfileBuilder
-from truestack.model.profile import Run
+from truestack.model.reports import Reports
+from truestack.model.source_versions import SourceTexts
 from truestack.runtimes.jvm.agent_file import AgentFile
 
 SOUND = b"method\ta0\tb0\tLa/B;\tsum\tB.java\t0:7 \ncompiled\t9\t1000\t1\ta0\t 1:a0:0\n\xc3"
@@ -23,11 +23,11 @@ SOUND = b"method\ta0\tb0\tLa/B;\tsum\tB.java\t0:7 \ncompiled\t9\t1000\t1\ta0\t 1
     ],
 )
 def test_damage_gives_a_warning_and_keeps_what_came_before(damaged):
-    builder = ProfileBuilder(Run("test"))
-    (loaded,) = AgentFile(
-        SimpleNamespace(arch=X86_64, builder=builder), BytesIO(SOUND + damaged)
+    reports = Reports(SourceTexts())
+    loaded, _ = AgentFile(
+        SimpleNamespace(arch=X86_64, reports=reports, clock_offset=0), BytesIO(SOUND + damaged)
     ).read()
     assert [(frame.function.name, frame.line) for frame in loaded.code.frames(0)] == [
         ("a.B.sum", 7)
     ]
-    assert ["damaged" in warning for warning in builder.run.warnings] == [True]
+    assert ["damaged" in warning for warning in reports.warnings] == [True]

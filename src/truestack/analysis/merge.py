@@ -17,7 +17,7 @@ from truestack.errors import TruestackError
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Frame, Function
 from truestack.model.profile import MAX_EVENTS, Profile, Run
-from truestack.model.source_versions import keep_source, unversioned
+from truestack.model.source_versions import unversioned
 
 T = TypeVar("T")
 
@@ -183,8 +183,7 @@ def _reconcile_weights(
 def _with_sources_kept(builder: ProfileBuilder, profile: Profile) -> Profile:
     """Saves a run's texts, and renames each file for which an earlier run had another."""
     names = {
-        file: keep_source(builder, unversioned(file), text)
-        for file, text in profile.sources.items()
+        file: builder.texts.keep(unversioned(file), text) for file, text in profile.sources.items()
     }
     if all(old == new for old, new in names.items()):
         return profile

@@ -1,24 +1,23 @@
 """Interns frames, stacks and threads into a `Profile`. Every source of samples ends here."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
 from truestack.model.frames import TRUNCATED, Frame
 from truestack.model.metrics import NO_LABELS, Labels, Metric, label_set
+from truestack.model.model_reasons import SOURCE_VERSIONS
 from truestack.model.profile import SAMPLE, Compilation, Deopt, End, Process, Profile, Run, Thread
 from truestack.model.reasons import Argument, Wording
+from truestack.model.reports import Reports, Review, Tally
+from truestack.model.source_versions import SourceTexts
 from truestack.model.stack_tree import StackTree
 
 _ROWS_IN_A_CHUNK = 65536
 # NumPy moves a row without fields several times faster.
 _WHOLE_SAMPLE = np.dtype((np.void, SAMPLE.itemsize))
-_Arguments = tuple[tuple[str, Argument], ...]
-
-# Adds a warning that depends on the share of the whole profile that some pids have.
-Review = Callable[[Profile, Set[int]], None]
 
 
 class ProfileBuilder:
@@ -30,13 +29,17 @@ class ProfileBuilder:
         self.threads: list[Thread] = []
         self.deopts: list[Deopt] = []
         self.compilations: list[Compilation] = []
-        self.sources: dict[str, str] = {}
+        self.texts = SourceTexts()
         self._frame_ids: dict[Frame, int] = {}
         self._label_sets: dict[Labels, int] = {NO_LABELS: 0}
-        self._tallies: Counter[tuple[str | Wording[...], _Arguments]] = Counter()
+        self._tallies: Counter[Tally] = Counter()
         self._reviews: dict[Review, set[int]] = {}
         self._chunks: list[NDArray[np.void]] = []
         self._rows: list[tuple[int, ...]] = []
+
+    @property
+    def sources(self) -> dict[str, str]:
+        return self.texts.by_name
 
     def frame(self, frame: Frame) -> int:
         index = self._frame_ids.setdefault(frame, len(self.frames))
@@ -130,9 +133,20 @@ class ProfileBuilder:
         if message not in self.run.notes:
             self.run.notes.append(message)
 
-    def review_later(self, review: Review, pid: int) -> None:
-        """Equal reviews are made once, for all their pids."""
-        self._reviews.setdefault(review, set()).add(pid)
+    def add_reports(self, reports: Reports, process: int) -> None:
+        """Takes a process's events. Its warnings and notes stay, since they still hold."""
+        self.deopts += [each._replace(process=process) for each in reports.deopts]
+        self.compilations += [each._replace(process=process) for each in reports.compilations]
+        self.run.deopts_logged |= reports.logs_deopts
+        for warning in reports.warnings:
+            self.warn(warning)
+        for note in reports.notes:
+            self.note(note)
+        self._tallies.update(reports.tallies)
+        for review in reports.reviews:
+            self._reviews.setdefault(review, set()).add(self.processes[process].pid or 0)
+        for taken in (reports.deopts, reports.compilations, reports.tallies, reports.reviews):
+            taken.clear()
 
     def build(self, origin_ns: int | None = None) -> Profile:
         """The profile, with times counted from `origin_ns`, or else from the earliest one."""
@@ -141,6 +155,8 @@ class ProfileBuilder:
                 self.warn(f"{count:,} {message}")
             else:
                 self.warn(message(count=count, **dict(arguments)))
+        if self.texts.versions:
+            self.note(SOURCE_VERSIONS)
         samples = self.all_samples()
         order = np.argsort(samples["time_ns"], kind="stable")
         samples = samples.view(_WHOLE_SAMPLE).take(order).view(SAMPLE)
@@ -162,7 +178,7 @@ class ProfileBuilder:
             samples=samples,
             deopts=sorted(deopts, key=lambda deopt: deopt.time_ns),
             compilations=sorted(compilations, key=lambda compilation: compilation.time_ns),
-            sources=self.sources,
+            sources=self.texts.by_name,
             label_sets=list(self._label_sets),
         ).holding(samples)
         for review, pids in self._reviews.items():

@@ -103,13 +103,8 @@ class CodeOutdated(NamedTuple):
     reason: str
     # Another source still tells of machine code.
     only_bytecode: bool = False
-
-
-class SecondOpinion(NamedTuple):
-    """From a lesser source, which names only the code that the others lack or have outdated."""
-
-    time: int
-    event: CodeLoaded | CodeOutdated
+    # The name of the source that has stopped, if it is not the one that says so.
+    source: str | None = None
 
 
 class MoreToRead(NamedTuple):
@@ -119,6 +114,4 @@ class MoreToRead(NamedTuple):
     read: Callable[[], "list[CodeEvent]"]
 
 
-CodeEvent = (
-    CodeLoaded | BytecodeLoaded | CodeMoved | CodeFreed | CodeOutdated | SecondOpinion | MoreToRead
-)
+CodeEvent = CodeLoaded | BytecodeLoaded | CodeMoved | CodeFreed | CodeOutdated | MoreToRead

@@ -7,42 +7,63 @@ checksum after it, as in `app.js#3f2a1b9c`, which is the same in every run.
 import re
 import zlib
 from functools import lru_cache
+from weakref import WeakSet
 
-from truestack.model.builder import ProfileBuilder
-
-_NOTE = (
-    "where one file name stood for several texts, the others have # and a checksum after the name"
-)
 _LARGEST_MARGIN = 1 << 20
 _VERSION = re.compile(r"#[0-9a-f]{8}\Z")
 
 
-def keep_source(builder: ProfileBuilder, file: str, text: str) -> str:
-    """Saves a text, and gives the name under which functions find it."""
-    kept = builder.sources.setdefault(file, text)
-    if kept == text or _without_form(kept) == _without_form(text):
-        return file
-    name = f"{file}#{checksum(text)}"
-    builder.sources.setdefault(name, text)
-    builder.note(_NOTE)
-    return name
+class SourceTexts:
+    """Source text by name. A name stands for one text for as long as that text is kept.
 
+    A text is kept until the next `release`, and beyond it while one of its holders lives. A
+    holder is whatever may yet hand out the name without asking again, such as a script.
+    """
 
-def keep_piece(
-    builder: ProfileBuilder, file: str, piece: str, down: int, right: int, *, may_join: bool
-) -> str:
-    """As `keep_source`, for a part of a file. With `may_join`, parts that fit make up one text."""
-    if down + right > _LARGEST_MARGIN:
-        return file if file not in builder.sources else f"{file}#{checksum(piece)}"
-    new = (" " * right + piece.rstrip()).split("\n")
-    lines = builder.sources.get(file, "").split("\n")
-    lines += [""] * (down + len(new) - len(lines))
-    old = lines[down : down + len(new)]
-    if not may_join or (old != new and any(old)):
-        return keep_source(builder, file, "\n" * down + "\n".join(new))
-    lines[down : down + len(new)] = new
-    builder.sources[file] = "\n".join(lines)
-    return file
+    def __init__(self) -> None:
+        self.by_name: dict[str, str] = {}
+        # Those of the names that have a checksum.
+        self.versions: set[str] = set()
+        self._holders: dict[str, WeakSet[object]] = {}
+
+    def keep(self, file: str, text: str, holder: object = None) -> str:
+        """Saves a text, and gives the name under which functions find it."""
+        kept = self.by_name.setdefault(file, text)
+        if kept == text or _without_form(kept) == _without_form(text):
+            return self._held(file, holder)
+        name = f"{file}#{checksum(text)}"
+        self.by_name.setdefault(name, text)
+        self.versions.add(name)
+        return self._held(name, holder)
+
+    def keep_piece(
+        self, file: str, piece: str, down: int, right: int, *, may_join: bool, holder: object = None
+    ) -> str:
+        """As `keep`, for a part of a file. With `may_join`, parts that fit make up one text."""
+        if down + right > _LARGEST_MARGIN:
+            return file if file not in self.by_name else f"{file}#{checksum(piece)}"
+        new = (" " * right + piece.rstrip()).split("\n")
+        lines = self.by_name.get(file, "").split("\n")
+        lines += [""] * (down + len(new) - len(lines))
+        old = lines[down : down + len(new)]
+        if not may_join or (old != new and any(old)):
+            return self.keep(file, "\n" * down + "\n".join(new), holder)
+        lines[down : down + len(new)] = new
+        self.by_name[file] = "\n".join(lines)
+        return self._held(file, holder)
+
+    def release(self) -> None:
+        """A window has taken its texts. Drops those that no later one can need."""
+        self._holders = {name: holders for name, holders in self._holders.items() if holders}
+        self.by_name = {name: self.by_name[name] for name in self._holders}
+        self.versions &= self._holders.keys()
+
+    def _held(self, name: str, holder: object) -> str:
+        if holder is not None:
+            if name not in self._holders:
+                self._holders[name] = WeakSet()
+            self._holders[name].add(holder)
+        return name
 
 
 def unversioned(name: str) -> str:

@@ -12,7 +12,6 @@ from truestack.model.code import (
     CodeLoaded,
     CodeMoved,
     CodeOutdated,
-    SecondOpinion,
 )
 from truestack.model.events import Mapped
 from truestack.model.frames import Frame
@@ -26,6 +25,7 @@ from truestack.pipeline.sites import (
     compiled,
     doubted,
 )
+from truestack.runtimes.process_sources import ProcessSources
 from truestack.runtimes.runtime import Runtime
 from truestack.unwind.code_map import LARGEST_CODE, PAGE_BITS, CodeMap, Placement, pages
 from truestack.unwind.walk import Reached, Site
@@ -48,8 +48,10 @@ class _Unnamed(NamedTuple):
 class AddressSpace(dict[int, Site | None]):
     """Keys are `address << 2 | reached`. A change of code drops the sites that it touches."""
 
-    def __init__(self, runtime: Runtime, maker: SiteMaker, amendments: Amendments) -> None:
-        self.runtime = runtime
+    def __init__(
+        self, sources: ProcessSources, process: int, maker: SiteMaker, amendments: Amendments
+    ) -> None:
+        self._process_sources, self._process = sources, process
         self.version = next(_versions)
         self._maker, self._amendments = maker, amendments
         # The first holds the mappings too. The second holds only second opinions.
@@ -63,6 +65,10 @@ class AddressSpace(dict[int, Site | None]):
         self._unnamed: dict[int, _Unnamed] = {}
         self._forks: list[tuple[int, AddressSpace]] = []
         self._ended_forks: list[tuple[int, AddressSpace]] = []
+
+    @property
+    def runtime(self) -> Runtime:
+        return self._process_sources.runtimes[0]
 
     @property
     def code(self) -> CodeMap:
@@ -152,8 +158,6 @@ class AddressSpace(dict[int, Site | None]):
                         self._forget(freed.start, freed.end)
             case CodeOutdated():
                 self._outdate(event, rank)
-            case SecondOpinion():
-                self.apply(event.event, _SECOND)
 
     def _find(self, address: int) -> tuple[DatedCode, Placement | None]:
         first, second = self._sources
@@ -178,7 +182,7 @@ class AddressSpace(dict[int, Site | None]):
         source = self._sources[rank]
         if event.time <= self._amendments.walked_until():
             frames = source.frames_until(0 if event.only_bytecode else event.time)
-            self._amendments.doubt(self.runtime.host.process, event.time, frames, event.reason)
+            self._amendments.doubt(self._process, event.time, frames, event.reason)
         for forked, child in (*self._forks, *self._ended_forks):
             if event.time <= forked:
                 child._outdate(event, rank)
@@ -205,7 +209,7 @@ class AddressSpace(dict[int, Site | None]):
                 frames = {frame for _, site in stale if site for frame in site.frames}
                 if rank == _SECOND:
                     frames &= source.frame_dates.keys()
-                self._amendments.doubt(self.runtime.host.process, event.time, frames, REPLACED)
+                self._amendments.doubt(self._process, event.time, frames, REPLACED)
         for key, _ in self._forget(event.start, event.start + event.size):
             unnamed = self._unnamed.get(key)
             if unnamed and (

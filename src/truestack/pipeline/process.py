@@ -1,5 +1,6 @@
 """One program in one process, from its fork or exec to its exit or next exec."""
 
+from truestack.model.builder import ProfileBuilder
 from truestack.model.code import Code
 from truestack.model.events import Mapped
 from truestack.model.profile import Thread
@@ -10,7 +11,7 @@ from truestack.pipeline.binary import Binary
 from truestack.pipeline.remapped_text import RemappedText
 from truestack.pipeline.sites import SiteMaker
 from truestack.runtimes import catalog
-from truestack.runtimes.runtime import Runtime
+from truestack.runtimes.process_sources import ProcessSources
 from truestack.runtimes.target import Host
 
 
@@ -20,6 +21,8 @@ class FollowedProcess:
     def __init__(
         self,
         host: Host,
+        builder: ProfileBuilder,
+        index: int,
         binaries: Binaries,
         maker: SiteMaker,
         amendments: Amendments,
@@ -27,40 +30,32 @@ class FollowedProcess:
     ) -> None:
         self.host = host
         self.parent = parent
-        self.runtime: Runtime = parent.runtime.forked(host) if parent else Runtime(host)
-        self.space = AddressSpace(self.runtime, maker, amendments)
+        self.index, self._builder = index, builder
+        self.sources: ProcessSources = ProcessSources(host, parent.sources if parent else None)
+        self.space = AddressSpace(self.sources, index, maker, amendments)
         self.remapped_text = RemappedText(host.target, binaries)
         self.running_threads = {host.target.pid}
         self.thread_names: dict[int, str | None] = {}
         self.threads: dict[int, int] = {}
-        self._recognised = False
-        self._binaries: list[bool] = []
+        self._is_binary: dict[Mapped, bool] = {}
 
     def mapped(self, mapping: Mapped, code: Code | None) -> None:
         self.host.mappings.append(mapping)
-        self._binaries.append(code is not None)
-        elf = code.elf if isinstance(code, Binary) else None
-        # A fork's runtime is only inherited, and gives way in case the news of an exec was lost.
-        known = None if self._recognised else catalog.recognise(mapping, elf)
-        if known is None or self.runtime.hosts(known):
-            self.runtime.mapped(mapping, code is not None)
-            return
-        self._recognised = True
-        self.runtime.close()
-        self.runtime = self.space.runtime = known(self.host)
-        for earlier, is_binary in zip(self.host.mappings, self._binaries, strict=True):
-            self.runtime.mapped(earlier, is_binary)
+        if known := catalog.recognise(mapping, code.elf if isinstance(code, Binary) else None):
+            self.sources.recognised(known, self._is_binary)
+        self._is_binary[mapping] = code is not None
+        self.sources.mapped(mapping, code is not None)
 
     def name_thread(self, tid: int, name: str | None) -> None:
         self.thread_names[tid] = name
         if tid in self.threads:
-            self.host.builder.threads[self.threads[tid]] = Thread(self.host.process, tid, name)
+            self._builder.threads[self.threads[tid]] = Thread(self.index, tid, name)
 
     def thread(self, tid: int) -> int:
         """Its index in the profile, which lists only threads that were sampled."""
         if tid not in self.threads:
             name = self.thread_names.get(tid)
-            self.threads[tid] = self.host.builder.add_thread(Thread(self.host.process, tid, name))
+            self.threads[tid] = self._builder.add_thread(Thread(self.index, tid, name))
         return self.threads[tid]
 
     def read_mapped(self, address: int, size: int) -> bytes | None:
@@ -72,8 +67,8 @@ class FollowedProcess:
 
     def finish(self) -> None:
         if self.threads:
-            self.runtime.finish(self.space.has_unnamed_code)
-        else:
-            self.runtime.close()
+            self.sources.report(self.space.has_unnamed_code)
+        self.sources.close()
+        self._builder.add_reports(self.host.reports, self.index)
         self.host.target.close()
         self.space.close(self.parent.space if self.parent else None)

@@ -20,6 +20,7 @@ from truestack.model.events import (
 )
 from truestack.model.frames import GARBAGE_COLLECTOR, TRUNCATED, UNRESOLVED, Frame
 from truestack.model.profile import Process, Profile
+from truestack.model.reports import Reports
 from truestack.pipeline.amendments import Amendments
 from truestack.pipeline.binaries import Binaries
 from truestack.pipeline.process import FollowedProcess
@@ -109,7 +110,7 @@ class Replay:
         reached = -1
         while reached < complete_until:
             # Playing a long file reads more of it, and so moves this on.
-            known = (process.runtime.known_until for process in self._latest.values())
+            known = (process.sources.known_until for process in self._latest.values())
             until = min(known, default=END_OF_TIME)
             if until <= reached:
                 if self._timeline.held_bytes <= MOST_HELD_BYTES:
@@ -136,7 +137,7 @@ class Replay:
                     process = self._start(event.time, event.pid, process, False)
                 process.running_threads.add(event.tid)
                 process.name_thread(event.tid, event.name)
-                process.runtime.thread_named(event.name, event.time)
+                process.sources.thread_named(event.name, event.time)
                 self._name_process(process, event)
             case Mapped():
                 process = process or self._start(event.time, event.pid, None, False)
@@ -151,9 +152,10 @@ class Replay:
 
     def _name_process(self, process: FollowedProcess, event: Named) -> None:
         """A process keeps the name of its program, whatever it calls its main thread later."""
-        index, processes = process.host.process, self._builder.processes
+        index, processes = process.index, self._builder.processes
         synthesized = event.time <= process.host.started
         if event.tid == event.pid and (processes[index].name is None or synthesized):
+            process.host.name = event.name
             processes[index] = processes[index]._replace(name=event.name)
 
     def _start(
@@ -169,20 +171,21 @@ class Replay:
         self, time: int, pid: int, origin: FollowedProcess | None, inherits: bool
     ) -> FollowedProcess:
         parent = origin if inherits else None
-        name = self._builder.processes[parent.host.process].name if parent else None
+        name = self._builder.processes[parent.index].name if parent else None
         target = self._new_target(pid, origin.host.target if origin else None)
         host = Host(
             target,
             self._arch,
-            self._builder,
-            self._builder.add_process(Process(pid, name, self._hostname)),
+            Reports(self._builder.texts),
             time,
             self._monotonic,
             lambda address, size: process.read_mapped(address, size),
             clock_offset=getattr(target, "clock_offset", 0),
+            name=name,
         )
+        index = self._builder.add_process(Process(pid, name, self._hostname))
         process: FollowedProcess = FollowedProcess(
-            host, self._binaries, self._maker, self._amendments, parent
+            host, self._builder, index, self._binaries, self._maker, self._amendments, parent
         )
         return process
 
@@ -200,21 +203,25 @@ class Replay:
 
     def _read_files(self) -> None:
         for time, process in self._ended:
-            self._schedule(process, process.runtime.read(final=True))
+            self._read(process, final=True)
             self._timeline.add_change(time, self._end, process)
         self._ended.clear()
         for process in self._latest.values():
-            self._schedule(process, process.runtime.read(final=False))
+            self._read(process, final=False)
 
-    def _schedule(self, process: FollowedProcess, events: list[CodeEvent]) -> None:
-        apply, started = process.space.apply, process.host.started
-        read_on = partial(self._read_on, process)
+    def _read(self, process: FollowedProcess, final: bool) -> None:
+        for source in process.sources:
+            self._schedule(process, int(source.is_fallback), source.read(final))
+
+    def _schedule(self, process: FollowedProcess, rank: int, events: list[CodeEvent]) -> None:
+        apply, started = partial(process.space.apply, rank=rank), process.host.started
+        read_on = partial(self._read_on, process, rank)
         for event in events:
             play = read_on if isinstance(event, MoreToRead) else apply
             self._timeline.add_change(max(event.time, started), play, event)
 
-    def _read_on(self, process: FollowedProcess, more: MoreToRead) -> None:
-        self._schedule(process, more.read())
+    def _read_on(self, process: FollowedProcess, rank: int, more: MoreToRead) -> None:
+        self._schedule(process, rank, more.read())
 
     def _walk(self, queue: SampleQueue, until: int) -> None:
         self._walker.walk(queue, until, self._current)

@@ -1,4 +1,4 @@
-"""The runtimes that truestack knows. Adding one takes a subclass of `Runtime` and a line here."""
+"""The runtimes that truestack knows. Adding one takes a `RuntimeSupport` and a line here."""
 
 import os
 from collections.abc import Sequence
@@ -8,18 +8,17 @@ from truestack import agents
 from truestack.formats.elf import ElfFile
 from truestack.model.events import Mapped
 from truestack.model.frames import Frame, Owner, as_machinery
-from truestack.runtimes.cpython.runtime import CPython
-from truestack.runtimes.jvm.runtime import Jvm
-from truestack.runtimes.numba import Numba
-from truestack.runtimes.runtime import Runtime
-from truestack.runtimes.v8.runtime import V8
-from truestack.runtimes.wasmtime import Wasmtime
+from truestack.runtimes import numba, wasmtime
+from truestack.runtimes.cpython import runtime as cpython
+from truestack.runtimes.jvm import runtime as jvm
+from truestack.runtimes.runtime import RuntimeBinary
+from truestack.runtimes.v8 import runtime as v8
 
-RUNTIMES: tuple[type[Runtime], ...] = (V8, CPython, Jvm, Wasmtime, Numba)
+RUNTIMES = (v8.SUPPORT, cpython.SUPPORT, jvm.SUPPORT, wasmtime.SUPPORT, numba.SUPPORT)
 
 
-def recognise(mapping: Mapped, elf: ElfFile | None) -> type[Runtime] | None:
-    return next((runtime for runtime in RUNTIMES if runtime.recognises(mapping, elf)), None)
+def recognise(mapping: Mapped, elf: ElfFile | None) -> RuntimeBinary | None:
+    return next(filter(None, (runtime.inspect(mapping, elf) for runtime in RUNTIMES)), None)
 
 
 def classify(frames: Sequence[Frame]) -> list[Frame]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from truestack.formats.jitdump import Load, Move, Record
+from truestack.runtimes import source_reasons
 
 # A larger step is no count: some JITs use an address or a hash as the index.
 _MOST_MISSING = 1 << 20
@@ -62,9 +63,9 @@ class DumpGaps:
             # A move has no index of its own to be missed by.
             is_harmless = self._counts_loads and not skips and not self._has_moves
             if junk_after is not None and not is_harmless:
-                gap = junk_after, "has bytes that are no record"
+                gap = junk_after, source_reasons.HAS_JUNK
             elif skips:
-                gap = self.last_time, "has lost records, as its code indices show"
+                gap = self.last_time, source_reasons.SKIPS_INDICES
         if isinstance(record, (Load, Move)):
             self.last_time = max(self.last_time, time)
         return gap

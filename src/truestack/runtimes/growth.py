@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 from truestack.capture import procfs
 from truestack.emit.guarded_file import MOST_BYTES_IN_MEMORY
+from truestack.runtimes import source_reasons
 from truestack.runtimes.target import Target
 
 _SIZE_LIMIT = re.compile(rb"^Max file size +(\d+)", re.MULTILINE)
@@ -20,9 +21,9 @@ def obstacle(target: Target, file: BinaryIO) -> str | None:
     size = os.fstat(file.fileno()).st_size
     limit = _SIZE_LIMIT.search(procfs.read(f"/proc/{target.pid}/limits"))
     if limit and size >= int(limit[1]):
-        return "reached its process's limit on file size (`ulimit -f`)"
+        return source_reasons.AT_SIZE_LIMIT
     if size == MOST_BYTES_IN_MEMORY and not os.fstat(file.fileno()).st_nlink:
-        return f"reached the cap of {size >> 20} MB on a file in memory"
+        return source_reasons.AT_MEMORY_CAP(megabytes=size >> 20)
     try:
         disk = os.fstatvfs(file.fileno())
     except OSError:
@@ -30,7 +31,7 @@ def obstacle(target: Target, file: BinaryIO) -> str | None:
     # Root may take the blocks that a file system keeps back.
     free = disk.f_bavail if os.fstat(file.fileno()).st_uid else disk.f_bfree
     if disk.f_blocks and not free and size % (disk.f_frsize or 1) == 0:
-        return "could not grow, because its disk was full"
+        return source_reasons.ON_FULL_DISK
     return None
 
 
@@ -41,23 +42,3 @@ def has_shrunk(file: BinaryIO) -> bool:
 def ends_at_a_buffer(file: BinaryIO) -> bool:
     """Whether it ends where it would if its writer were killed, or had yet to flush."""
     return file.tell() % _BLOCK_BYTES == 0
-
-
-def outdated(source: str, cause: str) -> str:
-    """The doubt on a frame."""
-    return f"the {source} {cause}, so other code may have taken this address"
-
-
-def outdated_warning(source: str, cause: str) -> str:
-    return (
-        f"A {source} {cause}. Code that it left out has no name from it, and code that this may "
-        "have replaced is marked unsure."
-    )
-
-
-def lost_buffer_warning(source: str) -> str:
-    return (
-        f"A {source} ends where its writer's buffer began, as when a process is killed or still "
-        "runs. The code that was compiled last is missing from it. Earlier names are taken to "
-        "hold, since it never gave an address to other code."
-    )

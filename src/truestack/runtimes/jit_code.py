@@ -9,9 +9,8 @@ from truestack.arch import Architecture
 from truestack.formats.jitdump import LineRow
 from truestack.model.code import Code, Step
 from truestack.model.frames import Frame
-from truestack.runtimes import positions
+from truestack.runtimes import positions, source_reasons
 from truestack.runtimes.jitdump import Dumped
-from truestack.runtimes.positions_follower import LOST_POSITIONS
 from truestack.runtimes.target import Host
 from truestack.unwind import steps
 from truestack.unwind.frame_flow import FlowRules, Shape, holds_no_code
@@ -19,10 +18,6 @@ from truestack.unwind.tables import RuleTable
 
 # Following all of a larger function would hold the recording up.
 _LARGEST_FOLLOWED = 1 << 15
-_NO_CODE = (
-    "A jitdump holds blank bytes in place of some functions' instructions, and they could not be "
-    "read from the process, so the callers of those functions are unsure."
-)
 
 
 class FramedSteps:
@@ -83,13 +78,13 @@ class DumpedCode(Code):
     def frames(self, offset: int) -> Sequence[Frame]:
         frames = self._frames(offset)
         if self._dumped.lost_positions:
-            return [frame._replace(unsure=LOST_POSITIONS) for frame in frames]
+            return [frame._replace(unsure=source_reasons.POSITIONS_LOST) for frame in frames]
         return frames
 
     def _frames(self, offset: int) -> Sequence[Frame]:
         if described := self._dumped.positions:
             stack = described.table.frames_at(offset)
-            return positions.frames_of(stack, described.tier, self._host.builder)
+            return positions.frames_of(stack, described.tier, self._host.reports, self)
         frame = self._name(self._dumped.load.name)
         if not self._lines:
             return [frame]
@@ -108,7 +103,7 @@ class DumpedCode(Code):
         if self._keeps_frame_pointer and not interrupted:
             return steps.by_frame_pointer(self._host.arch, promised=True)
         if not self._code:
-            self._host.builder.warn(_NO_CODE)
+            self._host.reports.warn(source_reasons.JITDUMP_WITHOUT_INSTRUCTIONS)
         if self._keeps_frame_pointer:
             return steps.by_flow(self._host.arch, self._edges.state_at(offset), promised=True)
         return steps.by_shape(self._host.arch, self._flow, offset)

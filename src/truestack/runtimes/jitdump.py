@@ -12,13 +12,14 @@ from truestack.formats.positions_file import CodePositions
 from truestack.model.code import Code, CodeEvent, CodeLoaded, CodeMoved, CodeOutdated, MoreToRead
 from truestack.model.events import END_OF_TIME, Mapped
 from truestack.model.profile import Compilation
-from truestack.runtimes import growth, positions
+from truestack.model.reports import THIS_PROCESS
+from truestack.runtimes import growth, positions, source_reasons
 from truestack.runtimes.dump_gaps import DumpGaps
 from truestack.runtimes.positions_follower import PositionsFollower
 from truestack.runtimes.target import Host, new_chunks
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
 
-_SOURCE = "jitdump"
+JITDUMP = "jitdump"
 _A_YEAR_NS = 365 * 86400 * 10**9
 
 
@@ -48,8 +49,7 @@ class JitdumpFile:
     def open(cls, host: Host, marker: Mapped, *, only_loads: bool = False) -> Self | None:
         if file := host.target.open_mapped(marker):
             return cls(host, marker, file, only_loads)
-        remedy = "" if host.target.live else ": pass it along with the recording"
-        host.builder.warn(f"The jitdump {marker.path} was not found{remedy}.")
+        host.reports.warn(source_reasons.jitdump_not_found(path=marker.path, live=host.target.live))
         return None
 
     def records(self, final: bool) -> Iterator[jitdump.Record]:
@@ -69,7 +69,9 @@ class JitdumpFile:
             return records + (self._reader.finish() if final else []), False
         except FormatError as error:
             self._refused = True
-            self._host.builder.warn(f"The jitdump {self._marker.path} is unusable: {error}.")
+            self._host.reports.warn(
+                source_reasons.JITDUMP_UNUSABLE(path=self._marker.path, error=error)
+            )
             return [], False
 
     @property
@@ -99,10 +101,7 @@ class JitdumpFile:
         on_wall_clock = first_time + offset - self._marker.time > _A_YEAR_NS
         if not first_time or (self._host.monotonic and not counts_cycles and not on_wall_clock):
             return offset
-        self._host.builder.warn(
-            "A jitdump and the samples are on different clocks, so code that reused an address may "
-            "be misnamed. Both should use CLOCK_MONOTONIC (`perf record -k mono`)."
-        )
+        self._host.reports.warn(source_reasons.JITDUMP_ON_OTHER_CLOCK)
         return self._marker.time - first_time
 
 
@@ -216,9 +215,7 @@ class JitdumpFollower:
         return events
 
     def _pass_junk(self) -> None:
-        self._host.builder.warn(
-            "A jitdump is damaged. Its whole records were used; `truestack check` tells more."
-        )
+        self._host.reports.warn(source_reasons.JITDUMP_DAMAGED)
         self._gaps.junk()
         # Their load may be in the junk, and they would describe the next one.
         self._lines = self._unwinding = None
@@ -230,9 +227,9 @@ class JitdumpFollower:
         dumped = Dumped(load, self._lines, self._unwinding, described, is_lost)
         self._lines = self._unwinding = None
         if described and described.tier and not described.moved:
-            function = positions.function_of(described.table.function, self._host.builder)
-            compilation = Compilation(time, self._host.process, function, described.tier)
-            self._host.builder.compilations.append(compilation)
+            function = positions.function_of(described.table.function, self._host.reports)
+            compilation = Compilation(time, THIS_PROCESS, function, described.tier)
+            self._host.reports.compilations.append(compilation)
         if not 0 < load.size <= LARGEST_CODE:
             return []
         if self._used is not None and self._used.load(load.address, load.size, None):
@@ -244,20 +241,20 @@ class JitdumpFollower:
         file = self._dump.file
         if self._stopped_at == file.tell():
             return []
-        cause = None
+        cause: str | None = None
         head = os.pread(file.fileno(), jitdump.LOAD_HEAD.size, self._end_of_records)
         if growth.has_shrunk(file):
-            cause = "was emptied while its process ran"
+            cause = source_reasons.EMPTIED
         elif os.fstat(file.fileno()).st_size == file.tell():
             cause = growth.obstacle(self._host.target, file)
         if cause is None and self._is_final:
             if (junk_after := self._gaps.unexplained_junk) is not None:
-                return [self._outdated(junk_after, "ends in bytes that are no record")]
+                return [self._outdated(junk_after, source_reasons.ENDS_IN_JUNK)]
             if is_cut and self._end_of_records:
                 if self._has_lost_only_a_buffer(head):
-                    self._host.builder.warn(growth.lost_buffer_warning(_SOURCE))
+                    self._host.reports.warn(source_reasons.BUFFER_LOST(source=JITDUMP))
                     return []
-                cause = "ends in the middle of a record"
+                cause = source_reasons.ENDS_IN_MID_RECORD
         follower = self._positions
         # A writer that goes on without its positions shows that by loads beyond them.
         if (
@@ -266,7 +263,7 @@ class JitdumpFollower:
             and follower.why_stopped
             and follower.has_reached(self._last_index)
         ):
-            cause = f"stopped with its positions file, which {follower.why_stopped}"
+            cause = source_reasons.STOPPED_WITH_POSITIONS(cause=follower.why_stopped)
         if cause is None:
             return []
         self._stopped_at = file.tell()
@@ -291,5 +288,5 @@ class JitdumpFollower:
         return growth.ends_at_a_buffer(self._dump.file)
 
     def _outdated(self, time: int, cause: str) -> CodeOutdated:
-        self._host.builder.warn(growth.outdated_warning(_SOURCE, cause))
-        return CodeOutdated(time, growth.outdated(_SOURCE, cause))
+        self._host.reports.warn(source_reasons.SOURCE_STOPPED(source=JITDUMP, cause=cause))
+        return CodeOutdated(time, source_reasons.OUTDATED(source=JITDUMP, cause=cause))

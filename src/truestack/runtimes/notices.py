@@ -149,7 +149,7 @@ class Notices:
 
     def warn_that_names_ended(self, among: frozenset[Notice], consequence: str) -> None:
         if (notice := self.first(among)) is not None:
-            process = self._host.builder.processes[self._host.process]
-            self._host.builder.warn(
-                f"{process.name} stopped describing its code, {explanation(notice)} {consequence}"
+            self._host.reports.warn(
+                f"{self._host.name} stopped describing its code, "
+                f"{explanation(notice)} {consequence}"
             )

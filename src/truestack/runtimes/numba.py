@@ -3,18 +3,19 @@
 import re
 
 from truestack.model.frames import Frame, Owner, as_machinery
-from truestack.runtimes.runtime import Runtime
+from truestack.runtimes.runtime import RuntimeSupport
 
 _COMPILER = re.compile(r"/libllvmlite\.so$")
 # The dispatcher, the allocator and the thread pools.
 _MACHINERY = re.compile(r"/numba/(?:\w+/)*\w+\.cpython-[^/]+\.so$")
 
 
-class Numba(Runtime):
-    @staticmethod
-    def classify(frame: Frame) -> Frame | None:
-        module = frame.function.module or ""
-        for pattern, owner in ((_COMPILER, Owner.COMPILER), (_MACHINERY, Owner.RUNTIME)):
-            if pattern.search(module):
-                return as_machinery(frame, owner)
-        return None
+def classify(frame: Frame) -> Frame | None:
+    module = frame.function.module or ""
+    for pattern, owner in ((_COMPILER, Owner.COMPILER), (_MACHINERY, Owner.RUNTIME)):
+        if pattern.search(module):
+            return as_machinery(frame, owner)
+    return None
+
+
+SUPPORT = RuntimeSupport(classify)

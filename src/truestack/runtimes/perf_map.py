@@ -8,12 +8,9 @@ from typing import BinaryIO, NamedTuple
 from truestack.formats.perf_map import PerfMapReader, Row, decoded
 from truestack.model.code import Code, CodeEvent, CodeLoaded, CodeOutdated, Step
 from truestack.model.frames import Frame
-from truestack.runtimes import growth
+from truestack.runtimes import growth, source_reasons
 from truestack.runtimes.target import Host, new_chunks
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
-
-REUSED = "the perf map has no times, and gives this address to more than one function"
-CUT_NAME = "the perf map ends in mid-line, so this name may be cut short"
 
 _SOURCE = "perf map"
 _MOST_UNPLACED = 1 << 16
@@ -99,9 +96,14 @@ class _Listing:
 
 
 class PerfMapFollower:
-    def __init__(self, host: Host, make_code: Callable[[int, int, str], Code]) -> None:
+    def __init__(
+        self,
+        host: Host,
+        make_code: Callable[[int, int, str], Code],
+        look_elsewhere: Callable[[], BinaryIO | None],
+    ) -> None:
         self.found = False
-        self.look_elsewhere: Callable[[], BinaryIO | None] = lambda: None
+        self._look_elsewhere = look_elsewhere
         self._host, self._make_code = host, make_code
         self._file: BinaryIO | None = None
         self._reader = PerfMapReader()
@@ -115,7 +117,7 @@ class PerfMapFollower:
 
     def read(self, final: bool) -> list[CodeEvent]:
         if not self.found:
-            self._file = self._host.target.open_perf_map() or self.look_elsewhere()
+            self._file = self._host.target.open_perf_map() or self._look_elsewhere()
             self.found = self._file is not None
         if (file := self._file) is None:
             return []
@@ -127,7 +129,7 @@ class PerfMapFollower:
             file.seek(0)
             self._reader, self._ends_in_mid_line = PerfMapReader(), False
             self._listing.first_after_gap = self._listing.count
-            events.append(self._outdated(since, "was emptied while its process ran"))
+            events.append(self._outdated(since, source_reasons.EMPTIED))
         # A map that stopped in mid-line is buffered, so what follows may be as old as that line.
         lags, position = self._ends_in_mid_line, file.tell()
         written = self._last_growth if lags else since
@@ -138,7 +140,7 @@ class PerfMapFollower:
         self._ends_in_mid_line = self._reader.is_in_mid_line
         if final:
             if self._reader.skipped:
-                self._host.builder.warn("Some lines of a perf map are damaged, and were skipped.")
+                self._host.reports.warn(source_reasons.PERF_MAP_DAMAGED)
             cut_line = self._listing.count
             self._listing.add(self._reader.feed_rows(b"\n"))
 
@@ -176,10 +178,12 @@ class PerfMapFollower:
     ) -> list[CodeEvent]:
         code = self._make_code(start, line.size, line.name)
         if is_cut:
-            code = _Doubted(code, CUT_NAME)
+            code = _Doubted(code, source_reasons.PERF_MAP_CUT_NAME)
         if not line.reused:
             return [CodeLoaded(written, start, line.size, code, announced_late=True)]
-        doubted = CodeLoaded(written, start, line.size, _Doubted(code, REUSED), not lags)
+        doubted = CodeLoaded(
+            written, start, line.size, _Doubted(code, source_reasons.PERF_MAP_REUSED), not lags
+        )
         # The change came at some time before this read. A line that has begun may tell of another.
         if self._last_read and not self._ends_in_mid_line:
             return [doubted, CodeLoaded(self._last_read, start, line.size, code)]
@@ -187,7 +191,7 @@ class PerfMapFollower:
 
     def _after_gap(self, time: int, first_after: int) -> CodeOutdated:
         self._listing.first_after_gap = first_after
-        return self._outdated(time, "has a gap where lines were torn or overwritten")
+        return self._outdated(time, source_reasons.HAS_TORN_LINES)
 
     def _ending(self, file: BinaryIO, since: int, final: bool) -> list[CodeEvent]:
         if self._stuck_at == file.tell():
@@ -203,10 +207,10 @@ class PerfMapFollower:
         if not (final and self._ends_in_mid_line):
             return []
         if growth.ends_at_a_buffer(file) and not self._listing.reuses_addresses:
-            self._host.builder.warn(growth.lost_buffer_warning(_SOURCE))
+            self._host.reports.warn(source_reasons.BUFFER_LOST(source=_SOURCE))
             return []
-        return [self._outdated(self._last_growth, "ends in mid-line")]
+        return [self._outdated(self._last_growth, source_reasons.ENDS_IN_MID_LINE)]
 
     def _outdated(self, time: int, cause: str) -> CodeOutdated:
-        self._host.builder.warn(growth.outdated_warning(_SOURCE, cause))
-        return CodeOutdated(time, growth.outdated(_SOURCE, cause))
+        self._host.reports.warn(source_reasons.SOURCE_STOPPED(source=_SOURCE, cause=cause))
+        return CodeOutdated(time, source_reasons.OUTDATED(source=_SOURCE, cause=cause))

@@ -8,10 +8,9 @@ from truestack.formats import positions_file
 from truestack.formats.positions_file import CodePositions, DeoptEvent, PositionsReader
 from truestack.model.code import CodeEvent, CodeFreed
 from truestack.model.profile import Deopt
-from truestack.runtimes import growth, positions
+from truestack.model.reports import THIS_PROCESS
+from truestack.runtimes import growth, positions, source_reasons
 from truestack.runtimes.target import Host, new_chunks
-
-LOST_POSITIONS = "its line in the positions file may be lost, and with it what was inlined here"
 
 
 class PositionsFollower:
@@ -27,7 +26,7 @@ class PositionsFollower:
         # Why nothing more can come, as a clause.
         self.why_stopped: str | None = None
         self._first_damage: positions_file.Damage | None = None
-        host.builder.run.deopts_logged = True
+        host.reports.logs_deopts = True
 
     def take(self, code_index: int) -> CodePositions | None:
         return self._waiting.pop(code_index, None)
@@ -53,20 +52,20 @@ class PositionsFollower:
             if final and not beyond:
                 last = self._reader.finish()
                 if self._reader.damage and not last:
-                    self.why_stopped = self.why_stopped or "ends in mid-line"
+                    self.why_stopped = self.why_stopped or source_reasons.ENDS_IN_MID_LINE
                 self._take(last, events)
                 self._tell_of_damage()
         except FormatError as error:
-            self._host.builder.warn(f"A positions file is unusable: {error}.")
+            self._host.reports.warn(source_reasons.POSITIONS_UNUSABLE(error=error))
             self._note_loss()
             self.file.close()
             return events
         while self._reader.warnings:
-            self._host.builder.warn(self._reader.warnings.pop(0))
+            self._host.reports.warn(self._reader.warnings.pop(0))
         may_grow = not (self.why_stopped or beyond)
         if may_grow and (cause := growth.obstacle(self._host.target, self.file)):
             self.why_stopped = cause
-            self._host.builder.warn(f"A positions file {cause}, so it describes no later code.")
+            self._host.reports.warn(source_reasons.POSITIONS_STOPPED(cause=cause))
             self._note_loss()
         return events
 
@@ -91,7 +90,7 @@ class PositionsFollower:
             time = self._sample_time(record.time)
             self._latest_time = max(self._latest_time, time)
             if isinstance(record, DeoptEvent):
-                self._host.builder.deopts.append(self._deopt(time, record))
+                self._host.reports.deopts.append(self._deopt(time, record))
             else:
                 events.append(CodeFreed(time, record.address))
 
@@ -109,17 +108,17 @@ class PositionsFollower:
     def _tell_of_damage(self) -> None:
         if self._first_damage:
             line, cause = self._first_damage
-            self._host.builder.warn(f"A positions file is damaged, first on line {line}: {cause}.")
+            self._host.reports.warn(source_reasons.POSITIONS_DAMAGED(line=line, cause=cause))
 
     def _deopt(self, time: int, event: DeoptEvent) -> Deopt:
-        builder = self._host.builder
+        reports = self._host.reports
         return Deopt(
             time,
-            self._host.process,
-            positions.function_of(event.function, builder),
+            THIS_PROCESS,
+            positions.function_of(event.function, reports),
             event.tier,
             event.kind,
             event.reason,
             event.explanation or "An assumption of the optimized code no longer held.",
-            tuple(positions.frames_of(event.stack, event.tier, builder)),
+            tuple(positions.frames_of(event.stack, event.tier, reports)),
         )

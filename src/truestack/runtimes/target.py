@@ -1,12 +1,12 @@
-"""What a runtime is given of each process that runs it: its files, and the profile."""
+"""What a runtime is given of each process that runs it: its files, and a place for its reports."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO, Protocol
 
 from truestack.arch import Architecture
-from truestack.model.builder import ProfileBuilder
 from truestack.model.events import Mapped
+from truestack.model.reports import Reports
 
 # Small enough to stay in the processor's cache, and for malloc to reuse its memory.
 _CHUNK_BYTES = 1 << 20
@@ -50,13 +50,11 @@ class Target(Protocol):
 
 @dataclass
 class Host:
-    """A process in which a runtime runs, and the profile that it goes into."""
+    """A process, as its code sources see it."""
 
     target: Target
     arch: Architecture
-    builder: ProfileBuilder
-    # The process's index in the profile.
-    process: int
+    reports: Reports
     # When it started, or was first seen.
     started: int
     # Whether samples are timed by CLOCK_MONOTONIC, as jitdumps are.
@@ -68,6 +66,8 @@ class Host:
     # Added to the process's own readings of CLOCK_MONOTONIC, which a time namespace shifts, it
     # gives the samples' clock.
     clock_offset: int = 0
+    # Of its program.
+    name: str | None = None
 
 
 def new_chunks(file: BinaryIO) -> Iterator[bytes]:

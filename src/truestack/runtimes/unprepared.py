@@ -48,9 +48,8 @@ def why_no_agent(host: Host) -> str:
 
 
 def side_file_lost(host: Host) -> str:
-    process = host.builder.processes[host.process]
     return (
-        f"{process.name} (pid {process.pid}) has code without names. It described that code in a "
+        f"{host.name} (pid {host.target.pid}) has code without names. It described that code in a "
         "hidden file, as a process does that cannot reach the recording's folder, and "
         + (
             "it ended or closed the file before we could read it."

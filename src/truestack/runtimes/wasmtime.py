@@ -5,12 +5,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from truestack.formats.elf import ElfFile
-from truestack.model.code import Code, Step
+from truestack.model.code import Code, CodeEvent, CodeOutdated, Step
 from truestack.model.events import Mapped
 from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
+from truestack.runtimes import source_reasons
 from truestack.runtimes.jit_code import FramedSteps
-from truestack.runtimes.jitdump import Dumped
-from truestack.runtimes.runtime import Runtime
+from truestack.runtimes.jitdump import JITDUMP, Dumped
+from truestack.runtimes.notices import FILES_ENDED, Notices
+from truestack.runtimes.runtime import Coverage, Runtime, RuntimeBinary, RuntimeSupport
+from truestack.runtimes.target import Host
 from truestack.unwind import steps
 
 _PATH = re.compile(r"/(?:wasmtime|_?libwasmtime\.so[.\d]*)$")
@@ -37,24 +40,34 @@ class _WasmCode(Code):
 
 
 class Wasmtime(Runtime):
-    @staticmethod
-    def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:
-        return _PATH.search(mapping.original_path) is not None
+    name = "wasmtime"
 
-    @staticmethod
-    def classify(frame: Frame) -> Frame | None:
-        if not _PATH.search(frame.function.module or ""):
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._notices = Notices(host)
+
+    def mapped(self, mapping: Mapped, is_binary: bool) -> bool:
+        self._notices.take(mapping)
+        return False
+
+    def read(self, final: bool) -> list[CodeEvent]:
+        """Our agent stands between wasmtime and its jitdump, and says when that ends."""
+        return [
+            event._replace(source=JITDUMP)
+            for event in self._notices.outdate([], FILES_ENDED)
+            if isinstance(event, CodeOutdated)
+        ]
+
+    def explain_unknown_code(self, coverage: Coverage) -> bool:
+        if coverage.has_jitdump or coverage.has_perf_map:
+            return coverage.has_perf_map
+        self.host.reports.warn(source_reasons.WASMTIME_WITHOUT_DUMP)
+        return True
+
+    def dumped_code(self, dumped: Dumped) -> Code | None:
+        # Wasmtime writes neither, so the load is another JIT's.
+        if dumped.unwinding or dumped.positions:
             return None
-        owner = Owner.COMPILER if _COMPILER.match(frame.function.name) else Owner.RUNTIME
-        return as_machinery(frame, owner)
-
-    def advice_without_files(self) -> str:
-        return (
-            "WebAssembly functions have no names, because wasmtime wrote no jitdump. Give its "
-            "command `--profile=jitdump`, or set the engine's profiler to jitdump in its Config."
-        )
-
-    def dumped_code(self, dumped: Dumped) -> Code:
         return self._code(dumped.load.name, lambda: dumped.load.code)
 
     def named_code(self, start: int, size: int, name: str) -> Code:
@@ -65,3 +78,17 @@ class Wasmtime(Runtime):
 
     def _code(self, name: str, instructions: Callable[[], bytes | None]) -> Code:
         return _WasmCode(name, FramedSteps(self.host.arch, instructions))
+
+
+def classify(frame: Frame) -> Frame | None:
+    if not _PATH.search(frame.function.module or ""):
+        return None
+    owner = Owner.COMPILER if _COMPILER.match(frame.function.name) else Owner.RUNTIME
+    return as_machinery(frame, owner)
+
+
+def _inspect(mapping: Mapped, elf: ElfFile | None) -> RuntimeBinary | None:
+    return RuntimeBinary(Wasmtime, is_guest=True) if _PATH.search(mapping.original_path) else None
+
+
+SUPPORT = RuntimeSupport(classify, _inspect)

@@ -15,6 +15,7 @@ from truestack.model.builder import ProfileBuilder
 from truestack.model.code import BytecodeLoaded, Code, CodeEvent, CodeFreed, CodeLoaded, CodeMoved
 from truestack.model.frames import Frame
 from truestack.model.profile import End, Process, Profile, Run, Thread
+from truestack.model.reports import Reports
 from truestack.pipeline.binary import Binary, MissingBinary
 from truestack.runtimes.v8 import advice, ticks
 from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
@@ -40,8 +41,9 @@ class _TickLog:
 
     def __init__(self) -> None:
         self._builder = builder = ProfileBuilder(Run("v8-log", events=["tick"]))
-        self._scripts = Scripts(builder, _read_file)
-        around = Surroundings(arch.host(), builder, lambda _: None, set())
+        self._reports = Reports(builder.texts)
+        self._scripts = Scripts(self._reports, _read_file)
+        around = Surroundings(arch.host(), self._reports, lambda _: None, set())
         self.isolate = Isolate(around, self._scripts)
         self._process = builder.add_process(Process(None, "v8"))
         self._thread = builder.add_thread(Thread(self._process, None, None))
@@ -66,12 +68,14 @@ class _TickLog:
 
     def finish(self) -> Profile:
         builder, isolate = self._builder, self.isolate
-        isolate.finish(self._process, 0)
-        self._scripts.finish()
+        isolate.report(0)
+        self._scripts.report()
+        self._scripts.close()
         builder.run.deopts_logged = isolate.has_deopts
         builder.run.wall_ns = max(isolate.time, 1000 * self._last_tick_us) or None
         builder.run.rate_hz = 1e6 / self._interval_us if self._ticks else None
-        advice.tell_of_lone_log(builder, isolate, has_ticks=self._ticks > 0)
+        advice.tell_of_lone_log(self._reports, isolate, has_ticks=self._ticks > 0)
+        builder.add_reports(self._reports, self._process)
         memo.save_all()
         return builder.build(0)
 

@@ -9,6 +9,7 @@ from truestack.model.frames import Kind
 from truestack.model.passes import nearest
 from truestack.model.profile import Profile
 from truestack.runtimes import notices, unprepared
+from truestack.runtimes.cpython import cpython_reasons
 from truestack.runtimes.cpython.owners import INTERPRETER_PATH
 from truestack.runtimes.notices import Notice
 from truestack.runtimes.target import Host
@@ -25,18 +26,15 @@ def without_names(host: Host, notice: Notice | None) -> "NamelessPython":
     versions = (INTERPRETER_PATH.search(mapping.original_path) for mapping in host.mappings)
     minor = next((int(found[1]) for found in versions if found and found[1]), None)
     if minor is not None and minor < _FIRST_WITH_TRAMPOLINES:
-        why = f": Python 3.{minor} cannot name its functions to a profiler. Use 3.12 or later."
+        why = cpython_reasons.TOO_OLD(minor=minor)
     elif notice is not None:
-        why = f", {notices.explanation(notice)}"
+        why = cpython_reasons.AGENT_STAYED_OUT(why=notices.explanation(notice))
     elif not host.target.live:
-        why = ". Record Python with `-X perf`, and import its /tmp/perf-PID.map along."
+        why = cpython_reasons.IMPORTED
     elif unprepared.has_agent(host):
-        why = (
-            ", because Python ran no start-up hook from PYTHONPATH, as with -E or -I, or in a "
-            "program that embeds it. Add `-X perf`, with which Python names them itself."
-        )
+        why = cpython_reasons.NO_HOOK
     else:
-        why = f". {unprepared.why_no_agent(host)} PYTHONPERFSUPPORT=1 serves too."
+        why = cpython_reasons.NO_AGENT(why=unprepared.why_no_agent(host))
     return NamelessPython(why)
 
 
@@ -62,5 +60,4 @@ class NamelessPython:
         )
         share = samples["count"][nameless].sum() / max(1, samples["count"].sum())
         if share >= _NOTICEABLE_SHARE:
-            warning = f"Python functions have no names in {share:.0%} of the samples{self.why}"
-            profile.run.warnings.append(warning)
+            profile.run.warnings.append(cpython_reasons.NAMELESS(share=share, why=self.why))

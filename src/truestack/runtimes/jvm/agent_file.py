@@ -4,6 +4,7 @@ from time import monotonic_ns
 from typing import BinaryIO
 
 from truestack.model.code import Code, CodeEvent, CodeLoaded, CodeOutdated
+from truestack.runtimes.jvm import jvm_reasons
 from truestack.runtimes.jvm.code import INTERPRETER_STUB, Compiled, Interpreter, Method, Stub
 from truestack.runtimes.target import Host, new_chunks
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
@@ -14,7 +15,6 @@ NAME = ":truestack-jvm-code"
 _WAIT_NS = 300_000_000
 # Where the code has replaced other code, it is taken to have come this long before the news.
 _USUAL_DELAY_NS = 20_000_000
-_DAMAGED = "its name may be out of date, since the JVM's account of its code is damaged"
 
 
 class AgentFile:
@@ -35,8 +35,8 @@ class AgentFile:
             for chunk in () if self._file.closed else new_chunks(self._file):
                 self._feed(self._pending + chunk, events)
         except ValueError:
-            self._host.builder.warn("The JVM's account of its code is damaged from some point on.")
-            events.append(CodeOutdated(self._last_time, _DAMAGED))
+            self._host.reports.warn(jvm_reasons.FILE_DAMAGED)
+            events.append(CodeOutdated(self._last_time, jvm_reasons.AFTER_DAMAGE))
             self.close()
         return events
 

@@ -11,7 +11,7 @@ from truestack.arch import Architecture
 from truestack.model.code import Code, InterpreterSlots, Step
 from truestack.model.frames import INTERPRETER, UNRESOLVED, Frame, Function
 from truestack.runtimes.jit_code import FramedSteps
-from truestack.runtimes.jvm import owners
+from truestack.runtimes.jvm import jvm_reasons, owners
 from truestack.unwind import steps
 from truestack.unwind.frame_flow import FlowRules
 
@@ -23,7 +23,6 @@ COMPILED = "compiled"
 _MAPPED_METHOD = re.compile(r"\S+ ([^\s(]+\.[^\s(.]+)\(.*\)")
 _METHOD_FIELDS = re.compile(rb"(?:[^\t]*\t){3}(?:[0-9a-f]++:[0-9a-f]++ )*+")
 _SCOPES = re.compile(rb"(?: [0-9a-f]++(?::[0-9a-f]++:[0-9a-f]++)*+)*+")
-_MAY_HIDE_INLINED = "the JVM's perf map does not tell what was inlined here"
 
 # A frame has its method at fp - 24 on both processors. Every frame has one, so the context is a
 # slot that cannot be read; and no bytecode offset is taken from the slot below the method.
@@ -114,7 +113,9 @@ class Listed(Code):
         if self._name == INTERPRETER_STUB:
             return [UNRESOLVED._replace(tier=INTERPRETER)]
         if method := _MAPPED_METHOD.fullmatch(self._name):
-            return [Frame(owners.method(method[1]), tier=COMPILED, unsure=_MAY_HIDE_INLINED)]
+            return [
+                Frame(owners.method(method[1]), tier=COMPILED, unsure=jvm_reasons.MAY_HIDE_INLINED)
+            ]
         return [Frame(owners.stub(self._name))]
 
     def step(self, offset: int, interrupted: bool) -> Step:

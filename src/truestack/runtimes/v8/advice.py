@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from truestack.model.builder import ProfileBuilder
+from truestack.model.reports import Reports
 from truestack.runtimes import notices, unprepared
 from truestack.runtimes.notices import Notice
 from truestack.runtimes.target import Host
@@ -21,10 +21,9 @@ SUSPENDED_LOG = (
 
 
 def without_log(host: Host, notice: Notice | None, *, has_names: bool) -> str:
-    process = host.builder.processes[host.process]
     lacks = "lines, inlined functions and deopts" if has_names else "names"
     fact = (
-        f"{process.name} (pid {process.pid}) ran without V8's logging flags, so its JavaScript "
+        f"{host.name} (pid {host.target.pid}) ran without V8's logging flags, so its JavaScript "
         f"lacks {lacks}."
     )
     by_hand = f"give it {LOG_FLAGS} --redirect-code-traces."
@@ -40,34 +39,34 @@ def without_log(host: Host, notice: Notice | None, *, has_names: bool) -> str:
     return f"{fact} {unprepared.why_no_agent(host)} Where truestack cannot be had, {by_hand}"
 
 
-def tell_of_lone_log(builder: ProfileBuilder, isolate: Isolate, *, has_ticks: bool) -> None:
+def tell_of_lone_log(reports: Reports, isolate: Isolate, *, has_ticks: bool) -> None:
     if isolate.reader.cut_short:
-        builder.warn("The log is cut short in its last line. All before that was read.")
+        reports.warn("The log is cut short in its last line. All before that was read.")
     if not has_ticks:
-        builder.warn("The log has no ticks, so no time can be shown: add --prof to get them.")
+        reports.warn("The log has no ticks, so no time can be shown: add --prof to get them.")
     else:
-        builder.note(
+        reports.note(
             "V8's ticks are of one thread, by the wall clock, without native callers. "
             "`truestack record` gives all threads, by CPU time, with whole stacks."
         )
     if has_ticks and not isolate.has_positions:
-        builder.note("The log has no source positions: add --log-code for lines and inlining.")
+        reports.note("The log has no source positions: add --log-code for lines and inlining.")
     if not isolate.has_deopts:
-        builder.note("Nothing in the log shows that deopts were logged: add --log-deopt.")
+        reports.note("Nothing in the log shows that deopts were logged: add --log-deopt.")
 
 
-def tell_of_missing_flags(builder: ProfileBuilder, missing: Iterable[str]) -> None:
+def tell_of_missing_flags(reports: Reports, missing: Iterable[str]) -> None:
     for flag in missing:
-        builder.warn(f"This V8 has no {flag.partition('=')[0]}, so that flag was left out.")
+        reports.warn(f"This V8 has no {flag.partition('=')[0]}, so that flag was left out.")
 
 
-def tell_of_precision(builder: ProfileBuilder, flags: set[str], *, ran_wasm: bool) -> None:
+def tell_of_precision(reports: Reports, flags: set[str], *, ran_wasm: bool) -> None:
     for flag, what, matters in (
         (NO_MAGLEV_INLINING, "Maglev's inlining", True),
         (NO_WASM_INLINING, "inlining in WebAssembly", ran_wasm),
     ):
         if flag in flags and matters:
-            builder.note(
+            reports.note(
                 f"--precise turned off {what} ({flag}), which this V8 does not describe. "
                 "The program may run somewhat slower than it does unprofiled."
             )

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from truestack.arch import Architecture
 from truestack.formats.v8_log import CodeSourceInfo
-from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import INTERPRETER, Frame, Function, Kind, Owner
 from truestack.model.positions import PositionTable, SourceFrame
+from truestack.model.reports import Reports
 from truestack.runtimes.positions import inlined_frames
 from truestack.runtimes.v8 import owners
 from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING, NO_WASM_INLINING
@@ -30,7 +30,7 @@ class Surroundings(NamedTuple):
     """What all the code of one process shares."""
 
     arch: Architecture
-    builder: ProfileBuilder
+    reports: Reports
     instructions: Callable[["MachineCode"], bytes | None]
     # Those of our flags that V8 took.
     flags: set[str]
@@ -110,7 +110,7 @@ class JsCode(MachineCode):
         stack = table.frames_at(placed)
         if table.code_offsets and placed < table.code_offsets[0]:
             stack = [SourceFrame(self.function, self.function.start)]
-        return inlined_frames(stack, self.tier, JsFunction.locate, self.around.builder)
+        return inlined_frames(stack, self.tier, JsFunction.locate, self.around.reports)
 
     @property
     def is_baseline(self) -> bool:

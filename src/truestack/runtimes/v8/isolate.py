@@ -9,6 +9,7 @@ from truestack.formats.v8_log_reader import V8LogReader
 from truestack.model.code import BytecodeLoaded, CodeEvent, CodeFreed, CodeLoaded, CodeMoved
 from truestack.model.frames import INTERPRETER, Frame, Kind, Owner
 from truestack.model.profile import Compilation, Deopt
+from truestack.model.reports import THIS_PROCESS
 from truestack.runtimes.v8 import owners, tables
 from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
 from truestack.runtimes.v8.code import (
@@ -96,21 +97,21 @@ class Isolate:
             self.code_range = record.start
         return None
 
-    def finish(self, process: int, log_began: int) -> None:
-        """Adds the deopts and the tier history to the profile, and warns of what was skipped."""
-        builder = self._around.builder
-        builder.deopts += [
-            deopt._replace(time_ns=log_began + deopt.time_ns, process=process)
-            for deopt in self._deopts
+    def report(self, log_began: int) -> None:
+        """Hands over the new deopts and tier history, and warns of what was skipped."""
+        reports = self._around.reports
+        reports.deopts += [
+            deopt._replace(time_ns=log_began + deopt.time_ns) for deopt in self._deopts
         ]
-        builder.compilations += [
-            Compilation(log_began + time, process, function.named, tier)
+        reports.compilations += [
+            Compilation(log_began + time, THIS_PROCESS, function.named, tier)
             for time, function, tier in self._compiled
             if function.is_named or tier in (MAGLEV, TURBOFAN)
         ]
+        self._deopts, self._compiled = [], []
         if oddities := +self.reader.oddities:
             listed = ", ".join(f"{what} ({count:,})" for what, count in oddities.most_common(6))
-            builder.warn(f"Parts of V8's log were not understood, and the rest was read: {listed}.")
+            reports.warn(f"Parts of V8's log were not understood, and the rest was read: {listed}.")
 
     def _add_script(self, number: int, script: Script) -> None:
         self._scripts[number] = script

@@ -12,7 +12,14 @@ from truestack.model.frames import INTERPRETER, Frame
 from truestack.runtimes import unprepared
 from truestack.runtimes.jitdump import JitdumpFile
 from truestack.runtimes.notices import FILES_ENDED, Notices
-from truestack.runtimes.runtime import JITDUMP_PATH, Runtime, exports
+from truestack.runtimes.runtime import (
+    JITDUMP_PATH,
+    Coverage,
+    Runtime,
+    RuntimeBinary,
+    RuntimeSupport,
+    exports,
+)
 from truestack.runtimes.target import Host
 from truestack.runtimes.v8 import advice, flags, journal, owners
 from truestack.runtimes.v8.builtins import Builtin
@@ -35,13 +42,13 @@ _PROFILER_THREAD = "v8:ProfEvntProc"
 
 
 class V8(Runtime):
+    name = "v8"
     keeps_frame_pointers = True
-    classify = staticmethod(owners.classify)
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._around = Surroundings(host.arch, host.builder, self._instructions, set())
-        self._scripts = Scripts(host.builder, self._read_file, self._environment)
+        self._around = Surroundings(host.arch, host.reports, self._instructions, set())
+        self._scripts = Scripts(host.reports, self._read_file, self._environment)
         self._bytecode = BytecodeFinder()
         new_isolate = partial(Isolate, self._around, self._scripts)
         self._logs = Logs(host, new_isolate, self._around.flags)
@@ -54,22 +61,24 @@ class V8(Runtime):
         # The time of the latest news from a log.
         self._logged_until = 0
 
-    @staticmethod
-    def recognises(mapping: Mapped, elf: ElfFile | None) -> bool:
-        if journal.NAME in mapping.path or _KNOWN_NAMES.search(mapping.original_path):
-            return True
-        return exports(elf, _V8_SYMBOL)
-
     def forked(self, child: Host) -> Runtime:
         runtime = V8(child)
         runtime._bytecode, runtime._is_fork = self._bytecode, True
         return runtime
 
-    def mapped(self, mapping: Mapped, is_binary: bool) -> None:
+    @property
+    def supersedes_shared_files(self) -> bool:
+        return self._is_fork or self._logs_code or self._paired.dump is not None
+
+    def mapped(self, mapping: Mapped, is_binary: bool) -> bool:
         if journal.NAME in mapping.path:
             self._logs.open_journal(mapping)
-        elif not self._notices.take(mapping):
-            super().mapped(mapping, is_binary)
+        elif JITDUMP_PATH.search(mapping.path):
+            self._open_jitdump(mapping)
+        else:
+            self._notices.take(mapping)
+            return False
+        return True
 
     def thread_named(self, name: str, time: int) -> None:
         if name == _PROFILER_THREAD:
@@ -77,7 +86,7 @@ class V8(Runtime):
             for log in self._logs.followed:
                 log.isolate.suspended_at = time - log.clock.began
 
-    def open_jitdump(self, marker: Mapped) -> None:
+    def _open_jitdump(self, marker: Mapped) -> None:
         is_wanted = self._paired.dump is None and not self._logs.journal_is_lost
         if is_wanted and (named := JITDUMP_PATH.search(marker.path)):
             self._paired.dump = JitdumpFile.open(self.host, marker, only_loads=True)
@@ -88,34 +97,42 @@ class V8(Runtime):
     def read(self, final: bool) -> list[CodeEvent]:
         return self._notices.outdate([] if self._is_fork else self._read_code(final), FILES_ENDED)
 
-    def finish(self, ran_unknown_code: bool) -> None:
-        builder, taken = self.host.builder, self._around.flags
-        for log in self._logs.followed.copy():
-            self._retire(log)
-        self._scripts.finish()
-        advice.tell_of_missing_flags(builder, self._logs.flags_lacking)
-        advice.tell_of_precision(builder, taken, ran_wasm=self._ran_wasm)
+    def report(self, coverage: Coverage) -> None:
+        reports, taken = self.host.reports, self._around.flags
+        for log in self._logs.followed:
+            self._report_log(log)
+        self._scripts.report()
+        advice.tell_of_missing_flags(reports, self._logs.flags_lacking)
+        advice.tell_of_precision(reports, taken, ran_wasm=self._ran_wasm)
         asked_for_deopts = self._logs_code and flags.LOG_DEOPTS in taken
-        builder.run.deopts_logged |= self._logs_deopts or asked_for_deopts
+        reports.logs_deopts |= self._logs_deopts or asked_for_deopts
         notice = self._notices.first()
         if self._logs_code or self._is_fork:
             self._notices.warn_that_names_ended(FILES_ENDED, advice.MARKED_SINCE)
             if self._was_suspended:
-                builder.warn(advice.SUSPENDED_LOG)
+                reports.warn(advice.SUSPENDED_LOG)
         elif self._logs.journal_is_lost:
-            builder.warn(unprepared.side_file_lost(self.host))
-        elif not self._logs.has_journal or ran_unknown_code or notice is not None:
-            has_names = self._paired.has_code or self.perf_map.found
-            builder.warn(advice.without_log(self.host, notice, has_names=has_names))
-        self.close()
+            reports.warn(unprepared.side_file_lost(self.host))
+        elif not self._logs.has_journal or coverage.ran_unknown_code or notice is not None:
+            has_names = self._paired.has_code or coverage.has_perf_map
+            reports.warn(advice.without_log(self.host, notice, has_names=has_names))
+
+    def explain_unknown_code(self, coverage: Coverage) -> bool:
+        return True  # in `report`
 
     def close(self) -> None:
         self._logs.close()
         self._paired.close()
-        super().close()
+        self._scripts.close()
 
     def named_code(self, start: int, size: int, name: str) -> Code:
         return labelled_code(self._around, start, size, name)
+
+    def from_perf_map(self, event: CodeEvent) -> CodeEvent:
+        match event:
+            case CodeLoaded(time, start, size, JsCode() as code) if code.tier == INTERPRETER:
+                return BytecodeLoaded(time, start, size, code)
+        return event
 
     def bytecode_at(self, pointer: int, offset: int, loaded: dict[int, Code]) -> Sequence[Frame]:
         return self._bytecode.frames(pointer, offset, loaded)
@@ -132,19 +149,20 @@ class V8(Runtime):
             if unlogged and self._paired.never_logged > _TOLERATED_GAPS and not self._notices.times:
                 self._suspensions.append(max(unlogged))
         if not self._logs_code and self._paired.dump is None:
-            return [_as_bytecode_if_so(event) for event in super().read(final)]
+            return []
         for log in self._logs.followed.copy():
             if news := log.events():
                 events += news
                 self._logged_until = max(self._logged_until, news[-1].time)
             if log.has_ended:
-                self._retire(log)
+                self._report_log(log)
+                self._logs.followed.remove(log)
         while self._logs_code and self._suspensions:
             self._was_suspended, time = True, self._suspensions.pop(0)
             events.append(CodeOutdated(time, advice.AFTER_SUSPENSION, only_bytecode=True))
         if self._logs.journal_is_damaged and not self._has_told_of_damage:
             self._has_told_of_damage = True
-            self.host.builder.warn(f"V8's log is damaged. {advice.MARKED_SINCE}")
+            self.host.reports.warn(f"V8's log is damaged. {advice.MARKED_SINCE}")
             events.append(CodeOutdated(self._logged_until, advice.AFTER_DAMAGE))
         return events
 
@@ -153,11 +171,10 @@ class V8(Runtime):
             self._paired.logged(event, log.clock)
         self._logs_code |= any(log.isolate.has_code for log in self._logs.followed)
 
-    def _retire(self, log: FollowedLog) -> None:
-        log.isolate.finish(self.host.process, log.clock.began)
+    def _report_log(self, log: FollowedLog) -> None:
+        log.isolate.report(log.clock.began)
         self._logs_deopts |= log.isolate.has_deopts
         self._ran_wasm |= log.isolate.has_wasm
-        self._logs.followed.remove(log)
 
     def _instructions(self, code: MachineCode) -> bytes | None:
         return (
@@ -185,9 +202,9 @@ class V8(Runtime):
             return file.read(_LARGEST_SOURCE)
 
 
-def _as_bytecode_if_so(event: CodeEvent) -> CodeEvent:
-    """A perf map lists bytecode among the machine code."""
-    match event:
-        case CodeLoaded(time, start, size, JsCode() as code) if code.tier == INTERPRETER:
-            return BytecodeLoaded(time, start, size, code)
-    return event
+def _inspect(mapping: Mapped, elf: ElfFile | None) -> RuntimeBinary | None:
+    is_named_so = journal.NAME in mapping.path or _KNOWN_NAMES.search(mapping.original_path)
+    return RuntimeBinary(V8) if is_named_so or exports(elf, _V8_SYMBOL) else None
+
+
+SUPPORT = RuntimeSupport(owners.classify, _inspect)

@@ -10,9 +10,9 @@ from weakref import WeakSet
 
 from truestack.errors import FormatError
 from truestack.formats import v8_log
-from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Owner
-from truestack.model.source_versions import checksum, keep_piece, keep_source
+from truestack.model.reports import Reports
+from truestack.model.source_versions import checksum
 from truestack.runtimes.v8 import deno_cache
 from truestack.runtimes.v8.owners import script_owner
 from truestack.runtimes.v8.placement import Fit, Placement, place_script, share_a_line
@@ -65,12 +65,12 @@ class Scripts:
 
     def __init__(
         self,
-        builder: ProfileBuilder,
+        reports: Reports,
         read_file: ReadFile,
         environment: Callable[[], Mapping[str, str]] = lambda: os.environ,
     ) -> None:
         """`environment` gives the process's, which says where Deno keeps its cache."""
-        self.builder, self.read_file, self.environment = builder, read_file, environment
+        self.reports, self.read_file, self.environment = reports, read_file, environment
         self.members: WeakSet[Script] = WeakSet()
         self._faults: dict[str, dict[str, str]] = defaultdict(dict)
 
@@ -79,14 +79,16 @@ class Scripts:
         if script.owner_of(script.file) is Owner.OWN:
             self._faults[result][script.file or "a script"] = cause
 
-    def finish(self) -> None:
+    def close(self) -> None:
         # A script and its functions form a cycle, which would keep its text for a long time.
         for script in list(self.members):
             script.functions.clear()
+
+    def report(self) -> None:
         for result, faults in self._faults.items():
             (file, cause), *others = faults.items()
             more = f" (and likewise for {len(others)} more)" if others else ""
-            self.builder.warn(f"{file}: {cause}{more}. {result}")
+            self.reports.warn(f"{file}: {cause}{more}. {result}")
 
 
 class Script:
@@ -187,30 +189,30 @@ class Script:
         """Saves the text of a file that the map names, and gives its name in the profile."""
         if file not in self._kept_originals:
             text = self.source_map.text(file) if self.source_map else None
-            builder = self._scripts.builder
-            self._kept_originals[file] = file if text is None else keep_source(builder, file, text)
+            keep = self._scripts.reports.texts.keep
+            self._kept_originals[file] = file if text is None else keep(file, text, self)
         return self._kept_originals[file]
 
     @cached_property
     def kept_file(self) -> str | None:
         """As `keep_original`, for the script's own file."""
-        file, written, builder = self.file, self._written, self._scripts.builder
+        file, written, texts = self.file, self._written, self._scripts.reports.texts
         if file is None:
             return None
         if self.is_own_original:
             return self.keep_original(file)
         fit, start, end, down, right = self.placement
         if written and fit is not Fit.UNRELATED:
-            return keep_source(builder, file, v8_log.join_surrogates(written))
+            return texts.keep(file, v8_log.join_surrogates(written), self)
         if fit is Fit.STAND_IN:
             return file
         # The name stays with the file, if a loader has only borrowed it for code of its own.
         if written and not share_a_line(self._units, written):
-            keep_source(builder, file, v8_log.join_surrogates(written))
+            texts.keep(file, v8_log.join_surrogates(written), self)
         body = v8_log.join_surrogates(self._units[start:end])
         if down or right:
-            return keep_piece(builder, file, body, down, right, may_join=not written)
-        return keep_source(builder, file, body)
+            return texts.keep_piece(file, body, down, right, may_join=not written, holder=self)
+        return texts.keep(file, body, self)
 
     @property
     def _units(self) -> str:

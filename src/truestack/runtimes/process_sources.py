@@ -1,0 +1,183 @@
+"""The list of one process's code sources, and the runtimes that supply them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import BinaryIO
+
+from truestack.model.code import Code, CodeEvent
+from truestack.model.events import END_OF_TIME, Mapped
+from truestack.runtimes import source_reasons
+from truestack.runtimes.code_source import CodeSource
+from truestack.runtimes.jit_code import MappedCode
+from truestack.runtimes.jitdump import JITDUMP, Dumped, JitdumpFollower
+from truestack.runtimes.perf_map import PerfMapFollower
+from truestack.runtimes.runtime import JITDUMP_PATH, Coverage, Runtime, RuntimeBinary
+from truestack.runtimes.target import Host
+
+_MOST_READ_EARLY = 16 << 20
+
+
+class Jitdumps(CodeSource):
+    """All of a process's dumps are one source, since one may carry on from another."""
+
+    name = JITDUMP
+
+    def __init__(self, host: Host, runtimes: list[Runtime]) -> None:
+        self.followers: dict[tuple[str, int | None], JitdumpFollower] = {}
+        self._host, self._runtimes = host, runtimes
+
+    @property
+    def known_until(self) -> int:
+        return min((dump.known_until for dump in self.followers.values()), default=END_OF_TIME)
+
+    def mapped(self, mapping: Mapped, is_binary: bool) -> bool:
+        if not JITDUMP_PATH.search(mapping.path):
+            return False
+        # A file in memory may have a successor of the same name.
+        key = mapping.original_path, mapping.inode if mapping.path.startswith("/memfd:") else None
+        if key not in self.followers and (
+            follower := JitdumpFollower.open(self._host, mapping, self._code)
+        ):
+            self.followers[key] = follower
+        return True
+
+    def read(self, final: bool) -> list[CodeEvent]:
+        return [event for dump in self.followers.values() for event in dump.read(final)]
+
+    def open_perf_map_beside(self) -> BinaryIO | None:
+        latest = next(reversed(self.followers.values()), None)
+        return latest.open_perf_map_beside() if latest else None
+
+    def close(self) -> None:
+        for dump in self.followers.values():
+            dump.close()
+
+    def _code(self, dumped: Dumped) -> Code:
+        return next(filter(None, (runtime.dumped_code(dumped) for runtime in self._runtimes)))
+
+
+class PerfMap(CodeSource):
+    name = "perf map"
+
+    def __init__(self, host: Host, runtimes: list[Runtime], jitdumps: Jitdumps) -> None:
+        self.follower = PerfMapFollower(host, self._code, jitdumps.open_perf_map_beside)
+        # Until then, nobody looks for the file.
+        self.runs_jit_code = False
+        # The runtimes that have taken a line as theirs.
+        self.has_named_for: set[Runtime] = set()
+        self._runtimes, self._jitdumps = runtimes, jitdumps
+        self._early_reading_budget = _MOST_READ_EARLY
+
+    @property
+    def is_fallback(self) -> bool:
+        """A dump has times and instructions, but the map may have code that it lacks."""
+        return bool(self._jitdumps.followers)
+
+    def mapped(self, mapping: Mapped, is_binary: bool) -> bool:
+        self.runs_jit_code |= not is_binary
+        return False
+
+    def read(self, final: bool) -> list[CodeEvent]:
+        events = self.follower.read(final) if self.runs_jit_code else []
+        return list(map(self._runtimes[0].from_perf_map, events))
+
+    def close(self) -> None:
+        self.follower.close()
+
+    def _code(self, start: int, size: int, name: str) -> Code:
+        for runtime in self._runtimes:
+            if code := runtime.named_code(start, size, name):
+                self.has_named_for.add(runtime)
+                break
+        else:
+            raise AssertionError("the last runtime takes any name")
+        # Samples wait for the dump, and the process may be gone when they are walked.
+        if self.is_fallback and isinstance(code, MappedCode) and size <= self._early_reading_budget:
+            self._early_reading_budget -= code.read_now()
+        return code
+
+
+class ProcessSources:
+    """`runtimes` are the main one if any is known, then its guests, then the one for any JIT.
+
+    Sources are in the same order, and end with the jitdumps and the perf map.
+    """
+
+    def __init__(self, host: Host, parent: "ProcessSources | None") -> None:
+        self._host = host
+        # A fork's main runtime is only inherited, and gives way in case news of an exec was lost.
+        self._has_recognised = False
+        self._guests: set[RuntimeBinary] = set(parent._guests) if parent else set()
+        self._begin([each.forked(host) for each in parent.runtimes] if parent else [Runtime(host)])
+        self._perf_map.runs_jit_code = parent is not None and parent._perf_map.runs_jit_code
+
+    def __iter__(self) -> Iterator[CodeSource]:
+        yield from self._own
+        if not self.runtimes[0].supersedes_shared_files:
+            yield self._perf_map
+            yield self._jitdumps
+
+    @property
+    def known_until(self) -> int:
+        return min(source.known_until for source in self)
+
+    def recognised(self, binary: RuntimeBinary, earlier: Mapping[Mapped, bool]) -> None:
+        """Call before `mapped`. `earlier` says of each mapping so far whether it is a binary."""
+        if binary.is_guest and binary not in self._guests:
+            self._guests.add(binary)
+            self.runtimes.insert(-1, guest := binary.attach(self._host))
+            self._own += (offered_to := list(guest.sources()))
+        elif binary.is_guest or self._has_recognised:
+            return
+        else:
+            self._has_recognised = True
+            self.close()
+            guests = [each.attach(self._host) for each in self._guests]
+            self._begin([binary.attach(self._host), *guests, Runtime(self._host)])
+            offered_to = self._all
+        for mapping, is_binary in earlier.items():
+            _offer(offered_to, mapping, is_binary)
+
+    def mapped(self, mapping: Mapped, is_binary: bool) -> None:
+        _offer(self._all, mapping, is_binary)
+
+    def thread_named(self, name: str, time: int) -> None:
+        for source in self._own:
+            source.thread_named(name, time)
+
+    def report(self, ran_unknown_code: bool) -> None:
+        dumps, has_map = self._jitdumps.followers.values(), self._perf_map.follower.found
+        coverage = Coverage(ran_unknown_code, has_map, bool(dumps))
+        for runtime in self.runtimes:
+            runtime.report(coverage)
+        if not ran_unknown_code:
+            return
+        users = self._perf_map.has_named_for
+        for runtime in self.runtimes:
+            # A map that holds only the names of earlier runtimes is of no use to this one.
+            has_map = coverage.has_perf_map and (not users or runtime in users)
+            if runtime.explain_unknown_code(coverage._replace(has_perf_map=has_map)):
+                return
+        if dumps and not has_map and all(dump.is_empty for dump in dumps):
+            self._host.reports.warn(source_reasons.JITDUMP_EMPTY)
+        elif not dumps and not has_map:
+            self._host.reports.warn(source_reasons.NO_FILES)
+
+    def close(self) -> None:
+        for source in self._all:
+            source.close()
+
+    @property
+    def _all(self) -> list[CodeSource]:
+        return [*self._own, self._jitdumps, self._perf_map]
+
+    def _begin(self, runtimes: list[Runtime]) -> None:
+        self.runtimes = runtimes
+        self._own = [source for runtime in runtimes for source in runtime.sources()]
+        self._jitdumps = Jitdumps(self._host, runtimes)
+        self._perf_map = PerfMap(self._host, runtimes, self._jitdumps)
+
+
+def _offer(sources: Iterable[CodeSource], mapping: Mapped, is_binary: bool) -> None:
+    for source in sources:
+        if source.mapped(mapping, is_binary):
+            return
