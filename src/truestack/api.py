@@ -1,7 +1,8 @@
 """The public functions. `Profile` here is a facade, which leaves the model free to change."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -11,15 +12,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack import store
-from truestack.analysis.amounts import is_timed
+from truestack.analysis.amounts import unit_of
 from truestack.analysis.certainty import Certainty, certainty
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.folding import fold_internals
-from truestack.analysis.selection import Selection, one_event, select
+from truestack.analysis.moments import Moment, parse_moment
+from truestack.analysis.selection import Selection, one_event, parse_label, select
 from truestack.analysis.totals import function_totals
 from truestack.formats.atomic import replacing
 from truestack.model import profile as model
 from truestack.model.frames import Frame, Function
+from truestack.model.metrics import METRICS, Metric, Unit
+from truestack.model.reasons import as_reason
 from truestack.pipeline.importing.load import load as load_files
 from truestack.views.exports.catalog import FORMATS, writer
 from truestack.views.exports.preparation import prepare
@@ -71,6 +75,7 @@ def record(
 class Profile:
     """A recording, as `record` and `load` return it. It never changes.
 
+    It shows one `metric`, at first CPU time if it has any; `filter` chooses another.
     In its tables, what is unknown is None for text, NaN for a time, and -1 for a whole number.
     """
 
@@ -82,8 +87,18 @@ class Profile:
 
     @property
     def sample_count(self) -> int:
-        """The number of samples, of all events."""
+        """The number of samples of the metric, of all events."""
         return self._certainty.samples
+
+    @property
+    def metric(self) -> str:
+        """What the counts and tables are of: cpu, blocked, awaited, allocated or retained."""
+        return self._profile.metric.label
+
+    @property
+    def metrics(self) -> list[str]:
+        """Those that have samples."""
+        return [metric.label for metric in self._profile.metrics]
 
     @property
     def complete(self) -> float | None:
@@ -105,6 +120,11 @@ class Profile:
         """What may be wrong or missing, and the remedy."""
         return list(map(str, self._profile.run.warnings))
 
+    @property
+    def warning_codes(self) -> list[str]:
+        """For each of `warnings`, a code that stays the same when its words change."""
+        return [as_reason(warning).code for warning in self._profile.run.warnings]
+
     def functions(self, *, internals: bool = False) -> Columns:
         """A row for each function, hottest first, as in `truestack report`.
 
@@ -112,15 +132,21 @@ class Profile:
         """
         profile = one_event(self._profile if internals else self._folded)
         rows = function_totals(profile)
-        ms = 1e-6 if is_timed(profile) else np.nan
+        unit = unit_of(profile)
+        ms = 1e-6 if unit is Unit.NANOSECONDS else np.nan
+        weights = {
+            "self": np.array([row.self.weight for row in rows], np.float64),
+            "total": np.array([row.total.weight for row in rows], np.float64),
+        }
+        sizes = {f"{key}_bytes": column.astype(np.int64) for key, column in weights.items()}
         return {
             **_function_columns([row.function for row in rows]),
             "line": _numbers(row.function.line for row in rows),
             "column": _numbers(row.function.column for row in rows),
             "self": _numbers(row.self.samples for row in rows),
             "total": _numbers(row.total.samples for row in rows),
-            "self_ms": np.array([row.self.weight for row in rows], np.float64) * ms,
-            "total_ms": np.array([row.total.weight for row in rows], np.float64) * ms,
+            **{f"{key}_ms": column * ms for key, column in weights.items()},
+            **(sizes if unit is Unit.BYTES else {}),
         }
 
     def samples(self, *, internals: bool = False) -> Columns:
@@ -133,15 +159,22 @@ class Profile:
             "thread": _texts(thread.name for thread in threads),
         }
         leaves = profile.stack_frame[samples["stack"]]
+        values, in_bytes = samples["value"], profile.metric.unit is Unit.BYTES
+        label_sets = list(map(dict, profile.label_sets))
         return {
             "time_ms": samples["time_ns"] / 1e6,
-            "weight_ms": np.where(samples["weight_ns"] > 0, samples["weight_ns"] / 1e6, np.nan),
+            "weight_ms": np.where((values > 0) & (not in_bytes), values / 1e6, np.nan),
+            **({"bytes": values.astype(np.int64)} if in_bytes else {}),
             "count": samples["count"].astype(np.int64),
             **{key: column[samples["thread"]] for key, column in of_thread.items()},
-            "event": _texts(profile.run.events)[samples["event"]],
+            "event": _texts(profile.event_names)[samples["event"]],
             "end": _texts(end.label for end in model.End)[samples["end"]],
             "stack": self._profile.samples["stack"].astype(np.int64),
             **{key: column[leaves] for key, column in _frame_columns(profile.frames).items()},
+            **{
+                f"label.{key}": _texts(each.get(key) for each in label_sets)[samples["labels"]]
+                for key in sorted({key for each in label_sets for key in each})
+            },
         }
 
     def stack(self, stack: int, /) -> Columns:
@@ -152,7 +185,7 @@ class Profile:
 
     def deopts(self) -> Columns:
         """A row for each deopt site, costliest first, with the place of the check that failed."""
-        sites = deopt_sites(self._profile)
+        sites = deopt_sites(self._profile.showing(Metric.CPU))
         checks = [site.check for site in sites]
         return {
             "function": _texts(site.function.name for site in sites),
@@ -180,8 +213,15 @@ class Profile:
         focus: str | None = None,
         exclude: str | None = None,
         event: str | None = None,
+        metric: str | None = None,
+        label: Mapping[str, str] | str | None = None,
+        since: datetime | str | float | None = None,
+        until: datetime | str | float | None = None,
     ) -> "Profile":
         """The part that passes every filter given. They match as the command line's do."""
+        if metric is not None and metric not in METRICS:
+            raise ValueError(f"metric is one of {', '.join(METRICS)}, not {metric!r}")
+        labels = [parse_label(label)] if isinstance(label, str) else (label or {}).items()
         selection = Selection(
             processes=_chosen(process),
             threads=_chosen(thread),
@@ -190,6 +230,10 @@ class Profile:
             focus=_chosen(focus),
             exclude=_chosen(exclude),
             event=event,
+            metric=None if metric is None else METRICS[metric],
+            labels=tuple((key, str(value)) for key, value in labels),
+            since=_moment(since),
+            until=_moment(until),
         )
         return Profile(select(self._profile, selection))
 
@@ -233,6 +277,7 @@ def _frame_columns(frames: Sequence[Frame]) -> Columns:
         "tier": _texts(frame.tier for frame in frames),
         "inlined": np.array([frame.inlined for frame in frames], np.bool_),
         "unsure": _texts(frame.unsure and str(frame.unsure) for frame in frames),
+        "unsure_code": _texts(frame.unsure and as_reason(frame.unsure).code for frame in frames),
     }
 
 
@@ -246,3 +291,9 @@ def _numbers(values: Iterable[int | None]) -> NDArray[np.int64]:
 
 def _chosen(value: int | str | None) -> tuple[str, ...]:
     return () if value is None else (str(value),)
+
+
+def _moment(value: datetime | str | float | None) -> Moment | None:
+    if value is None or isinstance(value, datetime):
+        return value
+    return parse_moment(value) if isinstance(value, str) else round(value * 1e9)

@@ -25,7 +25,14 @@ def folded(profile, folder, **options):
 
 def test_jsonl_has_a_line_for_each_thread_and_stack(tmp_path):
     rows = jsonl(cases.varied(), tmp_path)
-    frame = {"kind": "js", "file": APP, "tier": "turbofan", "inlined": False, "unsure": None}
+    frame = {
+        "kind": "js",
+        "file": APP,
+        "tier": "turbofan",
+        "inlined": False,
+        "unsure": None,
+        "unsure_code": None,
+    }
     assert rows[0] == {
         "pid": 100,
         "tid": 100,
@@ -35,6 +42,7 @@ def test_jsonl_has_a_line_for_each_thread_and_stack(tmp_path):
         "count": 40,
         "weight_ms": 40.0,
         "end": "root",
+        "labels": {},
         "frames": [
             {**frame, "name": "main", "line": 2, "column": 3, "tier": "interpreter"},
             {**frame, "name": "mid", "line": 8, "column": 3},

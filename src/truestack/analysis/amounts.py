@@ -26,12 +26,11 @@ def measure(run: Run, event: int) -> Measure:
 @per_profile
 def unit_of(profile: Profile) -> Unit:
     """Of the profile's metric, or of its first event. Samples without values are only counted."""
-    if profile.metric is not Metric.CPU:
-        return profile.metric.unit
     samples = profile.samples
-    if not samples["value"].any():
-        return Unit.COUNT
-    return measure(profile.run, samples["event"].min()).unit
+    has_values = samples["value"].any()
+    if profile.metric is not Metric.CPU:
+        return profile.metric.unit if has_values or not len(samples) else Unit.COUNT
+    return measure(profile.run, samples["event"].min()).unit if has_values else Unit.COUNT
 
 
 def is_timed(profile: Profile) -> bool:

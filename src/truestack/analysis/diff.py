@@ -1,4 +1,4 @@
-"""What changed between two profiles: time by function, and deopts."""
+"""What changed between two profiles: one metric by function, and deopts."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,14 +7,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from truestack.analysis.amounts import Amount, is_timed, sample_amounts, whole_amount
+from truestack.analysis import comparison_reasons as reasons
+from truestack.analysis.amounts import (
+    Amount,
+    is_timed,
+    measure,
+    sample_amounts,
+    unit_of,
+    whole_amount,
+)
 from truestack.analysis.certainty import certainty
 from truestack.analysis.deopt_changes import DeoptChanges, deopt_changes
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.doubts import unsure_shares
 from truestack.analysis.folding import fold_internals
 from truestack.analysis.matching.functions import match_functions
-from truestack.analysis.merge import measures_time
 from truestack.analysis.noise import (
     DEFAULT_NOISE,
     GREATEST_DRIFT,
@@ -29,10 +36,13 @@ from truestack.analysis.selection import event_counts, with_samples
 from truestack.analysis.totals import FunctionTotal, function_totals
 from truestack.errors import TruestackError
 from truestack.model.frames import Function, Kind
+from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import Profile
 
 # A difference in the share of whole stacks at which callers' totals stop being comparable.
 _COMPLETENESS_GAP = 0.05
+# A wait is timed, not sampled, so a long one is as well known as if sampled this often.
+_STEP_OF_WAITS_NS = 1e6
 
 
 class FunctionChange(NamedTuple):
@@ -53,8 +63,9 @@ class FunctionChange(NamedTuple):
 
 @dataclass(frozen=True)
 class Difference:
-    # Whether amounts are nanoseconds, and not numbers of samples.
-    timed: bool
+    metric: Metric
+    # Of every amount.
+    unit: Unit
     samples: tuple[int, int]
     overall: Change
     # The ratio of after to before that the typical function shows.
@@ -64,9 +75,13 @@ class Difference:
     noise: float
     # Every function of either run, by the size of the change in self time.
     functions: list[FunctionChange]
-    # None unless both runs logged deopts.
+    # None unless CPU time is compared, and both runs logged deopts.
     deopts: DeoptChanges | None
     warnings: list[str]
+
+    @property
+    def timed(self) -> bool:
+        return self.unit is Unit.NANOSECONDS
 
 
 class _Measured(NamedTuple):
@@ -86,11 +101,13 @@ def compare(
     internals: bool = False,
 ) -> Difference:
     """Takes unfolded profiles. With `shares`, the later is scaled to the earlier one's total."""
-    if all(each.run.deopts_logged and not len(each.samples) for each in (before, after)):
+    is_empty = not len(before.samples) and not len(after.samples)
+    is_cpu = before.metric is after.metric is Metric.CPU
+    if is_empty and is_cpu and before.run.deopts_logged and after.run.deopts_logged:
         return _deopts_alone(before, after)
     old, new = comparable(before, after)
-    timed = is_timed(old) and is_timed(new)
-    earlier, later = (_measure(each, timed, internals) for each in (old, new))
+    unit = unit_of(old) if unit_of(old) is unit_of(new) else Unit.COUNT
+    earlier, later = (_measure(each, unit, internals) for each in (old, new))
     matches = match_functions(
         _samples_by_function(earlier.totals, before),
         _samples_by_function(later.totals, after),
@@ -102,30 +119,38 @@ def compare(
     rows = _paired(earlier, later, matches)
     # For each row, its self and its total time, each before and after.
     amounts = np.array([(_weights(a, 1), _weights(b, scale)) for a, b in rows]).swapaxes(1, 2)
-    drift = judge.shared_drift(amounts[:, 0].tolist())
+    # A busier machine allocates no more.
+    drift = 1.0 if unit is Unit.BYTES else judge.shared_drift(amounts[:, 0].tolist())
     functions = [
         _function_change(*row, judge._replace(drift=drift), times, risks, earlier.whole.weight)
         for row, times, risks in zip(rows, amounts.tolist(), _risks(amounts).tolist(), strict=True)
     ]
     functions = [_with_doubt(row, earlier, later) for row in functions]
     return Difference(
-        timed=timed,
+        metric=old.metric,
+        unit=unit,
         samples=(earlier.whole.samples, later.whole.samples),
         overall=_overall(earlier.whole.weight, later.whole.weight * scale, judge, functions),
         drift=drift,
         scale=scale,
         noise=noise,
         functions=sorted(functions, key=lambda row: (-abs(row.self.delta), -abs(row.total.delta))),
-        deopts=_deopts(before, after, matches),
+        deopts=_deopts(before, after, matches) if is_cpu else None,
         warnings=_warnings(old, new),
     )
 
 
 def comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
     """The busy samples of one event in each: the first that both have, or else each one's first."""
+    if before.metric is not after.metric:
+        shared_metrics = [each.label for each in before.metrics if each in after.metrics]
+        advice = f"; --metric takes {', '.join(shared_metrics)}" if shared_metrics else ""
+        raise TruestackError(
+            f"cannot compare {before.metric.title} with {after.metric.title}{advice}"
+        )
     profiles = [with_samples(each, each.samples[~idle_samples(each)]) for each in (before, after)]
     old, new = (
-        {each.run.events[event]: event for event in event_counts(each)} for each in profiles
+        {each.event_names[event]: event for event in event_counts(each)} for each in profiles
     )
     for which, events in (("earlier", old), ("later", new)):
         if not events:
@@ -143,7 +168,8 @@ def _deopts_alone(before: Profile, after: Profile) -> Difference:
     """For logs without ticks."""
     old, new = (_samples_by_function({}, each) for each in (before, after))
     return Difference(
-        timed=False,
+        metric=Metric.CPU,
+        unit=Unit.COUNT,
         samples=(0, 0),
         overall=Change(0, 0, 0, Verdict.UNCLEAR),
         drift=1,
@@ -151,19 +177,28 @@ def _deopts_alone(before: Profile, after: Profile) -> Difference:
         noise=0,
         functions=[],
         deopts=_deopts(before, after, match_functions(old, new, before.sources, after.sources)),
-        warnings=["neither profile has samples, so only deopts are compared"],
+        warnings=[reasons.ONLY_DEOPTS],
     )
 
 
-def _measure(profile: Profile, timed: bool, internals: bool) -> _Measured:
-    if not timed:
+def _measure(profile: Profile, unit: Unit, internals: bool) -> _Measured:
+    if unit is Unit.COUNT:
         profile = with_samples(profile, profile.samples.copy())
-        profile.samples["weight_ns"] = 0
-    counts, weights = sample_amounts(profile).T
-    step = float((weights**2 / np.maximum(counts, 1)).sum() / weights.sum())
+        profile.samples["value"] = 0
     flat = profile if internals else fold_internals(profile)
     totals = {each.function: each for each in function_totals(flat)}
-    return _Measured(totals, whole_amount(profile), step, unsure_shares(flat))
+    return _Measured(totals, whole_amount(profile), _step(profile), unsure_shares(flat))
+
+
+def _step(profile: Profile) -> float:
+    counts, weights = sample_amounts(profile).T
+    each = weights / np.maximum(counts, 1)
+    if unit_of(profile) is Unit.BYTES:
+        # An object far above the sampling interval is always seen, so its size adds no error.
+        return float(np.median(each[each > 0]))
+    step = float((weights * each).sum() / weights.sum())
+    is_wait = profile.metric is not Metric.CPU and is_timed(profile)
+    return min(step, _STEP_OF_WAITS_NS) if is_wait else step
 
 
 def _samples_by_function(
@@ -254,30 +289,24 @@ def _deopts(
 
 
 def _warnings(before: Profile, after: Profile) -> list[str]:
-    warnings = []
-    if is_timed(before) != is_timed(after):
-        warnings.append(
-            "one profile has no times, so samples are compared: the rates must be equal"
-        )
-    events = [each.run.events[each.samples["event"][0]] for each in (before, after)]
-    if events[0] != events[1] and not all(map(measures_time, events)):
-        warnings.append(f"the runs sampled different events: {events[0]} and {events[1]}")
+    warnings: list[str] = []
+    if unit_of(before) is not unit_of(after):
+        warnings.append(reasons.UNTIMED)
+    events = [(each, each.samples["event"][0]) for each in (before, after)]
+    first, second = (each.event_names[event] for each, event in events)
+    if first != second and not all(measure(each.run, event).is_clock for each, event in events):
+        warnings.append(reasons.OTHER_EVENT(before=first, after=second))
     if before.run.sampler != after.run.sampler:
-        samplers = f"{before.run.sampler} and {after.run.sampler}"
-        warnings.append(
-            f"the runs come from different samplers, {samplers}, which see different frames"
-        )
+        warnings.append(reasons.OTHER_SAMPLER(before=before.run.sampler, after=after.run.sampler))
     old, new = (certainty(each).complete or 0 for each in (before, after))
     if abs(old - new) > _COMPLETENESS_GAP:
-        warnings.append(f"{old:.0%} and {new:.0%} of stacks are whole, so total times may mislead")
-    if before.run.deopts_logged != after.run.deopts_logged:
-        warnings.append("only one run logged deopts, so they are not compared")
-    for name, run, other in (("before", before.run, after.run), ("after", after.run, before.run)):
+        warnings.append(reasons.UNEQUALLY_WHOLE(before=old, after=new))
+    if before.metric is Metric.CPU and before.run.deopts_logged != after.run.deopts_logged:
+        warnings.append(reasons.ONE_LOGGED_DEOPTS)
+    for side, run, other in (("before", before.run, after.run), ("after", after.run, before.run)):
         if run.exit_status and run.exit_status != other.exit_status:
-            warnings.append(f"{name}: the program failed ({run.ending})")
-        warnings += [
-            f"{name}: {warning}" for warning in run.warnings if warning not in other.warnings
-        ]
-    return warnings + [
-        f"both: {each}" for each in before.run.warnings if each in after.run.warnings
-    ]
+            warnings.append(reasons.PROGRAM_FAILED(side=side, ending=run.ending))
+        own = [each for each in run.warnings if each not in other.warnings]
+        warnings += [reasons.INHERITED(side=side, warning=each) for each in own]
+    shared = [each for each in before.run.warnings if each in after.run.warnings]
+    return warnings + [reasons.INHERITED(side="both", warning=each) for each in shared]

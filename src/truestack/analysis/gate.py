@@ -8,7 +8,7 @@ from truestack.errors import TruestackError
 
 
 class Gate(NamedTuple):
-    # A percentage of the earlier run's whole time.
+    # A percentage of the earlier run's whole amount.
     limit: float
     whole_run: bool
     functions: list[FunctionChange]

@@ -4,28 +4,29 @@ Each sample keeps the time that it stands for, so a run at 99 Hz weighs as much 
 one at 999 Hz. Processes stay apart even where their pids are equal.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from truestack.analysis import comparison_reasons as reasons
+from truestack.analysis.amounts import measure
 from truestack.errors import TruestackError
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Frame, Function
+from truestack.model.metrics import Measure, Metric, Unit
 from truestack.model.profile import MAX_EVENTS, Profile, Run
+from truestack.model.reasons import as_reason
 from truestack.model.source_versions import unversioned
 
 T = TypeVar("T")
 
 # Rates that are measured from the samples' own times never agree exactly.
 _RATE_TOLERANCE = 1.05
-# What sources call the passing of CPU time, with perf's PMUs and modifiers: cpu_core/cycles/u.
-_CLOCK = re.compile(r"(\w+/)?(cpu-clock|task-clock|(cpu-)?cycles|tick|samples)([:/].*)?")
-_MIXED_RATES = "joined from runs at different rates: shares go by time, not by number of samples"
 
 
 def merge(profiles: Sequence[Profile]) -> Profile:
@@ -36,7 +37,8 @@ def merge(profiles: Sequence[Profile]) -> Profile:
         return profiles[0]
     profiles = _on_one_clock(profiles)
     offsets, span_ns = _lay_out(profiles)
-    builder = ProfileBuilder(_joint_run([profile.run for profile in profiles], span_ns))
+    run = _joint_run([profile.run for profile in profiles], span_ns)
+    builder = ProfileBuilder(replace(run, pauses=_pauses(profiles, offsets)))
     profiles = [_with_sources_kept(builder, profile) for profile in profiles]
     parts = [_add(builder, *placed) for placed in zip(profiles, offsets, strict=True)]
     for event in range(len(builder.run.events)):
@@ -48,27 +50,34 @@ def merge(profiles: Sequence[Profile]) -> Profile:
 
 def has_mixed_rates(profile: Profile) -> bool:
     """Whether counting samples would favour one of the runs that were joined."""
-    return _MIXED_RATES in profile.run.notes
-
-
-def measures_time(event: str) -> bool:
-    return _CLOCK.fullmatch(event) is not None
+    codes = (as_reason(note).code for note in profile.run.notes)
+    return profile.metric is Metric.CPU and reasons.MIXED_RATES.code in codes
 
 
 def _on_one_clock(profiles: Sequence[Profile]) -> list[Profile]:
     """Gives the commonest name to each run's measure of time, so that those samples add up."""
-    clocks = [list(filter(measures_time, profile.run.events)) for profile in profiles]
+    clocks = [
+        [name for name, each in _measures(profile.run).items() if each.is_clock]
+        for profile in profiles
+    ]
     uses = Counter(name for names in clocks for name in names)
     joint = max(uses, key=uses.__getitem__, default="")
     renamed = []
     for profile, names in zip(profiles, clocks, strict=True):
         run = profile.run
         if names and joint not in names:
-            events = [joint if event == names[0] else event for event in run.events]
-            note = f"samples of the event {names[0]} were joined with those of {joint}"
-            run = replace(run, events=events, notes=[*run.notes, note])
+            run = replace(
+                run,
+                events=[joint if event == names[0] else event for event in run.events],
+                measures=run.measures | {joint: _measures(run)[names[0]]},
+                notes=[*run.notes, reasons.CLOCKS_JOINED(event=names[0], joint=joint)],
+            )
         renamed.append(replace(profile, run=run))
     return renamed
+
+
+def _measures(run: Run) -> dict[str, Measure]:
+    return {name: measure(run, event) for event, name in enumerate(run.events)}
 
 
 def _lay_out(profiles: Sequence[Profile]) -> tuple[list[int], int]:
@@ -94,9 +103,33 @@ def _lay_out(profiles: Sequence[Profile]) -> tuple[list[int], int]:
     return offsets, end
 
 
+def _pauses(profiles: Sequence[Profile], offsets: Sequence[int]) -> dict[int, int] | None:
+    """The joint run's `pauses`: its own, and those of the runs that were joined before."""
+    # For each stretch without a pause: where it starts, how far it lags its date, where it ends.
+    stretches = []
+    for profile, offset in zip(profiles, offsets, strict=True):
+        if profile.run.started is None or profile.run.pauses is None:
+            return None
+        start, lag = offset, round(profile.run.started * 1e9) - offset
+        for time_ns, length_ns in [*sorted(profile.run.pauses.items()), (_length_ns(profile), 0)]:
+            stretches.append((start, lag, offset + time_ns))
+            start, lag = offset + time_ns, lag + length_ns
+    stretches.sort()
+    pauses: Counter[int] = Counter()
+    reached = 0
+    for (_, earlier_lag, earlier_end), (start, lag, _) in pairwise(stretches):
+        reached = max(reached, earlier_end)
+        if lag < earlier_lag or (lag > earlier_lag and start < reached):
+            return None
+        pauses[start] += lag - earlier_lag
+    return dict(+pauses)
+
+
 def _length_ns(profile: Profile) -> int:
-    last = profile.samples[-1:]
-    ends = (last["time_ns"] + last["weight_ns"]).tolist()
+    ends = profile.all_samples["time_ns"][-1:].tolist()
+    if profile.metric is Metric.CPU:
+        last = profile.samples[-1:]
+        ends += (last["time_ns"] + last["weight_ns"]).tolist()
     return max([profile.run.wall_ns or 0, *ends, *(deopt.time_ns for deopt in profile.deopts)])
 
 
@@ -108,10 +141,13 @@ def _joint_run(runs: Sequence[Run], span_ns: int) -> Run:
         )
     warnings = _distinct(warning for run in runs for warning in run.warnings)
     if not set(events).intersection(*(run.events for run in runs)):
-        warnings.append(f"the runs sampled different events, which stay apart: {', '.join(events)}")
+        warnings.append(reasons.events_apart(events=tuple(events)))
     logged = sum(run.deopts_logged for run in runs)
     if 0 < logged < len(runs):
-        warnings.append(f"deopts were logged in only {logged} of the {len(runs)} runs")
+        warnings.append(reasons.SOME_DEOPTS_LOGGED(logged=logged, runs=len(runs)))
+    # Where one run has times for an event, `_reconcile_weights` gives them to the others.
+    declared = (each for run in runs for each in _measures(run).items())
+    measures = dict(sorted(declared, key=lambda each: each[1].unit is not Unit.COUNT))
     cpu_times = [run.cpu_ns for run in runs if run.cpu_ns is not None]
     return Run(
         sampler="+".join(_distinct(name for run in runs for name in run.sampler.split("+"))),
@@ -124,6 +160,7 @@ def _joint_run(runs: Sequence[Run], span_ns: int) -> Run:
         lost=sum(run.lost for run in runs),
         throttled=sum(run.throttled for run in runs),
         events=events,
+        measures=measures,
         deopts_logged=logged > 0,
         warnings=warnings,
         notes=_distinct(note for run in runs for note in run.notes),
@@ -145,14 +182,16 @@ def _add(builder: ProfileBuilder, profile: Profile, offset_ns: int) -> NDArray[n
         each._replace(time_ns=each.time_ns + offset_ns, process=each.process + first_process)
         for each in profile.compilations
     ]
-    labels = np.array([builder.frame(frame) for frame in profile.frames], np.int32)
-    nodes = builder.stacks.graft(profile.stack_parent, profile.stack_frame, labels)
+    frames = np.array([builder.frame(frame) for frame in profile.frames], np.int32)
+    nodes = builder.stacks.graft(profile.stack_parent, profile.stack_frame, frames)
     events = np.array([builder.run.events.index(event) for event in profile.run.events], np.uint8)
-    samples = profile.samples.copy()
+    labels = np.array([builder.labels(dict(each)) for each in profile.label_sets], np.int32)
+    samples = profile.all_samples.copy()
     samples["time_ns"] += offset_ns
     samples["thread"] += first_thread
     samples["stack"] = nodes[samples["stack"]]
-    samples["event"] = events[samples["event"]]
+    samples["event"] = events[samples["event"]] * (samples["metric"] == Metric.CPU)
+    samples["labels"] = labels[samples["labels"]]
     return samples
 
 
@@ -162,7 +201,7 @@ def _reconcile_weights(
     """Notes differing rates, and keeps samples without a time from weighing nothing."""
     intervals, untimed = [], []
     for samples in parts:
-        rows = samples["event"] == event
+        rows = (samples["event"] == event) & (samples["metric"] == Metric.CPU)
         if weight := int(samples["weight_ns"][rows].sum()):
             intervals.append(weight / int(samples["count"][rows].sum()))
         elif rows.any():
@@ -170,14 +209,11 @@ def _reconcile_weights(
     if not intervals:
         return
     if builder.run.rate_hz is None and max(intervals) > _RATE_TOLERANCE * min(intervals):
-        builder.note(_MIXED_RATES)
+        builder.note(reasons.MIXED_RATES)
     assumed_ns = round(sum(intervals) / len(intervals))
     for samples, rows in untimed:
         samples["weight_ns"][rows] = samples["count"][rows].astype(np.int64) * assumed_ns
-        builder.warn(
-            f"a run does not tell its rate: its samples count as {assumed_ns / 1e6:.3g} ms each,"
-            " like those of the others"
-        )
+        builder.warn(reasons.RATE_ASSUMED(ms=assumed_ns / 1e6))
 
 
 def _with_sources_kept(builder: ProfileBuilder, profile: Profile) -> Profile:

@@ -26,6 +26,7 @@ _FUNCTIONS_FOR_A_DRIFT = 5
 
 
 class Verdict(StrEnum):
+    # Of memory, these two mean more and less.
     SLOWER = "slower"
     FASTER = "faster"
     # No difference was shown, which does not show that there is none.
@@ -33,7 +34,7 @@ class Verdict(StrEnum):
 
 
 class Change(NamedTuple):
-    """Amounts are nanoseconds, or samples where the profiles have no times."""
+    """Amounts are in the unit of their `Difference`."""
 
     before: float
     after: float

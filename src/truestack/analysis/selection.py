@@ -1,17 +1,20 @@
-"""Narrows a profile to some of its processes, threads, time, functions or events."""
+"""Narrows a profile to a metric, and to some processes, threads, time, functions or labels."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import numpy as np
 from numpy.typing import NDArray
 
+from truestack.analysis.moments import Moment, time_of
 from truestack.analysis.nodes import NO_NODE, innermost
 from truestack.analysis.sharing import per_profile, with_same_frames
 from truestack.errors import TruestackError
 from truestack.formats.perf_event_names import parse_event
 from truestack.model.frames import Function
+from truestack.model.metrics import Metric
 from truestack.model.profile import Deopt, Profile
 
 _CHOICES_SHOWN = 8
@@ -35,6 +38,12 @@ class Selection:
     focus: Sequence[str] = ()
     exclude: Sequence[str] = ()
     event: str | None = None
+    # Without one, the profile goes on showing the metric that it shows.
+    metric: Metric | None = None
+    # Keys and values. Each key is a field of its own; an empty value is the lack of that label.
+    labels: Sequence[tuple[str, str]] = ()
+    since: Moment | None = None
+    until: Moment | None = None
 
 
 def matches(pattern: str, text: str | None) -> bool:
@@ -45,28 +54,36 @@ def matches(pattern: str, text: str | None) -> bool:
 
 
 def select(profile: Profile, selection: Selection) -> Profile:
-    """The same profile with fewer samples and deopts. Frames and stacks keep their indexes."""
+    """The same profile with fewer samples and deopts. Frames and stacks keep their indexes.
+
+    The filters narrow every metric, so another may still be chosen afterwards.
+    """
     if selection == Selection():
         return profile
-    samples = profile.samples
+    metric, samples = _chosen_metric(profile, selection), profile.all_samples
     processes = _chosen(
         "process", selection.processes, [(each.pid, each.name) for each in profile.processes]
     )
     threads = _chosen(
         "thread", selection.threads, [(each.tid, each.name) for each in profile.threads]
     )
-    threads &= processes[[thread.process for thread in profile.threads]]
-    start = -np.inf if selection.start_ns is None else selection.start_ns
-    end = np.inf if selection.end_ns is None else selection.end_ns
-
-    keep = threads[samples["thread"]] & (samples["time_ns"] >= start) & (samples["time_ns"] < end)
+    process_of_thread = np.array([thread.process for thread in profile.threads], np.intp)
+    keep = (threads & processes[process_of_thread])[samples["thread"]]
+    if selection.labels:
+        labelled = _labelled(profile, selection.labels)[samples["labels"]]
+        keep &= labelled
+        # A deopt has no labels, and goes with its process.
+        processes &= np.isin(range(len(processes)), process_of_thread[samples["thread"][labelled]])
     focused, excluded = _named(profile, selection.focus), _named(profile, selection.exclude)
     if selection.focus:
         keep &= innermost(profile, focused)[samples["stack"]] != NO_NODE
     if selection.exclude:
         keep &= innermost(profile, excluded)[samples["stack"]] == NO_NODE
     if selection.event is not None:
-        keep &= samples["event"] == _event_index(profile, selection.event)
+        is_event = samples["event"] == _event_index(profile, selection.event)
+        keep &= is_event | (samples["metric"] != Metric.CPU)
+    start, end = _time_range(profile, selection)
+    in_time = (samples["time_ns"] >= start) & (samples["time_ns"] < end)
 
     def keeps(deopt: Deopt) -> bool:
         functions = [deopt.function, *(frame.function for frame in deopt.stack)]
@@ -77,17 +94,31 @@ def select(profile: Profile, selection: Selection) -> Profile:
             and not any(map(excluded, functions))
         )
 
+    # A reading of which nothing passes is still the last one, so it stays, as an empty one.
+    stays = in_time & (keep | (samples["metric"] == Metric.RETAINED))
+    rows, emptied = samples[stays], ~keep[stays]
+    rows["count"][emptied] = rows["value"][emptied] = 0
+    narrowed = profile.holding(rows, metric)
     return with_same_frames(
-        profile, samples=samples[keep], deopts=list(filter(keeps, profile.deopts))
+        profile,
+        samples=narrowed.samples,
+        metric=metric,
+        other_samples=narrowed.other_samples,
+        deopts=list(filter(keeps, profile.deopts)),
     )
 
 
 def why_empty(whole: Profile, selected: Profile) -> str | None:
     """What to tell a user whose filters left none of a profile's samples, or else None."""
-    if len(selected.samples) or not len(whole.samples):
+    if len(selected.samples) or not len(whole.showing(selected.metric).samples):
         return None
-    last = whole.samples["time_ns"][-1] / 1e9
-    return f"no sample passes these filters; the profile has samples from 0 to {last:.2f} s"
+    samples = whole.all_samples
+    times = samples["time_ns"][samples["metric"] == selected.metric] / 1e9
+    if selected.metric is Metric.RETAINED:
+        held = f"readings from {times[0]:.2f} to {times[-1]:.2f} s, of which the last one counts"
+    else:
+        held = f"samples from 0 to {times[-1]:.2f} s"
+    return f"no sample passes these filters; the profile has {held}"
 
 
 def with_samples(profile: Profile, samples: NDArray[np.void]) -> Profile:
@@ -96,7 +127,7 @@ def with_samples(profile: Profile, samples: NDArray[np.void]) -> Profile:
 
 @per_profile
 def event_counts(profile: Profile) -> dict[int, int]:
-    """The number of samples of each event that has any, by its index in `run.events`."""
+    """The number of samples of each event that has any, by its index in `event_names`."""
     counts = np.bincount(profile.samples["event"], profile.samples["count"])
     return {event: int(count) for event, count in enumerate(counts) if count}
 
@@ -107,6 +138,61 @@ def one_event(profile: Profile) -> Profile:
     if len(events) < 2:
         return profile
     return with_samples(profile, profile.samples[profile.samples["event"] == events[0]])
+
+
+def parse_label(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise ValueError(f"{text!r} is no KEY=VALUE such as 'route=GET /users/:id'")
+    return key, value
+
+
+def _chosen_metric(profile: Profile, selection: Selection) -> Metric:
+    metric = profile.metric if selection.metric is None else selection.metric
+    if metric is not profile.metric and metric not in profile.metrics:
+        held = ", ".join(each.label for each in profile.metrics)
+        rest = f"; --metric takes {held}" if held else ", nor any other samples"
+        raise SelectionError(f"the profile has no {metric.title}{rest}")
+    if selection.event is not None and metric is not Metric.CPU:
+        raise SelectionError(f"--event is for the metric cpu, and {metric.title} has no events")
+    return metric
+
+
+def _time_range(profile: Profile, selection: Selection) -> tuple[float, float]:
+    def times(*moments: Moment | None) -> Iterator[int]:
+        for moment in (each for each in moments if each is not None):
+            if (time_ns := time_of(moment, profile.run)) is None:
+                raise SelectionError(
+                    "the profile does not tell the date of every sample; give a time since its"
+                    " start, such as 1.5s"
+                )
+            yield time_ns
+
+    return (
+        max(times(selection.start_ns, selection.since), default=-np.inf),
+        min(times(selection.end_ns, selection.until), default=np.inf),
+    )
+
+
+def _labelled(profile: Profile, wanted: Sequence[tuple[str, str]]) -> NDArray[np.bool_]:
+    """For each of the profile's sets of labels, whether it passes."""
+    sets = list(map(dict, profile.label_sets))
+    by_key: dict[str, NDArray[np.bool_]] = defaultdict(lambda: np.zeros(len(sets), np.bool_))
+    for key, pattern in wanted:
+        values = [labels.get(key, "") for labels in sets]
+        # An exact value wins, since routes may hold a * themselves.
+        found = [value == pattern for value in values]
+        if not any(found):
+            found = [bool(value) and fnmatchcase(value, pattern) for value in values]
+        if not any(found):
+            known = filter(None, values) if any(values) else (key for each in sets for key in each)
+            what = "its values are" if any(values) else "the profile's labels are"
+            listed = some_of(map(repr, known), "")
+            rest = f"{what} {listed}" if listed else "the profile has no labels"
+            raise SelectionError(f"no label matches {f'{key}={pattern}'!r}; {rest}")
+        by_key[key] |= found
+    passing: NDArray[np.bool_] = np.logical_and.reduce(list(by_key.values()))
+    return passing
 
 
 def _named(profile: Profile, patterns: Sequence[str]) -> Callable[[Function], bool]:
@@ -134,7 +220,7 @@ def _chosen(
             found = [matches(pattern, name) for _, name in tasks]
         if not any(found):
             known = (" ".join(repr(part) for part in task if part is not None) for task in tasks)
-            raise SelectionError(f"no {what} matches {pattern!r}; the profile has {_some(known)}")
+            raise SelectionError(f"no {what} matches {pattern!r}; the profile has {some_of(known)}")
         chosen |= found
     return chosen
 
@@ -149,11 +235,13 @@ def _event_index(profile: Profile, name: str) -> int:
     for index, event in enumerate(map(parse_event, events)):
         if wanted.selects(event):
             return index
-    raise SelectionError(f"no event is named {name!r}; the profile has {_some(map(repr, events))}")
+    raise SelectionError(
+        f"no event is named {name!r}; the profile has {some_of(map(repr, events))}"
+    )
 
 
-def _some(choices: Iterable[str]) -> str:
+def some_of(choices: Iterable[str], if_none: str = "none with an id or a name") -> str:
     distinct = list(dict.fromkeys(filter(None, choices)))
     more = len(distinct) - _CHOICES_SHOWN
-    listed = ", ".join(distinct[:_CHOICES_SHOWN]) or "none with an id or a name"
+    listed = ", ".join(distinct[:_CHOICES_SHOWN]) or if_none
     return f"{listed} and {more} more" if more > 0 else listed

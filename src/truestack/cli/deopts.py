@@ -10,6 +10,7 @@ import click
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.selection import Selection, one_event, select
 from truestack.cli.options import files_argument, filter_options, json_option
+from truestack.model.metrics import Metric
 from truestack.pipeline.importing.load import load
 from truestack.views.terminal.as_json import deopts_document, print_json
 from truestack.views.terminal.deopts import print_deopts
@@ -43,7 +44,9 @@ def command(
     FILE is a profile, or anything that `truestack import` takes. The cost of a site is the time
     that its function then spent in slower tiers, and in being compiled again.
     """
-    whole = load(files)
+    if selection.metric not in (None, Metric.CPU):
+        raise click.UsageError("deopts cost CPU time, so --metric can only be cpu")
+    whole = load(files).showing(Metric.CPU)
     # Names choose sites, not samples: a function's compilation is on stacks that do not name it.
     profile = one_event(select(whole, replace(selection, focus=(), exclude=())))
     profile = replace(profile, deopts=select(whole, selection).deopts)

@@ -42,7 +42,7 @@ def _percent(text: str) -> float:
     type=_percent,
     metavar="PERCENT",
     help="Exit with 1 if the run, or one function, is clearly slower by more than this share of"
-    " BEFORE's whole time.",
+    " BEFORE's whole time, or bytes.",
 )
 @click.option(
     "--noise",

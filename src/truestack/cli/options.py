@@ -8,13 +8,14 @@ from typing import Any
 
 import click
 
-from truestack.analysis.selection import Selection
+from truestack.analysis.moments import Moment, parse_length, parse_moment
+from truestack.analysis.selection import Selection, parse_label
 from truestack.cli.paths import PATH
+from truestack.model.metrics import METRICS
 
 DEFAULT_PROFILE = Path("profile.truestack")
 
 _Command = Callable[..., Any]
-_UNITS_NS = {"ms": 1e6, "s": 1e9, "m": 60e9}
 
 
 class Number(click.FloatRange):
@@ -41,13 +42,7 @@ def _time_range(
 
 
 def _nanoseconds(text: str) -> int | None:
-    if not text:
-        return None
-    unit = next((unit for unit in _UNITS_NS if text.endswith(unit)), "s")
-    value = float(text.removesuffix(unit)) * _UNITS_NS[unit]
-    if not math.isfinite(value):
-        raise ValueError(text)
-    return round(value)
+    return parse_length(text) if text else None
 
 
 def _or_default(ctx: click.Context, _: click.Parameter, files: Sequence[Path]) -> Sequence[Path]:
@@ -71,6 +66,11 @@ internals_option = click.option(
 
 _FILTERS = (
     click.option(
+        "--metric",
+        type=click.Choice(list(METRICS)),
+        help="What to show.  [default: cpu, or the first that the profile has]",
+    ),
+    click.option(
         "--process", "--pid", multiple=True, metavar="PID|NAME", help="Only this process."
     ),
     click.option("--thread", "--tid", multiple=True, metavar="TID|NAME", help="Only this thread."),
@@ -79,6 +79,20 @@ _FILTERS = (
         metavar="FROM-TO",
         callback=_time_range,
         help="Only these seconds: 1.5-4, 2- or -200ms.",
+    ),
+    click.option(
+        "--since",
+        type=parse_moment,
+        metavar="WHEN",
+        help="Only from then on: 1.5s into the profile, '10m ago' or 2030-05-17T14:30.",
+    ),
+    click.option("--until", type=parse_moment, metavar="WHEN", help="Only before then."),
+    click.option(
+        "--label",
+        type=parse_label,
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Only samples with this label.",
     ),
     click.option(
         "--focus",
@@ -103,9 +117,25 @@ def filter_options(command: _Command) -> _Command:
         focus: Sequence[str],
         exclude: Sequence[str],
         event: str | None,
+        metric: str | None,
+        label: Sequence[tuple[str, str]],
+        since: Moment | None,
+        until: Moment | None,
         **others: Any,
     ) -> Any:
-        selection = Selection(process, thread, *time, focus, exclude, event)
+        selection = Selection(
+            processes=process,
+            threads=thread,
+            start_ns=time[0],
+            end_ns=time[1],
+            focus=focus,
+            exclude=exclude,
+            event=event,
+            metric=None if metric is None else METRICS[metric],
+            labels=label,
+            since=since,
+            until=until,
+        )
         return command(selection=selection, **others)
 
     decorated: _Command = with_selection

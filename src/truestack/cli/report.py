@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import click
 
 from truestack.analysis import trees
-from truestack.analysis.amounts import is_timed
+from truestack.analysis.amounts import unit_of
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.doubts import unsure_shares
 from truestack.analysis.folding import fold, fold_internals
+from truestack.analysis.grouping import groups
 from truestack.analysis.lines import FunctionLines, function_lines
 from truestack.analysis.lookup import find_functions, matching_functions
 from truestack.analysis.selection import Selection, SelectionError, one_event, select, why_empty
@@ -25,9 +26,11 @@ from truestack.cli.options import (
     json_option,
 )
 from truestack.model.frames import Function
+from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.pipeline.importing.load import load
 from truestack.views.terminal import as_json as documents
+from truestack.views.terminal.groups import print_groups
 from truestack.views.terminal.lines import print_lines
 from truestack.views.terminal.screen import Screen
 from truestack.views.terminal.summary import print_summary
@@ -38,12 +41,13 @@ _MIN_PERCENT = 0.5
 
 
 class _View(NamedTuple):
-    """At most one of the first four is set."""
+    """At most one of the first five is set."""
 
     top_down: bool
     bottom_up: bool
     functions: bool
     query: str | None
+    by: str | None
     min_percent: float | None
     depth: int | None
     internals: bool
@@ -77,7 +81,9 @@ class _View(NamedTuple):
                     raise SelectionError(f"{found[0].name!r} {cause}") from None
             raise
         source = Sources(profile).of(function)
-        return function_lines(flat, function, source, deopt_sites(profile)), others
+        return function_lines(
+            flat, function, source, deopt_sites(profile.showing(Metric.CPU))
+        ), others
 
 
 @click.command()
@@ -90,6 +96,9 @@ class _View(NamedTuple):
     "query",
     metavar="FUNCTION",
     help="Source with the time of each line. Give NAME, FILE:NAME or FILE:LINE.",
+)
+@click.option(
+    "--by", metavar="process|LABEL", help="A row for each process, or each value of a label."
 )
 @click.option(
     "--min-percent",
@@ -107,9 +116,12 @@ def command(files: Sequence[Path], selection: Selection, as_json: bool, **option
     FILE is a profile, or anything that `truestack import` takes.
     """
     view = _View(**options)
-    chosen = view.top_down + view.bottom_up + view.functions + (view.query is not None)
+    chosen = view.top_down + view.bottom_up + view.functions
+    chosen += (view.query is not None) + (view.by is not None)
     if chosen > 1:
-        raise click.UsageError("choose one of --top-down, --bottom-up, --functions and --lines")
+        raise click.UsageError(
+            "choose one of --top-down, --bottom-up, --functions, --lines and --by"
+        )
     whole = load(files)
     profile = select(whole, selection)
     if as_json:
@@ -127,12 +139,14 @@ def _document(profile: Profile, whole: Profile, view: _View) -> documents.Docume
     flat = view.flat(shown)
     document = documents.report_document(profile, function_totals(flat), unsure_shares(flat))
     if view.query is not None:
-        document |= documents.lines_document(*view.lines(shown, whole, view.query), is_timed(shown))
+        document |= documents.lines_document(*view.lines(shown, whole, view.query), unit_of(shown))
+    elif view.by is not None:
+        document["groups"] = documents.group_rows(groups(flat, view.by), unit_of(shown))
     elif view.top_down or view.bottom_up:
         # The whole bottom-up tree is quadratic in the depth of stacks.
         min_share = view.min_share(0 if view.top_down else _MIN_PERCENT)
         rows = view.tree(shown, min_share, as_text=False)
-        document["tree"] = documents.tree_rows(rows, is_timed(shown))
+        document["tree"] = documents.tree_rows(rows, unit_of(shown))
     return document
 
 
@@ -144,6 +158,8 @@ def _print_view(shown: Profile, whole: Profile, view: _View, screen: Screen) -> 
         print_lines(*view.lines(shown, whole, view.query), scale, screen)
     elif not scale.whole.samples:
         screen.paragraph("", why_no_samples(shown, whole))
+    elif view.by is not None:
+        print_groups(groups(view.flat(shown), view.by), view.by, scale, screen, min_share)
     elif view.functions:
         flat = view.flat(shown)
         print_functions(function_totals(flat), unsure_shares(flat), scale, screen, min_share)

@@ -117,6 +117,9 @@ class Run:
     notes: list[str] = field(default_factory=list)
     # By the name of an event. Whoever names an event declares it here.
     measures: dict[str, Measure] = field(default_factory=lambda: {"cpu-clock": CPU_CLOCK})
+    # The lengths of the pauses that a merge took out of the timeline, by their `time_ns`.
+    # None where `started` and these do not give the date of every sample.
+    pauses: dict[int, int] | None = field(default_factory=dict)
 
     @property
     def ending(self) -> str:

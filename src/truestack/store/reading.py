@@ -258,7 +258,9 @@ def _run(tables: _Tables) -> Run:
     [row] = tables.rows("run", JsonRow)
     document = json.loads(row.json)
     saved = msgspec.convert(document, _RunExtras)
-    run = msgspec.convert(document | {"warnings": [], "notes": [], "measures": {}}, Run)
+    run = msgspec.convert(
+        document | {"warnings": [], "notes": [], "measures": {}}, Run, str_keys=True
+    )
     run.warnings += _reasons(saved.warnings, saved.warning_codes)
     run.notes += _reasons(saved.notes, saved.note_codes)
     run.measures = {

@@ -49,6 +49,8 @@ def check_values(profile: Profile) -> None:
     for field, (lowest, highest) in _RUN_RANGES.items():
         if (value := getattr(run, field)) is not None and not lowest <= value <= highest:
             raise FormatError(f"its run has an impossible `{field}`")
+    if not all(0 <= each <= _LONGEST_NS for pause in (run.pauses or {}).items() for each in pause):
+        raise FormatError("its run has impossible `pauses`")
     if not 0 < len(run.events) <= MAX_EVENTS:
         raise FormatError(f"it has {len(run.events):,} kinds of event")
     times, weights = samples["time_ns"], samples["value"]

@@ -13,15 +13,12 @@ from truestack.formats.input import Input
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import ANONYMOUS, TRUNCATED, Frame, Function, Kind, Owner
 from truestack.model.profile import NO_PARENT, SAMPLE, End, Process, Profile, Run, Thread
-from truestack.pipeline.importing.named_stacks import MARKED_UNSURE, MARKERS, UNSURE_MARK
+from truestack.pipeline.importing import import_reasons as reasons
+from truestack.pipeline.importing.named_stacks import MARKERS, UNSURE_MARK
 from truestack.runtimes.v8.code import regexp_frame
 from truestack.runtimes.v8.owners import script_owner
 from truestack.runtimes.v8.scripts import file_name
 
-_NOTE = (
-    "A .cpuprofile holds one thread, and no native frames, tiers or deopts; V8 may have skipped"
-    " callers or inlined functions without saying so. `truestack record` shows all of these."
-)
 # V8 keeps this many of a stack's innermost frames, and does not say whether there were more.
 _V8_DEPTH = 255
 _ROOT = "(root)"
@@ -34,10 +31,10 @@ def import_cpuprofile(source: Input) -> Profile:
             f"it exceeds the limit of {cpuprofile.MAX_BYTES >> 30} GiB for its format"
         )
     parsed = cpuprofile.parse(source.whole_text())
-    builder = ProfileBuilder(Run("cpuprofile", notes=[_NOTE]))
+    builder = ProfileBuilder(Run("cpuprofile", notes=[reasons.CPUPROFILE_LIMITS]))
     _add_thread(builder, source.path.name)
     if parsed.is_cut:
-        builder.warn(f"{source.name} is cut short or damaged; what is whole of it was read.")
+        builder.warn(reasons.CPUPROFILE_CUT_SHORT(file=source.name))
     # A cut may have taken samples that the nodes' hit counts still tell of.
     has_all_samples = parsed.samples and (parsed.deltas_us or not parsed.is_cut)
     samples = _timed(parsed) if has_all_samples else _from_hit_counts(parsed)
@@ -48,9 +45,7 @@ def import_cpuprofile(source: Input) -> Profile:
     nodes = {node.id: node for node in parsed.nodes}
     for node_id, rows in zip(ids.tolist(), np.split(order, starts[1:]), strict=False):
         if node_id not in placed:
-            builder.warn(
-                f"Some samples of {source.name} point outside its tree, and have no stack."
-            )
+            builder.warn(reasons.CPUPROFILE_STRAY_SAMPLES(file=source.name))
         parent, frame, end = placed.get(node_id, (NO_PARENT, TRUNCATED, End.NO_STACK))
         lines = _lines(nodes[node_id], len(rows)) if has_all_samples and node_id in placed else [0]
         stacks = {
@@ -119,7 +114,7 @@ def _add_stacks(builder: ProfileBuilder, nodes: list[Node]) -> dict[int, tuple[i
         node, whole_caller, cut_caller, depth = pending.pop()
         frame = _frame(node.call_frame)
         if node.id in doubted:
-            frame = frame._replace(unsure=MARKED_UNSURE)
+            frame = frame._replace(unsure=reasons.MARKED_UNSURE)
         if frame.function.name == UNSURE_MARK and children[node.id]:
             doubted.update(child.id for child in children[node.id])
             pending += [(child, whole_caller, cut_caller, depth) for child in children[node.id]]

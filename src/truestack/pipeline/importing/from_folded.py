@@ -10,28 +10,25 @@ import numpy as np
 from truestack.errors import FormatError
 from truestack.formats.folded import FoldedReader
 from truestack.formats.input import Input
+from truestack.formats.perf_event_names import measure_of
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import TRUNCATED, UNKNOWN, Frame
 from truestack.model.profile import NO_PARENT, SAMPLE, End, Process, Profile, Run, Thread
 from truestack.model.stack_tree import StackTree
+from truestack.pipeline.importing import import_reasons as reasons
 from truestack.pipeline.importing.folded_names import Task, austin_frame, folded_frame, split_task
 from truestack.pipeline.importing.named_stacks import (
-    MARKED_UNSURE,
     MAX_DEPTH,
     UNSURE_MARK,
     starts_at_entry,
 )
 
-_NOTE = (
-    "Folded stacks hold no timeline, tiers or deopts, and do not say which are whole: one counts"
-    " as cut if it starts with an unknown function, or one that has callers elsewhere."
-)
 _MAX_COUNT = int(np.iinfo(SAMPLE["count"]).max)
 _NO_STACK = -1
 
 
 def import_folded(source: Input) -> Profile:
-    builder = ProfileBuilder(Run("folded", events=["samples"], notes=[_NOTE]))
+    builder = ProfileBuilder(Run("folded", events=["samples"], notes=[reasons.FOLDED_LIMITS]))
     frame_id = cache(lambda name: builder.frame(folded_frame(name)))
     austin_frame_id = cache(lambda name: builder.frame(austin_frame(name)))
     reader = FoldedReader()
@@ -46,14 +43,17 @@ def import_folded(source: Input) -> Profile:
             ids = _with_doubts(builder, called, ids)
         counts[task, tree.add(ids) if called else _NO_STACK] += count
     if reader.skipped:
-        builder.warn(f"Lines of {source.name} that are no stack were skipped: {reader.skipped}.")
+        builder.warn(reasons.FOLDED_STRAY_LINES(file=source.name, count=reader.skipped))
 
     unit_ns = _describe_austin(builder, reader.metadata) if "austin" in reader.metadata else 0
+    builder.run.measures = {
+        name: measure_of(name, timed=unit_ns > 0) for name in builder.run.events
+    }
     if sum(counts.values()) * unit_ns >= 2**63:
         raise FormatError("its times are damaged: they span centuries")
     scale = _scale(list(counts.values()))
     if scale != 1:
-        builder.note(f"The file's counts were multiplied by {scale:g} to make samples of them.")
+        builder.note(reasons.FOLDED_SCALED(factor=scale))
     threads = _add_threads(builder, [task for task, _ in counts])
     placed = _add_stacks(builder, tree)
     for (task, node), total in counts.items():
@@ -63,7 +63,7 @@ def import_folded(source: Input) -> Profile:
                 0, round(total * unit_ns), threads[task], stack, count=count, end=end
             )
         elif total:
-            builder.tally(f"stacks of {source.name} were left out, as their counts round to 0.")
+            builder.tally(reasons.FOLDED_ROUNDED_AWAY, file=source.name)
     return builder.build()
 
 
@@ -71,7 +71,7 @@ def _with_doubts(builder: ProfileBuilder, names: list[str], ids: Iterator[int]) 
     for before, name, frame in zip(["", *names], names, ids, strict=False):
         if name == UNSURE_MARK:
             continue
-        doubted = builder.frames[frame]._replace(unsure=MARKED_UNSURE)
+        doubted = builder.frames[frame]._replace(unsure=reasons.MARKED_UNSURE)
         yield builder.frame(doubted) if before == UNSURE_MARK else frame
 
 
@@ -80,10 +80,9 @@ def _describe_austin(builder: ProfileBuilder, metadata: dict[str, str]) -> int:
     is_cpu = metadata.get("mode") == "cpu"
     if not is_cpu:
         builder.run.events = ["wall-clock"]
-    time = "CPU time" if is_cpu else "wall time, in which a thread may have waited"
-    builder.note(f"Austin's counts, shown as samples, are microseconds of {time}.")
+    builder.note(reasons.austin_microseconds(is_cpu=is_cpu))
     if metadata.get("mode") == "full":
-        builder.note("Austin's figures for memory were skipped.")
+        builder.note(reasons.AUSTIN_MEMORY_SKIPPED)
     if (duration := metadata.get("duration", "")).isdecimal() and len(duration) < 16:
         builder.run.wall_ns = 1000 * int(duration)
     return 1000

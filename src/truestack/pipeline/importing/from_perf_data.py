@@ -13,6 +13,7 @@ from truestack.errors import FormatError
 from truestack.formats.input import Input
 from truestack.formats.perf_data import Event, PerfData
 from truestack.formats.perf_data_features import Feature
+from truestack.formats.perf_event_names import measure_of
 from truestack.formats.perf_records import SampleField
 from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME, Batch, Named
@@ -67,6 +68,10 @@ def import_perf_data(source: Input, side_files: GivenFiles) -> Profile:
     run = profile.run
     sampled = events.in_recorded_order(profile)
     run.events = [event.name for event in sampled]
+    run.measures = {
+        event.name: measure_of(event.name, timed=event.attr.is_clock or event.attr.interval_ns > 0)
+        for event in sampled
+    }
     if interval_ns := sampled[0].attr.interval_ns:
         run.rate_hz = round(1e9 / interval_ns, 2)
     run.wall_ns = span_ns(profile.samples)

@@ -3,22 +3,22 @@
 import re
 from functools import lru_cache
 
+import numpy as np
+
 from truestack.errors import FormatError
 from truestack.formats.input import Input
+from truestack.formats.perf_event_names import measure_of
 from truestack.formats.perf_script import PerfScriptReader, Place, Sample, Task
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import UNKNOWN, Frame
 from truestack.model.profile import MAX_EVENTS, End, Process, Profile, Run, Thread
+from truestack.pipeline.importing import import_reasons as reasons
 from truestack.pipeline.importing.named_stacks import MAX_DEPTH, starts_at_entry
 from truestack.pipeline.importing.perf_run import profiled_command, span_ns
 from truestack.pipeline.importing.printed_names import jit_frame, native_frame
 from truestack.symbols.kernel import KERNEL, kernel_frame
 from truestack.symbols.native import unknown_frame
 
-_NOTE = (
-    "perf script text holds no deopts or inlined JIT functions, and a stack counts as whole only if"
-    " it shows where its thread starts. Import the perf.data itself to see more."
-)
 _CACHED_STACKS = 1 << 15
 _JIT_BINARY = re.compile(r"/perf-\d+\.map$|/jitted-\d+-\d+\.so$|^\[JIT\]")
 _KERNEL_BINARY = re.compile(r"^\[(?:guest\.)?kernel|/vmlinu[xz][^/]*$|\.ko(?:\.\w+)?$")
@@ -29,7 +29,7 @@ _FREQUENCY = re.compile(r"name = (\S+),.* sample_freq \}? ?= (\d{1,9}),.*\bfreq 
 
 
 def import_perf_script(source: Input) -> Profile:
-    builder = ProfileBuilder(Run("perf script", events=[], notes=[_NOTE]))
+    builder = ProfileBuilder(Run("perf script", events=[], notes=[reasons.SCRIPT_LIMITS]))
     reader = PerfScriptReader()
     conversion = _Conversion(builder, reader.header)
     for sample in reader.samples(source.text()):
@@ -39,17 +39,17 @@ def import_perf_script(source: Input) -> Profile:
     run.command = profiled_command(reader.header.get("cmdline", [""])[0].split())
     run.lost = reader.lost
     if reader.is_cut:
-        builder.warn(f"{source.name} is cut short; its whole samples were read.")
+        builder.warn(reasons.SCRIPT_CUT_SHORT(file=source.name))
     elif reader.skipped:
-        builder.warn(f"Lines of {source.name} that belong to no sample: {reader.skipped}.")
+        builder.warn(reasons.SCRIPT_STRAY_LINES(file=source.name, count=reader.skipped))
     if any(process.pid is None for process in builder.processes):
-        builder.note("The text has no process ids: `perf script -F +pid` prints them.")
+        builder.note(reasons.SCRIPT_NO_PIDS)
     samples = builder.all_samples()
     if len(samples) and (samples["end"] == End.NO_STACK).all():
-        builder.note(
-            "The text has no call stacks. They take `perf record --call-graph dwarf`, and"
-            " `perf script` with the field `ip` and without -G."
-        )
+        builder.note(reasons.SCRIPT_NO_STACKS)
+    # An event has times where the header gives its rate, or the text a clock's periods.
+    timed = set(np.unique(samples["event"][samples["weight_ns"] > 0]).tolist())
+    run.measures = {name: measure_of(name, timed=i in timed) for i, name in enumerate(run.events)}
     run.wall_ns = span_ns(samples)
     return builder.build()
 

@@ -10,6 +10,7 @@ from truestack.errors import FormatError, OutputError
 from truestack.formats import perf_data
 from truestack.formats.input import STDIN, Input, display_name
 from truestack.formats.text import counted
+from truestack.pipeline.importing import import_reasons as reasons
 from truestack.pipeline.importing.recognise import Format, UnknownFormatError, recognise
 
 _LISTED = 5
@@ -73,13 +74,14 @@ class Gathering:
         return FormatError(f"{first}{more}")
 
     def warnings(self) -> list[str]:
-        warnings = [f"A file was left out: {each}." for each in self._failures[:_LISTED]]
+        warnings: list[str] = [
+            reasons.FILE_LEFT_OUT(cause=each) for each in self._failures[:_LISTED]
+        ]
         if more := len(self._failures[_LISTED:]):
-            warnings.append(f"{counted(more, 'more file')} could not be read either.")
+            warnings.append(reasons.more_left_out(count=more))
         if self._ignored:
-            names = ", ".join(map(str, self._ignored[:_LISTED]))
-            rest = f" and {more:,} more" if (more := len(self._ignored[_LISTED:])) else ""
-            warnings.append(f"Left out as a folder, an .old file or no profile: {names}{rest}.")
+            files = tuple(map(str, self._ignored[:_LISTED]))
+            warnings.append(reasons.no_profiles(files=files, more=len(self._ignored[_LISTED:])))
         return warnings
 
     def _in_folder(self, folder: Path, seen: set[str]) -> list[Found]:

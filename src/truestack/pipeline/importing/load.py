@@ -11,6 +11,7 @@ from truestack.analysis.merge import merge
 from truestack.errors import FormatError
 from truestack.formats.input import Input
 from truestack.model.profile import Profile
+from truestack.pipeline.importing import import_reasons as reasons
 from truestack.pipeline.importing.gathering import Found, Gathering
 from truestack.pipeline.importing.given_files import GivenFiles
 from truestack.pipeline.importing.hybrid_events import join_hybrid_events
@@ -69,10 +70,7 @@ class _Loader:
             else:
                 names.append(each.path.name)
         if names:
-            more = f" (and likewise for {len(names) - 1:,} more)" if names[1:] else ""
-            warnings.append(
-                f"{names[0]} was not used: no recorded process is known to need it{more}."
-            )
+            warnings.append(reasons.side_file_unused(file=names[0], more=len(names) - 1))
         if profiles:
             profiles[0].run.warnings += warnings
         return profiles
@@ -97,7 +95,7 @@ class _Loader:
             profile = _import(source, found.kind, self._sides)
             warnings = profile.run.warnings
             if source.is_cut and not any("cut short" in warning for warning in warnings):
-                warnings.append(f"{source.name} is cut short or damaged; what unpacked was read.")
+                warnings.append(reasons.ARCHIVE_CUT_SHORT(file=source.name))
             check_values(profile)
             join_hybrid_events(profile)
             return [self._positions.corrected(profile)]
@@ -138,11 +136,7 @@ def _import(source: Input, kind: Format, sides: GivenFiles) -> Profile:
 def _counted_twice(found: list[Found]) -> list[str]:
     saved = {each.path.parent for each in found if each.kind is Format.PROFILE}
     others = {each.path.parent for each in found if each.kind is not Format.PROFILE}
-    return [
-        f"The folder {folder} holds saved profiles beside other recordings: if one was imported"
-        " from those, its samples count twice."
-        for folder in sorted(saved & others)
-    ]
+    return [reasons.COUNTED_TWICE(folder=folder) for folder in sorted(saved & others)]
 
 
 def _only_names_code(found: Found) -> str:

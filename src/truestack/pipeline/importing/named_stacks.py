@@ -19,7 +19,6 @@ MARKERS = {
 }
 # Exports that have no room for a doubt put this name before the frame.
 UNSURE_MARK = "(unsure)"
-MARKED_UNSURE = "the imported file marks it as unsure"
 
 
 def starts_at_entry(frames: Sequence[Frame]) -> bool:

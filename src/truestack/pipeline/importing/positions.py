@@ -10,6 +10,7 @@ import numpy as np
 from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.model.profile import Profile
 from truestack.model.stack_tree import StackTree
+from truestack.pipeline.importing import import_reasons as reasons
 from truestack.pipeline.importing.script_file import ScriptFile, has_place, read_file
 from truestack.runtimes.v8.owners import script_owner
 from truestack.symbols.source_text import SourceText
@@ -40,12 +41,11 @@ class Positions:
             frames.update(zip(originals, placed, strict=True))
             # Many packages are published without the maps that they link, which no user can mend.
             if fault and script_owner(file) is Owner.OWN:
-                faults.append(f"{file}: {fault}")
+                faults.append((file, fault))
         if faults:
-            more = f" (and likewise for {len(faults) - 1} more)" if faults[1:] else ""
+            (file, fault), *others = faults
             profile.run.warnings.append(
-                f"{faults[0]}{more}. Positions are those of the code that ran, where the file has"
-                " them."
+                reasons.source_map_unusable(file=file, cause=fault, more=len(others))
             )
         if all(old == new for old, new in frames.items()):
             return profile

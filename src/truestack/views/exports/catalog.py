@@ -19,6 +19,9 @@ class Format(NamedTuple):
     bare_frames: bool = False
     # What takes the place of sample counts when runs at different rates were merged.
     mixed_rates: str | None = None
+    # What becomes of waits and of bytes, where the format has no room for a unit.
+    waits: str | None = None
+    memory: str | None = None
 
 
 FORMATS = {
@@ -29,6 +32,8 @@ FORMATS = {
         one_event=True,
         bare_frames=True,
         mixed_rates="the numbers are microseconds",
+        waits="the numbers are microseconds",
+        memory="the numbers are bytes",
     ),
     "pprof": Format("gzipped protobuf, for pprof, Pyroscope and Parca", binary=True),
     "speedscope": Format("for speedscope", bare_frames=True),
@@ -37,6 +42,7 @@ FORMATS = {
         one_event=True,
         bare_frames=True,
         mixed_rates="the slower runs' samples are repeated",
+        memory="a byte is shown as a microsecond, since the format knows only time",
     ),
     "firefox": Format("for the Firefox Profiler, with deopts as markers"),
 }

@@ -11,12 +11,16 @@ from numpy.typing import NDArray
 from truestack.analysis.merge import has_mixed_rates
 from truestack.errors import OutputError
 from truestack.model.frames import ANONYMOUS, Function, Kind, marker
+from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.model.stack_tree import StackTree
 from truestack.views.exports.tracks import interval_ns
 
 # The format lists samples one by one, and its viewers cannot read a string above 512 MB.
 MAX_SAMPLES = 40_000_000
+# Into about so many, at most twice that, the values of waits and of memory are divided.
+_TICKS = 100_000
+_LONGEST_US = 2**52
 
 _ROOT = marker("(root)").function
 # Ids start at 1, which is the root's, whose node in the tree is NO_PARENT.
@@ -26,7 +30,10 @@ _WITHOUT_SCRIPT = {Kind.NATIVE, Kind.KERNEL, Kind.BUILTIN, Kind.MARKER}
 
 def write(profile: Profile, out: BinaryIO) -> None:
     samples = profile.samples[np.argsort(profile.samples["thread"], kind="stable")]
-    samples = _evened_out(samples) if has_mixed_rates(profile) else samples
+    if profile.metric is not Metric.CPU:
+        samples = _as_ticks(samples, profile.metric.unit)
+    elif has_mixed_rates(profile):
+        samples = _evened_out(samples, _shortest(samples))
     counts = samples["count"].astype(np.int64)
     if counts.sum() > MAX_SAMPLES:
         raise OutputError(
@@ -50,12 +57,22 @@ def write(profile: Profile, out: BinaryIO) -> None:
     out.write(json.dumps(document, separators=(",", ":")).encode() + b"\n")
 
 
-def _evened_out(samples: NDArray[np.void]) -> NDArray[np.void]:
-    """Counts slow runs' samples several times, as some viewers take every hit to be as long."""
+def _as_ticks(samples: NDArray[np.void], unit: Unit) -> NDArray[np.void]:
+    """Ticks of one length, in whole microseconds, which is also what bytes have to pass for."""
+    per_us = 1 if unit is Unit.BYTES else 1000
+    values = samples["value"]
+    step_us = max(int(np.gcd.reduce(values)) // per_us, int(values.sum()) // per_us // _TICKS, 1)
+    if int(values.sum()) // per_us > _LONGEST_US:
+        raise OutputError("these amounts are too large for a .cpuprofile; use -f pprof")
+    ticks = _evened_out(samples, step_us * per_us)
+    ticks["weight_ns"] = ticks["count"].astype(np.int64) * step_us * 1000
+    return ticks
+
+
+def _evened_out(samples: NDArray[np.void], step: float) -> NDArray[np.void]:
+    """Counts heavy samples several times, as some viewers take every hit to be as long."""
     even = samples.copy()
-    even["count"] = np.diff(
-        np.rint(np.cumsum(samples["weight_ns"]) / _shortest(samples)), prepend=0
-    )
+    even["count"] = np.diff(np.rint(np.cumsum(samples["value"]) / step), prepend=0)
     return even
 
 

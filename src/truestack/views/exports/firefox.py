@@ -6,9 +6,17 @@ from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
 from truestack.analysis.merge import has_mixed_rates
+from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import Deopt, Process, Profile, Thread
 from truestack.views.exports.firefox_tables import DEOPT_CATEGORY, SharedTables, table
-from truestack.views.exports.tracks import Track, interval_ns, title, track_name, tracks
+from truestack.views.exports.tracks import (
+    Track,
+    interval_ns,
+    title,
+    track_name,
+    tracks,
+    unit_of_track,
+)
 
 # The first that can carry source text. The viewer upgrades older versions as it loads them.
 _PROCESSED_VERSION = 64
@@ -101,7 +109,7 @@ def _threads(profile: Profile, tables: SharedTables) -> list[dict[str, object]]:
                 "registerTime": 0,
                 "unregisterTime": None,
                 "pausedRanges": [],
-                "samples": _samples(track, by_time=has_mixed_rates(profile)),
+                "samples": _samples(profile, track),
                 "markers": _markers(deopts.pop(thread.process, []), tables),
             }
         )
@@ -119,18 +127,22 @@ def _unique_ids(ids: Iterable[int | None]) -> list[str]:
     return unique
 
 
-def _samples(track: Track, by_time: bool) -> dict[str, object]:
-    samples = track.samples
-    timed = bool(samples["weight_ns"].any())
-    in_ms = by_time and timed
+def _samples(profile: Profile, track: Track) -> dict[str, object]:
+    samples, unit = track.samples, unit_of_track(profile, track)
+    is_cpu = profile.metric is Metric.CPU
+    weight_type, weights = "samples", samples["count"]
+    if unit is Unit.BYTES:
+        weight_type, weights = "bytes", samples["value"]
+    elif unit is Unit.NANOSECONDS and (not is_cpu or has_mixed_rates(profile)):
+        weight_type, weights = "tracing-ms", samples["weight_ns"] / 1e6
     columns: dict[str, object] = {
         "length": len(samples),
         "stack": samples["stack"].tolist(),
         "time": (samples["time_ns"] / 1e6).tolist(),
-        "weight": (samples["weight_ns"] / 1e6 if in_ms else samples["count"]).tolist(),
-        "weightType": "tracing-ms" if in_ms else "samples",
+        "weight": weights.tolist(),
+        "weightType": weight_type,
     }
-    if timed:
+    if is_cpu and unit is Unit.NANOSECONDS:
         columns["threadCPUDelta"] = samples["weight_ns"].tolist()
     return columns
 

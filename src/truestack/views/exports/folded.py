@@ -6,9 +6,10 @@ from typing import BinaryIO
 
 from truestack.analysis.merge import has_mixed_rates
 from truestack.formats.text import printable
+from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import Profile
 from truestack.views.exports.names import distinct_names
-from truestack.views.exports.stacks import Paths, summed
+from truestack.views.exports.stacks import Paths, totals_by
 
 # flamegraph.pl reads a number at the end of a name as the first count of a differential graph.
 _SPACE_BEFORE_NUMBER = re.compile(r" (?=[\d.]+ *$)")
@@ -17,10 +18,12 @@ _SPACE_BEFORE_NUMBER = re.compile(r" (?=[\d.]+ *$)")
 def write(profile: Profile, out: BinaryIO) -> None:
     names = [_escape(name) for name in distinct_names(profile.functions)]
     paths = Paths(profile.stack_parent, profile.frame_function[profile.stack_frame], names)
-    by_time = has_mixed_rates(profile)
+    by_value = profile.metric is not Metric.CPU or has_mixed_rates(profile)
+    # Times are in microseconds.
+    step = 1 if profile.metric.unit is Unit.BYTES else 1000
     totals: Counter[str] = Counter()
-    for node, count, weight_ns in summed(profile.samples, "stack"):
-        totals[";".join(paths.root_first(node))] += round(weight_ns / 1000) if by_time else count
+    for node, count, value in totals_by(profile.samples, "stack"):
+        totals[";".join(paths.root_first(node))] += round(value / step) if by_value else count
     out.writelines(f"{stack} {total}\n".encode() for stack, total in sorted(totals.items()))
 
 

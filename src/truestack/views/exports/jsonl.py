@@ -1,18 +1,21 @@
-"""A JSON line for each distinct thread and stack, root first, with every frame."""
+"""A JSON line for each distinct thread, stack and labels, root first, with every frame."""
 
 import json
 from typing import BinaryIO
 
 from truestack.model.frames import Frame
+from truestack.model.metrics import Unit
 from truestack.model.profile import End, Profile
-from truestack.views.exports.stacks import Paths, summed
+from truestack.model.reasons import as_reason
+from truestack.views.exports.stacks import Paths, totals_by
 
 
 def write(profile: Profile, out: BinaryIO) -> None:
     # A frame is encoded once, however many stacks hold it.
     paths = Paths(profile.stack_parent, profile.stack_frame, [*map(_encode, profile.frames)])
-    rows = summed(profile.samples, "event", "thread", "stack", "end")
-    for event, thread_id, node, end, count, weight_ns in rows:
+    in_bytes = profile.metric.unit is Unit.BYTES
+    rows = totals_by(profile.samples, "event", "thread", "stack", "end", "labels")
+    for event, thread_id, node, end, labels, count, value in rows:
         thread = profile.threads[thread_id]
         process = profile.processes[thread.process]
         head = {
@@ -20,10 +23,12 @@ def write(profile: Profile, out: BinaryIO) -> None:
             "tid": thread.tid,
             "thread": thread.name,
             "host": process.host,
-            "event": profile.run.events[event],
+            "event": profile.event_names[event],
             "count": count,
-            "weight_ms": weight_ns / 1e6 if weight_ns else None,
+            "weight_ms": value / 1e6 if value and not in_bytes else None,
             "end": End(end).label,
+            "labels": dict(profile.label_sets[labels]),
+            **({"bytes": value} if in_bytes else {}),
         }
         frames = ", ".join(paths.root_first(node))
         out.write(f'{json.dumps(head)[:-1]}, "frames": [{frames}]}}\n'.encode())
@@ -40,5 +45,6 @@ def _encode(frame: Frame) -> str:
             "tier": frame.tier,
             "inlined": frame.inlined,
             "unsure": frame.unsure,
+            "unsure_code": frame.unsure and as_reason(frame.unsure).code,
         }
     )

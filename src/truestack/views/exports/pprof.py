@@ -1,18 +1,24 @@
-"""pprof's gzipped profile.proto, with inlined frames, lines, and labels for thread and process."""
+"""pprof's gzipped profile.proto, with inlined frames, lines, and labels."""
 
 import gzip
 from typing import BinaryIO
 
 import numpy as np
 
+from truestack.analysis.amounts import unit_of
 from truestack.analysis.nodes import NO_NODE, by_state
+from truestack.analysis.selection import with_samples
+from truestack.model.metrics import Metric, Unit
 from truestack.model.passes import nearest
 from truestack.model.profile import NO_PARENT, End, Profile
 from truestack.model.stack_tree import StackTree
 from truestack.views.exports.names import distinct_names
 from truestack.views.exports.pprof_schema import new_profile
-from truestack.views.exports.stacks import Paths, summed
+from truestack.views.exports.stacks import Paths, totals_by
 from truestack.views.exports.tracks import interval_ns, title
+
+# The names of Go's heap profiles, which pprof's flags and the receiving services know.
+_SAMPLE_TYPES = {Metric.ALLOCATED: "alloc_space", Metric.RETAINED: "inuse_space"}
 
 
 def write(profile: Profile, out: BinaryIO) -> None:
@@ -42,23 +48,26 @@ class _Encoder:
         return encoded
 
     def _add_sample_types(self) -> dict[tuple[int, str], int]:
-        """Returns the place among a sample's values of each event's "count" and "weight_ns"."""
-        samples, message = self._profile.samples, self._message
-        events = np.unique(samples["event"]).tolist() or [0]
+        """Returns the place among a sample's values of each event's "count" and "value"."""
+        profile, message = self._profile, self._message
+        events = np.unique(profile.samples["event"]).tolist() or [0]
         places: dict[tuple[int, str], int] = {}
         for event in events:
-            own = samples[samples["event"] == event]
-            name = self._profile.run.events[event]
-            counted, timed = (f"{name}-samples", name) if len(events) > 1 else ("samples", "cpu")
-            types = {"count": (counted, "count")}
-            if own["weight_ns"].any():
-                types["weight_ns"] = (timed, "nanoseconds")
-            for column, (kind, unit) in types.items():
+            own = profile.samples[profile.samples["event"] == event]
+            name, unit = profile.event_names[event], unit_of(with_samples(profile, own))
+            counted, valued = f"{name}-samples", name
+            if len(events) == 1:
+                counted, valued = "samples", _SAMPLE_TYPES.get(profile.metric, profile.metric.label)
+            types = {"count": (counted, Unit.COUNT)}
+            if unit is not Unit.COUNT:
+                types["value"] = (valued, unit)
+            for column, (kind, its_unit) in types.items():
                 places[event, column] = len(places)
-                message.sample_type.add(type=self._text(kind), unit=self._text(unit))
+                message.sample_type.add(type=self._text(kind), unit=self._text(its_unit))
             if event == events[0]:
                 message.period_type.CopyFrom(message.sample_type[-1])
-                message.period = round(interval_ns(own)) if "weight_ns" in types else 1
+                is_periodic = profile.metric is Metric.CPU and "value" in types
+                message.period = round(interval_ns(own)) if is_periodic else 1
                 message.default_sample_type = message.period_type.type
         return places
 
@@ -100,12 +109,12 @@ class _Encoder:
     def _add_samples(self, places: dict[tuple[int, str], int], locations: Paths[int]) -> None:
         unsure = by_state(self._profile, lambda state: state.unsure is not None, np.bool_)
         doubtful = nearest(self._profile.stack_parent, unsure) != NO_NODE
-        rows = summed(self._profile.samples, "event", "thread", "stack", "end")
-        for event, thread_id, node, end, count, weight_ns in rows:
+        rows = totals_by(self._profile.samples, "event", "thread", "stack", "end", "labels")
+        for event, thread_id, node, end, label_set, count, value in rows:
             values = [0] * len(places)
             values[places[event, "count"]] = count
-            if weight_ns:
-                values[places[event, "weight_ns"]] = weight_ns
+            if (event, "value") in places:
+                values[places[event, "value"]] = value
             sample = self._message.sample.add(location_id=locations.leaf_first(node), value=values)
             thread = self._profile.threads[thread_id]
             process = self._profile.processes[thread.process]
@@ -118,9 +127,13 @@ class _Encoder:
                 "end": End(end).label,
                 "unsure": "true" if doubtful[node] else None,
             }
-            for key, value in labels.items():
-                if value not in (None, ""):
-                    sample.label.add(key=self._text(key), str=self._text(str(value)))
+            texts = {key: str(each) for key, each in labels.items() if each not in (None, "")}
+            for key, text in self._profile.label_sets[label_set]:
+                # What a program calls its labels must not change what ours say.
+                is_taken = key in labels and texts.get(key) != text
+                texts[f"label.{key}" if is_taken else key] = text
+            for key, text in texts.items():
+                sample.label.add(key=self._text(key), str=self._text(text))
 
     def _mapping(self, module: str | None) -> int:
         """Marked as fully named, so that pprof never asks a binary or a server about it."""

@@ -10,6 +10,7 @@ from truestack.analysis.merge import has_mixed_rates
 from truestack.analysis.nodes import nodes_where
 from truestack.analysis.selection import event_counts, one_event
 from truestack.model.frames import UNKNOWN, UNRESOLVED, marker
+from truestack.model.metrics import Metric, Unit
 from truestack.model.passes import subtree_sums
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.views.exports.catalog import FORMATS
@@ -32,12 +33,16 @@ def prepare(profile: Profile, name: str, *, internals: bool, source: bool) -> Pr
 def remarks(profile: Profile, name: str) -> list[str]:
     """What a user would not expect of this profile in this format."""
     said = []
-    events = [profile.run.events[event] for event in event_counts(profile)]
+    events = [profile.event_names[event] for event in event_counts(profile)]
     if FORMATS[name].one_event and len(events) > 1:
         others = ", ".join(map(repr, events[1:]))
         said.append(f"{name} holds one event, here {events[0]!r}; --event chooses among {others}")
     if FORMATS[name].mixed_rates and has_mixed_rates(profile):
         said.append(f"the runs have different rates, so {FORMATS[name].mixed_rates}")
+    if profile.metric is not Metric.CPU:
+        form = FORMATS[name]
+        if fate := form.memory if profile.metric.unit is Unit.BYTES else form.waits:
+            said.append(f"this is {profile.metric.title}: {fate}")
     return said
 
 

@@ -7,13 +7,15 @@ import numpy as np
 
 from truestack import __version__
 from truestack.model.frames import Function, marker
+from truestack.model.metrics import Unit
 from truestack.model.profile import Profile
 from truestack.views.exports.stacks import Paths
-from truestack.views.exports.tracks import Track, title, track_name, tracks
+from truestack.views.exports.tracks import Track, title, track_name, tracks, unit_of_track
 
 # speedscope walks its trees by recursion, and cannot open a file with one stack of 10,000 frames.
 _FRAMES_AT_EACH_END = 1000
 _LEFT_OUT = marker("(frames left out)").function
+_UNITS = {Unit.NANOSECONDS: "nanoseconds", Unit.BYTES: "bytes", Unit.COUNT: "none"}
 
 
 def write(profile: Profile, out: BinaryIO) -> None:
@@ -43,9 +45,10 @@ def write(profile: Profile, out: BinaryIO) -> None:
 def _write_track(profile: Profile, track: Track, paths: Paths[str], out: BinaryIO) -> None:
     samples = track.samples
     starts = np.flatnonzero(np.diff(samples["stack"], prepend=-1))
-    timed = samples["weight_ns"].any()
-    weights = np.add.reduceat(samples["weight_ns" if timed else "count"], starts, dtype=np.int64)
-    head = _head(_name(profile, track), weights.tolist(), "nanoseconds" if timed else "none")
+    unit = unit_of_track(profile, track)
+    column = "count" if unit is Unit.COUNT else "value"
+    weights = np.add.reduceat(samples[column], starts, dtype=np.int64)
+    head = _head(_name(profile, track), weights.tolist(), _UNITS[unit])
     out.write(f'{json.dumps(head)[:-1]}, "samples": ['.encode())
     for position, node in enumerate(samples["stack"][starts].tolist()):
         stack = paths.root_first(node)

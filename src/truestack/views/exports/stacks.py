@@ -31,15 +31,13 @@ class Paths(Generic[T]):
         return self.leaf_first(node)[::-1]
 
 
-def summed(samples: NDArray[np.void], *columns: str) -> Iterator[tuple[int, ...]]:
-    """For each distinct value of `columns`, in order: that value, the count and the weight."""
+def totals_by(samples: NDArray[np.void], *columns: str) -> Iterator[tuple[int, ...]]:
+    """For each distinct key of `columns`, in order: that key, the count and the value."""
     if not len(samples):
         return iter(())
     samples = samples[np.lexsort([samples[column] for column in reversed(columns)])]
     changes = np.any([samples[column][1:] != samples[column][:-1] for column in columns], axis=0)
     starts = np.flatnonzero(np.concatenate([[True], changes]))
-    sums = [
-        np.add.reduceat(samples[each], starts, dtype=np.int64) for each in ("count", "weight_ns")
-    ]
+    sums = [np.add.reduceat(samples[each], starts, dtype=np.int64) for each in ("count", "value")]
     keys = [samples[column][starts] for column in columns]
     return zip(*(column.tolist() for column in (*keys, *sums)), strict=True)

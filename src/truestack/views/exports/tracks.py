@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from truestack.analysis.amounts import unit_of
+from truestack.analysis.selection import with_samples
+from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import Profile
 
 _USUAL_INTERVAL_NS = 1_000_000
@@ -28,7 +31,8 @@ def tracks(profile: Profile) -> list[Track]:
 
 def track_name(profile: Profile, track: Track) -> str:
     name = profile.threads[track.thread].name or "thread"
-    return f"{name}, {profile.run.events[track.event]}" if len(profile.run.events) > 1 else name
+    needs_saying = len(profile.event_names) > 1 or profile.metric is not Metric.CPU
+    return f"{name}, {profile.event_names[track.event]}" if needs_saying else name
 
 
 def title(profile: Profile) -> str:
@@ -36,6 +40,10 @@ def title(profile: Profile) -> str:
 
 
 def interval_ns(samples: NDArray[np.void]) -> float:
-    """The mean time for which a sample stands. Viewers need one even where none is known."""
-    weight_ns = int(samples["weight_ns"].sum())
+    """The mean CPU time for which a sample stands. Viewers need one even where none is known."""
+    weight_ns = int(samples["weight_ns"].sum(where=samples["metric"] == Metric.CPU))
     return weight_ns / int(samples["count"].sum()) if weight_ns else _USUAL_INTERVAL_NS
+
+
+def unit_of_track(profile: Profile, track: Track) -> Unit:
+    return unit_of(with_samples(profile, track.samples))

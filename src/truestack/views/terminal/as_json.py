@@ -1,23 +1,28 @@
 """The reports as JSON. Keys may be added, and are never removed; see docs/reports.md."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
 from truestack.analysis import overview
-from truestack.analysis.amounts import Amount, is_timed
+from truestack.analysis.amounts import Amount, unit_of
 from truestack.analysis.certainty import certainty
 from truestack.analysis.deopts import DeoptSite
+from truestack.analysis.grouping import Group
 from truestack.analysis.lines import FunctionLines
 from truestack.analysis.owners import owner_split, tier_split
 from truestack.analysis.selection import event_counts, one_event
 from truestack.analysis.totals import FunctionTotal
 from truestack.analysis.trees import TreeRow
 from truestack.model.frames import Frame, Function, Owner
-from truestack.model.profile import NO_PARENT, Profile
+from truestack.model.metrics import Metric, Unit
+from truestack.model.profile import NO_PARENT, Process, Profile
+from truestack.model.reasons import as_reason
 from truestack.views.terminal.deopts import why_not_logged
 
 Document = dict[str, Any]
+JSON_UNITS = {Unit.NANOSECONDS: "ms", Unit.BYTES: "bytes", Unit.COUNT: "samples"}
 
 
 def print_json(document: Document, stream: TextIO) -> None:
@@ -30,7 +35,11 @@ def report_document(
 ) -> Document:
     """What every view of `report` has. `profile` is not folded, and may have several events."""
     run, found, shown = profile.run, certainty(profile), one_event(profile)
-    timed, clocks, owners = is_timed(shown), overview.clocks(shown), owner_split(shown)
+    unit, owners, on_cpu = unit_of(shown), owner_split(shown), profile.showing(Metric.CPU)
+    clocks = overview.clocks(shown if on_cpu is profile else one_event(on_cpu))
+    doubts: Counter[str] = Counter()
+    for doubt, count in found.doubts.items():
+        doubts[as_reason(doubt).code] += count
     return {
         "samples": found.samples,
         "lost": run.lost,
@@ -39,40 +48,45 @@ def report_document(
         "complete": found.complete,
         "sure": found.sure,
         "warnings": run.warnings,
+        "warning_codes": codes(run.warnings),
         "notes": run.notes,
+        "note_codes": codes(run.notes),
         "command": run.command or None,
         "exit_status": run.exit_status,
         "rate_hz": run.rate_hz,
         "wall_ms": milliseconds(clocks.wall_ns),
         "cpu_ms": milliseconds(clocks.cpu_ns),
         "sampled_ms": milliseconds(clocks.sampled_ns),
-        "event": next((run.events[index] for index in event_counts(shown)), None),
-        "events": [{"name": run.events[i], "samples": n} for i, n in event_counts(profile).items()],
+        "event": next((shown.event_names[index] for index in event_counts(shown)), None),
+        "events": [{"name": run.events[i], "samples": n} for i, n in event_counts(on_cpu).items()],
+        "metric": profile.metric.label,
+        "metrics": [metric.label for metric in profile.metrics],
         "incomplete": {end.label: count for end, count in found.ends.items()},
         "unsure": found.doubts,
-        "owners": {owner.value: _amount(owners.get(owner, Amount()), timed) for owner in Owner},
-        "tiers": {tier: _amount(amount, timed) for tier, amount in tier_split(shown).items()},
+        "unsure_codes": doubts,
+        "owners": {owner.value: _amount(owners.get(owner, Amount()), unit) for owner in Owner},
+        "tiers": {tier: _amount(amount, unit) for tier, amount in tier_split(shown).items()},
         "threads": [
-            _thread(shown, index) | _amount(amount, timed)
+            _thread(shown, index) | _amount(amount, unit)
             for index, amount in overview.thread_split(shown).items()
         ],
         "functions": [
             function_document(row.function)
-            | _self_and_total(row.self, row.total, timed)
+            | _self_and_total(row.self, row.total, unit)
             | {"unsure": unsure.get(row.function, 0.0)}
             for row in functions
         ],
     }
 
 
-def tree_rows(rows: Sequence[TreeRow], timed: bool) -> list[Document]:
+def tree_rows(rows: Sequence[TreeRow], unit: Unit) -> list[Document]:
     """Flat, since few JSON readers can nest as deeply as stacks do."""
     return [
         {
             **function_document(row.function),
             "parent": None if row.parent == NO_PARENT else row.parent,
             "depth": row.depth,
-            **_self_and_total(row.self, row.total, timed),
+            **_self_and_total(row.self, row.total, unit),
             "inlined": row.inlined,
             "unsure": row.unsure,
         }
@@ -80,18 +94,27 @@ def tree_rows(rows: Sequence[TreeRow], timed: bool) -> list[Document]:
     ]
 
 
-def lines_document(found: FunctionLines, others: Sequence[Function], timed: bool) -> Document:
+def group_rows(rows: Sequence[Group], unit: Unit) -> list[Document]:
+    return [
+        (_process(row.key) if isinstance(row.key, Process) else {"value": row.key})
+        | _amount(row.amount, unit)
+        | {"hottest": function_document(row.hottest)}
+        for row in rows
+    ]
+
+
+def lines_document(found: FunctionLines, others: Sequence[Function], unit: Unit) -> Document:
     return {
         "function": function_document(found.function)
-        | _self_and_total(found.self, found.total, timed),
+        | _self_and_total(found.self, found.total, unit),
         "other_matches": list(map(function_document, others)),
         "lines": [
             {
                 "line": row.line,
                 "column": row.column,
                 "text": found.source.line(row.line) if found.source and not row.column else None,
-                **_self_and_total(row.self, row.total, timed),
-                "tiers": {tier: _amount(amount, timed) for tier, amount in row.tiers.items()},
+                **_self_and_total(row.self, row.total, unit),
+                "tiers": {tier: _amount(amount, unit) for tier, amount in row.tiers.items()},
                 "deopts": [site_document(site) for site, _ in row.deopts],
             }
             for row in found.lines
@@ -103,10 +126,12 @@ def deopts_document(
     whole: Profile, shown: Sequence[DeoptSite], hidden: Sequence[DeoptSite]
 ) -> Document:
     logged = whole.run.deopts_logged or bool(whole.deopts)
+    warnings = whole.run.warnings if logged else [why_not_logged(whole), *whole.run.warnings]
     return {
         "events": len(whole.deopts),
         "logged": logged,
-        "warnings": whole.run.warnings if logged else [why_not_logged(whole), *whole.run.warnings],
+        "warnings": warnings,
+        "warning_codes": codes(warnings),
         "hidden_events": sum(len(site.events) for site in hidden),
         "deopts": list(map(site_document, shown)),
     }
@@ -143,27 +168,30 @@ def function_document(function: Function) -> Document:
 
 def _thread(profile: Profile, index: int) -> Document:
     thread = profile.threads[index]
-    process = profile.processes[thread.process]
-    return {
-        "pid": process.pid,
-        "process": process.name,
-        "host": process.host,
-        "tid": thread.tid,
-        "name": thread.name,
-    }
+    return _process(profile.processes[thread.process]) | {"tid": thread.tid, "name": thread.name}
 
 
-def _self_and_total(own: Amount, total: Amount, timed: bool) -> Document:
-    return {
-        "self": own.samples,
-        "total": total.samples,
-        "self_ms": milliseconds(own.weight if timed else None),
-        "total_ms": milliseconds(total.weight if timed else None),
-    }
+def _process(process: Process) -> Document:
+    return {"pid": process.pid, "process": process.name, "host": process.host}
 
 
-def _amount(amount: Amount, timed: bool) -> Document:
-    return {"samples": amount.samples, "ms": milliseconds(amount.weight if timed else None)}
+def _self_and_total(own: Amount, total: Amount, unit: Unit) -> Document:
+    counts = {"self": own.samples, "total": total.samples}
+    return counts | _value("self_", own, unit) | _value("total_", total, unit)
+
+
+def _amount(amount: Amount, unit: Unit) -> Document:
+    return {"samples": amount.samples} | _value("", amount, unit)
+
+
+def _value(prefix: str, amount: Amount, unit: Unit) -> Document:
+    if unit is Unit.BYTES:
+        return {f"{prefix}ms": None, f"{prefix}bytes": round(amount.weight)}
+    return {f"{prefix}ms": milliseconds(amount.weight if unit is Unit.NANOSECONDS else None)}
+
+
+def codes(reasons: Iterable[str]) -> list[str]:
+    return [as_reason(reason).code for reason in reasons]
 
 
 def milliseconds(nanoseconds: float | None) -> float | None:

@@ -9,9 +9,10 @@ from truestack.analysis.diff import Difference, FunctionChange
 from truestack.analysis.gate import Gate
 from truestack.analysis.noise import Change, Verdict
 from truestack.formats.text import counted, printable
+from truestack.model.metrics import Metric, Unit
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
 from truestack.views.terminal.wording import mark, name_of, place_of
-from truestack.views.units import duration
+from truestack.views.units import duration, quantity
 
 _FUNCTIONS_SHOWN = 12
 _OTHERS_SHOWN = 5
@@ -32,13 +33,16 @@ def print_diff(
 
 def gate_outcome(gate: Gate, difference: Difference) -> str:
     limit, whole = f"the limit of {gate.limit:g}%", difference.overall
+    worse, noun = _verdict(Verdict.SLOWER, difference), _noun(difference)
     if gate.whole_run:
+        subject = "the run" if difference.metric is Metric.CPU else difference.metric.title
         evenly = "; most functions are, as on a busier machine" * _drifted(difference)
-        return f"failed: the run is {whole.delta / whole.before:.1%} slower, above {limit}{evenly}"
+        growth = whole.delta / whole.before
+        return f"failed: {subject} is {growth:.1%} {worse}, above {limit}{evenly}"
     if gate.functions:
         worst = gate.functions[0]
-        added = f"{worst.self.delta / whole.before:.1%} of the run's time"
-        return f"failed: {printable(worst.function.name)} is slower by {added}, above {limit}"
+        added = f"{worst.self.delta / whole.before:.1%} of the run's {noun}"
+        return f"failed: {printable(worst.function.name)} is {worse} by {added}, above {limit}"
     if gate.inconclusive:
         or_noise = ", or lower --noise on a steady machine" * (difference.noise > 0)
         return (
@@ -50,10 +54,21 @@ def gate_outcome(gate: Gate, difference: Difference) -> str:
             share = row.self.delta / whole.before
             if 100 * share <= gate.limit:
                 return (
-                    f"passed: {printable(row.function.name)} is {row.self.relative:.0%} slower,"
-                    f" but that is {share:.1%} of the run's time, within {limit}"
+                    f"passed: {printable(row.function.name)} is {row.self.relative:.0%} {worse},"
+                    f" but that is {share:.1%} of the run's {noun}, within {limit}"
                 )
-    return f"passed: nothing is clearly slower by more than {limit}"
+    return f"passed: nothing is clearly {worse} by more than {limit}"
+
+
+def _verdict(verdict: Verdict, difference: Difference) -> str:
+    if difference.metric is Metric.CPU:
+        return verdict
+    more, less = ("larger", "smaller") if difference.unit is Unit.BYTES else ("longer", "shorter")
+    return more if verdict is Verdict.SLOWER else less
+
+
+def _noun(difference: Difference) -> str:
+    return "bytes" if difference.unit is Unit.BYTES else "time"
 
 
 class _Printer:
@@ -88,32 +103,36 @@ class _Printer:
         through_calls.sort(key=lambda entry: -abs(entry[1].delta) / entry[1].error)
         if not self._everything:
             through_calls = _one_of_each_chain(through_calls)
-        self._print_table("Changed in self time", changed, _FUNCTIONS_SHOWN)
+        noun = _noun(difference)
+        self._print_table(f"Changed in self {noun}", changed, _FUNCTIONS_SHOWN)
         self._print_table(
-            "Changed in total time, through what they call", through_calls, _OTHERS_SHOWN
+            f"Changed in total {noun}, through what they call", through_calls, _OTHERS_SHOWN
         )
         if not changed and not through_calls:
             screen.line()
             screen.line("No function changed by more than noise explains.")
         if self._everything or not changed:
-            self._print_table("Within noise, by self time", unclear, _OTHERS_SHOWN)
+            self._print_table(f"Within noise, by self {noun}", unclear, _OTHERS_SHOWN)
 
     def _print_overall(self, names: tuple[str, str]) -> None:
         difference, screen, whole = self._difference, self._screen, self._difference.overall
+        if difference.metric is not Metric.CPU:
+            screen.line(Span("metric  ", Style.DIM), difference.metric.title)
         amounts = (whole.before, whole.after / difference.scale)
         sides = zip(("before", "after"), names, amounts, difference.samples, strict=True)
         for side, name, amount, samples in sides:
-            time = f"{duration(amount)} in " if difference.timed else ""
+            size = "" if difference.unit is Unit.COUNT else f"{self._amount(amount)} in "
             screen.line(
-                Span(f"{side:<8}", Style.DIM), f"{time}{counted(samples, 'sample')}  {name}"
+                Span(f"{side:<8}", Style.DIM), f"{size}{counted(samples, 'sample')}  {name}"
             )
         lead = Span("change  ", Style.DIM)
         if difference.scale != 1:
+            what = "sizes" if difference.unit is Unit.BYTES else "times"
             screen.paragraph(
-                lead, f"in shares: times after are multiplied by {difference.scale:.3g}"
+                lead, f"in shares: {what} after are multiplied by {difference.scale:.3g}"
             )
             return
-        verdict: str = whole.verdict
+        verdict = _verdict(whole.verdict, difference)
         if whole.verdict is Verdict.UNCLEAR:
             allowance = ": no function accounts for it (see --noise)"
             verdict = "within noise" + (allowance if abs(whole.delta) > whole.error else "")
@@ -200,7 +219,7 @@ class _Printer:
             self._screen.line(Span(f"  and {number:,} more; --all shows them", Style.DIM))
 
     def _amount(self, amount: float) -> str:
-        return duration(amount) if self._difference.timed else f"{amount:,.0f}"
+        return quantity(amount, self._difference.unit)
 
 
 def _drifted(difference: Difference) -> bool:

@@ -3,11 +3,18 @@
 from truestack.analysis.diff import Difference, FunctionChange
 from truestack.analysis.gate import Gate
 from truestack.analysis.noise import CONFIDENCE, Change
-from truestack.views.terminal.as_json import Document, function_document, site_document
+from truestack.model.metrics import Unit
+from truestack.views.terminal.as_json import (
+    JSON_UNITS,
+    Document,
+    codes,
+    function_document,
+    site_document,
+)
 
 
 def diff_document(difference: Difference, names: tuple[str, str], gate: Gate | None) -> Document:
-    timed, deopts = difference.timed, difference.deopts
+    unit, deopts = difference.unit, difference.deopts
     before, after = (
         {"file": name, "samples": samples}
         for name, samples in zip(names, difference.samples, strict=True)
@@ -15,14 +22,16 @@ def diff_document(difference: Difference, names: tuple[str, str], gate: Gate | N
     return {
         "before": before,
         "after": after,
-        "unit": "ms" if timed else "samples",
+        "metric": difference.metric.label,
+        "unit": JSON_UNITS[unit],
         "confidence": CONFIDENCE,
         "noise": difference.noise,
         "drift": round(difference.drift, 4),
         "scale": difference.scale,
         "warnings": difference.warnings,
-        "overall": _change(difference.overall, timed),
-        "functions": [_row(row, timed) for row in difference.functions],
+        "warning_codes": codes(difference.warnings),
+        "overall": _change(difference.overall, unit),
+        "functions": [_row(row, unit) for row in difference.functions],
         "deopts": None
         if deopts is None
         else {
@@ -33,18 +42,18 @@ def diff_document(difference: Difference, names: tuple[str, str], gate: Gate | N
     }
 
 
-def _row(row: FunctionChange, timed: bool) -> Document:
+def _row(row: FunctionChange, unit: Unit) -> Document:
     return {
         **function_document(row.function),
         "presence": "both" if row.before and row.after else "after" if row.after else "before",
         "was": function_document(row.before) if row.before else None,
-        "self": _change(row.self, timed),
-        "total": _change(row.total, timed),
+        "self": _change(row.self, unit),
+        "total": _change(row.total, unit),
         "unsure": row.unsure,
     }
 
 
-def _change(change: Change, timed: bool) -> Document:
+def _change(change: Change, unit: Unit) -> Document:
     amounts = {
         "before": change.before,
         "after": change.after,
@@ -52,7 +61,10 @@ def _change(change: Change, timed: bool) -> Document:
         "error": change.error,
     }
     return {
-        **{key: round(amount / (1e6 if timed else 1), 3) for key, amount in amounts.items()},
+        **{
+            key: round(amount / (1e6 if unit is Unit.NANOSECONDS else 1), 3)
+            for key, amount in amounts.items()
+        },
         "percent": None if change.relative is None else round(100 * change.relative, 2),
         "verdict": change.verdict,
     }

@@ -11,6 +11,7 @@ from truestack.analysis.lines import LONG_LINE, FunctionLines, LineTime
 from truestack.analysis.source import Source
 from truestack.formats.text import counted
 from truestack.model.frames import INTERPRETER, Frame, Function, Kind
+from truestack.model.metrics import Unit
 from truestack.views.terminal.excerpts import Excerpt, excerpt
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
 from truestack.views.terminal.wording import Scale, percent, place_of
@@ -40,7 +41,8 @@ def print_lines(
             screen.paragraph("", remark, Style.DIM)
     if others:
         screen.line()
-        screen.line(f"Also matching, with less time: {counted(len(others), 'function')}")
+        less = "fewer bytes" if scale.unit is Unit.BYTES else "less time"
+        screen.line(f"Also matching, with {less}: {counted(len(others), 'function')}")
         for other in others[:_OTHERS_SHOWN]:
             screen.paragraph("  ", f"--lines {shlex.quote(_selector(other))}  ({other.name})")
 

@@ -1,0 +1,53 @@
+"""Splits a profile by process, or by the values of one label."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.analysis.amounts import Amount, ranked, sample_amounts, sum_by
+from truestack.analysis.selection import SelectionError, some_of
+from truestack.model.frames import Function
+from truestack.model.profile import Process, Profile
+
+BY_PROCESS = "process"
+
+
+class Group(NamedTuple):
+    # None for the samples that lack the label.
+    key: Process | str | None
+    amount: Amount
+    # The function with the most self weight in this group.
+    hottest: Function
+
+
+def groups(profile: Profile, by: str) -> list[Group]:
+    """Heaviest first. Every sample is in exactly one."""
+    keys, of_sample = _keys(profile, by)
+    amounts, size = sample_amounts(profile), len(profile.functions)
+    leaves = profile.frame_function[profile.stack_frame[profile.samples["stack"]]]
+    cells, cell_of_sample = np.unique(of_sample * size + leaves, return_inverse=True)
+    lightest_first = cells[np.argsort(np.bincount(cell_of_sample, amounts[:, 1]), kind="stable")]
+    hottest = dict(divmod(cell, size) for cell in lightest_first.tolist())
+    return [
+        Group(keys[index], amount, profile.functions[hottest[index]])
+        for index, amount in ranked(sum_by(of_sample, amounts, len(keys)))
+    ]
+
+
+def _keys(profile: Profile, by: str) -> tuple[list[Process | str | None], NDArray[np.int64]]:
+    """The distinct keys, and the index of each sample's."""
+    values: list[Process | str | None]
+    if by == BY_PROCESS:
+        column, values = "thread", [profile.processes[each.process] for each in profile.threads]
+    else:
+        column, values = "labels", [dict(labels).get(by) for labels in profile.label_sets]
+        if all(value is None for value in values):
+            known = [BY_PROCESS, *(key for labels in profile.label_sets for key, _ in labels)]
+            raise SelectionError(
+                f"no label is named {by!r}; --by takes {some_of(map(repr, known))}"
+            )
+    numbers = {key: index for index, key in enumerate(dict.fromkeys(values))}
+    return list(numbers), np.array([numbers[key] for key in values], np.int64)[
+        profile.samples[column]
+    ]

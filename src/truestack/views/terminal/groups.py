@@ -1,0 +1,41 @@
+"""A row for each process, or for each value of a label."""
+
+from collections.abc import Sequence
+
+from truestack.analysis.grouping import Group
+from truestack.formats.text import counted, printable
+from truestack.model.profile import Process
+from truestack.views.terminal.screen import Screen, Span, Style, width_of
+from truestack.views.terminal.trees import print_threshold
+from truestack.views.terminal.wording import Scale, name_of
+
+_NAME_WIDTH = 40
+
+
+def print_groups(
+    rows: Sequence[Group], by: str, scale: Scale, screen: Screen, min_share: float
+) -> None:
+    shown = [row for row in rows if scale.fraction(row.amount) >= min_share]
+    title, *names = map(printable, [f"By {by}", *(_name(row, by) for row in shown)])
+    width = min(max(map(width_of, [title, *names])), _NAME_WIDTH)
+
+    def gap(text: str) -> str:
+        return " " * (max(width - width_of(text), 0) + 2)
+
+    screen.line(
+        Span(f"{scale.heading:>8} {'share':>6}  ", Style.DIM),
+        Span(title, Style.BOLD),
+        Span(f"{gap(title)}most in", Style.DIM),
+    )
+    for row, name in zip(shown, names, strict=True):
+        numbers = f"{scale.size(row.amount):>8} {scale.share(row.amount):>6}  "
+        screen.line(numbers, name, gap(name), name_of(row.hottest, screen, _NAME_WIDTH))
+    if hidden := len(rows) - len(shown):
+        print_threshold(counted(hidden, "row"), min_share, screen)
+
+
+def _name(row: Group, by: str) -> str:
+    if not isinstance(row.key, Process):
+        return f"(no {by})" if row.key is None else row.key
+    parts = [row.key.name, row.key.pid, row.key.host and f"on {row.key.host}"]
+    return " ".join(str(part) for part in parts if part is not None) or "(unnamed)"
