@@ -14,10 +14,12 @@ from hypothesis import strategies as st
 
 from tests.support.command import truestack
 from tests.support.machine import program
+from tests.support.metrics import add, every_metric, read_heap
 from tests.support.profiles import Sketch, builtin, js, native
 from truestack import store
 from truestack.errors import FormatError, OutputError
 from truestack.formats import zstd
+from truestack.model.metrics import Metric
 from truestack.model.profile import End
 from truestack.store import layout
 
@@ -64,6 +66,48 @@ def test_everything_survives_whatever_its_strings_hold(tmp_path_factory, text):
     made = sketch(text)
     path = made.save(tmp_path_factory.getbasetemp() / "strings.truestack")
     assert contents(store.load(path)) == contents(made.build())
+
+
+def test_every_metric_and_label_survives(tmp_path):
+    made = add(every_metric(), Metric.BLOCKED, 1, "f", **{"\ud83d\0": "'\"\n"})
+    profile, loaded = made.build(), store.load(read_heap(made, {}).save(tmp_path / "p"))
+    assert loaded.label_sets == profile.label_sets
+    assert loaded.all_samples[:-1].tobytes() == profile.all_samples.tobytes()
+    assert (loaded.metric, len(loaded.showing(Metric.RETAINED).samples)) == (Metric.CPU, 0)
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "ALTER TABLE functions ADD COLUMN package TEXT; UPDATE functions SET package = 'x'",
+        "CREATE TABLE stalls (id INT); UPDATE run SET json = json_set(json, '$.later', 1)",
+        "INSERT INTO columns SELECT max(id) + 1, 'samples.later', x'00' FROM columns",
+        "DELETE FROM columns WHERE name IN ('samples.metric', 'samples.labels')",
+        "ALTER TABLE frame_states DROP COLUMN unsure_code; DROP TABLE label_sets",
+        "CREATE TABLE t AS SELECT name, tid, id, process FROM threads; DROP TABLE threads;"
+        " ALTER TABLE t RENAME TO threads",
+    ],
+)
+def test_columns_go_by_name_and_may_be_extra_or_missing(image, statements):
+    assert contents(store.parse(altered(image, statements), "p")) == contents(sketch().build())
+
+
+@pytest.mark.parametrize(
+    ("statements", "cause"),
+    [
+        ("ALTER TABLE threads DROP COLUMN tid", "threads has no column tid"),
+        ("DELETE FROM label_sets WHERE id > 1", "missing set of labels"),
+        ("UPDATE label_sets SET json = '{}'", "labels repeat"),
+        ("UPDATE label_sets SET json = json_object('a', 1) WHERE id = 1", "Expected `str`"),
+        ("UPDATE run SET json = json_set(json, '$.pauses.5', -1)", "impossible `pauses`"),
+        ("UPDATE run SET json = json_set(json, '$.note_codes[0]', json('{}'))", "damaged"),
+        ("UPDATE frame_states SET unsure = 'x', unsure_arguments = '[]'", "a reason lacks"),
+    ],
+)
+def test_damaged_labels_and_reasons_are_refused(statements, cause, tmp_path):
+    image = every_metric().save(tmp_path / "p").read_bytes()
+    with pytest.raises(FormatError, match=cause):
+        store.parse(altered(image, statements), "p")
 
 
 def test_a_file_of_format_1_opens_whole():

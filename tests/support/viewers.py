@@ -33,7 +33,8 @@ console.log(JSON.stringify(nodes.map(node => ({
   line: node.lineNumber, self: node.self, drawn: drawn[node.id] ?? 0, ticks: node.positionTicks,
 }))));
 """
-_MILLISECONDS = {"ns": 1e-6, "µs": 1e-3, "ms": 1, "s": 1e3, "": 1}
+# To milliseconds, or to bytes.
+_FACTORS = {"ns": 1e-6, "µs": 1e-3, "ms": 1, "s": 1e3, "": 1, "B": 1, "KB": 1024}
 
 
 def _output(*command, **options):
@@ -46,10 +47,10 @@ def pprof(path, *options):
     return _output(machine.program("pprof"), *options, path)
 
 
-def pprof_totals(path, *options):
-    """In the unit of the chosen sample type, with time in milliseconds."""
-    table = pprof(path, "-top", "-nodefraction=0", "-nodecount=0", "-unit=ms", *options)
-    row = r"^ *([\d.]+)(?:ms)? +\S+% +\S+% +([\d.]+)(?:ms)? +\S+%  "
+def pprof_totals(path, *options, unit="ms"):
+    """In `unit`, where the chosen sample type converts to that."""
+    table = pprof(path, "-top", "-nodefraction=0", "-nodecount=0", f"-unit={unit}", *options)
+    row = rf"^ *([\d.]+)(?:{unit})? +\S+% +\S+% +([\d.]+)(?:{unit})? +\S+%  "
     cells = re.split(row, table, flags=re.MULTILINE)[1:]
     return {
         re.sub(r"( \((partial-)?inline\))?\n\Z", "", name): (float(own), float(total))
@@ -149,13 +150,13 @@ def speedscope_totals(path):
                 "rows => rows.map(row => [...row.cells].map(c => c.textContent))",
             )
             for whole, alone, name in rows:
-                own[name] += _milliseconds(alone)
-                total[name] += _milliseconds(whole)
+                own[name] += _amount(alone)
+                total[name] += _amount(whole)
             page.keyboard.press("n")
         browser.close()
     return {name: (own[name], total[name]) for name in total}
 
 
-def _milliseconds(cell):
-    number, unit = re.match(r"([\d.,]+)(\S*) ", cell).groups()
-    return float(number.replace(",", "")) * _MILLISECONDS[unit]
+def _amount(cell):
+    number, unit = re.match(r"([\d.,]+) ?([^\s(]*) ", cell).groups()
+    return float(number.replace(",", "")) * _FACTORS[unit]
