@@ -79,8 +79,10 @@ class Profile:
     In its tables, what is unknown is None for text, NaN for a time, and -1 for a whole number.
     """
 
-    def __init__(self, profile: model.Profile) -> None:
+    def __init__(self, profile: model.Profile, whole: model.Profile | None = None) -> None:
         self._profile = profile
+        # Before any filter.
+        self._whole = whole or profile
 
     def __repr__(self) -> str:
         return f"<truestack.Profile: {self.sample_count:,} samples, {self._profile.run.sampler}>"
@@ -185,7 +187,7 @@ class Profile:
 
     def deopts(self) -> Columns:
         """A row for each deopt site, costliest first, with the place of the check that failed."""
-        sites = deopt_sites(self._profile.showing(Metric.CPU))
+        sites = deopt_sites(self._profile.showing(Metric.CPU), self._whole)
         checks = [site.check for site in sites]
         return {
             "function": _texts(site.function.name for site in sites),
@@ -235,7 +237,7 @@ class Profile:
             since=_moment(since),
             until=_moment(until),
         )
-        return Profile(select(self._profile, selection))
+        return Profile(select(self._profile, selection), self._whole)
 
     def save(self, path: StrPath) -> None:
         """Writes a file that `load` and every command can read."""

@@ -138,6 +138,7 @@ def test_in_a_c_program_only_the_c_library_goes_to_its_callers():
 
 
 def test_logging_for_the_profiler_is_not_counted_as_compiling():
+    """As format 1 saved it, without an owner of its own."""
     compiling = (*INTO_JS, js("main"), internal("Compile", Owner.COMPILER))
     logging = (*compiling, native("CodeCreateEvent", NODE, owner=Owner.RUNTIME), native("fputc"))
     split = owner_split(profile_of({compiling: 2, logging: 3}))

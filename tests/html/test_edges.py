@@ -168,7 +168,7 @@ def test_idle_time_is_no_part_of_the_findings(show):
 def test_a_native_program_gets_a_finding_and_a_timeline_by_owner(show):
     report = show(profile_of({(native("main", "/bin/x"), kernel("read")): 500}))
     assert report.texts(".finding") == [
-        "read is the hottest code, with 100% of the time in itself."
+        "main is the hottest code, with 100% of the time. It spends 100% of that in read."
     ]
     assert report.colours(".lane canvas", 0.5, 20) == {report.colour_named("kernel")}
 

@@ -68,6 +68,7 @@ def test_a_dragged_range_equals_the_terminals_filter(show, demo, page):
     start, end = report.state["range"].split("_")
     document = terminal(demo, "report", "--time", f"{start}ms-{end}ms")
     assert 0 < document["samples"] < demo.report["samples"]
+    assert report.texts(".finding") == [each["message"] for each in document["findings"]]
     assert report.text(".facts").startswith(f"{document['samples']:,} samples")
     assert_same_functions(report, document)
 

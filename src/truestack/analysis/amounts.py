@@ -37,6 +37,10 @@ def is_timed(profile: Profile) -> bool:
     return unit_of(profile) is Unit.NANOSECONDS
 
 
+def is_cpu_time(profile: Profile) -> bool:
+    return profile.metric is Metric.CPU and is_timed(profile)
+
+
 @per_profile
 def sample_amounts(profile: Profile) -> NDArray[np.float64]:
     """A row for each sample, with the fields of `Amount` as its columns."""

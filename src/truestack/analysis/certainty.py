@@ -8,6 +8,9 @@ from truestack.analysis.nodes import by_state, lookup
 from truestack.model.passes import nearest
 from truestack.model.profile import End, Profile
 
+# With fewer, shares are rough.
+FEW_SAMPLES = 100
+
 
 class Certainty(NamedTuple):
     """Shares are of all samples, and None when there are none."""

@@ -21,6 +21,7 @@ from truestack.analysis.nodes import (
     node_functions,
 )
 from truestack.analysis.owners import is_stub, own_work, working_for
+from truestack.analysis.selection import with_samples
 from truestack.model.events import END_OF_TIME
 from truestack.model.frames import Function, Owner
 from truestack.model.passes import nearest
@@ -42,7 +43,7 @@ _Key = tuple[int, Function]
 
 
 class Charges(NamedTuple):
-    """For each sample, an index in `profile.deopts` or `NO_DEOPT`. No sample is in both."""
+    """For each sample, an index in the whole's deopts or `NO_DEOPT`. None is in both."""
 
     slower: NDArray[np.int64]
     compiling: NDArray[np.int64]
@@ -65,14 +66,22 @@ class _Setback:
     lost_rank: int
 
 
-def attribute_to_deopts(profile: Profile) -> Attribution:
-    stacks = _Stacks(profile)
-    setbacks = _setbacks(profile, stacks)
-    rounds = np.zeros(len(profile.deopts))
+def attribute_to_deopts(whole: Profile, chosen: Profile | None = None) -> Attribution:
+    """The charges are for the samples of `chosen`, a selection of `whole`, or else for all.
+
+    A sample's charge follows from the whole history, so it is the same under every filter.
+    """
+    history = _Stacks(whole)
+    setbacks = _setbacks(whole, history)
+    rounds = np.zeros(len(whole.deopts))
     for key, found in setbacks.items():
-        threads = np.unique(profile.samples["thread"][stacks.running_samples(key)])
+        threads = np.unique(whole.samples["thread"][history.running_samples(key)])
         rounds[[setback.deopt for setback in found]] = 1 / max(len(threads), 1)
-    charges = Charges(_slower(stacks, setbacks), _compiling(profile, stacks, setbacks))
+    stacks = history
+    if chosen is not None and chosen.samples is not whole.samples:
+        stacks = _Stacks(with_samples(whole, chosen.samples))
+    foreground = whole.samples["thread"][history.managed[leaves_of(whole)] != NO_NODE]
+    charges = Charges(_slower(stacks, setbacks), _compiling(stacks, setbacks, foreground))
     return Attribution(charges, rounds)
 
 
@@ -246,9 +255,13 @@ def _slower(stacks: _Stacks, setbacks: dict[_Key, list[_Setback]]) -> NDArray[np
 
 
 def _compiling(
-    profile: Profile, stacks: _Stacks, setbacks: dict[_Key, list[_Setback]]
+    stacks: _Stacks, setbacks: dict[_Key, list[_Setback]], foreground: NDArray[np.int32]
 ) -> NDArray[np.int64]:
-    """Gives each compiler sample to the next code that appears, and so to that code's setback."""
+    """Gives each compiler sample to the next code that appears, and so to that code's setback.
+
+    The `foreground` threads are those that run managed code.
+    """
+    profile = stacks.profile
     charged = np.full(len(stacks.times), NO_DEOPT)
     tier_rank = profile.traits.tier_rank
     compiled: dict[int, list[tuple[int, ...]]] = defaultdict(list)
@@ -262,9 +275,8 @@ def _compiling(
         function = profile.function_ids.get(each.function, NO_NODE)
         compiled[each.process].append((each.time_ns, tier_rank(each.tier), function, *cause))
 
-    threads = profile.samples["thread"]
     on_top = lookup(stacks.functions, stacks.managed[leaves_of(profile)])
-    in_foreground = np.isin(threads, threads[on_top != NO_NODE])
+    in_foreground = np.isin(profile.samples["thread"], foreground)
     in_compiler = np.flatnonzero(stacks.in_compiler)
     for process in {process for process, _ in setbacks} & compiled.keys():
         table = np.array(compiled[process])

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truestack.analysis.amounts import is_timed
+from truestack.analysis.amounts import is_cpu_time
 from truestack.analysis.deopt_cost import NO_DEOPT, attribute_to_deopts
-from truestack.analysis.selection import one_event
+from truestack.analysis.selection import one_event, with_samples
 from truestack.model.frames import Frame, Function, Owner
+from truestack.model.metrics import Metric
 from truestack.model.profile import Deopt, Profile
 
 # Each tier, and each entry into a running loop, may meet the same surprise once.
@@ -23,6 +24,7 @@ class DeoptSite(NamedTuple):
     explanation: str
     # Innermost first.
     stack: tuple[Frame, ...]
+    # Those that pass the filters. If none does, the chosen samples still pay for `earlier` ones.
     events: tuple[Deopt, ...]
     # None when the profile has no timed samples to estimate them from.
     slower_ns: int | None
@@ -31,6 +33,12 @@ class DeoptSite(NamedTuple):
     samples: int
     # One thread kept optimizing the function, only to fail here again.
     loop: bool
+    earlier: tuple[Deopt, ...] = ()
+
+    @property
+    def causes(self) -> tuple[Deopt, ...]:
+        """Never empty."""
+        return self.events or self.earlier
 
     @property
     def cost_ns(self) -> int | None:
@@ -43,11 +51,11 @@ class DeoptSite(NamedTuple):
 
     @property
     def tiers(self) -> list[str]:
-        return list(dict.fromkeys(event.tier for event in self.events if event.tier))
+        return list(dict.fromkeys(event.tier for event in self.causes if event.tier))
 
     @property
     def routine(self) -> bool:
-        return self.events[0].routine
+        return self.causes[0].routine
 
     @property
     def in_runtime(self) -> bool:
@@ -60,44 +68,63 @@ class DeoptSite(NamedTuple):
         return not self.routine and not self.in_runtime
 
 
-def deopt_sites(profile: Profile) -> list[DeoptSite]:
-    """Every site, costliest first and then commonest. Give it the profile before folding."""
-    if not profile.deopts:
-        return []
-    profile = one_event(profile)
-    groups: dict[object, list[int]] = {}
-    for index, deopt in enumerate(profile.deopts):
-        places = tuple(frame[:3] for frame in deopt.stack)
-        groups.setdefault((deopt.function, deopt.kind, deopt.reason, places), []).append(index)
+def site_key(deopt: Deopt) -> object:
+    """Equal for the deopts of one site."""
+    places = tuple((frame.function, frame.line, frame.column) for frame in deopt.stack)
+    return deopt.function, deopt.kind, deopt.reason, places
 
-    charges, rounds = attribute_to_deopts(profile)
+
+def deopt_sites(profile: Profile, whole: Profile | None = None) -> list[DeoptSite]:
+    """Every site, costliest first and then commonest. Give it the profile before folding.
+
+    With `whole`, the profile before filters, a site costs what it is charged with there among the
+    chosen samples. So the costs of two halves of a run add up.
+    """
+    whole = whole or profile
+    if not whole.deopts:
+        return []
+    profile, whole = one_event(profile), one_event(whole.showing(Metric.CPU))
+    groups: dict[object, list[int]] = {}
+    for index, deopt in enumerate(whole.deopts):
+        groups.setdefault(site_key(deopt), []).append(index)
+
+    has_costs = profile.metric is Metric.CPU
+    samples = profile.samples if has_costs else profile.samples[:0]
+    charges, rounds = attribute_to_deopts(whole, with_samples(whole, samples))
     # Rows: time and samples in slower tiers, then the same for compiling.
     costs = np.array(
         [
-            np.bincount(charged - NO_DEOPT, profile.samples[column], len(profile.deopts) + 1)[1:]
+            np.bincount(charged - NO_DEOPT, samples[column], len(whole.deopts) + 1)[1:]
             for charged in charges
-            for column in ("weight_ns", "count")
+            for column in ("value", "count")
         ]
     )
-    timed = is_timed(profile)
+    timed = is_cpu_time(profile)
+    chosen = set(map(id, profile.deopts))
+    start = samples["time_ns"].min() if len(samples) else 0
     sites = []
     for indexes in groups.values():
-        first = profile.deopts[indexes[0]]
+        deopts = [whole.deopts[index] for index in indexes]
         slower, slower_samples, compiling, compiling_samples = costs[:, indexes].sum(axis=1)
-        events = tuple(profile.deopts[index] for index in indexes)
-        by_process = np.bincount([event.process for event in events], rounds[indexes])
+        events = tuple(deopt for deopt in deopts if id(deopt) in chosen)
+        earlier = () if events else tuple(deopt for deopt in deopts if deopt.time_ns <= start)
+        if not events and not (earlier and timed and slower + compiling):
+            continue
+        first = deopts[0]
+        by_process = np.bincount([deopt.process for deopt in deopts], rounds[indexes])
         sites.append(
             DeoptSite(
-                first.function,
-                first.kind,
-                first.reason,
-                first.explanation,
-                first.stack,
-                events,
-                int(slower) if timed else None,
-                int(compiling) if timed else None,
-                int(slower_samples + compiling_samples),
-                not first.routine and round(by_process.max()) >= LOOP_COUNT,
+                function=first.function,
+                kind=first.kind,
+                reason=first.reason,
+                explanation=first.explanation,
+                stack=first.stack,
+                events=events,
+                slower_ns=int(slower) if timed else None,
+                compiling_ns=int(compiling) if timed else None,
+                samples=int(slower_samples + compiling_samples),
+                loop=not first.routine and round(by_process.max()) >= LOOP_COUNT,
+                earlier=earlier,
             )
         )
     return sorted(sites, key=lambda site: (-(site.cost_ns or 0), -site.samples, -len(site.events)))

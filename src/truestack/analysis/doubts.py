@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.amounts import sample_amounts
+from truestack.analysis.doubt_reasons import BESIDE_FOLDED
 from truestack.analysis.nodes import NO_NODE, by_state, leaves_of, lookup, node_functions
 from truestack.model.frames import UNRESOLVED, Frame, Function
 from truestack.model.passes import nearest, outermost, subtree_sums
 from truestack.model.profile import Profile
+from truestack.model.reasons import as_reason
 from truestack.model.traits import RuntimeTraits
-
-_PASSED_ON = "a folded frame beside it is unsure: "
 
 
 def is_gap(frame: Frame, traits: RuntimeTraits) -> bool:
@@ -37,7 +37,7 @@ def with_gaps_named(profile: Profile) -> Profile:
 
 def passed_on(doubt: str) -> str:
     """A hidden frame's doubt, as its neighbour tells it."""
-    return _PASSED_ON + doubt.removeprefix(_PASSED_ON)
+    return doubt if as_reason(doubt).code == BESIDE_FOLDED.code else BESIDE_FOLDED(doubt=doubt)
 
 
 def unsure_nodes(profile: Profile) -> NDArray[np.bool_]:

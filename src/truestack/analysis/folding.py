@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from truestack.analysis.doubts import hidden_doubts, with_doubts_of, with_gaps_named
 from truestack.analysis.nodes import NO_NODE, inside, is_managed, lookup, nodes_where
+from truestack.analysis.overhead import with_profiler_apart
 from truestack.model.frames import (
     GARBAGE_COLLECTOR,
     TRUNCATED,
@@ -49,13 +50,18 @@ def fold(profile: Profile) -> Profile:
     return fold_internals(fold_entry(profile))
 
 
+def ready_to_fold(profile: Profile) -> Profile:
+    """With a marker for each gap and for the profiler's work, since no view may hide those."""
+    return with_profiler_apart(with_gaps_named(profile))
+
+
 def fold_internals(profile: Profile) -> Profile:
     """Gives the time of internal frames to their callers.
 
     The collector's and the compiler's frames become one marker each, since they are not the
-    caller's own work. Every other function keeps its total.
+    caller's own work. So does the profiler's work. Every other function keeps its total.
     """
-    profile = with_gaps_named(profile)
+    profile = ready_to_fold(profile)
     internal = nodes_where(profile, lambda function: function.internal)
     if not internal.any():
         return profile
@@ -103,7 +109,7 @@ def fold_entry(profile: Profile) -> Profile:
     Stacks that leave that way before reaching managed code hang under `(runtime)`. The native
     frames of a program that embeds a runtime from another binary are its own, and stay.
     """
-    profile = with_gaps_named(profile)
+    profile = ready_to_fold(profile)
     parents, frames = profile.stack_parent, list(profile.frames)
     runtimes = {each.module for each in profile.functions if each.internal and each.module}
     starts = nodes_where(profile, starts_thread)

@@ -7,15 +7,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.amounts import Amount, sample_amounts, sum_by
-from truestack.analysis.doubts import unsure_nodes, with_gaps_named
-from truestack.analysis.folding import in_c_library, stand_ins, starts_thread
+from truestack.analysis.doubts import unsure_nodes
+from truestack.analysis.folding import in_c_library, ready_to_fold, stand_ins, starts_thread
 from truestack.analysis.nodes import NO_NODE, is_managed, leaves_of, lookup, node_functions
+from truestack.analysis.overhead import PROFILER
 from truestack.analysis.totals import label_totals
 from truestack.model.frames import TRUNCATED, Function, Kind, Owner
 from truestack.model.passes import nearest, strongest
 from truestack.model.profile import Profile
 
 USER_OWNERS = (Owner.OWN, Owner.DEPENDENCY)
+# A callee is worth naming with this share of what its holder is charged with.
+NOTABLE_CALLEE_SHARE = 0.25
+
+
+class Holders(NamedTuple):
+    """Where each sample is charged. Its *holder* is the frame that answers for it."""
+
+    # What the nodes below are of: the given profile, made ready to fold.
+    profile: Profile
+    # For each node, an index in `functions`, with folding's markers in place of machinery.
+    labels: NDArray[np.int32]
+    functions: list[Function]
+    # For each sample, its holder's node; and the node of the collector or the compiler if one is
+    # running below that, else of the holder's callee, else `NO_NODE`.
+    holder: NDArray[np.int32]
+    callee: NDArray[np.int32]
 
 
 class Hotspot(NamedTuple):
@@ -41,11 +58,14 @@ class _Claim(IntEnum):
     MANAGED = 4
     SERVICE = 5
     USER = 6
+    PROFILER = 7
 
 
 def _claim(function: Function) -> _Claim:
     if function.internal:
         return _Claim.NONE
+    if function == PROFILER.function:
+        return _Claim.PROFILER
     if function.owner in USER_OWNERS:
         return _Claim.USER
     if function.kind is Kind.MARKER and function.owner in (Owner.GC, Owner.COMPILER):
@@ -57,32 +77,36 @@ def _claim(function: Function) -> _Claim:
     return _Claim.C_LIBRARY if in_c_library(function) else _Claim.NATIVE
 
 
-def hotspots(profile: Profile, *, internals: bool = False) -> list[Hotspot]:
-    """Heaviest first, for a profile that is not folded. The user's pure callers come last.
-
-    With `internals`, every sample stays with the function that was running.
-    """
-    profile = profile if internals else with_gaps_named(profile)
+def holders(profile: Profile, *, internals: bool = False) -> Holders:
+    """With `internals`, every sample stays with the function that was running."""
+    profile = profile if internals else ready_to_fold(profile)
     # Folding in place, by marking nodes, spares building a second tree.
-    ids, functions = dict(profile.function_ids), node_functions(profile).copy()
+    ids, labels = dict(profile.function_ids), node_functions(profile).copy()
     for stand_in, nodes in () if internals else stand_ins(profile):
-        functions[nodes] = ids.setdefault(stand_in.function, len(ids))
-    named, size = list(ids), len(ids)
+        labels[nodes] = ids.setdefault(stand_in.function, len(ids))
     parents, leaves = profile.stack_parent, leaves_of(profile)
-    claims = np.array([_Claim.ANY if internals else _claim(f) for f in named], np.int8)[functions]
+    claims = np.array([_Claim.ANY if internals else _claim(f) for f in ids], np.int8)[labels]
     # Where the C library runs alone, as the loader does, its outermost function says the most.
     under_library = lookup(nearest(parents, claims == _Claim.C_LIBRARY), parents) != NO_NODE
     claims[under_library & (claims == _Claim.C_LIBRARY)] = _Claim.ANY
-    holders = strongest(parents, claims)
-    holder = holders[leaves]
+    of_node = strongest(parents, claims)
+    holder, callee = of_node[leaves], _callees(parents, claims, of_node)[leaves]
+    return Holders(profile, labels, list(ids), holder, np.where(callee > holder, callee, NO_NODE))
+
+
+def hotspots(profile: Profile, *, internals: bool = False) -> list[Hotspot]:
+    """Heaviest first, for a profile that is not folded. The user's pure callers come last."""
+    held = holders(profile, internals=internals)
+    profile, functions, named = held.profile, held.labels, held.functions
+    holder, callee = held.holder, held.callee
+    parents, leaves, size = profile.stack_parent, leaves_of(profile), len(named)
 
     amounts = sample_amounts(profile)
     charged = sum_by(functions[holder], amounts, size)
     doubted = nearest(parents, unsure_nodes(profile))[leaves] >= holder
     unsure = np.bincount(functions[holder], amounts[:, 1] * doubted, size).tolist()
     totals = label_totals(profile, functions, size)[1]
-    callee = _callees(parents, claims, holders)[leaves]
-    called = callee > holder
+    called = callee != NO_NODE
     heaviest = _heaviest_callees(
         functions[holder[called]], functions[callee[called]], amounts[called, 1], size
     )
@@ -102,11 +126,11 @@ def hotspots(profile: Profile, *, internals: bool = False) -> list[Hotspot]:
 
 
 def _callees(
-    parents: NDArray[np.int32], claims: NDArray[np.int8], holders: NDArray[np.int32]
+    parents: NDArray[np.int32], claims: NDArray[np.int8], of_node: NDArray[np.int32]
 ) -> NDArray[np.int32]:
     """For each node, the collector or compiler if one is running, and else its holder's callee."""
     visible = claims > _Claim.NONE
-    holds = lookup(nearest(parents, visible) == holders, parents, False)
+    holds = lookup(nearest(parents, visible) == of_node, parents, False)
     return nearest(parents, (visible & holds) | (claims == _Claim.SERVICE))
 
 

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from truestack.analysis.amounts import Amount, as_amount
+from truestack.analysis.amounts import Amount, as_amount, sample_amounts
 from truestack.analysis.deopts import DeoptSite
+from truestack.analysis.nodes import NO_NODE, innermost, leaves_of
+from truestack.analysis.overhead import profiler_samples
 from truestack.analysis.source import Source
 from truestack.analysis.totals import label_totals
 from truestack.model.frames import Frame, Function
@@ -35,6 +37,8 @@ class FunctionLines(NamedTuple):
     source: Source | None
     self: Amount
     total: Amount
+    # The part of `total` that is the profiler's work.
+    profiler: Amount
     # In order of place, with the unknown line last.
     lines: list[LineTime]
     # Those that have self time, slowest first.
@@ -83,5 +87,7 @@ def function_lines(
         split = {tier: by_tier.get((at, tier), nothing)[0] for tier in tiers}
         split = {tier: amount for tier, amount in split.items() if amount.samples}
         lines.append(LineTime(*at, *by_place.get(at, nothing), split, deopts[at]))
+    through = innermost(profile, lambda each: each == function)[leaves_of(profile)] != NO_NODE
+    profiler = as_amount(sample_amounts(profile)[through & profiler_samples(profile)].sum(axis=0))
     used = [tier for tier in tiers if any(tier in row.tiers for row in lines)]
-    return FunctionLines(function, source, *whole, lines, used, file_differs)
+    return FunctionLines(function, source, *whole, profiler, lines, used, file_differs)

@@ -1,7 +1,7 @@
 """Facts about the nodes of a profile's stack tree, as arrays."""
 
 from collections.abc import Callable
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,13 +60,16 @@ def innermost_managed(profile: Profile) -> NDArray[np.int32]:
 def inside(profile: Profile, owner: Owner) -> NDArray[np.bool_]:
     """Whether each node has this owner, or is native code that such a node called."""
     owned = innermost(profile, lambda function: function.owner is owner)
-    other_work = np.maximum(innermost_managed(profile), innermost(profile, serves_the_profiler))
+    other_work = np.maximum(innermost_managed(profile), innermost(profile, is_runtime_service))
     is_inside: NDArray[np.bool_] = owned > other_work
     return is_inside
 
 
-def serves_the_profiler(function: Function) -> bool:
-    """Of a runtime's native code, only what logs for us is left in sight."""
+def is_runtime_service(function: Function) -> bool:
+    """A runtime's native function that is no mere machinery: what it calls works for the runtime.
+
+    Format 1, which had no owner for the profiler, saved a runtime's logging so.
+    """
     is_native_runtime = function.owner is Owner.RUNTIME and function.kind is Kind.NATIVE
     return is_native_runtime and not function.internal
 
@@ -80,7 +83,7 @@ def leaves_of(profile: Profile) -> NDArray[np.intp]:
 @per_profile
 def frame_states(profile: Profile) -> tuple[list[FrameState], NDArray[np.int32]]:
     """The few distinct states that frames are in, and each node's index among them."""
-    of_frames = list(map(itemgetter(slice(3, None)), profile.frames))
+    of_frames = list(map(attrgetter(*FrameState._fields), profile.frames))
     numbers = {state: number for number, state in enumerate(dict.fromkeys(of_frames))}
     indexes = np.fromiter(map(numbers.__getitem__, of_frames), np.int32, len(of_frames))
     return list(map(FrameState._make, numbers)), indexes.take(profile.stack_frame)

@@ -14,11 +14,12 @@ from truestack.analysis.nodes import (
     innermost,
     innermost_managed,
     inside,
+    is_runtime_service,
     leaves_of,
     lookup,
     node_functions,
-    serves_the_profiler,
 )
+from truestack.analysis.overhead import profiler_samples
 from truestack.analysis.sharing import per_profile
 from truestack.model.frames import IDLE, Function, Kind, Owner
 from truestack.model.profile import Profile
@@ -36,14 +37,15 @@ def idle_samples(profile: Profile) -> NDArray[np.bool_]:
 
 def working_for(profile: Profile, owner: Owner) -> NDArray[np.bool_]:
     """Whether each sample is in the collector or the compiler, or in native code that it called."""
-    return inside(profile, owner).take(leaves_of(profile))
+    return inside(profile, owner).take(leaves_of(profile)) & ~profiler_samples(profile)
 
 
 def own_work(profile: Profile, helpers: Callable[[Function], bool]) -> NDArray[np.int32]:
     """For each sample, the managed node that runs nothing but `helpers` below it, or `NO_NODE`."""
     leaves = leaves_of(profile)
     running = innermost(profile, lambda function: not helpers(function))[leaves]
-    return np.where(running == innermost_managed(profile)[leaves], running, NO_NODE)
+    is_own = (running == innermost_managed(profile)[leaves]) & ~profiler_samples(profile)
+    return np.where(is_own, running, NO_NODE)
 
 
 def sample_owners(profile: Profile) -> NDArray[np.int8]:
@@ -64,10 +66,11 @@ def sample_owners(profile: Profile) -> NDArray[np.int8]:
     owners[for_caller] = of_function[caller[for_caller]]
 
     in_kernel = owners == OWNERS.index(Owner.KERNEL)
-    logging = innermost(profile, serves_the_profiler)[leaves] != NO_NODE
-    owners[logging & ~in_kernel] = OWNERS.index(Owner.RUNTIME)
+    in_service = innermost(profile, is_runtime_service)[leaves] != NO_NODE
+    owners[in_service & ~in_kernel] = OWNERS.index(Owner.RUNTIME)
     for owner in (Owner.COMPILER, Owner.GC):
         owners[working_for(profile, owner) & ~in_kernel] = OWNERS.index(owner)
+    owners[profiler_samples(profile)] = OWNERS.index(Owner.PROFILER)
     return owners
 
 

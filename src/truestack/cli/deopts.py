@@ -50,7 +50,8 @@ def command(
     # Names choose sites, not samples: a function's compilation is on stacks that do not name it.
     profile = one_event(select(whole, replace(selection, focus=(), exclude=())))
     profile = replace(profile, deopts=select(whole, selection).deopts)
-    sites = deopt_sites(profile)
+    named = select(whole, Selection(focus=selection.focus, exclude=selection.exclude)).deopts
+    sites = deopt_sites(profile, replace(whole, deopts=named))
     shown = [site for site in sites if everything or site.notable]
     hidden = [site for site in sites if not everything and not site.notable]
     if as_json:

@@ -11,6 +11,7 @@ from truestack.analysis import trees
 from truestack.analysis.amounts import unit_of
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.doubts import unsure_shares
+from truestack.analysis.findings import findings
 from truestack.analysis.folding import fold, fold_internals
 from truestack.analysis.grouping import groups
 from truestack.analysis.lines import FunctionLines, function_lines
@@ -29,6 +30,7 @@ from truestack.model.frames import Function
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.pipeline.importing.load import load
+from truestack.views.finding_wording import finding_document
 from truestack.views.terminal import as_json as documents
 from truestack.views.terminal.groups import print_groups
 from truestack.views.terminal.lines import print_lines
@@ -81,9 +83,8 @@ class _View(NamedTuple):
                     raise SelectionError(f"{found[0].name!r} {cause}") from None
             raise
         source = Sources(profile).of(function)
-        return function_lines(
-            flat, function, source, deopt_sites(profile.showing(Metric.CPU))
-        ), others
+        sites = deopt_sites(profile.showing(Metric.CPU), whole)
+        return function_lines(flat, function, source, sites), others
 
 
 @click.command()
@@ -138,6 +139,7 @@ def _document(profile: Profile, whole: Profile, view: _View) -> documents.Docume
     shown = one_event(profile)
     flat = view.flat(shown)
     document = documents.report_document(profile, function_totals(flat), unsure_shares(flat))
+    document["findings"] = [finding_document(each, shown) for each in findings(shown, whole)]
     if view.query is not None:
         document |= documents.lines_document(*view.lines(shown, whole, view.query), unit_of(shown))
     elif view.by is not None:

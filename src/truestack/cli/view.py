@@ -36,7 +36,7 @@ def command(
     profile = select(whole, selection)
     if reason := why_empty(whole, profile):
         warn([reason])
-    page = render(profile, include_source=not no_source)
+    page = render(profile, whole=whole, include_source=not no_source)
     with replacing(output) as scratch:
         scratch.write_text(page, "utf-8")
     if output.is_file():

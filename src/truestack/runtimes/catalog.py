@@ -1,14 +1,13 @@
 """The runtimes that truestack knows. Adding one takes a `RuntimeSupport` and a line here."""
 
-import os
 from collections.abc import Sequence
 from functools import lru_cache
 
-from truestack import agents
 from truestack.formats.elf import ElfFile
 from truestack.model.events import Mapped
-from truestack.model.frames import Frame, Owner, as_machinery
+from truestack.model.frames import Frame
 from truestack.runtimes import numba, wasmtime
+from truestack.runtimes.agent_code import classify_agent
 from truestack.runtimes.cpython import runtime as cpython
 from truestack.runtimes.jvm import runtime as jvm
 from truestack.runtimes.runtime import RuntimeBinary
@@ -28,6 +27,6 @@ def classify(frames: Sequence[Frame]) -> list[Frame]:
 
 @lru_cache(maxsize=1 << 14)
 def _classified(frame: Frame) -> Frame:
-    if os.path.basename(frame.function.module or "") in agents.LIBRARY_NAMES:
-        return as_machinery(frame, Owner.RUNTIME)
+    if ours := classify_agent(frame):
+        return ours
     return next(filter(None, (runtime.classify(frame) for runtime in RUNTIMES)), frame)

@@ -1,123 +1,64 @@
-/** Picks out the few facts of a slice that a person should read first. */
+/** Adds a slice up by the rules of analysis/findings.py, which decide what a finding is. */
 
-import { type Fn, isMarker, isOptimized } from "../data/code";
-import type { Owner } from "../data/document";
-import type { Recording } from "../data/recording";
-import { charged, chargedCallees, isUsers, originsOf } from "./hotspots";
-import { rowTotals } from "./lines";
-import type { SiteCost, Slice } from "./slice";
-import { byFunction, ranked, sum, sumsBy, type Weights } from "./weights";
+import type { Rule, Value } from "../data/document";
+import type { Column } from "../data/payload";
+import type { Slice } from "./slice";
+import { sum } from "./weights";
 
-const HEAVY_SERVICE_SHARE = 0.1;
-const COSTLY_DEOPT_SHARE = 0.01;
-const NOTABLE_PART = 0.25;
-const UNOPTIMIZED_SHARE = 0.03;
-// An engine rightly leaves alone what runs for less.
-const UNOPTIMIZED_NS = 100e6;
-
-interface Part {
-  fn: Fn;
+export interface Finding {
+  code: string;
+  fn: number;
   weight: number;
-}
-
-export type Finding =
-  | (Part & { kind: "hottest"; line: HotLine | null; callee: Part | null })
-  | (Part & { kind: "unoptimized"; tier: string; line: HotLine | null })
-  | { kind: "deopt"; weight: number; worst: SiteCost; sites: number }
-  | { kind: "gc" | "compiler"; weight: number; marker: Fn | undefined; origin: Part | null };
-
-export interface HotLine {
-  line: number;
-  column: number;
+  rank: number;
+  arguments: Record<string, Value>;
+  /** The deopt site that it is about. */
+  site?: number;
 }
 
 export function findings(slice: Slice): Finding[] {
-  const others = [
-    deopt(slice),
-    service(slice, "gc"),
-    service(slice, "compiler"),
-    unoptimized(slice),
-  ]
+  return [...slice.recording.data.rules.map((rule) => apply(rule, slice)), worstDeopt(slice)]
     .filter((each) => each !== null)
-    .sort((a, b) => b.weight - a.weight);
-  const first = hottest(slice);
-  return first ? [first, ...others] : others;
+    .sort((a, b) => b.rank - a.rank);
 }
 
-function hottest(slice: Slice): Finding | null {
-  const weights = slice.on("totals", []);
-  const { functions } = slice.recording.code;
-  const charges = charged(weights);
-  const { self } = sumsBy(charges, byFunction(weights.tree));
-  const isCode = (fn: Fn) => fn.kind !== "marker" || isMarker(fn, "(unresolved function)");
-  const fn = functions[ranked(self).find((id) => isCode(functions[id])) ?? -1];
-  if (!fn) return null;
-  if (!isUsers(fn)) {
-    const weight = slice.functions("totals", []).self[fn.id];
-    return { kind: "hottest", fn, weight, line: hotLine(slice, weights, fn), callee: null };
-  }
-  const weight = self[fn.id];
-  const callee = notablePart(slice, chargedCallees(weights, fn.id), weight);
-  return { kind: "hottest", fn, weight, line: hotLine(slice, charges, fn), callee };
-}
-
-/** None where the time without a line outweighs the hottest line. */
-function hotLine(slice: Slice, weights: Weights, fn: Fn): HotLine | null {
-  const source = slice.recording.source(fn.file);
-  const rows = rowTotals(weights, source, weights.tree.nodesOf(fn.id));
-  const [row] = ranked(rows.self);
-  if (row === undefined || rows.self[row] < rows.unplaced.self) return null;
-  return { line: source.line[row], column: source.column[row] };
-}
-
-function notablePart(slice: Slice, parts: Float64Array, whole: number): Part | null {
-  const [id] = ranked(parts);
-  if (id === undefined || parts[id] < NOTABLE_PART * whole) return null;
-  return { fn: slice.recording.code.functions[id], weight: parts[id] };
-}
-
-function deopt(slice: Slice): Finding | null {
-  const sites = slice.sites.filter(({ site }) => site.notable);
-  const [worst] = sites;
-  const weight = sum(sites.map(({ cost }) => cost ?? 0));
-  if (!worst?.site.loop && weight <= COSTLY_DEOPT_SHARE * slice.busy) return null;
-  return { kind: "deopt", weight, worst, sites: sites.length };
-}
-
-function service(slice: Slice, kind: Owner & ("gc" | "compiler")): Finding | null {
-  const weight = slice.owners[slice.recording.data.owners.indexOf(kind)];
-  if (weight <= HEAVY_SERVICE_SHARE * slice.busy) return null;
-  const name = kind === "gc" ? "(garbage collector)" : "(compiler)";
-  const marker = slice.recording.code.functions.find((fn) => isMarker(fn, name));
-  if (!marker) return { kind, weight, marker, origin: null };
-  const origin = notablePart(slice, originsOf(slice.on("totals", []), marker.id), weight);
-  return { kind, weight, marker, origin };
-}
-
-function unoptimized(slice: Slice): Finding | null {
-  const { functions, tiers } = slice.recording.code;
-  const totals = slice.functions("totals", []);
-  const least = Math.max(UNOPTIMIZED_SHARE * slice.busy, UNOPTIMIZED_NS);
-  const optimized = everOptimized(slice.recording);
-  for (const id of ranked(totals.self)) {
-    if (!slice.timed || totals.self[id] < least) break;
-    const fn = functions[id];
-    const [tier] = ranked(totals.tiers(id));
-    // Python has no faster tier to reach, and a marker is not one function.
-    if (tier && fn.kind !== "python" && fn.kind !== "marker" && !optimized.has(id)) {
-      const line = hotLine(slice, totals.weights, fn);
-      return { kind: "unoptimized", fn, weight: totals.self[id], tier: tiers[tier].name, line };
-    }
-  }
-  return null;
-}
-
-function everOptimized({ data, code }: Recording): Set<number> {
-  const found = new Set(data.sites.map((site) => site.fn));
-  for (const { fn, tier } of [data.frames, data.compilations]) {
-    for (let i = 0; i < fn.length; i++) {
-      if (isOptimized(code, tier[i])) found.add(fn[i]);
-    }
-  }
+function sums(column: Column, weights: Float64Array, size: number): Float64Array {
+  const found = new Float64Array(size);
+  for (let i = 0; i < column.length; i++) if (column[i] >= 0) found[column[i]] += weights[i];
   return found;
+}
+
+/** The index of the first of the greatest. */
+const heaviest = (amounts: Float64Array) =>
+  amounts.reduce((best, each, index) => (each > amounts[best] ? index : best), 0);
+
+function apply(rule: Rule, slice: Slice): Finding | null {
+  if (rule.leastNs && !slice.event.isCpuTime) return null;
+  const bySubject = sums(rule.ofStack, slice.weights, rule.subjects.length);
+  const subject = heaviest(bySubject.map((each, index) => each / rule.handicaps[index]));
+  const weight = bySubject[subject];
+  if (!weight || weight < Math.max(rule.leastShare * slice.busy, rule.leastNs)) return null;
+
+  const found: Record<string, Value> = {};
+  const itsOwn = slice.weights.map((each, stack) => (rule.ofStack[stack] === subject ? each : 0));
+  for (const [name, { ofStack, values, leastShare }] of Object.entries(rule.details)) {
+    const parts = sums(ofStack, itsOwn, values.length);
+    const index = heaviest(parts);
+    const value = values[index];
+    if (!parts[index] || value === null || parts[index] < leastShare * weight) continue;
+    [found[name], found[`${name}_weight`]] = [value, parts[index]];
+  }
+  const rank = rule.leads ? Number.MAX_VALUE : weight;
+  return { code: rule.code, fn: rule.subjects[subject], weight, rank, arguments: found };
+}
+
+function worstDeopt(slice: Slice): Finding | null {
+  const notable = slice.sites.filter(({ site }) => site.notable);
+  if (!notable.length) return null;
+  const [{ id, site, count, cost }] = notable;
+  const all = sum(notable.map((each) => each.cost ?? 0));
+  if (all / (slice.busy || 1) < site.finding.leastShare) return null;
+  const weight = cost ?? 0;
+  const found: Record<string, Value> = { reason: site.reason, count };
+  if (all > weight) Object.assign(found, { sites: notable.length, sites_weight: all });
+  return { code: site.finding.code, fn: site.fn, weight, rank: weight, arguments: found, site: id };
 }

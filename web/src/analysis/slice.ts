@@ -1,6 +1,6 @@
 /** The samples and deopts of the chosen time range, threads and event, added up. */
 
-import type { Site, TreeName } from "../data/document";
+import type { SampledEvent, Site, TreeName } from "../data/document";
 import { cached, type Fold, type Recording, type Span } from "../data/recording";
 import { firstWhere } from "../data/source";
 import { FunctionTotals } from "./functions";
@@ -19,12 +19,15 @@ export interface SiteCost {
   count: number;
   slower: number;
   compiling: number;
-  /** Null where the samples have no times to estimate it from. */
+  samples: number;
+  /** Null unless the samples are of CPU time. */
   cost: number | null;
 }
 
+const NO_EVENT: SampledEvent = { id: -1, name: "", unit: "count", whole: "", isCpuTime: false };
+
 export class Slice {
-  readonly timed: boolean;
+  readonly event: SampledEvent;
   readonly weight: number;
   /** The weight without idle samples. */
   readonly busy: number;
@@ -49,7 +52,7 @@ export class Slice {
   ) {
     const { data } = recording;
     const zeros = (of: ArrayLike<unknown>) => new Float64Array(of.length);
-    this.timed = data.events[filter.event]?.timed ?? true;
+    this.event = data.events[filter.event] ?? NO_EVENT;
     [this.weights, this.counts] = [zeros(data.stacks.owner), zeros(data.stacks.owner)];
     [this.ends, this.doubts] = [zeros(data.ends), zeros(data.doubts)];
     [this.owners, this.tiers] = [zeros(data.owners), zeros(data.tiers)];
@@ -59,6 +62,7 @@ export class Slice {
       count: 0,
       slower: 0,
       compiling: 0,
+      samples: 0,
       cost: null,
     }));
     this.addSamples(filter, sites);
@@ -76,6 +80,14 @@ export class Slice {
     });
   }
 
+  /** As `on`, with the self weight of each stack given to its holder. */
+  charged(name: TreeName, folds: readonly Fold[]): Weights {
+    return cached(this.weighed, [name, "charged", ...folds].join(), () => {
+      const { tree, holder } = this.recording.stacks(name, folds);
+      return { ...this.on(name, folds), self: weigh(tree, this.weights, holder).self };
+    });
+  }
+
   functions(name: TreeName, folds: readonly Fold[]): FunctionTotals {
     const weights = this.on(name, folds);
     return cached(this.summed, weights, () => new FunctionTotals(weights));
@@ -85,7 +97,7 @@ export class Slice {
     const { weights, counts, ends, doubts } = this;
     const { data, time, span } = this.recording;
     const { thread, event, stack, weight, count, end, slowedBy, recompiledFor } = data.samples;
-    const wanted = data.events[filter.event]?.id;
+    const wanted = this.event.id;
     const chosen = new Uint8Array(data.threads.length).fill(filter.threads.length ? 0 : 1);
     for (const id of filter.threads) chosen[id] = 1;
     const [first, last] = (filter.range ?? span).map((moment) =>
@@ -100,6 +112,8 @@ export class Slice {
       ends[end[i]] += count[i];
       if (slowedBy[i] >= 0) sites[slowedBy[i]].slower += weight[i];
       if (recompiledFor[i] >= 0) sites[recompiledFor[i]].compiling += weight[i];
+      const site = Math.max(slowedBy[i], recompiledFor[i]);
+      if (site >= 0) sites[site].samples += count[i];
     }
     for (let i = 0; i < whole.length; i++) {
       counts[i] += whole[i];
@@ -124,12 +138,15 @@ export class Slice {
       const inProcess = !processes.size || processes.has(deopts.process[i]);
       if (inProcess && from <= moment && moment < to) sites[deopts.site[i]].count++;
     });
-    for (const each of sites) {
-      // Costs are estimated from the first event alone.
-      if (each.site.cost !== null && !filter.event) each.cost = each.slower + each.compiling;
-    }
+    if (this.event.isCpuTime) for (const each of sites) each.cost = each.slower + each.compiling;
     return sites
       .filter((each) => each.count || each.cost)
-      .sort((a, b) => (b.cost ?? 0) - (a.cost ?? 0));
+      .sort(
+        (a, b) =>
+          (b.cost ?? 0) - (a.cost ?? 0) ||
+          b.samples - a.samples ||
+          b.count - a.count ||
+          a.site.since - b.site.since,
+      );
   }
 }

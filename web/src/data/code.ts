@@ -18,8 +18,6 @@ export interface Code
   functions: Fn[];
 }
 
-const FIRST_OPTIMIZED_RANK = 2;
-
 export function readCode(tables: Tables): Code {
   const { functions, kinds, owners, frames, files, tiers, doubts, passedDoubts } = tables;
   const list = functions.name.map((name, id) => ({
@@ -36,11 +34,6 @@ export function readCode(tables: Tables): Code {
 }
 
 export const isMarker = (fn: Fn, name: string) => fn.kind === "marker" && fn.name === name;
-
-export const isOptimized = ({ tiers }: Code, tier: number) =>
-  tiers[tier].rank >= FIRST_OPTIMIZED_RANK;
-
-export const isSlow = (code: Code, tier: number) => tier > 0 && !isOptimized(code, tier);
 
 /** The numbers of the tiers, slowest first. */
 export function tiersByRank({ tiers }: Code): number[] {

@@ -1,6 +1,6 @@
 /**
  * The shape of the data, as views/html/recording.py and comparison.py write it.
- * Moments are in microseconds, and weights in nanoseconds or, without times, in samples.
+ * Moments are in microseconds, and weights in their event's unit.
  * File, tier, doubt, line and column 0 stand for none.
  */
 
@@ -8,7 +8,10 @@ import type { Column } from "./payload";
 
 type Table<Name extends string> = Record<Name, Column>;
 
-export type Owner = "own" | "dependency" | "runtime" | "gc" | "compiler" | "native" | "kernel";
+export type Owner =
+  "own" | "dependency" | "runtime" | "gc" | "compiler" | "native" | "kernel" | "profiler";
+
+export type Unit = "nanoseconds" | "bytes" | "count";
 
 export interface Tables {
   frames: Table<"fn" | "line" | "column" | "tier" | "inlined" | "doubt" | "gap">;
@@ -16,7 +19,7 @@ export interface Tables {
   kinds: string[];
   owners: Owner[];
   files: string[];
-  tiers: { name: string; rank: number }[];
+  tiers: { name: string; rank: number; slow: boolean }[];
   doubts: string[];
   /** For the doubt of a frame, the one that its neighbour gets when that frame is hidden. */
   passedDoubts: number[];
@@ -43,6 +46,37 @@ export interface Site {
   loop: boolean;
   count: number;
   cost: number | null;
+  /** The moment of its first deopt. */
+  since: number;
+  /** If it is the costliest notable site, and those cost this share of the time together. */
+  finding: { code: string; leastShare: number };
+}
+
+export interface SampledEvent {
+  id: number;
+  name: string;
+  unit: Unit;
+  /** What a share is of, as in "3% of the time". */
+  whole: string;
+  isCpuTime: boolean;
+}
+
+/** The number of a function, a line with its column, or a text. */
+export type Value = number | [line: number, column: number] | string;
+
+/** This and `Rule` are those of analysis/findings.py, with -1 for a stack that does not count. */
+export interface Detail {
+  ofStack: Column;
+  values: (Value | null)[];
+  leastShare: number;
+}
+
+export interface Rule extends Table<"ofStack" | "subjects" | "handicaps"> {
+  code: string;
+  leastShare: number;
+  leastNs: number;
+  leads: boolean;
+  details: Record<string, Detail>;
 }
 
 export interface PackedSource extends Table<"lineSteps" | "column"> {
@@ -66,7 +100,8 @@ export interface RecordingData extends Tables {
     warnings: string[];
     notes: string[];
   };
-  events: { id: number; name: string; timed: boolean }[];
+  events: SampledEvent[];
+  fewSamples: number;
   mostlyWaited: boolean;
   ends: string[];
   processes: { pid: number | null; name: string | null; host: string | null }[];
@@ -75,7 +110,11 @@ export interface RecordingData extends Tables {
     Table<"slowedBy" | "recompiledFor">;
   /** A row for each distinct stack. The owner of an idle one is -1. */
   stacks: Table<"owner" | "tier" | "doubt">;
-  trees: Record<TreeName, PackedTree & Table<"leafSteps">>;
+  /** A stack's holder, which is charged with it, is so many frames above its leaf. */
+  trees: Record<TreeName, PackedTree & Table<"leafSteps" | "holder">>;
+  rules: Rule[];
+  /** By a finding's code, as views/finding_wording.py describes. */
+  sentences: Record<string, string[][]>;
   foldedFrame: number;
   sites: Site[];
   deopts: Table<"time" | "process" | "site">;
@@ -99,7 +138,7 @@ export interface FunctionChange {
 export interface ComparisonData extends Tables {
   kind: "comparison";
   names: [string, string];
-  timed: boolean;
+  unit: Unit;
   samples: [number, number];
   scale: number;
   overall: Change;

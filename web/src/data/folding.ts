@@ -8,7 +8,7 @@ import { NONE, ROOT, type Stacks, Tree } from "./tree";
  * its caller where the stack ends.
  */
 export function withoutFunctions(
-  { tree, leaf }: Stacks,
+  { tree, leaf, holder }: Stacks,
   hidden: boolean[],
   standIn: number,
 ): Stacks {
@@ -49,6 +49,9 @@ export function withoutFunctions(
     moved[node] = add(parent, tree.frame[node], doubt);
   }
   addCopies(ROOT, ROOT, standIn, 0);
+  const newLeaf = leaf.map(
+    (node) => copies.get(shown[node])?.get(pending[node]) ?? moved[shown[node]],
+  );
   return {
     tree: new Tree(
       tree.code,
@@ -56,6 +59,11 @@ export function withoutFunctions(
       new Int32Array(nodeFrames),
       new Int32Array(doubts),
     ),
-    leaf: leaf.map((node) => copies.get(shown[node])?.get(pending[node]) ?? moved[shown[node]]),
+    leaf: newLeaf,
+    holder: holder.map((node, stack) =>
+      shown[node] === shown[leaf[stack]] || shown[node] === ROOT
+        ? newLeaf[stack]
+        : moved[shown[node]],
+    ),
   };
 }

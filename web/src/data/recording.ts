@@ -46,10 +46,13 @@ export class Recording {
       }
       const packed = this.data.trees[name];
       const { tree, moved } = readTree(this.code, packed);
-      return {
-        tree,
-        leaf: new Int32Array(runningSum(packed.leafSteps)).map((node) => moved[node]),
-      };
+      const leaf = new Int32Array(runningSum(packed.leafSteps)).map((node) => moved[node]);
+      const holder = leaf.map((node, stack) => {
+        let above = node;
+        for (let step = packed.holder[stack]; step > 0; step--) above = tree.parent[above];
+        return above;
+      });
+      return { tree, leaf, holder };
     });
   }
 

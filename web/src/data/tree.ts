@@ -64,7 +64,7 @@ function subtreeSizes(parent: Int32Array): Int32Array {
 }
 
 /**
- * Undoes the coding of views/html/tables.py, whose lists of callees start with the root's.
+ * Undoes the coding of views/html/numbering.py, whose lists of callees start with the root's.
  * `moved` has the place in the tree of each node that was written.
  */
 export function readTree(code: Code, packed: PackedTree): { tree: Tree; moved: Int32Array } {
@@ -92,8 +92,9 @@ export function readTree(code: Code, packed: PackedTree): { tree: Tree; moved: I
   return { tree: new Tree(code, parent, frame), moved };
 }
 
-/** A tree, and the node in which each distinct stack ends. */
+/** A tree, and for each distinct stack the node in which it ends and the one that is charged. */
 export interface Stacks {
   tree: Tree;
   leaf: Int32Array;
+  holder: Int32Array;
 }

@@ -24,7 +24,7 @@ export class Comparison {
   }
 
   amount(weight: number): string {
-    return amountText(weight, this.data.timed);
+    return amountText(weight, this.data.unit);
   }
 
   delta({ before, after }: Amounts): string {

@@ -5,6 +5,7 @@ import { useContext, useMemo } from "preact/hooks";
 import type { FunctionTotals } from "../analysis/functions";
 import { matching } from "../analysis/search";
 import { Slice } from "../analysis/slice";
+import type { Weights } from "../analysis/weights";
 import type { Code, Fn } from "../data/code";
 import type { Recording } from "../data/recording";
 import { amountText, percent } from "../ui/format";
@@ -16,6 +17,7 @@ export interface Session {
   slice: Slice;
   event: number;
   totals(): FunctionTotals;
+  charged(): Weights;
   matches: boolean[] | null;
   selected: Fn | undefined;
   amount(weight: number): string;
@@ -29,15 +31,17 @@ export function useNewSession(recording: Recording, route: Route): Session {
   const filter = JSON.stringify({ range, threads, event });
   const slice = useMemo(() => new Slice(recording, JSON.parse(filter)), [recording, filter]);
   const matches = useMemo(() => matching(code, search), [code, search]);
+  const tree = route.internals ? "full" : "totals";
   return {
     recording,
     code,
     slice,
     event,
-    totals: () => slice.functions(route.internals ? "full" : "totals", route.fold),
+    totals: () => slice.functions(tree, route.fold),
+    charged: () => slice.charged(tree, route.fold),
     matches,
     selected: code.functions[route.fn ?? -1],
-    amount: (weight) => amountText(weight, slice.timed),
+    amount: (weight) => amountText(weight, slice.event.unit),
     share: (weight) => percent(weight, slice.weight),
   };
 }

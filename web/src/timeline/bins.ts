@@ -3,7 +3,7 @@
 import { tiersByRank } from "../data/code";
 import type { Recording, Span } from "../data/recording";
 import { firstWhere } from "../data/source";
-import { NO_TIER, ownerPart, type Part, tierPart } from "../ui/palette";
+import { NO_TIER, ownerPart, type Part, SERVICES, tierPart } from "../ui/palette";
 
 export const BIN_WIDTH = 3;
 const SKIP = -1;
@@ -19,7 +19,7 @@ export function bandsOf({ code, data }: Recording): { bands: Part[]; ofStack: In
     const ofStack = new Int32Array(data.stacks.owner);
     return { bands: data.owners.map((owner) => inLane(ownerPart(owner))), ofStack };
   }
-  const services = (["compiler", "gc"] as const).map((owner) => data.owners.indexOf(owner));
+  const services = SERVICES.map((owner) => data.owners.indexOf(owner));
   const ofStack = new Int32Array(data.stacks.owner).map((owner, stack) => {
     if (owner < 0) return SKIP;
     const tier = data.stacks.tier[stack];
@@ -50,19 +50,21 @@ export function binSamples({ data, time }: Recording, binning: Binning): Float32
     const track = tracks[trackOf(i)];
     const band = bandOf(i);
     if (!track || band < 0 || data.samples.event[i] !== event.id) continue;
-    const end = (time[i] - span[0]) / perBin;
-    if (!event.timed) {
-      track[Math.floor(end) * bands + band] += data.samples.weight[i];
+    const at = (time[i] - span[0]) / perBin;
+    if (event.unit !== "nanoseconds") {
+      track[Math.floor(at) * bands + band] += data.samples.weight[i];
       continue;
     }
     // Spread over the time that it stands for, or bins would flicker between n and n + 1 samples.
-    const start = end - data.samples.weight[i] / 1000 / perBin;
+    // A sample of CPU time is at the end of that time, and a wait at its start.
+    const length = data.samples.weight[i] / 1000 / perBin;
+    const [start, end] = event.isCpuTime ? [at - length, at] : [at, Math.min(at + length, bins)];
     for (let bin = Math.max(Math.floor(start), 0); bin < end; bin++) {
       track[bin * bands + band] += Math.min(end, bin + 1) - Math.max(start, bin);
     }
   }
   // A full column is one busy core, unless no thread ever came near that.
-  scaleToPeak(tracks, bands, event?.timed ? 1 : Number.POSITIVE_INFINITY);
+  scaleToPeak(tracks, bands, event?.unit === "nanoseconds" ? 1 : Number.POSITIVE_INFINITY);
   return tracks;
 }
 

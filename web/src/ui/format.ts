@@ -1,6 +1,7 @@
-/** Numbers and places as text. Numbers are written as views/terminal/wording.py writes them. */
+/** Numbers and places as text. Numbers are written as in views/units.py. */
 
 import type { Fn } from "../data/code";
+import type { Unit } from "../data/document";
 
 // Far into a minified line, only the column tells functions apart.
 const FAR_COLUMN = 200;
@@ -28,8 +29,17 @@ export function duration(nanoseconds: number): string {
   return `${fixed(milliseconds, milliseconds > 0 && milliseconds < 0.95 ? 2 : 0)} ms`;
 }
 
-export const amountText = (weight: number, timed: boolean) =>
-  timed ? duration(weight) : integer(weight);
+function byteSize(bytes: number): string {
+  if (bytes < 999.5) return `${fixed(bytes, 0)} B`;
+  let [size, step] = [bytes / 1024, 0];
+  for (; size >= 999.5 && step < 3; step++) size /= 1024;
+  const digits = size < 99.95 ? fixed(size, size < 9.995 ? 2 : 1) : integer(Number(fixed(size, 0)));
+  return `${digits} ${"KMGT"[step]}iB`;
+}
+
+const WRITERS = { nanoseconds: duration, bytes: byteSize, count: integer };
+
+export const amountText = (weight: number, unit: Unit) => WRITERS[unit](weight);
 
 /** Never rounds a part to nothing or to the whole. */
 export function percent(part: number, whole: number): string {

@@ -18,7 +18,11 @@ export const OWNER_NAMES: Record<Owner, string> = {
   compiler: "compiler",
   native: "native",
   kernel: "kernel",
+  profiler: "profiler",
 };
+
+/** The owners that keep their colours among tiers. */
+export const SERVICES: readonly Owner[] = ["compiler", "gc", "profiler"];
 
 export const ownerPart = (owner: Owner, weight = 1): Part => ({
   label: OWNER_NAMES[owner],
@@ -39,10 +43,8 @@ export function tierParts(code: Code, weights: ArrayLike<number>): Part[] {
     .map((tier) => tierPart(code, tier, weights[tier]));
 }
 
-/** Among tiers, the collector and the compiler keep their colours. */
 export function untieredPart(fn: Fn, weight: number): Part {
-  const serves = fn.owner === "gc" || fn.owner === "compiler";
-  return serves ? ownerPart(fn.owner, weight) : { ...NO_TIER, weight };
+  return SERVICES.includes(fn.owner) ? ownerPart(fn.owner, weight) : { ...NO_TIER, weight };
 }
 
 export const cssColour = (name: string) => `var(--${name})`;

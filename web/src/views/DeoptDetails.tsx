@@ -13,7 +13,7 @@ export function DeoptDetails({
 }: {
   cost: SiteCost;
 }) {
-  const { code, share } = useSession();
+  const { code, share, slice } = useSession();
   const fn = code.functions[site.fn];
   return (
     <article aria-label="Deopt">
@@ -35,9 +35,11 @@ export function DeoptDetails({
         </p>
       ) : (
         <p>
-          {cost === null
-            ? "There are no timed samples to estimate it from."
-            : "Too small to be sampled."}
+          {cost !== null
+            ? "Too small to be sampled."
+            : slice.event.unit === "count"
+              ? "There are no timed samples to estimate it from."
+              : `It is CPU time, and this page shows ${slice.event.whole}.`}
         </p>
       )}
       <h3>Tier history of {label(fn)}</h3>

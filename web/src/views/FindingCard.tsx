@@ -1,9 +1,9 @@
-/** A finding as a sentence that links to its evidence. */
+/** A finding in the words of views/finding_wording.py, as a link to its evidence. */
 
 import type { ComponentChildren } from "preact";
-import type { Finding, HotLine } from "../analysis/findings";
-import { isUsers } from "../analysis/hotspots";
+import type { Finding } from "../analysis/findings";
 import type { Fn } from "../data/code";
+import type { Value } from "../data/document";
 import type { Route } from "../state/route";
 import { type Session, useSession } from "../state/session";
 import { integer, label, percent, placeText, shortPath, times } from "../ui/format";
@@ -12,100 +12,59 @@ import { cssColour } from "../ui/palette";
 
 // Findings are of the default view, and their evidence must not be folded or filtered away.
 const DEFAULT_VIEW: Partial<Route> = { fold: [], internals: false, search: "" };
+const FIELD = /\{(\w+):(\w+)\}/g;
 
-interface Wording {
-  colour: string;
-  to: Partial<Route>;
-  sentence: ComponentChildren;
-}
+type Style = (value: never, session: Session, finding: Finding) => ComponentChildren;
+
+const STYLES: Record<string, Style> = {
+  text: (text: string) => text,
+  number: integer,
+  times,
+  name: (fn: number, { code }) => <Name fn={code.functions[fn]} />,
+  place: ([line]: number[], { code }, { fn }) =>
+    placeText(shortPath(code.functions[fn].path), line),
+  amount: (weight: number, { amount }) => <b>{amount(weight)}</b>,
+  share: (weight: number, { slice }) => (
+    <>
+      <b>{percent(weight, slice.busy)}</b> of the {slice.event.whole}
+    </>
+  ),
+  part: (weight: number, _, finding) => percent(weight, finding.weight),
+};
 
 export function FindingCard({ finding }: { finding: Finding }) {
-  const { colour, to, sentence } = word(finding, useSession());
+  const session = useSession();
+  const fn = session.code.functions[finding.fn];
+  const colour = finding.site !== undefined ? "deopt" : finding.arguments.tier ? "tier0" : fn.owner;
   return (
-    <Link class="finding" to={{ ...DEFAULT_VIEW, ...to }}>
+    <Link class="finding" to={{ ...DEFAULT_VIEW, ...evidence(finding, fn) }}>
       <i style={{ background: cssColour(colour) }} />
-      <span>{sentence}</span>
+      <span>{message(finding, session)}</span>
     </Link>
   );
 }
 
 export const Name = ({ fn }: { fn: Fn }) => <bdi class="name">{label(fn)}</bdi>;
 
-const evidence = (fn: Fn, line: HotLine | null) =>
-  line ? sourceOf(fn, line.line, line.column) : focusOn(fn, true);
+function evidence({ site, arguments: { place, callee } }: Finding, fn: Fn): Partial<Route> {
+  if (site !== undefined) return { view: "deopts", site };
+  return Array.isArray(place) ? sourceOf(fn, ...place) : focusOn(fn, callee === undefined);
+}
 
-function word(finding: Finding, { code, slice, amount }: Session): Wording {
-  const ofAll = (
-    <>
-      <b>{percent(finding.weight, slice.busy)}</b> of the {slice.timed ? "time" : "samples"}
-    </>
+function message(finding: Finding, session: Session): ComponentChildren[] {
+  const given: Record<string, Value> = { ...finding.arguments, function: finding.fn };
+  if (finding.weight) given.weight = finding.weight;
+  const canBeFilled = (template: string) =>
+    [...template.matchAll(FIELD)].every(([, name]) => name in given);
+  const sentences = session.recording.data.sentences[finding.code];
+  // Texts take turns with the name and the style of a field.
+  const pieces = sentences
+    .flatMap((each) => each.find(canBeFilled) ?? [])
+    .join(" ")
+    .split(FIELD);
+  return pieces.map((piece, at) =>
+    at % 3 === 0
+      ? piece
+      : at % 3 === 2 && STYLES[piece](given[pieces[at - 1]] as never, session, finding),
   );
-  switch (finding.kind) {
-    case "hottest": {
-      const { fn, line, callee, weight } = finding;
-      const sentence = (
-        <>
-          <Name fn={fn} /> is the hottest code, with {ofAll}
-          {isUsers(fn) ? "." : " in itself."}
-          {callee && (
-            <>
-              {" "}
-              It spends {percent(callee.weight, weight)} of that in <Name fn={callee.fn} />.
-            </>
-          )}
-          {line && ` Look at ${placeText(shortPath(fn.path), line.line)}.`}
-        </>
-      );
-      const to = callee && !line ? focusOn(fn, false) : evidence(fn, line);
-      return { colour: fn.owner, to, sentence };
-    }
-    case "unoptimized": {
-      const sentence = (
-        <>
-          <Name fn={finding.fn} /> takes {ofAll} and was never optimized: it ran mostly in{" "}
-          {finding.tier === "interpreter" ? "the interpreter" : finding.tier}.
-        </>
-      );
-      return { colour: "tier0", to: evidence(finding.fn, finding.line), sentence };
-    }
-    case "deopt": {
-      const { id, site, count, cost } = finding.worst;
-      const alone = finding.weight === (cost ?? 0);
-      const sentence = (
-        <>
-          <Name fn={code.functions[site.fn]} /> {site.loop ? "is in a deopt loop: it lost" : "lost"}{" "}
-          its optimized code {times(count)} ({site.reason}).
-          {!!cost && (
-            <>
-              {" "}
-              That cost about <b>{amount(cost)}</b>
-              {alone ? <>, {ofAll}.</> : "."}
-            </>
-          )}
-          {!alone && (
-            <>
-              {" "}
-              All {integer(finding.sites)} deopt sites cost {ofAll}.
-            </>
-          )}
-        </>
-      );
-      return { colour: "deopt", to: { view: "deopts", site: id }, sentence };
-    }
-    default: {
-      const { kind, marker, origin } = finding;
-      const sentence = (
-        <>
-          {kind === "gc" ? "Garbage collection" : "Compiling"} takes {ofAll}.
-          {origin && (
-            <>
-              {" "}
-              <Name fn={origin.fn} /> sets off the most: {amount(origin.weight)}.
-            </>
-          )}
-        </>
-      );
-      return { colour: kind, to: marker ? focusOn(marker, true) : { view: "functions" }, sentence };
-    }
-  }
 }

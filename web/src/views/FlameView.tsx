@@ -13,7 +13,15 @@ import { Legend, withShares } from "../ui/bars";
 import { Choice } from "../ui/controls";
 import { counted, percent, placeText, times } from "../ui/format";
 import { useKeys } from "../ui/keys";
-import { NO_TIER, OWNER_NAMES, ownerPart, tierPart, tierParts, untieredPart } from "../ui/palette";
+import {
+  NO_TIER,
+  OWNER_NAMES,
+  ownerPart,
+  SERVICES,
+  tierPart,
+  tierParts,
+  untieredPart,
+} from "../ui/palette";
 import { FoldSwitches } from "./FoldSwitches";
 
 export function FlameView() {
@@ -54,7 +62,7 @@ export function FlameView() {
   );
   const tierLegend = [
     ...tiersByRank(code).map((tier) => tierPart(code, tier)),
-    ...owners.filter((owner) => owner === "gc" || owner === "compiler").map((o) => ownerPart(o)),
+    ...owners.filter((owner) => SERVICES.includes(owner)).map((owner) => ownerPart(owner)),
     NO_TIER,
   ];
   return (
@@ -103,7 +111,7 @@ function describe({ fn: id, weight, facts }: Branch, { code, slice, amount, shar
         </p>
       )}
       <p>
-        <b>{share(weight)}</b> · {slice.timed && `${amount(weight)} · `}
+        <b>{share(weight)}</b> · {slice.event.unit !== "count" && `${amount(weight)} · `}
         {counted(facts.totals[1], "sample")}
         {facts.self > 0 && ` · self ${share(facts.self)}`}
       </p>

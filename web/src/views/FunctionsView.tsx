@@ -2,7 +2,6 @@
 
 import { useMemo } from "preact/hooks";
 import { ranked, sum } from "../analysis/weights";
-import { isSlow } from "../data/code";
 import { useSession } from "../state/session";
 import { meter, SplitBar } from "../ui/bars";
 import { counted, integer, percent } from "../ui/format";
@@ -52,7 +51,7 @@ export function FunctionsView() {
       title: "Tiers",
       hint: "Self time by tier. Sorts by the time before optimization.",
       class: "tiers",
-      order: ({ fn }) => sum(totals.tiers(fn).filter((_, tier) => isSlow(code, tier))),
+      order: ({ fn }) => sum(totals.tiers(fn).filter((_, tier) => code.tiers[tier].slow)),
       cell: ({ fn }) => <SplitBar parts={tierParts(code, totals.tiers(fn))} />,
     },
     shareOfTotal("inlined", "Inlined"),

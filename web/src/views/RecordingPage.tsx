@@ -45,7 +45,9 @@ export function RecordingPage({ recording }: { recording: Recording }) {
   const hasTimeline = recording.span[1] - recording.span[0] > 1 || data.threads.length > 1;
   const facts = [
     counted(slice.samples, "sample"),
-    slice.timed && slice.weight && `${duration(slice.weight)} sampled`,
+    slice.event.unit !== "count" &&
+      slice.weight &&
+      `${session.amount(slice.weight)} ${slice.event.isCpuTime ? "sampled" : `of ${slice.event.whole}`}`,
     ...runFacts(data),
   ];
   return (

@@ -9,8 +9,6 @@ import { counted, percent } from "../ui/format";
 import { ownerPart, type Part, tierParts } from "../ui/palette";
 import { FindingCard } from "./FindingCard";
 
-const FEW_SAMPLES = 100;
-
 export function Sidebar() {
   const { recording, code, slice } = useSession();
   const { run, owners } = recording.data;
@@ -21,7 +19,7 @@ export function Sidebar() {
       <section aria-label="Findings">
         <h2>Findings</h2>
         {found.map((finding) => (
-          <FindingCard key={finding.kind} finding={finding} />
+          <FindingCard key={finding.code} finding={finding} />
         ))}
         {recording.data.mostlyWaited && (
           <p class="small warning">
@@ -54,7 +52,7 @@ function Certainty() {
   const lines = [
     ...reasons(ends, (end) => `truncated: ${recording.data.ends[end]}`),
     ...reasons(doubts, (doubt) => `unsure: ${code.doubts[doubt]}`),
-    ...(samples < FEW_SAMPLES ? ["Few samples, so shares are rough"] : []),
+    ...(samples < recording.data.fewSamples ? ["Few samples, so shares are rough"] : []),
     ...(lost ? [`${counted(lost, "sample")} lost while recording`] : []),
   ];
   return (

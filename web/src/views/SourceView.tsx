@@ -1,7 +1,6 @@
 /** The files that have time, beside the listing of one of them. */
 
 import { useMemo } from "preact/hooks";
-import { charged } from "../analysis/hotspots";
 import { rowTotals } from "../analysis/lines";
 import { ranked, sumsBy } from "../analysis/weights";
 import { NONE } from "../data/tree";
@@ -21,7 +20,7 @@ export function SourceView() {
   const { route, go } = useRouter();
   const { recording, code, slice, matches, selected, amount, ...session } = useSession();
   const totals = session.totals();
-  const weights = useMemo(() => charged(totals.weights), [totals]);
+  const weights = session.charged();
   const byFile = useMemo(() => {
     const { tree } = weights;
     return sumsBy(weights, {

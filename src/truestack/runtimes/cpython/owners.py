@@ -2,7 +2,8 @@
 
 import re
 
-from truestack.model.frames import Frame, Owner, as_machinery
+from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
+from truestack.runtimes.agent_code import classify_agent
 from truestack.runtimes.owners import owner_of, part_of_runtime
 
 INTERPRETER_PATH = re.compile(r"/(?:lib)?python(?:3(?:\.(\d+))?[dt]*)?(?:\.so[.\d]*)?$")
@@ -21,6 +22,11 @@ _RUNS_PYTHON = re.compile(
 def file_owner(file: str) -> Owner:
     owner = owner_of(file)
     return Owner.RUNTIME if owner is Owner.OWN and _STANDARD_LIBRARY.match(file) else owner
+
+
+def python_frame(name: str, file: str, line: int | None) -> Frame:
+    frame = Frame(Function(name, Kind.PYTHON, file_owner(file), file, line))
+    return classify_agent(frame) or frame
 
 
 def classify(frame: Frame) -> Frame | None:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from truestack.formats.elf import ElfFile
 from truestack.model.code import Code, CodeEvent
 from truestack.model.events import Mapped
-from truestack.model.frames import UNRESOLVED, Frame, Function, Kind
+from truestack.model.frames import UNRESOLVED, Frame
 from truestack.runtimes import unprepared
 from truestack.runtimes.cpython import advice, agent_map, cpython_reasons, definitions, owners
 from truestack.runtimes.cpython.agent_map import AgentMap
@@ -80,7 +80,7 @@ class CPython(Runtime):
             return UNRESOLVED
         qualified, _, file = name.removeprefix(_PREFIX).partition(":")
         line = self._definitions(file).get(qualified)
-        return Frame(Function(qualified, Kind.PYTHON, owners.file_owner(file), file, line))
+        return owners.python_frame(qualified, file, line)
 
     def dumped_code(self, dumped: Dumped) -> Code | None:
         if not dumped.load.name.startswith(_PREFIX):

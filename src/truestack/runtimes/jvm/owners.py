@@ -7,7 +7,7 @@ from truestack.runtimes.owners import part_of_runtime
 
 LIBRARY_PATH = re.compile(r"/libjvm\.so$")
 
-_MACHINERY = re.compile(r"/(?:libjvm\.so|libjli\.so|jvm_agent\.abi3\.so)$")
+_MACHINERY = re.compile(r"/lib(?:jvm|jli)\.so$")
 _OF_THE_JDK = re.compile(r"(?:javax?|jdk|sun|com\.sun)\.")
 # Classes that the JVM spins up to connect a call to its target, and hides from its own traces.
 _GLUE = re.compile(r".*\$\$Lambda|java\.lang\.invoke\.(?:LambdaForm\$|\w+\$Holder\.)")

@@ -22,8 +22,14 @@ _PLUMBING = re.compile(r"\w*(?:Continuation|Trampoline|Impl|Slow)$|FindNonDefaul
 
 _V8 = re.compile(r"(?:[\w:<>*&, ]+ )?(?:v8::|cppgc::|heap::base::|unibrow::)|PushAllRegisters")
 _CPP_BUILTIN = re.compile(r"v8::internal::Builtin_(?!Impl_|HandleApi)(\w+)")
-# This time is our doing, so it stays in sight and is not charged to the program unseen.
-_LOGS_FOR_US = re.compile(r"v8::internal::(?:V8FileLogger::\w+Event|\w*PerfJitLogger::LogRecorded)")
+# What the flags in agents/native/v8_start.c switch on: src/logging/log.cc, log-file.cc and
+# src/diagnostics/perf-jit.cc, the functions that gather facts for them, and the tracing of deopts.
+_LOGS_FOR_US = re.compile(
+    r"v8::internal::(?:(?:V8File|CodeEvent|ExistingCode|\w*Perf(?:Jit|Basic))Logger::(?!is_)"
+    r"|LogFile::|Compiler::LogFunctionCompilation|Builtins::EmitCodeCreateEvents"
+    r"|Isolate::CollectSourcePositionsForAllBytecodeArrays|Deoptimizer::Trace|CodeTracer::"
+    r"|wasm::(?:WasmCode::LogCode|NativeModule::LogWasmCodes))"
+)
 _COLLECTOR = re.compile(
     r"v8::internal::(?:\(anonymous namespace\)::)?(?:Scavenger|MarkCompactCollector::|MinorMark"
     r"|IncrementalMarking(?:Job::Task)?::(?:Advance|Step|Run|Start)|ConcurrentMarking::|Sweeper::"
@@ -63,5 +69,5 @@ def classify(frame: Frame) -> Frame | None:
     if not _V8.match(name):
         return None
     if _LOGS_FOR_US.match(name):
-        return frame._replace(function=frame.function._replace(owner=Owner.RUNTIME))
+        return as_machinery(frame, Owner.PROFILER)
     return as_machinery(frame, part_of_runtime(name, _COLLECTOR, _COMPILER))

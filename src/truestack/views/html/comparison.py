@@ -10,9 +10,10 @@ from truestack.analysis.folding import fold
 from truestack.analysis.noise import Change
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Frame, Function
+from truestack.model.metrics import Unit
 from truestack.model.profile import Profile, Run
+from truestack.views.html.numbering import Tables
 from truestack.views.html.recording import describe_site
-from truestack.views.html.tables import Tables
 
 
 def describe(
@@ -22,7 +23,7 @@ def describe(
     old, new = comparable(before, after)
     joint = _overlay(fold(old), fold(new), renamed)
     tree, nodes = tables.tree(joint)
-    weights = joint.samples["weight_ns" if difference.timed else "count"]
+    weights = joint.samples["count" if difference.unit is Unit.COUNT else "value"]
     sides = [
         np.bincount(nodes, weights * (joint.samples["thread"] == side)) * scale
         for side, scale in enumerate((1, difference.scale))
@@ -31,7 +32,7 @@ def describe(
     return {
         "kind": "comparison",
         "names": names,
-        "timed": difference.timed,
+        "unit": difference.unit,
         "samples": difference.samples,
         "scale": difference.scale,
         "overall": _change(difference.overall),
@@ -68,6 +69,8 @@ def _overlay(before: Profile, after: Profile, renamed: Mapping[Function, Functio
         nodes = builder.stacks.graft(profile.stack_parent, profile.stack_frame, labels)
         samples = profile.samples.copy()
         samples["stack"], samples["thread"] = nodes[samples["stack"]], side
+        # Only their weights count here, and each of the two sides keeps all of them.
+        samples["metric"] = samples["labels"] = 0
         builder.add_samples(samples)
     return builder.build()
 

@@ -1,7 +1,7 @@
 """One profile as the page's data. web/src/data/document.ts has its types.
 
 Whatever does not depend on the chosen time range is decided here, by the analysis that the
-terminal uses. The browser only adds up.
+terminal uses, and given as columns. The browser adds them up.
 """
 
 from collections import defaultdict
@@ -10,20 +10,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truestack.analysis.amounts import is_timed, sample_amounts
+from truestack.analysis.amounts import is_cpu_time, sample_amounts, unit_of
+from truestack.analysis.certainty import FEW_SAMPLES
 from truestack.analysis.deopt_cost import attribute_to_deopts
-from truestack.analysis.deopts import DeoptSite, deopt_sites
+from truestack.analysis.deopts import DeoptSite, deopt_sites, site_key
+from truestack.analysis.findings import deopt_rule
 from truestack.analysis.folding import fold, fold_internals
+from truestack.analysis.hotspots import holders
 from truestack.analysis.nodes import lookup
 from truestack.analysis.overview import clocks
 from truestack.analysis.owners import idle_samples, is_stub, own_work, sample_owners
 from truestack.analysis.selection import event_counts, one_event, with_samples
 from truestack.analysis.source import Sources
 from truestack.model.frames import Owner, marker
+from truestack.model.metrics import Metric
 from truestack.model.passes import nearest
 from truestack.model.profile import End, Profile
-from truestack.views.html.excerpts import Place, excerpts
-from truestack.views.html.tables import Tables
+from truestack.views.finding_wording import whole_name
+from truestack.views.html.finding_rules import describe_rules
+from truestack.views.html.numbering import Tables
+from truestack.views.html.source_rows import Place, excerpts
 
 # Stands for a stack of which the page's switches leave nothing.
 _FOLDED = marker("(folded)", Owner.NATIVE)
@@ -40,28 +46,31 @@ _RUN_FACTS = (
 )
 
 
-def describe(profile: Profile, tables: Tables) -> dict[str, Any]:
+def describe(profile: Profile, whole: Profile, tables: Tables) -> dict[str, Any]:
     _, firsts, stacks = np.unique(profile.samples["stack"], return_index=True, return_inverse=True)
-    sites = deopt_sites(profile)
+    sites = deopt_sites(profile, whole)
     events, weights = _events(profile)
     samples = profile.samples
+    distinct = with_samples(profile, samples[firsts])
     columns = {
         "timeSteps": np.diff(samples["time_ns"] // 1000, prepend=0),
         "weight": weights,
         "stack": stacks,
         **{name: samples[name] for name in ("count", "thread", "event", "end")},
-        **_charges(profile, sites),
+        **_charges(profile, whole, sites),
     }
     return {
         "kind": "recording",
         "run": {name: getattr(profile.run, name) for name in _RUN_FACTS},
-        "mostlyWaited": clocks(one_event(profile)).mostly_waited,
+        "mostlyWaited": profile.metric is Metric.CPU and clocks(one_event(whole)).mostly_waited,
+        "fewSamples": FEW_SAMPLES,
         "events": events,
         "ends": [end.label.replace("-", " ") for end in End],
         "processes": [process._asdict() for process in profile.processes],
         "threads": [thread._asdict() for thread in profile.threads],
         "samples": {name: tables.payload.column(values) for name, values in columns.items()},
-        **_stacks(with_samples(profile, samples[firsts]), tables),
+        **_stacks(distinct, tables),
+        **describe_rules(distinct, whole, tables),
         "foldedFrame": tables.frame(_FOLDED),
         "sites": [describe_site(site, tables) for site in sites],
         **_history(profile, sites, tables),
@@ -70,6 +79,7 @@ def describe(profile: Profile, tables: Tables) -> dict[str, Any]:
 
 
 def describe_site(site: DeoptSite, tables: Tables) -> dict[str, Any]:
+    code, least_share = deopt_rule(site)
     return {
         "fn": tables.function(site.function),
         "kind": site.kind,
@@ -82,6 +92,8 @@ def describe_site(site: DeoptSite, tables: Tables) -> dict[str, Any]:
         "loop": site.loop,
         "count": len(site.events),
         "cost": site.cost_ns,
+        "since": site.causes[0].time_ns // 1000,
+        "finding": {"code": code, "leastShare": least_share},
     }
 
 
@@ -92,7 +104,15 @@ def _events(profile: Profile) -> tuple[list[dict[str, Any]], NDArray[np.float64]
         rows = profile.samples["event"] == event
         part = with_samples(profile, profile.samples[rows])
         weights[rows] = sample_amounts(part)[:, 1]
-        events.append({"id": event, "name": profile.run.events[event], "timed": is_timed(part)})
+        events.append(
+            {
+                "id": event,
+                "name": profile.event_names[event],
+                "unit": unit_of(part),
+                "whole": whole_name(part),
+                "isCpuTime": is_cpu_time(part),
+            }
+        )
     return events, weights
 
 
@@ -105,7 +125,8 @@ def _stacks(distinct: Profile, tables: Tables) -> dict[str, Any]:
         ("full", distinct),
     ):
         tree, leaves = tables.tree(folded)
-        trees[name] = {**tree, "leafSteps": tables.payload.column(np.diff(leaves, prepend=0))}
+        columns = {"leafSteps": np.diff(leaves, prepend=0), "holder": _holder_heights(folded)}
+        trees[name] = tree | {key: tables.payload.column(each) for key, each in columns.items()}
     frames, node_frames = distinct.frames, distinct.stack_frame
     tiers = np.array([tables.tier(frame.tier) for frame in frames], np.int32)[node_frames]
     doubts = np.array([tables.doubt(frame.unsure) for frame in frames], np.int32)[node_frames]
@@ -121,19 +142,33 @@ def _stacks(distinct: Profile, tables: Tables) -> dict[str, Any]:
     }
 
 
+def _holder_heights(profile: Profile) -> NDArray[np.int32]:
+    """For each sample, by how many frames its holder is above its innermost one."""
+    nodes, holder = profile.samples["stack"].copy(), holders(profile).holder
+    heights = np.zeros(len(nodes), np.int32)
+    # The marker that holds the profiler's samples is a later node, so those stay where they are.
+    below = np.flatnonzero(nodes > holder)
+    while len(below):
+        nodes[below] = profile.stack_parent[nodes[below]]
+        heights[below] += 1
+        below = below[nodes[below] > holder[below]]
+    return heights
+
+
 def _site_numbers(profile: Profile, sites: list[DeoptSite]) -> NDArray[np.int32]:
-    numbers = {id(event): number for number, site in enumerate(sites) for event in site.events}
-    return np.array([numbers[id(deopt)] for deopt in profile.deopts], np.int32)
+    """For each deopt, its index in `sites`, or -1."""
+    numbers = {site_key(site.causes[0]): number for number, site in enumerate(sites)}
+    return np.array([numbers.get(site_key(deopt), -1) for deopt in profile.deopts], np.int32)
 
 
-def _charges(profile: Profile, sites: list[DeoptSite]) -> dict[str, NDArray[np.int32]]:
+def _charges(
+    profile: Profile, whole: Profile, sites: list[DeoptSite]
+) -> dict[str, NDArray[np.int32]]:
     """For each sample, the site that made it run in a slower tier or compile again, or -1."""
     columns = np.full((2, len(profile.samples)), -1, np.int32)
-    if sites and len(profile.samples):
-        first = one_event(profile)
-        rows = profile.samples["event"] == first.samples["event"][0]
-        charges = np.array(attribute_to_deopts(first).charges)
-        columns[:, rows] = lookup(_site_numbers(profile, sites), charges)
+    if sites and len(profile.samples) and profile.metric is Metric.CPU:
+        charges = attribute_to_deopts(one_event(whole.showing(Metric.CPU)), profile).charges
+        columns[:] = lookup(_site_numbers(whole, sites), np.array(charges))
     return {"slowedBy": columns[0], "recompiledFor": columns[1]}
 
 

@@ -11,15 +11,15 @@ from truestack import __version__
 from truestack.analysis.diff import Difference
 from truestack.model.profile import Profile
 from truestack.views.html import comparison, recording
+from truestack.views.html.numbering import Tables
 from truestack.views.html.payload import Payload
-from truestack.views.html.tables import Tables
 
 
-def render(profile: Profile, *, include_source: bool = True) -> str:
-    """Takes the profile unfolded, as the page has its own switches."""
+def render(profile: Profile, *, whole: Profile | None = None, include_source: bool = True) -> str:
+    """Takes the profile unfolded, as the page has its own switches. `whole` is before filters."""
     tables = Tables(Payload(), profile.traits)
     shown = profile if include_source else replace(profile, sources={})
-    return _page(recording.describe(shown, tables), tables)
+    return _page(recording.describe(shown, whole or profile, tables), tables)
 
 
 def render_diff(

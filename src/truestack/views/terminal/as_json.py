@@ -107,6 +107,7 @@ def lines_document(found: FunctionLines, others: Sequence[Function], unit: Unit)
     return {
         "function": function_document(found.function)
         | _self_and_total(found.self, found.total, unit),
+        "profiler": _amount(found.profiler, unit),
         "other_matches": list(map(function_document, others)),
         "lines": [
             {
@@ -148,8 +149,8 @@ def site_document(site: DeoptSite) -> Document:
         "slower_ms": milliseconds(site.slower_ns),
         "compiling_ms": milliseconds(site.compiling_ns),
         "samples": site.samples,
-        "first_ms": milliseconds(site.events[0].time_ns),
-        "last_ms": milliseconds(site.events[-1].time_ns),
+        "first_ms": milliseconds(site.causes[0].time_ns),
+        "last_ms": milliseconds(site.causes[-1].time_ns),
         "tiers": site.tiers,
         "loop": site.loop,
         "routine": site.routine,

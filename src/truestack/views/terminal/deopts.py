@@ -6,6 +6,7 @@ from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.source import Sources
 from truestack.formats.text import counted
 from truestack.model.frames import Frame, Kind
+from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.views.terminal.excerpts import excerpt
 from truestack.views.terminal.screen import Screen, Span, Style
@@ -39,7 +40,7 @@ def print_deopts(
     elif not profile.run.deopts_logged and not shown and not hidden:
         screen.paragraph(Span("warning: ", Style.YELLOW), why_not_logged(profile))
     else:
-        _print_heading(shown, bool(hidden), scale, screen)
+        _print_heading(shown, bool(hidden), profile, screen)
     sources, explained = Sources(profile), dict[str, int]()
     for rank, site in enumerate(shown[:limit], 1):
         screen.line()
@@ -68,6 +69,10 @@ def why_not_logged(profile: Profile) -> str:
     return "deopts were not logged in this run: only V8 logs them, and no sample is in V8"
 
 
+def how_often(site: DeoptSite) -> str:
+    return counted(len(site.events), "time") if site.events else "before these samples"
+
+
 def _events(sites: Sequence[DeoptSite]) -> int:
     return sum(len(site.events) for site in sites)
 
@@ -77,14 +82,17 @@ def _cost(nanoseconds: int, scale: Scale) -> str:
 
 
 def _print_heading(
-    sites: Sequence[DeoptSite], any_hidden: bool, scale: Scale, screen: Screen
+    sites: Sequence[DeoptSite], any_hidden: bool, profile: Profile, screen: Screen
 ) -> None:
     if not sites:
         screen.line("No deopts in own code or dependencies." if any_hidden else "No deopts.")
         return
+    scale, why_no_cost = Scale.of(profile), "the profile has no timed samples"
+    if profile.metric is not Metric.CPU:
+        why_no_cost = f"it is CPU time, and not {profile.metric.title}"
     heading = f"{counted(_events(sites), 'deopt')} at {counted(len(sites), 'site')}"
-    if not scale.timed:
-        heading += "; their cost is not known, as the profile has no timed samples"
+    if sites[0].cost_ns is None:
+        heading += f"; their cost is not known, as {why_no_cost}"
     elif cost := sum(site.cost_ns or 0 for site in sites):
         heading += f" cost about {_cost(cost, scale)}"
     else:
@@ -108,9 +116,9 @@ def _print_site(rank: int, site: DeoptSite, scale: Scale, screen: Screen) -> Non
         facts += [f"{duration(time)} {what}" for time, what in parts if time]
     elif site.cost_ns is not None:
         facts.append("no measured cost")
-    first, last = (f"{site.events[i].time_ns / 1e9:.2f}" for i in (0, -1))
+    first, last = (f"{site.causes[i].time_ns / 1e9:.2f}" for i in (0, -1))
     when = f"at {first} s" if first == last else f"from {first} to {last} s"
-    facts.append(f"{counted(len(site.events), 'time')}, {when}")
+    facts.append(f"{how_often(site)}, {when}")
     facts.append(f"{site.kind}, out of {' and '.join(site.tiers)}" if site.tiers else site.kind)
     screen.items(Span(_INDENT), facts)
 

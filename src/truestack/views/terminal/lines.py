@@ -12,6 +12,7 @@ from truestack.analysis.source import Source
 from truestack.formats.text import counted
 from truestack.model.frames import INTERPRETER, Frame, Function, Kind
 from truestack.model.metrics import Unit
+from truestack.views.terminal.deopts import how_often
 from truestack.views.terminal.excerpts import Excerpt, excerpt
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
 from truestack.views.terminal.wording import Scale, percent, place_of
@@ -30,7 +31,7 @@ def print_lines(
     """`others` are the functions that matched as well."""
     place = place_of(found.function, screen, column=True, room=60)
     screen.line(Span(found.function.name, Style.BOLD), Span(f"  {place}", Style.DIM))
-    amounts = [("total", found.total), ("self", found.self)]
+    amounts = [("total", found.total), ("self", found.self), ("(profiler)", found.profiler)]
     facts = [f"{name} {scale.size(a)} ({scale.share(a)})" for name, a in amounts if a.samples]
     screen.items(Span(""), facts or ["no samples"])
     screen.line()
@@ -111,7 +112,7 @@ class _Listing:
             self._print_deopt(site, frame, shown.offset if row.column else offset)
 
     def _print_deopt(self, site: DeoptSite, frame: Frame, offset: int) -> None:
-        facts = [counted(len(site.events), "time")]
+        facts = [how_often(site)]
         if site.cost_ns:
             facts.append(duration(site.cost_ns))
         if frame is not site.stack[0]:

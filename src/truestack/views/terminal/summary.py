@@ -8,15 +8,17 @@ from typing import TextIO
 
 from truestack.analysis import overview
 from truestack.analysis.amounts import Amount
-from truestack.analysis.certainty import certainty
+from truestack.analysis.certainty import FEW_SAMPLES, certainty
 from truestack.analysis.deopts import deopt_sites
-from truestack.analysis.hotspots import USER_OWNERS, Hotspot, hotspots
+from truestack.analysis.hotspots import NOTABLE_CALLEE_SHARE, USER_OWNERS, Hotspot, hotspots
 from truestack.analysis.owners import idle_samples, owner_split, tier_split
 from truestack.analysis.selection import event_counts, one_event, with_samples
 from truestack.analysis.summing import summed
 from truestack.formats.text import counted
 from truestack.model.frames import ANONYMOUS, Kind, Owner
+from truestack.model.metrics import Metric
 from truestack.model.profile import End, Profile
+from truestack.views.terminal.deopts import how_often
 from truestack.views.terminal.screen import Screen, Span, Style, padded, width_of
 from truestack.views.terminal.wording import (
     OWNER_NAMES,
@@ -41,8 +43,6 @@ _ELSEWHERE = len(USER_OWNERS)
 _ITEMS = 4
 _SMALL_SHARE = 0.005
 _LARGE_SHARE = 0.05
-_NOTABLE_CALLEE_SHARE = 0.25
-_FEW_SAMPLES = 100
 _WIDEST_NAME = 40
 
 _ENDS = {
@@ -67,6 +67,7 @@ def print_summary(
 ) -> None:
     """`whole` is the profile before filters. With `file`, the last line says what to run next."""
     screen = Screen(stream)
+    unfiltered = whole or profile
     shown = one_event(totals := summed(profile))
     whole = totals if whole is None or whole is profile else whole
     _print_heading(shown, whole, screen)
@@ -83,11 +84,11 @@ def print_summary(
     else:
         screen.paragraph("", why_no_samples(shown, whole))
     _print_stacks(shown, whole, screen)
-    has_deopts = _print_deopts(profile, screen)
+    has_deopts = _print_deopts(profile, unfiltered, screen)
     print_remarks(profile, screen, notes=True)
     if file and rows and os.path.isfile(file):
         screen.line()
-        _print_next_steps(rows, has_deopts, file, screen)
+        _print_next_steps(rows, has_deopts, file, shown.metric, screen)
 
 
 def _label(text: str) -> Span:
@@ -95,17 +96,19 @@ def _label(text: str) -> Span:
 
 
 def _print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
-    run, events = whole.run, event_counts(whole)
+    # The run's own figures are those of CPU time, whichever metric is shown.
+    run, on_cpu = whole.run, whole.showing(Metric.CPU)
+    events = event_counts(on_cpu)
     if run.command:
         status = f"  ({run.ending})" if run.exit_status else ""
         screen.line(Span(shlex.join(run.command), Style.BOLD), Span(status, Style.YELLOW))
-    clocks = overview.clocks(one_event(whole))
+    clocks = overview.clocks(one_event(on_cpu))
     rate = f" at {run.rate_hz:,.0f} Hz" if run.rate_hz else ""
     facts = [*_times(clocks), f"{counted(sum(events.values()), 'sample')}{rate} ({run.sampler})"]
     screen.items(Span(""), facts)
 
     print_scope(shown, whole, screen)
-    if clocks.mostly_waited and clocks.wall_ns:
+    if clocks.mostly_waited and clocks.wall_ns and shown.metric is Metric.CPU:
         busy = percent((clocks.busy_ns or 0) / clocks.wall_ns, 0)
         screen.paragraph(
             "",
@@ -209,7 +212,7 @@ def _doubt(row: Hotspot) -> str:
 
 def _callee(row: Hotspot) -> str:
     share = row.callee_weight / (row.charged.weight or 1)
-    if row.callee is None or share < _NOTABLE_CALLEE_SHARE:
+    if row.callee is None or share < NOTABLE_CALLEE_SHARE:
         return ""
     if row.function.module and row.callee.module == row.function.module:
         return ""
@@ -260,14 +263,14 @@ def _print_stacks(shown: Profile, whole: Profile, screen: Screen) -> None:
     facts: list[str | Span] = []
     if found.complete is not None and found.sure is not None:
         facts += [f"{percent(found.complete)} whole", f"{percent(found.sure)} sure"]
-    if run.lost:
+    if run.lost and shown.metric is Metric.CPU:
         # No filter can tell which of the lost samples it would have kept.
         share = percent(run.lost / (run.lost + sum(event_counts(whole).values())))
         facts.append(Span(f"{counted(run.lost, 'sample')} lost ({share})", Style.YELLOW))
     if run.throttled:
         times = counted(run.throttled, "time")
         facts.append(Span(f"throttled {times} by the kernel: lower -F", Style.YELLOW))
-    if 0 < found.samples < _FEW_SAMPLES:
+    if 0 < found.samples < FEW_SAMPLES:
         facts.append(Span("few samples, so shares are rough", Style.YELLOW))
     screen.items(_label("Stacks"), facts)
 
@@ -278,8 +281,8 @@ def _print_stacks(shown: Profile, whole: Profile, screen: Screen) -> None:
             screen.paragraph(_label(""), f"{percent(count / found.samples)} {reason}", Style.DIM)
 
 
-def _print_deopts(profile: Profile, screen: Screen) -> bool:
-    sites = [site for site in deopt_sites(profile) if site.notable]
+def _print_deopts(profile: Profile, whole: Profile, screen: Screen) -> bool:
+    sites = [site for site in deopt_sites(profile, whole) if site.notable]
     if not sites:
         if profile.run.deopts_logged:
             screen.line(_label("Deopts"), "none in own code or dependencies")
@@ -299,20 +302,23 @@ def _print_deopts(profile: Profile, screen: Screen) -> bool:
         screen.paragraph(
             _label(""),
             f"costliest: {duration(site.cost_ns)} in {site.function.name}, {site.reason} at {place}"
-            f" ({counted(len(site.events), 'time')})",
+            f" ({how_often(site)})",
         )
     return True
 
 
-def _print_next_steps(rows: list[Hotspot], has_deopts: bool, file: Path, screen: Screen) -> None:
+def _print_next_steps(
+    rows: list[Hotspot], has_deopts: bool, file: Path, metric: Metric, screen: Screen
+) -> None:
     path = shlex.quote(f"./{file}" if str(file).startswith("-") else str(file))
-    steps = [f"truestack report {path} --top-down"]
+    same = path if metric is Metric.CPU else f"{path} --metric {metric.label}"
+    steps = [f"truestack report {same} --top-down"]
     with_lines = [row for row in rows if row.function.file and row.function.line]
     if with_lines:
         function = min(with_lines, key=lambda row: (_section(row), -row.charged.weight)).function
         by_place = f"{os.path.basename(function.file or '')}:{function.line}"
         can_be_typed = function.name != ANONYMOUS and function.name.isprintable()
         name = function.name if can_be_typed else by_place
-        steps = [f"truestack report {path} --lines {shlex.quote(name)}"]
-    steps += [f"truestack deopts {path}"] * has_deopts + [f"truestack view {path}"]
+        steps = [f"truestack report {same} --lines {shlex.quote(name)}"]
+    steps += [f"truestack deopts {path}"] * has_deopts + [f"truestack view {same}"]
     screen.items(_label("Next"), (Span(step, Style.DIM) for step in steps))

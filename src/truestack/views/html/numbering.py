@@ -10,7 +10,7 @@ from truestack.analysis.doubts import is_gap, passed_on
 from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.model.passes import subtree_sums
 from truestack.model.profile import NO_PARENT, Profile
-from truestack.model.traits import RuntimeTraits
+from truestack.model.traits import RuntimeTraits, TierRank
 from truestack.views.html.payload import Payload
 
 T = TypeVar("T", bound=Hashable)
@@ -94,8 +94,9 @@ class Tables:
             "owners": owner.values(),
             "files": [file or "" for file in self.file.values()],
             "tiers": [
-                {"name": tier or "", "rank": self._traits.tier_rank(tier) if tier else -1}
+                {"name": tier or "", "rank": rank, "slow": 0 <= rank < TierRank.OPTIMIZED}
                 for tier in self.tier.values()
+                for rank in [self._traits.tier_rank(tier) if tier else -1]
             ],
             "doubts": [doubt or "" for doubt in self.doubt.values()],
             "passedDoubts": passed,

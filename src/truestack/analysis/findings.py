@@ -1,0 +1,235 @@
+"""The few facts of a profile that a person should read first.
+
+A finding must hold for any choice of time and threads, also in the page, where Python is not at
+hand. So each kind is stated as a `Rule`: columns and thresholds, which follow from stacks alone
+and are the same under every filter. Applying a rule only adds up and compares, here and in
+web/src/analysis/findings.ts. views/finding_wording.py has the words for each code.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.analysis.amounts import is_cpu_time, sample_amounts
+from truestack.analysis.deopts import DeoptSite, deopt_sites
+from truestack.analysis.folding import COMPILER
+from truestack.analysis.hotspots import NOTABLE_CALLEE_SHARE, USER_OWNERS, Holders, holders
+from truestack.analysis.lines import LONG_LINE
+from truestack.analysis.nodes import leaves_of, lookup
+from truestack.analysis.owners import OWNERS, idle_samples, sample_owners
+from truestack.model.frames import GARBAGE_COLLECTOR, UNRESOLVED, Frame, Function, Kind
+from truestack.model.passes import nearest
+from truestack.model.profile import Profile
+from truestack.model.traits import TierRank
+
+# In a column, for a sample that counts for nothing.
+NOTHING = -1
+
+_HEAVY_SERVICE_SHARE = 0.1
+_COSTLY_DEOPT_SHARE = 0.01
+_UNOPTIMIZED_SHARE = 0.03
+# An engine rightly leaves alone what runs for less.
+_UNOPTIMIZED_NS = 100_000_000
+# The collector or the compiler is "the hottest code" only where no function is worth a look.
+_SERVICE_HANDICAP = 10
+_SERVICES = {"garbage-collection": GARBAGE_COLLECTOR.function, "compiling": COMPILER.function}
+
+
+class Place(NamedTuple):
+    """In the file of a finding's function. Only a minified line has a column."""
+
+    line: int
+    column: int | None = None
+
+
+Value = Function | Place | str
+
+
+class Detail(NamedTuple):
+    """Divides a subject's samples among values. The heaviest is named, unless it is None."""
+
+    # For each sample, an index in `values` or `NOTHING`.
+    of_sample: NDArray[np.integer]
+    values: Sequence[Value | None]
+    # Of the subject's weight.
+    least_share: float = 0.0
+
+
+class Rule(NamedTuple):
+    """Finds the heaviest of its subjects, if that is heavy enough. The earlier wins a tie."""
+
+    code: str
+    # For each sample, an index in `subjects` or `NOTHING`.
+    of_sample: NDArray[np.integer]
+    subjects: Sequence[Function]
+    # By the name of the argument that each gives.
+    details: Mapping[str, Detail]
+    # Of the weight of the samples that are not idle.
+    least_share: float = 0.0
+    # With this, the rule holds only for CPU time.
+    least_ns: int = 0
+    # What the weight of each subject is divided by, for the ranking alone.
+    handicaps: NDArray[np.integer] | None = None
+    # Its finding comes before the others, which are in order of weight.
+    leads: bool = False
+
+
+class Finding(NamedTuple):
+    """A code keeps its meaning and its arguments once released: see docs/reports.md."""
+
+    code: str
+    function: Function
+    # Where to look, which for a deopt may be in a function that was inlined.
+    at: Frame
+    # In the profile's unit, and that of all samples that are not idle.
+    weight: float
+    whole: float
+    # A detail gives two: its name for the value, and its name with `_weight` for that one's part.
+    arguments: Mapping[str, Value | float]
+
+
+def findings(profile: Profile, whole: Profile | None = None) -> list[Finding]:
+    """For a profile of one event that is not folded. `whole` is the profile before filters."""
+    weights = sample_amounts(profile)[:, 1]
+    busy = float(weights[~idle_samples(profile)].sum())
+    # Each finding with its rank.
+    found: list[tuple[float, Finding]] = []
+    for rule in rules(profile, whole or profile):
+        applies = not rule.least_ns or is_cpu_time(profile)
+        if applies and (finding := _apply(rule, weights, busy)):
+            found.append((np.inf if rule.leads else finding.weight, finding))
+    if finding := _worst_deopt(deopt_sites(profile, whole), busy):
+        found.append((finding.weight, finding))
+    return [finding for _, finding in sorted(found, key=lambda each: -each[0])]
+
+
+def rules(profile: Profile, whole: Profile) -> list[Rule]:
+    held = holders(profile)
+    return [_hottest(held), *_heavy_services(profile, held), _never_optimized(held, whole)]
+
+
+def deopt_rule(site: DeoptSite) -> tuple[str, float]:
+    """The code of the finding if this is the costliest notable site, and the share of the time
+    that all notable sites must then cost.
+    """
+    return ("deopt-loop", 0.0) if site.loop else ("deopt-cost", _COSTLY_DEOPT_SHARE)
+
+
+def _hottest(held: Holders) -> Rule:
+    functions, services = held.functions, _SERVICES.values()
+    handicaps = np.array([_SERVICE_HANDICAP if f in services else 1 for f in functions], np.int8)
+    is_code = [f.kind is not Kind.MARKER or f == UNRESOLVED.function for f in functions]
+    holder, callee = held.labels[held.holder], lookup(held.labels, held.callee)
+    return Rule(
+        "hottest",
+        _only(np.array(is_code, np.bool_) | (handicaps > 1), holder),
+        functions,
+        {
+            "callee": Detail(callee, functions, NOTABLE_CALLEE_SHARE),
+            "place": _places(held.profile, held.holder),
+        },
+        handicaps=handicaps,
+        leads=True,
+    )
+
+
+def _heavy_services(profile: Profile, held: Holders) -> list[Rule]:
+    owners = sample_owners(profile)
+    is_users = np.array([each.owner in USER_OWNERS for each in held.functions], np.bool_)
+    origin = _only(is_users, held.labels[held.holder])
+    found = []
+    for code, service in _SERVICES.items():
+        subject = np.where(owners == OWNERS.index(service.owner), 0, NOTHING)
+        details = {"origin": Detail(origin, held.functions, NOTABLE_CALLEE_SHARE)}
+        found.append(Rule(code, subject, [service], details, _HEAVY_SERVICE_SHARE))
+    return found
+
+
+def _never_optimized(held: Holders, whole: Profile) -> Rule:
+    profile, traits = held.profile, whole.traits
+    optimized = {deopt.function for deopt in whole.deopts}
+    for seen in (whole.frames, whole.compilations):
+        optimized.update(
+            each.function
+            for each in seen
+            if each.tier and traits.tier_rank(each.tier) >= TierRank.OPTIMIZED
+        )
+    # A marker is not one function.
+    exempt = traits.only_interpreted | {Kind.MARKER}
+    is_slow = [each.kind not in exempt and each not in optimized for each in held.functions]
+    is_shown = np.array([not each.internal for each in held.functions], np.bool_)
+    running = nearest(profile.stack_parent, is_shown[held.labels])[leaves_of(profile)]
+
+    tiers = sorted({frame.tier for frame in profile.frames if frame.tier}, key=traits.tier_order)
+    of_frame = [tiers.index(frame.tier) if frame.tier else NOTHING for frame in profile.frames]
+    tier = np.array(of_frame, np.int32)[profile.stack_frame[running]]
+    subject = _only(np.array(is_slow, np.bool_), held.labels[running])
+    return Rule(
+        "never-optimized",
+        np.where(tier == NOTHING, NOTHING, subject),
+        held.functions,
+        {"tier": Detail(tier, tiers), "place": _places(profile, running)},
+        _UNOPTIMIZED_SHARE,
+        _UNOPTIMIZED_NS,
+    )
+
+
+def _only(is_wanted: NDArray[np.bool_], column: NDArray[np.int32]) -> NDArray[np.int32]:
+    return np.where(is_wanted[column], column, NOTHING)
+
+
+def _places(profile: Profile, nodes: NDArray[np.int32]) -> Detail:
+    """Time without a line competes too, so that no lesser line is blamed for it."""
+    used, frame_of_sample = np.unique(profile.stack_frame[nodes], return_inverse=True)
+    places = [
+        Place(frame.line, frame.column if (frame.column or 0) > LONG_LINE else None)
+        if frame.line
+        else None
+        for frame in map(profile.frames.__getitem__, used.tolist())
+    ]
+    values = [*sorted(set(filter(None, places)), key=lambda at: (at.line, at.column or 0)), None]
+    numbers = {place: number for number, place in enumerate(values)}
+    return Detail(np.array([numbers[place] for place in places], np.int32)[frame_of_sample], values)
+
+
+def _sums(
+    column: NDArray[np.integer], weights: NDArray[np.float64], size: int
+) -> NDArray[np.float64]:
+    return np.bincount(column - NOTHING, weights, size + 1)[1:].astype(np.float64)
+
+
+def _apply(rule: Rule, weights: NDArray[np.float64], busy: float) -> Finding | None:
+    sums = _sums(rule.of_sample, weights, len(rule.subjects))
+    if not sums.any():
+        return None
+    subject = int(np.argmax(sums if rule.handicaps is None else sums / rule.handicaps))
+    function, weight = rule.subjects[subject], float(sums[subject])
+    if weight < max(rule.least_share * busy, rule.least_ns):
+        return None
+    arguments: dict[str, Value | float] = {}
+    its_own = rule.of_sample == subject
+    for name, detail in rule.details.items():
+        parts = _sums(detail.of_sample[its_own], weights[its_own], len(detail.values))
+        value = detail.values[int(parts.argmax())] if parts.any() else None
+        if value is not None and parts.max() >= detail.least_share * weight:
+            arguments |= {name: value, f"{name}_weight": float(parts.max())}
+    place = arguments.get("place")
+    at = Frame(function, *place) if isinstance(place, Place) else Frame(function, function.line)
+    return Finding(rule.code, function, at, weight, busy, arguments)
+
+
+def _worst_deopt(sites: Sequence[DeoptSite], busy: float) -> Finding | None:
+    notable = [site for site in sites if site.notable]
+    if not notable:
+        return None
+    worst, cost = notable[0], sum(site.cost_ns or 0 for site in notable)
+    code, least_share = deopt_rule(worst)
+    if cost / (busy or 1) < least_share:
+        return None
+    weight = worst.cost_ns or 0
+    arguments: dict[str, Value | float] = {"reason": worst.reason, "count": len(worst.events)}
+    if cost > weight:
+        arguments |= {"sites": len(notable), "sites_weight": cost}
+    return Finding(code, worst.function, worst.check, weight, busy, arguments)

@@ -1,0 +1,128 @@
+"""The words for each finding, as templates that the page fills in too.
+
+A message is a series of sentences. Each is the first of its templates whose arguments the finding
+has, and is left out if there is none. In `{argument:style}`, the style is a key of `_styles` here
+and of `STYLES` in web/src/views/FindingCard.tsx.
+"""
+
+import re
+import string
+from collections.abc import Callable
+from typing import Any
+
+from truestack.analysis.amounts import unit_of
+from truestack.analysis.findings import Finding, Place, Value
+from truestack.analysis.lines import LONG_LINE
+from truestack.formats.text import counted
+from truestack.model.frames import ANONYMOUS, INTERPRETER, Function
+from truestack.model.metrics import Metric
+from truestack.model.profile import Profile
+from truestack.views.terminal.wording import percent
+from truestack.views.units import QUANTITIES, quantity
+
+_ORIGIN = ["{origin:name} sets off the most: {origin_weight:amount}."]
+_DEOPT_COST = [
+    "That cost about {weight:amount}. All {sites:number} deopt sites cost {sites_weight:share}.",
+    "That cost about {weight:amount}, {weight:share}.",
+]
+_LOST_CODE = "lost its optimized code {count:times} ({reason:text})."
+
+SENTENCES = {
+    "hottest": [
+        ["{function:name} is the hottest code, with {weight:share}."],
+        ["It spends {callee_weight:part} of that in {callee:name}."],
+        ["Look at {place:place}."],
+    ],
+    "garbage-collection": [["Garbage collection takes {weight:share}."], _ORIGIN],
+    "compiling": [["Compiling takes {weight:share}."], _ORIGIN],
+    "never-optimized": [
+        [
+            "{function:name} takes {weight:share} and was never optimized:"
+            " it ran mostly in {tier:text}."
+        ]
+    ],
+    "deopt-loop": [["{function:name} is in a deopt loop: it " + _LOST_CODE], _DEOPT_COST],
+    "deopt-cost": [["{function:name} " + _LOST_CODE], _DEOPT_COST],
+}
+
+_IN_PACKAGE = re.compile(r".*node_modules/((?:@[^/]+/)?[^/]+)/(.*/)?")
+
+
+def whole_name(profile: Profile) -> str:
+    """What a share is of, as in "3% of the time"."""
+    return QUANTITIES[unit_of(profile)] if profile.metric is Metric.CPU else profile.metric.title
+
+
+def worded_value(name: str, value: Value | float) -> Value | float:
+    return "the interpreter" if (name, value) == ("tier", INTERPRETER) else value
+
+
+def message(finding: Finding, profile: Profile) -> str:
+    arguments = {name: worded_value(name, value) for name, value in finding.arguments.items()}
+    arguments["function"] = finding.function
+    if finding.weight:
+        arguments["weight"] = finding.weight
+    styles, sentences = _styles(finding, profile), []
+    for templates in SENTENCES[finding.code]:
+        for template in templates:
+            pieces = list(string.Formatter().parse(template))
+            if all(name in arguments for _, name, _, _ in pieces if name):
+                sentences.append(
+                    "".join(
+                        text + (styles[style](arguments[name]) if name and style else "")
+                        for text, name, style, _ in pieces
+                    )
+                )
+                break
+    return " ".join(sentences)
+
+
+def finding_document(finding: Finding, profile: Profile) -> dict[str, Any]:
+    """As in `report --json`. A part of the weight becomes a share of all, like the weight."""
+    arguments: dict[str, object] = {}
+    for name, value in finding.arguments.items():
+        if name.endswith("_weight") and isinstance(value, int | float):
+            arguments[name.removesuffix("_weight") + "_share"] = value / finding.whole
+        elif not isinstance(value, Place):
+            arguments[name] = value.name if isinstance(value, Function) else value
+    return {
+        "code": finding.code,
+        "message": message(finding, profile),
+        "function": finding.function.name,
+        "file": finding.at.function.file,
+        "line": finding.at.line,
+        "share": finding.weight / (finding.whole or 1),
+        "arguments": arguments,
+    }
+
+
+def _styles(finding: Finding, profile: Profile) -> dict[str, Callable[[Any], str]]:
+    return {
+        "text": str,
+        "number": "{:,}".format,
+        "times": lambda count: {0: "earlier", 1: "once"}.get(count) or counted(count, "time"),
+        "name": _name,
+        "place": lambda place: _short_place(finding.function, Place(place.line)),
+        "amount": lambda weight: quantity(weight, unit_of(profile)),
+        "share": lambda weight: f"{percent(weight / finding.whole)} of the {whole_name(profile)}",
+        "part": lambda weight: percent(weight / finding.weight),
+    }
+
+
+def _name(function: Function) -> str:
+    """One that tells an anonymous function from the next."""
+    if function.name != ANONYMOUS:
+        return function.name
+    column = function.column if (function.column or 0) > LONG_LINE else None
+    return f"{function.name} {_short_place(function, Place(function.line or 0, column))}".strip()
+
+
+def _short_place(function: Function, place: Place) -> str:
+    """With the file's name, and the package's where it is a dependency."""
+    path = function.file or ""
+    name = path.rpartition("/")[2]
+    if package := _IN_PACKAGE.match(path):
+        path = f"{package[1]}/{'…/' if package[2] else ''}{name}"
+    elif name and not path.startswith("node:"):
+        path = name
+    return ":".join(map(str, filter(None, [path, place.line, place.line and place.column])))

@@ -1,0 +1,61 @@
+"""The rules of analysis/findings.py as the page's data, with a row for each distinct stack."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.analysis.findings import NOTHING, Detail, Place, Rule, Value, rules
+from truestack.model.frames import Function
+from truestack.model.profile import Profile
+from truestack.views.finding_wording import SENTENCES, worded_value
+from truestack.views.html.numbering import Tables
+
+
+def describe_rules(distinct: Profile, whole: Profile, tables: Tables) -> dict[str, Any]:
+    return {
+        "rules": [_rule(rule, tables) for rule in rules(distinct, whole)],
+        "sentences": SENTENCES,
+    }
+
+
+def _rule(rule: Rule, tables: Tables) -> dict[str, Any]:
+    used, of_stack = _compacted(rule.of_sample)
+    handicaps = np.ones(len(used)) if rule.handicaps is None else rule.handicaps[used]
+    return {
+        "code": rule.code,
+        "ofStack": tables.payload.column(of_stack),
+        "subjects": tables.payload.column([tables.function(rule.subjects[i]) for i in used]),
+        "handicaps": tables.payload.column(handicaps),
+        "leastShare": rule.least_share,
+        "leastNs": rule.least_ns,
+        "leads": rule.leads,
+        "details": {
+            name: _detail(name, detail, of_stack != NOTHING, tables)
+            for name, detail in rule.details.items()
+        },
+    }
+
+
+def _detail(name: str, detail: Detail, counts: NDArray[np.bool_], tables: Tables) -> dict[str, Any]:
+    used, of_stack = _compacted(np.where(counts, detail.of_sample, NOTHING))
+    return {
+        "ofStack": tables.payload.column(of_stack),
+        "values": [_value(name, detail.values[index], tables) for index in used],
+        "leastShare": detail.least_share,
+    }
+
+
+def _value(name: str, value: Value | None, tables: Tables) -> object:
+    if isinstance(value, Function):
+        return tables.function(value)
+    if isinstance(value, Place):
+        return value.line, value.column or 0
+    return value and worded_value(name, value)
+
+
+def _compacted(column: NDArray[np.integer]) -> tuple[Sequence[int], NDArray[np.intp]]:
+    """The indexes that a column holds, in order, and the column as indexes in those."""
+    used = np.unique(column[column != NOTHING])
+    return used.tolist(), np.where(column == NOTHING, NOTHING, np.searchsorted(used, column))
