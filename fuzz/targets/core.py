@@ -66,7 +66,7 @@ def ring(data: bytes) -> None:
     memory[1024:1056].view(np.uint64)[:] = tail + len(records), tail, _CONTROL_PAGE, _RING_SIZE
     places = _CONTROL_PAGE + (tail + np.arange(len(records))) % _RING_SIZE
     memory[places] = np.frombuffer(records, np.uint8)
-    drain = RingDrain([(-1, memory)], -1, random.randrange(2), random.randrange(3), 512)
+    drain = RingDrain([(-1, memory)], -1, random.randrange(3), random.randrange(3), 512)
     taken, _ = drain.take()
     assert record_offsets(taken)[1] == len(taken) <= len(records)
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from tests.support import machine
-from tests.support.capturing import require_sampler
-from truestack.capture import procfs
+
+YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
 
 
 @pytest.fixture(params=["perf", "ptrace"])
 def sampler(request):
-    require_sampler(request.param)
+    machine.require_sampler(request.param)
     return request.param
 
 
@@ -40,5 +40,5 @@ def open_folder():
 @pytest.fixture
 def may_attach(request):
     uses_ptrace = "sampler" in request.fixturenames and request.getfixturevalue("sampler") != "perf"
-    if uses_ptrace and os.geteuid() and procfs.kernel_setting("yama/ptrace_scope"):
+    if uses_ptrace and os.geteuid() and YAMA_SCOPE.exists() and int(YAMA_SCOPE.read_text()):
         pytest.skip("Yama lets ptrace attach to descendants only")

@@ -164,16 +164,18 @@ def test_captures_in_threads_leave_nothing_behind(sampler, subject):
     assert state() == before
 
 
-def test_samples_beyond_the_buffer_are_counted_as_lost(subject, monkeypatch):
+def test_a_reader_that_is_behind_gets_fewer_samples_of_the_same_weight(subject, monkeypatch):
     require_sampler("perf")
-    monkeypatch.setattr(perf_sampler, "_BUFFER_LIMIT", 256 * KIB)
-    capture = target.start([subject, "spin", "400"], os.environ, sampler="perf")
+    monkeypatch.setattr(perf_sampler, "_BUFFER_LIMIT", 2048 * KIB)
+    capture = target.start([subject, "tree"], os.environ, sampler="perf")
     os.waitid(os.P_PID, capture.pid, os.WEXITED | os.WNOWAIT)
     captured = finish(capture)
-    lost = sum(batch.lost for batch in captured.batches)
-    assert lost > len(captured.rows)
-    assert lost + len(captured.rows) == about(400)
-    assert captured.events(Exited)
+    child, thread = captured.events(Forked)
+    weights = [captured.weight_ms(tid) for tid in (capture.pid, thread.tid, child.pid)]
+    assert weights == [about(200), about(300), about(400)]
+    (note,) = (each for each in capture.notes if each.code == "rate-lowered")
+    assert note.arguments["merged"] > 300
+    assert len(captured.rows) + note.arguments["merged"] == round(captured.weight_ms() * 0.999)
 
 
 @pytest.mark.parametrize("ring_kib", [32, 64, 512, 1024, 8192])

@@ -1,6 +1,5 @@
 """Runs captures to their end, and keeps hold of the processes that a test starts."""
 
-import ctypes
 import functools
 import os
 import signal
@@ -10,38 +9,13 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
-import pytest
 
+from tests.support import machine
 from truestack import store
 from truestack.capture import procfs, target
-from truestack.capture.perf_event import open_event
-from truestack.capture.tracer import ptrace
-from truestack.formats.perf_records import AttrFlag, EventAttr
 from truestack.model.events import END_OF_TIME
 
-_DETACH = 17
-
-
-@functools.cache
-def _refusal(sampler):
-    """Asks the kernel for the least there is, so that a fault of ours cannot pass for a refusal."""
-    try:
-        if sampler == "perf":
-            os.close(open_event(EventAttr(flags=AttrFlag.EXCLUDE_KERNEL), 0, -1))
-        else:
-            with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
-                ptrace.seize(child.pid)
-                ptrace.interrupt(child.pid)
-                os.waitpid(child.pid, 0)
-                ctypes.CDLL(None).ptrace(_DETACH, child.pid, None, None)
-    except OSError as error:
-        return f"{sampler} is refused here: {error.strerror}"
-    return None
-
-
-def require_sampler(sampler):
-    if reason := _refusal(sampler):
-        pytest.skip(reason)
+require_sampler = machine.require_sampler
 
 
 class Captured(NamedTuple):

@@ -6,9 +6,10 @@ import os
 import resource
 
 from truestack import arch
-from truestack.capture import procfs
+from truestack.capture import capture_reasons, procfs
 from truestack.errors import SamplerError
 from truestack.formats.perf_records import EventAttr
+from truestack.model.reasons import Reason
 
 _SYSCALL = {"x86_64": 298, "aarch64": 241}
 _CLOSE_ON_EXEC = 1 << 3
@@ -78,11 +79,11 @@ def with_capability(name: str) -> str:
     return "with sudo" if os.geteuid() else f"in a container started with --cap-add {name}"
 
 
-def why_no_kernel() -> str:
+def why_no_kernel() -> Reason:
     paranoia = procfs.kernel_setting("perf_event_paranoid")
     if paranoia is not None and paranoia <= 1:
-        return "a security module or sandbox denies that"
-    return f"for that, run {with_capability('PERFMON')}, or set kernel.perf_event_paranoid=1"
+        return capture_reasons.KERNEL_DENIED
+    return capture_reasons.KERNEL_NEEDS_PRIVILEGE(how=with_capability("PERFMON"))
 
 
 def not_ours(pid: int) -> str:

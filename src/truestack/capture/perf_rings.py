@@ -7,10 +7,11 @@ import time
 from collections.abc import Set
 from contextlib import ExitStack
 
-from truestack.capture import procfs
+from truestack.capture import capture_reasons, procfs
 from truestack.capture.perf_event import open_event, refusal
 from truestack.errors import SamplerError
 from truestack.formats.perf_records import DUMMY, AttrFlag, EventAttr
+from truestack.model.reasons import Reason
 
 KIB = 1024
 
@@ -54,16 +55,15 @@ class Rings:
             "raise that limit, or end your other recordings"
         )
 
-    def why_cramped(self, rate_hz: int) -> str | None:
+    def why_cramped(self, rate_hz: int) -> Reason | None:
         """What keeps stack copies short at this rate, if anything, and what would lengthen them."""
         size = record_size(self.size, rate_hz)
         if size >= _LARGEST_COPY * 3 // 4:
             return None
         lower_rate = record_size(self.size, 1) > size
         if record_size(self._wanted, rate_hz) <= size:
-            return f"by the rate of {rate_hz} Hz; lower it with -F"
-        remedy = "raise it, in Docker with --ulimit memlock=-1" + ", or lower the rate" * lower_rate
-        return f"by the locked memory at hand ({locked_memory()}); {remedy}"
+            return capture_reasons.BY_THE_RATE(rate_hz=rate_hz)
+        return capture_reasons.by_locked_memory(limit=_memory_limit(), lower_rate_helps=lower_rate)
 
 
 def _open_ring(cpu: int, size: int, opened: ExitStack) -> tuple[int, mmap.mmap]:
@@ -94,5 +94,9 @@ def online_cpus() -> set[int]:
 
 
 def locked_memory() -> str:
+    return f"ulimit -l is {_memory_limit()}"
+
+
+def _memory_limit() -> str:
     limit = resource.getrlimit(resource.RLIMIT_MEMLOCK)[0]
-    return f"ulimit -l is {'unlimited' if limit == resource.RLIM_INFINITY else limit // KIB}"
+    return "unlimited" if limit == resource.RLIM_INFINITY else str(limit // KIB)

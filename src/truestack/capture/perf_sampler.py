@@ -8,12 +8,11 @@ import struct
 import threading
 import time
 from contextlib import ExitStack, suppress
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from truestack import arch
-from truestack.capture import procfs
+from truestack.capture import capture_reasons, procfs
+from truestack.capture.duplicates import DuplicateFilter
 from truestack.capture.launch import HeldChild, Program
 from truestack.capture.perf_event import open_event, refusal, why_no_kernel
 from truestack.capture.perf_rings import KIB, Rings, record_size
@@ -22,10 +21,11 @@ from truestack.capture.scheduling import URGENT_NICE, wake_promptly
 from truestack.capture.snapshot import snapshot
 from truestack.errors import SamplerError
 from truestack.formats.perf_records import AttrFlag, EventAttr, RecordDecoder, SampleField
-from truestack.model.events import END_OF_TIME, Batch, Exited, Samples, TaskEvent
+from truestack.model.events import END_OF_TIME, Batch, TaskEvent
 
 DEFAULT_RATE_HZ = 999
 
+# PERF_EVENT_IOC_* and PERF_FORMAT_LOST in include/uapi/linux/perf_event.h
 _ENABLE, _DISABLE, _SET_OUTPUT, _GET_ID = 0x2400, 0x2401, 0x2405, 0x80082407
 _READ_LOST = 1 << 4
 _BUFFER_LIMIT = 64 * 1024 * KIB
@@ -38,10 +38,12 @@ _FIELDS = (
     | SampleField.TID
     | SampleField.TIME
     | SampleField.ID
+    | SampleField.PERIOD
     | SampleField.CALLCHAIN
     | SampleField.REGS_USER
     | SampleField.STACK_USER
 )
+_FURTHER_WORDS = (_FIELDS & (SampleField.ID | SampleField.PERIOD)).bit_count()
 _FLAGS = (
     AttrFlag.DISABLED
     | AttrFlag.INHERIT
@@ -59,6 +61,11 @@ _FLAGS = (
 _WITHOUT_KERNEL = AttrFlag.EXCLUDE_KERNEL | AttrFlag.EXCLUDE_CALLCHAIN_KERNEL
 
 
+class _OpenEvent(NamedTuple):
+    fd: int
+    cpu: int
+
+
 class PerfSampler:
     name = "perf"
 
@@ -68,15 +75,13 @@ class PerfSampler:
         self.rate_hz = rate_hz or DEFAULT_RATE_HZ
         highest = procfs.kernel_setting("perf_event_max_sample_rate")
         if highest and self.rate_hz > highest:
-            self.warnings.append(
-                f"sampled at {highest} Hz, the most that kernel.perf_event_max_sample_rate allows"
-            )
+            self.warnings.append(capture_reasons.RATE_CAPPED_BY_KERNEL(rate_hz=highest))
             self.rate_hz = highest
         self._attr = self._best_attr()
         self._resources = ExitStack()
-        self._events: list[tuple[int, int]] = []  # descriptor and CPU
+        self._events: list[_OpenEvent] = []
         self._past: list[TaskEvent] = []
-        self._doubles: _Doubles | None = None
+        self._duplicates: DuplicateFilter | None = None
         # The kernel's times are those outside any time namespace.
         self._clock_offset = procfs.monotonic_offset("self")
         self._halted = False
@@ -87,7 +92,7 @@ class PerfSampler:
 
     @property
     def cpu_ns(self) -> int:
-        return round(self._counted_ns * (self._doubles.kept_share if self._doubles else 1))
+        return round(self._counted_ns * (self._duplicates.kept_share if self._duplicates else 1))
 
     def launch(self, program: Program) -> HeldChild:
         self._open_rings(os.getpid())
@@ -110,10 +115,10 @@ class PerfSampler:
             if not self._watch_new_threads(pid, watched):
                 break
             if round_:
-                self._doubles = _Doubles([cpu for _, cpu in self._events])
+                self._duplicates = DuplicateFilter([event.cpu for event in self._events])
         self._start_draining()
-        for fd, _ in self._events:
-            fcntl.ioctl(fd, _ENABLE, 0)
+        for event in self._events:
+            fcntl.ioctl(event.fd, _ENABLE, 0)
         for member in procfs.family(pid, without=os.getpid()):
             self._past += snapshot(time_ns, member)
 
@@ -127,8 +132,10 @@ class PerfSampler:
         if shift := self._clock_offset:
             batch.samples.rows["time"] += shift
             batch = batch._replace(events=[e._replace(time=e.time + shift) for e in batch.events])
-        if self._doubles:
-            batch = self._doubles.remove(batch)
+        if self._duplicates:
+            batch = self._duplicates.remove(batch)
+        if last and self._drain.merged:
+            self.notes.append(capture_reasons.RATE_LOWERED(merged=self._drain.merged))
         # A ring reports its losses with its next record, and after the last there is none.
         lost = max(batch.lost, self._ring_losses - self._reported_losses if last else 0)
         self._reported_losses += lost
@@ -136,10 +143,10 @@ class PerfSampler:
         return batch._replace(events=events, lost=lost + dropped)
 
     def halt(self) -> None:
-        for fd, _ in self._events:
-            fcntl.ioctl(fd, _DISABLE, 0)
-        for fd, _ in self._events:
-            counted, lost = struct.unpack("QQ", os.read(fd, 16).ljust(16, b"\0"))
+        for event in self._events:
+            fcntl.ioctl(event.fd, _DISABLE, 0)
+        for event in self._events:
+            counted, lost = struct.unpack("QQ", os.read(event.fd, 16).ljust(16, b"\0"))
             self._counted_ns += counted
             self._ring_losses += lost
         self._halted = True
@@ -179,21 +186,19 @@ class PerfSampler:
         self._rings = Rings(cpus)
         self._resources.callback(self._rings.close)
         size = record_size(self._rings.size, self.rate_hz)
-        other_fields = 8 * (9 + self._attr.sample_regs_user.bit_count())
+        other_fields = 8 * (10 + self._attr.sample_regs_user.bit_count())
         self._attr = self._attr._replace(sample_stack_user=size - other_fields)
         if cause := self._rings.why_cramped(self.rate_hz):
-            self.notes.append(
-                f"stack copies were limited to {size // KIB} KiB {cause}, if stacks are truncated"
-            )
+            self.notes.append(capture_reasons.COPIES_LIMITED(kib=size // KIB, cause=cause))
         if self._attr.flags & AttrFlag.EXCLUDE_KERNEL:
-            self.notes.append(f"time in the kernel was not sampled; {why_no_kernel()}")
+            self.notes.append(capture_reasons.KERNEL_NOT_SAMPLED(cause=why_no_kernel()))
 
     def _watch(self, tid: int, flags: int) -> None:
         for cpu, (ring, _) in self._rings.by_cpu.items():
             fd = open_event(self._attr._replace(flags=flags), tid, cpu)
             self._resources.callback(os.close, fd)
             fcntl.ioctl(fd, _SET_OUTPUT, ring)
-            self._events.append((fd, cpu))
+            self._events.append(_OpenEvent(fd, cpu))
 
     def _watch_new_threads(self, root: int, watched: dict[int, int]) -> bool:
         """A thread that starts meanwhile may or may not inherit our events, so it gets its own."""
@@ -208,22 +213,22 @@ class PerfSampler:
                 if pid == root or not isinstance(error, PermissionError):
                     raise refusal(error, pid) from error
                 if tid == pid:
-                    self.warnings.append(f"left out a child: {refusal(error, pid)}")
+                    self.warnings.append(capture_reasons.CHILD_LEFT_OUT(cause=refusal(error, pid)))
         watched.update(new)
         if not self._events:
             raise SamplerError(f"process {root} has ended")
         return bool(new)
 
     def _start_draining(self) -> None:
-        ids = (struct.unpack("Q", fcntl.ioctl(fd, _GET_ID, bytes(8))) for fd, _ in self._events)
+        ids = (struct.unpack("Q", fcntl.ioctl(e.fd, _GET_ID, bytes(8))) for e in self._events)
         self._decoder = RecordDecoder(
-            [(self._attr, id_) for id_ in ids] if self._doubles else [(self._attr, ())]
+            [(self._attr, id_) for id_ in ids] if self._duplicates else [(self._attr, ())]
         )
         stop = os.eventfd(0)
         self._resources.callback(os.close, stop)
         rings = list(self._rings.by_cpu.values())
         registers = self._attr.sample_regs_user.bit_count()
-        self._drain = RingDrain(rings, stop, 1, registers, _BUFFER_LIMIT)
+        self._drain = RingDrain(rings, stop, _FURTHER_WORDS, registers, _BUFFER_LIMIT)
         self._resources.callback(self._drain.close)
         self._resources.callback(self._stop_hurrying)
         thread = threading.Thread(target=self._keep_draining, name="truestack-drain", daemon=True)
@@ -240,39 +245,3 @@ class PerfSampler:
             self._drain.reader_was_hurried = False
             with suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, self._reader, self._usual_nice)
-
-
-class _Doubles:
-    """Keeps one event's samples of a thread that has both an inherited event and its own."""
-
-    def __init__(self, cpu_of_event: list[int]) -> None:
-        self._cpu_of_event = cpu_of_event
-        self._chosen: dict[int, dict[int, int]] = {}  # by thread, then CPU
-        self._seen = self._kept = 0
-
-    @property
-    def kept_share(self) -> float:
-        return self._kept / self._seen if self._seen else 1
-
-    def remove(self, batch: Batch) -> Batch:
-        rows = batch.samples.rows
-        wanted: NDArray[np.bool_] = np.array(
-            [
-                self._chosen.setdefault(tid, {}).setdefault(self._cpu_of_event[event], event)
-                == event
-                for tid, event in rows[["tid", "event"]].tolist()
-            ],
-            bool,
-        )
-        rows = rows[wanted]
-        rows["event"] = 0
-        self._seen += len(wanted)
-        self._kept += len(rows)
-        # The twin of a fork or a mapping follows it at once, and differs only in its time.
-        events: list[TaskEvent] = []
-        for event in batch.events:
-            if not events or event[1:] != events[-1][1:]:
-                events.append(event)
-            if isinstance(event, Exited):
-                self._chosen.pop(event.tid, None)
-        return batch._replace(events=events, samples=Samples(rows, batch.samples.data))

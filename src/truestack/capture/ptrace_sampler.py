@@ -8,17 +8,16 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from truestack import arch
-from truestack.capture import procfs
+from truestack.capture import capture_reasons, procfs
 from truestack.capture.launch import HeldChild, Program
 from truestack.capture.perf_event import not_ours, with_capability
 from truestack.capture.snapshot import mapped
-from truestack.capture.tracer.main import HALT, Answer, Order
-from truestack.capture.tracer.outbox import Report, Sample, receive, send
+from truestack.capture.tracer.main import HALT, Reply, Request
+from truestack.capture.tracer.outbox import Event, Report, Sample, receive, send
 from truestack.errors import SamplerError
 from truestack.model import events
 from truestack.model.events import END_OF_TIME, RAW_SAMPLE, Batch, Samples, TaskEvent
@@ -37,13 +36,13 @@ class PtraceSampler:
     name = "ptrace"
 
     def __init__(self, rate_hz: int | None) -> None:
-        self.notes = ["ptrace sees no kernel frames: time in a system call counts for its caller"]
+        self.notes: list[str] = [capture_reasons.PTRACE_SEES_NO_KERNEL]
         self.warnings: list[str] = []
         self.rate_hz = min(rate_hz or DEFAULT_RATE_HZ, HIGHEST_RATE_HZ)
         if rate_hz and rate_hz > self.rate_hz:
-            self.warnings.append(f"sampled at {self.rate_hz} Hz, the most that ptrace is good for")
+            self.warnings.append(capture_reasons.RATE_CAPPED_BY_PTRACE(rate_hz=self.rate_hz))
         self.cpu_ns = 0
-        self._complete_until = 0
+        self._complete_until = self._merged = 0
         self._halted = False
         if not procfs.read("/proc/self/schedstat").strip(b"0 \n"):
             raise SamplerError(
@@ -58,19 +57,19 @@ class PtraceSampler:
         )
         assert self._tracer.stdin is not None
         assert self._tracer.stdout is not None
-        self._orders, self._reports = self._tracer.stdin.fileno(), self._tracer.stdout.fileno()
+        self._requests, self._reports = self._tracer.stdin.fileno(), self._tracer.stdout.fileno()
 
     def launch(self, program: Program) -> HeldChild:
         child = HeldChild(program, tracer=self._tracer.pid)
         try:
-            self._order(Order(child.pid, False, time.monotonic_ns(), self.rate_hz))
+            self._ask(Request(child.pid, False, time.monotonic_ns(), self.rate_hz))
         except BaseException:
             child.abandon()
             raise
         return child
 
     def attach(self, pid: int, time_ns: int) -> None:
-        self._order(Order(pid, True, time_ns, self.rate_hz))
+        self._ask(Request(pid, True, time_ns, self.rate_hz))
 
     def take(self) -> Batch:
         waiting = select.poll()
@@ -80,8 +79,7 @@ class PtraceSampler:
             try:
                 reports.append(receive(self._reports))
             except EOFError:
-                how = "was killed" if self._tracer.wait() < 0 else "failed"
-                self.warnings.append(f"the tracer {how}, so the profile ends early")
+                self.warnings.append(capture_reasons.tracer_ended(killed=self._tracer.wait() < 0))
                 self._complete_until = END_OF_TIME
             else:
                 said = dict.fromkeys(reports[-1].warnings)
@@ -90,8 +88,11 @@ class PtraceSampler:
                 self._complete_until = reports[-1].complete_until or END_OF_TIME
                 if not self._halted and len(reports) > 1:
                     break
+        self._merged += sum(report.merged for report in reports)
+        if self._merged and self._complete_until == END_OF_TIME:
+            self.notes.append(capture_reasons.RATE_LOWERED(merged=self._merged))
         return Batch(
-            [_event(*event) for report in reports for event in report.events],
+            [_event(event) for report in reports for event in report.events],
             _samples([sample for report in reports for sample in report.samples]),
             self._complete_until,
             sum(report.lost for report in reports),
@@ -110,28 +111,30 @@ class PtraceSampler:
                 self._tracer.wait(_EXIT_SECONDS)
             self._tracer.kill()
 
-    def _order(self, order: Order) -> None:
+    def _ask(self, request: Request) -> None:
         try:
-            send(self._orders, order)
-            answer: Answer = receive(self._reports)
+            send(self._requests, request)
+            reply: Reply = receive(self._reports)
         except (EOFError, BrokenPipeError) as error:
             raise SamplerError("the tracer ended at once; a sandbox may forbid ptrace") from error
-        if answer.errno:
-            raise SamplerError(_refusal(answer.errno, order))
-        self.warnings += [f"left out a child: {not_ours(pid)}" for pid in answer.left_out]
+        if reply.errno:
+            raise SamplerError(_refusal(reply.errno, request))
+        self.warnings += [
+            capture_reasons.CHILD_LEFT_OUT(cause=not_ours(pid)) for pid in reply.left_out
+        ]
 
 
-def _refusal(code: int, order: Order) -> str:
-    status = procfs.status(order.pid)
+def _refusal(code: int, request: Request) -> str:
+    status = procfs.status(request.pid)
     scope = procfs.kernel_setting("yama/ptrace_scope") or 0
     if status.get("TracerPid", "0") != "0":
         return (
-            f"process {order.pid} is already traced by process {status['TracerPid']}; "
+            f"process {request.pid} is already traced by process {status['TracerPid']}; "
             "end that debugger or profiler first"
         )
-    if order.is_running and not procfs.may_inspect(order.pid):
-        return not_ours(order.pid)
-    if scope > (0 if order.is_running else 1):
+    if request.is_running and not procfs.may_inspect(request.pid):
+        return not_ours(request.pid)
+    if scope > (0 if request.is_running else 1):
         remedy = "start the program under truestack record" if scope == 1 else "lower it to 1"
         return (
             f"kernel.yama.ptrace_scope is {scope}, which denies ptrace here; "
@@ -144,25 +147,26 @@ def _refusal(code: int, order: Order) -> str:
             "ptrace is denied, probably by the seccomp filter in force; "
             "to allow it, start the container with --cap-add SYS_PTRACE"
         )
-    if order.is_running and code == errno.EPERM:
-        return not_ours(order.pid)
+    if request.is_running and code == errno.EPERM:
+        return not_ours(request.pid)
     return f"ptrace failed ({os.strerror(code)}); a security module may deny it"
 
 
-def _event(kind: str, *fields: Any) -> TaskEvent:
-    event: TaskEvent = (mapped if kind == "Mapped" else getattr(events, kind))(*fields)
-    return event
+def _event(event: Event) -> TaskEvent:
+    make = mapped if event.kind == "Mapped" else getattr(events, event.kind)
+    made: TaskEvent = make(**event.fields)
+    return made
 
 
 def _samples(samples: list[Sample]) -> Samples:
     rows = np.zeros(len(samples), RAW_SAMPLE)
     if samples:
-        times, weights, pids, tids, pcs, registers, stacks = zip(*samples, strict=True)
-        rows["time"], rows["weight_ns"], rows["pid"], rows["tid"] = times, weights, pids, tids
-        rows["ip"] = np.array(pcs, np.uint64)
+        for field in ("time", "weight_ns", "pid", "tid"):
+            rows[field] = [getattr(sample, field) for sample in samples]
+        rows["ip"] = np.array([sample.pc for sample in samples], np.uint64)
         rows["register_mask"] = sum(1 << bit for bit in arch.host().perf_registers)
-        rows["stack_size"] = list(map(len, stacks))
-        sizes = rows["stack_size"] + len(registers[0])
+        rows["stack_size"] = [len(sample.stack) for sample in samples]
+        sizes = rows["stack_size"] + len(samples[0].registers)
         rows["registers_offset"] = np.cumsum(sizes) - sizes
-        rows["stack_offset"] = rows["registers_offset"] + len(registers[0])
+        rows["stack_offset"] = rows["registers_offset"] + len(samples[0].registers)
     return Samples(rows, b"".join(part for s in samples for part in (s.registers, s.stack)))

@@ -5,10 +5,13 @@ class RingDrain:
     """Moves records from rings, each a descriptor and its mapping, to a buffer of `limit` bytes.
 
     Samples must hold ip, tid, time, `further_words` words, a call chain, registers and a stack.
+    With two further words, the id and the period, samples are merged as the buffer fills up.
     """
 
     reader_was_hurried: bool
-
+    # How many samples have added their period to another's, and were left out.
+    @property
+    def merged(self) -> int: ...
     def __init__(
         self,
         rings: Sequence[tuple[int, mmap]],
@@ -24,7 +27,10 @@ class RingDrain:
         """
 
     def take(self) -> tuple[memoryview, int]:
-        """Every record so far, and the number of samples for which there was no room."""
+        """Every record so far, and the number of samples for which there was no room.
+
+        Call it from the thread that ends `run`.
+        """
 
     def close(self) -> None:
         """Lets go of the mappings. `run` must have returned."""

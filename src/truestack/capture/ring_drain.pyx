@@ -1,10 +1,24 @@
-"""Empties perf's rings without the GIL, so that nothing Python does can cost a sample."""
+"""Empties perf's rings without the GIL, so that nothing Python does can cost a sample.
+
+When the reader falls behind, the rate is lowered here. The kernel cannot do it: its
+PERF_EVENT_IOC_PERIOD changes one event, and not those that threads have inherited from it
+(`_perf_event_period` in kernel/events/core.c).
+
+So each thread's samples are gathered in *groups*, and one of each group is kept, with the period of
+them all. It is drawn by reservoir sampling: the nth sample takes the place of the one kept with a
+chance of 1 in n. Hence a thread's periods add up as before, exactly, and every sample is as likely
+to be kept as any other of its group, wherever the group ends. A group is one sample while the
+buffer is under half full, and doubles in size with each further 32nd of it. `take` ends all groups.
+"""
 
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.exc cimport PyErr_SetFromErrno
+from libc.errno cimport EINTR, errno
 from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcpy
+from posix.unistd cimport close
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef struct pthread_mutex_t:
@@ -12,6 +26,12 @@ cdef extern from "<pthread.h>" nogil:
     int pthread_mutex_init(pthread_mutex_t* mutex, void* attributes)
     int pthread_mutex_lock(pthread_mutex_t* mutex)
     int pthread_mutex_unlock(pthread_mutex_t* mutex)
+
+cdef extern from "<sys/eventfd.h>" nogil:
+    enum: EFD_CLOEXEC
+    int eventfd(unsigned int value, int flags)
+    int eventfd_read(int fd, uint64_t* value)
+    int eventfd_write(int fd, uint64_t value)
 
 cdef extern from "<poll.h>" nogil:
     enum: POLLIN, POLLHUP
@@ -34,9 +54,14 @@ cdef extern from * nogil:
     void store_release(uint64_t* place, uint64_t value)
 
 cdef enum:
-    RECORD_SAMPLE = 9
+    RECORD_SAMPLE = 9  # PERF_RECORD_SAMPLE in include/uapi/linux/perf_event.h
+    RECORD_DISCARDED = 0  # no record of the kernel's has this type
     # A sample is: header, ip, pid and tid, time, further words, call chain, registers, stack.
+    TASK_OFFSET = 16
     BEFORE_FURTHER_WORDS = 32
+    ID_OFFSET = 32
+    PERIOD_OFFSET = 40
+    GROUP_BITS = 12
     FALLBACK_POLL_MS = 100
     SPARES = 2
     LARGEST_SPARE = 16 << 20
@@ -46,7 +71,7 @@ cdef struct Header:
     uint16_t misc
     uint16_t size
 
-# perf_event_mmap_page, from its 1,024th byte.
+# perf_event_mmap_page in include/uapi/linux/perf_event.h, from its 1,024th byte.
 cdef struct Control:
     uint64_t head
     uint64_t tail
@@ -57,10 +82,24 @@ cdef struct Space:
     uint8_t* start
     uint64_t used, capacity
 
+# The latest samples of one thread by one event. It is open while `batch` is the one being filled.
+cdef struct Group:
+    uint64_t batch, task, event_id
+    uint64_t samples, period
+    uint64_t offset, size  # of the record that stands for them
+
 cdef struct Ring:
     Control* control
     const uint8_t* data
     uint64_t size
+
+# A sample in a ring. It ends with the size of a stack's space, that space, and how much is filled.
+cdef struct Sample:
+    const Ring* ring
+    uint64_t position
+    Header header
+    uint64_t stack_offset, filled
+    uint64_t size  # without the space that the kernel did not fill
 
 
 cdef inline void copy_out(const Ring* ring, uint64_t position, void* into, uint64_t size) noexcept nogil:
@@ -74,6 +113,26 @@ cdef inline uint64_t word_at(const Ring* ring, uint64_t position) noexcept nogil
     cdef uint64_t value
     copy_out(ring, position, &value, 8)
     return value
+
+
+cdef void write_sample(const Sample* sample, uint8_t* record, uint64_t size) noexcept nogil:
+    """Cuts the stack's space so that the record has this size, which is at least the sample's."""
+    cdef Header header = sample.header
+    cdef uint64_t space = size - 16 - sample.stack_offset
+    copy_out(sample.ring, sample.position, record, size)
+    if size < header.size:
+        header.size = size
+        memcpy(record, &header, sizeof(Header))
+        memcpy(record + sample.stack_offset, &space, 8)
+        memcpy(record + size - 8, &sample.filled, 8)
+
+
+cdef inline uint64_t scrambled(uint64_t value) noexcept nogil:
+    """SplitMix64, which makes a counter look random."""
+    value *= 0x9E3779B97F4A7C15ULL
+    value = (value ^ value >> 30) * 0xBF58476D1CE4E5B9ULL
+    value = (value ^ value >> 27) * 0x94D049BB133111EBULL
+    return value ^ value >> 31
 
 
 @cython.no_gc_clear
@@ -94,21 +153,30 @@ cdef class Records:
 
 cdef class RingDrain:
     cdef public bint reader_was_hurried
+    cdef readonly uint64_t merged
     cdef list _views
     cdef Ring* _rings
-    cdef pollfd* _polled  # the rings, then the descriptor that ends `run`
+    cdef pollfd* _polled  # the rings, then the descriptor that ends `run`, then `_request`
     cdef int _count
     cdef uint64_t _chain_offset, _register_bytes
     cdef pthread_mutex_t _lock
     cdef Space _space
     cdef Space[SPARES] _spares
     cdef uint64_t _limit, _dropped
+    cdef int _request, _reply
+    cdef bint _is_running, _has_periods
+    # By a hash of the thread. A collision only ends a group early.
+    cdef Group[1 << GROUP_BITS] _groups
+    cdef uint64_t _batch, _random
 
     def __cinit__(self, rings, int stop_fd, int further_words, int register_count, uint64_t limit):
         cdef uint8_t[::1] view
+        self._request, self._reply = eventfd(0, EFD_CLOEXEC), eventfd(0, EFD_CLOEXEC)
+        if self._request < 0 or self._reply < 0:
+            PyErr_SetFromErrno(OSError)
         self._count = len(rings)
         self._rings = <Ring*>calloc(self._count + 1, sizeof(Ring))
-        self._polled = <pollfd*>calloc(self._count + 1, sizeof(pollfd))
+        self._polled = <pollfd*>calloc(self._count + 2, sizeof(pollfd))
         if self._rings == NULL or self._polled == NULL:
             raise MemoryError
         self._views = []
@@ -121,12 +189,16 @@ cdef class RingDrain:
             self._rings[index] = Ring(control, &view[control.data_offset], control.data_size)
             self._polled[index] = pollfd(fd, POLLIN, 0)
         self._polled[self._count] = pollfd(stop_fd, POLLIN, 0)
+        self._polled[self._count + 1] = pollfd(self._request, POLLIN, 0)
+        self._has_periods = further_words >= 2
+        self._batch = 1
         self._chain_offset = BEFORE_FURTHER_WORDS + 8 * further_words
         self._register_bytes = 8 * register_count
         self._limit = limit
         pthread_mutex_init(&self._lock, NULL)
 
     def __dealloc__(self):
+        self.close_descriptors()
         free(self._rings)
         free(self._polled)
         free(self._space.start)
@@ -135,9 +207,11 @@ cdef class RingDrain:
 
     def run(self, unsigned int reader, int urgent_nice):
         cdef int index
+        cdef uint64_t requests
+        self._is_running = True
         with nogil:
             while not self._polled[self._count].revents:
-                poll(self._polled, self._count + 1, FALLBACK_POLL_MS)
+                poll(self._polled, self._count + 2, FALLBACK_POLL_MS)
                 for index in range(self._count):
                     if self._polled[index].revents & POLLHUP:
                         self._polled[index].fd = -1
@@ -148,19 +222,31 @@ cdef class RingDrain:
                     self.reader_was_hurried = True
                     setpriority(PRIO_PROCESS, reader, urgent_nice)
                 pthread_mutex_unlock(&self._lock)
+                if self._polled[self._count + 1].revents:
+                    eventfd_read(self._request, &requests)
+                    eventfd_write(self._reply, 1)
+        self._is_running = False
 
     def take(self):
         cdef Records records = Records()
         cdef Space fresh = Space(NULL, 0, 0)
-        cdef uint64_t dropped
+        cdef uint64_t dropped, replies
+        cdef bint is_running = self._is_running
         cdef int index
         for index in range(SPARES):
             if fresh.start == NULL:
                 fresh, self._spares[index] = self._spares[index], fresh
         with nogil:
+            # A reader that lost its CPU while it held the lock would let the rings overflow.
+            if is_running:
+                eventfd_write(self._request, 1)
+                while eventfd_read(self._reply, &replies) < 0 and errno == EINTR:
+                    pass
             pthread_mutex_lock(&self._lock)
-            self.drain_all()
+            if not is_running:
+                self.drain_all()
             records._space, self._space = self._space, fresh
+            self._batch += 1
             dropped, self._dropped = self._dropped, 0
             pthread_mutex_unlock(&self._lock)
         records._drain = self
@@ -175,6 +261,14 @@ cdef class RingDrain:
     def close(self):
         self._count = 0
         self._views = []
+        self.close_descriptors()
+
+    cdef void close_descriptors(self) noexcept:
+        if self._request >= 0:
+            close(self._request)
+        if self._reply >= 0:
+            close(self._reply)
+        self._request = self._reply = -1
 
     cdef void drain_all(self) noexcept nogil:
         cdef int index
@@ -197,25 +291,61 @@ cdef class RingDrain:
         store_release(&ring.control.tail, head)
 
     cdef void keep_sample(self, const Ring* ring, uint64_t position, Header header) noexcept nogil:
-        """Keeps only the part of the stack's space that the kernel filled."""
         cdef uint64_t at = self._chain_offset, space, filled
-        cdef uint8_t* record
         at += 8 + 8 * <uint16_t>word_at(ring, position + at)
         at += 8 + (self._register_bytes if word_at(ring, position + at) else 0)
         space = word_at(ring, position + at)
         filled = word_at(ring, position + header.size - 8)
-        if not self.reserve(header.size, self._limit):
+        cdef Sample sample = Sample(ring, position, header, at, filled, header.size)
+        if 0 < space <= header.size and at + 16 + space == header.size and filled <= space:
+            sample.size = at + 16 + max((filled + 7) // 8 * 8, 8ULL)
+        if not (self.keep_in_group(&sample) if self._has_periods else self.append(&sample)):
             self._dropped += 1
-        elif not 0 < space <= header.size or at + 16 + space != header.size or filled > space:
-            self.keep(ring, position, header.size)
-        else:
-            space = max((filled + 7) // 8 * 8, 8ULL)
-            record = self._space.start + self._space.used
-            header.size = at + 16 + space
-            self.keep(ring, position, header.size)
-            memcpy(record, &header, sizeof(Header))
-            memcpy(record + at, &space, 8)
-            memcpy(record + header.size - 8, &filled, 8)
+
+    cdef bint keep_in_group(self, const Sample* sample) noexcept nogil:
+        cdef uint64_t task = word_at(sample.ring, sample.position + TASK_OFFSET)
+        cdef uint64_t event_id = word_at(sample.ring, sample.position + ID_OFFSET)
+        cdef uint64_t period = word_at(sample.ring, sample.position + PERIOD_OFFSET)
+        cdef Group* group = &self._groups[scrambled(task + event_id) >> (64 - GROUP_BITS)]
+        cdef uint64_t end = self._space.used
+        cdef uint32_t discarded = RECORD_DISCARDED
+        if sample.size < self._chain_offset:
+            return self.append(sample)
+        if not (
+            group.batch == self._batch
+            and group.task == task
+            and group.event_id == event_id
+            and group.samples < self.group_size()
+        ):
+            if not self.append(sample):
+                return False
+            group[0] = Group(self._batch, task, event_id, 1, period, end, sample.size)
+            return True
+        self._random += 1
+        if scrambled(self._random) % (group.samples + 1) == 0:
+            if sample.size <= group.size <= sample.header.size:
+                write_sample(sample, self._space.start + group.offset, group.size)
+            elif self.append(sample):
+                memcpy(self._space.start + group.offset, &discarded, 4)
+                group.offset, group.size = end, sample.size
+            else:
+                return False
+        group.samples += 1
+        group.period += period
+        memcpy(self._space.start + group.offset + PERIOD_OFFSET, &group.period, 8)
+        self.merged += 1
+        return True
+
+    cdef uint64_t group_size(self) noexcept nogil:
+        cdef uint64_t used_32nds = 32 * self._space.used // self._limit
+        return 1 if used_32nds < 16 else 2ULL << min(used_32nds - 16, 32ULL)
+
+    cdef bint append(self, const Sample* sample) noexcept nogil:
+        if not self.reserve(sample.size, self._limit):
+            return False
+        write_sample(sample, self._space.start + self._space.used, sample.size)
+        self._space.used += sample.size
+        return True
 
     cdef void keep(self, const Ring* ring, uint64_t position, uint64_t size) noexcept nogil:
         copy_out(ring, position, self._space.start + self._space.used, size)

@@ -5,9 +5,9 @@ from truestack.model.events import ANONYMOUS_MEMORY, Forked, Mapped, Named, Task
 
 
 def mapped(time: int, pid: int, region: procfs.Region) -> Mapped:
-    start, size, file_offset, path, inode = region
+    path = region.path or ANONYMOUS_MEMORY
     return Mapped(
-        time, pid, start, size, file_offset, path or ANONYMOUS_MEMORY, inode=inode or None
+        time, pid, region.start, region.size, region.file_offset, path, inode=region.inode or None
     )
 
 

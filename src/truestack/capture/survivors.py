@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
-from truestack.capture import procfs
+from truestack.capture import capture_reasons, procfs
 from truestack.model.events import Exited, Forked, TaskEvent
 
 # A child that ends with its parent, on a signal or a closed pipe, takes a moment to do so.
@@ -44,9 +44,8 @@ class Survivors:
             (pid, each.name) for pid, each in sorted(found.items()) if each.parent not in found
         ]
         said = [_warning(pid, name) for pid, name in heads[:_MOST_NAMED]]
-        if others := [str(pid) for pid, _ in heads[_MOST_NAMED:]]:
-            listed = ", ".join(others[:10]) + ", ..." * (len(others) > 10)
-            said.append(f"The command left {len(others):,} more running: pid {listed}.")
+        if others := tuple(pid for pid, _ in heads[_MOST_NAMED:]):
+            said.append(capture_reasons.more_survivors(pids=others))
         return said
 
 
@@ -71,11 +70,5 @@ def _warning(pid: int, name: str) -> str:
     with suppress(OSError):
         name = os.path.basename(os.readlink(f"/proc/{pid}/exe")).removesuffix(procfs.DELETED)
     if os.getpid() == 1:
-        return (
-            f"{name} (pid {pid}) was still running when the command ended. It ends with truestack, "
-            "which is this container's first process. To profile it, keep it in the foreground."
-        )
-    return (
-        f"{name} (pid {pid}) ran on after the command ended, and was not sampled from then on. "
-        f"To profile it, run `truestack record -p {pid}`."
-    )
+        return capture_reasons.SURVIVOR_ENDS_WITH_US(name=name, pid=pid)
+    return capture_reasons.SURVIVOR(name=name, pid=pid)

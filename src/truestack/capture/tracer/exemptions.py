@@ -10,7 +10,7 @@ import struct
 from contextlib import suppress
 
 from truestack import arch
-from truestack.capture import procfs
+from truestack.capture import capture_reasons, procfs
 from truestack.capture.tracer import ptrace
 
 _DEBUGGERS = frozenset(
@@ -27,12 +27,12 @@ _CALL_OR_EXIT = bytes.fromhex("0f05 bf7e000000 b8e7000000 0f05")
 def prepare_to_leave(pid: int, name: str) -> tuple[bool, str | None]:
     """At the stop after an exec: whether to detach now, and what to tell the user."""
     if name in _DEBUGGERS:
-        return True, f"{name} and its children were not sampled, as it needs ptrace for itself"
+        return True, capture_reasons.DEBUGGER_NOT_SAMPLED(name=name)
     with suppress(OSError):
         if _was_denied_privileges(pid):
             if arch.host() is arch.X86_64 and _repeat_exec(pid):
-                return True, f"{name} and its children were not sampled, as it gains privileges"
-            return False, f"{name} ran without its setuid privileges, which ptrace takes away"
+                return True, capture_reasons.SETUID_NOT_SAMPLED(name=name)
+            return False, capture_reasons.SETUID_DENIED(name=name)
     return False, None
 
 

@@ -1,4 +1,4 @@
-"""The tracer's loop. It reads one Order from stdin, answers with an Answer, and then sends Reports.
+"""The tracer's loop. It reads one Request from stdin, answers with a Reply, and then sends Reports.
 
 It is a process of its own so that nothing that delays or stops the recorder can hold up the
 target. It need not detach: the kernel does that when it ends, however it ends.
@@ -10,10 +10,10 @@ import time
 from typing import NamedTuple
 
 from truestack.capture.scheduling import wake_promptly
+from truestack.capture.tracer.migration import Migrator
 from truestack.capture.tracer.outbox import Outbox, receive, send
 from truestack.capture.tracer.ticks import Ticks
 from truestack.capture.tracer.tracees import Tracees
-from truestack.capture.tracer.visits import Visits
 
 HALT = signal.SIGRTMIN
 
@@ -25,14 +25,14 @@ _PARTING_NS = 1_000_000_000
 _PARTING_TICK_NS = 2_000_000
 
 
-class Order(NamedTuple):
+class Request(NamedTuple):
     pid: int
     is_running: bool
     time: int
     rate_hz: int
 
 
-class Answer(NamedTuple):
+class Reply(NamedTuple):
     errno: int = 0
     left_out: tuple[int, ...] = ()
 
@@ -46,20 +46,20 @@ def main() -> None:
         return
 
 
-def _trace(order: Order) -> None:
+def _trace(request: Request) -> None:
     outbox = Outbox(_STDOUT)
-    period_ns = 10**9 // order.rate_hz
+    period_ns = 10**9 // request.rate_hz
     tracees = Tracees(outbox, period_ns)
     left_out: list[int] = []
     try:
-        if order.is_running:
-            left_out = tracees.attach(order.pid, os.getppid(), order.time)
+        if request.is_running:
+            left_out = tracees.attach(request.pid, os.getppid(), request.time)
         else:
-            tracees.follow_from_exec(order.pid, order.time)
+            tracees.follow_from_exec(request.pid, request.time)
     except OSError as error:
-        send(_STDOUT, Answer(error.errno or 1))
+        send(_STDOUT, Reply(error.errno or 1))
         return
-    send(_STDOUT, Answer(left_out=tuple(left_out)))
+    send(_STDOUT, Reply(left_out=tuple(left_out)))
     wake_promptly()
     _sample_until_halted(tracees, outbox, period_ns)
     _part(tracees, outbox)
@@ -67,26 +67,26 @@ def _trace(order: Order) -> None:
 
 def _sample_until_halted(tracees: Tracees, outbox: Outbox, period_ns: int) -> None:
     ticks = Ticks(period_ns, next_report := time.monotonic_ns())
-    visits = Visits()
+    migrator = Migrator()
     while not outbox.is_abandoned and _serve(tracees, min(ticks.due, next_report)):
         now = time.monotonic_ns()
         # Reporting comes first, while no thread is waiting for us.
         if now >= next_report:
             outbox.post(tracees.cpu_ns, tracees.settle(now))
             next_report = now + _REPORT_NS
-        elif ticks.take(now) and not _sample(tracees, visits, now):
+        elif ticks.take(now) and not _sample(tracees, migrator, now):
             return
 
 
-def _sample(tracees: Tracees, visits: Visits, tick: int) -> bool:
+def _sample(tracees: Tracees, migrator: Migrator, tick: int) -> bool:
     """Asks each running thread to stop. Returns False when told to halt."""
-    from_here, by_cpu = visits.plan(tracees.active_threads(tick), tick)
+    from_here, by_cpu = migrator.plan(tracees.active_threads(tick), tick)
     tracees.interrupt_running(from_here, tick, tick)
     for cpu, threads in by_cpu.items():
         # No thread should stand still while we sleep.
         if not _serve(tracees, time.monotonic_ns() + _STOPPING_NS, only_awaited=True):
             return False
-        with visits.visit(cpu) as on_time:
+        with migrator.visit(cpu) as on_time:
             if on_time:
                 now = time.monotonic_ns()
                 tracees.interrupt_running(tracees.update(threads, now), tick, now)

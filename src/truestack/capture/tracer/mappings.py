@@ -42,7 +42,8 @@ class Mappings:
         self._due = now + min(_WAIT_FACTOR * cost, _LONGEST_WAIT_NS)
         new = sorted(set(regions).difference(self._regions))
         since = self._held[0].time - 1 if self._held else now
-        self._outbox.events += [("Mapped", since, self._pid, region) for region in new]
+        for region in new:
+            self._outbox.tell("Mapped", time=since, pid=self._pid, region=region)
         if any(map(self._replaces_file, new)):
             # Nothing says which of the two files these samples ran in.
             self._outbox.lost += len(self._held)

@@ -3,6 +3,7 @@
 import os
 import pickle
 import queue
+import random
 import struct
 import threading
 from typing import Any, NamedTuple
@@ -22,11 +23,19 @@ class Sample(NamedTuple):
     stack: bytes
 
 
+class Event(NamedTuple):
+    """Stands for a class of model.events, which needs NumPy. Mapped has a time, pid and region."""
+
+    kind: str
+    fields: dict[str, Any]
+
+
 class Report(NamedTuple):
-    # The name of a class of model.events, then its fields; for Mapped, a time, a pid and a Region.
-    events: list[tuple[Any, ...]]
+    events: list[Event]
     samples: list[Sample]
     lost: int
+    # The samples that added their weight to another's, and were left out.
+    merged: int
     cpu_ns: int
     # None in the last report.
     complete_until: int | None
@@ -57,24 +66,50 @@ def _read_exactly(fd: int, size: int) -> bytearray:
     return data
 
 
+class _Group(NamedTuple):
+    """A thread's latest samples, and the place of the one that stands for them."""
+
+    samples: int
+    place: int
+
+
 class Outbox:
+    """Lowers the rate while the recorder is behind, by the rule in capture/ring_drain.pyx."""
+
     def __init__(self, fd: int) -> None:
-        self.events: list[tuple[Any, ...]] = []
+        self._events: list[Event] = []
         self.warnings: list[str] = []
         self.lost = 0
         self.is_abandoned = False
         self.is_sending = False
         self._samples: list[Sample] = []
-        self._size = 0
+        self._groups: dict[int, _Group] = {}
+        self._size = self._merged = 0
         self._reports: queue.SimpleQueue[Report] = queue.SimpleQueue()
         threading.Thread(target=self._keep_sending, args=(fd,), daemon=True).start()
 
+    def tell(self, kind: str, **fields: object) -> None:
+        self._events.append(Event(kind, fields))
+
     def add(self, sample: Sample) -> None:
-        if self._size < _LIMIT_BYTES:
+        group = self._groups.get(sample.tid)
+        used_32nds = 32 * self._size // _LIMIT_BYTES
+        if group and used_32nds >= 16 and group.samples < 2 << (used_32nds - 16):
+            self._merge(sample, group)
+        elif self._size < _LIMIT_BYTES:
             self._size += len(sample.registers) + len(sample.stack)
+            self._groups[sample.tid] = _Group(1, len(self._samples))
             self._samples.append(sample)
         else:
             self.lost += 1
+
+    def _merge(self, sample: Sample, group: _Group) -> None:
+        earlier = self._samples[group.place]
+        kept = earlier if random.randrange(group.samples + 1) else sample
+        self._samples[group.place] = kept._replace(weight_ns=earlier.weight_ns + sample.weight_ns)
+        self._groups[sample.tid] = group._replace(samples=group.samples + 1)
+        self._size += len(kept.stack) - len(earlier.stack)
+        self._merged += 1
 
     def post(self, cpu_ns: int, complete_until: int | None) -> bool:
         """Sends all that was added, unless the last report is still on its way."""
@@ -82,10 +117,18 @@ class Outbox:
             return False
         self.is_sending = True
         self._reports.put(
-            Report(self.events, self._samples, self.lost, cpu_ns, complete_until, self.warnings)
+            Report(
+                events=self._events,
+                samples=self._samples,
+                lost=self.lost,
+                merged=self._merged,
+                cpu_ns=cpu_ns,
+                complete_until=complete_until,
+                warnings=self.warnings,
+            )
         )
-        self.warnings = []
-        self.events, self._samples, self.lost, self._size = [], [], 0, 0
+        self.warnings, self._events, self._samples, self._groups = [], [], [], {}
+        self.lost = self._merged = self._size = 0
         return True
 
     def _keep_sending(self, fd: int) -> None:

@@ -192,7 +192,7 @@ class Tracees:
                 return
             raise
         if tid != pid:
-            self._outbox.events.append(("Forked", now, pid, tid, pid, pid))
+            self._outbox.tell("Forked", time=now, pid=pid, tid=tid, parent_pid=pid, parent_tid=pid)
         thread = self._add(pid, tid, now)
         thread.forget_past(now)
         self._check_name(thread, now)
@@ -208,7 +208,9 @@ class Tracees:
         parent = self._processes.get(parent_pid) if pid == tid else None
         if parent:
             parent.mappings.read(parent_tid, now - 1)
-        self._outbox.events.append(("Forked", now, pid, tid, parent_pid, parent_tid))
+        self._outbox.tell(
+            "Forked", time=now, pid=pid, tid=tid, parent_pid=parent_pid, parent_tid=parent_tid
+        )
         thread = self._add(pid, tid, now, parent)
         self._check_name(thread, now)
         return thread
@@ -226,7 +228,7 @@ class Tracees:
         self._before_exec = None
         stat = thread.stat()
         thread.name = stat.name if stat else ""
-        self._outbox.events.append(("Named", now, pid, pid, thread.name, True))
+        self._outbox.tell("Named", time=now, pid=pid, tid=pid, name=thread.name, by_exec=True)
 
     def _leaves(self, pid: int, now: int) -> bool:
         leaves, warning = exemptions.prepare_to_leave(pid, self._threads[pid].name or "")
@@ -242,7 +244,7 @@ class Tracees:
         thread = self._threads.pop(tid, None)
         if thread is None:
             return
-        self._outbox.events.append(("Exited", now, thread.pid, tid))
+        self._outbox.tell("Exited", time=now, pid=thread.pid, tid=tid)
         process = self._processes[thread.pid]
         process.cpu.remove(tid)
         if not process.cpu.threads:
@@ -263,7 +265,7 @@ class Tracees:
         stat = thread.stat()
         if stat is not None and stat.name != thread.name:
             thread.name = stat.name
-            self._outbox.events.append(("Named", now, thread.pid, thread.tid, stat.name))
+            self._outbox.tell("Named", time=now, pid=thread.pid, tid=thread.tid, name=stat.name)
         return stat
 
 

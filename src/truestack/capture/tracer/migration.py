@@ -26,7 +26,9 @@ _WAITS_TO_STAY_AWAY = 100
 _current_cpu = ctypes.CDLL(None).sched_getcpu
 
 
-class Visits:
+class Migrator:
+    """Moves the tracer to another CPU for a moment, which is a *visit*, and always back."""
+
     def __init__(self) -> None:
         self._home = os.sched_getaffinity(0)
         # The target may run where `taskset` or `isolcpus` did not put us. Only a cpuset bars a CPU.

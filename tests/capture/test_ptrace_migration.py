@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from truestack.capture.tracer import cpu_use, visits
+from truestack.capture.tracer import cpu_use, migration
 
 SECOND = 10**9
 
@@ -23,9 +23,9 @@ def machine(monkeypatch):
         sched_getaffinity=lambda _: state.mask, sched_setaffinity=set_affinity, sysconf=lambda _: 4
     )
     clock = SimpleNamespace(monotonic_ns=lambda: state.now, sleep=lambda _: None)
-    monkeypatch.setattr(visits, "os", system)
-    monkeypatch.setattr(visits, "time", clock)
-    monkeypatch.setattr(visits, "_current_cpu", lambda: 0)
+    monkeypatch.setattr(migration, "os", system)
+    monkeypatch.setattr(migration, "time", clock)
+    monkeypatch.setattr(migration, "_current_cpu", lambda: 0)
     monkeypatch.setattr(cpu_use, "_read_small", state.stats.get)
     return state
 
@@ -42,7 +42,7 @@ def caller_on(machine, cpu, policy=os.SCHED_OTHER):
 
 def test_a_pinned_tracer_visits_the_rest_of_its_cpuset_and_goes_back(machine):
     here, inside, outside = (caller_on(machine, cpu) for cpu in (0, 1, 3))
-    tracer = visits.Visits()
+    tracer = migration.Migrator()
     assert machine.mask == {0}
     assert tracer.plan([here, inside, outside], 0) == ([here, outside], {1: [inside]})
     with tracer.visit(1) as on_time:
@@ -54,7 +54,7 @@ def test_a_pinned_tracer_visits_the_rest_of_its_cpuset_and_goes_back(machine):
 def test_a_cpu_is_not_visited_while_a_real_time_thread_holds_it(machine):
     urgent = caller_on(machine, 1, os.SCHED_FIFO)
     beside, apart = caller_on(machine, 1), caller_on(machine, 2)
-    tracer = visits.Visits()
+    tracer = migration.Migrator()
     assert tracer.plan([urgent, beside, apart], 0) == ([urgent, beside], {2: [apart]})
     urgent.was_running = False
     assert tracer.plan([urgent, beside, apart], 0) == ([urgent], {1: [beside], 2: [apart]})
@@ -62,7 +62,7 @@ def test_a_cpu_is_not_visited_while_a_real_time_thread_holds_it(machine):
 
 def test_a_cpu_that_kept_the_tracer_waiting_is_avoided_for_a_while(machine):
     slow, other = caller_on(machine, 1), caller_on(machine, 2)
-    tracer = visits.Visits()
+    tracer = migration.Migrator()
     machine.wait = SECOND
     with tracer.visit(1):
         pass

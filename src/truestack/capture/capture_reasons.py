@@ -1,0 +1,71 @@
+"""What a sampler says of its recording."""
+
+from truestack.model.reasons import fixed, template, worded
+
+_MOST_LISTED = 10
+
+RATE_CAPPED_BY_KERNEL = template(
+    "rate-capped-by-kernel",
+    "sampled at {rate_hz} Hz, the most that kernel.perf_event_max_sample_rate allows",
+)
+RATE_CAPPED_BY_PTRACE = template(
+    "rate-capped-by-ptrace", "sampled at {rate_hz} Hz, the most that ptrace is good for"
+)
+RATE_LOWERED = template(
+    "rate-lowered",
+    "the recorder fell behind and lowered the rate until it had caught up: {merged:,} samples were "
+    "left out, and their time went to others of the same threads",
+)
+COPIES_LIMITED = template(
+    "stack-copies-limited",
+    "stack copies were limited to {kib} KiB {cause}, if stacks are truncated",
+)
+BY_THE_RATE = template("limited-by-rate", "by the rate of {rate_hz} Hz; lower it with -F")
+KERNEL_NOT_SAMPLED = template("kernel-not-sampled", "time in the kernel was not sampled; {cause}")
+KERNEL_DENIED = fixed("kernel-sampling-denied", "a security module or sandbox denies that")
+KERNEL_NEEDS_PRIVILEGE = template(
+    "kernel-sampling-needs-privilege", "for that, run {how}, or set kernel.perf_event_paranoid=1"
+)
+PTRACE_SEES_NO_KERNEL = fixed(
+    "ptrace-sees-no-kernel",
+    "ptrace sees no kernel frames: time in a system call counts for its caller",
+)
+CHILD_LEFT_OUT = template("child-left-out", "left out a child: {cause}")
+DEBUGGER_NOT_SAMPLED = template(
+    "debugger-not-sampled",
+    "{name} and its children were not sampled, as it needs ptrace for itself",
+)
+SETUID_NOT_SAMPLED = template(
+    "setuid-not-sampled", "{name} and its children were not sampled, as it gains privileges"
+)
+SETUID_DENIED = template(
+    "setuid-denied", "{name} ran without its setuid privileges, which ptrace takes away"
+)
+SURVIVOR = template(
+    "survivor",
+    "{name} (pid {pid}) ran on after the command ended, and was not sampled from then on. "
+    "To profile it, run `truestack record -p {pid}`.",
+)
+SURVIVOR_ENDS_WITH_US = template(
+    "survivor-ends-with-container",
+    "{name} (pid {pid}) was still running when the command ended. It ends with truestack, "
+    "which is this container's first process. To profile it, keep it in the foreground.",
+)
+
+
+@worded("more-survivors")
+def more_survivors(*, pids: tuple[int, ...]) -> str:
+    listed = ", ".join(map(str, pids[:_MOST_LISTED])) + ", ..." * (len(pids) > _MOST_LISTED)
+    return f"The command left {len(pids):,} more running: pid {listed}."
+
+
+@worded("limited-by-locked-memory")
+def by_locked_memory(*, limit: str, lower_rate_helps: bool) -> str:
+    remedy = "raise it, in Docker with --ulimit memlock=-1"
+    remedy += ", or lower the rate" * lower_rate_helps
+    return f"by the locked memory at hand (ulimit -l is {limit}); {remedy}"
+
+
+@worded("tracer-ended")
+def tracer_ended(*, killed: bool) -> str:
+    return f"the tracer {'was killed' if killed else 'failed'}, so the profile ends early"
