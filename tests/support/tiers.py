@@ -35,6 +35,7 @@ SLOW_FILES = {
     ],
     "html/test_comparison.py": ["beyond_noise"],
     "html/test_edges.py": ["stay_text"],
+    "html/test_one_analysis.py": ["findings_owners.*1050", "in_bytes"],
     "html/test_recordings.py": [],
     "html/test_view_command.py": ["prints_the_path"],
     "html/test_views.py": ["the_first_view", "zooms", "source_has_times"],
