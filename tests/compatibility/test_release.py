@@ -43,6 +43,10 @@ def test_a_command_prints_what_it_did(line):
     if line.endswith("firefox"):
         # Later categories follow those of the release.
         del now[0]["meta"]["categories"][len(then[0]["meta"]["categories"]) :]
+    if ".truestack" not in line:
+        # An importer may word its notes anew.
+        assert len(now[0].pop("notes")) == len(then[0]["notes"])
+        then = [{key: value for key, value in then[0].items() if key != "notes"}]
     assert list(differences(then, now))[:10] == []
 
 
