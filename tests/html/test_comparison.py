@@ -69,3 +69,24 @@ def test_a_change_in_self_time_is_coloured_though_the_total_is_within_noise(show
     report = show((tmp_path / "diff.html").read_text())
     assert report.box_colours(1, 0.5) == {report.colour_named("slower")}
     assert report.box_colours(2, 0.5) == {report.colour_named("unclear")}
+
+
+def test_the_page_tells_of_the_changes_that_the_terminal_does(show, tmp_path):
+    """Work moves from one caller to another, beside deopts that may be chance."""
+    for name, (first, second) in (("before", (200, 800)), ("after", (800, 200))):
+        made = Sketch().run_for(first, "a", js("leaf", start=9))
+        made.run_for(second, js("b", start=5), js("leaf", start=9))
+        for number in range(8 * (name == "after")):
+            made.deopt(f"cold{number}")
+        made.save(tmp_path / name)
+    text = truestack("diff", "before", "after", cwd=tmp_path).stdout
+    truestack("diff", "before", "after", "-o", "diff.html", cwd=tmp_path)
+    report = show((tmp_path / "diff.html").read_text())
+    assert "Changed in total time" in text
+    assert sorted(report.texts(".finding")) == [
+        "a takes 600 ms more through what it calls (+300.0%).",
+        "b takes 600 ms less through what it calls (\N{MINUS SIGN}75.0%).",
+    ]
+    for shown in (text, report.text("aside")):
+        assert "8 new and 0 vanished deopt sites are rare and cheap" in shown
+        assert "cold" not in shown

@@ -131,6 +131,8 @@ export interface Change {
 
 export interface FunctionChange {
   fn: number;
+  /** Whether it is in any sample of each run. */
+  presence: "both" | "new" | "gone";
   self: Change;
   total: Change;
 }
@@ -142,13 +144,17 @@ export interface ComparisonData extends Tables {
   samples: [number, number];
   scale: number;
   overall: Change;
+  verdict: string;
+  drift: string | null;
+  /** The changes to tell of, in order. */
+  highlights: { fn: number; part: "self" | "total" }[];
   warnings: string[];
   tree: PackedTree;
   /** Self weights by node. */
   before: Column;
   after: Column;
   changes: FunctionChange[];
-  deopts: { new: Site[]; vanished: Site[] } | null;
+  deopts: { new: Site[]; vanished: Site[]; chance: string | null } | null;
 }
 
 export type Report = RecordingData | ComparisonData;

@@ -9,12 +9,15 @@ import { Remarks } from "../views/Sidebar";
 import { type Comparison, relative } from "./comparison";
 
 const LISTED = 6;
-const VERDICTS = { slower: "Slower", faster: "Faster", unclear: "No clear change" };
+const PARTS = { self: "in itself", total: "through what it calls" };
 
 export function DiffSidebar({ comparison }: { comparison: Comparison }) {
   const { code, data } = comparison;
   const { overall } = data;
-  const clear = data.changes.filter((change) => change.self.verdict !== "unclear");
+  const clear = data.highlights.flatMap(({ fn, part }) => {
+    const row = comparison.changes.get(fn);
+    return row ? [{ fn, part, row, change: row[part] }] : [];
+  });
   const sites = (title: string, list: Site[] = []) => (
     <Remarks
       title={title}
@@ -32,29 +35,30 @@ export function DiffSidebar({ comparison }: { comparison: Comparison }) {
         <h2>Overall</h2>
         <div class="shares">
           <p class={`verdict ${overall.verdict}`}>
-            <b>{VERDICTS[overall.verdict]}</b>
+            <b>{data.verdict}</b>
           </p>
         </div>
         <p>
           {comparison.amount(overall.before)} → {comparison.amount(overall.after)}:{" "}
           {comparison.delta(overall)} ± {comparison.amount(overall.error)} ({relative(overall)})
         </p>
+        {data.drift && <p class="small warning">{data.drift}</p>}
         {data.scale !== 1 && (
           <p class="muted small">The later run is scaled to the total of the earlier.</p>
         )}
       </section>
       <section aria-label="Findings">
         <h2>Findings</h2>
-        {clear.slice(0, LISTED).map(({ fn, self }) => (
-          <Link key={fn} class="finding" to={focusOn(code.functions[fn], true)}>
-            <i style={{ background: cssColour(`${self.verdict}-strong`) }} />
+        {clear.slice(0, LISTED).map(({ fn, part, row, change }) => (
+          <Link key={fn} class="finding" to={focusOn(code.functions[fn], part === "self")}>
+            <i style={{ background: cssColour(`${change.verdict}-strong`) }} />
             <span>
               <Name fn={code.functions[fn]} /> takes{" "}
               <b>
-                {comparison.amount(Math.abs(self.after - self.before))}{" "}
-                {self.verdict === "slower" ? "more" : "less"}
+                {comparison.amount(Math.abs(change.after - change.before))}{" "}
+                {change.verdict === "slower" ? "more" : "less"}
               </b>{" "}
-              in itself ({relative(self)}).
+              {PARTS[part]} ({relative(change, row)}).
             </span>
           </Link>
         ))}
@@ -67,6 +71,11 @@ export function DiffSidebar({ comparison }: { comparison: Comparison }) {
       </section>
       {sites("New deopts", data.deopts?.new)}
       {sites("Vanished deopts", data.deopts?.vanished)}
+      <Remarks
+        title="Other deopts"
+        class="muted"
+        texts={data.deopts?.chance ? [`${data.deopts.chance}.`] : []}
+      />
       <Remarks title="Warnings" class="warning" texts={data.warnings} />
     </>
   );

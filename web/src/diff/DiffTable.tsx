@@ -16,13 +16,17 @@ export function DiffTable(props: { comparison: Comparison; matches: boolean[] | 
     hint: "With its sampling error. Grey changes are within noise.",
     class: "change",
     order: (row) => Math.abs(row[key].after - row[key].before),
-    cell: ({ [key]: each }) =>
-      each.before + each.after > 0 && (
-        <span class={`verdict ${each.verdict}`} title={each.verdict}>
-          <b>{comparison.delta(each)}</b> <span>± {comparison.amount(each.error)}</span>{" "}
-          <span>{relative(each)}</span>
-        </span>
-      ),
+    cell: (row) => {
+      const each = row[key];
+      return (
+        each.before + each.after > 0 && (
+          <span class={`verdict ${each.verdict}`} title={each.verdict}>
+            <b>{comparison.delta(each)}</b> <span>± {comparison.amount(each.error)}</span>{" "}
+            <span>{relative(each, row)}</span>
+          </span>
+        )
+      );
+    },
   });
   const side = (key: "before" | "after"): Column<FunctionChange> => ({
     key,

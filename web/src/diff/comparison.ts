@@ -36,7 +36,9 @@ type Amounts = Pick<Change, "before" | "after">;
 
 const sign = (delta: number) => (delta < 0 ? "−" : delta > 0 ? "+" : "");
 
-export function relative({ before, after }: Amounts): string {
-  if (!before || !after) return before ? "gone" : after ? "new" : "";
+/** With its row, a function that ran in both runs is not called new or gone. */
+export function relative({ before, after }: Amounts, row?: FunctionChange): string {
+  if (row?.presence === "both" && !before) return after ? "from 0" : "";
+  if (row?.presence !== "both" && !(before && after)) return before ? "gone" : after ? "new" : "";
   return sign(after - before) + percent(Math.abs(after - before), before);
 }

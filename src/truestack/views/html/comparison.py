@@ -7,13 +7,15 @@ import numpy as np
 
 from truestack.analysis.diff import Difference, comparable
 from truestack.analysis.folding import fold
-from truestack.analysis.noise import Change
+from truestack.analysis.highlights import changed_functions, notable_deopts
+from truestack.analysis.noise import Change, Verdict
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Frame, Function
 from truestack.model.metrics import Unit
 from truestack.model.profile import Profile, Run
 from truestack.views.html.numbering import Tables
 from truestack.views.html.recording import describe_site
+from truestack.views.terminal.diff import chance_deopts_remark, drift_remark, verdict_word
 
 
 def describe(
@@ -28,7 +30,8 @@ def describe(
         np.bincount(nodes, weights * (joint.samples["thread"] == side)) * scale
         for side, scale in enumerate((1, difference.scale))
     ]
-    deopts = difference.deopts
+    deopts = difference.deopts and notable_deopts(difference.deopts, difference)
+    changed = changed_functions(difference)
     return {
         "kind": "comparison",
         "names": names,
@@ -36,6 +39,13 @@ def describe(
         "samples": difference.samples,
         "scale": difference.scale,
         "overall": _change(difference.overall),
+        "verdict": _overall_verdict(difference),
+        "drift": drift_remark(difference),
+        "highlights": [
+            {"fn": tables.function(row.function), "part": part}
+            for part, rows in (("self", changed.in_self), ("total", changed.through_calls))
+            for row, _ in rows
+        ],
         "warnings": difference.warnings,
         "tree": tree,
         "before": tables.payload.column(sides[0].round()),
@@ -43,18 +53,28 @@ def describe(
         "changes": [
             {
                 "fn": tables.function(row.function),
+                "presence": "both" if row.before and row.after else "new" if row.after else "gone",
                 "self": _change(row.self),
                 "total": _change(row.total),
             }
             for row in difference.functions
         ],
         "deopts": None
-        if deopts is None
+        if deopts is None or difference.deopts is None
         else {
             "new": [describe_site(site, tables) for site in deopts.new],
             "vanished": [describe_site(site, tables) for site in deopts.vanished],
+            "chance": chance_deopts_remark(difference.deopts, deopts),
         },
     }
+
+
+def _overall_verdict(difference: Difference) -> str:
+    if difference.scale != 1:
+        return "Compared in shares"
+    if difference.overall.verdict is Verdict.UNCLEAR:
+        return "No clear change"
+    return verdict_word(difference.overall.verdict, difference).capitalize()
 
 
 def _overlay(before: Profile, after: Profile, renamed: Mapping[Function, Function]) -> Profile:

@@ -1,12 +1,12 @@
 """A difference as text: the whole run, the functions that changed, and deopts."""
 
-import math
 from collections.abc import Sequence
 
 from truestack.analysis.deopt_changes import DeoptChanges
 from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.diff import Difference, FunctionChange
 from truestack.analysis.gate import Gate
+from truestack.analysis.highlights import FEW_ROWS, Row, changed_functions, drifted, notable_deopts
 from truestack.analysis.noise import Change, Verdict
 from truestack.formats.text import counted, printable
 from truestack.model.metrics import Metric, Unit
@@ -15,14 +15,8 @@ from truestack.views.terminal.wording import mark, name_of, place_of
 from truestack.views.units import duration, quantity
 
 _FUNCTIONS_SHOWN = 12
-_OTHERS_SHOWN = 5
 _NAME_WIDTH = 40
-_NOTABLE_SHARE = 0.5
-_COSTLY_SHARE = 0.01
-_ALIKE = 0.03
 _STYLES = {Verdict.SLOWER: Style.RED, Verdict.FASTER: Style.GREEN, Verdict.UNCLEAR: Style.DIM}
-
-_Row = tuple[FunctionChange, Change]
 
 
 def print_diff(
@@ -33,10 +27,10 @@ def print_diff(
 
 def gate_outcome(gate: Gate, difference: Difference) -> str:
     limit, whole = f"the limit of {gate.limit:g}%", difference.overall
-    worse, noun = _verdict(Verdict.SLOWER, difference), _noun(difference)
+    worse, noun = verdict_word(Verdict.SLOWER, difference), _noun(difference)
     if gate.whole_run:
         subject = "the run" if difference.metric is Metric.CPU else difference.metric.title
-        evenly = "; most functions are, as on a busier machine" * _drifted(difference)
+        evenly = "; most functions are, as on a busier machine" * drifted(difference)
         growth = whole.delta / whole.before
         return f"failed: {subject} is {growth:.1%} {worse}, above {limit}{evenly}"
     if gate.functions:
@@ -60,7 +54,23 @@ def gate_outcome(gate: Gate, difference: Difference) -> str:
     return f"passed: nothing is clearly {worse} by more than {limit}"
 
 
-def _verdict(verdict: Verdict, difference: Difference) -> str:
+def drift_remark(difference: Difference) -> str | None:
+    if not drifted(difference):
+        return None
+    return (
+        f"The typical function changed by {difference.drift - 1:+.0%}, as another input"
+        " or load on the machine would cause."
+    )
+
+
+def chance_deopts_remark(deopts: DeoptChanges, shown: DeoptChanges) -> str | None:
+    new, vanished = (len(sites) - len(kept) for sites, kept in zip(deopts, shown, strict=True))
+    if not new + vanished:
+        return None
+    return f"{new} new and {vanished} vanished deopt sites are rare and cheap, and may be chance"
+
+
+def verdict_word(verdict: Verdict, difference: Difference) -> str:
     if difference.metric is Metric.CPU:
         return verdict
     more, less = ("larger", "smaller") if difference.unit is Unit.BYTES else ("longer", "shorter")
@@ -91,28 +101,17 @@ class _Printer:
 
     def _print_functions(self) -> None:
         difference, screen = self._difference, self._screen
-        changed, through_calls, unclear = [], [], []
-        for row in difference.functions:
-            if row.self.verdict is not Verdict.UNCLEAR:
-                changed.append((row, row.self))
-            elif row.total.verdict is not Verdict.UNCLEAR:
-                through_calls.append((row, row.total))
-            elif row.self.delta or self._everything:
-                unclear.append((row, row.self))
-        # Callers further out only dilute a change, so the clearest is nearest to its cause.
-        through_calls.sort(key=lambda entry: -abs(entry[1].delta) / entry[1].error)
-        if not self._everything:
-            through_calls = _one_of_each_chain(through_calls)
+        changed, through_calls, unclear = changed_functions(difference, everything=self._everything)
         noun = _noun(difference)
         self._print_table(f"Changed in self {noun}", changed, _FUNCTIONS_SHOWN)
         self._print_table(
-            f"Changed in total {noun}, through what they call", through_calls, _OTHERS_SHOWN
+            f"Changed in total {noun}, through what they call", through_calls, FEW_ROWS
         )
         if not changed and not through_calls:
             screen.line()
             screen.line("No function changed by more than noise explains.")
         if self._everything or not changed:
-            self._print_table(f"Within noise, by self {noun}", unclear, _OTHERS_SHOWN)
+            self._print_table(f"Within noise, by self {noun}", unclear, FEW_ROWS)
 
     def _print_overall(self, names: tuple[str, str]) -> None:
         difference, screen, whole = self._difference, self._screen, self._difference.overall
@@ -132,7 +131,7 @@ class _Printer:
                 lead, f"in shares: {what} after are multiplied by {difference.scale:.3g}"
             )
             return
-        verdict = _verdict(whole.verdict, difference)
+        verdict = verdict_word(whole.verdict, difference)
         if whole.verdict is Verdict.UNCLEAR:
             allowance = ": no function accounts for it (see --noise)"
             verdict = "within noise" + (allowance if abs(whole.delta) > whole.error else "")
@@ -144,14 +143,10 @@ class _Printer:
             "  ",
             Span(verdict, _STYLES[whole.verdict]),
         )
-        if _drifted(difference):
-            screen.paragraph(
-                " " * len(lead.text),
-                f"The typical function changed by {difference.drift - 1:+.0%}, as another input"
-                " or load on the machine would cause.",
-            )
+        if remark := drift_remark(difference):
+            screen.paragraph(" " * len(lead.text), remark)
 
-    def _print_table(self, heading: str, rows: Sequence[_Row], limit: int) -> None:
+    def _print_table(self, heading: str, rows: Sequence[Row], limit: int) -> None:
         if not rows:
             return
         screen, shown = self._screen, rows if self._everything else rows[:limit]
@@ -175,30 +170,17 @@ class _Printer:
         self._print_omitted(len(rows) - len(shown))
 
     def _print_deopt_changes(self, deopts: DeoptChanges) -> None:
-        """Equal runs of a large program differ by dozens of cheap deopts: only count those."""
-        least_ns = _COSTLY_SHARE * self._difference.overall.before
-        costly = [
-            [site for site in sites if site.loop or (site.cost_ns or 0) >= least_ns]
-            for sites in deopts
-        ]
-        new, vanished = (len(sites) - len(kept) for sites, kept in zip(deopts, costly, strict=True))
-        count_only = not self._everything and new + vanished > _OTHERS_SHOWN
-        headings = ("New deopts", "Vanished deopts")
-        for heading, sites in zip(headings, costly if count_only else deopts, strict=True):
+        shown = deopts if self._everything else notable_deopts(deopts, self._difference)
+        for heading, sites in zip(("New deopts", "Vanished deopts"), shown, strict=True):
             self._print_deopts(heading, sites)
-        if count_only:
+        if remark := chance_deopts_remark(deopts, shown):
             self._screen.line()
-            self._screen.paragraph(
-                "",
-                f"{new} new and {vanished} vanished deopt sites are rare and cheap, and may be"
-                " chance; --all shows them.",
-                Style.DIM,
-            )
+            self._screen.paragraph("", f"{remark}; --all shows them.", Style.DIM)
 
     def _print_deopts(self, heading: str, sites: Sequence[DeoptSite]) -> None:
         if not sites:
             return
-        screen, shown = self._screen, sites if self._everything else sites[:_OTHERS_SHOWN]
+        screen, shown = self._screen, sites if self._everything else sites[:FEW_ROWS]
         screen.line()
         screen.line(Span(heading, Style.BOLD))
         for site in shown:
@@ -220,26 +202,6 @@ class _Printer:
 
     def _amount(self, amount: float) -> str:
         return quantity(amount, self._difference.unit)
-
-
-def _drifted(difference: Difference) -> bool:
-    """Whether the typical function accounts for much of a change that sampling does not."""
-    whole = difference.overall
-    shared = (difference.drift - 1) * whole.before
-    return abs(whole.delta) > whole.error and shared / whole.delta >= _NOTABLE_SHARE
-
-
-def _one_of_each_chain(rows: Sequence[_Row]) -> list[_Row]:
-    """Functions that only pass a call on all have the same times, and would fill the table."""
-    kept: list[_Row] = []
-    for row, change in rows:
-        if not any(
-            math.isclose(change.before, other.before, rel_tol=_ALIKE)
-            and math.isclose(change.after, other.after, rel_tol=_ALIKE)
-            for _, other in kept[:_OTHERS_SHOWN]
-        ):
-            kept.append((row, change))
-    return kept
 
 
 def _relative(row: FunctionChange, change: Change) -> str:
