@@ -8,7 +8,7 @@ from truestack.model.frames import UNRESOLVED, Frame, Function, Owner
 from truestack.model.positions import SourceFrame
 from truestack.model.reports import Reports
 from truestack.runtimes import source_reasons
-from truestack.runtimes.owners import owner_of
+from truestack.runtimes.ownership import owner_of
 
 FunctionT = TypeVar("FunctionT")
 

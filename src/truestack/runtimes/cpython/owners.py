@@ -4,7 +4,7 @@ import re
 
 from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
 from truestack.runtimes.agent_code import classify_agent
-from truestack.runtimes.owners import owner_of, part_of_runtime
+from truestack.runtimes.ownership import owner_of, part_of_runtime
 
 INTERPRETER_PATH = re.compile(r"/(?:lib)?python(?:3(?:\.(\d+))?[dt]*)?(?:\.so[.\d]*)?$")
 

@@ -3,7 +3,7 @@
 import re
 
 from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
-from truestack.runtimes.owners import part_of_runtime
+from truestack.runtimes.ownership import part_of_runtime
 
 LIBRARY_PATH = re.compile(r"/libjvm\.so$")
 

@@ -3,7 +3,7 @@
 import re
 
 from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
-from truestack.runtimes.owners import part_of_runtime
+from truestack.runtimes.ownership import part_of_runtime
 
 INTERPRETER_ENTRY = "InterpreterEntryTrampoline"
 RUNS_BYTECODE = "it stands for an interpreted function, which only V8's log can name"
