@@ -1,5 +1,7 @@
+import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -61,3 +63,22 @@ def test_segments_suffice_without_section_headers(program):
 def test_refusals(data, message):
     with pytest.raises(FormatError, match=message):
         ElfFile(data)
+
+
+@pytest.mark.parametrize("padding", [0, 100_000])
+def test_open_files_hold_no_descriptors(tmp_path, padding):
+    """`perf inject` writes a binary for each function, and `ulimit -n` is often 1,024."""
+    header = b"\x7fELF\x02\x01".ljust(64, b"\0")
+    descriptors = len(os.listdir("/proc/self/fd"))
+    files = []
+    for number in range(1100):
+        with (path := tmp_path / f"jitted-{number}.so").open("wb") as file:
+            file.write(header)
+            file.seek(padding, os.SEEK_CUR)
+            file.write(b"%04d" % number)
+        files.append(ElfFile.open(path))
+        path.unlink()
+    assert len(os.listdir("/proc/self/fd")) <= descriptors
+    assert [int(bytes(each.data[-4:])) for each in files] == list(range(1100))
+    files.clear()
+    assert str(tmp_path) not in Path("/proc/self/maps").read_text()

@@ -14,6 +14,8 @@ _T = TypeVar("_T")
 
 # A larger memo would take longer to load than it saves, so it starts afresh.
 MOST_ENTRIES = 1 << 16
+# Thousands of tiny binaries, as `perf inject` writes, must not push all else out of the cache.
+_MOST_SAVED = folder.MAX_ENTRIES // 5
 
 _unsaved: "dict[str, Memo[Any]]" = {}
 
@@ -58,8 +60,9 @@ class Memo(Generic[_T]):
 
 
 def save_all() -> None:
-    while _unsaved:
-        name, memo = _unsaved.popitem()
+    largest_first = sorted(_unsaved.items(), key=lambda item: -len(item[1]._new))
+    _unsaved.clear()
+    for name, memo in largest_first[:_MOST_SAVED]:
         # A path need not be UTF-8, and a damaged binary may hold any number.
         with suppress(UnicodeError, OverflowError):
             folder.put(name, memo._encode())

@@ -1,6 +1,5 @@
 """Reads 64-bit little-endian ELF files: segments, sections and build ids."""
 
-import mmap
 import os
 import stat
 import struct
@@ -10,7 +9,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from truestack.errors import FormatError
+from truestack.formats.mapped_file import Contents, contents_of
 
+# As in glibc's elf/elf.h, which has the layouts below too.
 PT_LOAD = 1
 PT_NOTE = 4
 PT_GNU_EH_FRAME = 0x6474E550
@@ -69,8 +70,8 @@ class Section(NamedTuple):
 class ElfFile:
     """Addresses are the file's own, before the loader moves it. Damage raises FormatError."""
 
-    def __init__(self, buffer: bytes | mmap.mmap, status: os.stat_result | None = None) -> None:
-        self.data = memoryview(buffer)
+    def __init__(self, buffer: Contents, status: os.stat_result | None = None) -> None:
+        self.data = memoryview(buffer).toreadonly()
         self._status = status
         if buffer[:4] != b"\x7fELF":
             raise FormatError("not an ELF file")
@@ -99,7 +100,7 @@ class ElfFile:
         status = os.fstat(descriptor)
         if not status.st_size:
             raise FormatError("not an ELF file")
-        return cls(mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ), status)
+        return cls(contents_of(descriptor, status.st_size), status)
 
     @cached_property
     def identity(self) -> str | None:
