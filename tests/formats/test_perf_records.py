@@ -59,6 +59,7 @@ def test_any_choice_of_fields(others):
     (row,), data = decode(*sample_with(fields)).samples
     assert data[row["stack_offset"] :][: row["stack_size"]] == b"stack"
     assert row["weight_ns"] == (5000 if Field.PERIOD in fields else 250)
+    assert row["period"] == row["weight_ns"]
     assert (row["ip"], row["time"]) == (0x1234 * (Field.IP in fields), 99 * (Field.TIME in fields))
     chain = data[row["chain_offset"] :][: 8 * row["chain_length"]]
     assert chain == (words(0xA, 0xB) if Field.CALLCHAIN in fields else b"")
@@ -66,6 +67,13 @@ def test_any_choice_of_fields(others):
         assert data[row["registers_offset"] :].startswith(words(0xC, 0xD))
     else:
         assert row["registers_offset"] == -1
+
+
+def test_a_period_that_is_no_time_is_kept_apart_from_the_weight():
+    attr, sample = sample_with({Field.PERIOD})
+    page_faults = attr._replace(config=2)
+    (row,), _ = decode(page_faults, sample).samples
+    assert (row["period"], row["weight_ns"]) == (5000, 0)
 
 
 @given(st.lists(st.tuples(st.integers(0, 10**6), st.integers(0, 255))), st.integers(0, 40))

@@ -7,6 +7,7 @@ from enum import IntEnum, IntFlag
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from truestack.errors import FormatError
 from truestack.formats.perf_scan import scan
@@ -21,10 +22,23 @@ from truestack.model.events import (
     TaskEvent,
 )
 
+# The constants and layouts are those of include/uapi/linux/perf_event.h.
 TYPE_SOFTWARE = 1
 CPU_CLOCK, TASK_CLOCK, DUMMY = 0, 1, 9
 
 RECORD_HEADER = struct.Struct("<IHH")  # type, misc, size
+# What the scanner needs of an event. `weight_ns` and `period` are for samples that give none.
+LAYOUT = np.dtype(
+    [
+        ("sample_type", "u8"),
+        ("read_format", "u8"),
+        ("branch_sample_type", "u8"),
+        ("register_mask", "u8"),
+        ("weight_ns", "u8"),
+        ("period_is_time", "u8"),
+        ("period", "u8"),
+    ]
+)
 
 
 class RecordType(IntEnum):
@@ -162,7 +176,7 @@ class RecordDecoder:
         if not attrs:
             raise FormatError("the recording describes no perf event")
         self.damaged = 0
-        self._layouts = np.array([_layout(attr) for attr, _ in attrs], np.uint64)
+        self._layouts = _layouts([attr for attr, _ in attrs])
         self._trailers = [_Trailer.of(attr) for attr, _ in attrs]
         self._kernel_only = [n for n, (attr, _) in enumerate(attrs) if attr.omits_user_frames]
         # perf gives the id 0 to the records that it makes up itself.
@@ -234,9 +248,17 @@ class RecordDecoder:
         return body[: max(len(body) - size, 0)], time
 
 
-def _layout(attr: EventAttr) -> tuple[int, ...]:
-    shape = (attr.sample_type, attr.read_format, attr.branch_sample_type, attr.sample_regs_user)
-    return (*shape, attr.interval_ns, attr.is_clock)
+def _layouts(attrs: Sequence[EventAttr]) -> NDArray[np.void]:
+    layouts = np.zeros(len(attrs), LAYOUT)
+    for layout, attr in zip(layouts, attrs, strict=True):
+        layout["sample_type"] = attr.sample_type
+        layout["read_format"] = attr.read_format
+        layout["branch_sample_type"] = attr.branch_sample_type
+        layout["register_mask"] = attr.sample_regs_user
+        layout["weight_ns"] = attr.interval_ns
+        layout["period_is_time"] = attr.is_clock
+        layout["period"] = 0 if attr.flags & AttrFlag.FREQ else attr.sample_period
+    return layouts
 
 
 def _id_place(attrs: Sequence[EventAttr]) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from truestack.model.events import RAW_SAMPLE
 cdef extern from *:
     int popcount "__builtin_popcountll"(unsigned long long) nogil
 
+# The constants are those of include/uapi/linux/perf_event.h.
 cdef enum:
     HEADER_SIZE = 8
     RECORD_SAMPLE = 9
@@ -51,6 +52,7 @@ cdef packed struct Layout:
     uint64_t register_mask
     uint64_t weight_ns
     uint64_t period_is_time
+    uint64_t period
 
 cdef packed struct Row:
     int64_t time
@@ -66,6 +68,7 @@ cdef packed struct Row:
     int32_t stack_size
     int32_t event
     int32_t in_kernel
+    uint64_t period
 
 cdef struct Header:
     uint32_t kind
@@ -116,6 +119,7 @@ cdef bint read_sample(Cursor* cursor, const Layout* layout, Row* row) noexcept:
     cdef uint64_t fields = layout.sample_type, count, used
     cdef uint32_t raw_size = 0
     row.weight_ns = layout.weight_ns
+    row.period = layout.period
     row.registers_offset = -1
     skip(cursor, popcount(fields & IDENTIFIER), 8)
     if fields & IP:
@@ -127,9 +131,9 @@ cdef bint read_sample(Cursor* cursor, const Layout* layout, Row* row) noexcept:
         row.time = word(cursor)
     skip(cursor, popcount(fields & (ADDR | ID | STREAM_ID | CPU)), 8)
     if fields & PERIOD:
-        count = word(cursor)
+        row.period = word(cursor)
         if layout.period_is_time:
-            row.weight_ns = count
+            row.weight_ns = row.period
     if fields & READ:
         skip_counters(cursor, layout.read_format)
     if fields & CALLCHAIN:
@@ -173,8 +177,9 @@ def record_offsets(const uint8_t[::1] data):
     return offsets, at
 
 
-def scan(const uint8_t[::1] data, const uint64_t[:, ::1] layouts, dict event_of_id, int id_word):
-    if layouts.shape[1] * 8 != sizeof(Layout) or RAW_SAMPLE.itemsize != sizeof(Row):
+def scan(const uint8_t[::1] data, layouts, dict event_of_id, int id_word):
+    cdef const Layout[::1] layout_of = layouts
+    if RAW_SAMPLE.itemsize != sizeof(Row):
         raise ValueError("the tables do not have the compiled layout")
     offsets, end = record_offsets(data)
     rows = np.empty(len(offsets), RAW_SAMPLE)
@@ -196,7 +201,7 @@ def scan(const uint8_t[::1] data, const uint64_t[:, ::1] layouts, dict event_of_
             skip(&id_cursor, id_word, 8)
             row.event = event_of_id.get(word(&id_cursor), -1)
         row.in_kernel = header.misc & CPU_MODE == MODE_KERNEL
-        if row.event >= 0 and read_sample(&cursor, <const Layout*>&layouts[row.event, 0], &row):
+        if row.event >= 0 and read_sample(&cursor, &layout_of[row.event], &row):
             memcpy(&row_bytes[count * sizeof(Row)], &row, sizeof(Row))
             count += 1
         else:

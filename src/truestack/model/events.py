@@ -77,6 +77,7 @@ RAW_SAMPLE = np.dtype(
         ("stack_size", "<i4"),
         ("event", "<i4"),
         ("in_kernel", "<i4"),
+        ("period", "<u8"),  # in the perf event's own unit, such as cycles; 0 if unknown
     ]
 )
 

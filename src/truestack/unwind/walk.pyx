@@ -23,6 +23,7 @@ cdef packed struct RawSample:
     uint64_t register_mask
     int64_t stack_offset
     int32_t pid, tid, chain_length, stack_size, event, in_kernel
+    uint64_t period
 
 cdef packed struct Sample:
     int64_t time_ns, weight_ns
