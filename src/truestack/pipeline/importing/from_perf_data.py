@@ -1,15 +1,12 @@
 """Imports a perf.data, through the pipeline that live samples take."""
 
-import gc
-import os
-import resource
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
 from truestack.errors import FormatError
+from truestack.formats import perf_data_reasons as reasons
 from truestack.formats.input import Input
 from truestack.formats.perf_data import Event, PerfData
 from truestack.formats.perf_data_features import Feature
@@ -30,7 +27,6 @@ from truestack.runtimes.runtime import JITDUMP_PATH
 
 def import_perf_data(source: Input, side_files: GivenFiles) -> Profile:
     """Adds to `side_files.used` the files that the recording needed."""
-    _free_descriptors()
     data = PerfData(source.file())
     machine = RecordedMachine(data, source.path)
     builder = ProfileBuilder(Run("perf.data", profiled_command(data.command_line)))
@@ -79,26 +75,17 @@ def import_perf_data(source: Input, side_files: GivenFiles) -> Profile:
         since_epoch_ns, sample_time_ns = data.wall_clock
         run.started = (since_epoch_ns + first_time - sample_time_ns) / 1e9
     if data.damage:
-        run.warnings.insert(0, f"{source.name} {data.damage}; its whole records were read.")
+        run.warnings.insert(0, reasons.DAMAGED(file=source.name, damage=data.damage))
     elif not len(profile.samples):
-        builder.warn(f"{source.name} holds no samples, as after `perf stat` or a very short run.")
+        builder.warn(reasons.EMPTY(file=source.name))
     side_files.used |= files.used
     for path, cause in list(files.unreadable.items())[:1]:
-        more = f" (and likewise for {n:,} more)" if (n := len(files.unreadable) - 1) else ""
-        builder.warn(f"{path} names no code, as it could not be opened: {cause}{more}.")
+        others = len(files.unreadable) - 1
+        builder.warn(reasons.side_file_unopened(path=str(path), cause=cause, others=others))
     _note_what_is_missing(builder, data, sampled[0], machine)
     if any(frame.function.kind is Kind.JS for frame in builder.frames):
         _note_node_flags(builder, sampled[0], files)
     return profile
-
-
-def _free_descriptors() -> None:
-    """The binaries of earlier recordings stay open until their cycles are collected."""
-    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    with suppress(OSError):
-        if len(os.listdir("/proc/self/fd")) < limit / 4:
-            return
-    gc.collect()
 
 
 class _SampledEvents:
@@ -129,36 +116,22 @@ def _note_what_is_missing(
     builder: ProfileBuilder, data: PerfData, event: Event, machine: RecordedMachine
 ) -> None:
     fields = event.attr.sample_type
-    remedy = "`perf record -k mono --call-graph dwarf,32768` lets truestack unwind them"
     if not fields & SampleField.CALLCHAIN:
-        builder.note(f"The samples have no call stacks; {remedy}.")
+        builder.note(reasons.NO_STACKS)
     elif not fields & SampleField.STACK_USER:
-        builder.note(
-            f"The stacks follow frame pointers, and so skip callers in code without them; {remedy}."
-        )
+        builder.note(reasons.FRAME_POINTERS)
     elif not machine.can_unwind:
-        builder.warn(f"Stack copies from {data.architecture} cannot be unwound; use `perf script`.")
+        builder.warn(reasons.FOREIGN_COPIES(architecture=data.architecture))
     else:
-        builder.note(
-            f"perf copied at most {event.attr.sample_stack_user:,} bytes of each stack, and cannot"
-            " copy more than `--call-graph dwarf,65528`; deeper stacks are under (truncated)."
-        )
+        builder.note(reasons.COPY_SIZE(size=event.attr.sample_stack_user))
     if not event.attr.interval_ns:
-        builder.note(
-            f"Samples of {event.name} stand for no known time; `perf record -F` gives one."
-        )
+        builder.note(reasons.UNTIMED(event=event.name))
     if Feature.AUXTRACE in data.features:
-        builder.note("The hardware trace was skipped; `perf inject --itrace` makes samples of it.")
+        builder.note(reasons.TRACE_SKIPPED)
     if machine.has_unnamed_kernel:
-        builder.note(
-            "Kernel frames have no names: that takes the kernel that ran, and its addresses in"
-            " /proc/kallsyms."
-        )
+        builder.note(reasons.KERNEL_UNNAMED)
     if machine.doubted & {frame.function.module for frame in builder.frames}:
-        builder.note(
-            "A binary without a recorded build id is used only if it is the same file, and older"
-            " than the recording; `perf record --buildid-mmap` records every id."
-        )
+        builder.note(reasons.NO_BUILD_ID)
 
 
 def _note_node_flags(builder: ProfileBuilder, event: Event, files: SideFiles) -> None:
@@ -166,11 +139,6 @@ def _note_node_flags(builder: ProfileBuilder, event: Event, files: SideFiles) ->
     if not fields & SampleField.CALLCHAIN:
         return
     if not fields & SampleField.STACK_USER:
-        builder.note(
-            "Frame pointers name interpreted JavaScript only if Node runs with"
-            " --interpreted-frames-native-stack; without, it is (unresolved function)."
-        )
+        builder.note(reasons.INTERPRETER_UNNAMED)
     if not any(JITDUMP_PATH.search(str(path)) for path in files.used):
-        builder.note(
-            "Without a jitdump, the callers of compiled JavaScript are unsure: add --perf-prof."
-        )
+        builder.note(reasons.NO_JITDUMP)
