@@ -168,7 +168,7 @@ class ProcessFiles:
     def _follow(self) -> int | None:
         """Catches up with changes of user, root and folder. Returns a live thread, if any."""
         task = self._task()
-        status = procfs.status(task) if task else {}
+        status = procfs.status(task, "Uid", "NStgid") if task else {}
         if task is None or "Uid" not in status:
             return None
         self.inner_pid = int(status.get("NStgid", str(self.pid)).split()[-1])

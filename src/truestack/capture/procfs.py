@@ -71,8 +71,10 @@ def kernel_setting(name: str) -> int | None:
     return int(text) if text else None
 
 
-def status(task: int | str) -> dict[str, str]:
+def status(task: int | str, *only: str) -> dict[str, str]:
+    """All fields, or those whose names start with one of `only`."""
     lines = read(f"/proc/{task}/status").decode(errors="replace").split("\n")
+    lines = [line for line in lines if line.startswith(only)] if only else lines
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines) if key}
 
 

@@ -15,7 +15,6 @@ from typing import Self, TypeVar
 from truestack.capture import descriptors, procfs
 from truestack.capture.launch import find_program
 from truestack.capture.perf_sampler import PerfSampler
-from truestack.capture.ptrace_sampler import PtraceSampler
 from truestack.capture.sampler import Sampler
 from truestack.capture.signals import RELAYED, GroupWitness, can_handle_signals, handling
 from truestack.capture.survivors import Survivors
@@ -27,9 +26,16 @@ CANNOT_SAMPLE = "cannot sample: "
 Notify = Callable[[str], None]
 _T = TypeVar("_T")
 
+
+def _ptrace_sampler(rate_hz: int | None) -> Sampler:
+    from truestack.capture.ptrace_sampler import PtraceSampler  # few recordings need it
+
+    return PtraceSampler(rate_hz)
+
+
 _SAMPLERS: dict[str, Callable[[int | None], Sampler]] = {
     "perf": PerfSampler,
-    "ptrace": PtraceSampler,
+    "ptrace": _ptrace_sampler,
 }
 _BATCH_SECONDS = 0.1
 # How long a program that was asked to end is still sampled.
@@ -85,7 +91,7 @@ class Capture:
 
     def batches(self) -> Iterator[Batch]:
         floor = self.started_ns
-        due = time.monotonic()
+        due = self.started_ns / 1e9
         while floor != END_OF_TIME:
             due = max(due + _BATCH_SECONDS, time.monotonic())
             self._halted.wait(due - time.monotonic())

@@ -23,7 +23,6 @@ from truestack.errors import LaunchError, TruestackError
 from truestack.formats.atomic import replacing
 from truestack.model.profile import Profile
 from truestack.pipeline.record import recording
-from truestack.views.terminal.summary import print_summary
 
 OWN_FAILURE = 125
 _HIGHEST_RATE_HZ = 20_000
@@ -108,7 +107,7 @@ def command(
         ) as (profile, wait):
             saved = save_somewhere(profile, path, keep_old=output is None)
             with _optional("print the summary"):
-                print_summary(profile, sys.stderr, file=saved)
+                _print_summary(profile, saved)
             if opens and saved:
                 with _optional("open the report"):
                     _open_report(profile, saved)
@@ -133,6 +132,12 @@ def _optional(step: str) -> Iterator[None]:
         yield
     except Exception as error:
         say(f"could not {step}: {describe_failure(error)}")
+
+
+def _print_summary(profile: Profile, saved: Path | None) -> None:
+    from truestack.views.terminal.summary import print_summary
+
+    print_summary(profile, sys.stderr, file=saved)
 
 
 def _open_report(profile: Profile, saved: Path) -> None:

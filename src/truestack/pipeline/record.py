@@ -1,6 +1,6 @@
 """Records a command or a running process."""
 
-import socket
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,14 +15,10 @@ from truestack.capture import target as targets
 from truestack.capture.launch import find_program, original_environment
 from truestack.capture.process_files import ProcessFiles
 from truestack.capture.target import Capture
-from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Kind
 from truestack.model.profile import Profile, Run
-from truestack.pipeline.live_target import LiveTarget
-from truestack.pipeline.replay import Replay
 from truestack.pipeline.scratch import scratch_folder
 from truestack.runtimes.launch import Launch
-from truestack.symbols.kernel import KernelSymbols
 
 _LARGEST_SOURCE = 4 << 20
 
@@ -87,10 +83,16 @@ def _follow(
 ) -> Profile:
     files = ProcessFiles(capture.pid)
     run = Run(capture.sampler, list(command) or files.cmdline, capture.rate_hz, started=time.time())
+    # These take a tenth of a second to load, for which the program need not wait.
+    from truestack.model.builder import ProfileBuilder
+    from truestack.pipeline.live_target import LiveTarget
+    from truestack.pipeline.replay import Replay
+    from truestack.symbols.kernel import KernelSymbols
+
     builder = ProfileBuilder(run)
     new_target = partial(LiveTarget, folder, began)
     replay = Replay(
-        builder, arch.host(), new_target, KernelSymbols().frame, hostname=socket.gethostname()
+        builder, arch.host(), new_target, KernelSymbols().frame, hostname=os.uname().nodename
     )
     for batch in capture.batches():
         replay.feed(batch)

@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -45,7 +44,7 @@ def unused_path() -> Path:
     places = _writable_places()
     for place in places:
         _remove_abandoned(place)
-    return max(places, key=_fitness) / f"{_PREFIX}{secrets.token_hex(8)}"
+    return max(places, key=_fitness) / f"{_PREFIX}{os.urandom(8).hex()}"
 
 
 def _writable_places() -> list[Path]:

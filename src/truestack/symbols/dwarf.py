@@ -1,6 +1,7 @@
 # mypy: disable-error-code="no-untyped-call"
 """Source lines and inlined functions from DWARF, through symbolic's lookup tables."""
 
+import os
 import posixpath
 import re
 from contextlib import suppress
@@ -59,6 +60,16 @@ class DwarfLines:
 
     @cached_property
     def _build_folders(self) -> set[str]:
+        """Finding them takes unpacking all the line tables, so they are kept between runs."""
+        key = self._elf.identity and f"{self._elf.identity}.folders"
+        if key and (saved := folder.get(key)) is not None:
+            return set(os.fsdecode(saved).split("\0"))
+        found = self._read_build_folders()
+        if key:
+            folder.put(key, os.fsencode("\0".join(found)))
+        return found
+
+    def _read_build_folders(self) -> set[str]:
         with suppress(FormatError, IndexError):
             lines = bytes(self._elf.section_data(".debug_line") or b"")
             strings = bytes(self._elf.section_data(".debug_line_str") or b"")

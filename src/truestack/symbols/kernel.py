@@ -99,7 +99,9 @@ class _SymbolList(NamedTuple):
         return kernel_frame(name, module or KERNEL)
 
     def address_of(self, name: str) -> int | None:
-        end = self.text.find(f" {name}\n".encode())
+        # The list is in order of address, and megabytes long.
+        search = self.text.rfind if name.encode() in _END_LABELS else self.text.find
+        end = search(f" {name}\n".encode())
         return int(self.text[end - _TYPE_COLUMN - 1 : end - 2], 16) if end >= 0 else None
 
 
