@@ -2,9 +2,7 @@
 
 import struct
 from contextlib import suppress
-from itertools import count
 from random import Random
-from types import SimpleNamespace
 
 import numpy as np
 
@@ -13,20 +11,18 @@ from truestack.arch import AARCH64, X86_64, Architecture
 from truestack.capture.ring_drain import RingDrain
 from truestack.formats.perf_records import EventAttr, RecordDecoder, RecordType
 from truestack.formats.perf_scan import record_offsets
-from truestack.model.code import InterpreterSlots, Step
-from truestack.model.events import END_OF_TIME, Samples
+from truestack.model.code import CodeAddress, InterpreterFrame, Slot, Step
+from truestack.model.events import END_OF_TIME
 from truestack.model.profile import End
 from truestack.model.rules import Rule, Saved, Where
 from truestack.model.stack_tree import StackTree
-from truestack.unwind.walk import CompiledStep, SampleQueue, Site, Walker
+from truestack.unwind.walk import Location, LocationTable, SampleQueue, Walker
 
 _CODE, _SP = 0x10000, 0x7F00_0000
 _EDGES = (0, 1, 2, 8, 16, 0xFFFF, 2**31, 2**32, 2**61, 2**63 - 1, 2**63, 2**64 - 8, 2**64 - 1)
 _CHAIN_MARKS = (-128, -512, -640)
-_TRUNCATED = 0
 _OPERATIONS = (*range(0x06, 0x38), *range(0x70, 0x90), 0x92, 0x94, 0x96, 0x77, 0x8F, 0x06, 0)
 _RING_SIZE, _CONTROL_PAGE = 1024, 4096
-_versions = count(1)
 
 
 def _number(random: Random) -> int:
@@ -92,27 +88,30 @@ def walk(data: bytes) -> None:
 
 
 def _walk(random: Random, arch: Architecture, rows: np.ndarray, data: bytes) -> None:
-    tree, space = StackTree(), _Space(random, arch)
-    queue, process = SampleQueue(Samples(rows, data)), SimpleNamespace(space=space, thread=int)
-    walker = Walker(arch, tree, (_TRUNCATED, 1, 2, 3), space)
-    walker.walk(queue, END_OF_TIME, dict.fromkeys(rows["pid"].tolist(), process))
-    walked = queue.walked[queue.walked["count"] > 0]
+    space = _Space(random, arch)
+    table = LocationTable(space.locate, space.locate_interpreted)
+    truncated, other = Location(None, 0), Location(None, 1)
+    walker = Walker(arch, table, truncated=truncated, unresolved=other, unknown=other)
+    queue = SampleQueue(rows[np.argsort(rows["time"])], data)
+    while (time := queue.next_time) is not None and time < END_OF_TIME:
+        walker.walk(queue, time + 1, table, 0)
+        table.drop(start := _CODE + random.randrange(16), start + _number(random))
+    walked, tree, locations = walker.take()
     stacks, ends = walked["stack"], walked["end"]
     parents = tree.parents.tolist()
     for node, end in zip(stacks.tolist(), ends.tolist(), strict=True):
         while parents[node] >= 0:
             node = parents[node]
-        assert (tree.frames[node] == _TRUNCATED) == (End(end) is not End.ROOT)
+        assert (locations[tree.frames[node]] is truncated) == (End(end) is not End.ROOT)
 
 
-class _Space(dict[int, Site | None]):
+class _Space:
     """Makes up a rule for each address that the walk asks about."""
 
     def __init__(self, random: Random, arch: Architecture) -> None:
-        self.version = next(_versions)
         self._random, self._arch = random, arch
 
-    def __missing__(self, key: int) -> Site | None:
+    def locate(self, address: CodeAddress) -> Location | None:
         random = self._random
         step = Step(self._rule(), random.choice(list(End)))._replace(
             **{
@@ -121,15 +120,16 @@ class _Space(dict[int, Site | None]):
             }
         )
         if random.random() < 0.2:
-            slots = (self._offset() for _ in range(3))
-            places = InterpreterSlots(*slots, 32, self._register(), self._register())
-            step = step._replace(interpreter=places)
-        site = Site((4 + key % 50,), CompiledStep(step), random.random() < 0.1)
-        self[key] = site if random.random() < 0.95 else None
-        return self[key]
+            slots = tuple(Slot(self._offset(), _number(random)) for _ in range(3))
+            registers = self._register(), self._register()
+            step = step._replace(interpreter=InterpreterFrame(slots, registers, self._decode))
+        return Location(None, address.instruction, step) if random.random() < 0.95 else None
 
-    def bytecode_site(self, pointer: int, offset: int) -> Site | None:
-        return self[pointer ^ offset]
+    def locate_interpreted(self, guesses: list[tuple[int, int]]) -> Location | None:
+        return Location(None, guesses[0][1]) if guesses else None
+
+    def _decode(self, *kept: int | None) -> list[tuple[int, int]] | None:
+        return self._random.choice((None, [], [(kept[0] or 0, kept[1] or 0)]))
 
     def _rule(self) -> Rule | None:
         random, arch = self._random, self._arch

@@ -6,11 +6,13 @@ from tests.support import dumps
 from tests.support.replays import MS, Taken, batch, ends, new_replay, paths, stacks
 from truestack.model.code import (
     BytecodeLoaded,
+    BytecodePlace,
     Code,
     CodeLoaded,
     CodeMoved,
     CodeOutdated,
-    InterpreterSlots,
+    InterpreterFrame,
+    Slot,
 )
 from truestack.model.events import ANONYMOUS_MEMORY, Exited, Forked, Mapped, Named
 from truestack.model.frames import Frame, Function, Kind, Owner
@@ -90,10 +92,11 @@ def test_a_fork_inherits_the_doubt_if_it_came_afterwards(played):
 
 def test_bytecode_is_doubted_too(played, monkeypatch):
     def bytecode_at(self, pointer, offset, loaded):
-        return loaded[pointer].frames(offset) if pointer in loaded else ()
+        return BytecodePlace(pointer, loaded[pointer], offset) if pointer in loaded else None
 
     monkeypatch.setattr(Runtime, "bytecode_at", bytecode_at)
-    step = steps.AT_ROOT._replace(interpreter=InterpreterSlots(0, 8, 16, 0, 0, 0))
+    frame = InterpreterFrame((Slot(8), Slot(16)), (), lambda pointer, offset: [(pointer, offset)])
+    step = steps.AT_ROOT._replace(interpreter=frame)
     code = [loaded(1, 0, Permanent("loop", step=step)), BytecodeLoaded(MS, 0x5000, 8, Toy("old"))]
     taken = [sample(time, stack=(1, 0x5000, 0)) for time in (50, 150)]
     assert doubts(played(code, taken)) == [[None], [WHY]]

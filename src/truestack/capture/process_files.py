@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import re
 import stat
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from truestack.model.events import Mapped
 
 _MOST_HELD_ROOTS = 64
 _MOST_LINKS = 40
+_RANGE = re.compile(rb"^(\w+)-(\w+) ", re.MULTILINE)
 
 _RootId = tuple[int, int, int]
 
@@ -92,6 +94,13 @@ class ProcessFiles:
 
     def mappings(self, time: int = 0) -> list[Mapped]:
         return current_mappings(time, self.pid) if self.is_alive else []
+
+    def mapped_ranges(self) -> list[tuple[int, int]]:
+        """Of any protection. None at all if it ended meanwhile, since the list may be cut short."""
+        listed = procfs.read(f"/proc/{task}/maps") if (task := self._task()) else b""
+        if task != self._task() or not listed.endswith(b"\n") or b"[stack]" not in listed:
+            return []
+        return sorted((int(start, 16), int(end, 16)) for start, end in _RANGE.findall(listed))
 
     def descriptors(self) -> dict[str, str]:
         """For each file that it has open, the path that it knows and one by which we reach it."""

@@ -21,6 +21,12 @@ _WHOLE_SAMPLE = np.dtype((np.void, SAMPLE.itemsize))
 
 
 class ProfileBuilder:
+    """The sink of one profile, or of one window of a recording, and used for no other.
+
+    The ids that it hands out are indices into its own lists, so nothing that outlives it may hold
+    one. Equal frames have one id, and so have equal stacks and equal labels.
+    """
+
     def __init__(self, run: Run) -> None:
         self.run = run
         self.stacks = StackTree()
@@ -46,20 +52,6 @@ class ProfileBuilder:
         if index == len(self.frames):
             self.frames.append(frame)
         return index
-
-    def provisional_frame(self, frame: Frame) -> int:
-        """An id that no other frame shares, so that `relabel` can give it a name of its own."""
-        self.frames.append(frame)
-        return len(self.frames) - 1
-
-    def relabel(self, replacements: Mapping[int, Frame]) -> None:
-        """Replaces frames in every stack. Nodes get new ids, so this comes after the last walk."""
-        ids = {old: self.frame(frame) for old, frame in replacements.items()}
-        labels = np.arange(len(self.frames), dtype=np.int32)
-        labels[list(ids)] = list(ids.values())
-        old, self.stacks = self.stacks, StackTree()
-        samples = self.all_samples()
-        samples["stack"] = self.stacks.graft(old.parents, old.frames, labels)[samples["stack"]]
 
     def stack(self, frames: Iterable[Frame], end: End = End.ROOT) -> int:
         """The node of a stack given root first. One that was cut short hangs under `TRUNCATED`."""
@@ -104,22 +96,10 @@ class ProfileBuilder:
         self._chunks = [np.concatenate(self._chunks)]
         return self._chunks[0].view(SAMPLE)
 
-    def drop_unsampled_processes(self) -> None:
-        """Most forks end in an exec before their first sample."""
-        kept = sorted({thread.process for thread in self.threads})
-        index = {old: new for new, old in enumerate(kept)}
-        self.processes = [self.processes[old] for old in kept]
-        self.threads = [each._replace(process=index[each.process]) for each in self.threads]
-        self.deopts = [
-            each._replace(process=index[each.process])
-            for each in self.deopts
-            if each.process in index
-        ]
-        self.compilations = [
-            each._replace(process=index[each.process])
-            for each in self.compilations
-            if each.process in index
-        ]
+    def files(self) -> set[str | None]:
+        """Those of all the functions so far."""
+        frames = [*self.frames, *(frame for deopt in self.deopts for frame in deopt.stack)]
+        return {each.function.file for each in (*frames, *self.deopts, *self.compilations)}
 
     def warn(self, message: str) -> None:
         if message not in self.run.warnings:
@@ -134,19 +114,23 @@ class ProfileBuilder:
             self.run.notes.append(message)
 
     def add_reports(self, reports: Reports, process: int) -> None:
-        """Takes a process's events. Its warnings and notes stay, since they still hold."""
+        """Takes all of a process's events."""
         self.deopts += [each._replace(process=process) for each in reports.deopts]
         self.compilations += [each._replace(process=process) for each in reports.compilations]
+        for review in reports.reviews:
+            self._reviews.setdefault(review, set()).add(self.processes[process].pid or 0)
+        reports.deopts, reports.compilations = [], []
+        self.add_reasons(reports)
+
+    def add_reasons(self, reports: Reports) -> None:
+        """For a process without samples. Warnings and notes stay with it, as they still hold."""
         self.run.deopts_logged |= reports.logs_deopts
         for warning in reports.warnings:
             self.warn(warning)
         for note in reports.notes:
             self.note(note)
         self._tallies.update(reports.tallies)
-        for review in reports.reviews:
-            self._reviews.setdefault(review, set()).add(self.processes[process].pid or 0)
-        for taken in (reports.deopts, reports.compilations, reports.tallies, reports.reviews):
-            taken.clear()
+        reports.tallies, reports.reviews = Counter(), []
 
     def build(self, origin_ns: int | None = None) -> Profile:
         """The profile, with times counted from `origin_ns`, or else from the earliest one."""

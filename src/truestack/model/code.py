@@ -9,18 +9,40 @@ from truestack.model.profile import End
 from truestack.model.rules import Rule
 
 
-class InterpreterSlots(NamedTuple):
-    """Where an interpreter's frame keeps the bytecode that it runs, and the offset in it."""
+class CodeAddress(NamedTuple):
+    """An address that a walk came to: a pc, or a return address."""
 
-    # Distances from the frame pointer. The interpreter builds other frames too, whose `context`
-    # is an even number.
-    context: int
-    bytecode: int
+    value: int
+    is_return: bool
+    # It is from a chain that the kernel made by following frame pointers.
+    in_chain: bool = False
+
+    @property
+    def instruction(self) -> int:
+        """A byte of the instruction being run. A call may be the last one of its function."""
+        return self.value - self.is_return
+
+
+class Slot(NamedTuple):
+    """A word of a frame, by its distance from the frame pointer."""
+
     offset: int
-    offset_shift: int
-    # While a handler runs, the offset's slot is stale and these registers are current.
-    bytecode_register: int
-    offset_register: int
+    # The bits that matter. Frames that agree in these are decoded once.
+    mask: int = 2**64 - 1
+
+
+class InterpreterFrame(NamedTuple):
+    """What the walk must keep of a frame that runs bytecode, to learn which.
+
+    `decode` is given the slots and then the registers, with None for each that is not known. It
+    returns guesses at a bytecode pointer and an offset, best first, for `Runtime.bytecode_at`;
+    or None if the frame runs no bytecode. So does one whose slots have yet to be pushed.
+    """
+
+    slots: tuple[Slot, ...]
+    # By DWARF number. They are known only where the sample hit a `handler` that this frame called.
+    registers: tuple[int, ...]
+    decode: Callable[..., Sequence[tuple[int, int]] | None]
 
 
 class Step(NamedTuple):
@@ -38,15 +60,19 @@ class Step(NamedTuple):
     # The rule counts from an earlier sp, which is kept below the stack copy and must be sought.
     seeks_saved_sp: bool = False
     # The frame runs bytecode, which names it.
-    interpreter: InterpreterSlots | None = None
-    # The frame is a bytecode handler, working for the interpreter's frame above it.
+    interpreter: InterpreterFrame | None = None
+    # The frame works for its caller, whose `interpreter` may keep this frame's registers.
     handler: bool = False
     # Is taken instead, if the rule does not lead to known code.
     otherwise: "Step | None" = None
 
 
 class Code(ABC):
-    """A function, a stub, a piece of bytecode or a whole binary."""
+    """A function, a stub, a piece of bytecode or a whole binary.
+
+    The walk asks for a `step`. The `frames` are asked for later, and only where a stack has them,
+    so what is costly or needs other files belongs there.
+    """
 
     __slots__ = ()
 
@@ -64,6 +90,13 @@ class Code(ABC):
     @abstractmethod
     def step(self, offset: int, interrupted: bool) -> Step:
         """`interrupted` is false where the offset lies in a call that has yet to return."""
+
+
+class BytecodePlace(NamedTuple):
+    # The address at which `code` was loaded.
+    start: int
+    code: Code
+    offset: int
 
 
 class CodeLoaded(NamedTuple):

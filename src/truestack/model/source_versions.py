@@ -6,6 +6,7 @@ checksum after it, as in `app.js#3f2a1b9c`, which is the same in every run.
 
 import re
 import zlib
+from collections.abc import Set
 from functools import lru_cache
 from weakref import WeakSet
 
@@ -16,7 +17,7 @@ _VERSION = re.compile(r"#[0-9a-f]{8}\Z")
 class SourceTexts:
     """Source text by name. A name stands for one text for as long as that text is kept.
 
-    A text is kept until the next `release`, and beyond it while one of its holders lives. A
+    A text is kept until the next `cut`, and beyond it while one of its holders lives. A
     holder is whatever may yet hand out the name without asking again, such as a script.
     """
 
@@ -24,6 +25,7 @@ class SourceTexts:
         self.by_name: dict[str, str] = {}
         # Those of the names that have a checksum.
         self.versions: set[str] = set()
+        self._new: set[str] = set()
         self._holders: dict[str, WeakSet[object]] = {}
 
     def keep(self, file: str, text: str, holder: object = None) -> str:
@@ -52,13 +54,21 @@ class SourceTexts:
         self.by_name[file] = "\n".join(lines)
         return self._held(file, holder)
 
-    def release(self) -> None:
-        """A window has taken its texts. Drops those that no later one can need."""
+    def cut(self, names: Set[str | None]) -> "SourceTexts":
+        """A window's texts: these and all new ones. Drops those that no later window can need."""
+        taken = SourceTexts()
+        taken.by_name = {
+            n: text for n, text in self.by_name.items() if n in names or n in self._new
+        }
+        taken.versions = self.versions & taken.by_name.keys()
         self._holders = {name: holders for name, holders in self._holders.items() if holders}
         self.by_name = {name: self.by_name[name] for name in self._holders}
         self.versions &= self._holders.keys()
+        self._new = set()
+        return taken
 
     def _held(self, name: str, holder: object) -> str:
+        self._new.add(name)
         if holder is not None:
             if name not in self._holders:
                 self._holders[name] = WeakSet()

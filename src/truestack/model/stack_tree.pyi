@@ -21,3 +21,12 @@ class StackTree:
 
         A frame with a negative label is left out: its node becomes its parent's, or -1.
         """
+
+    def graft_expanded(
+        self,
+        parents: NDArray[np.int32],
+        items: NDArray[np.int32],
+        starts: NDArray[np.int32],
+        frames: NDArray[np.int32],
+    ) -> NDArray[np.int32]:
+        """As `graft`, with item `i` standing for `frames[starts[i] : starts[i + 1]]`."""

@@ -47,6 +47,27 @@ cdef class StackTree:
             grafted[node] = self.child(parent, label) if label >= 0 else parent
         return nodes
 
+    def graft_expanded(
+        self,
+        const int32_t[:] parents,
+        const int32_t[:] items,
+        const int32_t[:] starts,
+        const int32_t[:] frames,
+    ):
+        nodes = np.empty(len(parents), np.int32)
+        cdef int32_t[::1] grafted = nodes
+        cdef int32_t parent, at
+        cdef Py_ssize_t node
+        for node in range(parents.shape[0]):
+            parent = parents[node]
+            if parent >= node:
+                raise ValueError(f"node {node} precedes its parent")
+            parent = grafted[parent] if parent >= 0 else NO_PARENT
+            for at in range(starts[items[node]], starts[items[node] + 1]):
+                parent = self.child(parent, frames[at])
+            grafted[node] = parent
+        return nodes
+
     cdef int32_t child(self, int32_t parent, int32_t frame) except -2:
         if self._count == self._parents.shape[0]:
             self._grow()

@@ -1,278 +1,253 @@
-"""One process's code at the moment being replayed, as the walker's cache of sites."""
+"""One process's code at the moment being replayed, and the locations in it."""
 
-from collections.abc import Sequence
-from itertools import count
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 from truestack.model.code import (
     BytecodeLoaded,
     Code,
+    CodeAddress,
     CodeEvent,
     CodeFreed,
     CodeLoaded,
     CodeMoved,
     CodeOutdated,
+    Step,
 )
 from truestack.model.events import Mapped
-from truestack.model.frames import Frame
-from truestack.pipeline.amendments import REPLACED, Amendments
-from truestack.pipeline.dated_code import DatedCode, date_of
-from truestack.pipeline.sites import (
-    GUESSED_CALLER,
-    UNKNOWN_CODE,
-    SiteMaker,
-    all_doubted,
-    compiled,
-    doubted,
-)
+from truestack.pipeline.binary import Binary
+from truestack.pipeline.naming import name_all
+from truestack.pipeline.pipeline_reasons import GUESSED_CALLER, NO_FRAME_POINTER, REPLACED
+from truestack.pipeline.source_state import SourceState, doubt_since
 from truestack.runtimes.process_sources import ProcessSources
-from truestack.runtimes.runtime import Runtime
-from truestack.unwind.code_map import LARGEST_CODE, PAGE_BITS, CodeMap, Placement, pages
-from truestack.unwind.walk import Reached, Site
+from truestack.unwind import steps
+from truestack.unwind.code_map import LARGEST_CODE, CodeMap, Placement
+from truestack.unwind.walk import Location, LocationTable
 
 # How far apart a runtime's clock and ours may be.
 _CLOCK_SLACK_NS = 5_000_000
-_BY_INTERRUPT, _BY_CHAIN = int(Reached.BY_INTERRUPT), int(Reached.BY_CHAIN)
-_FIRST, _SECOND = 0, 1
-_versions = count(1)
+_MOST_LOCATIONS_CARRIED_OVER = 1 << 17
 
 
-class _Unnamed(NamedTuple):
-    """Code that ran before anything had described it."""
-
-    frame: int
-    seen_by: int
-    guessed: bool
+class _States(dict[str, SourceState]):
+    def __missing__(self, name: str) -> SourceState:
+        state = self[name] = SourceState(name)
+        return state
 
 
-class AddressSpace(dict[int, Site | None]):
-    """Keys are `address << 2 | reached`. A change of code drops the sites that it touches."""
+class AddressSpace:
+    """Every change of code drops from `locations` those that it touches, and no others.
 
-    def __init__(
-        self, sources: ProcessSources, process: int, maker: SiteMaker, amendments: Amendments
-    ) -> None:
-        self._process_sources, self._process = sources, process
-        self.version = next(_versions)
-        self._maker, self._amendments = maker, amendments
-        # The first holds the mappings too. The second holds only second opinions.
-        self._sources = DatedCode(), DatedCode()
-        self._bytecode: dict[int, Code] = {}
-        self._bytecode_dates: dict[int, int] = {}
-        self._bytecode_outdated: CodeOutdated | None = None
-        self._bytecode_since_outdated: dict[int, Code] = {}
-        self._bytecode_sites: dict[tuple[int, int], Site] = {}
-        self._keys_by_page: dict[int, list[int]] = {}
-        self._unnamed: dict[int, _Unnamed] = {}
-        self._forks: list[tuple[int, AddressSpace]] = []
-        self._ended_forks: list[tuple[int, AddressSpace]] = []
+    An event is *late* if later samples have been walked already. Stacks hold locations and not
+    names, so a late event mends them by changing the location: it names one that had no code, and
+    doubts one whose code had been replaced. Only the open window can still be mended.
+    """
 
-    @property
-    def runtime(self) -> Runtime:
-        return self._process_sources.runtimes[0]
-
-    @property
-    def code(self) -> CodeMap:
-        return self._sources[_FIRST].map
-
-    @property
-    def has_unnamed_code(self) -> bool:
-        return bool(self._unnamed)
-
-    def __missing__(self, key: int) -> Site | None:
-        address, interrupted = key >> 2, bool(key & _BY_INTERRUPT)
-        address += not interrupted and self.code.is_entered_by_return(address + 1)
-        source, placement = self._find(address)
-        if placement is None:
-            return None
-        if placement.code is None:
-            step = self.runtime.step_without_code(address, interrupted)
-            frame = self._amendments.provisional(UNKNOWN_CODE)
-            self._unnamed[key] = _Unnamed(frame, self._amendments.walked_until(), step.guessed)
-            site = Site((frame,), compiled(step), False)
-        else:
-            offset = address - placement.base
-            make = self._maker.chained if key & _BY_CHAIN else self._maker.unwound
-            frames, date = placement.code.frames(offset), date_of(placement)
-            if reason := source.why_outdated(date):
-                step = self.runtime.step_without_code(address, interrupted)
-                site = make(all_doubted(frames, reason), step)
-            else:
-                site = make(frames, placement.code.step(offset, interrupted))
-                source.note_frames(site.frames, date)
-        self[key] = site
-        self._keys_by_page.setdefault(key >> 2 >> PAGE_BITS, []).append(key)
-        return site
-
-    def bytecode_site(self, pointer: int, offset: int) -> Site | None:
-        site = self._bytecode_sites.get((pointer, offset))
-        if site is None and (frames := self._bytecode_frames(pointer, offset)):
-            site = self._bytecode_sites[pointer, offset] = self._maker.site(frames)
-            # The runtime does not say which bytecode it took, so it counts as the oldest.
-            self._sources[_FIRST].note_frames(site.frames, 0)
-        return site
+    def __init__(self, sources: ProcessSources) -> None:
+        self.locations = LocationTable(self._locate, self._locate_interpreted)
+        # The mappings and the code of most sources; and the code of fallback sources.
+        self.code, self._fallback = CodeMap(), CodeMap()
+        self._sources, self._states = sources, _States()
+        # Locations that nothing had described, each with the time of its first sample.
+        self.unnamed: dict[Location, int] = {}
+        # With the time of each fork. This process's late events are theirs too, if they precede it.
+        self._forks: dict[AddressSpace, int] = {}
+        self._has_ended = False
 
     def inherit(self, parent: "AddressSpace", time: int) -> None:
-        self._sources = parent._sources[_FIRST].forked(), parent._sources[_SECOND].forked()
-        self._bytecode, self._bytecode_dates = (
-            parent._bytecode.copy(),
-            parent._bytecode_dates.copy(),
-        )
-        self._bytecode_outdated = parent._bytecode_outdated
-        self._bytecode_since_outdated = parent._bytecode_since_outdated.copy()
-        parent._forks.append((time, self))
-
-    def close(self, parent: "AddressSpace | None") -> None:
-        """The process has ended. Its parent's files may yet name or outdate what it inherited."""
-        if self._unnamed:
-            return
-        if parent is not None:
-            if self._forks or self._ended_forks or any(x.frame_dates for x in self._sources):
-                parent._ended_forks += [fork for fork in parent._forks if fork[1] is self]
-            parent._forks = [fork for fork in parent._forks if fork[1] is not self]
-        # Code refers back to its process, so only a full collection would free these.
-        for source in self._sources:
-            source.map = CodeMap()
-        self._bytecode, self._bytecode_dates, self._bytecode_since_outdated = {}, {}, {}
-        self._forget_all()
+        self.code, self._fallback = parent.code.copy(), parent._fallback.copy()
+        self._states = _States({name: each.forked() for name, each in parent._states.items()})
+        parent._forks[self] = time
 
     def map(self, mapping: Mapped, binary: Code | None) -> None:
         before, end = self.code.mapping_at(mapping.start), mapping.start + mapping.size
         self.code.map(mapping.start, mapping.size, mapping.file_offset, binary)
         if binary is not None:
-            self._sources[_SECOND].map.clear(mapping.start, end)
+            self._fallback.clear(mapping.start, end)
         if binary is not None or before is None or before.code is not None:
-            self._forget(mapping.start, end)
+            self.locations.drop(mapping.start, end)
 
-    def apply(self, event: CodeEvent, rank: int = _FIRST) -> None:
-        match event:
-            case CodeLoaded():
-                self._load(event, self._sources[rank].date_at(event.time), rank)
-            case BytecodeLoaded():
-                date = self._sources[_FIRST].date_at(event.time)
-                self._place_bytecode(event.start, event.code, date)
-            case CodeMoved():
-                self._move(event)
-            case CodeFreed():
-                for source in self._sources:
-                    for freed in source.map.clear(event.start, event.start + 1):
-                        self._forget(freed.start, freed.end)
-            case CodeOutdated():
-                self._outdate(event, rank)
+    def unmap(self, start: int, end: int) -> None:
+        self.code.unmap(start, end)
+        self._fallback.clear(start, end)
+        self.locations.drop(start, end)
 
-    def _find(self, address: int) -> tuple[DatedCode, Placement | None]:
-        first, second = self._sources
-        placement = first.map.find(address)
-        is_announced = placement is not None and placement.time is not None
-        if placement and is_announced and not first.why_outdated(date_of(placement)):
-            return first, placement
-        other = second.map.find(address)
-        if other is None or (is_announced and second.why_outdated(date_of(other))):
-            return first, placement
-        return second, other
+    def apply(self, source: str, is_fallback: bool, event: CodeEvent) -> None:
+        state = self._states[source]
+        if isinstance(event, CodeLoaded):
+            self._load(event, source, state.date_at(event.time), is_fallback)
+        elif isinstance(event, BytecodeLoaded):
+            state.load_bytecode(event, state.date_at(event.time))
+        elif isinstance(event, CodeMoved):
+            self._move(event, state)
+        elif isinstance(event, CodeFreed):
+            state.free_bytecode(event.start)
+            for code_map in (self.code, self._fallback):
+                for freed in code_map.clear(event.start, event.start + 1):
+                    self.locations.drop(freed.start, freed.end)
+        elif isinstance(event, CodeOutdated):
+            self._outdate(event, event.source or source)
 
-    def _bytecode_frames(self, pointer: int, offset: int) -> Sequence[Frame]:
-        if (outdated := self._bytecode_outdated) is None:
-            return self.runtime.bytecode_at(pointer, offset, self._bytecode)
-        if frames := self.runtime.bytecode_at(pointer, offset, self._bytecode_since_outdated):
-            return frames
-        frames = self.runtime.bytecode_at(pointer, offset, self._bytecode)
-        return all_doubted(frames, outdated.reason)
+    @property
+    def bytecode_count(self) -> int:
+        return sum(len(state.bytecode) for state in self._states.values())
 
-    def _outdate(self, event: CodeOutdated, rank: int) -> None:
-        source = self._sources[rank]
-        if event.time <= self._amendments.walked_until():
-            frames = source.frames_until(0 if event.only_bytecode else event.time)
-            self._amendments.doubt(self._process, event.time, frames, event.reason)
-        for forked, child in (*self._forks, *self._ended_forks):
-            if event.time <= forked:
-                child._outdate(event, rank)
-        if rank == _FIRST and _is_later(event, self._bytecode_outdated):
-            self._bytecode_outdated, self._bytecode_sites = event, {}
-            self._bytecode_since_outdated = {
-                start: code
-                for start, code in self._bytecode.items()
-                if code.is_permanent or self._bytecode_dates[start] > event.time
-            }
-            self.version = next(_versions)
-        if not event.only_bytecode and _is_later(event, source.outdated):
-            source.outdated = event
-            self._forget_all()
+    def free_dead_bytecode(self, before: int, is_mapped: Callable[[int], bool]) -> None:
+        for state in self._states.values():
+            state.free_dead_bytecode(before, is_mapped)
 
-    def _load(self, event: CodeLoaded, date: int, rank: int = _FIRST) -> None:
-        if not 0 < event.size <= LARGEST_CODE:
+    def end_window(self) -> None:
+        """Forgets what served only to mend the stacks of the window that was just cut."""
+        for location in self.unnamed:
+            self.locations.drop(location.offset, location.offset + 1)
+        self.unnamed = {}
+        if self.locations.size > _MOST_LOCATIONS_CARRIED_OVER:
+            self.locations.clear()
+        for state in self._states.values():
+            state.end_window()
+        for fork in [each for each in self._forks if each._has_ended]:
+            fork.end_window()
+            fork._release()
+            if not fork._forks:
+                del self._forks[fork]
+
+    def close(self, parent: "AddressSpace | None") -> None:
+        """The process has ended. Its parent's files may yet name or outdate what it inherited."""
+        self._has_ended = True
+        if parent is not None and self.unnamed:
             return
-        source = self._sources[rank]
-        is_late = event.time + _CLOCK_SLACK_NS < self._amendments.walked_until()
-        for displaced in source.map.load(event.start, event.size, event.code, date):
-            stale = self._forget(displaced.start, displaced.end)
-            if is_late and not event.announced_late:
-                frames = {frame for _, site in stale if site for frame in site.frames}
-                if rank == _SECOND:
-                    frames &= source.frame_dates.keys()
-                self._amendments.doubt(self._process, event.time, frames, REPLACED)
-        for key, _ in self._forget(event.start, event.start + event.size):
-            unnamed = self._unnamed.get(key)
-            if unnamed and (
-                event.announced_late or event.time <= unnamed.seen_by + _CLOCK_SLACK_NS
-            ):
-                del self._unnamed[key]
-                frame = _settled(event, key >> 2, unnamed)
-                if not event.code.is_permanent:
-                    frame = frame._replace(unsure=source.why_outdated(date) or frame.unsure)
-                    source.note_frames([unnamed.frame], date)
-                self._amendments.settle(unnamed.frame, frame)
-        for forked, child in self._forks:
-            if event.time <= forked:
-                inherited = child._sources[rank].map.find(event.start)
-                if inherited is None or inherited.code is None:
-                    child._load(event, date, rank)
+        self._release()
+        may_be_doubted = self._forks or any(x.has_locations for x in self._states.values())
+        if parent is not None and not may_be_doubted:
+            parent._forks.pop(self, None)
 
-    def _move(self, event: CodeMoved) -> None:
+    def _release(self) -> None:
+        """Code refers back to its process, so only a full collection would free it."""
+        self.code, self._fallback, self.unnamed = CodeMap(), CodeMap(), {}
+        self.locations.clear()
+        for state in self._states.values():
+            state.forget_bytecode()
+
+    def _locate(self, address: CodeAddress) -> Location | None:
+        at = address.instruction
+        placement = self._find(at)
+        if address.is_return:
+            # Only at the end of announced code, or outside it, can the next byte be other code's.
+            is_inside = placement and placement.source and address.value < placement.end
+            after = placement if is_inside else self.code.find(address.value)
+            if after and after.code and after.code.is_entered_by_return(address.value - after.base):
+                at, placement = address.value, after
+        if placement is None:
+            return None
+        code, offset = placement.code, at - placement.base
+        if code is None:
+            location = self._new_location(None, at, self._step_without_code(at, address), address)
+            self.unnamed[location] = self.locations.walked_until
+            return location
+        if placement.source is None:
+            return self._in_binary(code, offset, address)
+        state, date = self._states[placement.source], placement.time or 0
+        if state.outdated and state.why_outdated(code, date):
+            step = self._step_without_code(at, address)
+        else:
+            step = code.step(offset, not address.is_return)
+        location = self._new_location(code, offset, step, address)
+        state.adopt(location, code, date)
+        return location
+
+    def _in_binary(self, code: Code, offset: int, address: CodeAddress) -> Location:
+        shared = code.locations if isinstance(code, Binary) else {}
+        key = offset, address.is_return, address.in_chain
+        if (location := shared.get(key)) is None:
+            ends_chain = address.in_chain and isinstance(code, Binary) and code.ends_chain(offset)
+            step = steps.AT_ROOT if ends_chain else code.step(offset, not address.is_return)
+            location = shared[key] = self._new_location(code, offset, step, address)
+        return location
+
+    def _new_location(
+        self, code: Code | None, offset: int, step: Step, address: CodeAddress
+    ) -> Location:
+        location = Location(code, offset, step)
+        fp = self._sources.runtimes[0].host.arch.fp if address.in_chain else None
+        if fp is not None and step.rule is not None and step.rule.cfa_register != fp:
+            location.caller_doubt = NO_FRAME_POINTER
+        elif step.guessed:
+            location.caller_doubt = GUESSED_CALLER
+        return location
+
+    def _step_without_code(self, at: int, address: CodeAddress) -> Step:
+        return self._sources.runtimes[0].step_without_code(at, not address.is_return)
+
+    def _locate_interpreted(self, candidates: Sequence[tuple[int, int]]) -> Location | None:
+        runtime = self._sources.runtimes[0]
+        own = self._states[runtime.name]
+        for pointer, offset in candidates:
+            for state in self._states.values():
+                if (state is own or state.bytecode) and (
+                    place := runtime.bytecode_at(pointer, offset, state.bytecode)
+                ):
+                    return state.interpreted(place)
+        return None
+
+    def _find(self, address: int) -> Placement | None:
+        """Up-to-date code before outdated code, and of each, a fallback's last."""
+        first = self.code.find(address)
+        is_announced = first is not None and first.source is not None
+        if first is not None and is_announced and not self._is_outdated(first):
+            return first
+        second = self._fallback.find(address)
+        return first if second is None or (is_announced and self._is_outdated(second)) else second
+
+    def _is_outdated(self, placement: Placement) -> bool:
+        state = self._states[placement.source or ""]
+        code = placement.code
+        return bool(state.outdated and code and state.why_outdated(code, placement.time or 0))
+
+    def _outdate(self, event: CodeOutdated, source: str) -> None:
+        if self._states[source].outdate(event, event.time <= self.locations.walked_until):
+            self.locations.clear()
+        for fork, time in self._forks.items():
+            if event.time <= time:
+                fork._outdate(event, source)
+
+    def _load(self, event: CodeLoaded, source: str, date: int, is_fallback: bool) -> None:
+        start, size = event.start, event.size
+        if not 0 < size <= LARGEST_CODE:
+            return
+        code_map = self._fallback if is_fallback else self.code
+        for displaced in code_map.load(start, size, event.code, date, source):
+            stale = self.locations.drop(displaced.start, displaced.end)
+            is_late = event.time + _CLOCK_SLACK_NS < self.locations.walked_until
+            for location in stale if is_late and not event.announced_late else ():
+                if location.source == displaced.source:
+                    doubt_since(location, event.time, REPLACED)
+        for location in self.locations.drop(start, start + size):
+            if location in self.unnamed:
+                self._name_late(location, event, self._states[source], date)
+        for fork, time in self._forks.items():
+            if event.time <= time and (fork.unnamed or not fork._has_ended):
+                inherited = (fork._fallback if is_fallback else fork.code).find(start)
+                if inherited is None or inherited.code is None:
+                    fork._load(event, source, date, is_fallback)
+
+    def _name_late(
+        self, location: Location, event: CodeLoaded, state: SourceState, date: int
+    ) -> None:
+        if event.announced_late or event.time <= self.unnamed[location] + _CLOCK_SLACK_NS:
+            del self.unnamed[location]
+            location.code, location.frames = event.code, None
+            location.offset = max(0, location.offset - event.start)
+            state.adopt(location, event.code, date)
+            location.is_stale = True
+            name_all([location])
+
+    def _move(self, event: CodeMoved, state: SourceState) -> None:
         """The old place stays valid, because V8 dates a move only roughly.
 
         Code keeps its date: if it may have been replaced, what has moved may be its successor.
         """
-        if bytecode := self._bytecode.get(event.start):
-            self._place_bytecode(event.destination, bytecode, self._bytecode_dates[event.start])
+        if event.start in state.bytecode:
+            state.move_bytecode(event.time, event.start, event.destination)
         elif (old := self.code.find(event.start)) and old.code and old.start == event.start:
             moved = CodeLoaded(event.time, event.destination, old.end - old.start, old.code)
-            self._load(moved, event.time if old.time is None else old.time)
-
-    def _place_bytecode(self, start: int, code: Code, date: int) -> None:
-        outdated = self._bytecode_outdated
-        was_outdated = outdated and start not in self._bytecode_since_outdated
-        if start in self._bytecode and (was_outdated or self._bytecode[start] is not code):
-            self._bytecode_sites.clear()
-            self.version = next(_versions)
-        self._bytecode[start], self._bytecode_dates[start] = code, date
-        if outdated and date <= outdated.time and not code.is_permanent:
-            self._bytecode_since_outdated.pop(start, None)
-        elif outdated:
-            self._bytecode_since_outdated[start] = code
-
-    def _forget_all(self) -> None:
-        self._bytecode_sites, self._keys_by_page = {}, {}
-        self.clear()
-        self.version = next(_versions)
-
-    def _forget(self, start: int, end: int) -> list[tuple[int, Site | None]]:
-        span, known = pages(start, end), self._keys_by_page
-        dropped = []
-        for page in span if len(span) < len(known) else [page for page in known if page in span]:
-            if keys := known.get(page):
-                dropped += [(key, self.pop(key)) for key in keys if start <= key >> 2 < end]
-                known[page] = [key for key in keys if not start <= key >> 2 < end]
-        if dropped:
-            self.version = next(_versions)
-        return dropped
-
-
-def _is_later(event: CodeOutdated, other: CodeOutdated | None) -> bool:
-    return other is None or event.time >= other.time
-
-
-def _settled(event: CodeLoaded, address: int, unnamed: _Unnamed) -> Frame:
-    frames = event.code.frames(address - event.start)
-    if len(frames) > 1:
-        frames = doubted(frames, "it was named too late to show what was inlined here")
-    return (doubted(frames, GUESSED_CALLER) if unnamed.guessed else frames)[-1]
+            date = event.time if old.time is None else old.time
+            self._load(moved, old.source or state.name, date, is_fallback=False)

@@ -2,19 +2,23 @@
 
 import ctypes
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
 
 from truestack.arch import Architecture
+from truestack.cache import memo
 from truestack.errors import FormatError
 from truestack.formats.elf import ElfFile
 from truestack.model.code import Code
 from truestack.model.events import Mapped
+from truestack.pipeline import pipeline_reasons
 from truestack.pipeline.binary import Binary, MissingBinary
 from truestack.runtimes.target import Target
 
 VDSO = "[vdso]"
+_MOST_LISTED = 3
+_MOST_LOCATIONS_CARRIED_OVER = 1 << 16
 _NOT_A_FILE = re.compile(r"//anon|\[|/memfd:|/dev/zero|/SYSV|/anon_hugepage|anon_inode:|$")
 
 
@@ -23,19 +27,41 @@ class Binaries:
 
     def __init__(self, arch: Architecture, build_ids: Mapping[str, bytes]) -> None:
         # Why a binary has no names, by path.
-        self.missing: dict[str, str] = {}
+        self._missing: dict[str, str] = {}
         self._arch, self._build_ids = arch, build_ids
         self._opened: dict[tuple[object, ...], Code | None] = {}
+        self._opened_in_window: set[tuple[object, ...]] = set()
 
     def open(self, target: Target, mapping: Mapped) -> Code | None:
         """None for memory that holds no binary, and so perhaps JIT code."""
         build_id = mapping.build_id or self._build_ids.get(mapping.path)
         key = mapping.path, build_id, mapping.inode
+        self._opened_in_window.add(key)
         if key not in self._opened or (
             isinstance(self._opened[key], MissingBinary) and target.live
         ):
             self._opened[key] = self._open(target, mapping, build_id)
         return self._opened[key]
+
+    def why_missing(self, sampled: Container[str | None]) -> str | None:
+        """The warning for those of these paths that could not be opened."""
+        missing = [(path, why) for path, why in self._missing.items() if path in sampled]
+        listed, more = tuple(missing[:_MOST_LISTED]), len(missing[_MOST_LISTED:])
+        return pipeline_reasons.binaries_missing(listed=listed, more=more) if missing else None
+
+    def end_window(self, in_use: Set[Code]) -> None:
+        """Lets go of those that no process maps, or has mapped since the last call."""
+        opened, recent = self._opened, self._opened_in_window
+        self._opened = {k: code for k, code in opened.items() if k in recent or code in in_use}
+        self._opened_in_window = set()
+        paths = {code.path for code in self._opened.values() if isinstance(code, MissingBinary)}
+        self._missing = {path: why for path, why in self._missing.items() if path in paths}
+        binaries = {key: code for key, code in opened.items() if isinstance(code, Binary)}
+        for key, binary in binaries.items():
+            if key not in self._opened or len(binary.locations) > _MOST_LOCATIONS_CARRIED_OVER:
+                binary.locations.clear()
+        if binaries.keys() - self._opened.keys():
+            memo.save_all()
 
     def release_pages(self) -> None:
         for code in self._opened.values():
@@ -50,21 +76,21 @@ class Binaries:
         try:
             elf = own_vdso() if path == VDSO else _read(target, mapping, build_id)
         except FormatError:
-            return None if target.live else self._miss(path, "not a 64-bit ELF file")
+            return None if target.live else self._miss(path, pipeline_reasons.NOT_ELF)
         if elf is None:
-            return None if holds_no_file else self._miss(path, "not found")
+            return None if holds_no_file else self._miss(path, pipeline_reasons.NOT_FOUND)
         if elf.machine != self._arch.elf_machine:
-            return self._miss(path, "built for another processor")
+            return self._miss(path, pipeline_reasons.OTHER_PROCESSOR)
         # perf pads a build id to 20 bytes.
         if build_id and build_id.rstrip(b"\0") != (elf.build_id or b"")[:20].rstrip(b"\0"):
-            return self._miss(path, "another build")
+            return self._miss(path, pipeline_reasons.OTHER_BUILD)
         if path == VDSO and not (build_id or target.live):
-            return self._miss(path, "not recorded")
-        self.missing.pop(path, None)
+            return self._miss(path, pipeline_reasons.NOT_RECORDED)
+        self._missing.pop(path, None)
         return Binary(self._arch, elf, path, target.root)
 
     def _miss(self, path: str, why: str) -> Code:
-        self.missing[path] = why
+        self._missing[path] = why
         return MissingBinary(self._arch, path)
 
 

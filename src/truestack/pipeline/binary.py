@@ -8,17 +8,21 @@ from truestack.arch import Architecture
 from truestack.cache.memo import Memo
 from truestack.formats.elf import ElfFile
 from truestack.model.code import Code, Step
+from truestack.model.events import Mapped
 from truestack.model.frames import Frame
 from truestack.model.rules import Rule
-from truestack.runtimes.catalog import classify
+from truestack.model.thread_entries import thread_entry
+from truestack.runtimes.catalog import classify, recognise
+from truestack.runtimes.runtime import RuntimeBinary
 from truestack.symbols.native import NativeSymbols, unknown_frame
 from truestack.unwind import steps
 from truestack.unwind.frame_flow import FlowRules, entry_state
 from truestack.unwind.tables import RuleTable, debug_frame_table, eh_frame_table
+from truestack.unwind.walk import Location
 
 # The dynamic loader's entry has neither CFI nor a size.
 _ENTRY_CODE_BYTES = 0x80
-_REMEMBERED_ADDRESSES = 1 << 15
+_REMEMBERED_ADDRESSES = 1 << 12
 _LARGEST_FOLLOWED_FUNCTION = 1 << 16
 
 
@@ -26,10 +30,10 @@ class MissingBinary(Code):
     """A file that is gone, or is not the one that ran."""
 
     def __init__(self, arch: Architecture, path: str) -> None:
-        self._arch, self._path = arch, path
+        self._arch, self.path = arch, path
 
     def frames(self, offset: int) -> Sequence[Frame]:
-        return [unknown_frame(self._path, offset)]
+        return [unknown_frame(self.path, offset)]
 
     def step(self, offset: int, interrupted: bool) -> Step:
         return steps.by_frame_pointer(self._arch, promised=False)
@@ -42,11 +46,14 @@ class Binary(Code):
         self.elf = elf
         self._arch, self._path = arch, path
         self._was_read = True
+        # By offset, `is_return` and `in_chain`. All the processes that map it share these.
+        self.locations: dict[tuple[int, bool, bool], Location] = {}
+        self._runtimes: dict[str, RuntimeBinary | None] = {}
         self._symbols = NativeSymbols(elf, path, root)
         self._trampoline, self._second_instruction, self._signal_step = steps.signal_returns(arch)
         name = self._symbols.identity and f"{self._symbols.identity}.frames"
         self._frames: Memo[list[Frame]] = Memo(name, list[Frame])
-        # Every process that maps the binary asks about much the same addresses.
+        # An address is named soon after it is walked.
         self._locate = lru_cache(maxsize=_REMEMBERED_ADDRESSES)(self._find)
         self._flow = lru_cache(maxsize=1024)(self._follow)
 
@@ -68,6 +75,16 @@ class Binary(Code):
         if any(map(self._is_signal_return, starts)):
             return self._signal_step
         return steps.by_cfi(rule) if rule else self._without_cfi(address)
+
+    def ends_chain(self, offset: int) -> bool:
+        """Whether a frame-pointer chain that comes here is whole. Only the name can tell."""
+        entry = thread_entry(self.frames(offset)[-1].function)
+        return entry is not None and entry.ends_chain
+
+    def runtime(self, mapping: Mapped) -> RuntimeBinary | None:
+        if mapping.path not in self._runtimes:
+            self._runtimes[mapping.path] = recognise(mapping, self.elf)
+        return self._runtimes[mapping.path]
 
     def release_pages(self) -> None:
         """The kernel maps megabytes around each byte that is read, and counts them as ours."""

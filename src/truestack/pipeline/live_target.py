@@ -91,6 +91,9 @@ class LiveTarget:
         data = self.files.read_memory(address, size)
         return data if len(data) == size else None
 
+    def mapped_ranges(self) -> list[tuple[int, int]]:
+        return self.files.mapped_ranges()
+
     def close(self) -> None:
         """Frees the disk early, since a build may start thousands of processes."""
         for path in () if self.files.is_alive else self._side_files:

@@ -114,6 +114,9 @@ class RecordedTarget:
     def read_memory(self, address: int, size: int) -> bytes | None:
         return None
 
+    def mapped_ranges(self) -> list[tuple[int, int]]:
+        return []
+
     def close(self) -> None:
         pass
 

@@ -1,13 +1,16 @@
-"""Turns batches of events into a profile: the one path for live and imported samples."""
+"""Turns batches of events into profiles: the one path for live and imported samples."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from itertools import count
 from operator import attrgetter
+
+import numpy as np
+from numpy.typing import NDArray
 
 from truestack.arch import Architecture
 from truestack.cache import memo
 from truestack.model.builder import ProfileBuilder
-from truestack.model.code import CodeEvent, MoreToRead
 from truestack.model.events import (
     END_OF_TIME,
     KERNEL_PID,
@@ -16,39 +19,40 @@ from truestack.model.events import (
     Forked,
     Mapped,
     Named,
+    Samples,
     TaskEvent,
 )
-from truestack.model.frames import GARBAGE_COLLECTOR, TRUNCATED, UNRESOLVED, Frame
+from truestack.model.frames import TRUNCATED, UNRESOLVED, Frame
 from truestack.model.profile import Process, Profile
 from truestack.model.reports import Reports
-from truestack.pipeline.amendments import Amendments
+from truestack.model.source_versions import SourceTexts
+from truestack.pipeline import window
 from truestack.pipeline.binaries import Binaries
+from truestack.pipeline.naming import UNKNOWN_CODE, KernelCode, marker_location, name_all
 from truestack.pipeline.process import FollowedProcess
-from truestack.pipeline.sites import UNKNOWN_CODE, KernelSites, SiteMaker
-from truestack.pipeline.timeline import Timeline
+from truestack.pipeline.window import ProcessRecord
 from truestack.runtimes.target import Host, Target
-from truestack.unwind.walk import SampleQueue, Walker
+from truestack.unwind.walk import LocationTable, SampleQueue, Walker
 
 # Samples wait for a jitdump that lags in its writer's buffer, until their copies take this much.
 MOST_HELD_BYTES = 48 << 20
-_MOST_LISTED = 3
-
-
-class _Processes(dict[int, FollowedProcess]):
-    """By pid. A sample may be the first sign of its process."""
-
-    def __init__(self, unannounced: Callable[[int], FollowedProcess]) -> None:
-        self._unannounced = unannounced
-
-    def __missing__(self, pid: int) -> FollowedProcess:
-        process = self[pid] = self._unannounced(pid)
-        return process
+_FORCED_STEP_NS = 50_000_000
 
 
 class Replay:
-    """`new_target` gives the files of a pid; it gets those of the process that it came from.
+    """Plays a recording's events in order of time, and can `cut` a window from it at any point.
 
-    `kernel` names a kernel address. `monotonic` says that times are CLOCK_MONOTONIC's.
+    It works at two moments. *Reading* is as far as the batches are complete: there, events start
+    and end processes, sources are read to their ends, and each sample is given to the process that
+    had its pid at its time. *Replay* follows, for each process apart: its code is changed and its
+    samples are walked in order of time.
+
+    A sample may be walked once all code that it can have hit is known. Later batches hold nothing
+    before `complete_until`; sources are read after the samples were taken; and a source that lags
+    says so with `known_until`. So replay goes up to the lesser of the two, or further only when
+    waiting takes too much memory, and then late events mend what they can.
+
+    A sample belongs to the window in which it is walked, and so to exactly one.
     """
 
     def __init__(
@@ -62,178 +66,250 @@ class Replay:
         monotonic: bool = True,
         hostname: str | None = None,
     ) -> None:
-        self._builder, self._arch, self._new_target = builder, arch, new_target
+        """`builder` takes the first window, and later ones start from its run as it is now.
+
+        `new_target` gives the files of a pid; it gets those of the process that it came from.
+        `kernel` names a kernel address. `monotonic` says that times are CLOCK_MONOTONIC's.
+        """
+        # The sink of the open window.
+        self.builder = builder
+        self._blank_run = deepcopy(builder.run)
+        self._arch, self._new_target = arch, new_target
         self._monotonic, self._hostname = monotonic, hostname
-        self._binaries = Binaries(arch, build_ids or {})
-        self._maker = SiteMaker(arch, builder)
-        self._timeline = Timeline(builder, self._walk)
-        truncated, unresolved, unknown, collector = map(
-            builder.frame, (TRUNCATED, UNRESOLVED, UNKNOWN_CODE, GARBAGE_COLLECTOR)
+        self._binaries, self._texts = Binaries(arch, build_ids or {}), SourceTexts()
+        self._walker = Walker(
+            arch,
+            LocationTable(KernelCode(kernel).locate),
+            truncated=marker_location(TRUNCATED),
+            unresolved=marker_location(UNRESOLVED),
+            unknown=marker_location(UNKNOWN_CODE),
         )
-        markers = truncated, unresolved, unknown, collector
-        self._walker = Walker(arch, builder.stacks, markers, KernelSites(self._maker, kernel))
-        self._amendments = Amendments(builder, lambda: self._walker.latest_time)
+        self._serials = count()
+        # What has come early: from beyond the moment of reading.
         self._early_events: list[TaskEvent] = []
-        # Each pid's process as of the last event read, and as of the moment being replayed.
-        self._latest: dict[int, FollowedProcess] = {}
-        self._current = _Processes(lambda pid: self._new_process(0, pid, None, False))
-        self._ended: list[tuple[int, FollowedProcess]] = []
+        self._early_samples: list[tuple[int, Samples]] = []
+        self._read_until = 0
+        # By pid, each process that runs at the moment of reading.
+        self._running: dict[int, FollowedProcess] = {}
+        # By pid, a stand-in for the process of samples that no event accounts for.
+        self._unannounced: dict[int, FollowedProcess] = {}
+        # All whose replay has not ended, parents first.
+        self._followed: list[FollowedProcess] = []
+        # Of the open window: its processes that have ended, and how many locations are named.
+        self._closed: list[ProcessRecord] = []
+        self._named = 0
+
+    @property
+    def replayed_until(self) -> int:
+        """No later window holds a sample from before this time."""
+        return min([self._read_until, *(each.timeline.oldest_sample for each in self._followed)])
 
     def feed(self, batch: Batch) -> None:
-        self._builder.run.lost += batch.lost
-        self._builder.run.throttled += batch.throttled
+        self.builder.run.lost += batch.lost
+        self.builder.run.throttled += batch.throttled
+        until = max(batch.complete_until, self._read_until)
         events = sorted([*self._early_events, *batch.events], key=attrgetter("time"))
-        self._early_events = [event for event in events if event.time > batch.complete_until]
+        self._early_events = [event for event in events if event.time > until]
         for event in events[: len(events) - len(self._early_events)]:
             self._read_event(event)
-        self._timeline.add_samples(batch.samples)
-        if batch.complete_until == END_OF_TIME:
-            self._ended += [(END_OF_TIME, process) for process in self._latest.values()]
-            self._latest.clear()
-        # Only now, after the samples were taken, do the files hold all the code that they hit.
-        self._read_files()
+        self._deal_samples(batch.samples, until)
+        self._read_until = until
+        for process in self._followed:
+            if until == END_OF_TIME and process.ended is None:
+                process.ended = END_OF_TIME
+            # Only now, after the samples were taken, do the files hold all the code that they hit.
+            process.read_sources()
         self._binaries.release_pages()
-        self._advance(batch.complete_until)
+        self._advance(until, at_least=0)
+        while self._held_bytes() > MOST_HELD_BYTES:
+            self._advance(until, at_least=self.replayed_until + _FORCED_STEP_NS)
+        self._name_new_locations()
+
+    def cut(self, origin_ns: int | None = None) -> Profile:
+        """The whole profile of what was walked since the last cut. Feeding may go on.
+
+        Times count from `origin_ns`, or else from the earliest one.
+        """
+        while self._unannounced:
+            self._close(self._unannounced.popitem()[1])
+        builder, self.builder = self.builder, ProfileBuilder(deepcopy(self._blank_run))
+        # What a source said as it read holds in later windows too. Its advice is given anew.
+        standing = [(x.host.reports, dict(x.host.reports.warnings)) for x in self._followed]
+        for process in self._followed:
+            process.report()
+        records = [*self._closed, *(process.record for process in self._followed)]
+        window.fill(builder, self._walker.take(), records)
+        builder.texts = self._texts.cut(builder.files())
+        if missing := self._binaries.why_missing({f.function.module for f in builder.frames}):
+            builder.warn(missing)
+        for reports, warnings in standing:
+            reports.warnings = warnings
+        self._forget_window()
+        return builder.build(origin_ns)
 
     def finish(self, origin_ns: int | None = None) -> Profile:
-        """Call after the batch that is complete until the end of time."""
-        for process in self._current.values():
-            process.finish()
-        self._amendments.apply()
-        self._warn_of_missing_binaries()
-        self._builder.drop_unsampled_processes()
-        profile = self._builder.build(origin_ns)
+        """The last window. Call after the batch that is complete until the end of time."""
+        profile = self.cut(origin_ns)
         memo.save_all()
         return profile
-
-    def _advance(self, complete_until: int) -> None:
-        reached = -1
-        while reached < complete_until:
-            # Playing a long file reads more of it, and so moves this on.
-            known = (process.sources.known_until for process in self._latest.values())
-            until = min(known, default=END_OF_TIME)
-            if until <= reached:
-                if self._timeline.held_bytes <= MOST_HELD_BYTES:
-                    return
-                until = max(reached, self._timeline.oldest_sample) + 50_000_000
-            reached = min(until, complete_until)
-            self._timeline.advance(reached)
 
     def _read_event(self, event: TaskEvent) -> None:
         if event.pid == KERNEL_PID:
             return
-        process = self._latest.get(event.pid)
+        process = self._running.get(event.pid)
         match event:
             case Forked():
-                parent = self._latest.get(event.parent_pid)
+                parent = self._running.get(event.parent_pid)
                 if event.pid != event.parent_pid or process is None:
                     inherits = event.pid != event.parent_pid
                     process = self._start(event.time, event.pid, parent, inherits)
                 process.running_threads.add(event.tid)
                 if parent is not None:
-                    process.name_thread(event.tid, parent.thread_names.get(event.parent_tid))
+                    name = parent.record.thread_names.get(event.parent_tid)
+                    process.record.thread_names[event.tid] = name
             case Named():
                 if event.by_exec or process is None:
                     process = self._start(event.time, event.pid, process, False)
-                process.running_threads.add(event.tid)
-                process.name_thread(event.tid, event.name)
-                process.sources.thread_named(event.name, event.time)
-                self._name_process(process, event)
+                process.named(event)
             case Mapped():
-                process = process or self._start(event.time, event.pid, None, False)
-                code = self._binaries.open(process.host.target, event)
-                for mapping, held in process.remapped_text.resolve(event, code):
-                    process.mapped(mapping, held)
-                    self._timeline.add_change(event.time, partial(process.space.map, mapping), held)
+                (process or self._start(event.time, event.pid, None, False)).mapped(event)
             case Exited() if process is not None:
-                process.running_threads.discard(event.tid)
+                process.thread_exited(event)
                 if not process.running_threads:
-                    self._ended.append((event.time, self._latest.pop(event.pid)))
-
-    def _name_process(self, process: FollowedProcess, event: Named) -> None:
-        """A process keeps the name of its program, whatever it calls its main thread later."""
-        index, processes = process.index, self._builder.processes
-        synthesized = event.time <= process.host.started
-        if event.tid == event.pid and (processes[index].name is None or synthesized):
-            process.host.name = event.name
-            processes[index] = processes[index]._replace(name=event.name)
+                    self._running.pop(event.pid).ended = event.time
 
     def _start(
         self, time: int, pid: int, origin: FollowedProcess | None, inherits: bool
     ) -> FollowedProcess:
-        if pid in self._latest:
-            self._ended.append((time, self._latest[pid]))
-        process = self._latest[pid] = self._new_process(time, pid, origin, inherits)
-        self._timeline.add_change(time, self._begin, process)
+        if pid in self._running:
+            self._running[pid].ended = time
+        if pid in self._unannounced:
+            self._close(self._unannounced.pop(pid))
+        process = self._running[pid] = self._new_process(time, pid, origin, inherits)
+        self._followed.append(process)
         return process
 
     def _new_process(
         self, time: int, pid: int, origin: FollowedProcess | None, inherits: bool
     ) -> FollowedProcess:
         parent = origin if inherits else None
-        name = self._builder.processes[parent.index].name if parent else None
+        name = parent.host.name if parent else None
         target = self._new_target(pid, origin.host.target if origin else None)
         host = Host(
             target,
             self._arch,
-            Reports(self._builder.texts),
+            Reports(self._texts),
             time,
             self._monotonic,
             lambda address, size: process.read_mapped(address, size),
             clock_offset=getattr(target, "clock_offset", 0),
             name=name,
         )
-        index = self._builder.add_process(Process(pid, name, self._hostname))
+        record = ProcessRecord(
+            next(self._serials), Process(pid, name, self._hostname), host.reports
+        )
         process: FollowedProcess = FollowedProcess(
-            host, self._builder, index, self._binaries, self._maker, self._amendments, parent
+            host, record, self._binaries, self._walker, parent
         )
         return process
 
-    def _begin(self, process: FollowedProcess) -> None:
-        pid = process.host.target.pid
-        if process.parent is not None:
-            process.space.inherit(process.parent.space, process.host.started)
-        self._current[pid] = process
+    def _deal_samples(self, new: Samples, until: int) -> None:
+        """Gives those before `until` to their processes, which only now are known."""
+        waiting, self._early_samples = self._early_samples, []
+        if len(new.rows):
+            waiting.append((int(new.rows["time"].min()), new))
+        holders: dict[int, list[FollowedProcess]] = {}
+        for process in self._followed:
+            holders.setdefault(process.host.target.pid, []).append(process)
+        for oldest, (rows, data) in waiting:
+            if oldest >= until:
+                self._early_samples.append((oldest, Samples(rows, data)))
+                continue
+            if (is_early := rows["time"] >= until).any():
+                early, rows = rows[is_early], rows[~is_early]
+                self._early_samples.append((int(early["time"].min()), Samples(early, data)))
+            for pid, its_rows in _by_pid(rows):
+                for process, part in self._by_process(pid, holders.get(pid, []), its_rows):
+                    process.timeline.add_samples(SampleQueue(part, data))
+                if pid in self._unannounced:  # it has no code to wait for
+                    self._unannounced[pid].advance(END_OF_TIME, at_least=0)
 
-    def _end(self, process: FollowedProcess) -> None:
-        pid = process.host.target.pid
-        if self._current.get(pid) is process:
-            del self._current[pid]
-        process.finish()
+    def _by_process(
+        self, pid: int, holders: list[FollowedProcess], rows: NDArray[np.void]
+    ) -> Iterator[tuple[FollowedProcess, NDArray[np.void]]]:
+        times, dealt = rows["time"], 0
+        for process in holders:
+            started, ended = process.host.started, process.ended
+            first = int(times.searchsorted(started)) if started >= self._read_until else 0
+            last = len(rows) if ended is None else int(times.searchsorted(ended))
+            if dealt < first:
+                yield self._stand_in(pid), rows[dealt:first]
+            if (first := max(dealt, first)) < last:
+                yield process, rows[first:last]
+            dealt = max(first, last)
+        if dealt < len(rows):
+            yield self._stand_in(pid), rows[dealt:]
 
-    def _read_files(self) -> None:
-        for time, process in self._ended:
-            self._read(process, final=True)
-            self._timeline.add_change(time, self._end, process)
-        self._ended.clear()
-        for process in self._latest.values():
-            self._read(process, final=False)
+    def _stand_in(self, pid: int) -> FollowedProcess:
+        if pid not in self._unannounced:
+            self._unannounced[pid] = self._new_process(0, pid, None, False)
+        return self._unannounced[pid]
 
-    def _read(self, process: FollowedProcess, final: bool) -> None:
-        for source in process.sources:
-            self._schedule(process, int(source.is_fallback), source.read(final))
+    def _advance(self, complete_until: int, at_least: int) -> None:
+        # Most forks end in an exec before their first sample, and need no copy of any code.
+        for process in self._followed:
+            is_idle = process.timeline.oldest_sample == END_OF_TIME and not process.has_forks
+            if process.awaits_parent and process.ended is not None and is_idle:
+                self._close(process)
+        parents = []
+        for process in self._followed:
+            if process.is_closed:
+                continue
+            process.advance(complete_until, at_least)
+            if process.ended is None or process.awaits_parent:
+                continue
+            if process.has_forks:  # they may yet need its files
+                parents.append(process)
+            else:
+                self._close(process)
+        for process in reversed(parents):
+            self._close(process)
+        self._followed = [process for process in self._followed if not process.is_closed]
 
-    def _schedule(self, process: FollowedProcess, rank: int, events: list[CodeEvent]) -> None:
-        apply, started = partial(process.space.apply, rank=rank), process.host.started
-        read_on = partial(self._read_on, process, rank)
-        for event in events:
-            play = read_on if isinstance(event, MoreToRead) else apply
-            self._timeline.add_change(max(event.time, started), play, event)
+    def _held_bytes(self) -> int:
+        queues = (queue for process in self._followed for queue in process.timeline.queues)
+        return sum({id(queue.data): len(queue.data) for queue in queues}.values())
 
-    def _read_on(self, process: FollowedProcess, rank: int, more: MoreToRead) -> None:
-        self._schedule(process, rank, more.read())
+    def _name_new_locations(self) -> None:
+        locations = self._walker.locations
+        name_all(locations[self._named :])
+        self._named = len(locations)
 
-    def _walk(self, queue: SampleQueue, until: int) -> None:
-        self._walker.walk(queue, until, self._current)
+    def _close(self, process: FollowedProcess) -> None:
+        self._name_new_locations()
+        process.report()
+        process.close()
+        if process.record.was_sampled:
+            self._closed.append(process.record)
+        else:
+            self.builder.add_reasons(process.host.reports)
 
-    def _warn_of_missing_binaries(self) -> None:
-        sampled = {frame.function.module for frame in self._builder.frames}
-        missing = [
-            f"{path} ({why})" for path, why in self._binaries.missing.items() if path in sampled
-        ]
-        if missing:
-            more = f" and {len(missing) - _MOST_LISTED} more" if len(missing) > _MOST_LISTED else ""
-            self._builder.warn(
-                f"Code has no names and no unwinding tables without its binary: "
-                f"{', '.join(missing[:_MOST_LISTED])}{more}."
-            )
+    def _forget_window(self) -> None:
+        """From here on, only what belongs to a process that is still followed is kept."""
+        self._closed, self._named = [], 0
+        replayed_until = self.replayed_until
+        for process in self._followed:
+            process.end_window(replayed_until)
+        in_use = {code for process in self._followed for code in process.space.code.binaries()}
+        self._binaries.end_window(in_use)
+
+
+def _by_pid(rows: NDArray[np.void]) -> Iterator[tuple[int, NDArray[np.void]]]:
+    """Each pid's rows, in order of time."""
+    # NumPy moves a row without fields several times faster.
+    whole = np.ascontiguousarray(rows).view(np.dtype((np.void, rows.itemsize)))
+    rows = whole.take(np.lexsort((rows["time"], rows["pid"]))).view(rows.dtype)
+    pids = rows["pid"]
+    starts = [0, *(np.flatnonzero(pids[1:] != pids[:-1]) + 1).tolist()]
+    for start, end in zip(starts, [*starts[1:], len(rows)], strict=True):
+        yield int(pids[start]), rows[start:end]

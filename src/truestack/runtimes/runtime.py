@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from truestack.formats.elf import ElfFile
-from truestack.model.code import Code, CodeEvent, Step
+from truestack.model.code import BytecodePlace, Code, CodeEvent, Step
 from truestack.model.events import Mapped
 from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.runtimes.code_source import CodeSource
@@ -74,9 +74,11 @@ class Runtime(CodeSource):
         """For JIT code of which there are neither tables nor instructions."""
         return steps.by_frame_pointer(self.host.arch, promised=self.keeps_frame_pointers)
 
-    def bytecode_at(self, pointer: int, offset: int, loaded: dict[int, Code]) -> Sequence[Frame]:
-        """The frames for what an interpreter's frame holds; none if that is not bytecode."""
-        return ()
+    def bytecode_at(
+        self, pointer: int, offset: int, loaded: dict[int, Code]
+    ) -> BytecodePlace | None:
+        """An `InterpreterFrame`'s guess, if that is bytecode. `loaded` goes by start."""
+        return None
 
     def report(self, coverage: Coverage) -> None:
         """A window ends, or the process does, and its samples so far have been named.

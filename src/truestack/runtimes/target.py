@@ -45,6 +45,9 @@ class Target(Protocol):
 
     def read_memory(self, address: int, size: int) -> bytes | None: ...
 
+    def mapped_ranges(self) -> list[tuple[int, int]]:
+        """The starts and ends of all its memory now, in order; none if that cannot be known."""
+
     def close(self) -> None: ...
 
 
@@ -61,7 +64,7 @@ class Host:
     monotonic: bool
     # The bytes of a binary, by their address in the process.
     read_mapped: Callable[[int, int], bytes | None]
-    # Of all executable memory so far.
+    # Of its executable memory so far, oldest first. Some that is long gone is left out.
     mappings: list[Mapped] = field(default_factory=list)
     # Added to the process's own readings of CLOCK_MONOTONIC, which a time namespace shifts, it
     # gives the samples' clock.

@@ -5,6 +5,8 @@ cdef enum:
     # A caller that would lie further above sp than this was found from a register that holds junk.
     LARGEST_FRAME = 1 << 26
     LARGEST_GUESSED_FRAME = 1 << 14
+    MOST_KEPT = 6
+    MOST_COMPILED = 1 << 13
 
 cdef int UNDEFINED = Where.UNDEFINED, AT_CFA_OFFSET = Where.AT_CFA_OFFSET
 cdef int IS_CFA_OFFSET = Where.IS_CFA_OFFSET, IN_REGISTER = Where.IN_REGISTER
@@ -25,11 +27,17 @@ cdef int64_t wrapped(number):
 @cython.final
 @cython.no_gc
 cdef class CompiledStep:
-    cdef bint has_rule, signal_frame, guessed, partial, skips_caller, interpreter, handler
+    cdef bint has_rule, signal_frame, guessed, partial, skips_caller, handler
     cdef bint seeks_saved_sp, has_cfa_expression
-    cdef int end, saved_count, offset_shift
+    cdef int end, saved_count
     cdef int64_t cfa_register, cfa_offset
-    cdef int64_t context_slot, bytecode_slot, offset_slot, bytecode_register, offset_register
+    # Of an `InterpreterFrame`: its slots' offsets and then its registers' numbers.
+    cdef object decode
+    cdef int slot_count, kept_count
+    cdef int64_t[MOST_KEPT] kept
+    cdef uint64_t[MOST_KEPT] masks
+    # Held so that its `id` stays its own.
+    cdef object original
     cdef int[REGISTER_COUNT] saved_register, saved_where
     cdef int64_t[REGISTER_COUNT] saved_operand
     cdef bytes cfa_expression
@@ -41,12 +49,9 @@ cdef class CompiledStep:
         self.skips_caller, self.handler = step.skips_caller, step.handler
         self.seeks_saved_sp = step.seeks_saved_sp
         self.otherwise = None if step.otherwise is None else CompiledStep(step.otherwise)
-        self.interpreter = step.interpreter is not None
-        if self.interpreter:
-            (
-                self.context_slot, self.bytecode_slot, self.offset_slot, self.offset_shift,
-                self.bytecode_register, self.offset_register,
-            ) = step.interpreter
+        self.original = step
+        if step.interpreter is not None:
+            self.keep(step.interpreter)
         self.has_rule = step.rule is not None
         if not self.has_rule:
             return
@@ -66,6 +71,32 @@ cdef class CompiledStep:
                 self.saved_where[self.saved_count] = where
                 self.saved_operand[self.saved_count] = wrapped(operand)
                 self.saved_count += 1
+
+    cdef keep(self, frame):
+        kept = [slot.offset for slot in frame.slots] + list(frame.registers)
+        if len(kept) > MOST_KEPT:
+            raise ValueError(f"a rule may keep at most {MOST_KEPT} slots and registers")
+        self.decode, self.slot_count, self.kept_count = frame.decode, len(frame.slots), len(kept)
+        for index, number in enumerate(kept):
+            self.kept[index] = number
+        for index, slot in enumerate(frame.slots):
+            self.masks[index] = slot.mask
+
+
+cdef dict compiled_by_id = {}, compiled_by_value = {}
+
+
+cdef CompiledStep compiled(step):
+    """Most steps are shared objects, which spares hashing all the tuples inside them."""
+    cdef CompiledStep found = compiled_by_id.get(<size_t><void*>step)
+    if found is None:
+        found = compiled_by_value.get(step)
+    if found is None:
+        if len(compiled_by_value) == MOST_COMPILED:
+            compiled_by_id.clear()
+            compiled_by_value.clear()
+        found = compiled_by_id[<size_t><void*>step] = compiled_by_value[step] = CompiledStep(step)
+    return found
 
 
 cdef int step_to_caller(

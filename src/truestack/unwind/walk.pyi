@@ -1,70 +1,100 @@
-from collections.abc import Mapping
-from enum import IntEnum
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from truestack.arch import Architecture
-from truestack.model.code import Step
-from truestack.model.events import Samples
+from truestack.model.code import Code, CodeAddress, Step
+from truestack.model.frames import Frame
 from truestack.model.stack_tree import StackTree
 
-class Reached(IntEnum):
-    """Bits that say how the walk came to an address. They are the low two bits of a site's key."""
+class Location:
+    """A place in some code, and the step that leaves it: what a walk's stacks are made of.
 
-    BY_RETURN = 0
-    BY_INTERRUPT = 1
-    BY_CHAIN = 2
+    The walk reads only the step. The rest is for naming, which comes later. Once `frames` is set,
+    `code` is dropped, so that no window keeps dead code alive.
+    """
 
-class CompiledStep:
-    def __init__(self, step: Step) -> None: ...
+    code: Code | None
+    offset: int
+    # Innermost first, with `doubt` and `caller_doubt` applied.
+    frames: Sequence[Frame] | None
+    # Why all of its frames are unsure, and why the outermost one is.
+    doubt: str | None
+    caller_doubt: str | None
+    # A time and a reason, learned afterwards: it is unsure in the samples from then on.
+    late_doubt: tuple[int, str] | None
+    # The name of the source that placed its code, and when. Without one it is in a binary, and
+    # any number of processes may share it.
+    source: str | None
+    date: int | None
+    # Its code has left its address, so no later walk yields it.
+    is_stale: bool
 
-class Site:
-    """All that the walk needs to know of one address."""
+    def __init__(self, code: Code | None, offset: int, step: Step | None = None) -> None: ...
 
-    @property
-    def frames(self) -> tuple[int, ...]: ...
-    def __init__(self, frames: tuple[int, ...], step: CompiledStep, in_collector: bool) -> None: ...
+class LocationTable:
+    """The locations that walks have met in one address space, so that Python sees each once.
 
-class _Space(Protocol):
-    # Above 0, unlike that of any other space, and new whenever a site has been dropped.
-    version: int
+    Its owner must `drop` every range whose code changes.
+    """
 
-    def __getitem__(self, key: int, /) -> Site | None:
-        """The site for `address << 2 | reached`; None where there is no code."""
+    # No sample that has been walked here, or is being walked, is later than this.
+    walked_until: int
+    size: int
 
-    def bytecode_site(self, pointer: int, offset: int) -> Site | None: ...
+    def __init__(
+        self,
+        locate: Callable[[CodeAddress], Location | None],
+        locate_interpreted: Callable[[Sequence[tuple[int, int]]], Location | None] | None = None,
+    ) -> None:
+        """`locate` gives None where there is no code, and a location with a step elsewhere.
 
-class _Process(Protocol):
-    @property
-    def space(self) -> _Space: ...
-    def thread(self, tid: int) -> int:
-        """The thread's index in the profile."""
+        `locate_interpreted` is given what an `InterpreterFrame` decoded. Its answer holds until
+        it is marked stale.
+        """
+
+    def drop(self, start: int, end: int) -> list[Location]: ...
+    def clear(self) -> None: ...
 
 class SampleQueue:
-    """Samples in order of time, which are walked a few at a time, between changes of code."""
+    """One process's samples, which are walked a few at a time, between changes of its code."""
 
-    # A row of `SAMPLE` for each, filled in by the walk.
-    walked: NDArray[np.void]
-    data_size: int
+    data: bytes | memoryview
     # None once all have been walked.
     next_time: int | None
 
-    def __init__(self, samples: Samples) -> None: ...
+    def __init__(self, rows: NDArray[np.void], data: bytes | memoryview) -> None:
+        """`rows` are of `RAW_SAMPLE`, in order of time."""
+
+# `time`, `weight_ns`, `tid` and `event` of a raw sample; its `process`, `stack` and `end`.
+WALKED_SAMPLE: np.dtype[np.void]
+
+class Walked(NamedTuple):
+    samples: NDArray[np.void]
+    # Its "frames" are indices into `locations`.
+    stacks: StackTree
+    locations: list[Location]
 
 class Walker:
-    # No sample that has been walked, or is being walked, is later than this.
-    latest_time: int
+    """Walks samples, and keeps the results until they are taken. It knows no runtime or name."""
+
+    # Those in the stacks so far, in the order in which they were first met.
+    locations: list[Location]
 
     def __init__(
         self,
         arch: Architecture,
-        tree: StackTree,
-        markers: tuple[int, int, int, int],
-        kernel: Mapping[int, Site],
-    ) -> None:
-        """`markers` are the frames for truncated, unresolved, unknown and the garbage collector."""
+        kernel: LocationTable,
+        *,
+        truncated: Location,
+        unresolved: Location,
+        unknown: Location,
+    ) -> None: ...
+    def walk(self, queue: SampleQueue, until: int, table: LocationTable, process: int) -> None:
+        """Takes from the queue the samples before a time. `process` is only passed on."""
 
-    def walk(self, queue: SampleQueue, until: int, processes: Mapping[int, _Process]) -> None:
-        """Takes from the queue the samples before a time. `processes` go by pid."""
+    def has_met(self, location: Location) -> bool: ...
+    def take(self) -> Walked:
+        """All that was walked since the last call."""

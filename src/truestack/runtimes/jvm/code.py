@@ -8,7 +8,7 @@ from functools import cached_property
 from operator import itemgetter
 
 from truestack.arch import Architecture
-from truestack.model.code import Code, InterpreterSlots, Step
+from truestack.model.code import Code, InterpreterFrame, Slot, Step
 from truestack.model.frames import INTERPRETER, UNRESOLVED, Frame, Function
 from truestack.runtimes.jit_code import FramedSteps
 from truestack.runtimes.jvm import jvm_reasons, owners
@@ -24,16 +24,8 @@ _MAPPED_METHOD = re.compile(r"\S+ ([^\s(]+\.[^\s(.]+)\(.*\)")
 _METHOD_FIELDS = re.compile(rb"(?:[^\t]*\t){3}(?:[0-9a-f]++:[0-9a-f]++ )*+")
 _SCOPES = re.compile(rb"(?: [0-9a-f]++(?::[0-9a-f]++:[0-9a-f]++)*+)*+")
 
-# A frame has its method at fp - 24 on both processors. Every frame has one, so the context is a
-# slot that cannot be read; and no bytecode offset is taken from the slot below the method.
-_METHOD_SLOT = InterpreterSlots(
-    context=-(1 << 40),
-    bytecode=-24,
-    offset=-32,
-    offset_shift=63,
-    bytecode_register=0,
-    offset_register=0,
-)
+# interpreter_frame_method_offset, in src/hotspot/cpu/x86/frame_x86.hpp and frame_aarch64.hpp.
+_METHOD_SLOT = InterpreterFrame((Slot(-24),), (), lambda method: [(method, 0)] if method else ())
 
 
 def _checked(text: bytes, layout: re.Pattern[bytes]) -> bytes:
@@ -101,6 +93,19 @@ class Interpreter(Code):
 
     def step(self, offset: int, interrupted: bool) -> Step:
         return steps.by_frame_pointer(self._arch, promised=True)._replace(interpreter=_METHOD_SLOT)
+
+
+class Interpreted(Code):
+    """A method as the interpreter runs it. The walk leaves it by the interpreter's step."""
+
+    def __init__(self, method: Method) -> None:
+        self._method = method
+
+    def frames(self, offset: int) -> Sequence[Frame]:
+        return [Frame(self._method.function, tier=INTERPRETER)]
+
+    def step(self, offset: int, interrupted: bool) -> Step:
+        return Step(None)
 
 
 class Listed(Code):

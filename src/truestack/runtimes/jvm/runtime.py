@@ -1,15 +1,12 @@
 """Follows a process that runs the JVM."""
 
-from collections.abc import Sequence
-
 from truestack.formats.elf import ElfFile
-from truestack.model.code import Code, CodeEvent, Step
+from truestack.model.code import BytecodePlace, Code, CodeEvent, Step
 from truestack.model.events import END_OF_TIME, Mapped
-from truestack.model.frames import INTERPRETER, Frame
 from truestack.runtimes import notices, unprepared
 from truestack.runtimes.jvm import agent_file, jvm_reasons, owners
 from truestack.runtimes.jvm.agent_file import AgentFile
-from truestack.runtimes.jvm.code import Listed
+from truestack.runtimes.jvm.code import Interpreted, Listed
 from truestack.runtimes.notices import FILES_ENDED, Notice, Notices
 from truestack.runtimes.runtime import Coverage, Runtime, RuntimeBinary, RuntimeSupport
 from truestack.runtimes.target import Host
@@ -95,9 +92,11 @@ class Jvm(Runtime):
         has_frame = self._agent is not None and not interrupted
         return steps.by_frame_pointer(self.host.arch, promised=has_frame)
 
-    def bytecode_at(self, pointer: int, offset: int, loaded: dict[int, Code]) -> Sequence[Frame]:
+    def bytecode_at(
+        self, pointer: int, offset: int, loaded: dict[int, Code]
+    ) -> BytecodePlace | None:
         method = self._agent.interpreted.get(pointer) if self._agent and pointer else None
-        return [Frame(method.function, tier=INTERPRETER)] if method else ()
+        return BytecodePlace(pointer, Interpreted(method), 0) if method else None
 
 
 def _inspect(mapping: Mapped, elf: ElfFile | None) -> RuntimeBinary | None:

@@ -3,19 +3,15 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from truestack.arch import AARCH64, X86_64
 from truestack.formats.v8_log import EmbeddedBuiltins
-from truestack.model.code import Code, InterpreterSlots, Step
+from truestack.model.code import Code, Step
 from truestack.model.frames import UNRESOLVED, Frame
 from truestack.runtimes.v8 import owners
 from truestack.runtimes.v8.builtin_frames import BuiltinFrames, builtin_frames
 from truestack.runtimes.v8.code import MachineCode, Surroundings
+from truestack.runtimes.v8.interpreter_frame import INTERPRETER_FRAMES
 from truestack.unwind import steps
 
-_INTERPRETER_SLOTS = {
-    X86_64: InterpreterSlots(-8, -32, -40, 32, X86_64.register("r12"), X86_64.register("r9")),
-    AARCH64: InterpreterSlots(-8, -32, -40, 32, AARCH64.register("x20"), AARCH64.register("x19")),
-}
 # The deoptimizer builds frames that return to the start of these.
 _ENTERED_BY_RETURN = ("InterpreterEnterAt", "BaselineOrInterpreterEnterAt", "ContinueTo")
 _ON_INTERPRETED_FRAMES = (owners.INTERPRETER_ENTRY, *_ENTERED_BY_RETURN[:2])
@@ -48,7 +44,7 @@ class Builtin(MachineCode):
             step = self._frames.step(offset, interrupted)
         has_frame = step.rule is not None and step.rule.cfa_register == arch.fp
         if self.name.startswith(_ON_INTERPRETED_FRAMES) and has_frame and not step.skips_caller:
-            return step._replace(interpreter=_INTERPRETER_SLOTS[arch])
+            return step._replace(interpreter=INTERPRETER_FRAMES[arch])
         return step._replace(handler=True) if self.is_handler else step
 
 

@@ -1,10 +1,9 @@
 """From the tagged pointer in an interpreter's frame to the bytecode that V8's log tells of."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from truestack.model.code import Code
-from truestack.model.frames import Frame
+from truestack.model.code import BytecodePlace, Code
 from truestack.runtimes.v8.code import JsCode
 
 _HEADER_SIZES = range(29, 100, 2)
@@ -20,13 +19,14 @@ class BytecodeFinder:
         self._votes: Counter[int] = Counter()
         self._header: int | None = None
 
-    def frames(self, pointer: int, offset: int, loaded: Mapping[int, Code]) -> Sequence[Frame]:
+    def find(self, pointer: int, offset: int, loaded: Mapping[int, Code]) -> BytecodePlace | None:
         header = self._header or self._learn_header(pointer, loaded)
         code = loaded.get(pointer + header) if header else None
         if header is None or not isinstance(code, JsCode):
-            return ()
+            return None
         # V8 counts the offset from the pointer too.
-        return code.frames(offset - header) if _ON_ENTRY <= offset - header < code.size else ()
+        is_inside = _ON_ENTRY <= offset - header < code.size
+        return BytecodePlace(pointer + header, code, offset - header) if is_inside else None
 
     def _learn_header(self, pointer: int, loaded: Mapping[int, Code]) -> int | None:
         if size := next((size for size in _HEADER_SIZES if pointer + size in loaded), None):

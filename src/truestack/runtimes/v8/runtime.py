@@ -2,13 +2,20 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 
 from truestack.formats.elf import ElfFile
-from truestack.model.code import BytecodeLoaded, Code, CodeEvent, CodeLoaded, CodeOutdated
+from truestack.model.code import (
+    BytecodeLoaded,
+    BytecodePlace,
+    Code,
+    CodeEvent,
+    CodeLoaded,
+    CodeOutdated,
+)
 from truestack.model.events import Mapped
-from truestack.model.frames import INTERPRETER, Frame
+from truestack.model.frames import INTERPRETER
 from truestack.runtimes import unprepared
 from truestack.runtimes.jitdump import JitdumpFile
 from truestack.runtimes.notices import FILES_ENDED, Notices
@@ -134,8 +141,10 @@ class V8(Runtime):
                 return BytecodeLoaded(time, start, size, code)
         return event
 
-    def bytecode_at(self, pointer: int, offset: int, loaded: dict[int, Code]) -> Sequence[Frame]:
-        return self._bytecode.frames(pointer, offset, loaded)
+    def bytecode_at(
+        self, pointer: int, offset: int, loaded: dict[int, Code]
+    ) -> BytecodePlace | None:
+        return self._bytecode.find(pointer, offset, loaded)
 
     def _read_code(self, final: bool) -> list[CodeEvent]:
         self._read_logs(final)

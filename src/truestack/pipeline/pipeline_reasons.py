@@ -1,0 +1,30 @@
+"""The reasons that the pipeline gives, whatever the runtime."""
+
+from truestack.model.reasons import fixed, worded
+
+UNDESCRIBED = fixed("code-undescribed", "nothing describes the code at this address")
+GUESSED_CALLER = fixed("caller-guessed", "its caller was found by a rule that nothing guarantees")
+NO_FRAME_POINTER = fixed(
+    "chain-may-skip-caller",
+    "it keeps no frame pointer here, so the recorded chain may skip its caller",
+)
+REPLACED = fixed(
+    "code-replaced-earlier", "other code had taken this address, and its JIT told of it only later"
+)
+PRECISE_UNNEEDED = fixed(
+    "precise-unneeded", "--precise changed nothing: no runtime here needed it."
+)
+
+NOT_ELF = fixed("binary-not-elf", "not a 64-bit ELF file")
+NOT_FOUND = fixed("binary-not-found", "not found")
+OTHER_PROCESSOR = fixed("binary-for-other-processor", "built for another processor")
+OTHER_BUILD = fixed("binary-of-other-build", "another build")
+NOT_RECORDED = fixed("binary-not-recorded", "not recorded")
+
+
+@worded("binaries-missing")
+def binaries_missing(*, listed: tuple[tuple[str, str], ...], more: int) -> str:
+    """`listed` are paths, each with one of the causes above."""
+    paths = ", ".join(f"{path} ({why})" for path, why in listed)
+    rest = f" and {more} more" if more else ""
+    return f"Code has no names and no unwinding tables without its binary: {paths}{rest}."

@@ -1,0 +1,41 @@
+"""What an interpreted frame of V8's holds, and so which bytecode it runs."""
+
+from collections.abc import Sequence
+
+from truestack.arch import AARCH64, X86_64
+from truestack.model.code import InterpreterFrame, Slot
+
+# kContextOffset, kBytecodeArrayFromFp, kBytecodeOffsetFromFp, in src/execution/frame-constants.h.
+# Of the context only the tag is kept, since its address differs from closure to closure.
+_SLOTS = Slot(-8, mask=1), Slot(-32), Slot(-40)
+# Without pointer compression; kSmiShiftSize + kSmiTagSize, in include/v8-internal.h.
+_SMI_SHIFT = 32
+_LARGEST_OFFSET = 1 << 26
+
+
+def _decode(
+    context_tag: int | None,
+    bytecode: int | None,
+    offset: int | None,
+    bytecode_register: int | None,
+    offset_register: int | None,
+) -> Sequence[tuple[int, int]] | None:
+    # The interpreter builds other frames too, which have an even marker in the context's place.
+    if context_tag == 0:
+        return None
+    if bytecode is None or offset is None:
+        return ()
+    saved = bytecode, offset >> _SMI_SHIFT
+    # While a handler runs, the offset's slot is stale and the registers are current.
+    is_current = bytecode_register == bytecode
+    if is_current and offset_register is not None and offset_register < _LARGEST_OFFSET:
+        return (bytecode, offset_register), saved
+    return (saved,)
+
+
+# kInterpreterBytecodeArrayRegister and kInterpreterBytecodeOffsetRegister, in
+# src/codegen/x64/register-x64.h and src/codegen/arm64/register-arm64.h.
+INTERPRETER_FRAMES = {
+    arch: InterpreterFrame(_SLOTS, tuple(map(arch.register, registers)), _decode)
+    for arch, registers in ((X86_64, ("r12", "r9")), (AARCH64, ("x20", "x19")))
+}
