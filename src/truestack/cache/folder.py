@@ -32,7 +32,7 @@ def own_folder() -> Path | None:
 def get(key: str) -> bytes | None:
     path = location() / key
     try:
-        with path.open("rb") as file:
+        with path.open("rb", buffering=0) as file:
             checksum, data = file.read(4), file.read()
     except OSError:
         return None

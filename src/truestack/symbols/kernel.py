@@ -1,12 +1,11 @@
 """Names addresses in the running kernel."""
 
+import sys
 from bisect import bisect_left, bisect_right
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from msgspec import msgpack
 from numpy.lib.stride_tricks import sliding_window_view
 
 from truestack.cache import folder
@@ -60,9 +59,9 @@ class KernelSymbols:
         boot = _head(_BOOT_ID).decode().strip()
         if not boot or self._kallsyms != _KALLSYMS or self._is_hidden:
             return self._fresh
-        if saved := folder.get(name := f"{boot}.kallsyms"):
-            return msgpack.decode(saved, type=_SymbolList)
-        folder.put(name, msgpack.encode(self._fresh))
+        if saved := folder.get(name := f"{boot}.kernel-symbols"):
+            return _SymbolList(saved)
+        folder.put(name, self._fresh.packed)
         return self._fresh
 
     @cached_property
@@ -76,20 +75,28 @@ class KernelSymbols:
         return head.count(b"0" * _DIGITS) >= head.count(b"\n")
 
 
-class _SymbolList(NamedTuple):
-    text: bytes
-    # Arrays of 64-bit numbers: the sorted addresses, and where the line of each starts.
-    starts: bytes
-    line_offsets: bytes
+class _SymbolList:
+    """Works on its packed form, since unpacking would copy megabytes in every recording.
+
+    That is the text, then 64-bit numbers: the sorted addresses, where the line of each starts, and
+    how many there are.
+    """
+
+    def __init__(self, packed: bytes) -> None:
+        self.packed = packed
+        column = 8 * int.from_bytes(packed[-8:], sys.byteorder)
+        self._text_size = len(packed) - 2 * column - 8
+        columns = memoryview(packed)[self._text_size : -8]
+        self._starts, self._offsets = columns[:column].cast("Q"), columns[column:].cast("q")
 
     def frame(self, address: int) -> Frame:
-        starts, offsets = memoryview(self.starts).cast("Q"), memoryview(self.line_offsets).cast("q")
+        starts, offsets = self._starts, self._offsets
         row = bisect_right(starts, address) - 1
         if row < 0 or address - starts[row] > _LARGEST_FUNCTION:
             return kernel_frame()
         aliases = []
         for offset in offsets[bisect_left(starts, starts[row]) : row + 1]:
-            line = self.text[offset : self.text.index(b"\n", offset)]
+            line = self.packed[offset : self.packed.index(b"\n", offset)]
             if line[_TYPE_COLUMN] in b"tTwW" and line[_NAME_COLUMN:] not in _END_LABELS:
                 aliases.append(line[_NAME_COLUMN:].decode(errors="replace"))
         if not aliases:
@@ -100,9 +107,9 @@ class _SymbolList(NamedTuple):
 
     def address_of(self, name: str) -> int | None:
         # The list is in order of address, and megabytes long.
-        search = self.text.rfind if name.encode() in _END_LABELS else self.text.find
-        end = search(f" {name}\n".encode())
-        return int(self.text[end - _TYPE_COLUMN - 1 : end - 2], 16) if end >= 0 else None
+        search = self.packed.rfind if name.encode() in _END_LABELS else self.packed.find
+        end = search(f" {name}\n".encode(), 0, self._text_size)
+        return int(self.packed[end - _TYPE_COLUMN - 1 : end - 2], 16) if end >= 0 else None
 
 
 def _sorted(text: bytes) -> _SymbolList:
@@ -111,7 +118,8 @@ def _sorted(text: bytes) -> _SymbolList:
     digits = sliding_window_view(codes, _DIGITS)[offsets].tobytes()
     starts = np.frombuffer(bytes.fromhex(digits.decode()), ">u8").astype(np.uint64)
     order = np.argsort(starts, kind="stable")
-    return _SymbolList(text, starts[order].tobytes(), offsets[order].tobytes())
+    columns = starts[order].tobytes() + offsets[order].tobytes()
+    return _SymbolList(text + columns + len(order).to_bytes(8, sys.byteorder))
 
 
 def _head(path: Path) -> bytes:
