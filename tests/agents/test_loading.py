@@ -49,20 +49,22 @@ def c_library(which):
 def test_every_import_is_in_the_oldest_c_libraries(library, libc):
     offered = {name for path in c_library(libc) for name in dynamic_symbols(path)[0]}
     _, imported = dynamic_symbols(Path(agents.FOLDER, library))
-    # A JVM always has the library of threads.
-    threads = {name for name in imported if name.startswith("pthread_") and "jvm" in library}
+    # Only the JVM's agent calls these, and a JVM always has the library of threads.
+    threads = {"pthread_attr_getstack", "pthread_getattr_np"}
     assert len(imported) > 10
     assert imported - threads - offered == set()
 
 
 @pytest.mark.parametrize("library", agents.LIBRARY_NAMES)
-def test_no_library_or_version_is_asked_for(library):
+def test_no_library_version_or_symbol_is_required(library):
     with Path(agents.FOLDER, library).open("rb") as file:
-        tags = {
-            tag.entry.d_tag for tag in ELFFile(file).get_section_by_name(".dynamic").iter_tags()
-        }
+        elf = ELFFile(file)
+        tags = {tag.entry.d_tag for tag in elf.get_section_by_name(".dynamic").iter_tags()}
+        symbols = elf.get_section_by_name(".dynsym").iter_symbols()
+        imports = [each for each in symbols if each.name and each["st_shndx"] == "SHN_UNDEF"]
     assert "DT_HASH" in tags
     assert not tags & {"DT_NEEDED", "DT_VERNEED"}
+    assert {each["st_info"]["bind"] for each in imports} == {"STB_WEAK"}
 
 
 def test_the_manual_lists_every_function_and_flag():
@@ -84,7 +86,8 @@ def test_the_recorder_knows_every_notice_by_the_agents_number():
         *Notice.__members__,
         "NOTICE_COUNT",
     ]
-    assert all(explanation(notice).startswith("because ") for notice in Notice)
+    assert len({explanation(notice).code for notice in Notice}) == 1
+    assert len({explanation(notice).arguments["cause"].code for notice in Notice}) == len(Notice)
 
 
 @pytest.mark.parametrize("major", NODE_MAJORS)

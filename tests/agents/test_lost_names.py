@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -234,6 +235,17 @@ def test_python_without_names_is_told_why(tmp_path, options, env, cause):
     (warning,) = in_python(tmp_path, "spin()", *options, **env).report["warnings"]
     assert cause in warning
     assert "truestack record" not in warning
+
+
+def test_a_ban_on_new_code_is_named_as_the_cause(tmp_path):
+    ban = """import ctypes, os, sys
+assert ctypes.CDLL(None).prctl(*map(ctypes.c_ulong, (65, 1, 0, 0, 0))) == 0
+os.execv(sys.argv[1], sys.argv[1:])"""
+    wrapper = [sys.executable, "-c", ban]
+    if not machine.succeeds(*wrapper, "/bin/true"):
+        pytest.skip("this kernel has no PR_SET_MDWE")
+    recording = record(tmp_path, *wrapper, machine.python("3.13"), "-c", f"{SPIN}spin()")
+    assert recording.warnings("executable memory")
 
 
 def test_a_program_may_set_pythonpath_as_it_likes(tmp_path):

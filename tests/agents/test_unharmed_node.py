@@ -114,6 +114,18 @@ def test_traces_that_it_asks_for_while_it_runs(stage, major):
     stage.assert_unharmed(*count, *hostile(major, "asksForTraces"), says="40", ways=["run"])
 
 
+def test_other_traces_that_it_asks_for(stage):
+    count = ["sh", "-c", '"$@" | grep -i "baseline" | grep -c "area1[012]"', "sh"]
+    node = [machine.node(24), "--always-sparkplug", "--trace-baseline"]
+    assert stage.run(None, [*count, *node, HOSTILE, "compiles"], {}).status == 0
+    stage.assert_unharmed(*count, *node, HOSTILE, "compiles", says="", ways=["run"])
+
+
+def test_a_heap_that_is_too_small_for_compiled_regexps(stage):
+    node = [machine.node(22), "--max-old-space-size=48"]
+    stage.assert_unharmed(*node, HOSTILE, "keepsManyRegExps", ways=["perf", "run"])
+
+
 @every_node
 def test_a_program_that_ships_only_bytecode(stage, major):
     cache = stage.folder / "bytecode"

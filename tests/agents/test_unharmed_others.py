@@ -31,7 +31,14 @@ def _no_compiled_modules(stage):
 @every_python
 @pytest.mark.parametrize(
     "scene",
-    ["forks_and_exits", "has_odd_names", "recurses", "switches_perf_on", "looks_at_itself"],
+    [
+        "forks_and_exits",
+        "has_odd_names",
+        "recurses",
+        "switches_perf_on",
+        "starts_a_subinterpreter",
+        "looks_at_itself",
+    ],
 )
 def test_python_of_any_version(stage, version, scene):
     ways = ["perf", "ptrace", "run"] if version == "3.13" else ["run"]
@@ -52,11 +59,21 @@ def test_python_at_its_limits(stage, scene):
     stage.assert_unharmed(*limited("-n 200", machine.python("3.13"), HOSTILE, scene))
 
 
-@pytest.mark.parametrize("options", [[], ["-S"], ["-I"], ["-X", "dev", "-BS"]], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [[], ["-S"], ["-I"], ["--check-hash-based-pycs", "never", "-X", "dev", "-BS"]],
+    ids=str,
+)
 def test_pythons_path_is_its_own(stage, options):
     for python in (sys.executable, machine.python("3.13")):
         command = [python, *options, HOSTILE, "looks_at_itself"]
         stage.assert_unharmed(*command, ways=["run"], PYTHONPATH=f"{stage.folder}:")
+
+
+@pytest.mark.parametrize("module", ["colorsys", "llvmlite.binding"])
+def test_a_tracer_finds_none_of_our_files(stage, module):
+    pytest.importorskip(module)
+    stage.assert_unharmed(sys.executable, HOSTILE, "measures_its_coverage", module, ways=["run"])
 
 
 def test_a_script_whose_path_is_not_utf8(stage):
@@ -113,6 +130,20 @@ def test_other_c_libraries_and_every_way_to_start_a_child(stage, build, libc):
     flags = [] if libc == "musl" else for_old_glibc(libc)
     parent = build("parent", PROGRAMS / "parent.c", *flags, **options)
     stage.assert_unharmed(parent, build("hello", HELLO, *flags, **options), says="with 3 words")
+
+
+@on_x86_64
+def test_a_program_with_a_loader_and_no_c_library(stage, build):
+    source = r"""void _start(void) {
+        long call = 1;
+        __asm__ volatile("syscall" : "+a"(call) : "D"(1), "S"("survived"), "d"(8) : "rcx", "r11");
+        __asm__ volatile("syscall" :: "a"(60), "D"(3));
+    }"""
+    stage.assert_unharmed(build("bare", source, "-nostdlib", "-pie"), ways=["run"])
+
+
+def test_ldd_lists_the_programs_own_libraries(stage):
+    stage.assert_unharmed("sh", "-c", "ldd /bin/sh | cut -d'(' -f1", says="libc", ways=["run"])
 
 
 @on_x86_64

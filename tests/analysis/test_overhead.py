@@ -29,7 +29,7 @@ from truestack.runtimes.catalog import classify
 from truestack.runtimes.cpython.owners import python_frame
 
 PRELOAD = f"{agents.FOLDER}/{agents.PRELOAD_NAME}"
-HOOK = f"{agents.FOLDER}/python_site/sitecustomize.py"
+HOOK = "<truestack hook>"
 
 
 def v8(name):

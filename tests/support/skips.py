@@ -23,6 +23,10 @@ def without_perf_event():
     return machine.refusal("perf") is not None
 
 
+def kernel_version():
+    return [int(part) for part in re.findall(r"\d+", platform.release())[:2]]
+
+
 def without_official_node():
     return not os.path.exists("/usr/bin/node") or os.path.getsize("/usr/bin/node") < 50 << 20
 
@@ -41,6 +45,7 @@ EXPECTED = {
     "time namespaces cannot be made": lambda: not machine.succeeds("unshare", "-Tf", "true"),
     "this kernel runs no 32-bit": lambda: not machine.succeeds("sh", "-c", "/lib32/libc.so.6"),
     "this Node is a shared library|no Node here can move": without_official_node,
+    "this kernel has no PR_SET_MDWE": lambda: kernel_version() < [6, 3],
     "Yama lets ptrace": lambda: os.path.exists("/proc/sys/kernel/yama/ptrace_scope"),
     "the user cannot be changed|a setuid file cannot": lambda: (
         not machine.succeeds("setpriv", "--reuid=1", "true")

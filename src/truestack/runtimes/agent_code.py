@@ -9,13 +9,11 @@ from truestack.model.frames import Frame, Owner, as_machinery
 # These stand between the program and a function that it calls anyway, so what they call is not
 # ours. They are in agents/native/{children,jvm_launch,preload,python_calls,v8_files}.c.
 _NATIVE_WRAPPERS = re.compile(
-    r"f?exec(?:[lv]p?e?|_listed)?|posix_spawnp?|system|popen|guarded|pass_on|getenv|JLI_Launch"
+    r"f?exec(?:[lv]p?e?|veat|_listed)?|posix_spawnp?|system|popen|guarded|pass_on|getenv|JLI_Launch"
     r"|activate_stack_trampoline|open_(?:stream|descriptor)|(?:descriptor|stream|(?:old_)?status)_of"
 )
-# runtimes/launch.py may reach the folder through a link.
-_SCRIPTS = re.compile(
-    r"/(?:truestack/agents|agents-[0-9a-f]{8})/(?:python_site/sitecustomize|python_\w+)\.py$"
-)
+# The files that agents/python_site/sitecustomize.py gives its code, and the code that it loads.
+_SCRIPTS = ("<truestack hook>", "<truestack agent>")
 _SCRIPT_WRAPPERS = re.compile(
     r"<module>|_start|_Loader\.exec_module|wasmtime_imported\.<locals>\.\w+"
 )
@@ -30,7 +28,7 @@ def classify_agent(frame: Frame) -> Frame | None:
         # A function without a symbol may be a wrapper.
         is_ours = name.isidentifier() and not _NATIVE_WRAPPERS.fullmatch(name)
         return as_machinery(frame, Owner.PROFILER if is_ours else Owner.RUNTIME)
-    if not _SCRIPTS.search(function.file or ""):
+    if function.file not in _SCRIPTS:
         return None
     if _SCRIPT_WRAPPERS.fullmatch(function.name):
         return as_machinery(frame, Owner.RUNTIME)

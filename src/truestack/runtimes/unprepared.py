@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 from truestack import agents
+from truestack.model.reasons import Reason
+from truestack.runtimes import agent_reasons
 from truestack.runtimes.notices import is_agent
 from truestack.runtimes.target import Host
 
@@ -25,38 +27,25 @@ def has_agent(host: Host) -> bool:
     return any(map(is_agent, host.mappings))
 
 
-def why_no_agent(host: Host) -> str:
+def why_no_agent(host: Host) -> Reason:
     """One or two sentences, for a live process into which the preloaded library was not loaded."""
     target = host.target
     if not isinstance(target, LiveProcess):
         raise TypeError("the process is not live")
     if not target.was_launched and agents.FOLDER_VARIABLE not in target.environment:
-        return "Start it with `truestack run -- COMMAND` or `truestack record -- COMMAND`."
+        return agent_reasons.NOT_STARTED_BY_US
     if not any("/ld-" in mapping.path for mapping in host.mappings):
-        return "It is linked statically, so it cannot load our library."
+        return agent_reasons.STATIC
     if agents.PRELOAD_NAME in target.environment.get("LD_PRELOAD", ""):
-        return "It did not load the library in its LD_PRELOAD, as a set-user-id program does not."
+        return agent_reasons.PRELOAD_IGNORED
     if agents.FOLDER_VARIABLE in target.environment and not _can_anyone_read(Path(agents.FOLDER)):
-        return (
-            f"Our library was not in its LD_PRELOAD. Other users cannot read {agents.FOLDER}, so "
-            "it is kept from them and from static programs: install truestack where they can."
-        )
-    return (
-        "Our library was not in its LD_PRELOAD. Let that and TRUESTACK_* reach it, with the same "
-        "files in sight, or put `truestack run --` before its command where that is given."
-    )
+        return agent_reasons.UNREADABLE(folder=agents.FOLDER)
+    return agent_reasons.NOT_PRELOADED
 
 
-def side_file_lost(host: Host) -> str:
-    return (
-        f"{host.name} (pid {host.target.pid}) has code without names. It described that code in a "
-        "hidden file, as a process does that cannot reach the recording's folder, and "
-        + (
-            "it ended or closed the file before we could read it."
-            if host.target.live
-            else "only `truestack record -p` can read that."
-        )
-    )
+def side_file_lost(host: Host) -> Reason:
+    target = host.target
+    return agent_reasons.side_file_lost(process=host.name, pid=target.pid, live=target.live)
 
 
 def _can_anyone_read(folder: Path) -> bool:

@@ -100,6 +100,10 @@ const scenes = {
     v8.setFlagsFromString('--trace-deopt');
     compileAndDeoptimize();
   },
+  keepsManyRegExps() {
+    const routes = Array.from({ length: 40000 }, (_, n) => new RegExp(`^/shop${n}/([^/]+)/items/(\\d+)(?:\\.json)?$`, 'i'));
+    console.log(routes.filter((route) => route.test('/shop7/a/items/1')).length);
+  },
   writesCodeCache() {
     v8.setFlagsFromString('--no-lazy');
     fs.writeFileSync(process.argv[3], new vm.Script(LAZY_SOURCE).createCachedData());

@@ -100,6 +100,21 @@ def forbids_new_code():
     subprocess.run([sys.executable, "-c", "print('child')"], check=True)
 
 
+def starts_a_subinterpreter():
+    module = __import__("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
+    other = module.create()
+    module.run_string(other, "import sys; print(sys.path, flush=True)")
+    module.destroy(other)
+
+
+def measures_its_coverage():
+    files = set()
+    sys.settrace(lambda frame, *_: files.add(frame.f_code.co_filename))
+    __import__(sys.argv[2])
+    sys.settrace(None)
+    print([file for file in files if "/truestack/agents/" in file or "/truestack/emit/" in file])
+
+
 def looks_at_itself():
     print(sys.path, sys.flags, [name for name in os.environ if name.startswith("PYTHON")])
     print(sorted(sys.modules), os.open(os.devnull, os.O_RDONLY))

@@ -35,6 +35,14 @@ int main(int count, char **arguments) {
     IN_CHILD(execle(path, name, "x", NULL, environ));
     IN_CHILD(fexecve(open(path, O_RDONLY), words, environ));
     IN_CHILD(execv("/no/such/program", words));
+#if defined(__GLIBC__) && __GLIBC_MINOR__ >= 34
+    char *folder = getenv("PATH");
+    IN_CHILD(execveat(open(folder, O_RDONLY), name, words, environ, 0));
+    posix_spawn_file_actions_t elsewhere;
+    posix_spawn_file_actions_init(&elsewhere);
+    posix_spawn_file_actions_addchdir_np(&elsewhere, folder);
+    if (posix_spawn(&pid, name, &elsewhere, NULL, words, environ) == 0) wait(&status);
+#endif
     if (posix_spawn(&pid, path, NULL, NULL, words, environ) == 0) wait(&status);
     if (posix_spawnp(&pid, name, NULL, NULL, words, environ) == 0) wait(&status);
     printf("popen: %d\n", pclose(popen(path, "w")));

@@ -32,6 +32,7 @@ typedef int Spawn(pid_t *, const char *, const posix_spawn_file_actions_t *,
 static struct {
     Exec *execve, *execvpe;
     int (*fexecve)(int, char *const[], char *const[]);
+    int (*execveat)(int, const char *, char *const[], char *const[], int);
     Spawn *posix_spawn, *posix_spawnp;
     int (*system)(const char *);
     FILE *(*popen)(const char *, const char *);
@@ -43,7 +44,7 @@ static struct stat library_at_start;
 void start_guarding_children(void) {
     if (library_path) return;
 #define FIND(name) next.name = next_symbol(#name)
-    FIND(execve), FIND(execvpe), FIND(fexecve);
+    FIND(execve), FIND(execvpe), FIND(fexecve), FIND(execveat);
     FIND(posix_spawn), FIND(posix_spawnp), FIND(system), FIND(popen);
     const char *path = own_module().path;
     SYSTEM_CALL(SYS_newfstatat, AT_FDCWD, path, &library_at_start, 0);
@@ -161,10 +162,13 @@ static const char *place_of_library(const char *list) {
     return NULL;
 }
 
-static void copy_without_library(char *copy, const char *text, const char *place) {
-    const char *rest = place + strlen(library_path);
-    memcpy(copy, text, place - text);
-    strcpy(copy + (place - text), rest + (*rest != '\0'));
+/* `list` is a value of LD_PRELOAD. */
+static void take_library_out(char *list) {
+    for (char *place; (place = (char *)place_of_library(list));) {
+        const char *rest = place + strlen(library_path);
+        rest += *rest != '\0';
+        memmove(place, rest, strlen(rest) + 1);
+    }
 }
 
 /* A JIT that was told to write into the recording's folder might fail without it. */
@@ -177,11 +181,11 @@ static bool names_lost_folder(const char *variable) {
 
 /* One call of any of these functions. */
 typedef struct {
-    enum { EXEC, EXEC_DESCRIPTOR, SPAWN } way;
+    enum { EXEC, EXEC_DESCRIPTOR, EXEC_AT, SPAWN } way;
     const char *program;
     bool searches_path;
     char *const *words;
-    int descriptor;
+    int descriptor, flags;
     pid_t *pid;
     const posix_spawn_file_actions_t *actions;
     const posix_spawnattr_t *attributes;
@@ -191,12 +195,21 @@ static bool can_serve(const Call *call) {
     if (!is_library_in_reach()) return false;
     if (call->way == EXEC_DESCRIPTOR) return suits_program(call->descriptor, 0);
     if (!call->program) return true;
+    if (call->way == EXEC_AT && !*call->program) return suits_program(call->descriptor, 0);
+    /* The path may count from a folder that we cannot tell. */
+    bool has_other_folder = call->way == EXEC_AT ? call->descriptor != AT_FDCWD : call->actions != NULL;
+    bool is_searched = call->searches_path && !strchr(call->program, '/');
+    if (has_other_folder && *call->program != '/' && !is_searched && !is_regular_file(call->program))
+        return false;
     return call->searches_path ? suits_program_on_path(call->program)
                                : suits_program_at(call->program, 0);
 }
 
 static int pass_on(const Call *call, char *const variables[]) {
     if (call->way == EXEC_DESCRIPTOR) return next.fexecve(call->descriptor, call->words, variables);
+    if (call->way == EXEC_AT && !next.execveat) return errno = ENOSYS, -1;
+    if (call->way == EXEC_AT)
+        return next.execveat(call->descriptor, call->program, call->words, variables, call->flags);
     if (call->way == EXEC)
         return (call->searches_path ? next.execvpe : next.execve)(call->program, call->words, variables);
     Spawn *spawn = call->searches_path ? next.posix_spawnp : next.posix_spawn;
@@ -204,14 +217,15 @@ static int pass_on(const Call *call, char *const variables[]) {
 }
 
 static int guarded(Call call, char *const variables[]) {
-    const char *list = variable_in(variables, PRELOAD), *place = place_of_library(list);
-    if (!place) return pass_on(&call, variables);
+    const char *list = variable_in(variables, PRELOAD);
+    if (!place_of_library(list)) return pass_on(&call, variables);
     const char *preload = list - strlen(PRELOAD "=");
     size_t count = 0;
     while (variables[count]) count++;
     char *kept[count + 1], shorter[strlen(preload) + 1], **end = kept;
-    copy_without_library(shorter, preload, place);
-    bool is_served = can_serve(&call);
+    take_library_out(strcpy(shorter, preload) + strlen(PRELOAD "="));
+    /* With that variable, as from ldd, the loader prints what it loads. */
+    bool is_served = !variable_in(variables, "LD_TRACE_LOADED_OBJECTS") && can_serve(&call);
     for (char *const *each = variables; *each; each++) {
         if (*each != preload || is_served) {
             if (!names_lost_folder(*each)) *end++ = *each;
@@ -268,11 +282,16 @@ EXPORTED int fexecve(int descriptor, char *const words[], char *const variables[
     return guarded((Call){EXEC_DESCRIPTOR, .words = words, .descriptor = descriptor}, variables);
 }
 
+EXPORTED int execveat(int folder, const char *path, char *const words[], char *const variables[],
+                      int flags) {
+    return guarded((Call){EXEC_AT, path, false, words, folder, flags}, variables);
+}
+
 #define SPAWN_BY(name, searches_path)                                                             \
     EXPORTED int name(pid_t *pid, const char *program, const posix_spawn_file_actions_t *actions, \
                       const posix_spawnattr_t *attributes, char *const words[],                   \
                       char *const variables[]) {                                                  \
-        Call call = {SPAWN, program, searches_path, words, -1, pid, actions, attributes};         \
+        Call call = {SPAWN, program, searches_path, words, -1, 0, pid, actions, attributes};      \
         return guarded(call, variables);                                                          \
     }
 SPAWN_BY(posix_spawn, false)
@@ -280,10 +299,10 @@ SPAWN_BY(posix_spawnp, true)
 
 /* system and popen take no environment but the process's own. */
 static void guard_shell(void) {
-    const char *list = variable_in(environ, PRELOAD), *place = place_of_library(list);
-    if (!place || truestack_can_serve("/bin/sh")) return;
+    const char *list = variable_in(environ, PRELOAD);
+    if (!place_of_library(list) || truestack_can_serve("/bin/sh")) return;
     char shorter[strlen(list) + 1];
-    copy_without_library(shorter, list, place);
+    take_library_out(strcpy(shorter, list));
     *shorter ? setenv(PRELOAD, shorter, true) : unsetenv(PRELOAD);
 }
 

@@ -6,6 +6,8 @@
  */
 #include "preload.h"
 
+#include <link.h>
+
 #include "modules.h"
 #include "settings.h"
 
@@ -24,7 +26,7 @@ EXPORTED char *getenv(const char *name) {
     if (!is_switched_on) return value;
     int programs_error = errno;
     char *lent = variable_for_v8(name, value);
-    if (!lent) lent = variable_for_python(name, value);
+    if (!lent) lent = variable_for_python(name, value, __builtin_return_address(0));
     errno = programs_error;
     return lent ? lent : value;
 }
@@ -60,12 +62,24 @@ static void find_arguments(int count, char **words, char **variables) {
     }
 }
 
+static bool has_c_library(void) {
+    /* The compiler would take any function's address to be true. */
+    void *volatile function = dl_iterate_phdr;
+    return function;
+}
+
+/* One installation of truestack may profile another. An older one has its flags in a variable. */
+static bool is_the_only_agent(void) {
+    Module first = module_at(find_symbol("truestack_can_serve"));
+    return first.segments && first.bias == own_module().bias &&
+           !variable_in(environ, "TRUESTACK_V8_FLAGS");
+}
+
 __attribute__((constructor)) static void start(int count, char **words, char **variables) {
+    if (!has_c_library()) return;
     int programs_error = errno;
     start_guarding_children();
-    /* One installation of truestack may profile another. */
-    Module first = module_at(find_symbol("truestack_can_serve"));
-    if (first.segments && first.bias == own_module().bias && read_settings()) {
+    if (is_the_only_agent() && read_settings()) {
         find_arguments(count, words, variables);
         start_v8();
         is_switched_on = true;

@@ -18,4 +18,4 @@ void start_v8(void);
 
 /* Each gives a value for its runtime to read in place of the user's, or NULL. */
 char *variable_for_v8(const char *name, const char *users_value);
-char *variable_for_python(const char *name, const char *users_value);
+char *variable_for_python(const char *name, const char *users_value, const void *caller);

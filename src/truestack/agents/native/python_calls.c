@@ -172,7 +172,8 @@ static void start(void) {
         _PyInterpreterState_GetEvalFrameFunc(current) != _PyEval_EvalFrameDefault)
         return;
     if (is_set("PYTHONPERFSUPPORT", true)) return post_notice(PYTHON_SWITCHED_OFF);
-    if (is_set("PYTHON_JIT", false)) return post_notice(PYTHON_JIT_IS_ON);
+    if (has_trait(version, PYTHON_MAY_HAVE_JIT) && is_set("PYTHON_JIT", false))
+        return post_notice(PYTHON_JIT_IS_ON);
     if (!unnamed && !(unnamed = new_trampoline("", ""))) return;
     if ((extra_index = PyUnstable_Eval_RequestCodeExtraIndex(NULL)) < 0) return;
     interpreter = current;

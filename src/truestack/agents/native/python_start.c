@@ -17,16 +17,19 @@ static bool skips_site(void) {
         const char *last = *letters == '-' ? "" : letters + strcspn(letters, "ScmWX");
         if (*last == 'S') return true;
         if (*last == 'c' || *last == 'm') break;
-        index += *last && !last[1]; /* past the value of -W or -X */
+        /* These have their value in the next word. */
+        index += (*last && !last[1]) || strcmp(letters, "-check-hash-based-pycs") == 0;
     }
     return false;
 }
 
-char *variable_for_python(const char *name, const char *users_value) {
+char *variable_for_python(const char *name, const char *users_value, const void *caller) {
     if (strcmp(name, "PYTHONPATH") != 0) return NULL;
     int (*is_initialized)(void) = find_symbol("Py_IsInitialized");
     Version version = python_version();
     if (!version || !is_initialized || is_initialized()) return NULL;
+    /* A program that embeds Python may ask for itself. */
+    if (module_at(caller).segments != module_at(is_initialized).segments) return NULL;
     if (!has_trait(version, PYTHON_TAKES_START_UP_HOOK))
         return post_notice(PYTHON_UNKNOWN_VERSION), NULL;
     if (skips_site()) return post_notice(PYTHON_IGNORES_SITE), NULL;

@@ -9,6 +9,8 @@ typedef struct {
     /* For all of a process's side files, when they have no name. */
     uint64_t size_cap;
     bool is_precise;
+    /* Otherwise the process may run for weeks, with nobody looking. */
+    bool is_being_recorded;
 } Settings;
 
 extern Settings settings;

@@ -22,6 +22,9 @@ enum {
     BYTES_BETWEEN_DISK_CHECKS = 1 << 16,
     /* It counts against the program's memory limit. */
     CAP_IN_MEMORY = 32 << 20,
+    /* A recorder frees what it has read, so only one that was killed lets a file take this much. */
+    CAP_ON_BLOCKS = (1 << 30) / 512,
+    SMALLEST_USEFUL_FILE = 1 << 16,
 };
 
 /* Of all side files together. A fork inherits these, and starts anew with its first file. */
@@ -38,6 +41,12 @@ static Notice notice_for(long error) {
     if (error == -ENOSPC || error == -EDQUOT) return DISK_FULL;
     if (error == -EMFILE || error == -ENFILE) return NO_DESCRIPTOR;
     return error == -EFBIG ? FILE_SIZE_LIMIT : WRITE_FAILED;
+}
+
+static uint64_t file_size_limit(void) {
+    struct rlimit limit = {RLIM_INFINITY};
+    SYSTEM_CALL(SYS_getrlimit, RLIMIT_FSIZE, &limit);
+    return limit.rlim_cur;
 }
 
 static bool has_room(int descriptor, uint64_t bytes) {
@@ -88,6 +97,7 @@ bool create_side_file(SideFile *file, const char *kind) {
     pid_t pid = SYSTEM_CALL(SYS_getpid);
     if (counted_process != pid) counted_process = pid, bytes_written = have_ended = 0;
     if (have_ended || !prepare_notices()) return false;
+    if (file_size_limit() < SMALLEST_USEFUL_FILE) return end_all(FILE_SIZE_LIMIT);
     /* Pids repeat across namespaces. */
     char name[NAME_MAX];
     snprintf(name, sizeof name, "%x-%llx:%s", pid, (unsigned long long)monotonic_ns(), kind);
@@ -128,11 +138,9 @@ static long write_without_signal(int descriptor, const struct iovec *parts, int 
     return written;
 }
 
-/* A write that falls short tells no cause. */
-static Notice why_short(uint64_t wanted_size) {
-    struct rlimit limit = {RLIM_INFINITY};
-    SYSTEM_CALL(SYS_getrlimit, RLIMIT_FSIZE, &limit);
-    return wanted_size > limit.rlim_cur ? FILE_SIZE_LIMIT : DISK_FULL;
+static bool is_over_cap(const SideFile *file, const struct stat *now, uint64_t total) {
+    if (file->is_in_memory && total > CAP_IN_MEMORY) return true;
+    return now->st_nlink ? now->st_blocks > CAP_ON_BLOCKS : total > settings.size_cap;
 }
 
 bool append_to_side_file(const SideFile *file, const struct iovec *parts, int part_count) {
@@ -144,14 +152,17 @@ bool append_to_side_file(const SideFile *file, const struct iovec *parts, int pa
     uint64_t size = 0;
     for (int index = 0; index < part_count; index++) size += parts[index].iov_len;
     uint64_t total = __atomic_add_fetch(&bytes_written, size, __ATOMIC_RELAXED);
-    if ((!now.st_nlink && total > settings.size_cap) || (file->is_in_memory && total > CAP_IN_MEMORY))
-        return end_all(SIZE_CAP);
-    if (total % BYTES_BETWEEN_DISK_CHECKS < size && !has_room(file->descriptor, total + size))
+    if (is_over_cap(file, &now, total)) return end_all(SIZE_CAP);
+    /* A recorder frees parts of a file with a name. Its process may have one more. */
+    uint64_t taken = now.st_nlink ? 2 * 512 * (uint64_t)now.st_blocks : total;
+    if (total % BYTES_BETWEEN_DISK_CHECKS < size && !has_room(file->descriptor, taken + size))
         return end_all(DISK_FULL);
 
     long written = write_without_signal(file->descriptor, parts, part_count);
     if (written < 0) return end_all(notice_for(written));
-    return (uint64_t)written == size || end_all(why_short(now.st_size + size));
+    if ((uint64_t)written == size) return true;
+    /* A write that falls short tells no cause. */
+    return end_all(now.st_size + size > file_size_limit() ? FILE_SIZE_LIMIT : DISK_FULL);
 }
 
 void release_side_file(SideFile *file) {

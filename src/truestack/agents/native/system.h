@@ -1,9 +1,9 @@
 /* The ground that the agents stand on. Include it first.
  *
  * They are linked against no C library, so that they load under glibc 2.17 and later and under musl,
- * whichever built them. They may import only functions that both have under one name and layout;
- * tests/agents/test_loading.py lists them. System calls are made directly, which leaves the
- * program's errno alone and is no cancellation point.
+ * whichever built them. They may import only what both have under one name and layout, as listed
+ * below. System calls are made directly, which leaves the program's errno alone and is no
+ * cancellation point.
  */
 #pragma once
 
@@ -24,6 +24,14 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+/* A program may have a loader and no C library, as Go's have. A strong import would stop it. */
+__asm__(".weak __errno_location, __fsetlocking, __tls_get_addr, asprintf, calloc, clock_gettime,"
+        "dl_iterate_phdr, environ, fclose, fflush, fnmatch, fopencookie, fprintf, fputc, free,"
+        "fwrite, getauxval, memchr, memcmp, memcpy, memmem, memmove, memrchr, memset,"
+        "open_memstream, pthread_attr_destroy, pthread_attr_getstack, pthread_getattr_np,"
+        "pthread_self, realloc, setenv, setvbuf, snprintf, sprintf, stdout, stpcpy, strchr, strcmp,"
+        "strcpy, strcspn, strlen, strncmp, strrchr, strspn, strstr, unsetenv");
 
 /* All else is hidden from the program. */
 #define EXPORTED __attribute__((visibility("default")))

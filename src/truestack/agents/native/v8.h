@@ -20,6 +20,8 @@ typedef struct V8Flag V8Flag;
 bool find_flag_table(const Module *v8);
 V8Flag *flag_named(const char *name);
 bool is_flag_on(const char *name);
+/* Whether a switch whose name starts so is on, and is off by default. */
+bool is_any_flag_switched_on(const char *prefix);
 /* V8 takes a code cache or a snapshot only if a hash of its flags is as when that was made. */
 void leave_out_of_flag_hash(V8Flag *flag);
 

@@ -10,6 +10,9 @@
 /* V8 takes a stream only if fstat calls its descriptor a regular file. No real one is this high. */
 enum { STREAMS_DESCRIPTOR = INT_MAX };
 
+/* Deoptimizer::TraceDeoptBegin, in src/deoptimizer/deoptimizer.cc */
+#define DEOPT_TRACE "[bailout ("
+
 bool v8_has_started;
 
 static SideFile jitdump;
@@ -22,15 +25,21 @@ static __thread bool has_new_jitdump;
 static struct {
     FILE *(*fopen)(const char *, const char *), *(*fdopen)(int, const char *);
     int (*open)(const char *, int, ...), (*fileno)(FILE *);
+    int (*fstat)(int, struct stat *), (*old_fstat)(int, int, struct stat *);
+    void (*unlist)(FILE *);
 } real;
 
 static bool is_ours(const char *path) { return path && starts_with(path, V8_FOLDER "/"); }
 
-/* The program may have asked for traces since it started, with v8.setFlagsFromString. */
+/* V8 opens the stream anew for each trace. Those that the user asked for, perhaps since the start,
+ * belong on stdout. */
 static ssize_t write_traces(void *cookie, const char *bytes, size_t size) {
-    const char *flags[] = {"trace_deopt", "trace_opt", "trace_osr", "print_code", "print_opt_code"};
-    for (size_t index = 0; index < COUNT(flags); index++)
-        if (is_flag_on(flags[index])) return fwrite(bytes, 1, size, stdout), fflush(stdout), size;
+    bool is_deopt = size > strlen(DEOPT_TRACE) && starts_with(bytes, DEOPT_TRACE);
+    if (is_deopt ? is_flag_on("trace_deopt")
+                 : is_any_flag_switched_on("trace_") || is_any_flag_switched_on("print_")) {
+        fwrite(bytes, 1, size, stdout);
+        fflush(stdout);
+    }
     return size;
 }
 
@@ -39,8 +48,12 @@ static FILE *open_stream(const char *path, const char *mode) {
     if (!is_ours(path)) return real.fopen(path, mode);
     if (strcmp(path, V8_FOLDER "/traces") == 0)
         return new_stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_traces});
-    /* V8 writes a character at a time, under a lock of its own. */
-    if ((new_stream = open_log_stream())) __fsetlocking(new_stream, FSETLOCKING_BYCALLER);
+    /* V8 writes a character at a time, under a lock of its own. The stream's can go once it is off
+     * glibc's list, through which fflush(NULL) would reach it from other threads. */
+    if ((new_stream = open_log_stream()) && real.unlist) {
+        real.unlist(new_stream);
+        __fsetlocking(new_stream, FSETLOCKING_BYCALLER);
+    }
     return new_stream;
 }
 
@@ -50,19 +63,16 @@ static int descriptor_of(FILE *stream) {
     return is_new ? STREAMS_DESCRIPTOR : real.fileno(stream);
 }
 
-/* C libraries differ in whether they have fstat at all, and all use the kernel's layout here. */
 static int status_of(int descriptor, struct stat *status) {
-    long error = 0;
-    if (descriptor == STREAMS_DESCRIPTOR)
-        *status = (struct stat){.st_mode = S_IFREG};
-    else if ((error = SYSTEM_CALL(SYS_fstat, descriptor, status)))
-        errno = -error;
-    return error ? -1 : 0;
+    if (descriptor != STREAMS_DESCRIPTOR) return real.fstat(descriptor, status);
+    *status = (struct stat){.st_mode = S_IFREG};
+    return 0;
 }
 
-/* What a program calls that was built against glibc before 2.33. */
+/* What a program calls that was built against glibc before 2.33. Later ones hide it from us. */
 static int old_status_of(int layout, int descriptor, struct stat *status) {
-    return status_of(descriptor, status);
+    if (descriptor == STREAMS_DESCRIPTOR || !real.old_fstat) return status_of(descriptor, status);
+    return real.old_fstat(layout, descriptor, status);
 }
 
 static bool is_our_jitdump(const char *path, int flags) {
@@ -100,7 +110,10 @@ static int redirect(const Module *v8, const char *name, void *replacement) {
 bool redirect_v8_files(const Module *v8) {
     real.fopen = next_symbol("fopen"), real.fdopen = next_symbol("fdopen");
     real.open = next_symbol("open"), real.fileno = next_symbol("fileno");
-    if (!real.fopen || !real.fdopen || !real.open || !real.fileno) return false;
+    real.fstat = next_symbol("fstat"), real.old_fstat = next_symbol("__fxstat");
+    real.unlist = next_symbol("_IO_un_link");
+    if (!real.fopen || !real.fdopen || !real.open || !real.fileno || (!real.fstat && !real.old_fstat))
+        return false;
     int status_calls = redirect(v8, "__fxstat", old_status_of) + redirect(v8, "fstat", status_of);
     return status_calls && redirect(v8, "fileno", descriptor_of) &&
            redirect(v8, "fdopen", stream_of) && redirect(v8, "open", open_descriptor) &&

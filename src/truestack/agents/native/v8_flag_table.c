@@ -78,6 +78,16 @@ bool is_flag_on(const char *name) {
     return flag && flag->type == BOOLEAN && *(const bool *)flag->value;
 }
 
+bool is_any_flag_switched_on(const char *prefix) {
+    for (size_t index = 0; index < row_count; index++) {
+        const V8Flag *row = (V8Flag *)(first_row + index * row_size);
+        if (row->type == BOOLEAN && row->value && *(const bool *)row->value &&
+            !*(const bool *)row->default_value && starts_with(row->name, prefix))
+            return true;
+    }
+    return false;
+}
+
 /* The hash is of the flags that differ from their defaults, and this one now never does. */
 void leave_out_of_flag_hash(V8Flag *flag) {
     if (flag && !is_sealed(flag)) flag->default_value = flag->value;

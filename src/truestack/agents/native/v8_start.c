@@ -13,7 +13,7 @@
 /* With these, users ask for the same files or traces themselves, and expect them in the usual place. */
 #define OWN_LOG                                                                                 \
     "prof prof-cpp log logfile* log-all log-code* log-deopt log-feedback-vector log-ic log-maps* " \
-    "log-source-* log-*-events"
+    "log-source-* log-*-events ll-prof"
 #define OWN_JITDUMP "perf-prof perf-prof-path* perf-prof-delete-file"
 #define OTHER_TRACES "trace-opt* trace-osr trace-turbo* print-*code*"
 #define OWN_TRACES OTHER_TRACES " trace-deopt* redirect-code-traces*"
@@ -84,8 +84,11 @@ static void set_log_flags(const Module *v8, bool may_read_heap) {
 
 static void set_common_flags(const Module *v8, bool may_read_heap) {
     set_log_flags(v8, may_read_heap);
-    /* A regexp's first run is otherwise interpreted, and V8 names only compiled ones. */
-    if (!user_gave("*regexp* jitless") && set_flag("--no-regexp-tier-up"))
+    /* A regexp's first run is otherwise interpreted, and V8 names only compiled ones. But machine
+     * code takes more of the heap. */
+    bool has_limit = user_gave("max-old-space-size* max-heap-size*");
+    if (settings.is_being_recorded && !has_limit && !user_gave("*regexp* jitless") &&
+        set_flag("--no-regexp-tier-up"))
         leave_out_of_hash(WITH_NO_REGEXP_TIER_UP);
     if (!user_gave(OWN_JITDUMP) && create_v8_jitdump() && set_flag("--perf-prof")) {
         leave_out_of_hash(WITH_PERF_PROF);
@@ -137,10 +140,12 @@ void start_v8(void) {
     if (settings.is_precise && has_trait(version, V8_HIDES_WASM_INLINING))
         set_flag("--no-wasm-inlining");
 
-    /* V8 never logs the bytecode in the start-up snapshot of Node's official builds. */
+    /* V8 never logs the bytecode in the start-up snapshot of Node's official builds. The test runner
+     * would hand this option on. */
     const char *users = variable_in(environ, "NODE_OPTIONS");
     if (is_node && has_trait(version, V8_SNAPSHOT_HIDES_BYTECODE) && !is_single_executable() &&
-        !user_gave("node-snapshot *config-file* run run=*") && (users || !may_load_node_options()))
+        !user_gave("node-snapshot *config-file* run run=* test") &&
+        (users || !may_load_node_options()))
         lend("NODE_OPTIONS", "--no-node-snapshot", " ", users);
 }
 

@@ -24,6 +24,7 @@ static const struct {
     {PYTHON_TAKES_TRAMPOLINES_WITHOUT_GIL, SERIES(3, 14)},
     /* C_RECURSION_LIMIT in Include/cpython/pystate.h */
     {PYTHON_HAS_LITTLE_C_RECURSION, VERSION(3, 12, 0), VERSION(3, 12, 2)},
+    {PYTHON_MAY_HAVE_JIT, VERSION(3, 13, 0), LATEST},
 
     /* Java 8 calls itself 1.8.0, and has -XX:+PreserveFramePointer from update 60 on. */
     {JVM_TAKES_AGENT, VERSION(8, 0, 60), LATEST},

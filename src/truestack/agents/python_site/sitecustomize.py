@@ -5,6 +5,7 @@ imported that start-up has not loaded, nothing is printed, and no failure reache
 """
 
 import _imp
+import _thread
 import os
 import sys
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 _HERE = os.path.dirname(__file__)
 _AGENTS = os.path.dirname(os.path.realpath(_HERE))
 _PACKAGE = "truestack"
+# What the code of this module, and of those that it loads, gives as its file.
+_HOOK_FILE, _AGENT_FILE = "<truestack hook>", "<truestack agent>"
 # The module whose import we wait for, and the agent and its function to call then.
 _WATCHED = {
     "llvmlite.binding": ("python_numba", "llvmlite_imported"),
@@ -69,23 +72,42 @@ class _Loader:
         self._then()
 
 
+def _without_file(code: "Any", name: str) -> "Any":
+    """Tools such as coverage.py would count our code as the program's."""
+    _imp._fix_co_filename(code, name)
+    return code
+
+
 def _import_agent(name: str) -> "ModuleType":
     """Loads a private copy of our package. The program keeps its own, or its lack of one."""
-    import importlib.util
+    import importlib.machinery
+
+    class Loader(importlib.machinery.SourceFileLoader):
+        def get_code(self, fullname: str) -> "Any":
+            return _without_file(super().get_code(fullname), _AGENT_FILE)
+
+    class Finder:
+        @staticmethod
+        def find_spec(name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+            if name.partition(".")[0] != _PACKAGE:
+                return None
+            folders = path or [os.path.dirname(os.path.dirname(_AGENTS))]
+            spec = importlib.machinery.PathFinder.find_spec(name, folders)
+            if spec is not None and type(spec.loader) is importlib.machinery.SourceFileLoader:
+                spec.loader = Loader(name, spec.loader.path)
+            return spec
 
     def take_modules() -> "dict[str, ModuleType]":
         names = [name for name in list(sys.modules) if name.partition(".")[0] == _PACKAGE]
         return {name: sys.modules.pop(name) for name in names}
 
-    start = os.path.join(os.path.dirname(_AGENTS), "__init__.py")
-    spec: Any = importlib.util.spec_from_file_location(_PACKAGE, start)
     programs_own, writes_no_bytecode = take_modules(), sys.dont_write_bytecode
     sys.dont_write_bytecode = True  # which a limit on the size of files could punish
+    sys.meta_path.insert(0, Finder)
     try:
-        sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(sys.modules[_PACKAGE])
         return importlib.import_module(f"{_PACKAGE}.agents.{name}")
     finally:
+        sys.meta_path.remove(Finder)
         sys.dont_write_bytecode = writes_no_bytecode
         take_modules()
         sys.modules.update(programs_own)
@@ -93,6 +115,9 @@ def _import_agent(name: str) -> "ModuleType":
 
 def _name_functions() -> None:
     """Runs native/python_calls.c, whose import does its work and then always fails."""
+    # A subinterpreter would print the failure.
+    if not getattr(_thread, "_is_main_interpreter", lambda: True)():
+        return
     library = os.path.join(os.path.dirname(_HERE), "preload.abi3.so")
     spec: Any = type(os.__spec__)
     try:  # noqa: SIM105, since contextlib is not loaded
@@ -111,4 +136,5 @@ def _start() -> None:
     __import__(ours.__name__)
 
 
+_without_file(sys._getframe().f_code, _HOOK_FILE)
 _start()
