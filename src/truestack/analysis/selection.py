@@ -96,7 +96,7 @@ def select(profile: Profile, selection: Selection) -> Profile:
 
     # A reading of which nothing passes is still the last one, so it stays, as an empty one.
     stays = in_time & (keep | (samples["metric"] == Metric.RETAINED))
-    rows, emptied = samples[stays], ~keep[stays]
+    rows, emptied = samples.compress(stays), ~keep[stays]
     rows["count"][emptied] = rows["value"][emptied] = 0
     narrowed = profile.holding(rows, metric)
     return with_same_frames(

@@ -18,8 +18,8 @@ from truestack.formats.atomic import replacing
 from truestack.model.profile import Profile
 from truestack.pipeline.importing.load import load
 from truestack.views.terminal.as_json import print_json
-from truestack.views.terminal.diff import gate_outcome, print_diff
 from truestack.views.terminal.diff_json import diff_document
+from truestack.views.terminal.diff_text import gate_outcome, print_diff
 from truestack.views.terminal.screen import Screen
 
 

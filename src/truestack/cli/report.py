@@ -9,11 +9,11 @@ import click
 
 from truestack.analysis import trees
 from truestack.analysis.amounts import unit_of
+from truestack.analysis.breakdown import groups
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.doubts import unsure_shares
 from truestack.analysis.findings import findings
 from truestack.analysis.folding import fold, fold_internals
-from truestack.analysis.grouping import groups
 from truestack.analysis.lines import FunctionLines, function_lines
 from truestack.analysis.lookup import find_functions, matching_functions
 from truestack.analysis.selection import Selection, SelectionError, one_event, select, why_empty
@@ -32,11 +32,11 @@ from truestack.model.profile import Profile
 from truestack.pipeline.importing.load import load
 from truestack.views.finding_wording import finding_document
 from truestack.views.terminal import as_json as documents
+from truestack.views.terminal.call_trees import print_functions, print_threshold, print_tree
 from truestack.views.terminal.groups import print_groups
-from truestack.views.terminal.lines import print_lines
+from truestack.views.terminal.line_listing import print_lines
 from truestack.views.terminal.screen import Screen
 from truestack.views.terminal.summary import print_summary
-from truestack.views.terminal.trees import print_functions, print_threshold, print_tree
 from truestack.views.terminal.wording import Scale, print_remarks, print_scope, why_no_samples
 
 _MIN_PERCENT = 0.5

@@ -21,6 +21,7 @@ from truestack.model.metrics import NO_LABELS, Labels, Measure, Unit, label_set
 from truestack.model.profile import SAMPLE, Compilation, Deopt, Process, Profile, Run, Thread
 from truestack.model.reasons import FREE_TEXT, Reason
 from truestack.model.reasons_catalog import from_json, from_sentence
+from truestack.store.format_1 import declare_events, placed, position
 from truestack.store.layout import (
     APPLICATION_ID,
     COLUMN_TYPES,
@@ -39,7 +40,6 @@ from truestack.store.layout import (
     unpack,
     unpacked_size,
 )
-from truestack.store.migration import declare_events, placed, position
 from truestack.store.soundness import check_references, check_values
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
@@ -160,10 +160,10 @@ class _Tables:
                 raise ValueError(f"{table} has no column {field}")
         query = f"SELECT {', '.join(selected)} FROM {table} ORDER BY id"
         found = []
-        for index, (number, *values) in enumerate(self._database.execute(query, defaults)):
-            if number != index:
+        for index, row in enumerate(self._database.execute(query, defaults)):
+            if row[0] != index:
                 raise ValueError(f"rows are missing from {table}")
-            found.append(values)
+            found.append(row[1:])
         list_type: Any = list
         typed: list[_Row] = msgspec.convert(found, list_type[row_type], strict=False)
         return typed
@@ -176,7 +176,8 @@ def _array(blobs: Mapping[str, bytes], key: str) -> NDArray[Any]:
 def _samples(blobs: Mapping[str, bytes]) -> NDArray[np.void]:
     samples = np.zeros(unpacked_size(blobs["samples.end"]), SAMPLE)
     for key in _columns_of("samples", blobs):
-        samples[key.removeprefix("samples.")] = _array(blobs, key)
+        if (values := _array(blobs, key)).any():
+            samples[key.removeprefix("samples.")] = values
     return samples
 
 

@@ -39,7 +39,9 @@ def check_references(profile: Profile) -> None:
         ("set of labels", samples["labels"], len(profile.label_sets)),
         ("process", np.array(processes, np.int64), len(profile.processes)),
     ]
-    for what, indexes, limit in references:
+    for what, column, limit in references:
+        # One pass over the rows of samples, in place of two.
+        indexes = np.ascontiguousarray(column)
         if np.any((indexes < 0) | (indexes >= limit)):
             raise FormatError(f"it refers to a missing {what}")
 
@@ -59,12 +61,13 @@ def check_values(profile: Profile) -> None:
     moments += [each.time_ns for each in profile.compilations]
     if max(map(abs, moments)) > _LONGEST_NS or weights.sum(dtype=np.float64) > _LONGEST_NS:
         raise FormatError("its times span decades")
-    is_empty_reading = (samples["metric"] == Metric.RETAINED) & (weights == 0)
-    if weights.min(initial=0) < 0 or np.any((samples["count"] == 0) & ~is_empty_reading):
+    uncounted = samples.compress(samples["count"] == 0)
+    is_empty_reading = (uncounted["metric"] == Metric.RETAINED) & (uncounted["value"] == 0)
+    if weights.min(initial=0) < 0 or not is_empty_reading.all():
         raise FormatError("some of its samples count for less than one")
     if np.any(times[1:] < times[:-1]):
         raise FormatError("its samples are not in order of time")
-    if np.any((samples["metric"] != Metric.CPU) & (samples["event"] != 0)):
+    if samples["event"][samples["metric"] != Metric.CPU].any():
         raise FormatError("a sample has both an event and a metric other than CPU time")
     label_sets = profile.label_sets
     if list(label_sets[:1]) != [NO_LABELS] or len(set(label_sets)) < len(label_sets):

@@ -19,7 +19,7 @@ from truestack.pipeline.importing.recognise import Format
 from truestack.store.soundness import check_joint_length, check_values
 
 if TYPE_CHECKING:
-    from truestack.pipeline.importing.positions import Positions
+    from truestack.pipeline.importing.original_positions import Positions
 
 _CODE_ONLY = (Format.JITDUMP, Format.POSITIONS, Format.PERF_MAP)
 
@@ -103,7 +103,7 @@ class _Loader:
 
     @cached_property
     def _positions(self) -> "Positions":
-        from truestack.pipeline.importing.positions import Positions
+        from truestack.pipeline.importing.original_positions import Positions
 
         return Positions()
 

@@ -15,7 +15,7 @@ from truestack.model.metrics import Unit
 from truestack.model.profile import Profile, Run
 from truestack.views.html.numbering import Tables
 from truestack.views.html.recording import describe_site
-from truestack.views.terminal.diff import chance_deopts_remark, drift_remark, verdict_word
+from truestack.views.terminal.diff_text import chance_deopts_remark, drift_remark, verdict_word
 
 
 def describe(

@@ -7,9 +7,9 @@ from typing import Any, TextIO
 
 from truestack.analysis import overview
 from truestack.analysis.amounts import Amount, unit_of
+from truestack.analysis.breakdown import Group
 from truestack.analysis.certainty import certainty
 from truestack.analysis.deopts import DeoptSite
-from truestack.analysis.grouping import Group
 from truestack.analysis.lines import FunctionLines
 from truestack.analysis.owners import owner_split, tier_split
 from truestack.analysis.selection import event_counts, one_event

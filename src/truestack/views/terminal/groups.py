@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from truestack.analysis.grouping import Group
+from truestack.analysis.breakdown import Group
 from truestack.formats.text import counted, printable
 from truestack.model.profile import Process
+from truestack.views.terminal.call_trees import print_threshold
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
-from truestack.views.terminal.trees import print_threshold
 from truestack.views.terminal.wording import Scale, name_of
 
 _NAME_WIDTH = 40

@@ -1,4 +1,4 @@
-"""Brings what an earlier release saved up to today's model."""
+"""Brings what format 1 holds up to today's model."""
 
 from typing import Any
 
@@ -13,11 +13,14 @@ from truestack.model.profile import Run
 def declare_events(run: Run, samples: NDArray[Any]) -> None:
     """Format 1 had no units: an event was in nanoseconds if half of its samples had a time."""
     events, counts, size = samples["event"], samples["count"], len(run.events)
-    timed = np.bincount(events, counts * (samples["value"] > 0), size)
-    is_timed = (timed > 0) & (2 * timed >= np.bincount(events, counts, size))
+    untimed = samples["value"] == 0
+    is_timed = np.ones(size, np.bool_)
+    if untimed.any():
+        lacking = np.bincount(events[untimed], counts[untimed], size)
+        is_timed = 2 * lacking <= np.bincount(events, counts, size)
     run.measures = {
         name: measure_of(name, timed=each)
-        for name, each in zip(run.events, is_timed.tolist(), strict=False)
+        for name, each in zip(run.events, is_timed.tolist(), strict=True)
     }
 
 
