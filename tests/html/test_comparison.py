@@ -4,6 +4,9 @@ import pytest
 
 from tests.support.command import truestack
 from tests.support.profiles import Sketch, js
+from truestack.analysis.diff import compare
+from truestack.model.metrics import Metric
+from truestack.views.html.report import render_diff
 
 
 @pytest.fixture(scope="module")
@@ -90,3 +93,13 @@ def test_the_page_tells_of_the_changes_that_the_terminal_does(show, tmp_path):
     for shown in (text, report.text("aside")):
         assert "8 new and 0 vanished deopt sites are rare and cheap" in shown
         assert "cold" not in shown
+
+
+def test_memory_is_compared_in_bytes(show):
+    before, after = (
+        Sketch().run_for(count, "f", weight_ns=1024, metric=Metric.ALLOCATED).build()
+        for count in (512, 2048)
+    )
+    report = show(render_diff(before, after, compare(before, after)))
+    assert report.texts("p", report.region("Overall"))[0] == "Larger"
+    assert report.texts(".finding") == ["f takes 1.50 MiB more in itself (+300.0%)."]

@@ -8,6 +8,7 @@ from truestack.formats.text import counted
 from truestack.model.frames import Frame, Kind
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
+from truestack.views.terminal import deopt_log_reasons as reasons
 from truestack.views.terminal.excerpts import excerpt
 from truestack.views.terminal.screen import Screen, Span, Style
 from truestack.views.terminal.wording import (
@@ -57,16 +58,15 @@ def print_deopts(
 
 
 def why_not_logged(profile: Profile) -> str:
-    unknown = "deopts were not logged in this run, so there may have been some"
     samplers = set(profile.run.sampler.split("+"))
     if "v8-log" in samplers:
-        return f"{unknown}; start V8 with --log-deopt"
+        return reasons.LOG_LACKS_DEOPTS
     if samplers.isdisjoint(_OWN_SAMPLERS):
-        return f"{unknown}; if the program runs on V8, `truestack record` logs them"
+        return reasons.IMPORT_LACKS_DEOPTS
     if any(each.kind is Kind.JS or each.name.startswith("v8::") for each in profile.functions):
         # The run's own warning has the cause, and the remedy that suits it.
-        return f"{unknown}: no log of V8's was read"
-    return "deopts were not logged in this run: only V8 logs them, and no sample is in V8"
+        return reasons.NO_LOG_WAS_READ
+    return reasons.NOT_ON_V8
 
 
 def how_often(site: DeoptSite) -> str:
