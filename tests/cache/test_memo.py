@@ -12,7 +12,7 @@ from truestack.cache import folder, memo
 from truestack.formats import cfi
 from truestack.formats.elf import ElfFile
 from truestack.pipeline.binary import Binary
-from truestack.symbols import dwarf
+from truestack.symbols import dwarf, symbol_table
 from truestack.symbols.native import NativeSymbols
 
 
@@ -125,3 +125,20 @@ def test_entries_of_zeros_are_rebuilt(tmp_path, size):
     for entry in folder.location().iterdir():
         entry.write_bytes(bytes(size))
     assert repr(described(path)) == repr(expected)
+
+
+def test_a_large_symbol_table_is_sorted_once_for_each_truestack(tmp_path, monkeypatch):
+    def covering_symbols():
+        elf = ElfFile.open(library)
+        (table,), text = symbol_table.symbol_tables(elf), elf.section(".text")
+        return [table.find(text.address + offset) for offset in range(text.size)]
+
+    library = build(tmp_path / "lib.so", "first")
+    uncached = covering_symbols()
+    assert "first" in {symbol.name for symbol in uncached if symbol}
+    sorts, sort = [], symbol_table._index
+    monkeypatch.setattr(symbol_table, "_index", lambda *given: sorts.append(1) or sort(*given))
+    monkeypatch.setattr(symbol_table, "_LEAST_SYMBOLS_TO_KEEP", 0)
+    assert (covering_symbols(), covering_symbols(), len(sorts)) == (uncached, uncached, 1)
+    monkeypatch.setattr(memo, "_our_fingerprint", lambda: 1)
+    assert (covering_symbols(), len(sorts)) == (uncached, 2)

@@ -59,6 +59,17 @@ class Memo(Generic[_T]):
         return msgpack.encode((_our_fingerprint(), kept | new))
 
 
+def recall_bytes(name: str | None, work_out: Callable[[], bytes]) -> memoryview:
+    """As a `Memo`, for one result that is needed whole."""
+    maker = _our_fingerprint().to_bytes(8, "little", signed=True)
+    if name and (saved := folder.get(name)) and saved.startswith(maker):
+        return memoryview(saved)[len(maker) :]
+    result = work_out()
+    if name:
+        folder.put(name, maker + result)
+    return memoryview(result)
+
+
 def save_all() -> None:
     largest_first = sorted(_unsaved.items(), key=lambda item: -len(item[1]._new))
     _unsaved.clear()

@@ -12,6 +12,7 @@ from symbolic.exceptions import SymbolicError
 from symbolic.symcache import SYMCACHE_LATEST_VERSION, SymCache
 
 from truestack.cache import folder
+from truestack.cache.memo import recall_bytes
 from truestack.errors import FormatError
 from truestack.formats.dwarf_lines import build_folders
 from truestack.formats.elf import ElfFile
@@ -61,13 +62,9 @@ class DwarfLines:
     @cached_property
     def _build_folders(self) -> set[str]:
         """Finding them takes unpacking all the line tables, so they are kept between runs."""
-        key = self._elf.identity and f"{self._elf.identity}.folders"
-        if key and (saved := folder.get(key)) is not None:
-            return set(os.fsdecode(saved).split("\0"))
-        found = self._read_build_folders()
-        if key:
-            folder.put(key, os.fsencode("\0".join(found)))
-        return found
+        name = self._elf.identity and f"{self._elf.identity}.folders"
+        packed = recall_bytes(name, lambda: os.fsencode("\0".join(self._read_build_folders())))
+        return set(os.fsdecode(bytes(packed)).split("\0"))
 
     def _read_build_folders(self) -> set[str]:
         with suppress(FormatError, IndexError):
