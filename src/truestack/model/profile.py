@@ -169,7 +169,7 @@ class Profile:
     @property
     def metrics(self) -> list[Metric]:
         """Those that have samples."""
-        found = set(np.unique(self.other_samples["metric"]).tolist())
+        found = np.flatnonzero(np.bincount(self.other_samples["metric"])).tolist()
         return [m for m in Metric if m in found or (m is self.metric and len(self.samples))]
 
     @property
