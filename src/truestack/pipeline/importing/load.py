@@ -11,6 +11,7 @@ from truestack.analysis.merge import merge
 from truestack.errors import FormatError
 from truestack.formats.input import Input
 from truestack.model.profile import Profile
+from truestack.model.reasons import as_reason
 from truestack.pipeline.importing import import_reasons as reasons
 from truestack.pipeline.importing.gathering import Found, Gathering
 from truestack.pipeline.importing.given_files import GivenFiles
@@ -22,6 +23,13 @@ if TYPE_CHECKING:
     from truestack.pipeline.importing.original_positions import Positions
 
 _CODE_ONLY = (Format.JITDUMP, Format.POSITIONS, Format.PERF_MAP)
+# Warnings after which nobody need be told that the archive around the file is cut too.
+_TELL_OF_A_CUT = {
+    "cpuprofile-cut-short",
+    "perf-data-damaged",
+    "perf-script-cut-short",
+    "v8-log-cut-short",
+}
 
 
 def load(paths: Sequence[Path], *, output: Path | None = None) -> Profile:
@@ -94,7 +102,7 @@ class _Loader:
                 return [store.parse(source.file().read_bytes(), source.name)]
             profile = _import(source, found.kind, self._sides)
             warnings = profile.run.warnings
-            if source.is_cut and not any("cut short" in warning for warning in warnings):
+            if source.is_cut and _TELL_OF_A_CUT.isdisjoint(as_reason(w).code for w in warnings):
                 warnings.append(reasons.ARCHIVE_CUT_SHORT(file=source.name))
             check_values(profile)
             join_hybrid_events(profile)
