@@ -11,7 +11,7 @@ from truestack.arch import Architecture
 from truestack.model.code import Code, InterpreterFrame, Slot, Step
 from truestack.model.frames import INTERPRETER, UNRESOLVED, Frame, Function
 from truestack.runtimes.jit_code import FramedSteps
-from truestack.runtimes.jvm import jvm_reasons, owners
+from truestack.runtimes.jvm import jvm_owners, jvm_reasons
 from truestack.unwind import steps
 from truestack.unwind.frame_flow import FlowRules
 
@@ -51,7 +51,7 @@ class Method:
         path = signature[1:-1]
         file = posixpath.join(posixpath.dirname(path), source) if source else None
         first_line = min((line for _, line in self._lines), default=None)
-        return owners.method(f"{path.replace('/', '.')}.{name}", file, first_line)
+        return jvm_owners.method(f"{path.replace('/', '.')}.{name}", file, first_line)
 
     def line_at(self, bytecode_index: int) -> int | None:
         row = bisect_right(self._lines, bytecode_index, key=itemgetter(0)) - 1
@@ -69,7 +69,7 @@ class Stub(Code):
         self._arch, self._name, self._code = arch, name, code
 
     def frames(self, offset: int) -> Sequence[Frame]:
-        return [Frame(owners.stub(self._name))]
+        return [Frame(jvm_owners.stub(self._name))]
 
     def step(self, offset: int, interrupted: bool) -> Step:
         state = self._flow.state_at(offset)
@@ -119,9 +119,11 @@ class Listed(Code):
             return [UNRESOLVED._replace(tier=INTERPRETER)]
         if method := _MAPPED_METHOD.fullmatch(self._name):
             return [
-                Frame(owners.method(method[1]), tier=COMPILED, unsure=jvm_reasons.MAY_HIDE_INLINED)
+                Frame(
+                    jvm_owners.method(method[1]), tier=COMPILED, unsure=jvm_reasons.MAY_HIDE_INLINED
+                )
             ]
-        return [Frame(owners.stub(self._name))]
+        return [Frame(jvm_owners.stub(self._name))]
 
     def step(self, offset: int, interrupted: bool) -> Step:
         return steps.by_frame_pointer(self._arch, promised=False)

@@ -4,7 +4,7 @@ from truestack.formats.elf import ElfFile
 from truestack.model.code import BytecodePlace, Code, CodeEvent, Step
 from truestack.model.events import END_OF_TIME, Mapped
 from truestack.runtimes import notices, unprepared
-from truestack.runtimes.jvm import agent_file, jvm_reasons, owners
+from truestack.runtimes.jvm import agent_file, jvm_owners, jvm_reasons
 from truestack.runtimes.jvm.agent_file import AgentFile
 from truestack.runtimes.jvm.code import Interpreted, Listed
 from truestack.runtimes.notices import FILES_ENDED, Notice, Notices
@@ -100,7 +100,7 @@ class Jvm(Runtime):
 
 
 def _inspect(mapping: Mapped, elf: ElfFile | None) -> RuntimeBinary | None:
-    return RuntimeBinary(Jvm) if owners.LIBRARY_PATH.search(mapping.original_path) else None
+    return RuntimeBinary(Jvm) if jvm_owners.LIBRARY_PATH.search(mapping.original_path) else None
 
 
-SUPPORT = RuntimeSupport(owners.classify, _inspect)
+SUPPORT = RuntimeSupport(jvm_owners.classify, _inspect)
