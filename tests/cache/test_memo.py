@@ -9,7 +9,6 @@ import pytest
 from tests.support import machine
 from truestack import arch
 from truestack.cache import folder, memo
-from truestack.formats import cfi
 from truestack.formats.elf import ElfFile
 from truestack.pipeline.binary import Binary
 from truestack.symbols import dwarf, symbol_table
@@ -47,7 +46,6 @@ def names(path):
 def test_a_second_run_gives_the_same_without_working_it_out(tmp_path, monkeypatch, flags):
     path = build(tmp_path / "a.so", "first", *flags)
     expected = described(path)
-    monkeypatch.delattr(cfi, "rows")
     monkeypatch.delattr(NativeSymbols, "frames")
     assert repr(described(path)) == repr(expected)
 

@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import os
 import random
 import struct
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from tests.support import machine
 from tests.support.readelf_frames import our_table, readelf_fdes, table
 from truestack.errors import FormatError
-from truestack.formats import cfi
+from truestack.formats import cfi, cfi_lookup
 from truestack.formats.eh_frame import Cie, Fde, FrameSection, header_table, parse_header
 from truestack.model.rules import Rule, Saved, Where
 
@@ -82,7 +83,34 @@ def assert_agrees_with_readelf(path, name=".eh_frame"):
     for offset, _, _, text in random.Random(4).sample(theirs, min(SAMPLE, len(theirs))):
         fde = section.fde_at(offset)
         assert our_table(fde) == table(text, fde.cie.return_column), hex(offset)
+        assert_lookups_agree(fde)
     return ours
+
+
+def assert_lookups_agree(fde):
+    """At both ends of each row."""
+    rows, end = cfi.rows(fde), fde.start + fde.size
+    assert rows or cfi_lookup.rule_at(fde, fde.start) is None
+    for (start, rule), (following, _) in itertools.pairwise([*rows, (end, None)]):
+        for address in (start, min(following, end) - 1) if start < end else ():
+            assert cfi_lookup.rule_at(fde, address) == rule
+
+
+def test_a_lookup_agrees_with_the_whole_table_on_any_program():
+    chance, sound = random.Random(1), 0
+    operations = [*range(0x17), 0x1D, 0x2D, 0x2E, 0x2F, 0x41, 0x41, 0x44, 0x83, 0xC3, 0xD0, 0x3F]
+    for _ in range(20_000):
+        program = bytes(chance.choices(operations, k=chance.randrange(9)))
+        fde = Fde(0, 0x1000, 0x100, X86_CIE, program, 0)
+        try:
+            cfi.rows(fde)
+        except FormatError:
+            with pytest.raises(FormatError):
+                cfi_lookup.rule_at(fde, 0x1000)
+        else:
+            sound += 1
+            assert_lookups_agree(fde)
+    assert sound > 5000
 
 
 def rows_of(instructions, cie=X86_CIE):

@@ -7,6 +7,7 @@ import stat
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from itertools import count
 from typing import BinaryIO
 from weakref import finalize
 
@@ -17,10 +18,12 @@ from truestack.formats.elf import ElfFile
 from truestack.model.events import Mapped
 
 _MOST_HELD_ROOTS = 64
+_MOST_OPEN_MEMORIES = 16
 _MOST_LINKS = 40
 _RANGE = re.compile(rb"^(\w+)-(\w+) ", re.MULTILINE)
 
 _RootId = tuple[int, int, int]
+_serials = count()
 
 
 class _HeldRoots:
@@ -50,6 +53,35 @@ class _HeldRoots:
                 os.close(fd)
 
 
+class _OpenMemories:
+    """Keeps /proc/PID/mem open for the latest of a family's processes that were read."""
+
+    def __init__(self) -> None:
+        self._open: dict[int, int] = {}
+        finalize(self, self._release, self._open, 0)
+
+    def open(self, key: int, task: int) -> None:
+        self.close(key)
+        with suppress(OSError):
+            self._open[key] = os.open(f"/proc/{task}/mem", os.O_RDONLY)
+        self._release(self._open, _MOST_OPEN_MEMORIES)
+
+    def read(self, key: int, address: int, size: int) -> bytes:
+        try:
+            return os.pread(self._open[key], size, address)
+        except (KeyError, OSError, OverflowError):
+            return b""
+
+    def close(self, key: int) -> None:
+        if key in self._open:
+            os.close(self._open.pop(key))
+
+    @staticmethod
+    def _release(held: dict[int, int], keep: int) -> None:
+        while len(held) > keep:
+            os.close(held.pop(next(iter(held))))
+
+
 class ProcessFiles:
     """Best made while the process lives. What can no longer be read is taken from `parent`.
 
@@ -66,6 +98,8 @@ class ProcessFiles:
         self.cmdline: list[str] = parent.cmdline if parent else []
         self.environ: dict[str, str] = parent.environ if parent else {}
         self._roots: _HeldRoots = parent._roots if parent else _HeldRoots()
+        self._memories: _OpenMemories = parent._memories if parent else _OpenMemories()
+        self._serial = next(_serials)
         self._foreign_root: _RootId | None = parent._foreign_root if parent else None
         self._owners: set[int] = set()
         first = procfs.stat(pid)
@@ -74,6 +108,7 @@ class ProcessFiles:
 
     def refresh(self) -> None:
         """Reads the process again, as after its exec."""
+        self.close()
         task = self._follow()
         if task is not None and (arguments := _strings(f"/proc/{task}/cmdline")):
             self.cmdline = arguments
@@ -113,10 +148,18 @@ class ProcessFiles:
 
     def read_memory(self, address: int, size: int) -> bytes:
         """As many of these bytes as can be read, which may be none."""
-        task = self._task()
-        with suppress(OSError, OverflowError), open(f"/proc/{task}/mem", "rb", 0) as memory:
-            return os.pread(memory.fileno(), size, address)
-        return b""
+        # A descriptor stays with the memory that it was opened on, and reads none after an exec.
+        if data := self._memories.read(self._serial, address, size):
+            return data
+        if (task := self._task()) is None:
+            self.close()
+            return b""
+        self._memories.open(self._serial, task)
+        return self._memories.read(self._serial, address, size)
+
+    def close(self) -> None:
+        """Gives up a descriptor early. It may still be used."""
+        self._memories.close(self._serial)
 
     def open(self, path: str) -> BinaryIO | None:
         """A regular file, or None. Links are followed within the process's root."""

@@ -17,12 +17,11 @@ from truestack.runtimes.runtime import RuntimeBinary
 from truestack.symbols.native import NativeSymbols, unknown_frame
 from truestack.unwind import steps
 from truestack.unwind.frame_flow import FlowRules, entry_state
-from truestack.unwind.tables import RuleTable, debug_frame_table, eh_frame_table
+from truestack.unwind.rule_table import RuleTable, debug_frame_table, eh_frame_table
 from truestack.unwind.walk import Location
 
 # The dynamic loader's entry has neither CFI nor a size.
 _ENTRY_CODE_BYTES = 0x80
-_REMEMBERED_ADDRESSES = 1 << 12
 _LARGEST_FOLLOWED_FUNCTION = 1 << 16
 
 
@@ -53,22 +52,21 @@ class Binary(Code):
         self._trampoline, self._second_instruction, self._signal_step = steps.signal_returns(arch)
         name = self._symbols.identity and f"{self._symbols.identity}.frames"
         self._frames: Memo[list[Frame]] = Memo(name, list[Frame])
-        # An address is named soon after it is walked.
-        self._locate = lru_cache(maxsize=_REMEMBERED_ADDRESSES)(self._find)
         self._flow = lru_cache(maxsize=1024)(self._follow)
 
     def frames(self, offset: int) -> Sequence[Frame]:
-        address, rule = self._locate(offset)
-        if address is None:
+        if (address := self._address_of(offset)) is None:
             return [unknown_frame(self._path, offset)]
         # A handler "returns" to the trampoline's first byte, so the byte before is not a call.
-        address += (rule is None or rule.signal_frame) and self._is_signal_return(address + 1)
+        if self._is_signal_return(address + 1):
+            rule = self._cfi(address)
+            address += rule is None or rule.signal_frame
         return self._frames.recall(self._symbols.place(address), self._name, address)
 
     def step(self, offset: int, interrupted: bool) -> Step:
-        address, rule = self._locate(offset)
-        if address is None:
+        if (address := self._address_of(offset)) is None:
             return steps.by_frame_pointer(self._arch, promised=False)
+        rule = self._cfi(address)
         if rule is not None and not rule.signal_frame:
             return steps.by_cfi(rule)
         starts = (address, address - self._second_instruction) if interrupted else (address + 1,)
@@ -93,9 +91,9 @@ class Binary(Code):
             if elf and isinstance(mapping := elf.data.obj, mmap.mmap):
                 mapping.madvise(mmap.MADV_DONTNEED)
 
-    def _find(self, offset: int) -> tuple[int | None, Rule | None]:
-        address, self._was_read = self.elf.address_of(offset), True
-        return address, None if address is None else self._cfi(address)
+    def _address_of(self, offset: int) -> int | None:
+        self._was_read = True
+        return self.elf.address_of(offset)
 
     def _name(self, address: int) -> list[Frame]:
         frames = classify(self._symbols.frames(address))

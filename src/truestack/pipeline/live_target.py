@@ -58,6 +58,9 @@ class LiveTarget:
             self._side_files.add(mapping.path)
         return self.files.open_mapped(mapping)
 
+    def is_disposable(self, path: str) -> bool:
+        return self._private is not None and self._private in Path(path).parents
+
     def open_perf_map(self) -> BinaryIO | None:
         file = self.files.open_trusted(f"/tmp/perf-{self.files.inner_pid}.map")
         if file is None or self._began is None:
@@ -99,6 +102,7 @@ class LiveTarget:
         for path in () if self.files.is_alive else self._side_files:
             with suppress(OSError):
                 os.unlink(path)
+        self.files.close()
 
     def _may_search(self) -> bool:
         self._searches += 1

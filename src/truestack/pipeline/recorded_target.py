@@ -86,6 +86,9 @@ class RecordedTarget:
             return self._files.open_first(renamed) or self.open(path)
         return self._files.open_first([*_in_perf_cache(mapping.build_id), Path(path)])
 
+    def is_disposable(self, path: str) -> bool:
+        return False
+
     def open_perf_map(self) -> BinaryIO | None:
         name = f"perf-{self.pid}.map"
         renamed = self._files.given.renamed_maps(self._files.folder)

@@ -14,7 +14,7 @@ from truestack.runtimes.jitdump import Dumped
 from truestack.runtimes.target import Host
 from truestack.unwind import steps
 from truestack.unwind.frame_flow import FlowRules, Shape, holds_no_code
-from truestack.unwind.tables import RuleTable
+from truestack.unwind.rule_table import RuleTable
 
 # Following all of a larger function would hold the recording up.
 _LARGEST_FOLLOWED = 1 << 15

@@ -15,6 +15,7 @@ from truestack.model.profile import Compilation
 from truestack.model.reports import THIS_PROCESS
 from truestack.runtimes import growth, positions, source_reasons
 from truestack.runtimes.dump_gaps import DumpGaps
+from truestack.runtimes.holes import Reclaimer
 from truestack.runtimes.positions_follower import PositionsFollower
 from truestack.runtimes.target import Host, new_chunks
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
@@ -119,7 +120,14 @@ class JitdumpFollower:
         self._lines: DebugInfo | None = None
         self._unwinding: Unwinding | None = None
         file = host.target.open(os.path.splitext(marker.path)[0] + positions_file.SUFFIX)
-        self._positions = None if file is None else PositionsFollower(host, file, dump.sample_time)
+        self._positions = (
+            None
+            if file is None
+            else PositionsFollower(
+                host, file, dump.sample_time, host.target.is_disposable(marker.path)
+            )
+        )
+        self._reclaimer = Reclaimer(dump.file, host.target.is_disposable(marker.path))
         self._gaps = DumpGaps()
         # Where code has been, until some takes another's place.
         self._used: CodeMap | None = CodeMap()
@@ -176,6 +184,7 @@ class JitdumpFollower:
         self._last_index = max([self._last_index, *indices])
         if records:
             self._end_of_records = records[-1].offset + records[-1].length
+            self._reclaimer.free_before(self._end_of_records)
         events: list[CodeEvent] = []
         # Positions are written before their load, so they must be read after it.
         if self._positions is not None:

@@ -10,13 +10,17 @@ from truestack.model.code import CodeEvent, CodeFreed
 from truestack.model.profile import Deopt
 from truestack.model.reports import THIS_PROCESS
 from truestack.runtimes import growth, positions, source_reasons
+from truestack.runtimes.holes import Reclaimer
 from truestack.runtimes.target import Host, new_chunks
 
 
 class PositionsFollower:
-    def __init__(self, host: Host, file: BinaryIO, sample_time: Callable[[int], int]) -> None:
+    def __init__(
+        self, host: Host, file: BinaryIO, sample_time: Callable[[int], int], is_disposable: bool
+    ) -> None:
         self.file = file
         self._host, self._sample_time = host, sample_time
+        self._reclaimer = Reclaimer(file, is_disposable)
         self._reader = PositionsReader()
         self._waiting: dict[int, CodePositions] = {}
         self._highest_index = self._latest_time = -1
@@ -49,6 +53,7 @@ class PositionsFollower:
         try:
             while not (beyond and self._is_past(*beyond)) and (chunk := next(chunks, None)):
                 self._feed(chunk, events)
+                self._reclaimer.free_before(self.file.tell())
             if final and not beyond:
                 last = self._reader.finish()
                 if self._reader.damage and not last:

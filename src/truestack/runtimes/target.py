@@ -29,6 +29,12 @@ class Target(Protocol):
     def open_mapped(self, mapping: Mapped) -> BinaryIO | None:
         """The file behind a mapping, even if it has been deleted or moved."""
 
+    def is_disposable(self, path: str) -> bool:
+        """Whether a file is in this recording's own folder, and so may be changed once read.
+
+        Any other is the user's, or is kept for whoever attaches later.
+        """
+
     def open_perf_map(self) -> BinaryIO | None: ...
 
     def new_files(

@@ -1,7 +1,7 @@
 """The ways of leaving a frame that has no CFI."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 from truestack.arch import AARCH64, X86_64, Architecture
 from truestack.model.code import Step
@@ -51,7 +51,7 @@ def by_shape(arch: Architecture, flow: FlowRules, offset: int) -> Step:
     return step
 
 
-@cache
+@lru_cache(maxsize=1 << 13)
 def by_cfi(rule: Rule) -> Step:
     # OpenSSL's AVX2 hashes keep their caller's sp in the red zone, which no sampler copies.
     if in_red_zone := _CFA_IN_RED_ZONE.fullmatch(rule.cfa_expression):

@@ -49,7 +49,8 @@ class CPython(Runtime):
             # A new one repeats all that holds of the last, which may be a parent's.
             self.close()
             file = self.host.target.open_mapped(mapping)
-            self._agent_map = AgentMap(file, self._trampoline) if file else None
+            is_disposable = self.host.target.is_disposable(mapping.path)
+            self._agent_map = AgentMap(file, self._trampoline, is_disposable) if file else None
             self._map_is_lost = file is None
         return False
 

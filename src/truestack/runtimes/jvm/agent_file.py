@@ -4,6 +4,7 @@ from time import monotonic_ns
 from typing import BinaryIO
 
 from truestack.model.code import Code, CodeEvent, CodeLoaded, CodeOutdated
+from truestack.runtimes.holes import Reclaimer
 from truestack.runtimes.jvm import jvm_reasons
 from truestack.runtimes.jvm.code import INTERPRETER_STUB, Compiled, Interpreter, Method, Stub
 from truestack.runtimes.target import Host, new_chunks
@@ -18,12 +19,13 @@ _USUAL_DELAY_NS = 20_000_000
 
 
 class AgentFile:
-    def __init__(self, host: Host, file: BinaryIO) -> None:
+    def __init__(self, host: Host, file: BinaryIO, is_disposable: bool = False) -> None:
         self.known_until = 0
         # By the address that an interpreter's frame holds.
         self.interpreted: dict[int, Method] = {}
         self._host, self._file = host, file
         self._methods: dict[int, Method] = {}
+        self._reclaimer = Reclaimer(file, is_disposable)
         self._placed = CodeMap()
         self._pending = b""
         self._last_time = 0
@@ -34,6 +36,7 @@ class AgentFile:
         try:
             for chunk in () if self._file.closed else new_chunks(self._file):
                 self._feed(self._pending + chunk, events)
+                self._reclaimer.free_before(self._file.tell())
         except ValueError:
             self._host.reports.warn(jvm_reasons.FILE_DAMAGED)
             events.append(CodeOutdated(self._last_time, jvm_reasons.AFTER_DAMAGE))
@@ -72,7 +75,7 @@ class AgentFile:
         return Interpreter(arch) if name == INTERPRETER_STUB else Stub(arch, name, instructions)
 
     def _loaded(self, time: int, start: int, size: int, code: Code) -> CodeLoaded:
-        replaces = any(self._placed.load(start, size, code))
+        replaces = any(self._placed.load(start, size, None))
         self._last_time = time + self._host.clock_offset
         since = self._last_time - _USUAL_DELAY_NS if replaces else 0
         return CodeLoaded(since, start, size, code, announced_late=True)

@@ -36,7 +36,9 @@ class Jvm(Runtime):
             return False
         if self._agent is None:
             if file := self.host.target.open_mapped(mapping):
-                self._agent = AgentFile(self.host, file)
+                self._agent = AgentFile(
+                    self.host, file, self.host.target.is_disposable(mapping.path)
+                )
             self._file_is_lost = file is None
         return True
 

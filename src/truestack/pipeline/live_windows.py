@@ -1,0 +1,95 @@
+"""Replays a capture's batches as they come, and cuts them into windows."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from truestack import arch
+from truestack.capture.process_files import ProcessFiles
+from truestack.capture.target import Capture
+from truestack.model.builder import ProfileBuilder
+from truestack.model.events import END_OF_TIME
+from truestack.model.frames import Kind
+from truestack.model.profile import Profile, Run
+from truestack.pipeline.live_target import LiveTarget
+from truestack.pipeline.replay import Replay
+from truestack.symbols.kernel import KernelSymbols
+
+_LARGEST_SOURCE = 4 << 20
+
+
+class LiveWindows:
+    """Each window's times count from its own `run.started`, so merging restores the recording's.
+
+    A window starts where the last one ended, or earlier if samples were still waiting then.
+    """
+
+    def __init__(
+        self,
+        capture: Capture,
+        files: ProcessFiles,
+        run: Run,
+        folder: Path | None,
+        began: float | None,
+    ) -> None:
+        """`folder` and `began` are as for `LiveTarget`."""
+        self._capture, self._files = capture, files
+        self._replay = Replay(
+            ProfileBuilder(run),
+            arch.host(),
+            partial(LiveTarget, folder, began),
+            KernelSymbols().frame,
+            hostname=os.uname().nodename,
+        )
+        self._origin_ns = capture.started_ns
+
+    def until_the_last(self, seconds: float | None) -> Iterator[Profile]:
+        """Follows the capture to its end. Without `seconds`, the last window is the only one."""
+        capture = self._capture
+        length = END_OF_TIME if seconds is None else round(seconds * 1e9)
+        cut_at = capture.started_ns
+        for batch in capture.batches():
+            self._replay.feed(batch)
+            if cut_at + length <= batch.complete_until < END_OF_TIME:
+                cut_at = batch.complete_until
+                self._describe(cut_at)
+                yield self._completed(self._replay.cut(self._origin_ns))
+                self._origin_ns = self._replay.replayed_until
+
+    def last(self) -> Profile:
+        capture = self._capture
+        run = self._describe(capture.started_ns + capture.wall_ns)
+        # Only the whole recording's is known.
+        if self._origin_ns == capture.started_ns:
+            run.cpu_ns = capture.cpu_ns
+        return self._completed(self._replay.finish(self._origin_ns))
+
+    def _describe(self, end_ns: int) -> Run:
+        run, capture = self._replay.builder.run, self._capture
+        run.wall_ns = max(0, end_ns - self._origin_ns)
+        if run.started is not None:
+            run.started += (self._origin_ns - capture.started_ns) / 1e9
+        run.warnings += capture.warnings
+        run.notes += capture.notes
+        return run
+
+    def _completed(self, profile: Profile) -> Profile:
+        # A server's log reaches back to its start.
+        earliest = self._capture.started_ns - self._origin_ns
+        deopts = [deopt for deopt in profile.deopts if deopt.time_ns >= earliest]
+        return replace(profile, deopts=deopts, sources=_all_sources(profile, self._files))
+
+
+def _all_sources(profile: Profile, files: ProcessFiles) -> dict[str, str]:
+    """V8 gives the text that it ran. For other code with lines, the file on disk must do."""
+    sources = dict(profile.sources)
+    with_lines = (frame.function for frame in profile.frames if frame.line)
+    for path in {each.file for each in with_lines if each.kind is not Kind.JS} - sources.keys():
+        if path and (file := files.open(path)):
+            with file:
+                data = file.read(_LARGEST_SOURCE + 1)
+            if len(data) <= _LARGEST_SOURCE:
+                sources[path] = data.decode("utf-8-sig", "replace")
+    return sources
