@@ -14,7 +14,7 @@ from typing import NamedTuple
 import click
 
 from benchmarks.process import Command, Usage, beside, installed, measure, scratch
-from benchmarks.profilers import Truestack
+from benchmarks.profilers import RATE_HZ, Truestack
 from benchmarks.targets.trial import Figure, Trial, figure
 from benchmarks.workloads import PROGRAMS
 from tests.support import sandbox
@@ -133,4 +133,6 @@ def _workers(trial: Trial, rivals: int, tool: Truestack) -> _Coverage:
         measure([*sandbox.unprivileged(), *record], folder)
         profile = store.load(folder / tool.output)
     lost, weight = profile.run.lost, int(profile.samples["weight_ns"].sum())
-    return _Coverage(100 * lost / (lost + len(profile.samples)), weight / profile.run.cpu_ns)
+    # A sample that was kept may stand for several that were taken.
+    taken = weight * RATE_HZ / 1e9
+    return _Coverage(100 * lost / (lost + taken), weight / profile.run.cpu_ns)
