@@ -1,4 +1,4 @@
-"""The quick look ahead must say what following every path from the entry says."""
+"""Node's builtins, many of which are written by hand, must each have a way to their caller."""
 
 import platform
 import subprocess
@@ -10,11 +10,11 @@ from tests.support import machine
 from truestack.arch import X86_64
 from truestack.runtimes.v8.builtin_frames import BuiltinFrames
 from truestack.tools.dump_file import DumpFile
-from truestack.unwind import steps
+from truestack.unwind.flow.analyser import FrameFacts, explore
 from truestack.unwind.flow.decoder import disassemble
-from truestack.unwind.frame_flow import FlowRules
+from truestack.unwind.flow.states import Control, entry_state
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the scan is for x86-64")
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads x86-64 code")
 
 BUSIEST = [
     *("LoadIC", "StoreIC", "Call_ReceiverIsAny", "CallFunction_ReceiverIsAny", "ArrayMap"),
@@ -31,33 +31,18 @@ def builtins(request, tmp_path_factory):
     return {load.name.partition(":")[2]: load.code for load in loads}
 
 
-def way_out(step):
-    """The register that leads to the return address, and the distance if that is in memory."""
-    *_, (_, where, operand) = rule = step.rule.saved
-    if where.name == "IN_REGISTER":
-        return operand, None, len(rule)
-    return step.rule.cfa_register, step.rule.cfa_offset + operand, len(rule)
-
-
-def test_it_agrees_with_the_full_analysis(builtins):
+def test_the_busiest_builtins_never_lose_their_caller(builtins):
     outcomes = Counter()
     for name in BUSIEST:
         code = builtins[name]
-        quick = BuiltinFrames(X86_64, name, code)
-        full = FlowRules(X86_64, code, keeps_frame_pointer=False)
-        for start, size, mnemonic, _ in disassemble(X86_64, code, 0):
-            places = [(start, True), (start + size - 1, False)][: 1 + (mnemonic == "call")]
-            for offset, interrupted in places:
-                state = full.state_at(offset)
-                if state is None or state.lost or state.inferred or mnemonic in ("nop", "int3"):
-                    continue
-                ours = way_out(quick.step(offset, interrupted))
-                theirs = way_out(steps.by_flow(X86_64, state, promised=True))
-                # While a tail call moves the return address, two copies of it are right.
-                is_other_copy = ours != theirs and ours[2] == theirs[2] == 1
-                outcomes["other copy" if is_other_copy else ours == theirs] += 1
-    assert outcomes[False] == 0
-    assert outcomes[True] > max(2000, 40 * outcomes["other copy"])
+        frames = BuiltinFrames(X86_64, name, code)
+        reached, _ = explore(X86_64, code, {0: FrameFacts(X86_64, entry_state(X86_64))})
+        for start, instruction in reached.items():
+            if instruction.control not in (Control.PADDING, Control.TRAP):
+                step = frames.step(start, True)
+                outcomes[name if step.skips_caller or step.guessed else "found"] += 1
+    assert outcomes.pop("found") > 2000
+    assert not outcomes
 
 
 def test_the_deoptimizer_is_left_through_the_sp_that_it_saved(builtins):

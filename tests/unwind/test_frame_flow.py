@@ -1,4 +1,6 @@
 import glob
+import subprocess
+import sys
 from bisect import bisect_right
 from collections import Counter
 
@@ -14,6 +16,7 @@ from truestack.model.rules import Rule, Saved, Where
 from truestack.unwind.flow import decoder
 from truestack.unwind.frame_flow import (
     FlowRules,
+    entry_state,
     frame_pointer_rule,
     framed_state,
     rule_for,
@@ -198,17 +201,55 @@ def test_the_link_register_is_gone_while_a_callee_runs():
     assert rules.state_at(3).lost
 
 
-def test_the_body_of_a_function_with_a_frame_pointer_is_not_disassembled(monkeypatch):
-    decoded = []
-    original = decoder.disassemble
-    monkeypatch.setattr(
-        decoder, "disassemble", lambda *given: decoded.append(len(given[1])) or original(*given)
-    )
-    code = bytes.fromhex("55 4889e5" + "4801d8" * 10_000 + "488be5 5d c3")
+def test_the_body_of_a_function_with_a_frame_pointer_is_not_followed():
+    code = bytes.fromhex("55 4889e5" + "06" * 30_000 + "488be5 5d c3")  # 06 is no instruction
     rules = FlowRules(X86_64, code, keeps_frame_pointer=True)
     assert rule_for(X86_64, rules.state_at(15_000)) == frame_pointer_rule(X86_64)
     assert described(X86_64, rules.state_at(len(code) - 1)) == "rsp+8 [-8] rbp"
-    assert 0 < sum(decoded) < 200
+
+
+def test_a_lost_return_address_is_followed_back_through_the_moves_of_a_tail_call():
+    expect("""
+        55         | push rbp       | rsp+8 [-8] rbp
+        4889e5     | mov rbp, rsp   | rsp+16 [-8] rbp
+        ffd0       | call rax       | rbp+16 [-8] [-16]
+        488b6d00   | mov rbp, [rbp] | rbp+16 [-8] [-16]
+        4883c410   | add rsp, 16    | rsp+24 [-8] rbp ~?
+        415a       | pop r10        | rsp+8 [-8] rbp ~?
+        4152       | push r10       | rsp+0 r10 rbp ~?
+        51         | push rcx       | rsp+8 [-8] rbp ~?
+        ff742408   | push [rsp+8]   | rsp+16 [-8] rbp ~?
+        4889442410 | mov [rsp+16],..| rsp+8 [-8] rbp ~?
+        ffe3       | jmp rbx        | rsp+8 [-8] rbp ~?
+    """)
+
+
+def test_a_vector_store_beside_the_frame_record_leaves_it_alone():
+    expect("""
+        55         | push rbp              | rsp+8 [-8] rbp
+        4889e5     | mov rbp, rsp          | rsp+16 [-8] rbp
+        c5fb1145f8 | vmovsd [rbp-8], xmm0  | rbp+16 [-8] [-16]
+        c5f81145f8 | vmovups [rbp-8], xmm0 | rbp+16 [-8] [-16]
+        cc         | int3                  | rbp+16 [-8] lost
+    """)
+
+
+@pytest.mark.parametrize("unit", ["50", "4881ec ffffff7f", "54 5d 55", "7400 50", "ffe0 50 74fc"])
+def test_hostile_code_gets_a_true_state_or_none(unit):
+    code = bytes.fromhex(unit) * 100_000
+    rules = FlowRules(X86_64, code, keeps_frame_pointer=False)
+    assert rules.state_at(0) in (None, entry_state(X86_64))
+    assert all(state is None or abs(state.sp or 0) < 2**30 for _, state in rules.table())
+
+
+def test_the_analyser_needs_no_disassembler():
+    program = (
+        "import sys, truestack.pipeline.record, truestack.runtimes.v8.builtins as builtins;"
+        "from truestack.arch import X86_64;"
+        "builtins.builtin_frames(X86_64, 'Stub', b'\\x50\\x58\\xc3').step(1, True);"
+        "sys.exit('capstone' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 @pytest.mark.parametrize("arch", [X86_64, AARCH64], ids=lambda arch: arch.name)

@@ -1,4 +1,4 @@
-"""Where V8's code is taken to have its frame without being disassembled, it must have it."""
+"""Following only the edges of V8's code must give the frames that following all of it gives."""
 
 import subprocess
 
@@ -20,7 +20,7 @@ PROGRAM = """
 """
 
 
-@pytest.mark.skipif(host() is not X86_64, reason="the shortcut is for x86-64")
+@pytest.mark.skipif(host() is not X86_64, reason="it reads x86-64 code")
 @pytest.mark.parametrize("major", machine.NODE_MAJORS)
 def test_each_instruction_gets_the_base_that_the_full_analysis_gives(tmp_path, major):
     flags = ("--perf-prof", "--no-concurrent-recompilation")
@@ -33,9 +33,12 @@ def test_each_instruction_gets_the_base_that_the_full_analysis_gives(tmp_path, m
             continue
         around = Surroundings(X86_64, None, lambda _, load=load: load.code, set())
         if isinstance(code := labelled_code(around, 0, load.size, load.name), JsCode):
-            flow = FlowRules(X86_64, load.code, keeps_frame_pointer=True)
+            # A builtin builds the frame of baseline code, which the code itself does not show.
+            flow = FlowRules(X86_64, load.code, keeps_frame_pointer=code.tier == "sparkplug")
             for offset, *_ in decoder.disasm_lite(load.code, 0):
-                framed = flow.state_at(offset).fp is not None
+                if (state := flow.state_at(offset)) is None or state.inferred or state.lost:
+                    continue
+                framed = state.fp is not None
                 assert (code.step(offset, True).rule.cfa_register == X86_64.fp) == framed
                 seen.add((code.tier, framed))
     assert {("turbofan", True), ("turbofan", False)} <= seen

@@ -8,13 +8,17 @@ from truestack.model.rules import Rule, Saved, Where
 from truestack.tools.dump_file import Function
 from truestack.tools.rule_text import cfa_text, place_text, register_name
 from truestack.tools.tables import Entry, Rows, rules_in
-from truestack.unwind.flow import values
-from truestack.unwind.flow.decoder import Decoder
-from truestack.unwind.flow.effects import WORD, Control
-from truestack.unwind.flow.paths import Explorer, Paths
-from truestack.unwind.flow.states import FrameState, known_in, state_of
-from truestack.unwind.flow.values import CALLER_FP, RETURN_ADDRESS, Known, Token
-from truestack.unwind.frame_flow import entry_state
+from truestack.unwind.flow.analyser import FrameFacts, explore
+from truestack.unwind.flow.states import (
+    CALLER_FP,
+    RETURN_ADDRESS,
+    WORD,
+    Control,
+    FrameState,
+    Reached,
+    Tracked,
+    entry_state,
+)
 
 _AARCH64_RETURN = bytes.fromhex("c0035fd6")
 _X86_RETURN = b"\xc3"
@@ -23,7 +27,7 @@ _X86_RETURN = b"\xc3"
 class Fault(NamedTuple):
     offset: int
     size: int
-    subject: Literal["cfa"] | Token
+    subject: Literal["cfa"] | Tracked
     text: str
     # What the instructions say.
     state: FrameState
@@ -47,83 +51,78 @@ def has_false_code(arch: Architecture, function: Function) -> bool:
 
 def audit(arch: Architecture, code: bytes, entries: list[Entry]) -> Audit:
     rows = rules_in(entries)
-    starts: dict[int, Known] = {}
+    starts: dict[int, FrameFacts] = {}
     for entry in entries:
-        if entry.rules and (known := _known_from(arch, entry.rules[0][1])):
-            starts[entry.start] = known
+        if entry.rules and (facts := _facts_from(arch, entry.rules[0][1])):
+            starts[entry.start] = facts
     if not starts:
         return Audit()
-    starts_with_frame = 0 in starts and starts[0] != known_in(arch, entry_state(arch))
-    explorer = Explorer(Decoder(arch, code), callees_may_pop=False)
-    paths = explorer.explore(starts)
-    if None in paths.strays:
+    starts_with_frame = 0 in starts and starts[0] != FrameFacts(arch, entry_state(arch))
+    reached, strays = explore(arch, code, starts)
+    if None in strays:
         return Audit(is_false_code=True)
     # Data may follow a call that never returns, as V8's jump tables follow its deopt exits.
-    if before_data := [offset for offset in paths.strays if offset is not None]:
-        paths = explorer.explore(starts, before_data)
-    result = _compare(arch, paths, rows)
-    if result.faults and (restarts := _restarts(arch, paths, rows)):
-        result = _compare(arch, explorer.explore(starts | restarts, before_data), rows)
+    if before_data := [offset for offset in strays if offset is not None]:
+        reached, _ = explore(arch, code, starts, before_data)
+    result = _compare(arch, reached, rows)
+    if result.faults and (restarts := _restarts(arch, reached, rows)):
+        reached, _ = explore(arch, code, starts | restarts, before_data)
+        result = _compare(arch, reached, rows)
     return result._replace(starts_with_frame=starts_with_frame)
 
 
-def _known_from(arch: Architecture, rule: Rule) -> Known | None:
+def _facts_from(arch: Architecture, rule: Rule) -> FrameFacts | None:
     if rule.cfa_expression:
         return None
-    known = Known({rule.cfa_register: -rule.cfa_offset}, {})
-    for value, (_, where, operand) in _places(arch, rule).items():
-        if where in (Where.AT_CFA_OFFSET, Where.IN_REGISTER) and isinstance(operand, int):
-            places = known.slots if where is Where.AT_CFA_OFFSET else known.registers
-            places.setdefault(operand, value)
-    return known
+    places = _places(arch, rule)
+    base = rule.cfa_register, rule.cfa_offset
+    state = FrameState(None, None, places[CALLER_FP], places[RETURN_ADDRESS], other_base=base)
+    return FrameFacts(arch, state)
 
 
-def _places(arch: Architecture, rule: Rule) -> dict[Token, Saved]:
+def _places(arch: Architecture, rule: Rule) -> dict[Tracked, Saved]:
     saved = {entry.register: entry for entry in rule.saved}
-    columns: dict[Token, int] = {RETURN_ADDRESS: arch.return_column, CALLER_FP: arch.fp}
+    columns: dict[Tracked, int] = {RETURN_ADDRESS: arch.return_column, CALLER_FP: arch.fp}
     return {
         value: saved.get(column) or Saved(column, Where.IN_REGISTER, column)
         for value, column in columns.items()
     }
 
 
-def _restarts(arch: Architecture, paths: Paths, rows: Rows) -> dict[int, Known]:
+def _restarts(arch: Architecture, reached: dict[int, Reached], rows: Rows) -> dict[int, FrameFacts]:
     """A rule that changes right after a call says that the callee pops, or never returns."""
     offsets = [offset for offset, _ in rows]
     restarts = {}
-    for offset, (size, action) in paths.instructions.items():
-        if action.control is Control.CALL:
-            end = following = offset + size
-            while following in paths.instructions:
-                padding_size, step = paths.instructions[following]
-                if step.control is not Control.PADDING:
-                    break
-                following += padding_size
+    for offset, call in reached.items():
+        if call.control is Control.CALL:
+            end = following = offset + call.size
+            while following in reached and reached[following].control is Control.PADDING:
+                following += reached[following].size
             first, last = bisect_left(offsets, end), bisect_right(offsets, following)
-            if first < last and (known := _known_from(arch, rows[last - 1][1])):
-                restarts[offsets[last - 1]] = known
+            if first < last and (facts := _facts_from(arch, rows[last - 1][1])):
+                restarts[offsets[last - 1]] = facts
     return restarts
 
 
-def _compare(arch: Architecture, paths: Paths, rows: Rows) -> Audit:
+def _compare(arch: Architecture, reached: dict[int, Reached], rows: Rows) -> Audit:
     offsets = [offset for offset, _ in rows]
     faults = []
     instructions = compared_bytes = 0
     verdicts: dict[tuple[int, int], tuple[bool, Fault | None]] = {}
-    for offset in sorted(paths.known):
-        known, (size, action) = paths.known[offset], paths.instructions[offset]
+    for offset, instruction in sorted(reached.items()):
+        facts, size = instruction.facts, instruction.size
         row = bisect_right(offsets, offset) - 1
         # Padding and traps after a call may never run, and compilers give them any rule.
-        if row < 0 or action.control in (Control.PADDING, Control.TRAP):
+        if row < 0 or instruction.control in (Control.PADDING, Control.TRAP):
             continue
-        if action.control is Control.CALL:
+        if instruction.control is Control.CALL:
             # While the callee runs, the link register is no longer ours.
-            known = values.after_call(arch, known, callee_may_pop=False)
-            compared, fault = _verdict(arch, known, rows[row][1])
+            facts = facts.during_call()
+            compared, fault = _verdict(arch, facts, rows[row][1])
         else:
-            if (row, id(known)) not in verdicts:
-                verdicts[row, id(known)] = _verdict(arch, known, rows[row][1])
-            compared, fault = verdicts[row, id(known)]
+            if (row, id(facts)) not in verdicts:
+                verdicts[row, id(facts)] = _verdict(arch, facts, rows[row][1])
+            compared, fault = verdicts[row, id(facts)]
         instructions += compared
         compared_bytes += size * compared
         if fault:
@@ -131,42 +130,42 @@ def _compare(arch: Architecture, paths: Paths, rows: Rows) -> Audit:
     return Audit(tuple(faults), instructions, compared_bytes)
 
 
-def _verdict(arch: Architecture, known: Known, rule: Rule) -> tuple[bool, Fault | None]:
+def _verdict(arch: Architecture, facts: FrameFacts, rule: Rule) -> tuple[bool, Fault | None]:
     """Whether the rule could be compared with the code, and what is wrong with it."""
     places = _places(arch, rule)
     if rule.cfa_expression or places[RETURN_ADDRESS].where is Where.UNDEFINED:
         return False, None
-    base = known.address_in(rule.cfa_register)
-    cfa = None if base is None else base + rule.cfa_offset
-    if isinstance(known.registers.get(rule.cfa_register), str) or (cfa and known.anchor_is_cfa):
-        state = state_of(arch, known)
+    base = facts.in_register(rule.cfa_register)
+    cfa = base + rule.cfa_offset if isinstance(base, int) else None
+    if isinstance(base, str) or (cfa and facts.anchor_is_cfa):
+        state = facts.state
         text = f"the rule has cfa={cfa_text(arch, rule)}, but {_true_cfa(arch, state, rule)}"
         return True, Fault(0, 0, "cfa", text, state)
     if cfa is None:
         return False, None
     for value, place in places.items():
-        if not _is_at(arch, known, value, place, cfa) and known.holds(value):
-            state = state_of(arch, known)
+        if not _is_at(arch, facts, value, place, cfa) and facts.holds(value):
+            state = facts.state
             actual = state.caller_fp if value == CALLER_FP else state.return_address
             text = (
                 f"the rule has the {value} in {place_text(arch, place)},"
                 f" but it is in {place_text(arch, actual)}"
             )
             return True, Fault(0, 0, value, text, state)
-    return known.anchor_is_cfa, None
+    return facts.anchor_is_cfa, None
 
 
-def _is_at(arch: Architecture, known: Known, value: Token, place: Saved, cfa: int) -> bool:
+def _is_at(arch: Architecture, facts: FrameFacts, value: Tracked, place: Saved, cfa: int) -> bool:
     if not isinstance(place.operand, int):
         return True
     if place.where is Where.IN_REGISTER:
-        return known.registers.get(place.operand) == value
-    if place.where is not Where.AT_CFA_OFFSET or known.slots.get(cfa + place.operand) == value:
+        return facts.in_register(place.operand) == value
+    if place.where is not Where.AT_CFA_OFFSET or facts.in_slot(cfa + place.operand) == value:
         return True
     # Compilers leave the rule of a restored register in force until the function returns.
-    top = known.address_in(arch.sp)
-    is_popped = top is not None and cfa + place.operand + WORD <= top
-    return is_popped and known.registers.get(place.register) == value
+    top = facts.in_register(arch.sp)
+    is_popped = isinstance(top, int) and cfa + place.operand + WORD <= top
+    return is_popped and facts.in_register(place.register) == value
 
 
 def _true_cfa(arch: Architecture, state: FrameState, rule: Rule) -> str:

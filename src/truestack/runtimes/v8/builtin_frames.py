@@ -1,11 +1,10 @@
-"""The way out of a builtin's frame at each of its instructions, found at the least cost."""
+"""The way out of a builtin's frame at each of its instructions."""
 
 import re
 from functools import cached_property, lru_cache
 
-from truestack.arch import X86_64, Architecture
+from truestack.arch import Architecture
 from truestack.model.code import Step
-from truestack.runtimes.v8.frame_scan import FrameScan
 from truestack.unwind import steps
 from truestack.unwind.frame_flow import FlowRules, entry_state, framed_state, rule_for
 
@@ -13,12 +12,6 @@ from truestack.unwind.frame_flow import FlowRules, entry_state, framed_state, ru
 _ENTERED_WITH_FRAME = re.compile(
     r"BaselineLeaveFrame|InterpreterEnterAt|BaselineOutOfLinePrologueDeopt|ContinueTo"
     r"|RestartFrameTrampoline|BaselineOrInterpreterEnterAt"
-)
-# Written by hand, with frames of their own making. They are short, so all paths are followed.
-_IRREGULAR = re.compile(
-    r"Deoptimization|InterpreterEntryTrampoline|OnStackReplacement|BaselineOutOfLinePrologue|Wasm"
-    r"|ResumeGenerator|Varargs|^CEntry|^(Call|Construct)BoundFunction|^Mem(Copy|Move)|"
-    + _ENTERED_WITH_FRAME.pattern
 )
 # `mov r10, rsp; sub rsp, n; and rsp, -16; mov [rsp], r10`, a call to C, and `mov rsp, [rsp]`.
 _ALIGNED_CALL = re.compile(
@@ -32,15 +25,10 @@ _SAVED_SP_AND, _PLUS = b"\x77\x00\x06\x0a", b"\x22"
 class BuiltinFrames:
     def __init__(self, arch: Architecture, name: str, code: bytes) -> None:
         self._arch, self._name, self._code = arch, name, code
-        self._scan = FrameScan(code) if arch is X86_64 and not _IRREGULAR.search(name) else None
 
     def step(self, offset: int, interrupted: bool) -> Step:
         """Unless `interrupted`, `offset` is a return address minus 1."""
-        start = offset + (not interrupted)
-        state = (
-            self._scan.state_at(start, is_return_address=not interrupted) if self._scan else None
-        )
-        state = state or self._flow.state_at(offset)
+        state = self._flow.state_at(offset)
         if state and state.lost and (step := self._through_saved_sp(offset)):
             return step
         if state and state.lost and self._name == "BaselineOutOfLinePrologue":

@@ -12,7 +12,7 @@ from truestack.tools.cfi_audit import Audit, audit, has_false_code
 from truestack.tools.check.findings import Findings
 from truestack.tools.dump_file import Function
 from truestack.unwind.flow.decoder import disassemble
-from truestack.unwind.flow.values import CALLER_FP
+from truestack.unwind.flow.states import CALLER_FP
 from truestack.unwind.frame_flow import FlowRules, Shape, holds_no_code
 
 # Starting on a function takes about as long as following this many bytes.

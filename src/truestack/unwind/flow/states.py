@@ -1,15 +1,71 @@
-"""The short form of what is known at an instruction: just what an unwinder needs."""
+"""What the analyser says of code."""
 
-from typing import NamedTuple
+from enum import Enum, IntEnum, auto
+from typing import TYPE_CHECKING, Final, Literal, NamedTuple
 
 from truestack.arch import Architecture
 from truestack.model.rules import Saved, Where
-from truestack.unwind.flow.effects import WORD
-from truestack.unwind.flow.values import CALLER_FP, RETURN_ADDRESS, Known, Value
+
+if TYPE_CHECKING:
+    from truestack.unwind.flow.analyser import FrameFacts
+
+WORD = 8
+
+# The two values that the analyser follows through registers and slots, besides stack addresses.
+RETURN_ADDRESS: Final = "return address"
+CALLER_FP: Final = "caller's fp"
+Tracked = Literal["return address", "caller's fp"]
+
+
+class Control(IntEnum):
+    """Where an instruction leads. `Flow` in instruction.pxi has the same numbers."""
+
+    NEXT = 0
+    PADDING = 1
+    BRANCH = 2
+    JUMP = 3
+    CALL = 4
+    INDIRECT_JUMP = 5
+    RETURN = 6
+    TRAP = 7
+
+
+class Decoded(NamedTuple):
+    size: int
+    control: Control
+    # Of a branch or a direct jump, as an offset that may lie outside the code.
+    target: int | None
+    # The general registers that it writes, by DWARF number.
+    written: set[int]
+    # Base register, offset and size of what it stores at a fixed distance from a register.
+    stores: list[tuple[int, int, int]]
+
+
+class Reached(NamedTuple):
+    """An instruction that some path reaches, and what is known before it."""
+
+    size: int
+    control: Control
+    facts: "FrameFacts"
+
+
+class Shape(Enum):
+    """What code shows itself to be, when it is followed from its first byte as if just called."""
+
+    FRAMED_FUNCTION = auto()
+    FRAMELESS_FUNCTION = auto()
+    # It runs or branches off its end, or returns from a frame that it did not build.
+    PART_OF_A_FUNCTION = auto()
+    # It leaves only by jumps, as both a stub and a basic block do.
+    UNCLEAR = auto()
 
 
 class FrameState(NamedTuple):
-    """The frame just before an instruction runs."""
+    """The frame just before an instruction runs.
+
+    Unless it is `inferred`, it holds on every path from the entry. One of `sp`, `fp` and
+    `other_base` locates the CFA. What is not known is said to be lost, and never guessed.
+    """
 
     # CFA = sp + this, and CFA = fp + this. None where the register says nothing of the CFA.
     sp: int | None
@@ -30,43 +86,24 @@ class FrameState(NamedTuple):
         return Where.UNDEFINED in (self.return_address.where, self.caller_fp.where)
 
 
-def known_in(arch: Architecture, state: FrameState) -> Known:
-    bases = [(arch.sp, state.sp), (arch.fp, state.fp), state.other_base or (arch.sp, None)]
-    known = Known({base: -to_cfa for base, to_cfa in bases if to_cfa is not None}, {}, state.exact)
-    held: dict[Value, Saved] = {CALLER_FP: state.caller_fp, RETURN_ADDRESS: state.return_address}
-    for value, (_, where, operand) in held.items():
-        if where in (Where.AT_CFA_OFFSET, Where.IN_REGISTER) and isinstance(operand, int):
-            (known.slots if where is Where.AT_CFA_OFFSET else known.registers)[operand] = value
-    return known
-
-
-def state_of(arch: Architecture, known: Known, *, inferred: bool = False) -> FrameState:
-    cfa = 0
-    if not known.anchor_is_cfa:
-        # Any place would do. This one is above all that the rule reads, as a true CFA is.
-        cfa = max((slot + WORD for slot in known.slots), default=known.address_in(arch.sp) or 0)
-    distances = {
-        register: cfa - value
-        for register, value in known.registers.items()
-        if isinstance(value, int)
-    }
-
-    def place(column: int, value: Value) -> Saved:
-        if column == arch.fp and known.registers.get(column) == value:
-            return Saved(column, Where.IN_REGISTER, column)
-        if slots := [slot for slot, held in known.slots.items() if held == value]:
-            return Saved(column, Where.AT_CFA_OFFSET, max(slots) - cfa)
-        if registers := [register for register, held in known.registers.items() if held == value]:
-            return Saved(column, Where.IN_REGISTER, max(registers))
-        return Saved(column, Where.UNDEFINED)
-
-    sp, fp = distances.get(arch.sp), distances.get(arch.fp)
+def entry_state(arch: Architecture) -> FrameState:
+    """At the first instruction of a function that was called."""
+    column = arch.return_column
     return FrameState(
-        sp,
-        fp,
-        place(arch.fp, CALLER_FP),
-        place(arch.return_column, RETURN_ADDRESS),
-        known.anchor_is_cfa,
-        inferred,
-        min(distances.items(), default=None) if sp is None and fp is None else None,
+        sp=arch.entry_cfa_offset,
+        fp=None,
+        caller_fp=Saved(arch.fp, Where.IN_REGISTER, arch.fp),
+        return_address=Saved(column, Where.AT_CFA_OFFSET, -WORD)
+        if arch.entry_cfa_offset
+        else Saved(column, Where.IN_REGISTER, column),
+    )
+
+
+def framed_state(arch: Architecture) -> FrameState:
+    """With fp pointing at the caller's fp, and the return address above that."""
+    return FrameState(
+        sp=None,
+        fp=2 * WORD,
+        caller_fp=Saved(arch.fp, Where.AT_CFA_OFFSET, -2 * WORD),
+        return_address=Saved(arch.return_column, Where.AT_CFA_OFFSET, -WORD),
     )
