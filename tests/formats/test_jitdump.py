@@ -199,8 +199,7 @@ def test_node_tables_start_at_their_code(tmp_path):
         for tables, code in itertools.pairwise(records)
         if isinstance(tables, Unwinding) and (section := tables.section(code))
     ]
-    if not described:
-        pytest.skip("this Node writes no unwinding tables")
+    assert described, "TurboFan's code has unwinding tables when V8 is asked for them"
     for section, code in described:
         (fde,) = section.fdes()
         assert cfi.rows(fde)[0][0] == code.address

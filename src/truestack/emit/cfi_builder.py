@@ -4,15 +4,14 @@ import functools
 from collections.abc import Iterator
 from typing import Self
 
+from truestack.emit.cfi_writer import CfiWriter
 from truestack.emit.errors import EmitError
-from truestack.emit.tables import Preamble, Program, sleb, uleb
+from truestack.emit.tables import Preamble, Program
 from truestack.emit.targets import target
 from truestack.formats import cfi
 
 _SLOT = 8
 _MAX_OFFSET = 2**30
-# Operations with the operand in their low six bits.
-_SHORT = 0x40
 # Stands for a slot's depth when the value is kept in another register.
 _IN_REGISTER = None
 
@@ -32,21 +31,17 @@ class Cfi:
         "_frame",
         "_has_exit",
         "_height",
-        "_offset",
-        "_program",
         "_remembered",
         "_slots",
         "_target",
-        "_written_offset",
+        "_writer",
     )
 
     def __init__(self, architecture: str | None = None) -> None:
         self._target = target(architecture)
         self._alignment = self._target.architecture.code_alignment
         self._entry_height = self._target.architecture.entry_cfa_offset
-        self._program = bytearray()
-        self._offset = 0
-        self._written_offset = 0
+        self._writer = CfiWriter(self._alignment, self._target.architecture.data_alignment)
         # Distances count down from the CFA: to the stack pointer, to where the frame register
         # points, and to the slot of each saved register.
         self._height = self._entry_height
@@ -57,11 +52,11 @@ class Cfi:
 
     def at(self, offset: int) -> Self:
         """What is reported next holds from this code offset: the end of the instruction."""
-        if offset < self._offset:
-            raise EmitError(f"CFI goes back from offset {self._offset} to {offset}")
+        if offset < self._writer.offset:
+            raise EmitError(f"CFI goes back from offset {self._writer.offset} to {offset}")
         if offset % self._alignment or offset > _MAX_OFFSET:
             raise EmitError(f"no instruction can start at offset {offset}")
-        self._offset = offset
+        self._writer.offset = offset
         return self
 
     def push(self, *registers: str) -> Self:
@@ -104,7 +99,7 @@ class Cfi:
         if offset > self._height:
             raise EmitError(f"the frame at offset {offset} lies in the caller's stack")
         self._frame = (number, self._height - offset)
-        self._write(cfi.DEF_CFA, uleb(number) + uleb(self._height - offset))
+        self._writer.define_cfa(number, self._height - offset)
         return self
 
     def leave_frame(self, offset: int = 0) -> Self:
@@ -134,7 +129,7 @@ class Cfi:
         """The caller's value of the register is copied to another, as in `mov x9, x30`."""
         number, holder_number = self._number(register), self._number(holder)
         self._slots[number] = _IN_REGISTER
-        self._write(cfi.REGISTER, uleb(number) + uleb(holder_number))
+        self._writer.in_register(number, holder_number)
         return self
 
     def restore(self, register: str) -> Self:
@@ -150,7 +145,7 @@ class Cfi:
         if len(self._remembered) == cfi.MAX_REMEMBERED_STATES:
             raise EmitError(f"CFI remembers over {cfi.MAX_REMEMBERED_STATES} states")
         self._remembered.append((self._height, self._frame, self._slots.copy()))
-        self._write(cfi.REMEMBER_STATE)
+        self._writer.remember_state()
         return self
 
     def restore_state(self) -> Self:
@@ -159,13 +154,14 @@ class Cfi:
             raise EmitError("unbalanced CFI: restore_state without remember_state")
         self._has_exit |= self._leftover() is None
         self._height, self._frame, self._slots = self._remembered.pop()
-        self._write(cfi.RESTORE_STATE)
+        self._writer.restore_state()
         return self
 
     def ret(self) -> Self:
         """A return or a tail call. Adds no rule, but checks that the frame is gone."""
         if leftover := self._leftover():
-            raise EmitError(f"unbalanced CFI: at the return at offset {self._offset}, {leftover}")
+            offset = self._writer.offset
+            raise EmitError(f"unbalanced CFI: at the return at offset {offset}, {leftover}")
         self._has_exit = True
         return self
 
@@ -176,10 +172,9 @@ class Cfi:
 
     def finish(self, code_size: int) -> Program:
         """Called by `Code`, which alone knows the size."""
-        if self._offset > code_size:
-            raise EmitError(
-                f"CFI has a rule at offset {self._offset}, past the code's end at {code_size}"
-            )
+        if self._writer.offset > code_size:
+            last = self._writer.offset
+            raise EmitError(f"CFI has a rule at offset {last}, past the code's end at {code_size}")
         if self._remembered:
             raise EmitError("unbalanced CFI: remember_state without restore_state")
         if not self._has_exit and (leftover := self._leftover()):
@@ -187,7 +182,7 @@ class Cfi:
                 f"unbalanced CFI: at the end, {leftover}; report the epilogue, or never_returns()"
             )
         name = self._target.architecture.name
-        return Program(name, _preamble(name), bytes(self._program))
+        return Program(name, _preamble(name), bytes(self._writer))
 
     def _leftover(self) -> str | None:
         if self._slots:
@@ -209,43 +204,21 @@ class Cfi:
                     )
         self._height = height
         if self._frame is None:
-            self._write(cfi.DEF_CFA_OFFSET, uleb(height))
+            self._writer.define_cfa_offset(height)
 
     def _drop_frame(self) -> None:
         self._frame = None
-        self._write(cfi.DEF_CFA, uleb(self._target.architecture.sp) + uleb(self._height))
+        self._writer.define_cfa(self._target.architecture.sp, self._height)
 
     def _record_slot(self, number: int, depth: int) -> None:
         self._slots[number] = depth
-        if number < _SHORT and depth >= 0:
-            self._write(cfi.OFFSET + number, uleb(depth // _SLOT))
-        else:
-            self._write(cfi.OFFSET_EXTENDED_SF, uleb(number) + sleb(depth // _SLOT))
+        self._writer.at_cfa_offset(number, -depth)
 
     def _record_restored(self, number: int) -> None:
         del self._slots[number]
         if self._frame is not None and self._frame[0] == number:
             self._drop_frame()
-        if number < _SHORT:
-            self._write(cfi.RESTORE + number)
-        else:
-            self._write(cfi.RESTORE_EXTENDED, uleb(number))
-
-    def _write(self, operation: int, operands: bytes = b"") -> None:
-        program = self._program
-        if distance := self._offset - self._written_offset:
-            self._written_offset = self._offset
-            steps = distance // self._alignment
-            if steps < _SHORT:
-                program.append(cfi.ADVANCE_LOC + steps)
-            elif steps < 2**8:
-                program += bytes((cfi.ADVANCE_LOC1, steps))
-            elif steps < 2**16:
-                program += bytes((cfi.ADVANCE_LOC2, *steps.to_bytes(2, "little")))
-            else:
-                program += bytes((cfi.ADVANCE_LOC4, *steps.to_bytes(4, "little")))
-        program.append(operation)
-        program += operands
+        self._writer.restore(number)
 
     def _operands(self, registers: tuple[str, ...]) -> Iterator[int]:
         if not 0 < len(registers) <= self._target.push_registers:
@@ -268,12 +241,13 @@ class Cfi:
 def _preamble(name: str) -> Preamble:
     """The rule on entry to a function."""
     architecture = target(name).architecture
-    instructions = [cfi.DEF_CFA, architecture.sp, architecture.entry_cfa_offset]
+    writer = CfiWriter(architecture.code_alignment, architecture.data_alignment)
+    writer.define_cfa(architecture.sp, architecture.entry_cfa_offset)
     if architecture.entry_cfa_offset:
-        instructions += [cfi.OFFSET + architecture.return_column, 1]
+        writer.at_cfa_offset(architecture.return_column, -_SLOT)
     return Preamble(
         architecture.code_alignment,
         architecture.data_alignment,
         architecture.return_column,
-        bytes(instructions),
+        bytes(writer),
     )

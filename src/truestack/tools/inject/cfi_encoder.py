@@ -1,60 +1,58 @@
-"""Turns a table of rules back into call frame instructions."""
+"""Tells a `CfiWriter` how each rule of a table differs from the one before."""
 
 from truestack.arch import Architecture
-from truestack.emit.tables import Preamble, sleb, uleb
-from truestack.formats import cfi
+from truestack.emit.cfi_writer import CfiWriter
+from truestack.emit.tables import Preamble
 from truestack.model.rules import Rule, Saved, Where
 from truestack.tools.tables import Rows
-
-_OPERATIONS = {
-    Where.UNDEFINED: cfi.UNDEFINED,
-    Where.AT_CFA_OFFSET: cfi.OFFSET_EXTENDED_SF,
-    Where.IS_CFA_OFFSET: cfi.VAL_OFFSET_SF,
-    Where.IN_REGISTER: cfi.REGISTER,
-    Where.AT_EXPRESSION: cfi.EXPRESSION,
-    Where.IS_EXPRESSION: cfi.VAL_EXPRESSION,
-}
-_SHORT_ADVANCE = 0x40
 
 
 def plain_preamble(arch: Architecture) -> Preamble:
     """The CIE that `encode` assumes: nothing is scaled, and no register is saved yet."""
-    instructions = bytes((cfi.DEF_CFA, arch.sp, arch.entry_cfa_offset))
-    return Preamble(1, 1, arch.return_column, instructions)
+    writer = CfiWriter(code_alignment=1, data_alignment=1)
+    writer.define_cfa(arch.sp, arch.entry_cfa_offset)
+    return Preamble(1, 1, arch.return_column, bytes(writer))
 
 
 def encode(rows: Rows, size: int) -> bytes:
-    program = bytearray()
-    location, current = 0, Rule(-1, 0)
+    writer = CfiWriter(code_alignment=1, data_alignment=1)
+    current = Rule(-1, 0)
     for offset, rule in rows:
-        if rule == current or offset >= size:
+        if offset >= size:
             continue
-        if (distance := offset - location) >= _SHORT_ADVANCE:
-            program += bytes((cfi.ADVANCE_LOC4,)) + distance.to_bytes(4, "little")
-        elif distance:
-            program.append(cfi.ADVANCE_LOC + distance)
+        writer.offset = offset
         if rule.cfa_expression:
-            program += bytes((cfi.DEF_CFA_EXPRESSION,)) + _block(rule.cfa_expression)
-        elif rule[:2] != current[:2] or current.cfa_expression:
-            program += bytes((cfi.DEF_CFA_SF,)) + uleb(rule.cfa_register) + sleb(rule.cfa_offset)
+            if rule.cfa_expression != current.cfa_expression:
+                writer.define_cfa_expression(rule.cfa_expression)
+        elif (
+            rule.cfa_register != current.cfa_register
+            or rule.cfa_offset != current.cfa_offset
+            or current.cfa_expression
+        ):
+            writer.define_cfa(rule.cfa_register, rule.cfa_offset)
         kept = {saved.register for saved in rule.saved}
         for saved in current.saved:
             if saved.register not in kept:
-                program += bytes((cfi.RESTORE_EXTENDED,)) + uleb(saved.register)
-        program += b"".join(_save(saved) for saved in rule.saved if saved not in current.saved)
-        location, current = offset, rule
-    return bytes(program)
+                writer.restore(saved.register)
+        for saved in rule.saved:
+            if saved not in current.saved:
+                _save(writer, saved)
+        current = rule
+    return bytes(writer)
 
 
-def _save(saved: Saved) -> bytes:
-    register, where, operand = saved
-    head = bytes((_OPERATIONS[where],)) + uleb(register)
+def _save(writer: CfiWriter, saved: Saved) -> None:
+    register, where, operand = saved.register, saved.where, saved.operand
     if isinstance(operand, bytes):
-        return head + _block(operand)
-    if where is Where.UNDEFINED:
-        return head
-    return head + (uleb(operand) if where is Where.IN_REGISTER else sleb(operand))
-
-
-def _block(data: bytes) -> bytes:
-    return uleb(len(data)) + data
+        by_expression = (
+            writer.at_expression if where is Where.AT_EXPRESSION else writer.is_expression
+        )
+        by_expression(register, operand)
+    elif where is Where.AT_CFA_OFFSET:
+        writer.at_cfa_offset(register, operand)
+    elif where is Where.IS_CFA_OFFSET:
+        writer.is_cfa_offset(register, operand)
+    elif where is Where.IN_REGISTER:
+        writer.in_register(register, operand)
+    else:
+        writer.undefined(register)
