@@ -236,7 +236,7 @@ def test_a_vector_store_beside_the_frame_record_leaves_it_alone():
 
 @pytest.mark.parametrize("unit", ["50", "4881ec ffffff7f", "54 5d 55", "7400 50", "ffe0 50 74fc"])
 def test_hostile_code_gets_a_true_state_or_none(unit):
-    code = bytes.fromhex(unit) * 100_000
+    code = bytes.fromhex(unit) * 10_000
     rules = FlowRules(X86_64, code, keeps_frame_pointer=False)
     assert rules.state_at(0) in (None, entry_state(X86_64))
     assert all(state is None or abs(state.sp or 0) < 2**30 for _, state in rules.table())

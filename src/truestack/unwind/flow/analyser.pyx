@@ -56,10 +56,10 @@ cdef class FlowRules:
             paths.explore_from(0, at_entry)
             self.shape = shape_of(paths)
             memset(&elsewhere, 0, sizeof(State))
-        trace_from_exits(paths)
         cdef Py_ssize_t proven = paths.nodes.count
         if not keeps_frame_pointer:
             GapFiller(paths).fill()
+        trace_from_exits(paths)
         self.rows = rows_of(paths, proven, elsewhere)
 
     def state_at(self, offset):
