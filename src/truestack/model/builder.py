@@ -99,7 +99,9 @@ class ProfileBuilder:
     def files(self) -> set[str | None]:
         """Those of all the functions so far."""
         frames = [*self.frames, *(frame for deopt in self.deopts for frame in deopt.stack)]
-        return {each.function.file for each in (*frames, *self.deopts, *self.compilations)}
+        functions = [each.function for each in frames] + [each.function for each in self.deopts]
+        functions += [each.function for each in self.compilations]
+        return {function.file for function in functions}
 
     def warn(self, message: str) -> None:
         if message not in self.run.warnings:

@@ -4,7 +4,7 @@ import time
 from functools import partial
 
 from truestack.model.code import Code, CodeEvent, MoreToRead
-from truestack.model.events import END_OF_TIME, Exited, Mapped, Named
+from truestack.model.events import ANONYMOUS_MEMORY, END_OF_TIME, Exited, Mapped, Named
 from truestack.pipeline.address_space import AddressSpace
 from truestack.pipeline.binaries import Binaries
 from truestack.pipeline.binary import Binary
@@ -135,9 +135,11 @@ class FollowedProcess:
         self._parent_space = None
 
     def _tell_sources(self, mapping: Mapped, code: Code | None) -> None:
-        known = (
-            code.runtime(mapping) if isinstance(code, Binary) else catalog.recognise(mapping, None)
-        )
+        known = None
+        if isinstance(code, Binary):
+            known = code.runtime(mapping)
+        elif mapping.path != ANONYMOUS_MEMORY:
+            known = catalog.recognise(mapping, None)
         if known is not None:
             self.sources.recognised(known, self._history.binaries_and_others())
         self._history.add(mapping, code is not None)

@@ -7,7 +7,7 @@ from truestack.model.code import Code, CodeEvent
 from truestack.model.events import Mapped
 from truestack.model.frames import UNRESOLVED, Frame
 from truestack.runtimes import unprepared
-from truestack.runtimes.cpython import advice, agent_map, cpython_reasons, definitions, owners
+from truestack.runtimes.cpython import agent_map, cpython_reasons, definitions, nameless, owners
 from truestack.runtimes.cpython.agent_map import AgentMap
 from truestack.runtimes.cpython.trampolines import Trampoline, known_shapes
 from truestack.runtimes.jitdump import Dumped
@@ -63,7 +63,7 @@ class CPython(Runtime):
             self._notices.warn_that_names_ended(_NO_NEW_NAMES, cpython_reasons.NO_NEW_NAMES)
             self._notices.warn_that_names_ended(_HOOK_REMOVED, cpython_reasons.CALLS_UNSEEN)
         elif not self._map_is_lost:
-            self.host.reports.review_later(advice.without_names(self.host, self._notices.first()))
+            self.host.reports.review_later(nameless.without_names(self.host, self._notices.first()))
 
     def explain_unknown_code(self, coverage: Coverage) -> bool:
         if self._map_is_lost:

@@ -6,7 +6,7 @@ from typing import BinaryIO
 from truestack.model.code import Code, CodeEvent, CodeLoaded, CodeOutdated
 from truestack.runtimes.holes import Reclaimer
 from truestack.runtimes.jvm import jvm_reasons
-from truestack.runtimes.jvm.code import INTERPRETER_STUB, Compiled, Interpreter, Method, Stub
+from truestack.runtimes.jvm.code_kinds import INTERPRETER_STUB, Compiled, Interpreter, Method, Stub
 from truestack.runtimes.target import Host, new_chunks
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
 

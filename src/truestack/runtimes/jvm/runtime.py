@@ -6,7 +6,7 @@ from truestack.model.events import END_OF_TIME, Mapped
 from truestack.runtimes import notices, unprepared
 from truestack.runtimes.jvm import agent_file, jvm_owners, jvm_reasons
 from truestack.runtimes.jvm.agent_file import AgentFile
-from truestack.runtimes.jvm.code import Interpreted, Listed
+from truestack.runtimes.jvm.code_kinds import Interpreted, Listed
 from truestack.runtimes.notices import FILES_ENDED, Notice, Notices
 from truestack.runtimes.runtime import Coverage, Runtime, RuntimeBinary, RuntimeSupport
 from truestack.runtimes.target import Host
