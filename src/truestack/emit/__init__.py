@@ -6,12 +6,12 @@ if TYPE_CHECKING:
     from truestack.emit.adopt import adopt_eh_frame
     from truestack.emit.arena import Arena
     from truestack.emit.cfi_builder import Cfi
-    from truestack.emit.code import Code
-    from truestack.emit.errors import EmitError
+    from truestack.emit.code_object import Code
+    from truestack.emit.emit_error import EmitError
     from truestack.emit.gdb import register_with_gdb
     from truestack.emit.libgcc import register_with_libgcc
     from truestack.emit.llvm.public import profile_llvmlite, profile_numba
-    from truestack.emit.source import Function, Position, Script
+    from truestack.emit.source_positions import Function, Position, Script
     from truestack.emit.writer import JitDump
 
 __all__ = [
@@ -34,12 +34,12 @@ _MODULES = {
     "adopt": ("adopt_eh_frame",),
     "arena": ("Arena",),
     "cfi_builder": ("Cfi",),
-    "code": ("Code",),
-    "errors": ("EmitError",),
+    "code_object": ("Code",),
+    "emit_error": ("EmitError",),
     "gdb": ("register_with_gdb",),
     "libgcc": ("register_with_libgcc",),
     "llvm.public": ("profile_llvmlite", "profile_numba"),
-    "source": ("Function", "Position", "Script"),
+    "source_positions": ("Function", "Position", "Script"),
     "writer": ("JitDump",),
 }
 

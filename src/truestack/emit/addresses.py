@@ -7,6 +7,8 @@ _GROUP_BITS = 18
 
 
 class Addresses:
+    """`_keys` and each group are sorted, and no group is empty."""
+
     def __init__(self) -> None:
         self._keys: list[int] = []
         self._groups: dict[int, list[int]] = {}

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from truestack.emit.errors import EmitError
-from truestack.emit.tables import Preamble, Program
+from truestack.emit.eh_frame_writer import Preamble, Program
+from truestack.emit.emit_error import EmitError
 from truestack.emit.targets import target
 from truestack.errors import FormatError
 from truestack.formats import cfi

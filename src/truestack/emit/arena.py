@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 from truestack.arch import AARCH64
 from truestack.emit import libgcc
 from truestack.emit.blocks import Blocks
-from truestack.emit.code import Code, check_architecture
-from truestack.emit.errors import EmitError
+from truestack.emit.code_object import Code, check_architecture
+from truestack.emit.emit_error import EmitError
 from truestack.emit.gdb import register_with_gdb
 from truestack.emit.lock import LOCK
 from truestack.emit.registration import Registration

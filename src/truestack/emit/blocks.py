@@ -4,7 +4,10 @@ from bisect import bisect_left, insort
 
 
 class Blocks:
-    """Best fit over `capacity` bytes. With `fresh_first`, none is used twice until they run out."""
+    """Best fit over `capacity` bytes. With `fresh_first`, none is used twice until they run out.
+
+    Below the top, each byte is taken, queued or in one hole. No hole touches another, or the top.
+    """
 
     def __init__(self, capacity: int, *, fresh_first: bool = False) -> None:
         self._top = 0

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Self
 
 from truestack.emit.cfi_writer import CfiWriter
-from truestack.emit.errors import EmitError
-from truestack.emit.tables import Preamble, Program
+from truestack.emit.eh_frame_writer import Preamble, Program
+from truestack.emit.emit_error import EmitError
 from truestack.emit.targets import target
 from truestack.formats import cfi
 
@@ -23,6 +23,7 @@ class Cfi:
     """Follows one function as it is assembled.
 
     Report an instruction's effect after appending it: `cfi.at(len(code)).push("rbx")`.
+    The rules written so far always say what the height, the frame and the slots say.
     """
 
     __slots__ = (

@@ -1,6 +1,6 @@
 """The one encoder of call frame instructions, as section 6.4.2 of DWARF 5 defines them."""
 
-from truestack.emit.tables import sleb, uleb
+from truestack.emit.eh_frame_writer import sleb, uleb
 from truestack.formats import cfi
 
 # Three operations keep an operand below this in their own low six bits (section 7.24).

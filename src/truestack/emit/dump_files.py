@@ -21,6 +21,7 @@ IN_MEMORY = ""
 
 # Perf stops reading at a record without a payload, and the dump may be opened again.
 _CLOSE_PAYLOAD = bytes(8)
+# Field 22 of do_task_stat in Linux's fs/proc/array.c, counted from the first after the name.
 _START_TIME_FIELD = 19
 _CHUNK_BYTES = 1 << 20
 _ONLY_IN_MEMORY = "code from here on is described in memory, for `truestack record` but not perf"

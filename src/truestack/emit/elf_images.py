@@ -2,14 +2,15 @@
 
 import struct
 
-from truestack.emit.code import Code
-from truestack.emit.source import encode_name
+from truestack.emit.code_object import Code
+from truestack.emit.source_positions import encode_name
 from truestack.emit.targets import Target
 from truestack.formats import elf_writer as elf
 
 REGISTER_FUNCTION = "__jit_debug_register_code"
 DESCRIPTOR = "__jit_debug_descriptor"
 
+# From glibc's elf/elf.h.
 _PT_LOAD, _PT_DYNAMIC, _PT_GNU_STACK = 1, 2, 0x6474E551
 _PF_RW, _PF_RWX = 6, 7
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_SYMENT = 4, 5, 6, 10, 11

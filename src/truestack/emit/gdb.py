@@ -5,13 +5,14 @@ import functools
 import os
 
 from truestack.emit import elf_images
-from truestack.emit.code import Code, check_address, check_architecture
-from truestack.emit.errors import EmitError
+from truestack.emit.code_object import Code, check_address, check_architecture
+from truestack.emit.emit_error import EmitError
 from truestack.emit.guarded_file import memory_file, moved_up
 from truestack.emit.lock import LOCK
 from truestack.emit.registration import Registration
 from truestack.emit.targets import target
 
+# These and the two structs are jit_actions_t, jit_code_entry and jit_descriptor, in gdb/jit.h.
 _REGISTER, _UNREGISTER = 1, 2
 
 

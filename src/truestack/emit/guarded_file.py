@@ -10,7 +10,7 @@ import resource
 from typing import Any, Self
 
 _FLAGS = os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW
-_MFD_CLOEXEC = 1
+_MFD_CLOEXEC = 1  # Linux's include/uapi/linux/memfd.h
 # Ours go just under the program's limit, or under this if it is higher: the kernel's table of
 # descriptors is as long as the highest number.
 _USUAL_LIMIT = 1024

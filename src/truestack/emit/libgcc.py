@@ -3,8 +3,8 @@
 import ctypes
 import functools
 
-from truestack.emit.code import Code, check_address, check_architecture
-from truestack.emit.errors import EmitError
+from truestack.emit.code_object import Code, check_address, check_architecture
+from truestack.emit.emit_error import EmitError
 from truestack.emit.registration import Registration
 from truestack.emit.targets import target
 

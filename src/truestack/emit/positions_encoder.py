@@ -4,8 +4,8 @@ import json
 from itertools import pairwise
 from json.encoder import encode_basestring_ascii as _quote
 
-from truestack.emit.code import Code
-from truestack.emit.source import Function, Position, Script
+from truestack.emit.code_object import Code
+from truestack.emit.source_positions import Function, Position, Script
 from truestack.formats.positions_file import FORMAT, VERSION
 from truestack.model.positions import NOT_INLINED
 

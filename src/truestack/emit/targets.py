@@ -4,7 +4,7 @@ import functools
 from typing import NamedTuple
 
 from truestack import arch
-from truestack.emit.errors import EmitError
+from truestack.emit.emit_error import EmitError
 
 
 class Target(NamedTuple):
@@ -25,6 +25,7 @@ def _numbered(names: tuple[str, ...]) -> dict[str, int]:
     return {name: number for number, name in enumerate(names)}
 
 
+# Numbers and conventions are from the x86-64 psABI, and from Arm's aapcs64 and aadwarf64.
 _TARGETS = {
     arch.X86_64.name: Target(
         arch.X86_64,

@@ -6,12 +6,18 @@ import time
 from typing import NamedTuple, Self
 
 from truestack.emit.addresses import Addresses
-from truestack.emit.code import Code, check_address, check_architecture
+from truestack.emit.code_object import Code, check_address, check_architecture
 from truestack.emit.dump_files import IN_MEMORY, DumpFiles
-from truestack.emit.errors import EmitError
+from truestack.emit.eh_frame_writer import HEADER_SIZE
+from truestack.emit.emit_error import EmitError
 from truestack.emit.lock import LOCK
-from truestack.emit.source import Function, Position, check_position, check_text, encode_name
-from truestack.emit.tables import HEADER_SIZE
+from truestack.emit.source_positions import (
+    Function,
+    Position,
+    check_position,
+    check_text,
+    encode_name,
+)
 from truestack.emit.targets import target
 from truestack.formats import jitdump
 from truestack.formats.jitdump import (

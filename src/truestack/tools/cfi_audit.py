@@ -7,7 +7,7 @@ from truestack.arch import AARCH64, Architecture
 from truestack.model.rules import Rule, Saved, Where
 from truestack.tools.dump_file import Function
 from truestack.tools.rule_text import cfa_text, place_text, register_name
-from truestack.tools.tables import Entry, Rows, rules_in
+from truestack.tools.unwinding_records import Entry, Rows, rules_in
 from truestack.unwind.flow.analyser import FrameFacts, explore
 from truestack.unwind.flow.states import (
     CALLER_FP,
@@ -25,6 +25,8 @@ _X86_RETURN = b"\xc3"
 
 
 class Fault(NamedTuple):
+    """An instruction at which a rule is proved wrong. What cannot be compared is no fault."""
+
     offset: int
     size: int
     subject: Literal["cfa"] | Tracked

@@ -19,7 +19,7 @@ from truestack.formats.jitdump import (
     Unwinding,
 )
 from truestack.formats.jitdump_reader import JitdumpReader
-from truestack.tools.tables import Tables, read_tables
+from truestack.tools.unwinding_records import Tables, read_tables
 
 # No machine has been up for 31 years, and every wall clock in nanoseconds is past this.
 _LONGEST_UPTIME_NS = 10**18
@@ -29,6 +29,8 @@ _CHUNK = 16 << 20
 
 @dataclass(slots=True)
 class Function:
+    """A load and the records meant for it. `tables` is `unwinding` decoded, so `take` sets both."""
+
     load: Load
     unwinding: Unwinding | None = None
     tables: Tables | None = None

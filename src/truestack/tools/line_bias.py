@@ -6,6 +6,7 @@ from typing import NamedTuple
 from truestack.tools.dump_file import Function
 
 # Where .text has been in perf's generated files. Before 2020 perf forgot to add that itself.
+# It is GEN_ELF_TEXT_OFFSET, in Linux's tools/perf/util/genelf.h.
 _TEXT_OFFSETS = (0x40, 0x80)
 # Damaged tables must not hide what all the others show.
 _AGREEING_SHARE = 0.95

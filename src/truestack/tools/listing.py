@@ -20,7 +20,7 @@ from truestack.formats.text import counted, printable
 from truestack.tools.cfi_audit import audit, has_false_code
 from truestack.tools.dump_file import DumpFile, Function
 from truestack.tools.rule_text import rule_text
-from truestack.tools.tables import rules_in
+from truestack.tools.unwinding_records import rules_in
 from truestack.unwind.flow.decoder import disassemble
 
 _INDENT = " " * 10

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
-from truestack.emit.code import Code
+from truestack.emit.code_object import Code
 from truestack.emit.llvm.loaded_objects import LoadedObjects
 from truestack.emit.llvm.object_code import codes_in
 from truestack.emit.llvm.patching import Patcher
@@ -20,6 +20,8 @@ _FINALIZERS = ("finalize_object", "get_function_address", "get_global_value_addr
 
 
 class Announcer:
+    """`_objects` has each object file that was announced and is still loaded, with its code."""
+
     def __init__(self, open_dump: Callable[..., JitDump], warn: Callable[[str], None]) -> None:
         """`open_dump` takes `unwinding`, and is not called until there is code."""
         self._open_dump, self._warn = open_dump, warn

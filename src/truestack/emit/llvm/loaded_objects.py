@@ -11,6 +11,7 @@ from truestack.emit.elf_images import DESCRIPTOR
 from truestack.emit.gdb import Descriptor
 from truestack.emit.llvm.symbols import LlvmSymbols
 
+# jit_code_entry, in gdb/jit.h: next, previous, and the address and size of an object file.
 _Entry = ctypes.c_uint64 * 4
 
 

@@ -3,11 +3,12 @@
 import os
 from typing import Any, NamedTuple
 
-from truestack.emit.llvm import names
+from truestack.emit.llvm import naming
 
 PRODUCER = "Numba with truestack"
 
 _NO_FILE = "<numba>"
+# Module::ModFlagBehavior::Warning, in llvm/include/llvm/IR/Module.h.
 _WARN_ON_CONFLICT = 2
 # The same as with Numba's `debug=True`, whose modules may be linked with ours.
 _MODULE_FLAGS = {"Dwarf Version": 4, "Debug Info Version": 3}
@@ -42,11 +43,11 @@ _sources: dict[str, Source] = {}
 
 
 def _machinery(symbol: str) -> Source:
-    """A ufunc's loop notes where its function is, for `names.looped_over`."""
+    """A ufunc's loop notes where its function is, for `naming.looped_over`."""
     prefix, _, wrapped = symbol.partition(".")
     if prefix == "__ufunc__" and (looped := _sources.get(wrapped)):
-        return looped._replace(name=looped.name + names.UFUNC_LOOP, generated=True)
-    return Source(names.readable(symbol), _NO_FILE, 0, 0, True)
+        return looped._replace(name=looped.name + naming.UFUNC_LOOP, generated=True)
+    return Source(naming.readable(symbol), _NO_FILE, 0, 0, True)
 
 
 def try_out(ir: Any, binding: Any) -> None:

@@ -7,7 +7,7 @@ from truestack.formats import jitdump
 from truestack.formats.jitdump import Close, DebugInfo, Header, Load, Move, Unknown
 from truestack.formats.text import counted
 from truestack.tools.check.catalog import Severity
-from truestack.tools.check.findings import Findings
+from truestack.tools.check.dump_findings import Findings
 from truestack.tools.dump_file import DumpFile, Function
 
 _DAMAGE_CODES = {"cut": "truncated", "junk": "damaged", "repeat": "fork-repeat"}

@@ -7,8 +7,8 @@ from typing import Any
 
 from truestack.formats.text import counted, printable
 from truestack.tools.check.catalog import KINDS, SEVERITIES
-from truestack.tools.check.code import Coverage
-from truestack.tools.check.findings import Finding
+from truestack.tools.check.code_checks import Coverage
+from truestack.tools.check.dump_findings import Finding
 from truestack.tools.check.run import Result
 
 _SHOWN_EXAMPLES = {"error": 3, "warning": 2, "note": 1}

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from truestack.tools.check.code import Coverage, check_code, check_frame_pointers, spread
-from truestack.tools.check.findings import Finding, Findings
-from truestack.tools.check.lines import check_boundaries, check_lines
+from truestack.tools.check.code_checks import Coverage, check_code, check_frame_pointers, spread
+from truestack.tools.check.dump_findings import Finding, Findings
+from truestack.tools.check.line_checks import check_boundaries, check_lines
 from truestack.tools.check.records import check_file
 from truestack.tools.check.unwinding import check_unwinding
 from truestack.tools.dump_file import DumpFile

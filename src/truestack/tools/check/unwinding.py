@@ -9,9 +9,9 @@ from truestack.errors import FormatError
 from truestack.formats.eh_frame import DATAREL, SDATA4, header_table, parse_header
 from truestack.formats.jitdump import Load, Unwinding, padded
 from truestack.formats.text import counted
-from truestack.tools.check.findings import Findings
+from truestack.tools.check.dump_findings import Findings
 from truestack.tools.dump_file import DumpFile, Function
-from truestack.tools.tables import HARMLESS_SHORTFALL, Tables
+from truestack.tools.unwinding_records import HARMLESS_SHORTFALL, Tables
 
 _ADDRESS_MASK = 2**64 - 1
 

@@ -16,7 +16,7 @@ from truestack.tools.doctor.finding import Finding, Verdict
 
 SAMPLERS = {"perf": "perf_event", "ptrace": "ptrace"}
 
-_CAP_SYSLOG = 34
+_CAP_SYSLOG = 34  # Linux's include/uapi/linux/capability.h
 _PYTHON = (sys.executable, "-I", "-S", "-c")
 # Spends its time in the kernel and outside it.
 _BUSY = "import os, time\nwhile time.process_time() < 0.15: os.urandom(4096); sum(range(999))"

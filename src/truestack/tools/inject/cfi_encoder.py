@@ -2,9 +2,9 @@
 
 from truestack.arch import Architecture
 from truestack.emit.cfi_writer import CfiWriter
-from truestack.emit.tables import Preamble
+from truestack.emit.eh_frame_writer import Preamble
 from truestack.model.rules import Rule, Saved, Where
-from truestack.tools.tables import Rows
+from truestack.tools.unwinding_records import Rows
 
 
 def plain_preamble(arch: Architecture) -> Preamble:

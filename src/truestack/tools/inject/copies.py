@@ -7,7 +7,7 @@ start, so a copy below a shared library ruins the unwinding of that whole librar
 from collections.abc import Iterator
 
 from truestack.model.events import Mapped
-from truestack.tools.inject.recording import Mapping
+from truestack.tools.inject.perf_recording import Mapping
 from truestack.tools.inject.sources import Placement
 
 

@@ -4,13 +4,14 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from truestack.emit.tables import sleb, uleb
+from truestack.emit.eh_frame_writer import sleb, uleb
 from truestack.formats.elf_writer import PROGBITS, Section
 from truestack.tools.line_bias import LineTable
 
 # Readers decode a whole unit to answer for one address.
 _FUNCTIONS_PER_UNIT = 64
 
+# All numbers are from sections 7.5 and 7.21 of DWARF 4.
 # A compile unit without children: its line program, its first address and its length.
 _ABBREVIATIONS = bytes((1, 0x11, 0, 0x10, 0x17, 0x11, 0x01, 0x12, 0x07, 0, 0, 0))
 _UNIT = struct.Struct("<IHIBBIQQ")

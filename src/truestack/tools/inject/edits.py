@@ -11,7 +11,7 @@ from truestack.formats.perf_data_stream import KERNEL_RECORDS, UserRecord
 from truestack.formats.perf_writer import RecordMaker
 from truestack.model.events import END_OF_TIME
 from truestack.tools.inject.grouping import Ranges
-from truestack.tools.inject.recording import Mapping, Recording
+from truestack.tools.inject.perf_recording import Mapping, Recording
 from truestack.tools.inject.sources import Placement
 
 # Far above the kernel's highest thread id.

@@ -11,26 +11,31 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from truestack.emit.tables import Preamble, cie_entry
+from truestack.emit.eh_frame_writer import (
+    HEADER_ENCODINGS,
+    NEAR_FDE,
+    START_FIELD,
+    Preamble,
+    cie_entry,
+)
 from truestack.formats import elf_writer as elf
 from truestack.formats.atomic import replacing
-from truestack.formats.eh_frame import DATAREL, PCREL, SDATA4, UDATA4
 from truestack.formats.elf import PT_GNU_EH_FRAME, PT_LOAD, PT_NOTE
 from truestack.formats.elf_writer import Section
 from truestack.tools.inject.debug_lines import FunctionLines, debug_sections
-from truestack.tools.inject.frames import Frame
+from truestack.tools.inject.frame_chooser import Frame
 from truestack.tools.inject.grouping import PAGE
 from truestack.tools.inject.sources import Placement
 from truestack.tools.line_bias import LineTable
 
 _NOTE_AT = elf.FILE_HEADER.size + 4 * elf.SEGMENT.size
+# Elf64_Nhdr with its name and contents, and NT_GNU_BUILD_ID, in glibc's elf/elf.h.
 _NOTE = struct.Struct("<III4s20s")
 _BUILD_ID = 3
 _HEADER_AT = _NOTE_AT + _NOTE.size + 4
-_HEADER = struct.Struct("<4BiI")
+# .eh_frame_hdr and a row of its table; `eh_frame_writer` names the source.
+_HEADER = struct.Struct("<4siI")
 _ROW = struct.Struct("<ii")
-# Length, distance back to the CIE, start, range, and the length of the augmentation data.
-_FDE = struct.Struct("<IIiIB")
 # Perf reads memory a word at a time and a header of its own, larger size.
 _SPARE = 32
 _TEXT_SECTION = 4
@@ -56,7 +61,7 @@ class Image:
             self._cies[preamble] = len(self._cie_bytes)
             self._cie_bytes += cie_entry(preamble, False)
         self._frame_at = _aligned(_HEADER_AT + _HEADER.size + _ROW.size * len(frames))
-        fde_sizes = sum(_aligned(_FDE.size + len(frame.instructions)) for frame in frames)
+        fde_sizes = sum(_aligned(NEAR_FDE.size + len(frame.instructions)) for frame in frames)
         self.tables_size = self._frame_at + len(self._cie_bytes) + fde_sizes + _SPARE
 
     def write(self, folder: Path, pid: int, base: int) -> Path:
@@ -99,12 +104,11 @@ class Image:
             for start, size, preamble, instructions in frames:
                 at, code_at = self._frame_at + len(frame), placement.address - base + start
                 rows.append(_ROW.pack(code_at - _HEADER_AT, at - _HEADER_AT))
-                length = _aligned(_FDE.size + len(instructions))
+                length = _aligned(NEAR_FDE.size + len(instructions))
                 to_cie = len(frame) + 4 - self._cies[preamble]
-                head = _FDE.pack(length - 4, to_cie, code_at - (at + 8), size, 0)
+                head = NEAR_FDE.pack(length - 4, to_cie, code_at - (at + START_FIELD), size, 0)
                 frame += (head + instructions).ljust(length, b"\0")
-        encodings = (PCREL | SDATA4, UDATA4, DATAREL | SDATA4)
-        header = _HEADER.pack(1, *encodings, self._frame_at - (_HEADER_AT + 4), len(rows))
+        header = _HEADER.pack(HEADER_ENCODINGS, self._frame_at - (_HEADER_AT + 4), len(rows))
         return header + b"".join(rows), bytes(frame) + bytes(4)
 
     def _symbol_sections(self, base: int) -> list[Section]:

@@ -13,11 +13,11 @@ from truestack.formats.perf_data import PerfData
 from truestack.formats.perf_data_features import Feature
 from truestack.tools.inject.copies import second_copies
 from truestack.tools.inject.edits import Edits, Home
-from truestack.tools.inject.frames import FrameChooser
+from truestack.tools.inject.frame_chooser import FrameChooser
 from truestack.tools.inject.grouping import PAGE, REACH, Ranges, groups
 from truestack.tools.inject.image import Image, Member
 from truestack.tools.inject.occupants import Occupants
-from truestack.tools.inject.recording import Recording
+from truestack.tools.inject.perf_recording import Recording
 from truestack.tools.inject.sources import Notify, Source, find_sources
 from truestack.tools.line_bias import line_bias, line_tables
 

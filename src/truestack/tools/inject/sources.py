@@ -11,7 +11,7 @@ from typing import NamedTuple
 from truestack.errors import FormatError
 from truestack.formats.jitdump import Load, Move
 from truestack.tools.dump_file import DumpFile, Function
-from truestack.tools.inject.recording import Recording
+from truestack.tools.inject.perf_recording import Recording
 
 Notify = Callable[[str], None]
 

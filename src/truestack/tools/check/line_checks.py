@@ -2,7 +2,7 @@
 
 from truestack.arch import Architecture
 from truestack.formats.jitdump import DebugInfo
-from truestack.tools.check.findings import Findings
+from truestack.tools.check.dump_findings import Findings
 from truestack.tools.dump_file import DumpFile
 from truestack.tools.line_bias import LineTable
 from truestack.unwind.flow.decoder import LONGEST_INSTRUCTION, disassemble

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
-from truestack.emit import tables
 from truestack.emit.adopt import AdoptedCfi
 from truestack.emit.cfi_builder import Cfi
-from truestack.emit.errors import EmitError
-from truestack.emit.source import (
+from truestack.emit.eh_frame_writer import DUMMY_HEADER
+from truestack.emit.emit_error import EmitError
+from truestack.emit.source_positions import (
     Function,
     Position,
     check_function,
@@ -112,7 +112,7 @@ class Code:
     def unwinding_data(self) -> bytes:
         """The payload of jitdump's record 4, encoded to follow the instructions as perf has it."""
         if self.program is None:
-            return tables.DUMMY_HEADER
+            return DUMMY_HEADER
         size = len(self._instructions)
         return self.program.unwinding_data(size, padded(size))
 

@@ -30,6 +30,8 @@ class Entry(NamedTuple):
 
 
 class Tables(NamedTuple):
+    """One unwinding record. `entries` are in order of start, and need not fit the code."""
+
     frame: bytes
     header: bytes
     header_first: bool

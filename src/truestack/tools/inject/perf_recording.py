@@ -16,7 +16,10 @@ from truestack.formats.perf_records import RECORD_HEADER, RecordDecoder, RecordT
 from truestack.formats.perf_scan import record_offsets
 from truestack.model.events import END_OF_TIME, Forked, Mapped
 
+# PERF_RECORD_TIME_CONV, in Linux's tools/lib/perf/include/perf/event.h.
 _TIME_CONVERSION = 79
+# From include/uapi/linux/perf_event.h: a sample's fields before its time, `prot` in
+# PERF_RECORD_MMAP2, and PERF_RECORD_MISC_MMAP_DATA.
 _BEFORE_TIME = SampleField.IDENTIFIER | SampleField.IP | SampleField.TID
 _MMAP2_ACCESS = struct.Struct("<64xI")
 _DATA_MAPPING = 1 << 13
@@ -59,6 +62,8 @@ class CycleConversion(NamedTuple):
 
 
 class Recording:
+    """One pass over a perf.data, which it never changes. Samples are not kept."""
+
     def __init__(self, data: PerfData) -> None:
         self.data = data
         # Both in order of time.

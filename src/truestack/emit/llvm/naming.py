@@ -4,7 +4,7 @@ import os
 import re
 import sys
 
-from truestack.emit.source import Function, Script
+from truestack.emit.source_positions import Function, Script
 from truestack.formats.dwarf_scopes import Subprogram
 
 UFUNC_LOOP = " [ufunc wrapper]"

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from truestack.arch import Architecture
-from truestack.emit.tables import Preamble
+from truestack.emit.eh_frame_writer import Preamble
 from truestack.formats import cfi
 from truestack.model.rules import Rule, Where
 from truestack.tools.cfi_audit import Fault, audit, has_false_code
 from truestack.tools.dump_file import Function
 from truestack.tools.inject.cfi_encoder import encode, plain_preamble
-from truestack.tools.tables import Entry, Rows, rules_in
+from truestack.tools.unwinding_records import Entry, Rows, rules_in
 from truestack.unwind.frame_flow import FlowRules, frame_pointer_rule, rule_for
 
 

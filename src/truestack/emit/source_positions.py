@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from truestack.emit.errors import EmitError
+from truestack.emit.emit_error import EmitError
 from truestack.formats.jitdump import MAX_NAME, MAX_PATH
 from truestack.formats.positions_file import PLACE_LIMIT
 from truestack.model.frames import Kind

@@ -1,6 +1,7 @@
 """Encodes one function's unwinding program as .eh_frame, for the place where that will sit.
 
 The program holds no address and no size. Both are filled in here, from the code itself.
+The layouts are those of "Exception Frames" in the Linux Standard Base Core Specification.
 """
 
 import functools
@@ -12,16 +13,16 @@ from truestack.formats.eh_frame import DATAREL, PCREL, SDATA4, UDATA4
 _SDATA8 = 0x0C
 _HEADER = struct.Struct("<4siIii")
 # The version, and the encodings of the pointer to .eh_frame, the count and the table.
-_ENCODINGS = bytes((1, PCREL | SDATA4, UDATA4, DATAREL | SDATA4))
+HEADER_ENCODINGS = bytes((1, PCREL | SDATA4, UDATA4, DATAREL | SDATA4))
 # Length, distance back to the CIE, start, range, and the length of the augmentation data.
-_NEAR_FDE = struct.Struct("<IIiIB")
+NEAR_FDE = struct.Struct("<IIiIB")
 _FAR_FDE = struct.Struct("<IIqQB")
-_START_FIELD = 8
+START_FIELD = 8
 _TERMINATOR_SIZE = 4
 
 HEADER_SIZE = _HEADER.size
 # An empty table, which asks perf to follow frame pointers.
-DUMMY_HEADER = _HEADER.pack(_ENCODINGS, 0, 0, 0, 0)
+DUMMY_HEADER = _HEADER.pack(HEADER_ENCODINGS, 0, 0, 0, 0)
 
 
 class Preamble(NamedTuple):
@@ -36,7 +37,7 @@ class Preamble(NamedTuple):
 
 
 class Program:
-    """Finished call frame instructions."""
+    """Finished call frame instructions. They never change, and fit code at any address."""
 
     __slots__ = ("_cie", "_tail", "architecture", "instructions", "preamble", "unwinding_size")
 
@@ -45,8 +46,8 @@ class Program:
         self.preamble = preamble
         self.instructions = instructions
         self._cie = cie_entry(preamble, False)
-        self._tail = _tail(instructions, _NEAR_FDE)
-        self.unwinding_size = len(self._cie) + _NEAR_FDE.size + len(self._tail) + HEADER_SIZE
+        self._tail = _tail(instructions, NEAR_FDE)
+        self.unwinding_size = len(self._cie) + NEAR_FDE.size + len(self._tail) + HEADER_SIZE
 
     def unwinding_data(self, code_size: int, distance: int) -> bytes:
         """.eh_frame, to sit `distance` bytes after the code's start, and then .eh_frame_hdr.
@@ -54,8 +55,10 @@ class Program:
         That is the order in which perf reads them, although its specification gives the other.
         """
         size = self.unwinding_size - HEADER_SIZE
-        header = _HEADER.pack(_ENCODINGS, -size - 4, 1, -distance - size, len(self._cie) - size)
-        return _eh_frame(self._cie, _NEAR_FDE, self._tail, code_size, distance) + header
+        header = _HEADER.pack(
+            HEADER_ENCODINGS, -size - 4, 1, -distance - size, len(self._cie) - size
+        )
+        return _eh_frame(self._cie, NEAR_FDE, self._tail, code_size, distance) + header
 
     def far_eh_frame(self, code_size: int, distance: int) -> bytes:
         """.eh_frame that may be over 2 GiB from the code. Its length is always the same."""
@@ -70,7 +73,7 @@ def _tail(instructions: bytes, head: struct.Struct) -> bytes:
 
 def _eh_frame(cie: bytes, head: struct.Struct, tail: bytes, code_size: int, distance: int) -> bytes:
     length, fde_at = head.size + len(tail) - _TERMINATOR_SIZE - 4, len(cie)
-    start = -(distance + fde_at + _START_FIELD)
+    start = -(distance + fde_at + START_FIELD)
     return cie + head.pack(length, fde_at + 4, start, code_size, 0) + tail
 
 

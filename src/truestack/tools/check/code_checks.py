@@ -1,6 +1,5 @@
 """Checks that follow the machine code."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil
@@ -9,7 +8,7 @@ from typing import TypeVar
 from truestack.arch import Architecture
 from truestack.formats.text import counted
 from truestack.tools.cfi_audit import Audit, audit, has_false_code
-from truestack.tools.check.findings import Findings
+from truestack.tools.check.dump_findings import Findings
 from truestack.tools.dump_file import Function
 from truestack.unwind.flow.decoder import disassemble
 from truestack.unwind.flow.states import CALLER_FP
@@ -17,9 +16,6 @@ from truestack.unwind.frame_flow import FlowRules, Shape, holds_no_code
 
 # Starting on a function takes about as long as following this many bytes.
 _START_COST = 200
-# `push rbp; mov rbp, rsp` in both encodings, and `mov x29, sp`.
-_BUILDS_FRAME = re.compile(rb"\x55\x48(?:\x89\xe5|\x8b\xec)|\xfd\x03\x00\x91")
-_LONGEST_PROLOGUE = 64
 
 _Item = TypeVar("_Item")
 
@@ -84,20 +80,16 @@ def check_code(
     return coverage
 
 
-def check_frame_pointers(
-    arch: Architecture, functions: list[Function], budget: int | None, findings: Findings
-) -> None:
+def check_frame_pointers(arch: Architecture, functions: list[Function], findings: Findings) -> None:
     """A header without a table tells perf that the function keeps a frame pointer."""
     alike: dict[bytes, list[Function]] = {}
     for function in functions:
         tables, code = function.tables, function.code
         if tables and not any(tables.frame) and not holds_no_code(code):
             alike.setdefault(code, []).append(function)
-    # Most functions plainly build a frame, and need no disassembly.
-    codes = [code for code in alike if not _BUILDS_FRAME.search(code, 0, _LONGEST_PROLOGUE)]
-    for code in spread(codes, [len(code) for code in codes], budget):
+    for code, copies in alike.items():
         if FlowRules(arch, code, keeps_frame_pointer=False).shape is Shape.FRAMELESS_FUNCTION:
-            for function in alike[code]:
+            for function in copies:
                 message = "it has an empty table in place of CFI, but builds no frame"
                 findings.add("no-frame-pointer", function.load, message)
 
