@@ -3,7 +3,7 @@
 import os
 from typing import Any, NamedTuple
 
-from truestack.emit.llvm import naming
+from truestack.emit.llvm import compiled_names
 
 PRODUCER = "Numba with truestack"
 
@@ -43,11 +43,11 @@ _sources: dict[str, Source] = {}
 
 
 def _machinery(symbol: str) -> Source:
-    """A ufunc's loop notes where its function is, for `naming.looped_over`."""
+    """A ufunc's loop notes where its function is, for `compiled_names.looped_over`."""
     prefix, _, wrapped = symbol.partition(".")
     if prefix == "__ufunc__" and (looped := _sources.get(wrapped)):
-        return looped._replace(name=looped.name + naming.UFUNC_LOOP, generated=True)
-    return Source(naming.readable(symbol), _NO_FILE, 0, 0, True)
+        return looped._replace(name=looped.name + compiled_names.UFUNC_LOOP, generated=True)
+    return Source(compiled_names.readable(symbol), _NO_FILE, 0, 0, True)
 
 
 def try_out(ir: Any, binding: Any) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from truestack.emit.adopt import adopt_fde
 from truestack.emit.code_object import Code
-from truestack.emit.llvm import naming
+from truestack.emit.llvm import compiled_names
 from truestack.emit.source_positions import Function, Position
 from truestack.errors import FormatError
 from truestack.formats.dwarf_scopes import DebugInfo, read_debug_info
@@ -28,7 +28,8 @@ def codes_in(image: bytes, warn: Callable[[str], None]) -> Iterator[tuple[int, C
     without_aliases = {placed.address: placed for placed in elf.functions()}
     # From the last, so that the writer knows which tables would hide the next function from perf.
     for symbol, address, size in (without_aliases[at] for at in sorted(without_aliases)[::-1]):
-        function, positions = sources.describe(address, size) or (naming.by_symbol(symbol), [])
+        described = sources.describe(address, size)
+        function, positions = described or (compiled_names.by_symbol(symbol), [])
         fde = fdes.get((address, size))
         cfi = adopt_fde(fde) if fde else None
         instructions = ctypes.string_at(address, size)
@@ -54,7 +55,7 @@ class SourceTable:
         places: list[tuple[Function, Position | None] | None] = [None] * len(self._addresses)
         scopes: list[tuple[Function, Position | None]] = []
         for scope in info.scopes:
-            function, call = naming.by_dwarf(scope.function), None
+            function, call = compiled_names.by_dwarf(scope.function), None
             if scope.caller is None:
                 self._compiled[scope.ranges[0][0]] = function
             else:
@@ -62,7 +63,7 @@ class SourceTable:
                 call = Position(caller, scope.call_line, None, outer_call)
             scopes.append((function, call))
             # LLVM may drop the place of all that it inlines there, which would hide the function.
-            looped = naming.looped_over(scope.function)
+            looped = compiled_names.looped_over(scope.function)
             own = (looped, Position(function, None, None, call)) if looped else scopes[-1]
             for start, end in scope.ranges:
                 span = self._span(start, end)

@@ -37,7 +37,7 @@ def check(dump: DumpFile, code_budget: int | None = CODE_BUDGET) -> Result:
     check_lines(dump, tables, bias, findings)
     if arch := dump.architecture:
         coverage = check_code(arch, dump.functions, code_budget, findings)
-        check_frame_pointers(arch, dump.functions, code_budget, findings)
+        check_frame_pointers(arch, dump.functions, findings)
         for table in spread(tables, [table.function.load.size for table in tables], code_budget):
             check_boundaries(arch, table, bias, findings)
     return Result(len(dump.functions), findings.worst_first(), coverage)
