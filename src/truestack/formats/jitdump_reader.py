@@ -30,6 +30,7 @@ from truestack.formats.jitdump import (
     Unknown,
     Unwinding,
 )
+from truestack.formats.jitdump_scan import scan_loads
 
 _HEADS = (LOAD_HEAD, MOVE_HEAD, DEBUG_INFO_HEAD, PREFIX, UNWINDING_HEAD)
 _MAX_PADDING = 4096
@@ -53,7 +54,8 @@ class JitdumpReader:
     """Takes a dump in pieces of any size and gives each whole record once.
 
     `header` is None until it has been read. What gives no record is listed in `damage`.
-    With `only_loads`, records of lines and of unwinding may be passed over, which is faster.
+    With `only_loads`, records of lines and of unwinding may be passed over, and loads may lack
+    their code and padding, which is several times faster.
     """
 
     def __init__(self, *, only_loads: bool = False) -> None:
@@ -96,10 +98,10 @@ class JitdumpReader:
             if self.header is None:
                 self._read_header()
             while self._position < self._received or self._junk_start is not None:
-                if self._junk_start is None:
-                    self._read_record(records)
-                else:
+                if self._junk_start is not None:
                     self._skip_junk(self._junk_start, records)
+                elif not (self._passed_over and self._read_sound_loads(records)):
+                    self._read_record(records)
         except _Incomplete as incomplete:
             self._wanted = self._buffer_start + incomplete.end
         return records
@@ -115,6 +117,19 @@ class JitdumpReader:
         sane = FILE_HEADER.size <= self.header.size <= _MAX_PADDING
         self._position = self.header.size if sane else FILE_HEADER.size
         self._last_offset = self._position
+
+    def _read_sound_loads(self, records: list[Record]) -> bool:
+        """False if the next record is anything else, or may repeat an earlier one."""
+        if self._follows_damage(self._position):
+            return False
+        start = self._buffer_start
+        last, end, self._last_time = scan_loads(
+            self._buffer, self._position - start, self._last_time, start, records
+        )
+        if last == end:
+            return False
+        self._last_offset, self._position = start + last, start + end
+        return True
 
     def _read_record(self, records: list[Record]) -> None:
         at = self._position - self._buffer_start
@@ -244,8 +259,11 @@ class JitdumpReader:
             return False
         return len(self._buffer) - at < MOVE_HEAD.size or self._head(at) is not None
 
+    def _follows_damage(self, offset: int) -> bool:
+        return bool(self.damage) and self.damage[-1].offset + self.damage[-1].length == offset
+
     def _is_repeat(self, record: Record, at: int) -> bool:
-        follows_damage = bool(self.damage) and sum(self.damage[-1][:2]) == record.offset
+        follows_damage = self._follows_damage(record.offset)
         if not record.time or (record.time >= self._last_time and not follows_damage):
             return False
         written = self._buffer[at : at + record.length]
@@ -253,7 +271,7 @@ class JitdumpReader:
 
     def _note_repeat(self, record: Record) -> None:
         start = record.offset
-        if self.damage and self.damage[-1].offset + self.damage[-1].length == start:
+        if self._follows_damage(start):
             start = self.damage.pop().offset
         self.damage.append(Damage(start, record.offset + record.length - start, "repeat"))
 

@@ -104,7 +104,8 @@ class V8LogReader:
         self._unended_size = 0
         # A function's name may hold newlines, so its line may go on in the next.
         self._open_creation: bytes | None = None
-        self._lists_builtins = False
+        # Until any other code is logged.
+        self.lists_builtins = False
         self._callers = lru_cache(_CACHED_STACKS)(_callers)
         self._parsers: dict[bytes, Callable[[bytes], Record | None]] = {
             b"code-creation": self._creation,
@@ -121,6 +122,16 @@ class V8LogReader:
             b"profiler": self._profiler,
         }
 
+    @property
+    def is_inside_name(self) -> bool:
+        """Whether the next line may be the rest of the last one."""
+        return self._open_creation is not None
+
+    def parse(self, line: bytes) -> Record | None:
+        """One line that is known to be whole, without its newline."""
+        line_type, _, rest = line.partition(b",")
+        return self._parsers[line_type](rest)
+
     def feed(self, chunk: bytes) -> list[Record]:
         if b"\n" not in chunk:
             self._unended.append(chunk)
@@ -134,7 +145,7 @@ class V8LogReader:
         records: list[Record] = []
         builtins: list[re.Match[bytes]] = []
         for line in lines:
-            if self._lists_builtins and (builtin := _BUILTIN_LINE.fullmatch(line)):
+            if self.lists_builtins and (builtin := _BUILTIN_LINE.fullmatch(line)):
                 builtins.append(builtin)
                 continue
             if builtins:
@@ -192,7 +203,7 @@ class V8LogReader:
 
     def _version(self, rest: bytes) -> Version:
         version = Version(*map(int, rest.split(b",")[:2]))
-        self._lists_builtins = version >= _EMBEDS_BUILTINS
+        self.lists_builtins = version >= _EMBEDS_BUILTINS
         return version
 
     def _new(self, rest: bytes) -> CodeRange | None:
@@ -200,7 +211,7 @@ class V8LogReader:
         return CodeRange(_address(address)) if what == b"CodeRange" else None
 
     def _creation(self, rest: bytes, may_go_on: bool = True) -> CodeCreation | None:
-        self._lists_builtins = False
+        self.lists_builtins = False
         tag, kind, third, others = rest.split(b",", 3)
         if third.startswith(b"0x"):
             time, start, (size, name) = None, third, others.split(b",", 1)

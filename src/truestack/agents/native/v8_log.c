@@ -7,16 +7,29 @@
  * V8 takes 40 ns for each character of a script, which is a tenth of a short run of a large program.
  * It flushes after each message, and follows the code-creation line, which ends with the function's
  * address, with a code-source-info line, which starts with the code's address and the script's id.
+ *
+ * Nothing tells of a script's death. So after many scripts the log forgets which it has written, and
+ * says so; it then repeats those that get more code, and the recorder can drop the rest.
  */
 #include "v8.h"
 
 enum { LOG_BUFFER_BYTES = 1 << 16, LONGEST_ESCAPE = 6, MOST_SCRIPTS = 1 << 28, FOR_RECORDER = 0 };
+enum {
+    /* A new script counts once, and once more for every so many characters. */
+    SCRIPTS_REMEMBERED = 1 << 13,
+    CHARACTERS_AS_ONE_SCRIPT = 1 << 13,
+    /* In characters, as in journal.py. These are too costly to repeat. */
+    LARGE_SCRIPT = 1 << 20,
+    MOST_LARGE_SCRIPTS = 256,
+};
 
 typedef struct {
     uint32_t number;
-    bool inside_line;
+    bool inside_line, is_past_builtins;
     unsigned char *logged; /* a bit for each script id */
-    size_t logged_size, pending_size;
+    size_t logged_size, pending_size, characters, remembered, large_count;
+    unsigned long highest_id, highest_forgotten;
+    uint32_t large[MOST_LARGE_SCRIPTS];
     char pending[LOG_BUFFER_BYTES], stream_buffer[LOG_BUFFER_BYTES];
 } Log;
 
@@ -61,6 +74,7 @@ static void append(Log *log, const char *bytes, size_t size) {
 
 static void append_escaped(void *context, const void *characters, size_t count, int width) {
     Log *log = context;
+    log->characters += count;
     for (size_t index = 0; index < count; index++) {
         unsigned unit = width == 1 ? ((const uint8_t *)characters)[index]
                                    : ((const uint16_t *)characters)[index];
@@ -88,8 +102,25 @@ static void log_script(Log *log, unsigned long id, Tagged script) {
     log->pending_size = sprintf(log->pending, "script-source,%lu,", id);
     if (!read_script_name(script, append_escaped, log)) append(log, "<unknown>", strlen("<unknown>"));
     append(log, ",", 1);
+    log->characters = 0;
     read_script_text(script, append_escaped, log);
     append(log, "\n", 1);
+
+    if (id > log->highest_id) log->highest_id = id;
+    if (log->characters >= LARGE_SCRIPT && log->large_count < MOST_LARGE_SCRIPTS)
+        log->large[log->large_count++] = id;
+    else if (id > log->highest_forgotten) /* or repeats would cause more repeats */
+        log->remembered += 1 + log->characters / CHARACTERS_AS_ONE_SCRIPT;
+}
+
+static void forget_scripts(Log *log) {
+    flush_pending(log);
+    note_log("forgot", log);
+    memset(log->logged, 0, log->logged_size);
+    for (size_t index = 0; index < log->large_count; index++)
+        log->logged[log->large[index] / 8] |= 1 << log->large[index] % 8;
+    log->remembered = 0;
+    log->highest_forgotten = log->highest_id;
 }
 
 static bool is_first_sight(Log *log, unsigned long id) {
@@ -135,6 +166,17 @@ static void log_script_if_new(Log *log, const char *message, uintptr_t code, uin
     if (script && is_first_sight(log, id)) log_script(log, id, script);
 }
 
+/* Whether more is sure to be logged before the code of this line runs. One system call serves all. */
+static bool can_wait(Log *log, const char *message, size_t size) {
+    if (!is_line_of(message, size, "code-creation,")) return false;
+    if (!is_line_of(message, size, "code-creation,Builtin,") &&
+        !is_line_of(message, size, "code-creation,BytecodeHandler,"))
+        log->is_past_builtins = true;
+    /* Bytecode and baseline code have a code-source-info line. Contexts follow the builtins. */
+    char tier = message[size - 2];
+    return !log->is_past_builtins || (created_for && (tier == '~' || tier == '^'));
+}
+
 static ssize_t write_log(void *cookie, const char *message, size_t size) {
     if (!size) return 0;
     Log *log = cookie;
@@ -153,8 +195,8 @@ static ssize_t write_log(void *cookie, const char *message, size_t size) {
         log_script_if_new(log, message, code, function);
     }
     append(log, message, size);
-    /* Bytecode's second line is sure to follow before it runs, so one system call serves both. */
-    if (!created_for || message[size - 2] != '~') flush_pending(log);
+    if (!is_start || !can_wait(log, message, size)) flush_pending(log);
+    if (log->remembered >= SCRIPTS_REMEMBERED && !log->inside_line) forget_scripts(log);
     return size;
 }
 

@@ -20,7 +20,8 @@ from truestack.pipeline.binary import Binary, MissingBinary
 from truestack.runtimes.v8 import advice, ticks
 from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
 from truestack.runtimes.v8.code import Surroundings
-from truestack.runtimes.v8.isolate import Isolate
+from truestack.runtimes.v8.isolate import Isolate, SamplerRecord
+from truestack.runtimes.v8.row_objects import LoggedCode
 from truestack.runtimes.v8.scripts import Scripts
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
 
@@ -31,8 +32,8 @@ _CACHED_CALLERS = 1 << 13
 def import_v8_log(chunks: Iterable[bytes]) -> Profile:
     log = _TickLog()
     for chunk in chunks:
-        log.take(log.isolate.reader.feed(chunk))
-    log.take(log.isolate.reader.finish())
+        log.take(log.isolate.feed(chunk))
+    log.take(log.isolate.finish())
     return log.finish()
 
 
@@ -45,6 +46,8 @@ class _TickLog:
         self._scripts = Scripts(self._reports, _read_file)
         around = Surroundings(arch.host(), self._reports, lambda _: None, set())
         self.isolate = Isolate(around, self._scripts)
+        # A tick gives an address inside bytecode, as it does for other code.
+        self.isolate.table.announces_bytecode = True
         self._process = builder.add_process(Process(None, "v8"))
         self._thread = builder.add_thread(Thread(self._process, None, None))
         self._code = CodeMap()
@@ -55,7 +58,7 @@ class _TickLog:
         self._interval_us = _DEFAULT_INTERVAL_US
         self._ticks = self._last_tick_us = 0
 
-    def take(self, records: Iterable[v8_log.Record]) -> None:
+    def take(self, records: Iterable[CodeEvent | SamplerRecord]) -> None:
         for record in records:
             if isinstance(record, Tick):
                 self._tick(record)
@@ -63,16 +66,16 @@ class _TickLog:
                 self._libraries.append(record)
             elif isinstance(record, v8_log.ProfilerStart):
                 self._interval_us = min(max(record.interval_us, 1), 10**9)
-            elif (event := self.isolate.apply(record)) is not None:
-                self._apply(event)
+            else:
+                self._apply(record)
 
     def finish(self) -> Profile:
         builder, isolate = self._builder, self.isolate
-        isolate.report(0)
+        isolate.report(0, is_complete=True)
+        isolate.warn_of_oddities()
         self._scripts.report()
-        self._scripts.close()
         builder.run.deopts_logged = isolate.has_deopts
-        builder.run.wall_ns = max(isolate.time, 1000 * self._last_tick_us) or None
+        builder.run.wall_ns = max(isolate.table.time, 1000 * self._last_tick_us) or None
         builder.run.rate_hz = 1e6 / self._interval_us if self._ticks else None
         advice.tell_of_lone_log(self._reports, isolate, has_ticks=self._ticks > 0)
         builder.add_reports(self._reports, self._process)
@@ -127,9 +130,10 @@ class _TickLog:
             placement = self._code.find(logged)
         if placement is None or placement.code is None:
             return []
+        code = placement.code.made if isinstance(placement.code, LoggedCode) else placement.code
         offset = logged - placement.base
         frames = self._named[address, is_return] = list(
-            placement.code.frames(ticks.offset_in(placement.code, offset, is_return))
+            code.frames(ticks.offset_in(code, offset, is_return))
         )
         return frames
 

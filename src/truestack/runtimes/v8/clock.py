@@ -1,7 +1,7 @@
 """Finds the moment, on the samples' clock, from which an isolate's log counts its times."""
 
+from bisect import insort
 from collections.abc import Sequence
-from statistics import median_high
 
 from truestack.model.events import Mapped
 
@@ -19,12 +19,17 @@ class LogClock:
         """V8 opens the log, at `opened` if that is known, just before it starts to count."""
         self._fallback, self._opened = not_before, opened
         self._no_later_than: int | None = None
+        # In order of size.
         self._pairs: list[int] = []
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self._pairs or self._opened)
 
     @property
     def began(self) -> int:
         if self._pairs:
-            return median_high(self._pairs)
+            return self._pairs[len(self._pairs) // 2]
         if self._opened is not None:
             return self._opened
         return self._fallback if self._no_later_than is None else self._no_later_than
@@ -32,12 +37,12 @@ class LogClock:
     @property
     def began_at_the_earliest(self) -> int:
         """Code that appears a little early does no harm, and code that appears late has no name."""
-        return self.began - (0 if self._pairs or self._opened else _MARGIN_NS)
+        return self.began - (0 if self.is_known else _MARGIN_NS)
 
     def saw_in_both(self, dump_time: int, log_time: int) -> None:
         """V8 writes a jitdump record just before the log line for the same code."""
         if len(self._pairs) < _ENOUGH_PAIRS:
-            self._pairs.append(dump_time - log_time)
+            insort(self._pairs, dump_time - log_time)
 
     def precedes(self, log_time: int, dump_time: int) -> bool:
         """Whether a line is certainly too old to belong to a record."""

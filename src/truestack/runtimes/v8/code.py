@@ -15,15 +15,16 @@ from truestack.runtimes.v8 import owners
 from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING, NO_WASM_INLINING
 from truestack.runtimes.v8.functions import JsFunction
 from truestack.runtimes.v8.generated_code import GeneratedCode
-from truestack.runtimes.v8.tables import position_table
+from truestack.runtimes.v8.position_tables import position_table
+from truestack.runtimes.v8.v8_reasons import (
+    HIDES_INLINING,
+    HIDES_MAGLEV_INLINING,
+    HIDES_WASM_INLINING,
+    IN_SLOW_PATH,
+)
 
 SPARKPLUG, MAGLEV, TURBOFAN = "sparkplug", "maglev", "turbofan"
 TIERS = {b"~": INTERPRETER, b"^": SPARKPLUG, b"+": MAGLEV, b"*": TURBOFAN}
-
-HIDES_MAGLEV_INLINING = "this V8 does not say what Maglev inlined here (--precise turns that off)"
-HIDES_WASM_INLINING = "V8 does not say what it inlined in WebAssembly (--precise turns that off)"
-HIDES_INLINING = "without its line in V8's log, what was inlined here is not known"
-IN_SLOW_PATH = "without its instructions, what was inlined in this slow path is not known"
 
 
 class Surroundings(NamedTuple):
@@ -37,13 +38,15 @@ class Surroundings(NamedTuple):
 
 
 class MachineCode(GeneratedCode):
-    __slots__ = ("around", "dump_offset", "size", "start")
+    __slots__ = ("around", "dump_extents", "dump_offset", "size", "start")
 
     def __init__(self, around: Surroundings, start: int, size: int) -> None:
         super().__init__()
         self.around, self.start, self.size = around, start, size
         # Where its instructions are in the jitdump, once they are.
         self.dump_offset: int | None = None
+        # What keeps them there, while the rest of the dump is freed.
+        self.dump_extents: object = None
 
     @property
     def arch(self) -> Architecture:
@@ -95,7 +98,7 @@ class JsCode(MachineCode):
         super().__init__(around, start, size)
         self.function, self.tier = function, tier
         self.info: CodeSourceInfo | None = None
-        self.inlined: Sequence[JsFunction | None] = ()
+        self.inlined: Callable[[int], JsFunction | None] = _no_function
 
     @property
     def table(self) -> PositionTable[JsFunction] | None:
@@ -128,6 +131,10 @@ class JsCode(MachineCode):
         if self.tier == MAGLEV and self.info is not None:
             return HIDES_MAGLEV_INLINING
         return None if self.tier in (INTERPRETER, SPARKPLUG) else HIDES_INLINING
+
+
+def _no_function(index: int) -> None:
+    return None
 
 
 @lru_cache(maxsize=512)

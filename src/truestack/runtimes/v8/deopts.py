@@ -3,39 +3,47 @@
 import re
 from bisect import bisect_left, insort
 
-from truestack.formats.v8_log import CodeDeopt
+from truestack.formats.v8_log import CodeDeopt, unescape
 from truestack.model.frames import UNRESOLVED, Frame, Kind
 from truestack.model.positions import SourceFrame, SourcePosition
 from truestack.model.profile import Deopt
+from truestack.model.reports import THIS_PROCESS
 from truestack.runtimes.v8.code import JsCode
+from truestack.runtimes.v8.code_table import CodeTable, ScriptRow
 from truestack.runtimes.v8.deopt_reasons import explain, is_routine
 from truestack.runtimes.v8.functions import JsFunction
 from truestack.runtimes.v8.owners import script_owner
+from truestack.runtimes.v8.row_objects import RowObjects, escaped_url_of
 from truestack.runtimes.v8.scripts import Script, existing_place, file_name
+from truestack.runtimes.v8.v8_reasons import BY_NEAREST_START
 
 _PLACE = re.compile(r"(.*):(-?\d{1,10}):(-?\d{1,10})", re.DOTALL)
 # How V8 writes a place in a function that is inlined into itself.
 _BARE_OFFSET = re.compile(r"(?:inlined\(\d+\)|not inlined):(\d{1,10})")
-
-BY_NEAREST_START = "the log has no source positions; this is the last function to start before here"
+_FEW = 64
 
 
 class DeoptReader:
     """The line's own text gives the places; the code's table, where it has one, the functions."""
 
-    def __init__(self) -> None:
-        self._scripts: dict[str, Script] = {}
-        self._unplaced: list[JsFunction] = []
+    def __init__(self, table: CodeTable, objects: RowObjects) -> None:
+        self._table, self._objects = table, objects
+        # The latest script of each name.
+        self._scripts: dict[str, ScriptRow] = {}
+        self._worth_a_sweep = _FEW
         self._starts: dict[str, list[tuple[int, int, int, JsFunction]]] = {}
 
-    def add_script(self, script: Script) -> None:
-        self._scripts[script.url] = script
-
-    def add_function_without_script(self, function: JsFunction) -> None:
-        self._unplaced.append(function)
+    def catch_up(self) -> None:
+        """Learns the names of the table's new scripts."""
+        new, self._table.named_scripts = self._table.named_scripts, []
+        for name, row in new:
+            self._scripts[unescape(escaped_url_of(row).encode() if name is None else name)] = row
+        if len(self._scripts) > self._worth_a_sweep:
+            self._scripts = {url: row for url, row in self._scripts.items() if not row.is_dead}
+            self._worth_a_sweep = 2 * len(self._scripts) + _FEW
 
     def read(self, record: CodeDeopt, code: JsCode | None) -> Deopt:
-        """The deopt, timed by the log and in no process yet."""
+        """The deopt, timed by the log."""
         places = record.stack.removeprefix("<").removesuffix(">").split("> inlined at <")
         known: list[SourceFrame[JsFunction]] = [SourceFrame(None, None)] * len(places)
         if code is not None:
@@ -51,7 +59,7 @@ class DeoptReader:
         kind, reason = record.kind.removeprefix("deopt-"), record.reason
         return Deopt(
             time_ns=1000 * record.time,
-            process=-1,
+            process=THIS_PROCESS,
             function=stack[-1].function,
             tier=tier,
             kind=kind,
@@ -72,7 +80,7 @@ class DeoptReader:
         url, line, column = place[1], int(place[2]), int(place[3])
         script = function.script if function else self._script_named(url, code)
         if script and (offset := script.offset_of(line, column)) is not None:
-            function = function or script.function_at(offset)
+            function = function or script.origin.function_at(offset)
             if function is not None:
                 return Frame(*function.locate(offset))
         # With a text, the log's own line and column may not be those of the file.
@@ -88,14 +96,18 @@ class DeoptReader:
     def _script_named(self, url: str, code: JsCode | None) -> Script | None:
         """Several scripts may have one name, or none; the outer function's is the likeliest."""
         outer = code.function.script if code else None
-        return outer if outer and (outer.url or "unknown") == url else self._scripts.get(url)
+        if outer and (outer.url or "unknown") == url:
+            return outer
+        self.catch_up()
+        row = self._scripts.get(url)
+        return self._objects.script(row) if row else None
 
     def _last_to_start(self, url: str, line: int, column: int) -> JsFunction | None:
-        for function in self._unplaced:
+        unplaced, self._table.unplaced = self._table.unplaced, []
+        for function in map(self._objects.function, unplaced):
             _, script, first_line, first_column = function.parts
             starts = self._starts.setdefault(script, [])
             insort(starts, (first_line or 0, first_column or 0, len(starts), function))
-        self._unplaced.clear()
         starts = self._starts.get(url, [])
         index = bisect_left(starts, (line, column + 1))
         return starts[index - 1][3] if index else None

@@ -1,6 +1,7 @@
 """JavaScript functions, with the names and places that they have in the user's files."""
 
 import re
+from collections.abc import Callable
 
 from truestack.formats import v8_log
 from truestack.model.frames import ANONYMOUS, Function, Kind
@@ -26,12 +27,14 @@ Located = tuple[Function, int | None, int | None]
 class JsFunction:
     """One SharedFunctionInfo. Most are never sampled, so its label is parsed only on demand."""
 
-    __slots__ = ("_named", "_original_file", "end", "label", "script", "start")
+    __slots__ = ("_named", "_original_file", "end", "label", "on_named", "script", "start")
 
     def __init__(self, label: bytes) -> None:
         self.label = label
         self.script: Script | None = None
         self.start = self.end = 0
+        # Is called once, when a frame first shows it.
+        self.on_named: Callable[[], None] | None = None
         self._named: Function | None = None
         # None also for a function that the compiler made up, which stays in the generated file.
         self._original_file: str | None = None
@@ -43,14 +46,18 @@ class JsFunction:
         return split_label(self.label.decode(errors="replace"), url)
 
     @property
-    def is_named(self) -> bool:
-        return self._named is not None
-
-    @property
-    def named(self) -> Function:
+    def identity(self) -> Function:
         if self._named is None:
             self._named = self._name()
         return self._named
+
+    @property
+    def named(self) -> Function:
+        """Its `identity`, for a frame."""
+        if self.on_named is not None:
+            self.on_named()
+            self.on_named = None
+        return self._named or self.identity
 
     def locate(self, offset: int | None) -> Located:
         function, script = self.named, self.script

@@ -1,21 +1,18 @@
 """The code, functions and scripts of one isolate, as its log tells of them."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
 
 from truestack.formats import v8_log
-from truestack.formats.v8_log import CodeCreation, CodeDeopt, CodeSourceInfo
+from truestack.formats.v8_log import CodeCreation, CodeDeopt, ProfilerStart, SharedLibrary, Tick
 from truestack.formats.v8_log_reader import V8LogReader
 from truestack.model.code import BytecodeLoaded, CodeEvent, CodeFreed, CodeLoaded, CodeMoved
-from truestack.model.frames import INTERPRETER, Frame, Kind, Owner
+from truestack.model.frames import Frame, Kind, Owner
 from truestack.model.profile import Compilation, Deopt
-from truestack.model.reports import THIS_PROCESS
-from truestack.runtimes.v8 import owners, tables
+from truestack.model.reports import THIS_PROCESS, Reports
+from truestack.runtimes.v8 import journal, owners, v8_reasons
 from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
 from truestack.runtimes.v8.code import (
-    MAGLEV,
-    TIERS,
-    TURBOFAN,
     JsCode,
     MachineCode,
     Stub,
@@ -23,106 +20,176 @@ from truestack.runtimes.v8.code import (
     WasmCode,
     regexp_frame,
 )
+from truestack.runtimes.v8.code_table import CodeTable, FunctionRow, ScriptRow, Tier
 from truestack.runtimes.v8.deopts import DeoptReader
-from truestack.runtimes.v8.functions import JsFunction
-from truestack.runtimes.v8.scripts import Script, Scripts
+from truestack.runtimes.v8.log_blocks import LogCutter
+from truestack.runtimes.v8.log_store import Block, LogStore, LongScript
+from truestack.runtimes.v8.position_tables import inlined_addresses
+from truestack.runtimes.v8.row_objects import TIER_NAMES, LoggedCode, RowObjects
+from truestack.runtimes.v8.scripts import Scripts
 
-_INLINES_WASM = (13, 0)
+_HAS_TIER_MARKS, _LOGS_WASM, _LOGS_PAGES, _INLINES_WASM = (6, 0), (7, 0), (11, 0), (13, 0)
 _ENDS_WITH_LINE = re.compile(rb":-?\d+\Z")
+_TIERS = {b"~": Tier.INTERPRETER, b"^": Tier.SPARKPLUG, b"+": Tier.MAGLEV, b"*": Tier.TURBOFAN}
+# Equals no kind that the table has learned, or has yet to learn.
+_ODD_KIND = -2
+_MOST_ODDITIES = 6
 
-
-class _Compiled(NamedTuple):
-    time: int
-    function: JsFunction
-    tier: str
+# A time, a function and a tier.
+_Compiled = tuple[int, FunctionRow, int]
+# Lines of V8's own sampler, which say nothing of code.
+SamplerRecord = Tick | SharedLibrary | ProfilerStart
 
 
 class Isolate:
-    """Times here are nanoseconds since the log began."""
+    """Times here are nanoseconds since the log began.
 
-    def __init__(self, around: Surroundings, scripts: Scripts) -> None:
-        self.reader = V8LogReader()
+    The table reads the common lines itself, and the reader parses the rest. Machine code comes
+    out as events. Bytecode is looked up in the table, unless that `announces_bytecode`.
+    """
+
+    def __init__(self, around: Surroundings, scripts: Scripts, store: LogStore | None = None):
+        self.reader, self.table = V8LogReader(), CodeTable()
+        self.objects = RowObjects(around, scripts)
         self.version = (0, 0)
         self.code_range: int | None = None
-        self.time = 0
-        # When V8 stopped logging for a while, if no line since then has been read.
-        self.suspended_at: int | None = None
         # Whether the log has shown any, which is the only sign that they were being logged.
-        self.has_code = self.has_wasm = self.has_deopts = self.has_positions = False
-        self._around, self._shared = around, scripts
+        self.has_wasm = self.has_deopts = False
+        self._around = around
+        self._cutter = LogCutter(store or LogStore())
         self._builtins = BuiltinBlock(around)
-        self._code: dict[int, MachineCode] = {}
-        self._functions: dict[int, JsFunction] = {}
-        self._scripts: dict[int, Script] = {}
-        self._deopt_reader = DeoptReader()
+        self._deopt_reader = DeoptReader(self.table, self.objects)
         self._deopts: list[Deopt] = []
         self._compiled: list[_Compiled] = []
-        # The numbers of code kinds differ between versions, so they are learned.
-        self._builtin_kind: bytes | None = None
-        self._bytecode_kind: bytes | None = None
+
+    @property
+    def has_code(self) -> bool:
+        return self.table.has_code or self._builtins.end > 0
+
+    def feed(self, chunk: bytes) -> Iterator[CodeEvent | SamplerRecord]:
+        for piece in self._cutter.feed(chunk):
+            match piece:
+                case (Block() as block, bytes() as text):
+                    yield from self._read_block(block, text)
+                case (int() as number, LongScript() as script):
+                    self.table.add_script(number, script.name, script)
+        self._deopt_reader.catch_up()
+
+    def finish(self) -> Iterator[CodeEvent | SamplerRecord]:
+        """At the end of a log that will not grow."""
+        return self._apply_all(self.reader.feed(self._cutter.rest()) + self.reader.finish())
+
+    def forget_scripts(self) -> None:
+        self.table.forget_scripts(_is_never_repeated)
 
     def apply(self, record: v8_log.Record) -> CodeEvent | None:
         """A move has no time of its own, and gets that of the last line that had one."""
-        if isinstance(record, CodeCreation):
-            return self._create(record)
-        if isinstance(record, CodeSourceInfo):
-            self._describe(record)
-        elif isinstance(record, v8_log.CodeMove):
-            if code := self._code.pop(record.start, None):
-                self._code[record.destination] = code
-                return CodeMoved(self.time, record.start, record.destination)
-            self.reader.oddities["move of unknown code"] += 1
-        elif isinstance(record, v8_log.FunctionMove):
-            if function := self._functions.pop(record.start, None):
-                self._functions[record.destination] = function
-        elif isinstance(record, v8_log.CodeDelete):
-            self._code.pop(record.start, None)
-            return CodeFreed(self.time, record.start)
-        elif isinstance(record, v8_log.ScriptSource):
-            url = record.name.decode(errors="replace")
-            self._add_script(record.script, Script(self._shared, url, record.text))
-        elif isinstance(record, CodeDeopt):
-            self.time, self.has_deopts = max(self.time, 1000 * record.time), True
-            code = self._code.get(record.start)
-            code = code if isinstance(code, JsCode) else None
-            self._deopts.append(self._deopt_reader.read(record, code))
-        elif isinstance(record, v8_log.EmbeddedBuiltins):
-            self.time, self.has_code = max(self.time, 1000 * record.time), True
-            self._builtin_kind = self._builtin_kind or record.kind
-            block = self._builtins = self._builtins.extended(record)
-            return CodeLoaded(self.time, block.start, block.end - block.start, block)
-        elif isinstance(record, v8_log.Version):
-            self.version = record
-        elif isinstance(record, v8_log.CodeRange):
-            self.code_range = record.start
-        return None
+        table = self.table
+        match record:
+            case CodeCreation():
+                return self._create(record)
+            case v8_log.CodeSourceInfo():
+                bounds = record.function_start, record.function_end
+                inlined = inlined_addresses(record)
+                table.describe(record, record.start, record.script, *bounds, inlined)
+            case v8_log.CodeMove():
+                table.move_code(record.start, record.destination)
+            case v8_log.FunctionMove():
+                table.move_function(record.start, record.destination)
+            case v8_log.CodeDelete():
+                table.delete_code(record.start)
+                return CodeFreed(table.time, record.start)
+            case v8_log.ScriptSource():
+                table.add_script(record.script, record.name, record)
+            case CodeDeopt():
+                self._deopt(record)
+            case v8_log.EmbeddedBuiltins():
+                table.saw_time(1000 * record.time)
+                if table.builtin_kind < 0:
+                    table.builtin_kind = _kind(record.kind)
+                block = self._builtins = self._builtins.extended(record)
+                table.builtins_start, table.builtins_end = block.start, block.end
+                return CodeLoaded(table.time, block.start, block.end - block.start, block)
+            case v8_log.Version():
+                self.version = record
+                table.knows_version = record >= _HAS_TIER_MARKS
+                table.logs_pages = record >= _LOGS_PAGES
+            case v8_log.CodeRange():
+                self.code_range = record.start
+        return next(iter(self._news()), None)
 
-    def report(self, log_began: int) -> None:
-        """Hands over the new deopts and tier history, and warns of what was skipped."""
-        reports = self._around.reports
-        reports.deopts += [
-            deopt._replace(time_ns=log_began + deopt.time_ns) for deopt in self._deopts
-        ]
-        reports.compilations += [
-            Compilation(log_began + time, THIS_PROCESS, function.named, tier)
-            for time, function, tier in self._compiled
-            if function.is_named or tier in (MAGLEV, TURBOFAN)
-        ]
-        self._deopts, self._compiled = [], []
-        if oddities := +self.reader.oddities:
-            listed = ", ".join(f"{what} ({count:,})" for what, count in oddities.most_common(6))
-            reports.warn(f"Parts of V8's log were not understood, and the rest was read: {listed}.")
+    def report(self, log_began: int, *, is_complete: bool) -> None:
+        """Hands over the new deopts and tier history.
 
-    def _add_script(self, number: int, script: Script) -> None:
-        self._scripts[number] = script
-        self._deopt_reader.add_script(script)
+        Unless the log `is_complete`, the latest compilations wait for the next call, since the
+        line that gives their script may be still to come.
+        """
+        reports, objects = self._around.reports, self.objects
+        reports.deopts += [x._replace(time_ns=log_began + x.time_ns) for x in self._deopts]
+        due, self._compiled, self._deopts = self._compiled, self.table.compiled, []
+        self.table.compiled = []
+        if is_complete:
+            due, self._compiled = due + self._compiled, []
+        due += [each for row in objects.newly_named for each in _history(row)]
+        objects.newly_named.clear()
+        _report_compilations(reports, objects, log_began, due)
+        objects.drop_the_dead()
+
+    def retire(self, log_began: int) -> None:
+        """After the last `report`. Its code may be named long after the rest is gone."""
+        reports, objects = self._around.reports, self.objects
+        self.warn_of_oddities()
+        objects.on_named = lambda row: _report_compilations(
+            reports, objects, log_began, _history(row)
+        )
+
+    def warn_of_oddities(self) -> None:
+        self.reader.oddities["move of unknown code"] = self.table.unknown_moves
+        if oddities := (+self.reader.oddities).most_common(_MOST_ODDITIES):
+            self._around.reports.warn(v8_reasons.log_not_understood(parts=tuple(oddities)))
+
+    def _read_block(self, block: Block, text: bytes) -> Iterator[CodeEvent | SamplerRecord]:
+        reader, table, at = self.reader, self.table, 0
+        while at < len(text):
+            if reader.is_inside_name:
+                start, at = at, text.index(b"\n", at) + 1
+            else:
+                start, at = table.scan(block, text, at)
+                yield from self._news()
+            if start < at:
+                reader.lists_builtins &= not table.has_code
+                yield from self._apply_all(reader.feed(text[start:at]))
+
+    def _apply_all(self, records: Iterable[v8_log.Record]) -> Iterator[CodeEvent | SamplerRecord]:
+        for record in records:
+            if isinstance(record, (Tick, SharedLibrary, ProfilerStart)):
+                yield record
+            elif (event := self.apply(record)) is not None:
+                yield event
+
+    def _news(self) -> list[CodeEvent]:
+        rows, self.table.news, objects = self.table.news, [], self.objects
+        return [
+            CodeMoved(*row)
+            if isinstance(row, tuple)
+            else (BytecodeLoaded if row.is_bytecode else CodeLoaded)(
+                row.time, row.start, row.size, LoggedCode(objects, row)
+            )
+            for row in rows
+        ]
+
+    def _deopt(self, record: CodeDeopt) -> None:
+        self.table.saw_time(1000 * record.time)
+        self.has_deopts = True
+        row = self.table.code_at(record.start)
+        code = self.objects.code(row) if row and row.function else None
+        deopt = self._deopt_reader.read(record, code if isinstance(code, JsCode) else None)
+        self._deopts.append(deopt)
 
     def _create(self, record: CodeCreation) -> CodeEvent | None:
+        table = self.table
         if record.time is not None:
-            self.time = max(self.time, 1000 * record.time)
-        if self.suspended_at is not None and self.time > self.suspended_at:
-            # They may have moved meanwhile.
-            self.suspended_at, self._functions = None, {}
+            table.saw_time(1000 * record.time)
         # A function that has no code of its own, as an asm.js module, is logged at a builtin.
         if self._builtins.start <= record.start < self._builtins.end:
             return None
@@ -131,7 +198,7 @@ class Isolate:
         announced_late = False
         if record.tag in (b"Builtin", b"BytecodeHandler"):
             is_handler = record.tag != b"Builtin"
-            self._builtin_kind = self._builtin_kind if is_handler else record.kind
+            table.builtin_kind = table.builtin_kind if is_handler else _kind(record.kind)
             code = Builtin(around, *place, record.name.decode(errors="replace"), is_handler)
         elif record.tag == b"RegExp":
             code = Stub(around, *place, regexp_frame(v8_log.unescape(record.name)))
@@ -147,52 +214,49 @@ class Isolate:
             code = WasmCode(around, *place, label, may_inline=self.version >= _INLINES_WASM)
             announced_late = self.has_wasm = True
         else:
-            code = self._js_code(record)
-        self._code[record.start], self.has_code = code, True
-        # With --interpreted-frames-native-stack, a function's copy of the interpreter is a builtin.
-        is_interpreted = isinstance(code, JsCode) and code.tier == INTERPRETER
-        if is_interpreted and record.kind != self._builtin_kind:
-            return BytecodeLoaded(self.time, *place, code)
-        return CodeLoaded(self.time, *place, code, announced_late)
+            self._add_function_code(record)
+            return next(iter(self._news()), None)
+        table.add_other_code(*place)
+        return CodeLoaded(table.time, *place, code, announced_late)
 
     def _is_wasm(self, record: CodeCreation) -> bool:
         """WebAssembly has the tag of JavaScript, but its label names no script and no line."""
-        if self.version < (7, 0) or record.kind in (self._bytecode_kind, self._builtin_kind):
+        known = self.table.bytecode_kind, self.table.builtin_kind
+        if self.version < _LOGS_WASM or _kind(record.kind) in known:
             return False
         return record.tier_mark in (b"", b"*") and not _ENDS_WITH_LINE.search(record.name)
 
-    def _js_code(self, record: CodeCreation) -> JsCode:
-        mark = record.tier_mark.removeprefix(b"o").rstrip(b"'")
-        if mark == b"~" and record.kind != self._builtin_kind:
-            self._bytecode_kind = record.kind
+    def _add_function_code(self, record: CodeCreation) -> None:
+        mark, kind = record.tier_mark.removeprefix(b"o").rstrip(b"'"), _kind(record.kind)
+        if mark == b"~" and kind != self.table.builtin_kind:
+            self.table.bytecode_kind = kind
         # Bytecode loses its mark when optimization is disabled for the function.
-        tier = TIERS.get(mark) if mark else INTERPRETER if self.version >= (6, 0) else None
-        if mark and tier is None:
+        tier = _TIERS.get(mark or (b"~" if self.version >= _HAS_TIER_MARKS else b""), Tier.UNKNOWN)
+        if mark and tier is Tier.UNKNOWN:
             self.reader.oddities[f"tier mark {mark.decode(errors='replace')}"] += 1
-        function = self._functions.get(record.function or 0)
-        # Nothing tells of a function's death, so new bytecode at a known address is another one.
-        is_new = record.kind == self._bytecode_kind
-        if function is None or is_new or function.label != record.name:
-            function = JsFunction(record.name)
-            if not self.has_positions:
-                self._deopt_reader.add_function_without_script(function)
-            if record.function:
-                self._functions[record.function] = function
-        if tier is not None:
-            self._compiled.append(_Compiled(self.time, function, tier))
-        return JsCode(self._around, record.start, record.size, function, tier)
+        function = (record.function or 0) % (1 << 64)
+        place = record.start, record.size
+        self.table.add_function_code(record, *place, function, record.name, kind, tier)
 
-    def _describe(self, info: CodeSourceInfo) -> None:
-        code = self._code.get(info.start)
-        if not isinstance(code, JsCode):
-            return
-        self.has_positions = True
-        code.info, function = info, code.function
-        if info.functions:
-            code.inlined = [self._functions.get(each) for each in tables.inlined_addresses(info)]
-        if function.script is None:
-            if info.script not in self._scripts:
-                self._add_script(info.script, Script(self._shared, function.parts[1], None))
-            function.script = self._scripts[info.script]
-            function.start, function.end = info.function_start, info.function_end
-            function.script.functions.append(function)
+
+def _history(function: FunctionRow) -> list[_Compiled]:
+    return [(time, function, tier) for time, tier in function.report()]
+
+
+def _report_compilations(
+    reports: Reports, objects: RowObjects, log_began: int, compiled: list[_Compiled]
+) -> None:
+    for time, row, tier in compiled:
+        function = objects.function(row).identity
+        compilation = Compilation(log_began + time, THIS_PROCESS, function, TIER_NAMES[tier])
+        reports.compilations.append(compilation)
+
+
+def _kind(field: bytes) -> int:
+    return int(field) if field.isdigit() and len(field) < 16 else _ODD_KIND
+
+
+def _is_never_repeated(script: ScriptRow) -> bool:
+    """A block is at least as long as a script in it."""
+    source = script.source
+    return isinstance(source, Block | LongScript) and source.size >= journal.LARGE_SCRIPT

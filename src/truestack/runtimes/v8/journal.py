@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from truestack.errors import FormatError
+from truestack.formats.v8_scan import take_frames
 
 NAME = ":truestack-v8-journal"
+# In characters, as in v8_log.c.
+LARGE_SCRIPT = 1 << 20
 
 _HEADER = struct.Struct("<II")
 _LARGEST_FRAME = 1 << 16
@@ -28,13 +31,19 @@ class LogClosed(NamedTuple):
     log: int
 
 
+class ScriptsForgotten(NamedTuple):
+    """The log will repeat the text of any script of under `LARGE_SCRIPT` before it is used."""
+
+    log: int
+
+
 class Flag(NamedTuple):
     flag: str
     # Otherwise this V8 lacks it.
     is_set: bool
 
 
-Entry = Text | LogOpened | LogClosed | Flag
+Entry = Text | LogOpened | LogClosed | ScriptsForgotten | Flag
 
 
 class JournalReader:
@@ -48,6 +57,10 @@ class JournalReader:
         run: list[bytes] = []
         run_log = _FOR_RECORDER
         while at + _HEADER.size <= len(data):
+            if run:
+                at = take_frames(data, at, run_log, _LARGEST_FRAME, run)
+                if at + _HEADER.size > len(data):
+                    break
             size, log = _HEADER.unpack_from(data, at)
             is_sound, end = 0 < size <= _LARGEST_FRAME, at + _HEADER.size + size
             if run and (log != run_log or not is_sound):
@@ -71,7 +84,9 @@ def _note(line: str) -> Entry:
     match line.split(" "):
         case ["set" | "lacks" as word, flag]:
             return Flag(flag, word == "set")
-        case ["opened" | "closed" as word, log, time] if log.isdecimal() and time.isdecimal():
-            if len(log + time) < 30:
-                return LogOpened(int(log), int(time)) if word == "opened" else LogClosed(int(log))
+        case [word, log, time] if log.isdecimal() and time.isdecimal() and len(log + time) < 30:
+            if word == "opened":
+                return LogOpened(int(log), int(time))
+            if word in ("closed", "forgot"):
+                return (LogClosed if word == "closed" else ScriptsForgotten)(int(log))
     raise FormatError("a frame has an unknown note")

@@ -3,28 +3,30 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import BinaryIO
 
 from truestack.errors import FormatError
-from truestack.model.code import CodeLoaded
 from truestack.model.events import Mapped
 from truestack.runtimes.target import Host, new_chunks
 from truestack.runtimes.v8 import flags, journal
 from truestack.runtimes.v8.clock import CODE_RANGE_BYTES
 from truestack.runtimes.v8.followed_log import FollowedLog
+from truestack.runtimes.v8.holes import free_range, is_in_recording_folder
 from truestack.runtimes.v8.isolate import Isolate
+from truestack.runtimes.v8.paired_dump import PairedDump
 
 HEAD = b"v8-version,"
 _PID_IN_NAME = re.compile(r"isolate-0x[0-9a-f]+-(\d+)-")
 _FEW_FILES = 8
-
-_News = Iterator[tuple[FollowedLog, CodeLoaded]]
+_FREED_AT_ONCE = 1 << 20
 
 
 class Logs:
-    def __init__(self, host: Host, new_isolate: Callable[[], Isolate], flags_set: set[str]) -> None:
+    def __init__(
+        self, host: Host, new_isolate: Callable[[], Isolate], dump: PairedDump, flags_set: set[str]
+    ) -> None:
         """`flags_set` receives those of our flags that V8 took."""
         # Oldest first, since a worker may reuse all the addresses of an earlier one.
         self.followed: list[FollowedLog] = []
@@ -34,8 +36,11 @@ class Logs:
         self.folder: str | None = None
         self.pids = {host.target.pid}
         self._host, self._new_isolate, self._flags_set = host, new_isolate, flags_set
+        self._dump = dump
         self._journal: BinaryIO | None = None
         self._journal_reader = journal.JournalReader()
+        # None if the journal is not ours to free.
+        self._freed_until: int | None = None
         self._in_journal: dict[int, FollowedLog] = {}
         self._in_files: dict[BinaryIO, FollowedLog] = {}
         self._files_worth_a_look = _FEW_FILES
@@ -44,48 +49,60 @@ class Logs:
         if not self.has_journal:
             self._journal = self._host.target.open_mapped(marker)
             self.has_journal, self.journal_is_lost = True, self._journal is None
+            self._freed_until = 0 if is_in_recording_folder(self._host.target, marker) else None
 
-    def read(self, final: bool) -> _News:
-        """Reads each to its end, and yields the new machine code, timed by its log."""
+    def read(self, final: bool) -> None:
+        """Reads each to its end."""
         began_at = time.monotonic_ns()
-        yield from self._read_journal()
+        self._read_journal()
         if flags.LOG_TO_JOURNAL not in self._flags_set:
-            yield from self._read_files(final)
+            self._read_files(final)
         for log in self.followed if self._host.target.live else ():
             log.was_read(began_at)
 
     def close(self) -> None:
         for file in filter(None, (self._journal, *self._in_files)):
             file.close()
+        self.followed, self._in_journal, self._in_files = [], {}, {}
 
     def _follow(self, opened: int | None) -> FollowedLog:
-        self.followed.append(FollowedLog(self._host, self._new_isolate(), opened))
+        self.followed.append(FollowedLog(self._host, self._new_isolate(), self._dump, opened))
         return self.followed[-1]
 
-    def _read_journal(self) -> _News:
+    def _read_journal(self) -> None:
         if self._journal is None or self.journal_is_damaged:
             return
         try:
             for chunk in new_chunks(self._journal):
                 for entry in self._journal_reader.feed(chunk):
-                    yield from self._take(entry)
+                    self._take(entry)
+                self._dump.keep_up()
+                self._free_journal(self._journal)
         except FormatError:
             self.journal_is_damaged = True
 
-    def _take(self, entry: journal.Entry) -> _News:
+    def _free_journal(self, file: BinaryIO) -> None:
+        end = file.tell() // _FREED_AT_ONCE * _FREED_AT_ONCE
+        if self._freed_until is not None and end > self._freed_until:
+            free_range(file, self._freed_until, end)
+            self._freed_until = end
+
+    def _take(self, entry: journal.Entry) -> None:
         match entry:
             case journal.Text(number, text) if log := self._in_journal.get(number):
-                yield from ((log, code) for code in log.take(log.isolate.reader.feed(text)))
+                log.feed(text)
             case journal.LogOpened(number, opened):
                 self._in_journal[number] = self._follow(opened + self._host.clock_offset)
             case journal.LogClosed(number) if number in self._in_journal:
                 self._in_journal.pop(number).has_ended = True
+            case journal.ScriptsForgotten(number) if log := self._in_journal.get(number):
+                log.isolate.forget_scripts()
             case journal.Flag(flag, is_set):
                 (self._flags_set.add if is_set else self.flags_lacking.append)(flag)
             case _:
                 raise FormatError("a frame is of a log that is not open")
 
-    def _read_files(self, final: bool) -> _News:
+    def _read_files(self, final: bool) -> None:
         target = self._host.target
         new = target.new_files(HEAD, self.folder, partial(_belongs, self._host, self.pids))
         for file in sorted(new, key=lambda each: os.fstat(each.fileno()).st_mtime_ns):
@@ -93,9 +110,10 @@ class Logs:
         ended = self._ended_files()
         for file, log in self._in_files.items():
             for chunk in new_chunks(file):
-                yield from ((log, code) for code in log.take(log.isolate.reader.feed(chunk)))
+                log.feed(chunk)
+                self._dump.keep_up()
             if final and not target.live:
-                yield from ((log, code) for code in log.take(log.isolate.reader.finish()))
+                log.finish()
         for file in ended:
             self._in_files.pop(file).has_ended = True
             file.close()

@@ -5,13 +5,11 @@ instructions and ties the logs' times to ours. It names only code that the logs 
 """
 
 import os
-from collections import deque
 from typing import NamedTuple, TypeVar
 
 from truestack.formats.jitdump import Load
 from truestack.model.code import CodeLoaded
 from truestack.runtimes.jitdump import JitdumpFile
-from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
 from truestack.runtimes.v8.clock import LogClock
 from truestack.runtimes.v8.code import (
     JsCode,
@@ -21,19 +19,25 @@ from truestack.runtimes.v8.code import (
     WasmCode,
     wasm_frame,
 )
+from truestack.runtimes.v8.holes import Extents
 from truestack.runtimes.v8.labels import labelled_code
+from truestack.runtimes.v8.row_objects import LoggedCode
 
 _T = TypeVar("_T")
 # By address and size. Addresses are reused, and both files keep the order in which they were.
-_Waiting = dict[tuple[int, int], deque[_T]]
+_Waiting = dict[tuple[int, int], list[_T]]
 
 _BUILTIN_LABELS = ("Builtin:", "BytecodeHandler:")
+# Both files are read in step, so that no more lines than this wait for their records.
+_MOST_WAITING = 2048
 
 
 class _Dumped(NamedTuple):
     time: int
     label: str
     offset: int
+    # They keep the instructions in a dump that is being freed.
+    extents: object
 
 
 class PairedDump:
@@ -43,40 +47,38 @@ class PairedDump:
         # Lines may be read before the dump's marker is, so they wait here without it.
         self.dump: JitdumpFile | None = None
         self._around, self._dates_logs = around, dates_logs
+        self._extents: Extents | None = None
         self._only_logged: _Waiting[tuple[CodeLoaded, LogClock]] = {}
         self._only_dumped: _Waiting[_Dumped] = {}
+        self._lines_waiting = 0
         # Every isolate repeats the builtins, so their records pair with no line in particular.
         self._builtin_offsets: dict[int, int] = {}
+        self._builtin_extents: set[object] = set()
+
+    def open(self, dump: JitdumpFile | None, *, may_free: bool) -> None:
+        """With `may_free`, the instructions of code that nothing refers to are freed."""
+        self.dump = dump
+        self._extents = Extents(dump.file) if dump and may_free else None
 
     def logged(self, event: CodeLoaded, clock: LogClock) -> None:
-        if isinstance(event.code, (Builtin, BuiltinBlock)):
-            return
         key = event.start, event.size
         if key in self._only_dumped:
             self._pair(event, clock, _take(self._only_dumped, key))
         else:
-            self._only_logged.setdefault(key, deque()).append((event, clock))
+            self._only_logged.setdefault(key, []).append((event, clock))
+            self._lines_waiting += 1
+
+    def keep_up(self) -> None:
+        """For between the pieces of a long log."""
+        while self._lines_waiting > _MOST_WAITING:
+            if self.dump is None or not self._read_portion(self.dump, False, has_logs=True):
+                self._drop_oldest_lines()
+                return
 
     def read(self, final: bool, *, has_logs: bool) -> bool:
         """Reads to the end; true if some record has no log line yet."""
-        if self.dump is None:
-            return False
-        for record in self.dump.records(final):
-            if not isinstance(record, Load):
-                continue
-            self.has_code = True
-            key, offset = (record.address, record.size), record.offset + record.length - record.size
-            if has_logs and record.name.startswith(_BUILTIN_LABELS):
-                self._builtin_offsets[record.address] = offset
-                continue
-            if record.address in self._builtin_offsets:  # a function with no code of its own
-                continue
-            dumped = _Dumped(self.dump.sample_time(record.time), record.name, offset)
-            self._drop_lines_without_record(key, dumped.time)
-            if key in self._only_logged:
-                self._pair(*_take(self._only_logged, key), dumped)
-            else:
-                self._only_dumped.setdefault(key, deque()).append(dumped)
+        while self.dump is not None and self._read_portion(self.dump, final, has_logs=has_logs):
+            pass
         return bool(self._only_dumped)
 
     def unlogged_code(self) -> list[CodeLoaded]:
@@ -84,7 +86,7 @@ class PairedDump:
         for (start, size), loads in self._only_dumped.items():
             for dumped in loads:
                 code = labelled_code(self._around, start, size, dumped.label)
-                code.dump_offset = dumped.offset
+                code.dump_offset, code.dump_extents = dumped.offset, dumped.extents
                 self.never_logged += isinstance(code, JsCode)
                 events.append(CodeLoaded(dumped.time, start, size, code, isinstance(code, Stub)))
         self._only_dumped.clear()
@@ -102,27 +104,59 @@ class PairedDump:
         # An ended process waits long for the collector, and these are most of its size.
         self.dump = None
         self._builtin_offsets.clear()
+        self._only_logged.clear()
 
-    def _drop_lines_without_record(self, key: tuple[int, int], time: int) -> None:
-        """A damaged dump loses records, and each later one at that address would pair wrongly."""
-        while key in self._only_logged:
-            event, clock = self._only_logged[key][0]
-            if not clock.precedes(event.time, time):
-                return
-            _take(self._only_logged, key)
+    def _read_portion(self, dump: JitdumpFile, final: bool, *, has_logs: bool) -> bool:
+        """Whether the file has more."""
+        records, has_more = dump.portion(final)
+        builtins, only_logged = self._builtin_offsets, self._only_logged
+        for record in records:
+            if type(record) is not Load:
+                continue
+            self.has_code = True
+            if record.address in builtins:  # again, or a function with no code of its own
+                continue
+            end = record.offset + record.length
+            offset = end - record.size
+            extents = self._extents and self._extents.holding(offset, end)
+            if has_logs and record.name.startswith(_BUILTIN_LABELS):
+                builtins[record.address] = offset
+                self._builtin_extents.add(extents)
+                continue
+            key = record.address, record.size
+            dumped = _Dumped(dump.sample_time(record.time), record.name, offset, extents)
+            while key in only_logged:
+                event, clock = _take(only_logged, key)
+                self._lines_waiting -= 1
+                # A damaged dump loses records, and each later one here would pair wrongly.
+                if not clock.precedes(event.time, dumped.time):
+                    self._pair(event, clock, dumped)
+                    break
+            else:
+                self._only_dumped.setdefault(key, []).append(dumped)
+        return has_more
+
+    def _drop_oldest_lines(self) -> None:
+        """The dump has no more for now. No buffer holds this many records, so they never come."""
+        waiting = self._only_logged
+        if self._lines_waiting > 8 * _MOST_WAITING:
+            for key in list(waiting)[: len(waiting) // 2 + 1]:
+                self._lines_waiting -= len(waiting.pop(key))
 
     def _pair(self, event: CodeLoaded, clock: LogClock, dumped: _Dumped) -> None:
         code = event.code
         if self._dates_logs:
             clock.saw_in_both(dumped.time, event.time)
-        if isinstance(code, MachineCode):
-            code.dump_offset = dumped.offset
-        if isinstance(code, WasmCode):
-            code.frame = code.frame._replace(tier=wasm_frame(dumped.label).tier)
+        if type(code) is LoggedCode:
+            code.take_instructions(dumped.offset, dumped.extents)
+        elif isinstance(code, MachineCode):
+            code.dump_offset, code.dump_extents = dumped.offset, dumped.extents
+            if isinstance(code, WasmCode):
+                code.frame = code.frame._replace(tier=wasm_frame(dumped.label).tier)
 
 
 def _take(waiting: _Waiting[_T], key: tuple[int, int]) -> _T:
-    first = waiting[key].popleft()
-    if not waiting[key]:
+    queue = waiting[key]
+    if len(queue) == 1:
         del waiting[key]
-    return first
+    return queue.pop(0)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from functools import partial
+from time import monotonic_ns
 
 from truestack.formats.elf import ElfFile
 from truestack.model.code import (
@@ -14,7 +15,7 @@ from truestack.model.code import (
     CodeLoaded,
     CodeOutdated,
 )
-from truestack.model.events import Mapped
+from truestack.model.events import END_OF_TIME, Mapped
 from truestack.model.frames import INTERPRETER
 from truestack.runtimes import unprepared
 from truestack.runtimes.jitdump import JitdumpFile
@@ -28,13 +29,15 @@ from truestack.runtimes.runtime import (
     exports,
 )
 from truestack.runtimes.target import Host
-from truestack.runtimes.v8 import advice, flags, journal, owners
+from truestack.runtimes.v8 import advice, flags, journal, owners, v8_reasons
 from truestack.runtimes.v8.builtins import Builtin
 from truestack.runtimes.v8.bytecode import BytecodeFinder
 from truestack.runtimes.v8.code import JsCode, MachineCode, Surroundings
 from truestack.runtimes.v8.followed_log import FollowedLog
+from truestack.runtimes.v8.holes import is_in_recording_folder
 from truestack.runtimes.v8.isolate import Isolate
 from truestack.runtimes.v8.labels import labelled_code
+from truestack.runtimes.v8.log_store import LogStore
 from truestack.runtimes.v8.logs import Logs
 from truestack.runtimes.v8.paired_dump import PairedDump
 from truestack.runtimes.v8.scripts import Scripts
@@ -57,12 +60,12 @@ class V8(Runtime):
         self._around = Surroundings(host.arch, host.reports, self._instructions, set())
         self._scripts = Scripts(host.reports, self._read_file, self._environment)
         self._bytecode = BytecodeFinder()
-        new_isolate = partial(Isolate, self._around, self._scripts)
-        self._logs = Logs(host, new_isolate, self._around.flags)
+        self._paired = PairedDump(self._around, dates_logs=host.monotonic)
+        new_isolate = partial(Isolate, self._around, self._scripts, LogStore())
+        self._logs = Logs(host, new_isolate, self._paired, self._around.flags)
         self._notices = Notices(host)
         # What the logs have shown. Flags for perf alone give one with nothing in it.
         self._logs_code = self._logs_deopts = self._ran_wasm = False
-        self._paired = PairedDump(self._around, dates_logs=host.monotonic)
         self._is_fork = self._has_told_of_damage = self._was_suspended = False
         self._suspensions: list[int] = []
         # The time of the latest news from a log.
@@ -70,7 +73,7 @@ class V8(Runtime):
 
     def forked(self, child: Host) -> Runtime:
         runtime = V8(child)
-        runtime._bytecode, runtime._is_fork = self._bytecode, True
+        runtime._bytecode, runtime._is_fork = self._bytecode.forked(child.started), True
         return runtime
 
     @property
@@ -91,23 +94,36 @@ class V8(Runtime):
         if name == _PROFILER_THREAD:
             self._suspensions.append(time)
             for log in self._logs.followed:
-                log.isolate.suspended_at = time - log.clock.began
+                log.isolate.table.suspended_at = max(time - log.clock.began, 0)
 
     def _open_jitdump(self, marker: Mapped) -> None:
         is_wanted = self._paired.dump is None and not self._logs.journal_is_lost
         if is_wanted and (named := JITDUMP_PATH.search(marker.path)):
-            self._paired.dump = JitdumpFile.open(self.host, marker, only_loads=True)
+            dump = JitdumpFile.open(self.host, marker, only_loads=True)
+            self._paired.open(dump, may_free=is_in_recording_folder(self.host.target, marker))
             self._logs.pids.add(int(named[1]))
             if not self.host.target.live:
                 self._logs.folder = os.path.dirname(marker.path)
 
     def read(self, final: bool) -> list[CodeEvent]:
-        return self._notices.outdate([] if self._is_fork else self._read_code(final), FILES_ENDED)
+        self._bytecode.release_retired()
+        events = self._notices.outdate([] if self._is_fork else self._read_code(final), FILES_ENDED)
+        events += [self._bytecode.doubt(each) for each in events if type(each) is CodeOutdated]
+        for log in self._logs.followed.copy():
+            self._report_log(log, is_complete=final or log.has_ended)
+            if log.has_ended:
+                self._logs.followed.remove(log)
+                # Its isolate ran no code after now.
+                ended = monotonic_ns() if self.host.target.live else END_OF_TIME
+                events.append(self._bytecode.end_of(log, ended))
+                log.isolate.retire(log.clock.began)
+        return events
 
     def report(self, coverage: Coverage) -> None:
         reports, taken = self.host.reports, self._around.flags
         for log in self._logs.followed:
-            self._report_log(log)
+            self._report_log(log, is_complete=True)
+            log.isolate.warn_of_oddities()
         self._scripts.report()
         advice.tell_of_missing_flags(reports, self._logs.flags_lacking)
         advice.tell_of_precision(reports, taken, ran_wasm=self._ran_wasm)
@@ -115,9 +131,9 @@ class V8(Runtime):
         reports.logs_deopts |= self._logs_deopts or asked_for_deopts
         notice = self._notices.first()
         if self._logs_code or self._is_fork:
-            self._notices.warn_that_names_ended(FILES_ENDED, advice.MARKED_SINCE)
+            self._notices.warn_that_names_ended(FILES_ENDED, v8_reasons.MARKED_SINCE)
             if self._was_suspended:
-                reports.warn(advice.SUSPENDED_LOG)
+                reports.warn(v8_reasons.SUSPENDED_LOG)
         elif self._logs.journal_is_lost:
             reports.warn(unprepared.side_file_lost(self.host))
         elif not self._logs.has_journal or coverage.ran_unknown_code or notice is not None:
@@ -130,7 +146,7 @@ class V8(Runtime):
     def close(self) -> None:
         self._logs.close()
         self._paired.close()
-        self._scripts.close()
+        self._bytecode.close()
 
     def named_code(self, start: int, size: int, name: str) -> Code:
         return labelled_code(self._around, start, size, name)
@@ -159,29 +175,25 @@ class V8(Runtime):
                 self._suspensions.append(max(unlogged))
         if not self._logs_code and self._paired.dump is None:
             return []
-        for log in self._logs.followed.copy():
-            if news := log.events():
-                events += news
-                self._logged_until = max(self._logged_until, news[-1].time)
-            if log.has_ended:
-                self._report_log(log)
-                self._logs.followed.remove(log)
+        for log in self._logs.followed:
+            news = log.events() + self._bytecode.steps(log)
+            self._logged_until = max([self._logged_until, *(each.time for each in news)])
+            events += news
         while self._logs_code and self._suspensions:
-            self._was_suspended, time = True, self._suspensions.pop(0)
-            events.append(CodeOutdated(time, advice.AFTER_SUSPENSION, only_bytecode=True))
+            self._was_suspended, since = True, self._suspensions.pop(0)
+            events.append(CodeOutdated(since, v8_reasons.AFTER_SUSPENSION, only_bytecode=True))
         if self._logs.journal_is_damaged and not self._has_told_of_damage:
             self._has_told_of_damage = True
-            self.host.reports.warn(f"V8's log is damaged. {advice.MARKED_SINCE}")
-            events.append(CodeOutdated(self._logged_until, advice.AFTER_DAMAGE))
+            self.host.reports.warn(v8_reasons.LOG_DAMAGED)
+            events.append(CodeOutdated(self._logged_until, v8_reasons.AFTER_DAMAGE))
         return events
 
     def _read_logs(self, final: bool) -> None:
-        for log, event in self._logs.read(final):
-            self._paired.logged(event, log.clock)
+        self._logs.read(final)
         self._logs_code |= any(log.isolate.has_code for log in self._logs.followed)
 
-    def _report_log(self, log: FollowedLog) -> None:
-        log.isolate.report(log.clock.began)
+    def _report_log(self, log: FollowedLog, *, is_complete: bool) -> None:
+        log.isolate.report(log.clock.began, is_complete=is_complete)
         self._logs_deopts |= log.isolate.has_deopts
         self._ran_wasm |= log.isolate.has_wasm
 

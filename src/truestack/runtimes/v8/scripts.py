@@ -5,15 +5,14 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
-from weakref import WeakSet
+from typing import TYPE_CHECKING, Protocol
 
 from truestack.errors import FormatError
 from truestack.formats import v8_log
 from truestack.model.frames import Owner
 from truestack.model.reports import Reports
 from truestack.model.source_versions import checksum
-from truestack.runtimes.v8 import deno_cache
+from truestack.runtimes.v8 import deno_cache, v8_reasons
 from truestack.runtimes.v8.owners import script_owner
 from truestack.runtimes.v8.placement import Fit, Placement, place_script, share_a_line
 from truestack.runtimes.v8.script_text import ScriptText, as_units
@@ -30,9 +29,6 @@ _PLACE = re.compile(r":(-?\d{1,10})(?::(-?\d{1,10}))?\Z")
 _FILE_STARTS = re.compile(r" (?=/|[a-z][\w+.-]*:|native \w+\.js|\[|\Z)")
 _NAMELESS = ("", "<unknown>", "undefined")
 _COMPILED_BY_DENO = re.compile(r"(?:file|https?)://.*\.(?:[cm]?ts|[jt]sx)(?:[?#]|\Z)")
-
-_GENERATED_POSITIONS = "Positions are those of the generated code."
-_NO_POSITIONS = "Its functions are shown without lines."
 
 
 def file_name(url: str) -> str:
@@ -71,44 +67,56 @@ class Scripts:
     ) -> None:
         """`environment` gives the process's, which says where Deno keeps its cache."""
         self.reports, self.read_file, self.environment = reports, read_file, environment
-        self.members: WeakSet[Script] = WeakSet()
-        self._faults: dict[str, dict[str, str]] = defaultdict(dict)
+        # The cause for each file, by whether its functions have lines.
+        self._faults: dict[bool, dict[str, str]] = defaultdict(dict)
 
-    def not_mapped(self, script: "Script", cause: str, result: str) -> None:
+    def not_mapped(self, script: "Script", cause: str, *, has_lines: bool) -> None:
         # Many packages are published without the maps that they link, which no user can mend.
         if script.owner_of(script.file) is Owner.OWN:
-            self._faults[result][script.file or "a script"] = cause
-
-    def close(self) -> None:
-        # A script and its functions form a cycle, which would keep its text for a long time.
-        for script in list(self.members):
-            script.functions.clear()
+            self._faults[has_lines][script.file or "a script"] = cause
 
     def report(self) -> None:
-        for result, faults in self._faults.items():
+        for has_lines, faults in self._faults.items():
             (file, cause), *others = faults.items()
-            more = f" (and likewise for {len(others)} more)" if others else ""
-            self.reports.warn(f"{file}: {cause}{more}. {result}")
+            self.reports.warn(
+                v8_reasons.script_not_mapped(
+                    file=file, cause=cause, others=len(others), has_lines=has_lines
+                )
+            )
+
+
+class ScriptOrigin(Protocol):
+    """What a log has told of a script. Functions are given by their label and their start."""
+
+    def escaped_url(self) -> str: ...
+
+    def units(self) -> str | None:
+        """Its text, with a character for each UTF-16 unit. Each call reads it anew."""
+
+    def first_function(self) -> tuple[bytes, int] | None: ...
+
+    def last_functions(self, count: int) -> list[tuple[bytes, int]]: ...
+
+    def function_at(self, offset: int) -> "JsFunction | None":
+        """The innermost known function around a place."""
 
 
 class Script:
     """Places pass from V8's offsets to the body, and from there by a map or a shift to a file."""
 
-    def __init__(self, scripts: Scripts, escaped_url: str, escaped_text: bytes | None) -> None:
+    def __init__(self, scripts: Scripts, origin: ScriptOrigin) -> None:
+        escaped_url = origin.escaped_url()
         self.escaped_url = "" if escaped_url in _NAMELESS else escaped_url
         self.url = v8_log.unescape(self.escaped_url.encode())
-        self.functions: list[JsFunction] = []
-        self._scripts, self._escaped_text = scripts, escaped_text
+        self.origin, self._scripts = origin, scripts
         self._kept_originals: dict[str, str] = {}
+        self._owners: dict[str | None, Owner] = {}
         self._map_fault: str | None = None
-        scripts.members.add(self)
 
     @cached_property
     def text(self) -> ScriptText | None:
-        if self._escaped_text is not None:
-            escaped, self._escaped_text = self._escaped_text, None
-            return ScriptText(v8_log.code_units(escaped))
-        return self._text_from_disk()
+        units = self.origin.units()
+        return self._text_from_disk() if units is None else ScriptText(units)
 
     @cached_property
     def file(self) -> str | None:
@@ -124,8 +132,10 @@ class Script:
 
     def owner_of(self, original: str | None) -> Owner:
         """A bundle of one's own may hold dependencies, but not the other way round."""
-        owners = map(script_owner, (file_name(self.url), self.file, original))
-        return next((owner for owner in owners if owner is not Owner.OWN), Owner.OWN)
+        if original not in self._owners:
+            owners = map(script_owner, (file_name(self.url), self.file, original))
+            self._owners[original] = next((x for x in owners if x is not Owner.OWN), Owner.OWN)
+        return self._owners[original]
 
     def in_body(self, offset: int) -> tuple[int, int] | None:
         return self.placement.in_body(self.text, offset) if self.text else None
@@ -136,21 +146,16 @@ class Script:
         column -= self._offsets[1] if line == 1 else 0
         return self.text.offset(line, column) if self.text else None
 
-    def function_at(self, offset: int) -> "JsFunction | None":
-        """The innermost known function around a place."""
-        around = [each for each in self.functions if each.start <= offset <= each.end]
-        return min(around, key=lambda each: each.end - each.start, default=None)
-
     @cached_property
     def placement(self) -> Placement:
         placement = self._placement_on_disk
         if self.is_own_original:
             return placement._replace(fit=Fit.COMPILED)
         if placement.fit is Fit.COMPILED and not self.source_map:
-            cause = self._map_fault or "it was compiled as it was loaded, and no map was found"
-            self._scripts.not_mapped(self, cause, _NO_POSITIONS)
+            cause = self._map_fault or v8_reasons.COMPILED_WITHOUT_MAP
+            self._scripts.not_mapped(self, cause, has_lines=False)
         elif self._map_fault:
-            self._scripts.not_mapped(self, self._map_fault, _GENERATED_POSITIONS)
+            self._scripts.not_mapped(self, self._map_fault, has_lines=True)
         return placement
 
     @cached_property
@@ -174,7 +179,7 @@ class Script:
                 return None
             code = cached
         elif not link.startswith("data:") and self._was_rebuilt():
-            self._map_fault = "the file is not the text that ran, so its source map is not used"
+            self._map_fault = v8_reasons.FILE_WAS_REBUILT
             return None
         from truestack.symbols.source_maps import load_source_map
 
@@ -246,12 +251,12 @@ class Script:
     @cached_property
     def _offsets(self) -> tuple[int, int]:
         """The log has no record of them, but adds them to the place in each function's label."""
-        placed = (each for each in self.functions if each.start >= 0)
-        first = min(placed, key=lambda each: each.start, default=None)
+        first = self.origin.first_function()
         if first is None or self.text is None:
             return 0, 0
-        logged = _PLACE.search(first.label.decode(errors="replace"))
-        if logged is None or (place := self.text.place(first.start)) is None:
+        label, start = first
+        logged = _PLACE.search(label.decode(errors="replace"))
+        if logged is None or (place := self.text.place(start)) is None:
             return 0, 0
         line, column = place
         return int(logged[1]) - line, int(logged[2]) - column if line == 1 and logged[2] else 0
@@ -266,10 +271,14 @@ class Script:
         """For a log without script text. The file must agree with what the log says of it."""
         path = file_name(self.url)
         data = self._scripts.read_file(path) if path.startswith("/") else None
-        if data is None or not self.functions:
+        first = self.origin.first_function()
+        if data is None or first is None:
             return None
         # CommonJS keeps a byte-order mark, and ES modules drop it.
         encoding = "utf-8" if path == self.url else "utf-8-sig"
         text = ScriptText(as_units(data.decode(encoding, "replace")))
-        agrees = all(each.parts[2:] == text.place(each.start) for each in self.functions[-3:])
+        agrees = all(
+            split_label(label.decode(errors="replace"))[2:] == text.place(start)
+            for label, start in self.origin.last_functions(3) or [first]
+        )
         return text if agrees else None

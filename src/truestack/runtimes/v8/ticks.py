@@ -17,8 +17,7 @@ from truestack.model.frames import (
 from truestack.model.profile import End
 from truestack.runtimes.v8.code import JsCode
 from truestack.runtimes.v8.owners import INTERPRETER_ENTRY
-
-MAY_SKIP_CALLER = "it may have no frame, and V8's sampler then skips its caller"
+from truestack.runtimes.v8.v8_reasons import MAY_SKIP_CALLER
 
 _MOST_CALLERS = 255
 _CODE_PAGE = 256 << 10

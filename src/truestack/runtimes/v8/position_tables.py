@@ -34,9 +34,9 @@ def inlined_addresses(info: CodeSourceInfo) -> list[int]:
 
 
 def position_table(
-    function: JsFunction, info: CodeSourceInfo, inlined: Sequence[JsFunction | None]
+    function: JsFunction, info: CodeSourceInfo, inlined: Callable[[int], JsFunction | None]
 ) -> PositionTable[JsFunction]:
-    """`inlined` are the functions that `inlined_addresses` held when the line was written."""
+    """`inlined` gives the function that the n-th of `inlined_addresses` held at the time."""
     code_offsets, offsets, ids = position_rows(info.positions, b"C")
     positions = _OnDemand(len(offsets), lambda row: SourcePosition(offsets[row], ids[row]))
     if not info.inlinings:
@@ -48,6 +48,6 @@ def position_table(
         # A function that is inlined into itself has no entry in the list.
         if index < 0:
             return Inlining(function if call.offset >= 0 else None, call)
-        return Inlining(inlined[index] if index < len(inlined) else None, call)
+        return Inlining(inlined(index), call)
 
     return PositionTable(function, code_offsets, positions, _OnDemand(len(callees), inlining))
