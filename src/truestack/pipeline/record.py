@@ -11,9 +11,11 @@ from truestack.capture import target as targets
 from truestack.capture.launch import find_program, original_environment
 from truestack.capture.process_files import ProcessFiles
 from truestack.model.profile import Profile, Run
+from truestack.model.reasons import as_reason
 from truestack.pipeline.pipeline_reasons import PRECISE_UNNEEDED
 from truestack.pipeline.scratch import scratch_folder
 from truestack.runtimes.launch import Launch
+from truestack.runtimes.v8.v8_reasons import PRECISE_TURNED_OFF
 
 
 class Windowing(NamedTuple):
@@ -86,6 +88,7 @@ def recording(
         profile = windows.last()
         if procfs.live_thread(capture.pid) is None:
             profile.run.exit_status = capture.wait()
-        if precise and not any("--precise" in note for note in profile.run.notes):
+        codes = {as_reason(note).code for note in profile.run.notes}
+        if precise and PRECISE_TURNED_OFF.code not in codes:
             profile.run.notes.append(PRECISE_UNNEEDED)
         yield Recording(profile, capture.wait)

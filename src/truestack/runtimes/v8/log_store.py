@@ -12,7 +12,7 @@ from typing import NamedTuple
 from weakref import ref
 
 from truestack.formats import v8_log
-from truestack.runtimes.v8.holes import punch_hole
+from truestack.runtimes.holes import punch_hole
 
 _PLAIN_BYTES = 4 << 20
 # The unit in which file systems free space. Less than half of that is not worth writing.

@@ -9,11 +9,11 @@ from typing import BinaryIO
 
 from truestack.errors import FormatError
 from truestack.model.events import Mapped
+from truestack.runtimes.holes import free_range
 from truestack.runtimes.target import Host, new_chunks
 from truestack.runtimes.v8 import flags, journal
 from truestack.runtimes.v8.clock import CODE_RANGE_BYTES
 from truestack.runtimes.v8.followed_log import FollowedLog
-from truestack.runtimes.v8.holes import free_range, is_in_recording_folder
 from truestack.runtimes.v8.isolate import Isolate
 from truestack.runtimes.v8.paired_dump import PairedDump
 
@@ -49,7 +49,7 @@ class Logs:
         if not self.has_journal:
             self._journal = self._host.target.open_mapped(marker)
             self.has_journal, self.journal_is_lost = True, self._journal is None
-            self._freed_until = 0 if is_in_recording_folder(self._host.target, marker) else None
+            self._freed_until = 0 if self._host.target.is_disposable(marker.path) else None
 
     def read(self, final: bool) -> None:
         """Reads each to its end."""

@@ -19,7 +19,7 @@ from truestack.runtimes.v8.code import (
     WasmCode,
     wasm_frame,
 )
-from truestack.runtimes.v8.holes import Extents
+from truestack.runtimes.v8.extents import Extents
 from truestack.runtimes.v8.labels import labelled_code
 from truestack.runtimes.v8.row_objects import LoggedCode
 

@@ -34,7 +34,6 @@ from truestack.runtimes.v8.builtins import Builtin
 from truestack.runtimes.v8.bytecode import BytecodeFinder
 from truestack.runtimes.v8.code import JsCode, MachineCode, Surroundings
 from truestack.runtimes.v8.followed_log import FollowedLog
-from truestack.runtimes.v8.holes import is_in_recording_folder
 from truestack.runtimes.v8.isolate import Isolate
 from truestack.runtimes.v8.labels import labelled_code
 from truestack.runtimes.v8.log_store import LogStore
@@ -100,7 +99,7 @@ class V8(Runtime):
         is_wanted = self._paired.dump is None and not self._logs.journal_is_lost
         if is_wanted and (named := JITDUMP_PATH.search(marker.path)):
             dump = JitdumpFile.open(self.host, marker, only_loads=True)
-            self._paired.open(dump, may_free=is_in_recording_folder(self.host.target, marker))
+            self._paired.open(dump, may_free=self.host.target.is_disposable(marker.path))
             self._logs.pids.add(int(named[1]))
             if not self.host.target.live:
                 self._logs.folder = os.path.dirname(marker.path)
