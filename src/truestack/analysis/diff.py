@@ -38,6 +38,7 @@ from truestack.errors import TruestackError
 from truestack.model.frames import Function, Kind
 from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import Profile
+from truestack.model.reasons import Reason
 
 # A difference in the share of whole stacks at which callers' totals stop being comparable.
 _COMPLETENESS_GAP = 0.05
@@ -77,7 +78,7 @@ class Difference:
     functions: list[FunctionChange]
     # None unless CPU time is compared, and both runs logged deopts.
     deopts: DeoptChanges | None
-    warnings: list[str]
+    warnings: list[Reason]
 
     @property
     def timed(self) -> bool:
@@ -288,8 +289,8 @@ def _deopts(
     return deopt_changes(old, new, matches)
 
 
-def _warnings(before: Profile, after: Profile) -> list[str]:
-    warnings: list[str] = []
+def _warnings(before: Profile, after: Profile) -> list[Reason]:
+    warnings: list[Reason] = []
     if unit_of(before) is not unit_of(after):
         warnings.append(reasons.UNTIMED)
     events = [(each, each.samples["event"][0]) for each in (before, after)]

@@ -22,6 +22,7 @@ from truestack.capture.snapshot import snapshot
 from truestack.errors import SamplerError
 from truestack.formats.perf_records import AttrFlag, EventAttr, RecordDecoder, SampleField
 from truestack.model.events import END_OF_TIME, Batch, TaskEvent
+from truestack.model.reasons import Reason
 
 DEFAULT_RATE_HZ = 999
 
@@ -70,8 +71,8 @@ class PerfSampler:
     name = "perf"
 
     def __init__(self, rate_hz: int | None) -> None:
-        self.notes: list[str] = []
-        self.warnings: list[str] = []
+        self.notes: list[Reason] = []
+        self.warnings: list[Reason] = []
         self.rate_hz = rate_hz or DEFAULT_RATE_HZ
         highest = procfs.kernel_setting("perf_event_max_sample_rate")
         if highest and self.rate_hz > highest:

@@ -21,6 +21,7 @@ from truestack.capture.tracer.outbox import Event, Report, Sample, receive, send
 from truestack.errors import SamplerError
 from truestack.model import events
 from truestack.model.events import END_OF_TIME, RAW_SAMPLE, Batch, Samples, TaskEvent
+from truestack.model.reasons import Reason
 
 # benchmarks/ptrace_cost.py measures what each rate costs.
 DEFAULT_RATE_HZ = 149
@@ -36,8 +37,8 @@ class PtraceSampler:
     name = "ptrace"
 
     def __init__(self, rate_hz: int | None) -> None:
-        self.notes: list[str] = [capture_reasons.PTRACE_SEES_NO_KERNEL]
-        self.warnings: list[str] = []
+        self.notes: list[Reason] = [capture_reasons.PTRACE_SEES_NO_KERNEL]
+        self.warnings: list[Reason] = []
         self.rate_hz = min(rate_hz or DEFAULT_RATE_HZ, HIGHEST_RATE_HZ)
         if rate_hz and rate_hz > self.rate_hz:
             self.warnings.append(capture_reasons.RATE_CAPPED_BY_PTRACE(rate_hz=self.rate_hz))

@@ -4,6 +4,7 @@ from typing import Protocol
 
 from truestack.capture.launch import HeldChild, Program
 from truestack.model.events import Batch
+from truestack.model.reasons import Reason
 
 
 class Sampler(Protocol):
@@ -11,8 +12,8 @@ class Sampler(Protocol):
 
     name: str
     rate_hz: int
-    notes: list[str]
-    warnings: list[str]
+    notes: list[Reason]
+    warnings: list[Reason]
 
     def launch(self, program: Program) -> HeldChild:
         """Forks the program, to be sampled from its exec."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from truestack.capture import capture_reasons, procfs
 from truestack.model.events import Exited, Forked, TaskEvent
+from truestack.model.reasons import Reason
 
 # A child that ends with its parent, on a signal or a closed pipe, takes a moment to do so.
 _GRACE_SECONDS = 0.5
@@ -30,7 +31,7 @@ class Survivors:
                 if not self._threads[event.pid]:
                     del self._threads[event.pid]
 
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Reason]:
         """Call it once the command has ended."""
         known = {pid for pid, count in self._threads.items() if count > 0} - {self._root}
         deadline = time.monotonic() + _GRACE_SECONDS
@@ -65,7 +66,7 @@ def _runs_on(pid: int) -> bool:
     return any(each and not each.is_dead and not each.is_exiting for each in stats)
 
 
-def _warning(pid: int, name: str) -> str:
+def _warning(pid: int, name: str) -> Reason:
     # Node calls its first thread MainThread, so the binary's name says more.
     with suppress(OSError):
         name = os.path.basename(os.readlink(f"/proc/{pid}/exe")).removesuffix(procfs.DELETED)

@@ -10,7 +10,7 @@ from truestack.model.frames import TRUNCATED, Frame
 from truestack.model.metrics import NO_LABELS, Labels, Metric, label_set
 from truestack.model.model_reasons import SOURCE_VERSIONS
 from truestack.model.profile import SAMPLE, Compilation, Deopt, End, Process, Profile, Run, Thread
-from truestack.model.reasons import Argument, Wording
+from truestack.model.reasons import Argument, Reason, Wording
 from truestack.model.reports import Reports, Review, Tally
 from truestack.model.source_versions import SourceTexts
 from truestack.model.stack_tree import StackTree
@@ -103,15 +103,15 @@ class ProfileBuilder:
         functions += [each.function for each in self.compilations]
         return {function.file for function in functions}
 
-    def warn(self, message: str) -> None:
+    def warn(self, message: Reason) -> None:
         if message not in self.run.warnings:
             self.run.warnings.append(message)
 
-    def tally(self, message: str | Wording[...], **arguments: Argument) -> None:
+    def tally(self, message: Wording[...], **arguments: Argument) -> None:
         """One warning for all equal calls, whose number is its argument `count`."""
         self._tallies[message, tuple(arguments.items())] += 1
 
-    def note(self, message: str) -> None:
+    def note(self, message: Reason) -> None:
         if message not in self.run.notes:
             self.run.notes.append(message)
 
@@ -137,10 +137,7 @@ class ProfileBuilder:
     def build(self, origin_ns: int | None = None) -> Profile:
         """The profile, with times counted from `origin_ns`, or else from the earliest one."""
         for (message, arguments), count in self._tallies.items():
-            if isinstance(message, str):
-                self.warn(f"{count:,} {message}")
-            else:
-                self.warn(message(count=count, **dict(arguments)))
+            self.warn(message(count=count, **dict(arguments)))
         if self.texts.versions:
             self.note(SOURCE_VERSIONS)
         samples = self.all_samples()

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from truestack.model.frames import Frame
 from truestack.model.profile import End
+from truestack.model.reasons import Reason
 from truestack.model.rules import Rule
 
 
@@ -133,7 +134,7 @@ class CodeOutdated(NamedTuple):
     """
 
     time: int
-    reason: str
+    reason: Reason
     # Another source still tells of machine code.
     only_bytecode: bool = False
     # The name of the source that has stopped, if it is not the one that says so.

@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from truestack.model.model_reasons import FUNCTION_UNKNOWN
+from truestack.model.reasons import Reason
 
 
 class Kind(StrEnum):
@@ -55,10 +56,10 @@ class Frame(NamedTuple):
     tier: str | None = None
     inlined: bool = False
     # Why this frame may be wrong or may hide others.
-    unsure: str | None = None
+    unsure: Reason | None = None
 
 
-def marker(name: str, owner: Owner = Owner.RUNTIME, unsure: str | None = None) -> Frame:
+def marker(name: str, owner: Owner = Owner.RUNTIME, unsure: Reason | None = None) -> Frame:
     return Frame(Function(name, Kind.MARKER, owner), unsure=unsure)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from truestack.model.frames import Frame, Function
 from truestack.model.metrics import CPU_CLOCK, NO_LABELS, Labels, Measure, Metric
+from truestack.model.reasons import Reason
 from truestack.model.traits import RuntimeTraits, declared
 
 NO_PARENT = -1
@@ -112,9 +113,9 @@ class Run:
     # Without this, an empty list of deopts proves nothing.
     deopts_logged: bool = False
     # What may be wrong or missing, and the remedy.
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Reason] = field(default_factory=list)
     # What is worth knowing and is no fault, such as a flag that was changed.
-    notes: list[str] = field(default_factory=list)
+    notes: list[Reason] = field(default_factory=list)
     # By the name of an event. Whoever names an event declares it here.
     measures: dict[str, Measure] = field(default_factory=lambda: {"cpu-clock": CPU_CLOCK})
     # The lengths of the pauses that a merge took out of the timeline, by their `time_ns`.

@@ -96,6 +96,7 @@ def worded(code: str) -> Callable[[Callable[_Parameters, str]], Wording[_Paramet
 
 
 def as_reason(text: str) -> Reason:
+    """Views take a sentence without a code too, so that a profile is easily made by hand."""
     return text if isinstance(text, Reason) else Reason(text)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Set
 
 from truestack.model.profile import Compilation, Deopt, Profile
-from truestack.model.reasons import Argument, Wording
+from truestack.model.reasons import Argument, Reason, Wording
 from truestack.model.source_versions import SourceTexts
 
 # For the `process` of a deopt or a compilation. Only a window knows the index of a process.
@@ -12,7 +12,7 @@ THIS_PROCESS = 0
 
 # Adds a warning that depends on the share of the whole profile that some pids have.
 Review = Callable[[Profile, Set[int]], None]
-Tally = tuple[str | Wording[...], tuple[tuple[str, Argument], ...]]
+Tally = tuple[Wording[...], tuple[tuple[str, Argument], ...]]
 
 
 class Reports:
@@ -29,18 +29,18 @@ class Reports:
         self.compilations: list[Compilation] = []
         # Without this, a lack of deopts proves nothing.
         self.logs_deopts = False
-        self.warnings: dict[str, None] = {}
-        self.notes: dict[str, None] = {}
+        self.warnings: dict[Reason, None] = {}
+        self.notes: dict[Reason, None] = {}
         self.tallies: Counter[Tally] = Counter()
         self.reviews: list[Review] = []
 
-    def warn(self, reason: str) -> None:
+    def warn(self, reason: Reason) -> None:
         self.warnings[reason] = None
 
-    def note(self, reason: str) -> None:
+    def note(self, reason: Reason) -> None:
         self.notes[reason] = None
 
-    def tally(self, wording: str | Wording[...], **arguments: Argument) -> None:
+    def tally(self, wording: Wording[...], **arguments: Argument) -> None:
         """One warning for all equal calls, whose number is its argument `count`."""
         self.tallies[wording, tuple(arguments.items())] += 1
 

@@ -12,6 +12,7 @@ from truestack.errors import FormatError
 from truestack.formats.elf import ElfFile
 from truestack.model.code import Code
 from truestack.model.events import Mapped
+from truestack.model.reasons import Reason
 from truestack.pipeline import pipeline_reasons
 from truestack.pipeline.binary import Binary, MissingBinary
 from truestack.runtimes.target import Target
@@ -43,7 +44,7 @@ class Binaries:
             self._opened[key] = self._open(target, mapping, build_id)
         return self._opened[key]
 
-    def why_missing(self, sampled: Container[str | None]) -> str | None:
+    def why_missing(self, sampled: Container[str | None]) -> Reason | None:
         """The warning for those of these paths that could not be opened."""
         missing = [(path, why) for path, why in self._missing.items() if path in sampled]
         listed, more = tuple(missing[:_MOST_LISTED]), len(missing[_MOST_LISTED:])

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from truestack.model.code import Code, CodeAddress, Step
 from truestack.model.frames import UNKNOWN, Frame, Function, Kind, Owner
+from truestack.model.reasons import Reason
 from truestack.pipeline.pipeline_reasons import UNDESCRIBED
 from truestack.unwind.walk import Location
 
@@ -24,7 +25,7 @@ def name_all(locations: Iterable[Location]) -> None:
         location.frames, location.code = tuple(frames), None
 
 
-def all_doubted(frames: Sequence[Frame], why: str) -> list[Frame]:
+def all_doubted(frames: Sequence[Frame], why: Reason) -> list[Frame]:
     return [frame._replace(unsure=why) for frame in frames]
 
 

@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Self
 
 from truestack.model.code import BytecodeLoaded, BytecodePlace, Code, CodeOutdated
+from truestack.model.reasons import Reason
 from truestack.unwind.walk import Location
 
 
@@ -47,7 +48,7 @@ class SourceState:
         """Events of one time count in the order in which they came."""
         return time + (self.outdated is not None and time == self.outdated.time)
 
-    def why_outdated(self, code: Code, date: int) -> str | None:
+    def why_outdated(self, code: Code, date: int) -> Reason | None:
         return _why_outdated(self.outdated, code, date)
 
     def adopt(self, location: Location, code: Code, date: int) -> None:
@@ -143,12 +144,12 @@ class SourceState:
         return 0 if load is None else self._dates.get(start, load.time)
 
 
-def doubt_since(location: Location, time: int, reason: str) -> None:
+def doubt_since(location: Location, time: int, reason: Reason) -> None:
     if location.late_doubt is None or time < location.late_doubt[0]:
         location.late_doubt = time, reason
 
 
-def _why_outdated(outdated: CodeOutdated | None, code: Code, date: int) -> str | None:
+def _why_outdated(outdated: CodeOutdated | None, code: Code, date: int) -> Reason | None:
     is_concerned = outdated is not None and date <= outdated.time and not code.is_permanent
     return outdated.reason if outdated and is_concerned else None
 

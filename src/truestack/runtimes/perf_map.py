@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple
 from truestack.formats.perf_map import PerfMapReader, Row, decoded
 from truestack.model.code import Code, CodeEvent, CodeLoaded, CodeOutdated, Step
 from truestack.model.frames import Frame
+from truestack.model.reasons import Reason
 from truestack.runtimes import growth, source_reasons
 from truestack.runtimes.target import Host, new_chunks
 from truestack.unwind.code_map import LARGEST_CODE, CodeMap
@@ -19,7 +20,7 @@ _LONGEST_JUMP = 6
 
 
 class _Doubted(Code):
-    def __init__(self, code: Code, reason: str) -> None:
+    def __init__(self, code: Code, reason: Reason) -> None:
         self._code, self._reason = code, reason
 
     def frames(self, offset: int) -> Sequence[Frame]:

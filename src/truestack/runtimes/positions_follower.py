@@ -8,6 +8,7 @@ from truestack.formats import positions_file
 from truestack.formats.positions_file import CodePositions, DeoptEvent, PositionsReader
 from truestack.model.code import CodeEvent, CodeFreed
 from truestack.model.profile import Deopt
+from truestack.model.reasons import Reason
 from truestack.model.reports import THIS_PROCESS
 from truestack.runtimes import growth, positions, source_reasons
 from truestack.runtimes.holes import Reclaimer
@@ -66,7 +67,7 @@ class PositionsFollower:
             self.file.close()
             return events
         while self._reader.warnings:
-            self._host.reports.warn(self._reader.warnings.pop(0))
+            self._host.reports.warn(Reason(self._reader.warnings.pop(0)))
         may_grow = not (self.why_stopped or beyond)
         if may_grow and (cause := growth.obstacle(self._host.target, self.file)):
             self.why_stopped = cause

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from truestack.arch import Architecture
 from truestack.model.code import Code, CodeAddress, Step
 from truestack.model.frames import Frame
+from truestack.model.reasons import Reason
 from truestack.model.stack_tree import StackTree
 
 class Location:
@@ -21,10 +22,10 @@ class Location:
     # Innermost first, with `doubt` and `caller_doubt` applied.
     frames: Sequence[Frame] | None
     # Why all of its frames are unsure, and why the outermost one is.
-    doubt: str | None
-    caller_doubt: str | None
+    doubt: Reason | None
+    caller_doubt: Reason | None
     # A time and a reason, learned afterwards: it is unsure in the samples from then on.
-    late_doubt: tuple[int, str] | None
+    late_doubt: tuple[int, Reason] | None
     # The name of the source that placed its code, and when. Without one it is in a binary, and
     # any number of processes may share it.
     source: str | None

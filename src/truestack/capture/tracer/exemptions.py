@@ -12,6 +12,7 @@ from contextlib import suppress
 from truestack import arch
 from truestack.capture import capture_reasons, procfs
 from truestack.capture.tracer import ptrace
+from truestack.model.reasons import Reason
 
 _DEBUGGERS = frozenset(
     ["gdb", "gdb-multiarch", "gdbserver", "lldb", "lldb-server", "strace", "ltrace", "rr", "dlv"]
@@ -24,7 +25,7 @@ _EXECVE = 59
 _CALL_OR_EXIT = bytes.fromhex("0f05 bf7e000000 b8e7000000 0f05")
 
 
-def prepare_to_leave(pid: int, name: str) -> tuple[bool, str | None]:
+def prepare_to_leave(pid: int, name: str) -> tuple[bool, Reason | None]:
     """At the stop after an exec: whether to detach now, and what to tell the user."""
     if name in _DEBUGGERS:
         return True, capture_reasons.DEBUGGER_NOT_SAMPLED(name=name)

@@ -8,6 +8,8 @@ import struct
 import threading
 from typing import Any, NamedTuple
 
+from truestack.model.reasons import Reason
+
 LENGTH = struct.Struct("Q")
 
 _LIMIT_BYTES = 64 * 1024 * 1024
@@ -39,7 +41,7 @@ class Report(NamedTuple):
     cpu_ns: int
     # None in the last report.
     complete_until: int | None
-    warnings: list[str]
+    warnings: list[Reason]
 
 
 def send(fd: int, message: object) -> None:
@@ -78,7 +80,7 @@ class Outbox:
 
     def __init__(self, fd: int) -> None:
         self._events: list[Event] = []
-        self.warnings: list[str] = []
+        self.warnings: list[Reason] = []
         self.lost = 0
         self.is_abandoned = False
         self.is_sending = False

@@ -10,6 +10,7 @@ from truestack.errors import FormatError, OutputError
 from truestack.formats import perf_data
 from truestack.formats.input import STDIN, Input, display_name
 from truestack.formats.text import counted
+from truestack.model.reasons import Reason
 from truestack.pipeline.importing import import_reasons as reasons
 from truestack.pipeline.importing.recognise import Format, UnknownFormatError, recognise
 
@@ -73,8 +74,8 @@ class Gathering:
         more = f" (nor can {counted(len(others), 'other file')} be read)" if others else ""
         return FormatError(f"{first}{more}")
 
-    def warnings(self) -> list[str]:
-        warnings: list[str] = [
+    def warnings(self) -> list[Reason]:
+        warnings: list[Reason] = [
             reasons.FILE_LEFT_OUT(cause=each) for each in self._failures[:_LISTED]
         ]
         if more := len(self._failures[_LISTED:]):

@@ -11,7 +11,7 @@ from truestack.analysis.merge import merge
 from truestack.errors import FormatError
 from truestack.formats.input import Input
 from truestack.model.profile import Profile
-from truestack.model.reasons import as_reason
+from truestack.model.reasons import Reason, as_reason
 from truestack.pipeline.importing import import_reasons as reasons
 from truestack.pipeline.importing.gathering import Found, Gathering
 from truestack.pipeline.importing.given_files import GivenFiles
@@ -141,7 +141,7 @@ def _import(source: Input, kind: Format, sides: GivenFiles) -> Profile:
             return import_folded(source)
 
 
-def _counted_twice(found: list[Found]) -> list[str]:
+def _counted_twice(found: list[Found]) -> list[Reason]:
     saved = {each.path.parent for each in found if each.kind is Format.PROFILE}
     others = {each.path.parent for each in found if each.kind is not Format.PROFILE}
     return [reasons.COUNTED_TWICE(folder=folder) for folder in sorted(saved & others)]

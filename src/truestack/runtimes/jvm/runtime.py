@@ -3,6 +3,7 @@
 from truestack.formats.elf import ElfFile
 from truestack.model.code import BytecodePlace, Code, CodeEvent, Step
 from truestack.model.events import END_OF_TIME, Mapped
+from truestack.model.reasons import Reason
 from truestack.runtimes import notices, unprepared
 from truestack.runtimes.jvm import agent_file, jvm_owners, jvm_reasons
 from truestack.runtimes.jvm.agent_file import AgentFile
@@ -70,7 +71,7 @@ class Jvm(Runtime):
         if self._agent is not None:
             self._agent.close()
 
-    def _why_nameless(self) -> str:
+    def _why_nameless(self) -> Reason:
         if self._file_is_lost:
             return unprepared.side_file_lost(self.host)
         target = self.host.target

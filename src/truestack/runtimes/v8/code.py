@@ -9,6 +9,7 @@ from truestack.arch import Architecture
 from truestack.formats.v8_log import CodeSourceInfo
 from truestack.model.frames import INTERPRETER, Frame, Function, Kind, Owner
 from truestack.model.positions import PositionTable, SourceFrame
+from truestack.model.reasons import Reason
 from truestack.model.reports import Reports
 from truestack.runtimes.positions import inlined_frames
 from truestack.runtimes.v8 import owners
@@ -125,7 +126,7 @@ class JsCode(MachineCode):
             return self.maglev_origin(offset, rows)
         return self.turbofan_origin(offset, rows) if self.tier == TURBOFAN else offset
 
-    def _doubt(self) -> str | None:
+    def _doubt(self) -> Reason | None:
         if self.tier == MAGLEV and NO_MAGLEV_INLINING in self.around.flags:
             return None
         if self.tier == MAGLEV and self.info is not None:

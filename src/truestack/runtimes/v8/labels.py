@@ -16,6 +16,7 @@ from truestack.runtimes.v8.code import (
     wasm_frame,
 )
 from truestack.runtimes.v8.functions import JsFunction
+from truestack.runtimes.v8.v8_reasons import RUNS_BYTECODE
 
 _BUILTIN_TAGS = ("Builtin", "BytecodeHandler")
 # From Node 24 on, a regexp is "RegExp.> src: 'a+' flags: 'i'".
@@ -39,7 +40,7 @@ def frame_of(label: str) -> Frame | None:
     if not colon:
         return None
     if tag in _BUILTIN_TAGS:
-        doubt = owners.RUNS_BYTECODE if name == owners.INTERPRETER_ENTRY else None
+        doubt = RUNS_BYTECODE if name == owners.INTERPRETER_ENTRY else None
         return Frame(owners.builtin(name if tag == "Builtin" else f"{name}Handler"), unsure=doubt)
     if tag.startswith("RegExp"):
         quoted = _SOURCE_AND_FLAGS.fullmatch(name)

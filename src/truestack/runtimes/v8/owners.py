@@ -4,9 +4,9 @@ import re
 
 from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
 from truestack.runtimes.ownership import part_of_runtime
+from truestack.runtimes.v8.v8_reasons import RUNS_BYTECODE
 
 INTERPRETER_ENTRY = "InterpreterEntryTrampoline"
-RUNS_BYTECODE = "it stands for an interpreted function, which only V8's log can name"
 
 _RUNTIME_SCRIPT = re.compile(r"node:|ext:|internal/|native |\[eval\]-wrapper|\[stdin\]-wrapper")
 _INSTALLED = re.compile(r"[/\\](?:node_modules|\.yarn|\.cache/deno)[/\\]|^(?:jsr|npm):")

@@ -115,3 +115,8 @@ COMPILED_WITHOUT_MAP = fixed(
 FILE_WAS_REBUILT = fixed(
     "script-file-rebuilt", "the file is not the text that ran, so its source map is not used"
 )
+
+
+RUNS_BYTECODE = fixed(
+    "v8-runs-bytecode", "it stands for an interpreted function, which only V8's log can name"
+)
