@@ -40,6 +40,8 @@ def map_url(script: str) -> str | None:
 
 
 def _last_value(script: str, keyword: str, in_blocks: bool) -> str | None:
+    if keyword not in script:
+        return None
     values: dict[int, str | None] = {}
     for mention in re.finditer(keyword, script):
         start = mention.start() - _OPENING_LENGTH

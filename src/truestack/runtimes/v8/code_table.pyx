@@ -108,7 +108,9 @@ cdef class CodeRow(Span):
     # For bytecode, the step of the replay from which it is here.
     cdef readonly int64_t time
     cdef readonly uint32_t line, info_line
-    cdef readonly uint8_t tier, is_bytecode, is_dead
+    cdef readonly uint8_t tier, is_bytecode
+    # It is known to have died before the first sample.
+    cdef readonly uint8_t died_unsampled
 
     @property
     def info_source(self):
@@ -135,7 +137,7 @@ cdef class CodeTable:
     cdef public int64_t moves_after
     # When V8 stopped logging for a while, if no line since then has been read; or else -1.
     cdef public int64_t suspended_at
-    # Compilations before this are reported only for functions that are sampled.
+    # No sample precedes this. Earlier compilations are reported only for sampled functions.
     cdef public int64_t sampled_since
     # The numbers of code kinds differ between versions, so they are learned.
     cdef public int64_t builtin_kind, bytecode_kind
@@ -159,7 +161,7 @@ cdef class CodeTable:
     cdef dict _scripts
     # Dead bytecode by start, oldest first; and the same rows in order of death.
     cdef dict _departed
-    cdef list _undated
+    cdef list _undated, _freed_lately
     cdef object _dated
     cdef set _untouched
     cdef object _arrivals
@@ -168,7 +170,7 @@ cdef class CodeTable:
     def __cinit__(self):
         self.suspended_at = self.builtin_kind = self.bytecode_kind = self._replayed = NEVER
         self.news, self.compiled, self.steps, self.unplaced = [], [], [], []
-        self.named_scripts = []
+        self.named_scripts, self._freed_lately = [], []
         self._code, self._functions = SpanIndex(), SpanIndex()
         self._scripts, self._departed = {}, {}
         self._undated, self._dated, self._arrivals = [], deque(), deque()
@@ -251,15 +253,17 @@ cdef class CodeTable:
 
     def watch_pages(self):
         """Gives the starts of all that hold rows. A page leaves that set when it gets a new one."""
-        buckets = (*self._code.buckets, *self._functions.buckets)
-        self._untouched = {(each << BUCKET_BITS) // PAGE_BYTES * PAGE_BYTES for each in buckets}
+        cdef uint64_t bucket
+        self._untouched = set()
+        for bucket in list(self._code.buckets) + list(self._functions.buckets):
+            self._untouched.add((bucket << BUCKET_BITS) // PAGE_BYTES * PAGE_BYTES)
         return self._untouched
 
-    def forget_scripts(self, keeps):
-        """The log will repeat the text of each script, unless `keeps(script)`, before using it."""
+    def forget_scripts(self, large):
+        """The log will repeat a script's text before using it, unless its source is this `large`."""
         cdef ScriptRow script
         for script in list(self._scripts.values()):
-            if not keeps(script):
+            if not script.is_repeated and getattr(script.source, "size", 0) < large:
                 script.is_repeated = True
                 self._drop_if_unused(script)
 
@@ -352,7 +356,7 @@ cdef class CodeTable:
         if new.is_regexp:
             self.has_code = True
             code = _code_row(block, offset, new.start, new.size)
-            self._place(code)
+            self._place(code, 0, self.time < self.sampled_since)
             self._announce(code, new.size)
             return True
         if new.mark == c'~' and new.kind != self.builtin_kind:
@@ -386,8 +390,14 @@ cdef class CodeTable:
             # They may have moved meanwhile.
             self.suspended_at, self._functions = NEVER, SpanIndex()
         # What a collection has moved or freed is surely gone by the next line that has a time.
+        if self._freed_lately:
+            for code in self._freed_lately:
+                (<CodeRow>code).died_unsampled = self.time < self.sampled_since
+            self._freed_lately = []
         if self._undated:
-            self._dated.extend([(self.time, start) for start in self._undated])
+            # What died before the first sample needs no grace.
+            time = self.time - GRACE_NS if self.time < self.sampled_since else self.time
+            self._dated.extend([(time, start) for start in self._undated])
             self._undated = []
         return 0
 
@@ -409,7 +419,7 @@ cdef class CodeTable:
         function.living += 1
         function.had_bytecode |= code.is_bytecode
         self._note_compilation(function, tier)
-        self._place(code)
+        self._place(code, 0, self.time < self.sampled_since)
         if self.announces_bytecode or not code.is_bytecode:
             self._announce(code, size)
         return 0
@@ -454,12 +464,16 @@ cdef class CodeTable:
             self.news.append(code)
         return 0
 
-    cdef int _place(self, CodeRow code, int64_t not_before=0) except -1:
-        self._clear_code(code.start, code.start + code.size)
+    cdef int _place(self, CodeRow code, int64_t not_before=0, bint is_history=False) except -1:
+        """With `is_history` this is known to precede every sample, so none needs what it replaces."""
+        self._clear_code(code.start, code.start + code.size, is_history)
         self._code.add(code)
         self._touch(code.start)
         code.time = max(self.time, not_before)
         if not code.is_bytecode or self.announces_bytecode:
+            return 0
+        if is_history:
+            code.time = NEVER
             return 0
         cdef bint replaces = bool(self._departed) and code.start in self._departed
         if not self.steps or code.time > self._step + (EARLY_REPLACEMENT_NS if replaces else EARLY_NS):
@@ -474,10 +488,10 @@ cdef class CodeTable:
             self._untouched.discard(start - start % PAGE_BYTES)
         return 0
 
-    cdef int _clear_code(self, uint64_t start, uint64_t end) except -1:
+    cdef int _clear_code(self, uint64_t start, uint64_t end, bint is_history=False) except -1:
         cdef Span found = self._code.first_within(start, end)
         while found is not None:
-            self._kill(<CodeRow>found)
+            self._kill(<CodeRow>found, is_history)
             found = self._code.first_within(found.start, end)
         return 0
 
@@ -489,9 +503,14 @@ cdef class CodeTable:
             found = self._functions.first_within(found.start, end)
         return 0
 
-    cdef int _kill(self, CodeRow code) except -1:
-        code.is_dead = True
-        self._vacate(code)
+    cdef int _kill(self, CodeRow code, bint is_history=False) except -1:
+        code.died_unsampled = is_history
+        if is_history:
+            self._code.remove(code)
+        else:
+            self._vacate(code)
+            if not code.is_bytecode and self.time < self.sampled_since:
+                self._freed_lately.append(code)
         cdef FunctionRow function = code.function
         if function is None:
             return 0

@@ -8,14 +8,15 @@ from truestack.model.code import CodeEvent, CodeFreed, CodeLoaded, CodeMoved
 from truestack.runtimes.target import Host
 from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
 from truestack.runtimes.v8.clock import LogClock
-from truestack.runtimes.v8.code_table import PAGE_BYTES
+from truestack.runtimes.v8.code_table import PAGE_BYTES, CodeRow
 from truestack.runtimes.v8.isolate import Isolate, SamplerRecord
-from truestack.runtimes.v8.paired_dump import PairedDump
+from truestack.runtimes.v8.paired_dump import IN_HISTORY, PairedDump
 from truestack.runtimes.v8.row_objects import LoggedCode
 
 # What a log has told this long before its process was first seen, no sample can have seen change.
 _CLOCK_MARGIN_NS = 100_000_000
-_FEW_EVENTS = 4096
+_FEW_ROWS = 4096
+_LOADS_THAT_DATE_A_LOG = 32
 _ROWS_WORTH_A_SWEEP = 10_000
 
 
@@ -26,9 +27,12 @@ class FollowedLog:
         self.has_ended = False
         self._host, self._dump = host, dump
         self._unsent: list[CodeLoaded | CodeMoved | CodeFreed] = []
-        self._worth_thinning = _FEW_EVENTS
+        # Until the first read ends: machine code from before the first sample.
+        self._history: list[CodeRow] = []
+        self._worth_thinning = _FEW_ROWS
+        isolate.take_history = self._take_history
         self._read_at = self._sent_at = 0
-        self._has_generated_code = False
+        self._loads = 0
         # Pages that were found unmapped, and those that have had no new rows since.
         self._unmapped: list[int] = []
         self._untouched: set[int] = set()
@@ -41,8 +45,9 @@ class FollowedLog:
         if clock.is_known:
             table.sampled_since = self._host.started - _CLOCK_MARGIN_NS - clock.began
         self._take(self.isolate.feed(text))
-        if table.time < table.sampled_since:
-            self._skip_history()
+        if self.isolate.take_history and table.time < table.sampled_since:
+            table.advance(max([table.time, *table.steps]))
+            table.steps = []
 
     def finish(self) -> None:
         self._take(self.isolate.finish())
@@ -57,29 +62,32 @@ class FollowedLog:
     def events(self) -> list[CodeEvent]:
         """The machine code that has been read since the last call."""
         events: list[CodeEvent] = []
-        if not self._has_generated_code:
+        if not self._loads:
             self._date_by_mappings(self.isolate.table.time)
-        if self._worth_thinning > _FEW_EVENTS and self._is_all_history():
-            self._drop_dead_loads()
+        self._end_history()
+        self.isolate.take_history = None
         began, earliest = self.clock.began_at_the_earliest, 0
         for event in self._unsent:
             # The order of lines must hold.
             floor = self._sent_at if type(event) is CodeMoved else 0
             earliest = max(earliest, began + event.time, floor)
             events.append(event._replace(time=earliest))
-        self._unsent, self._sent_at, self._worth_thinning = [], self._read_at, _FEW_EVENTS
+        self._unsent, self._sent_at = [], self._read_at
         return events
 
     def _take(self, news: Iterable[CodeEvent | SamplerRecord]) -> None:
         for event in news:
             if type(event) is CodeLoaded:
+                if self._history and type(event.code) is LoggedCode:
+                    self._end_history()
                 self._unsent.append(event)
                 if type(event.code) not in (Builtin, BuiltinBlock):
-                    if not self._has_generated_code:
-                        self._has_generated_code = True
+                    if not self._loads:
                         self._date_by_mappings(event.time)
+                    self._loads += 1
                     self._dump.logged(event, self.clock)
             elif isinstance(event, (CodeMoved, CodeFreed)):
+                self._end_history()
                 self._unsent.append(event)
 
     def _clear_unmapped_pages(self) -> None:
@@ -100,29 +108,24 @@ class FollowedLog:
                 self._unmapped = [x for x in self._untouched if _is_unmapped(x, ranges)]
         self._next_sweep = min(self._next_sweep, rows + _ROWS_WORTH_A_SWEEP)
 
-    def _skip_history(self) -> None:
-        """Of all that a process did before we attached, only what is still alive is of use."""
-        table = self.isolate.table
-        table.advance(max([table.time, *table.steps]))
-        table.steps = []
-        if len(self._unsent) > self._worth_thinning:
-            self._drop_dead_loads()
-            self._worth_thinning = len(self._unsent) * 5 // 4 + _FEW_EVENTS
+    def _take_history(self, rows: list[CodeRow]) -> bool:
+        """Of all that was compiled before we attached, only what is still alive gets events."""
+        if self._loads < _LOADS_THAT_DATE_A_LOG:
+            return False
+        self._dump.logged_long_ago(rows)
+        self._history += rows
+        if len(self._history) > self._worth_thinning:
+            self._history = [row for row in self._history if not row.died_unsampled]
+            self._worth_thinning = len(self._history) * 5 // 4 + _FEW_ROWS
+        return True
 
-    def _is_all_history(self) -> bool:
-        return self.isolate.table.time < self.isolate.table.sampled_since
-
-    def _drop_dead_loads(self) -> None:
-        """A move needs the load that it starts from, which is never marked as dead."""
-        self._unsent = [
-            event
-            for event in self._unsent
-            if not (
-                type(event) is CodeLoaded
-                and type(event.code) is LoggedCode
-                and event.code.row.is_dead
-            )
-        ]
+    def _end_history(self) -> None:
+        for row in self._history:
+            if not row.died_unsampled:
+                code = LoggedCode(self.isolate.objects, row)
+                code.take_instructions(IN_HISTORY, None)
+                self._unsent.append(CodeLoaded(row.time, row.start, row.size, code))
+        self._history = []
 
     def _date_by_mappings(self, first_code_time: int) -> None:
         if self.isolate.code_range is not None:

@@ -1,7 +1,8 @@
 """The code, functions and scripts of one isolate, as its log tells of them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import cast
 
 from truestack.formats import v8_log
 from truestack.formats.v8_log import CodeCreation, CodeDeopt, ProfilerStart, SharedLibrary, Tick
@@ -20,7 +21,7 @@ from truestack.runtimes.v8.code import (
     WasmCode,
     regexp_frame,
 )
-from truestack.runtimes.v8.code_table import CodeTable, FunctionRow, ScriptRow, Tier
+from truestack.runtimes.v8.code_table import CodeRow, CodeTable, FunctionRow, Tier
 from truestack.runtimes.v8.deopts import DeoptReader
 from truestack.runtimes.v8.log_blocks import LogCutter
 from truestack.runtimes.v8.log_store import Block, LogStore, LongScript
@@ -55,6 +56,8 @@ class Isolate:
         self.code_range: int | None = None
         # Whether the log has shown any, which is the only sign that they were being logged.
         self.has_wasm = self.has_deopts = False
+        # Takes machine code from before the first sample, if it wants to, in place of events.
+        self.take_history: Callable[[list[CodeRow]], bool] | None = None
         self._around = around
         self._cutter = LogCutter(store or LogStore())
         self._builtins = BuiltinBlock(around)
@@ -80,7 +83,8 @@ class Isolate:
         return self._apply_all(self.reader.feed(self._cutter.rest()) + self.reader.finish())
 
     def forget_scripts(self) -> None:
-        self.table.forget_scripts(_is_never_repeated)
+        # A block is at least as long as a script in it.
+        self.table.forget_scripts(journal.LARGE_SCRIPT)
 
     def apply(self, record: v8_log.Record) -> CodeEvent | None:
         """A move has no time of its own, and gets that of the last line that had one."""
@@ -169,6 +173,9 @@ class Isolate:
 
     def _news(self) -> list[CodeEvent]:
         rows, self.table.news, objects = self.table.news, [], self.objects
+        is_history = self.table.time < self.table.sampled_since and tuple not in map(type, rows)
+        if is_history and self.take_history and self.take_history(cast(list[CodeRow], rows)):
+            return []
         return [
             CodeMoved(*row)
             if isinstance(row, tuple)
@@ -254,9 +261,3 @@ def _report_compilations(
 
 def _kind(field: bytes) -> int:
     return int(field) if field.isdigit() and len(field) < 16 else _ODD_KIND
-
-
-def _is_never_repeated(script: ScriptRow) -> bool:
-    """A block is at least as long as a script in it."""
-    source = script.source
-    return isinstance(source, Block | LongScript) and source.size >= journal.LARGE_SCRIPT

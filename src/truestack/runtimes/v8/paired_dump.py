@@ -19,6 +19,7 @@ from truestack.runtimes.v8.code import (
     WasmCode,
     wasm_frame,
 )
+from truestack.runtimes.v8.code_table import CodeRow
 from truestack.runtimes.v8.extents import Extents
 from truestack.runtimes.v8.labels import labelled_code
 from truestack.runtimes.v8.row_objects import LoggedCode
@@ -29,7 +30,9 @@ _Waiting = dict[tuple[int, int], list[_T]]
 
 _BUILTIN_LABELS = ("Builtin:", "BytecodeHandler:")
 # Both files are read in step, so that no more lines than this wait for their records.
-_MOST_WAITING = 2048
+_MOST_WAITING = 8192
+# In place of an offset, for code that was logged before the first sample.
+IN_HISTORY = -1
 
 
 class _Dumped(NamedTuple):
@@ -50,6 +53,11 @@ class PairedDump:
         self._extents: Extents | None = None
         self._only_logged: _Waiting[tuple[CodeLoaded, LogClock]] = {}
         self._only_dumped: _Waiting[_Dumped] = {}
+        # By start: the sizes of code from before the first sample that has no record yet, and the
+        # offset of the last that has one.
+        self._old_sizes: dict[int, list[int]] = {}
+        self._old_offsets: dict[int, int] = {}
+        self._history_began = -1
         self._lines_waiting = 0
         # Every isolate repeats the builtins, so their records pair with no line in particular.
         self._builtin_offsets: dict[int, int] = {}
@@ -67,6 +75,18 @@ class PairedDump:
         else:
             self._only_logged.setdefault(key, []).append((event, clock))
             self._lines_waiting += 1
+
+    def logged_long_ago(self, rows: list[CodeRow]) -> None:
+        """As `logged`, at a fraction of the cost. Such code has its instructions `IN_HISTORY`."""
+        if rows and self._history_began < 0:
+            self._history_began = rows[0].time
+        for row in rows:
+            start, size = row.start, row.size
+            if self._only_dumped and (start, size) in self._only_dumped:
+                self._old_offsets[start] = _take(self._only_dumped, (start, size)).offset
+            else:
+                self._old_sizes.setdefault(start, []).append(size)
+                self._lines_waiting += 1
 
     def keep_up(self) -> None:
         """For between the pieces of a long log."""
@@ -94,6 +114,9 @@ class PairedDump:
 
     def instructions(self, code: MachineCode) -> bytes | None:
         offset = code.dump_offset or self._builtin_offsets.get(code.start)
+        if offset == IN_HISTORY:
+            is_waiting = code.start in self._old_sizes
+            offset = None if is_waiting else self._old_offsets.get(code.start)
         if offset is None or self.dump is None:
             return None
         return os.pread(self.dump.file.fileno(), code.size, offset)
@@ -105,11 +128,12 @@ class PairedDump:
         self.dump = None
         self._builtin_offsets.clear()
         self._only_logged.clear()
+        self._old_sizes, self._old_offsets = {}, {}
 
     def _read_portion(self, dump: JitdumpFile, final: bool, *, has_logs: bool) -> bool:
         """Whether the file has more."""
         records, has_more = dump.portion(final)
-        builtins, only_logged = self._builtin_offsets, self._only_logged
+        builtins, only_logged, old_sizes = self._builtin_offsets, self._only_logged, self._old_sizes
         for record in records:
             if type(record) is not Load:
                 continue
@@ -118,6 +142,14 @@ class PairedDump:
                 continue
             end = record.offset + record.length
             offset = end - record.size
+            sizes = old_sizes.get(record.address)
+            if sizes and sizes[0] == record.size and not self._has_older_line(record):
+                self._old_offsets[record.address] = offset
+                self._lines_waiting -= 1
+                del sizes[0]
+                if not sizes:
+                    del old_sizes[record.address]
+                continue
             extents = self._extents and self._extents.holding(offset, end)
             if has_logs and record.name.startswith(_BUILTIN_LABELS):
                 builtins[record.address] = offset
@@ -136,10 +168,15 @@ class PairedDump:
                 self._only_dumped.setdefault(key, []).append(dumped)
         return has_more
 
+    def _has_older_line(self, record: Load) -> bool:
+        """The first lines of a log are never taken as history, since they date it."""
+        lines = self._only_logged.get((record.address, record.size))
+        return lines is not None and lines[0][0].time <= self._history_began
+
     def _drop_oldest_lines(self) -> None:
         """The dump has no more for now. No buffer holds this many records, so they never come."""
         waiting = self._only_logged
-        if self._lines_waiting > 8 * _MOST_WAITING:
+        if len(waiting) > 4 * _MOST_WAITING:
             for key in list(waiting)[: len(waiting) // 2 + 1]:
                 self._lines_waiting -= len(waiting.pop(key))
 

@@ -92,6 +92,8 @@ def share_a_line(one: str, other: str) -> bool:
 
 def _around_file(units: str, written: str) -> Placement | None:
     """A file that is merely part of the script may be a later version, so the rest must wrap it."""
+    if units is written and units and not units.isspace():
+        return Placement(Fit.EXACT, 0, len(units))
     for code in (written, _SHEBANG.sub("", written)):
         if not code.strip() or (start := units.find(code)) < 0:
             continue

@@ -1,12 +1,16 @@
 """The text that V8 ran, addressed by V8's offsets."""
 
 import re
+from array import array
 from bisect import bisect_right
 from functools import cached_property
 
-import numpy as np
+from truestack.formats.v8_scan import add_line_starts
 
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
+_LINE_END = re.compile("\r\n?|[\n\u2028\u2029]")
+# A script may have 100 MB, and is not to be copied whole.
+_PIECE = 1 << 20
 
 
 def as_units(text: str) -> str:
@@ -36,14 +40,14 @@ class ScriptText:
         return offset if self.place(offset) == (line, column) else None
 
     @cached_property
-    def _line_starts(self) -> memoryview:
-        units = self.units
-        if units.isascii():
-            codes = np.frombuffer(units.encode(), np.uint8)
-            ends = codes == 0x0A
-        else:
-            codes = np.frombuffer(units.encode("utf-16-le", "surrogatepass"), np.uint16)
-            ends = (codes == 0x0A) | (codes == 0x2028) | (codes == 0x2029)
-        if "\r" in units:
-            ends |= (codes == 0x0D) & np.append(codes[1:] != 0x0A, True)
-        return np.append(0, np.flatnonzero(ends) + 1).data
+    def _line_starts(self) -> "array[int]":
+        units, starts = self.units, array("q", [0])
+        if "\r" in units or (not units.isascii() and ("\u2028" in units or "\u2029" in units)):
+            starts.extend(end.end() for end in _LINE_END.finditer(units))
+            return starts
+        for at in range(0, len(units), _PIECE):
+            found: list[int] = []
+            # One byte for each unit, whatever it is.
+            add_line_starts(units[at : at + _PIECE].encode("latin-1", "replace"), at, found)
+            starts.fromlist(found)
+        return starts

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _PLACE = re.compile(r":(-?\d{1,10})(?::(-?\d{1,10}))?\Z")
 # Both a function's name and its file's may hold spaces.
 _FILE_STARTS = re.compile(r" (?=/|[a-z][\w+.-]*:|native \w+\.js|\[|\Z)")
+_PIECE = 1 << 20
 _NAMELESS = ("", "<unknown>", "undefined")
 _COMPILED_BY_DENO = re.compile(r"(?:file|https?)://.*\.(?:[cm]?ts|[jt]sx)(?:[?#]|\Z)")
 
@@ -54,6 +55,14 @@ def split_label(label: str, url: str | None = None) -> tuple[str, str, int | Non
         return label[: start.start()], label[start.end() :], line, column
     name, _, script = label.rpartition(" ")
     return name, script, line, column
+
+
+def _is_ascii_of(data: bytes, units: str) -> bool:
+    """Compares in pieces, which spares a large script a third copy."""
+    if len(data) != len(units) or not units.isascii():
+        return False
+    pieces = range(0, len(units), _PIECE)
+    return all(data.startswith(units[at : at + _PIECE].encode(), at) for at in pieces)
 
 
 class Scripts:
@@ -236,6 +245,8 @@ class Script:
         data = self._scripts.read_file(path) if path.startswith("/") else None
         if data is None:
             return None
+        if _is_ascii_of(data, self._units):
+            return self._units
         written = as_units(data.decode("utf-8-sig", "replace"))
         return self._units if written == self._units else written
 

@@ -31,12 +31,20 @@ cdef class SpanIndex:
 
     cdef dict buckets
     cdef Py_ssize_t count
+    # The bucket used last, or None. Objects are mostly allocated one after another.
+    cdef list recent
+    cdef uint64_t recent_number
 
     def __cinit__(self):
         self.buckets = {}
 
+    cdef inline list bucket(self, uint64_t number):
+        if self.recent is None or number != self.recent_number:
+            self.recent, self.recent_number = self.buckets.get(number), number
+        return self.recent
+
     cdef Span at(self, uint64_t start):
-        cdef list bucket = self.buckets.get(start >> BUCKET_BITS)
+        cdef list bucket = self.bucket(start >> BUCKET_BITS)
         if bucket is None:
             return None
         cdef Py_ssize_t index = first_ending_after(bucket, start)
@@ -49,7 +57,7 @@ cdef class SpanIndex:
         cdef Py_ssize_t index
         cdef uint64_t number
         for number in range(start >> BUCKET_BITS, ((end - 1) >> BUCKET_BITS) + 1):
-            bucket = self.buckets.get(number)
+            bucket = self.bucket(number)
             if bucket is not None:
                 index = first_ending_after(bucket, start)
                 if index < len(bucket) and (<Span>bucket[index]).start < end:
@@ -61,7 +69,7 @@ cdef class SpanIndex:
         cdef list bucket
         cdef uint64_t number, last = span.start + span.size - 1
         for number in range(span.start >> BUCKET_BITS, (last >> BUCKET_BITS) + 1):
-            bucket = self.buckets.get(number)
+            bucket = self.bucket(number)
             if bucket is None:
                 self.buckets[number] = [span]
             else:
@@ -74,9 +82,10 @@ cdef class SpanIndex:
         cdef list bucket
         cdef uint64_t number, last = span.start + span.size - 1
         for number in range(span.start >> BUCKET_BITS, (last >> BUCKET_BITS) + 1):
-            bucket = self.buckets[number]
+            bucket = self.bucket(number)
             del bucket[first_ending_after(bucket, span.start)]
             if not bucket:
                 del self.buckets[number]
+                self.recent = None
         self.count -= 1
         return 0
