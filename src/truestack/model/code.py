@@ -94,10 +94,14 @@ class Code(ABC):
 
 
 class BytecodePlace(NamedTuple):
+    """It is taken to hold until other bytecode is loaded at `start`, or that is freed."""
+
     # The address at which `code` was loaded.
     start: int
     code: Code
     offset: int
+    # When it was made, for bytecode that its runtime finds without a load. 0 is the oldest.
+    date: int = 0
 
 
 class CodeLoaded(NamedTuple):

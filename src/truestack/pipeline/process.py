@@ -133,6 +133,8 @@ class FollowedProcess:
         self.host.target.close()
         self.space.close(self._parent_space)
         self._parent_space = None
+        # A fork may keep the host alive through its inherited code, but need not keep all this.
+        self.host.read_mapped = lambda address, size: None
 
     def _tell_sources(self, mapping: Mapped, code: Code | None) -> None:
         known = None

@@ -79,7 +79,8 @@ class SourceState:
             by_offset = self._interpreted[start] = {}
         if (location := by_offset.get(offset)) is None:
             location = by_offset[offset] = Location(code, offset)
-            location.source, location.date = self.name, (date := self._date_of(start))
+            date = self._date_of(start) if start in self._loads else place.date
+            location.source, location.date = self.name, date
             location.doubt = _why_outdated(self._bytecode_outdated, code, date)
             if location.doubt is None and not code.is_permanent:
                 self._bytecode_locations.append(location)
@@ -87,8 +88,7 @@ class SourceState:
 
     def load_bytecode(self, load: BytecodeLoaded, date: int) -> None:
         start = load.start
-        if start in self.bytecode:
-            self.free_bytecode(start)
+        self.free_bytecode(start)
         self.bytecode[start], self._loads[start] = load.code, load
         if date != load.time:
             self._dates[start] = date
@@ -105,8 +105,8 @@ class SourceState:
             del self._loads[start]
             self._dates.pop(start, None)
             self._departures.pop(start, None)
-            if start in self._interpreted:
-                _mark_stale(self._interpreted.pop(start))
+        if start in self._interpreted:
+            _mark_stale(self._interpreted.pop(start))
 
     def free_dead_bytecode(self, before: int, is_mapped: Callable[[int], bool]) -> None:
         """Nothing tells of its death, but by `before` this had moved, or lost its memory."""
@@ -139,9 +139,7 @@ class SourceState:
         self._bytecode_locations = [x for x in self._bytecode_locations if not x.is_stale]
 
     def _date_of(self, start: int) -> int:
-        """What a runtime finds without a load counts as the oldest."""
-        load = self._loads.get(start)
-        return 0 if load is None else self._dates.get(start, load.time)
+        return self._dates.get(start, self._loads[start].time)
 
 
 def doubt_since(location: Location, time: int, reason: Reason) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from functools import partial
 
 from truestack.model.code import (
-    BytecodeLoaded,
     BytecodePlace,
     Code,
     CodeEvent,
@@ -23,13 +22,6 @@ _HEADER_SIZES = range(29, 100, 2)
 _VOTES_THAT_SETTLE = 16
 # The offset of a function that has not reached its first bytecode.
 _ON_ENTRY = -1
-
-
-class _LoggedSinceDoubt(LoggedCode):
-    """The walk takes what we find for the oldest code. This spares it the doubt in force now."""
-
-    __slots__ = ()
-    is_permanent = True
 
 
 class BytecodeFinder:
@@ -98,10 +90,10 @@ class BytecodeFinder:
             return None
         found = self._found.get(start)
         if found is None or found.row is not row:
-            is_newer = self._outdated is not None and _is_newer(log, row, self._outdated)
-            kind = _LoggedSinceDoubt if is_newer else LoggedCode
-            found = self._found[start] = kind(log.isolate.objects, row)
-        return BytecodePlace(start, found, offset)
+            found = self._found[start] = LoggedCode(log.isolate.objects, row)
+        # After any other doubt the log has ended, so all that it told is older.
+        is_dated = self._outdated is not None and self._outdated.only_bytecode
+        return BytecodePlace(start, found, offset, _date(log, row) if is_dated else 0)
 
     def _row_at(self, start: int) -> tuple[FollowedLog, CodeRow] | None:
         """The latest, since a worker may reuse the addresses of another."""
@@ -127,12 +119,8 @@ class BytecodeFinder:
         return self._withdraw([start for start in self._found if row_at(start)], time)
 
     def _withdraw(self, starts: list[int], time: int) -> list[CodeEvent]:
-        """Makes the walk forget what it has found at these places. Only a load can be freed."""
-        events: list[CodeEvent] = []
-        for start in starts:
-            if found := self._found.pop(start, None):
-                events += BytecodeLoaded(time, start, 1, found), CodeFreed(time, start)
-        return events
+        """Makes the walk forget what it has found at these places."""
+        return [CodeFreed(time, start) for start in starts if self._found.pop(start, None)]
 
     def _outdate(self, outdated: CodeOutdated) -> list[CodeEvent]:
         """The walk forgets all that it has found."""
@@ -150,7 +138,6 @@ class BytecodeFinder:
         return None
 
 
-def _is_newer(log: FollowedLog, row: CodeRow, outdated: CodeOutdated) -> bool:
+def _date(log: FollowedLog, row: CodeRow) -> int:
     """Bytecode keeps its date as it moves: what has moved may be its successor."""
-    created = log.clock.began_at_the_earliest + 1000 * (creation_of(row).time or 0)
-    return outdated.only_bytecode and created > outdated.time
+    return log.clock.began_at_the_earliest + 1000 * (creation_of(row).time or 0)
