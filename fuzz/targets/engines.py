@@ -9,9 +9,10 @@ from fuzz import views
 from tests.pipeline import test_v8_replay as v8
 from tests.support.replays import replayed
 from truestack.arch import X86_64
-from truestack.model.builder import ProfileBuilder
+from truestack.model.code import CodeLoaded
 from truestack.model.events import ANONYMOUS_MEMORY, Mapped
-from truestack.model.profile import Run
+from truestack.model.reports import Reports
+from truestack.model.source_versions import SourceTexts
 from truestack.runtimes.jvm.agent_file import AgentFile
 
 _SEPARATOR = b"<dump>"
@@ -47,8 +48,10 @@ def v8_files_seeds() -> Iterator[bytes]:
 
 
 def jvm_file(data: bytes) -> None:
-    agent = AgentFile(SimpleNamespace(arch=X86_64, builder=ProfileBuilder(Run(""))), BytesIO(data))
-    for loaded in agent.read():
+    agent = AgentFile(
+        SimpleNamespace(arch=X86_64, reports=Reports(SourceTexts()), clock_offset=0), BytesIO(data)
+    )
+    for loaded in (event for event in agent.read() if isinstance(event, CodeLoaded)):
         for offset in range(min(loaded.size, 16)):
             assert loaded.code.frames(offset)
             loaded.code.step(offset, offset % 2 == 0)

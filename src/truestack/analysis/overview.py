@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from truestack.analysis.amounts import Amount, is_timed, ranked, sample_amounts, sum_by
 from truestack.analysis.nodes import node_functions
 from truestack.analysis.owners import idle_samples
-from truestack.model.profile import Process, Profile
+from truestack.capture.capture_reasons import RATE_LOWERED
+from truestack.model.profile import Process, Profile, Run
 
 _Label = TypeVar("_Label")
 
@@ -41,10 +42,17 @@ class Clocks(NamedTuple):
         return self.wall_ns - self.busy_ns > max(self.busy_ns, _SHORTEST_WAIT_NS)
 
 
+def merged_samples(run: Run) -> int:
+    """How many were taken, and gave their weight to others while the recorder was behind."""
+    counts = (note.arguments.get("merged") for note in run.notes if note.code == RATE_LOWERED.code)
+    return sum(count for count in counts if isinstance(count, int))
+
+
 def clocks(profile: Profile) -> Clocks:
     sampled = int(profile.samples["weight_ns"][~idle_samples(profile)].sum())
     run = profile.run
-    lost = sampled * run.lost // max(int(profile.samples["count"].sum()), 1) if run.lost else 0
+    taken = int(profile.samples["count"].sum()) + merged_samples(run)
+    lost = sampled * run.lost // max(taken, 1)
     return Clocks(run.wall_ns, run.cpu_ns, sampled if is_timed(profile) else None, lost)
 
 

@@ -3,6 +3,8 @@
 import re
 from bisect import bisect_left, bisect_right
 
+import numpy as np
+
 _LINE_END = re.compile(r"\r\n?|[\n\u2028\u2029]")
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
 
@@ -12,7 +14,7 @@ class SourceText:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._line_starts = [0, *(end.end() for end in _LINE_END.finditer(text))]
+        self._line_starts = _line_starts(text)
         self._wide = [] if text.isascii() else [each.start() for each in _TWO_UNITS.finditer(text)]
         self._wide_units = [index + earlier for earlier, index in enumerate(self._wide)]
 
@@ -35,3 +37,11 @@ class SourceText:
 
     def _units(self, index: int) -> int:
         return index + bisect_left(self._wide, index)
+
+
+def _line_starts(text: str) -> list[int]:
+    """The pattern takes a quarter of a second on a script the size of TypeScript's."""
+    if not text.isascii() or "\r" in text:
+        return [0, *(end.end() for end in _LINE_END.finditer(text))]
+    newlines = np.flatnonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n"))
+    return [0, *(newlines + 1).tolist()]

@@ -14,14 +14,16 @@
 #define OWN_LOG                                                                                 \
     "prof prof-cpp log logfile* log-all log-code* log-deopt log-feedback-vector log-ic log-maps* " \
     "log-source-* log-*-events ll-prof"
-#define OWN_JITDUMP "perf-prof perf-prof-path* perf-prof-delete-file"
+#define OWN_JITDUMP "perf-prof perf-prof-path* perf-prof-delete-file disallow-developer-only-*"
 #define OTHER_TRACES "trace-opt* trace-osr trace-turbo* print-*code*"
 #define OWN_TRACES OTHER_TRACES " trace-deopt* redirect-code-traces*"
 
 /* What V8 changes along with a flag. */
 #define WITH_LOG_CODE "log log_source_code log_source_position"
-#define WITH_PERF_PROF "perf_prof_unwinding_info compact_code_space " WRITE_PROTECTION
-#define WRITE_PROTECTION "write_protect_code_memory wasm_write_protect_code_memory"
+#define WITH_PERF_PROF                                                     \
+    "perf_prof_unwinding_info compact_code_space developer_only_features " \
+    "write_protect_code_memory wasm_write_protect_code_memory"
+#define WITH_NO_WASM_INLINING "wasm_inlining_call_indirect"
 #define WITH_NO_REGEXP_TIER_UP "regexp_assemble_from_bytecode"
 
 typedef void SetFlags(int *count, char **words, bool removes_known);
@@ -137,8 +139,9 @@ void start_v8(void) {
     set_common_flags(&v8, is_tested_build && has_trait(version, V8_IS_TESTED));
     if (settings.is_precise && has_trait(version, V8_HIDES_MAGLEV_INLINING))
         set_flag("--no-maglev-inlining");
-    if (settings.is_precise && has_trait(version, V8_HIDES_WASM_INLINING))
-        set_flag("--no-wasm-inlining");
+    if (settings.is_precise && has_trait(version, V8_HIDES_WASM_INLINING) &&
+        set_flag("--no-wasm-inlining"))
+        leave_out_of_hash(WITH_NO_WASM_INLINING);
 
     /* V8 never logs the bytecode in the start-up snapshot of Node's official builds. The test runner
      * would hand this option on. */
@@ -157,7 +160,8 @@ static void start_deno(const char *users_flags) {
     read_deno_options(users_flags);
     if (!find_flag_table(&deno) || !prepare(&deno)) return;
     set_common_flags(&deno, false);
-    if (settings.is_precise) offer_flag("--no-wasm-inlining");
+    if (settings.is_precise && offer_flag("--no-wasm-inlining"))
+        leave_out_of_hash(WITH_NO_WASM_INLINING);
     lend("DENO_V8_FLAGS", deno_flags, ",", users_flags);
 }
 

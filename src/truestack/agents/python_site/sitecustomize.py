@@ -74,7 +74,7 @@ class _Loader:
 
 def _without_file(code: "Any", name: str) -> "Any":
     """Tools such as coverage.py would count our code as the program's."""
-    _imp._fix_co_filename(code, name)
+    _imp._fix_co_filename(code, name)  # type: ignore[attr-defined]
     return code
 
 

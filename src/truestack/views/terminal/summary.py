@@ -265,7 +265,8 @@ def _print_stacks(shown: Profile, whole: Profile, screen: Screen) -> None:
         facts += [f"{percent(found.complete)} whole", f"{percent(found.sure)} sure"]
     if run.lost and shown.metric is Metric.CPU:
         # No filter can tell which of the lost samples it would have kept.
-        share = percent(run.lost / (run.lost + sum(event_counts(whole).values())))
+        taken = sum(event_counts(whole).values()) + overview.merged_samples(run)
+        share = percent(run.lost / (run.lost + taken))
         facts.append(Span(f"{counted(run.lost, 'sample')} lost ({share})", Style.YELLOW))
     if run.throttled:
         times = counted(run.throttled, "time")
