@@ -22,7 +22,7 @@ from tests.support.recording import (
     total,
 )
 from tests.support.runtimes import PROGRAMS, RATE, assert_path, attach, is_sure, of_kind
-from tests.support.unharmed import limited
+from tests.support.unharmed import build_32_bit, limited
 
 GENERATIONS = Path(__file__).with_name("programs") / "generations.js"
 HOT = NODE_PROGRAMS / "family" / "hot.js"
@@ -142,6 +142,12 @@ def test_a_user_who_cannot_read_our_library_is_told_that(stage):
     recording = recorded_on(stage, "setpriv", "--reuid=65534", machine.node(), "-e", spin)
     (warning,) = recording.warnings("logging flags")
     assert f"cannot read {place}" in warning
+
+
+def test_a_32_bit_programs_files_are_not_said_to_be_missing(tmp_path, build):
+    source = "int main(void) { for (volatile int turn = 0; turn < 1e8; turn++); }"
+    warnings = record(tmp_path, build_32_bit(build, source)).warnings("without its binary")
+    assert ["not a 64-bit" in each and "not found" not in each for each in warnings] == [True]
 
 
 def test_a_cleared_environment_is_not_told_to_use_record(tmp_path):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import machine
-from tests.support.unharmed import limited
+from tests.support.unharmed import build_32_bit, limited
 
 PROGRAMS = Path(__file__).with_name("programs")
 HOSTILE = PROGRAMS / "hostile.py"
@@ -146,14 +146,9 @@ def test_ldd_lists_the_programs_own_libraries(stage):
     stage.assert_unharmed("sh", "-c", "ldd /bin/sh | cut -d'(' -f1", says="libc", ways=["run"])
 
 
-@on_x86_64
 @pytest.mark.parametrize("by", ["truestack", "parent", "script"])
 def test_a_32_bit_program(stage, build, by):
-    if not Path("/usr/lib32/libc.a").exists():
-        pytest.skip("the 32-bit C library is not installed")
-    hello = build("hello", HELLO, "-m32", "-I/usr/include/x86_64-linux-gnu")
-    if not machine.succeeds("sh", "-c", hello):
-        pytest.skip("this kernel runs no 32-bit programs")
+    hello = build_32_bit(build, HELLO)
     script = hello.with_name("script")
     script.write_text(f"#! {hello} option\n")
     script.chmod(0o755)

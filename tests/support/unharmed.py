@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
 import truestack
 from tests.support import machine
 from tests.support.command import TRUESTACK
@@ -88,6 +90,14 @@ class Stage:
             and path.read_bytes()
             for path in self.work.parent.rglob("*")
         }
+
+
+def build_32_bit(build, source):
+    if not Path("/usr/lib32/libc.a").exists():
+        pytest.skip("the 32-bit C library of x86-64 is not installed")
+    if not machine.succeeds("sh", "-c", "/usr/lib32/libc.so.6"):
+        pytest.skip("this kernel runs no 32-bit programs")
+    return build("narrow", source, "-m32", "-I/usr/include/x86_64-linux-gnu")
 
 
 def limited(options, *command):

@@ -78,6 +78,8 @@ class Binaries:
             elf = own_vdso() if path == VDSO else _read(target, mapping, build_id)
         except FormatError:
             return None if target.live else self._miss(path, pipeline_reasons.NOT_ELF)
+        if elf is None and _is_32_bit(target, path):
+            return self._miss(path, pipeline_reasons.NOT_ELF)
         if elf is None:
             return None if holds_no_file else self._miss(path, pipeline_reasons.NOT_FOUND)
         if elf.machine != self._arch.elf_machine:
@@ -101,6 +103,13 @@ def _read(target: Target, mapping: Mapped, build_id: bytes | None) -> ElfFile | 
     with file, suppress(OSError):
         return ElfFile.from_descriptor(file.fileno())
     return None
+
+
+def _is_32_bit(target: Target, path: str) -> bool:
+    if (file := target.open(path)) is None:
+        return False
+    with file:
+        return file.read(5) == b"\x7fELF\x01"
 
 
 def own_vdso() -> ElfFile | None:
