@@ -14,7 +14,7 @@ from truestack.formats.v8_log_reader import V8LogReader
 from truestack.model.code import BytecodeLoaded, CodeLoaded, CodeMoved
 from truestack.model.reports import Reports
 from truestack.model.source_versions import SourceTexts
-from truestack.runtimes.v8.code import Surroundings
+from truestack.runtimes.v8.code import ProcessContext
 from truestack.runtimes.v8.extents import Extents
 from truestack.runtimes.v8.isolate import Isolate
 from truestack.runtimes.v8.log_store import LogStore
@@ -28,7 +28,7 @@ FOREVER = 1 << 60
 
 def new_isolate(*chunks):
     reports = Reports(SourceTexts())
-    around = Surroundings(X86_64, reports, lambda _: None, set())
+    around = ProcessContext(X86_64, reports, lambda _: None, set())
     isolate = Isolate(around, Scripts(reports, lambda _: None))
     feed(isolate, *chunks)
     return isolate, reports

@@ -7,7 +7,7 @@ from tests.support.replays import Taken, ends, paths, replayed
 from truestack.arch import AARCH64
 from truestack.model.events import ANONYMOUS_MEMORY, Mapped
 from truestack.model.profile import End
-from truestack.runtimes.v8.code import Stub, Surroundings, regexp_frame
+from truestack.runtimes.v8.code import ProcessContext, Stub, regexp_frame
 
 LEAF, ODD, CALLER, ENTRY = 0x10000, 0x11000, 0x12000, 0x13000
 SP = 0x7F00_0000
@@ -66,7 +66,7 @@ def test_a_frame_that_is_its_own_caller_ends_the_walk(tmp_path):
 def test_a_regexp_that_has_called_out_gives_its_caller_the_right_sp():
     # stp x19, x20, [sp, #-16]!; stp x29, x30, [sp, #-16]!; mov x29, sp; ...; blr x0; ...
     code = bytes.fromhex("f353bfa9 fd7bbfa9 fd030091") + NOPS + bytes.fromhex("00003fd6") + NOPS
-    around = Surroundings(AARCH64, None, lambda _: code, set())
+    around = ProcessContext(AARCH64, None, lambda _: code, set())
     rule = (
         Stub(around, ODD, len(code), regexp_frame("a")).step(len(code) - len(NOPS) - 1, False).rule
     )

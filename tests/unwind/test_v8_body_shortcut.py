@@ -9,7 +9,7 @@ from tests.support import machine
 from truestack.arch import X86_64, host
 from truestack.formats.jitdump import Load
 from truestack.formats.jitdump_reader import JitdumpReader
-from truestack.runtimes.v8.code import JsCode, Surroundings
+from truestack.runtimes.v8.code import JsCode, ProcessContext
 from truestack.runtimes.v8.labels import labelled_code
 from truestack.unwind.frame_flow import FlowRules
 
@@ -31,7 +31,7 @@ def test_each_instruction_gets_the_base_that_the_full_analysis_gives(tmp_path, m
     for load in JitdumpReader().feed(dump.read_bytes()):
         if not isinstance(load, Load):
             continue
-        around = Surroundings(X86_64, None, lambda _, load=load: load.code, set())
+        around = ProcessContext(X86_64, None, lambda _, load=load: load.code, set())
         if isinstance(code := labelled_code(around, 0, load.size, load.name), JsCode):
             # A builtin builds the frame of baseline code, which the code itself does not show.
             flow = FlowRules(X86_64, load.code, keeps_frame_pointer=code.tier == "sparkplug")

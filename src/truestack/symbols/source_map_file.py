@@ -12,6 +12,7 @@ from urllib.parse import unquote, unquote_to_bytes, urlsplit
 import msgspec
 
 from truestack.errors import FormatError
+from truestack.symbols import source_map_reasons
 
 # Gives a file of the profiled program, or None where there is none to read.
 ReadFile = Callable[[str], bytes | None]
@@ -60,19 +61,19 @@ def read_map(url: str, script_path: str | None, read_file: ReadFile) -> tuple[by
         try:
             return base64.b64decode(data + b"==") if ";base64" in media_type else data, folder
         except ValueError:
-            raise FormatError("its inline source map is not valid base64") from None
+            raise FormatError(source_map_reasons.NOT_BASE64) from None
     path = resolve(re.split("[?#]", url)[0], folder)
     if _SCHEME.match(path):
-        raise FormatError(f"its source map is not a local file: {url}")
+        raise FormatError(source_map_reasons.NOT_LOCAL(url=url))
     if (found := read_file(path)) is None:
-        raise FormatError(f"its source map is missing: {path}")
+        raise FormatError(source_map_reasons.MISSING(path=path))
     return found, posixpath.dirname(path)
 
 
 def parse_map(data: bytes) -> list[Part]:
     """The plain maps in order of position: one, or those of an index map."""
     if len(data) > MAX_MAP_BYTES:
-        raise FormatError(f"its source map exceeds the limit of {MAX_MAP_BYTES >> 30} GiB")
+        raise FormatError(source_map_reasons.TOO_LARGE(gibibytes=MAX_MAP_BYTES >> 30))
     parts = []
     try:
         pending = [(0, 0, json.loads(_XSSI_PREFIX.sub(b"", data)))]
@@ -87,7 +88,7 @@ def parse_map(data: bytes) -> list[Part]:
                 down, right = section.offset.line, section.offset.column
                 pending.append((line + down, right if down else column + right, section.map))
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise FormatError(f"its source map is broken: {error}") from None
+        raise FormatError(source_map_reasons.BROKEN(error=error)) from None
     return sorted(parts, key=lambda part: part[:2])
 
 

@@ -14,7 +14,7 @@ from symbolic.exceptions import SymbolicError
 from symbolic.sourcemap import SourceMapView
 
 from truestack.errors import FormatError
-from truestack.symbols import function_names
+from truestack.symbols import function_names, source_map_reasons
 from truestack.symbols.function_names import IDENTIFIER
 from truestack.symbols.source_comments import map_url
 from truestack.symbols.source_map_file import (
@@ -45,7 +45,7 @@ class _Mapping(NamedTuple):
 
 
 def load_source_map(script_path: str | None, text: str, read_file: ReadFile) -> "SourceMap | None":
-    """None if the script links no map. A FormatError's message follows the script's name."""
+    """None if the script links no map. A FormatError's argument is the reason."""
     url = map_url(text)
     if url is None:
         return None
@@ -172,7 +172,7 @@ def _view(part: Part) -> SourceMapView:
     try:
         return SourceMapView.from_json_bytes(json.dumps({"version": 3, **bare}).encode())
     except SymbolicError as error:
-        raise FormatError(f"its source map is broken: {str(error).splitlines()[0]}") from None
+        raise FormatError(source_map_reasons.BROKEN(error=str(error).splitlines()[0])) from None
 
 
 def _valid(text: str) -> str:

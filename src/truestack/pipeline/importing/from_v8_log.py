@@ -19,7 +19,7 @@ from truestack.model.reports import Reports
 from truestack.pipeline.binary import Binary, MissingBinary
 from truestack.runtimes.v8 import advice, ticks
 from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
-from truestack.runtimes.v8.code import Surroundings
+from truestack.runtimes.v8.code import ProcessContext
 from truestack.runtimes.v8.isolate import Isolate, SamplerRecord
 from truestack.runtimes.v8.row_objects import LoggedCode
 from truestack.runtimes.v8.scripts import Scripts
@@ -44,8 +44,8 @@ class _TickLog:
         self._builder = builder = ProfileBuilder(Run("v8-log", events=["tick"]))
         self._reports = Reports(builder.texts)
         self._scripts = Scripts(self._reports, _read_file)
-        around = Surroundings(arch.host(), self._reports, lambda _: None, set())
-        self.isolate = Isolate(around, self._scripts)
+        context = ProcessContext(arch.host(), self._reports, lambda _: None, set())
+        self.isolate = Isolate(context, self._scripts)
         # A tick gives an address inside bytecode, as it does for other code.
         self.isolate.table.announces_bytecode = True
         self._process = builder.add_process(Process(None, "v8"))

@@ -8,7 +8,7 @@ from truestack.model.code import Code, Step
 from truestack.model.frames import UNRESOLVED, Frame
 from truestack.runtimes.v8 import owners
 from truestack.runtimes.v8.builtin_frames import BuiltinFrames, builtin_frames
-from truestack.runtimes.v8.code import MachineCode, Surroundings
+from truestack.runtimes.v8.code import MachineCode, ProcessContext
 from truestack.runtimes.v8.interpreter_frame import INTERPRETER_FRAMES
 from truestack.unwind import steps
 
@@ -23,8 +23,8 @@ class Builtin(MachineCode):
     __slots__ = ("_frames", "is_handler", "name")
     is_permanent = True
 
-    def __init__(self, around: Surroundings, start: int, size: int, name: str, is_handler: bool):
-        super().__init__(around, start, size)
+    def __init__(self, context: ProcessContext, start: int, size: int, name: str, is_handler: bool):
+        super().__init__(context, start, size)
         self.name, self.is_handler = name, is_handler
         self._frames: BuiltinFrames | None = None
 
@@ -35,8 +35,8 @@ class Builtin(MachineCode):
         return [Frame(owners.builtin(f"{self.name}Handler" if self.is_handler else self.name))]
 
     def step(self, offset: int, interrupted: bool) -> Step:
-        arch = self.around.arch
-        if self._frames is None and (instructions := self.around.instructions(self)) is not None:
+        arch = self.context.arch
+        if self._frames is None and (instructions := self.context.instructions(self)) is not None:
             self._frames = builtin_frames(arch, self.name, instructions)
         if self._frames is None:
             step = steps.by_frame_pointer(arch, promised=not (interrupted or self.is_handler))
@@ -53,16 +53,16 @@ class BuiltinBlock(Code):
 
     is_permanent = True
 
-    def __init__(self, around: Surroundings) -> None:
+    def __init__(self, context: ProcessContext) -> None:
         self.start = self.end = 0
-        self._around = around
+        self._context = context
         self._starts: list[int] = []
         self._rows: list[tuple[int, int, bytes, bool]] = []
         self._made: dict[int, Builtin] = {}
 
     def extended(self, more: EmbeddedBuiltins) -> "BuiltinBlock":
         """A read of the log may end in the middle of them."""
-        block = BuiltinBlock(self._around)
+        block = BuiltinBlock(self._context)
         block._rows = rows = sorted(self._rows + more.rows)
         block._starts = [row[0] for row in rows]
         block.start, block.end = rows[0][0], rows[-1][0] + rows[-1][1]
@@ -79,13 +79,13 @@ class BuiltinBlock(Code):
     def step(self, offset: int, interrupted: bool) -> Step:
         builtin, inner = self._at(offset)
         if inner >= builtin.size:
-            return steps.by_frame_pointer(self._around.arch, promised=False)
+            return steps.by_frame_pointer(self._context.arch, promised=False)
         return builtin.step(inner, interrupted)
 
     def _at(self, offset: int) -> tuple[Builtin, int]:
         index = max(bisect_right(self._starts, self.start + offset) - 1, 0)
         if (builtin := self._made.get(index)) is None:
             start, size, name, is_handler = self._rows[index]
-            builtin = Builtin(self._around, start, size, name.decode(errors="replace"), is_handler)
+            builtin = Builtin(self._context, start, size, name.decode(errors="replace"), is_handler)
             self._made[index] = builtin
         return builtin, self.start + offset - builtin.start

@@ -19,6 +19,7 @@ class LogClock:
         """V8 opens the log, at `opened` if that is known, just before it starts to count."""
         self._fallback, self._opened = not_before, opened
         self._no_later_than: int | None = None
+        self.is_settled = False
         # In order of size.
         self._pairs: list[int] = []
 
@@ -41,13 +42,15 @@ class LogClock:
 
     def saw_in_both(self, dump_time: int, log_time: int) -> None:
         """V8 writes a jitdump record just before the log line for the same code."""
-        if len(self._pairs) < _ENOUGH_PAIRS:
+        if not self.is_settled:
             insort(self._pairs, dump_time - log_time)
+            self.is_settled = len(self._pairs) == _ENOUGH_PAIRS
 
     def precedes(self, log_time: int, dump_time: int) -> bool:
         """Whether a line is certainly too old to belong to a record."""
-        is_settled = len(self._pairs) == _ENOUGH_PAIRS
-        return is_settled and self.began + log_time < dump_time - _PAIR_SLACK_NS
+        if not self.is_settled:
+            return False
+        return self._pairs[_ENOUGH_PAIRS // 2] + log_time < dump_time - _PAIR_SLACK_NS
 
     def saw_by(self, time: int, log_time: int) -> None:
         latest = time - log_time

@@ -28,7 +28,7 @@ SPARKPLUG, MAGLEV, TURBOFAN = "sparkplug", "maglev", "turbofan"
 TIERS = {b"~": INTERPRETER, b"^": SPARKPLUG, b"+": MAGLEV, b"*": TURBOFAN}
 
 
-class Surroundings(NamedTuple):
+class ProcessContext(NamedTuple):
     """What all the code of one process shares."""
 
     arch: Architecture
@@ -38,12 +38,16 @@ class Surroundings(NamedTuple):
     flags: set[str]
 
 
-class MachineCode(GeneratedCode):
-    __slots__ = ("around", "dump_extents", "dump_offset", "size", "start")
+# Its name in the first release.
+Surroundings = ProcessContext
 
-    def __init__(self, around: Surroundings, start: int, size: int) -> None:
+
+class MachineCode(GeneratedCode):
+    __slots__ = ("context", "dump_extents", "dump_offset", "size", "start")
+
+    def __init__(self, context: ProcessContext, start: int, size: int) -> None:
         super().__init__()
-        self.around, self.start, self.size = around, start, size
+        self.context, self.start, self.size = context, start, size
         # Where its instructions are in the jitdump, once they are.
         self.dump_offset: int | None = None
         # What keeps them there, while the rest of the dump is freed.
@@ -51,10 +55,10 @@ class MachineCode(GeneratedCode):
 
     @property
     def arch(self) -> Architecture:
-        return self.around.arch
+        return self.context.arch
 
     def read_instructions(self) -> bytes | None:
-        return self.around.instructions(self)
+        return self.context.instructions(self)
 
 
 class Stub(MachineCode):
@@ -62,8 +66,8 @@ class Stub(MachineCode):
 
     __slots__ = ("frame",)
 
-    def __init__(self, around: Surroundings, start: int, size: int, frame: Frame) -> None:
-        super().__init__(around, start, size)
+    def __init__(self, context: ProcessContext, start: int, size: int, frame: Frame) -> None:
+        super().__init__(context, start, size)
         self.frame = frame
 
     def frames(self, offset: int) -> Sequence[Frame]:
@@ -77,12 +81,14 @@ class Stub(MachineCode):
 class WasmCode(Stub):
     __slots__ = ("may_inline",)
 
-    def __init__(self, around: Surroundings, start: int, size: int, label: str, may_inline: bool):
-        super().__init__(around, start, size, wasm_frame(label))
+    def __init__(
+        self, context: ProcessContext, start: int, size: int, label: str, may_inline: bool
+    ):
+        super().__init__(context, start, size, wasm_frame(label))
         self.may_inline = may_inline and self.frame.function.kind is Kind.WASM
 
     def frames(self, offset: int) -> Sequence[Frame]:
-        inlines = self.may_inline and NO_WASM_INLINING not in self.around.flags
+        inlines = self.may_inline and NO_WASM_INLINING not in self.context.flags
         if inlines and self.frame.tier != "liftoff":
             return [self.frame._replace(unsure=HIDES_WASM_INLINING)]
         return [self.frame]
@@ -94,9 +100,9 @@ class JsCode(MachineCode):
     __slots__ = ("function", "info", "inlined", "tier")
 
     def __init__(
-        self, around: Surroundings, start: int, size: int, function: JsFunction, tier: str | None
+        self, context: ProcessContext, start: int, size: int, function: JsFunction, tier: str | None
     ) -> None:
-        super().__init__(around, start, size)
+        super().__init__(context, start, size)
         self.function, self.tier = function, tier
         self.info: CodeSourceInfo | None = None
         self.inlined: Callable[[int], JsFunction | None] = _no_function
@@ -114,7 +120,7 @@ class JsCode(MachineCode):
         stack = table.frames_at(placed)
         if table.code_offsets and placed < table.code_offsets[0]:
             stack = [SourceFrame(self.function, self.function.start)]
-        return inlined_frames(stack, self.tier, JsFunction.locate, self.around.reports)
+        return inlined_frames(stack, self.tier, JsFunction.locate, self.context.reports)
 
     @property
     def is_baseline(self) -> bool:
@@ -127,7 +133,7 @@ class JsCode(MachineCode):
         return self.turbofan_origin(offset, rows) if self.tier == TURBOFAN else offset
 
     def _doubt(self) -> Reason | None:
-        if self.tier == MAGLEV and NO_MAGLEV_INLINING in self.around.flags:
+        if self.tier == MAGLEV and NO_MAGLEV_INLINING in self.context.flags:
             return None
         if self.tier == MAGLEV and self.info is not None:
             return HIDES_MAGLEV_INLINING

@@ -69,6 +69,11 @@ class FollowedLog:
         began, earliest = self.clock.began_at_the_earliest, 0
         for event in self._unsent:
             # The order of lines must hold.
+            if type(event) is CodeLoaded:
+                logged, start, size, code, announced_late = event
+                earliest = max(earliest, began + logged)
+                events.append(CodeLoaded(earliest, start, size, code, announced_late))
+                continue
             floor = self._sent_at if type(event) is CodeMoved else 0
             earliest = max(earliest, began + event.time, floor)
             events.append(event._replace(time=earliest))

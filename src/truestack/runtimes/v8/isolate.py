@@ -16,8 +16,8 @@ from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
 from truestack.runtimes.v8.code import (
     JsCode,
     MachineCode,
+    ProcessContext,
     Stub,
-    Surroundings,
     WasmCode,
     regexp_frame,
 )
@@ -49,18 +49,18 @@ class Isolate:
     out as events. Bytecode is looked up in the table, unless that `announces_bytecode`.
     """
 
-    def __init__(self, around: Surroundings, scripts: Scripts, store: LogStore | None = None):
+    def __init__(self, context: ProcessContext, scripts: Scripts, store: LogStore | None = None):
         self.reader, self.table = V8LogReader(), CodeTable()
-        self.objects = RowObjects(around, scripts)
+        self.objects = RowObjects(context, scripts)
         self.version = (0, 0)
         self.code_range: int | None = None
         # Whether the log has shown any, which is the only sign that they were being logged.
         self.has_wasm = self.has_deopts = False
         # Takes machine code from before the first sample, if it wants to, in place of events.
         self.take_history: Callable[[list[CodeRow]], bool] | None = None
-        self._around = around
+        self._context = context
         self._cutter = LogCutter(store or LogStore())
-        self._builtins = BuiltinBlock(around)
+        self._builtins = BuiltinBlock(context)
         self._deopt_reader = DeoptReader(self.table, self.objects)
         self._deopts: list[Deopt] = []
         self._compiled: list[_Compiled] = []
@@ -128,7 +128,7 @@ class Isolate:
         Unless the log `is_complete`, the latest compilations wait for the next call, since the
         line that gives their script may be still to come.
         """
-        reports, objects = self._around.reports, self.objects
+        reports, objects = self._context.reports, self.objects
         reports.deopts += [x._replace(time_ns=log_began + x.time_ns) for x in self._deopts]
         due, self._compiled, self._deopts = self._compiled, self.table.compiled, []
         self.table.compiled = []
@@ -141,7 +141,7 @@ class Isolate:
 
     def retire(self, log_began: int) -> None:
         """After the last `report`. Its code may be named long after the rest is gone."""
-        reports, objects = self._around.reports, self.objects
+        reports, objects = self._context.reports, self.objects
         self.warn_of_oddities()
         objects.on_named = lambda row: _report_compilations(
             reports, objects, log_began, _history(row)
@@ -150,7 +150,7 @@ class Isolate:
     def warn_of_oddities(self) -> None:
         self.reader.oddities["move of unknown code"] = self.table.unknown_moves
         if oddities := (+self.reader.oddities).most_common(_MOST_ODDITIES):
-            self._around.reports.warn(v8_reasons.log_not_understood(parts=tuple(oddities)))
+            self._context.reports.warn(v8_reasons.log_not_understood(parts=tuple(oddities)))
 
     def _read_block(self, block: Block, text: bytes) -> Iterator[CodeEvent | SamplerRecord]:
         reader, table, at = self.reader, self.table, 0
@@ -200,25 +200,25 @@ class Isolate:
         # A function that has no code of its own, as an asm.js module, is logged at a builtin.
         if self._builtins.start <= record.start < self._builtins.end:
             return None
-        around, place = self._around, (record.start, record.size)
+        context, place = self._context, (record.start, record.size)
         code: MachineCode
         announced_late = False
         if record.tag in (b"Builtin", b"BytecodeHandler"):
             is_handler = record.tag != b"Builtin"
             table.builtin_kind = table.builtin_kind if is_handler else _kind(record.kind)
-            code = Builtin(around, *place, record.name.decode(errors="replace"), is_handler)
+            code = Builtin(context, *place, record.name.decode(errors="replace"), is_handler)
         elif record.tag == b"RegExp":
-            code = Stub(around, *place, regexp_frame(v8_log.unescape(record.name)))
+            code = Stub(context, *place, regexp_frame(v8_log.unescape(record.name)))
         elif record.tag == b"Callback":
             function = owners.builtin(v8_log.unescape(record.name))
             function = function._replace(kind=Kind.NATIVE, owner=Owner.NATIVE, internal=False)
-            code = Stub(around, *place, Frame(function))
+            code = Stub(context, *place, Frame(function))
         elif record.tag not in v8_log.FUNCTION_TAGS:
             name = f"{record.tag.decode(errors='replace')}: {v8_log.unescape(record.name)}"
-            code = Stub(around, *place, Frame(owners.builtin(name)._replace(internal=True)))
+            code = Stub(context, *place, Frame(owners.builtin(name)._replace(internal=True)))
         elif self._is_wasm(record):
             label = v8_log.unescape_bytes(record.name)
-            code = WasmCode(around, *place, label, may_inline=self.version >= _INLINES_WASM)
+            code = WasmCode(context, *place, label, may_inline=self.version >= _INLINES_WASM)
             announced_late = self.has_wasm = True
         else:
             self._add_function_code(record)

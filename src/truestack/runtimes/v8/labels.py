@@ -10,8 +10,8 @@ from truestack.runtimes.v8.code import (
     TIERS,
     JsCode,
     MachineCode,
+    ProcessContext,
     Stub,
-    Surroundings,
     regexp_frame,
     wasm_frame,
 )
@@ -24,14 +24,14 @@ _SOURCE_AND_FLAGS = re.compile(r" '(.*)' flags: '\w*'", re.DOTALL)
 _TAG_MARK_AND_NAME = re.compile(r"(\w+):(?:o?([~^+*])'?)?(.*)", re.DOTALL)
 
 
-def labelled_code(around: Surroundings, start: int, size: int, label: str) -> MachineCode:
+def labelled_code(context: ProcessContext, start: int, size: int, label: str) -> MachineCode:
     tag, _, name = label.partition(":")
     if tag in _BUILTIN_TAGS:
-        return Builtin(around, start, size, name, tag != "Builtin")
+        return Builtin(context, start, size, name, tag != "Builtin")
     if compiled := _javascript(label):
-        return JsCode(around, start, size, *compiled)
+        return JsCode(context, start, size, *compiled)
     stub = frame_of(label) or Frame(owners.builtin(label)._replace(internal=True))
-    return Stub(around, start, size, stub)
+    return Stub(context, start, size, stub)
 
 
 def frame_of(label: str) -> Frame | None:

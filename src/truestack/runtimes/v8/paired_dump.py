@@ -14,8 +14,8 @@ from truestack.runtimes.v8.clock import LogClock
 from truestack.runtimes.v8.code import (
     JsCode,
     MachineCode,
+    ProcessContext,
     Stub,
-    Surroundings,
     WasmCode,
     wasm_frame,
 )
@@ -44,12 +44,12 @@ class _Dumped(NamedTuple):
 
 
 class PairedDump:
-    def __init__(self, around: Surroundings, *, dates_logs: bool) -> None:
+    def __init__(self, context: ProcessContext, *, dates_logs: bool) -> None:
         self.never_logged = 0
         self.has_code = False
         # Lines may be read before the dump's marker is, so they wait here without it.
         self.dump: JitdumpFile | None = None
-        self._around, self._dates_logs = around, dates_logs
+        self._context, self._dates_logs = context, dates_logs
         self._extents: Extents | None = None
         self._only_logged: _Waiting[tuple[CodeLoaded, LogClock]] = {}
         self._only_dumped: _Waiting[_Dumped] = {}
@@ -71,7 +71,8 @@ class PairedDump:
     def logged(self, event: CodeLoaded, clock: LogClock) -> None:
         key = event.start, event.size
         if key in self._only_dumped:
-            self._pair(event, clock, _take(self._only_dumped, key))
+            dumped = _take(self._only_dumped, key)
+            self._pair(event, clock, dumped.time, dumped.label, dumped.offset, dumped.extents)
         else:
             self._only_logged.setdefault(key, []).append((event, clock))
             self._lines_waiting += 1
@@ -105,7 +106,7 @@ class PairedDump:
         events = []
         for (start, size), loads in self._only_dumped.items():
             for dumped in loads:
-                code = labelled_code(self._around, start, size, dumped.label)
+                code = labelled_code(self._context, start, size, dumped.label)
                 code.dump_offset, code.dump_extents = dumped.offset, dumped.extents
                 self.never_logged += isinstance(code, JsCode)
                 events.append(CodeLoaded(dumped.time, start, size, code, isinstance(code, Stub)))
@@ -143,7 +144,7 @@ class PairedDump:
             end = record.offset + record.length
             offset = end - record.size
             sizes = old_sizes.get(record.address)
-            if sizes and sizes[0] == record.size and not self._has_older_line(record):
+            if sizes and sizes[0] == record.size and not (only_logged and self._is_older(record)):
                 self._old_offsets[record.address] = offset
                 self._lines_waiting -= 1
                 del sizes[0]
@@ -156,20 +157,21 @@ class PairedDump:
                 self._builtin_extents.add(extents)
                 continue
             key = record.address, record.size
-            dumped = _Dumped(dump.sample_time(record.time), record.name, offset, extents)
+            time = dump.sample_time(record.time)
             while key in only_logged:
                 event, clock = _take(only_logged, key)
                 self._lines_waiting -= 1
                 # A damaged dump loses records, and each later one here would pair wrongly.
-                if not clock.precedes(event.time, dumped.time):
-                    self._pair(event, clock, dumped)
+                if not clock.precedes(event.time, time):
+                    self._pair(event, clock, time, record.name, offset, extents)
                     break
             else:
+                dumped = _Dumped(time, record.name, offset, extents)
                 self._only_dumped.setdefault(key, []).append(dumped)
         return has_more
 
-    def _has_older_line(self, record: Load) -> bool:
-        """The first lines of a log are never taken as history, since they date it."""
+    def _is_older(self, record: Load) -> bool:
+        """Whether it is of the first lines of a log, which date it and so are never history."""
         lines = self._only_logged.get((record.address, record.size))
         return lines is not None and lines[0][0].time <= self._history_began
 
@@ -180,16 +182,24 @@ class PairedDump:
             for key in list(waiting)[: len(waiting) // 2 + 1]:
                 self._lines_waiting -= len(waiting.pop(key))
 
-    def _pair(self, event: CodeLoaded, clock: LogClock, dumped: _Dumped) -> None:
+    def _pair(
+        self,
+        event: CodeLoaded,
+        clock: LogClock,
+        time: int,
+        label: str,
+        offset: int,
+        extents: object,
+    ) -> None:
         code = event.code
-        if self._dates_logs:
-            clock.saw_in_both(dumped.time, event.time)
+        if self._dates_logs and not clock.is_settled:
+            clock.saw_in_both(time, event.time)
         if type(code) is LoggedCode:
-            code.take_instructions(dumped.offset, dumped.extents)
+            code.take_instructions(offset, extents)
         elif isinstance(code, MachineCode):
-            code.dump_offset, code.dump_extents = dumped.offset, dumped.extents
+            code.dump_offset, code.dump_extents = offset, extents
             if isinstance(code, WasmCode):
-                code.frame = code.frame._replace(tier=wasm_frame(dumped.label).tier)
+                code.frame = code.frame._replace(tier=wasm_frame(label).tier)
 
 
 def _take(waiting: _Waiting[_T], key: tuple[int, int]) -> _T:

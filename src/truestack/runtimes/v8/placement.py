@@ -45,6 +45,8 @@ class Placement(NamedTuple):
     right: int = 0
 
     def in_body(self, text: ScriptText, offset: int) -> tuple[int, int] | None:
+        if not self.start:
+            return text.place(offset) if offset <= self.end else None
         place, first = text.place(offset), text.place(self.start)
         if place is None or first is None or not self.start <= offset <= self.end:
             return None

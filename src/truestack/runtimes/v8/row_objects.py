@@ -16,8 +16,8 @@ from truestack.runtimes.v8.code import (
     TURBOFAN,
     JsCode,
     MachineCode,
+    ProcessContext,
     Stub,
-    Surroundings,
     regexp_frame,
 )
 from truestack.runtimes.v8.code_table import CodeRow, FunctionRow, ScriptRow, Tier
@@ -40,12 +40,12 @@ _PARSER = V8LogReader()
 class RowObjects:
     """A living row has at most one function or script, so that each is named once."""
 
-    def __init__(self, around: Surroundings, scripts: Scripts) -> None:
+    def __init__(self, context: ProcessContext, scripts: Scripts) -> None:
         # The rows of functions that a frame has shown, since the list was last emptied.
         self.newly_named: list[FunctionRow] = []
         # Takes them instead, once nobody empties the list.
         self.on_named: Callable[[FunctionRow], None] = self.newly_named.append
-        self._around, self._shared = around, scripts
+        self._context, self._shared = context, scripts
         self._functions: dict[FunctionRow, JsFunction] = {}
         self._scripts: dict[ScriptRow, Script] = {}
         self._worth_a_sweep = _FEW
@@ -53,9 +53,9 @@ class RowObjects:
     def code(self, row: CodeRow) -> MachineCode:
         if row.function is None:
             pattern = v8_log.unescape(creation_of(row).name)
-            return Stub(self._around, row.start, row.size, regexp_frame(pattern))
+            return Stub(self._context, row.start, row.size, regexp_frame(pattern))
         function = self.function(row.function)
-        code = JsCode(self._around, row.start, row.size, function, TIER_NAMES.get(row.tier))
+        code = JsCode(self._context, row.start, row.size, function, TIER_NAMES.get(row.tier))
         if (source := row.info_source) is not None:
             code.info = _record(CodeSourceInfo, source, row.info_line)
             if inlined := row.inlined:
@@ -64,7 +64,7 @@ class RowObjects:
 
     def function(self, row: FunctionRow) -> JsFunction:
         if (function := self._functions.get(row)) is None:
-            function = self._functions[row] = JsFunction(creation_of(row).name)
+            function = self._functions[row] = JsFunction(_label(row.source, row.line))
             function.on_named = partial(self._named, row)
         if function.script is None and row.script is not None:
             function.script = self.script(row.script)
@@ -122,10 +122,10 @@ class LoggedCode(Code):
             self._made.dump_offset, self._made.dump_extents = offset, extents
 
     def frames(self, offset: int) -> Sequence[Frame]:
-        return self.made.frames(offset)
+        return (self._made or self.made).frames(offset)
 
     def step(self, offset: int, interrupted: bool) -> Step:
-        return self.made.step(offset, interrupted)
+        return (self._made or self.made).step(offset, interrupted)
 
 
 class _LoggedScript:
@@ -156,7 +156,7 @@ class _LoggedScript:
 
     def last_functions(self, count: int) -> list[tuple[bytes, int]]:
         rows = self._row.functions[-count:]
-        return [(creation_of(row).name, row.source_start) for row in rows]
+        return [(_label(row.source, row.line), row.source_start) for row in rows]
 
     def function_at(self, offset: int) -> JsFunction | None:
         row = self._row.function_at(offset)
@@ -183,7 +183,14 @@ def escaped_url_of(row: ScriptRow) -> str:
 def _first_function(row: ScriptRow) -> tuple[bytes, int] | None:
     if row.first_source is None:
         return None
-    return _record(CodeCreation, row.first_source, row.first_line).name, row.first_start
+    return _label(row.first_source, row.first_line), row.first_start
+
+
+def _label(source: Source, line: int) -> bytes:
+    """A function's line that the table has read itself has six fields before it, and two after."""
+    if type(source) is Block:
+        return source.line(line).split(b",", 6)[6].rsplit(b",", 2)[0]
+    return _record(CodeCreation, source, line).name
 
 
 def _record(kind: type[_Record], source: Source, line: int) -> _Record:

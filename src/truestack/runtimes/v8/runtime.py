@@ -32,7 +32,7 @@ from truestack.runtimes.target import Host
 from truestack.runtimes.v8 import advice, flags, journal, owners, v8_reasons
 from truestack.runtimes.v8.builtins import Builtin
 from truestack.runtimes.v8.bytecode import BytecodeFinder
-from truestack.runtimes.v8.code import JsCode, MachineCode, Surroundings
+from truestack.runtimes.v8.code import JsCode, MachineCode, ProcessContext
 from truestack.runtimes.v8.followed_log import FollowedLog
 from truestack.runtimes.v8.isolate import Isolate
 from truestack.runtimes.v8.labels import labelled_code
@@ -56,12 +56,12 @@ class V8(Runtime):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._around = Surroundings(host.arch, host.reports, self._instructions, set())
+        self._context = ProcessContext(host.arch, host.reports, self._instructions, set())
         self._scripts = Scripts(host.reports, self._read_file, self._environment)
         self._bytecode = BytecodeFinder()
-        self._paired = PairedDump(self._around, dates_logs=host.monotonic)
-        new_isolate = partial(Isolate, self._around, self._scripts, LogStore())
-        self._logs = Logs(host, new_isolate, self._paired, self._around.flags)
+        self._paired = PairedDump(self._context, dates_logs=host.monotonic)
+        new_isolate = partial(Isolate, self._context, self._scripts, LogStore())
+        self._logs = Logs(host, new_isolate, self._paired, self._context.flags)
         self._notices = Notices(host)
         # What the logs have shown. Flags for perf alone give one with nothing in it.
         self._logs_code = self._logs_deopts = self._ran_wasm = False
@@ -119,7 +119,7 @@ class V8(Runtime):
         return events
 
     def report(self, coverage: Coverage) -> None:
-        reports, taken = self.host.reports, self._around.flags
+        reports, taken = self.host.reports, self._context.flags
         for log in self._logs.followed:
             self._report_log(log, is_complete=True)
             log.isolate.warn_of_oddities()
@@ -148,7 +148,7 @@ class V8(Runtime):
         self._bytecode.close()
 
     def named_code(self, start: int, size: int, name: str) -> Code:
-        return labelled_code(self._around, start, size, name)
+        return labelled_code(self._context, start, size, name)
 
     def from_perf_map(self, event: CodeEvent) -> CodeEvent:
         match event:

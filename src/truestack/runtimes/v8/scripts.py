@@ -196,7 +196,7 @@ class Script:
         try:
             return load_source_map(next((x for x in paths if x[:1] == "/"), None), code, read_file)
         except FormatError as error:
-            self._map_fault = str(error)
+            self._map_fault = error.args[0]
             return None
 
     def keep_original(self, file: str) -> str:
