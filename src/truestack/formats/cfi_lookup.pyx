@@ -44,6 +44,8 @@ cdef struct Row:
     Column[REGISTER_COUNT] columns
 
 cdef dict interned = {}
+# A machine is large, and a run touches little of it.
+cdef list idle_machines = []
 cdef tuple WHERE = tuple(sorted(Where))
 cdef int IS_UNDEFINED = Where.UNDEFINED, IN_REGISTER = Where.IN_REGISTER
 cdef int AT_CFA_OFFSET = Where.AT_CFA_OFFSET, IS_CFA_OFFSET = Where.IS_CFA_OFFSET
@@ -68,12 +70,14 @@ def search(const uint8_t[::1] table, int64_t start):
 
 def rule_at(fde, address):
     cie = fde.cie
-    cdef Machine machine = Machine.__new__(Machine)
+    cdef Machine machine = idle_machines.pop() if idle_machines else Machine.__new__(Machine)
     machine.begin(cie, cie.instructions + fde.instructions)
     machine.run(len(cie.instructions), 0, 0, <uint64_t>-1)
     copy_row(&machine.initial, &machine.row)
     machine.run(len(machine.program), fde.instructions_address, fde.start, address - fde.start)
-    return machine.rule(&machine.found)
+    rule = machine.rule(&machine.found)
+    idle_machines.append(machine)
+    return rule
 
 
 cdef inline Py_ssize_t size_of(Row* row) noexcept:
@@ -101,7 +105,9 @@ cdef class Machine:
     cdef Row row, initial, found
 
     cdef begin(self, cie, bytes program):
-        self.cie, self.program, self.code = cie, program, program
+        self.cie, self.program, self.code, self.at = cie, program, program, 0
+        memset(&self.row, 0, size_of(&self.row))
+        memset(&self.initial, 0, size_of(&self.initial))
         self.code_alignment = min(cie.code_alignment, 0xFFFFFFFFFFFFFFFF)
         self.data_alignment = wrapped(cie.data_alignment)
         self.row.cfa_register, self.row.signal_frame = NO_REGISTER, cie.signal_frame

@@ -52,15 +52,16 @@ class Binary(Code):
         self._trampoline, self._second_instruction, self._signal_step = steps.signal_returns(arch)
         name = self._symbols.identity and f"{self._symbols.identity}.frames"
         self._frames: Memo[list[Frame]] = Memo(name, list[Frame])
+        # An address is named soon after it is walked.
+        self._cfi = lru_cache(maxsize=4096)(self._find_rule)
         self._flow = lru_cache(maxsize=1024)(self._follow)
 
     def frames(self, offset: int) -> Sequence[Frame]:
         if (address := self._address_of(offset)) is None:
             return [unknown_frame(self._path, offset)]
         # A handler "returns" to the trampoline's first byte, so the byte before is not a call.
-        if self._is_signal_return(address + 1):
-            rule = self._cfi(address)
-            address += rule is None or rule.signal_frame
+        rule = self._cfi(address)
+        address += (rule is None or rule.signal_frame) and self._is_signal_return(address + 1)
         return self._frames.recall(self._symbols.place(address), self._name, address)
 
     def step(self, offset: int, interrupted: bool) -> Step:
@@ -101,7 +102,7 @@ class Binary(Code):
             self._frames.stop_saving()
         return frames
 
-    def _cfi(self, address: int) -> Rule | None:
+    def _find_rule(self, address: int) -> Rule | None:
         if self._eh_frame and (rule := self._eh_frame.rule_at(address)):
             return rule
         return next(filter(None, (table.rule_at(address) for table in self._debug_frames)), None)

@@ -65,7 +65,8 @@ def _add_threads(
         row = rows[by_time[first[place]]]
         (index, record), tid = listed[int(row["process"])], int(row["tid"])
         threads[place] = builder.add_thread(Thread(index, tid, record.thread_names.get(tid)))
-    return threads.take(np.searchsorted(distinct, keys))
+    of_samples: NDArray[np.int32] = threads[np.searchsorted(distinct, keys)]
+    return of_samples
 
 
 def _with_late_doubts(walked: Walked, frames: list[Sequence[Frame]]) -> NDArray[np.int32]:
