@@ -138,3 +138,15 @@ def test_the_examples_in_the_manual_run(tmp_path, monkeypatch, capsys):
     exec("\n".join(code for language, code in blocks if language == "python"), {})
     assert "isPrime" in capsys.readouterr().out
     assert "isPrime" in truestack.load("app.truestack").functions()["name"]
+
+
+def test_a_recording_leaves_nothing_of_its_processes_behind(tmp_path):
+    program = f"""
+import gc, truestack
+churn = "for (let i = 0; i < 1500; i++) new Function(`/* ${{'x'.repeat(5000)}} */ return ${{i}}`)()"
+truestack.record([{machine.node()!r}, "-e", churn])
+gc.collect()
+print([each for each in gc.get_objects() if type(each).__name__ in ("V8", "Block", "Extent")][:3])
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("[]\n", "")

@@ -23,8 +23,10 @@ _unsaved: "dict[str, Memo[Any]]" = {}
 class Memo(Generic[_T]):
     """`name` must change with anything that the results depend on. Without one, none is saved."""
 
-    def __init__(self, name: str | None, result_type: Any) -> None:
-        self._name = name
+    def __init__(
+        self, name: str | None, result_type: Any, can_save: Callable[[_T], bool] = lambda _: True
+    ) -> None:
+        self._name, self._can_save = name, can_save
         self._decode: Callable[[Raw], _T] = _decoder(result_type).decode
         self._known: dict[int, _T] = {}
         self._new: list[int] = []
@@ -36,7 +38,7 @@ class Memo(Generic[_T]):
             result = self._known[key] = self._decode(saved)
             return result
         result = self._known[key] = work_out(argument)
-        if self._name is not None:
+        if self._name is not None and self._can_save(result):
             self._new.append(key)
             _unsaved[self._name] = self
         return result

@@ -51,7 +51,7 @@ class Binary(Code):
         self._symbols = NativeSymbols(elf, path, root)
         self._trampoline, self._second_instruction, self._signal_step = steps.signal_returns(arch)
         name = self._symbols.identity and f"{self._symbols.identity}.frames"
-        self._frames: Memo[list[Frame]] = Memo(name, list[Frame])
+        self._frames: Memo[list[Frame]] = Memo(name, list[Frame], _are_sure)
         # An address is named soon after it is walked.
         self._cfi = lru_cache(maxsize=4096)(self._find_rule)
         self._flow = lru_cache(maxsize=1024)(self._follow)
@@ -135,3 +135,8 @@ class Binary(Code):
     def _debug_frames(self) -> list[RuleTable]:
         files = filter(None, (self.elf, self._symbols.debug_elf))
         return [table for elf in files if (table := debug_frame_table(self._arch, elf))]
+
+
+def _are_sure(frames: list[Frame]) -> bool:
+    """The cache would keep a doubt's words, and lose its code."""
+    return not any(frame.unsure for frame in frames)

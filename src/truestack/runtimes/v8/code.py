@@ -38,10 +38,6 @@ class ProcessContext(NamedTuple):
     flags: set[str]
 
 
-# Its name in the first release.
-Surroundings = ProcessContext
-
-
 class MachineCode(GeneratedCode):
     __slots__ = ("context", "dump_extents", "dump_offset", "size", "start")
 
@@ -148,6 +144,11 @@ def _no_function(index: int) -> None:
 def _table(code: JsCode) -> PositionTable[JsFunction] | None:
     """Only the latest are kept, since a table of numbers is several times its text."""
     return code.info and position_table(code.function, code.info, code.inlined)
+
+
+def forget_tables() -> None:
+    """They would keep the code of a process that has ended, and all that it refers to."""
+    _table.cache_clear()
 
 
 def regexp_frame(pattern: str) -> Frame:

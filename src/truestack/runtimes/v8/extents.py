@@ -16,7 +16,9 @@ class Extent:
         self._file, self._number = file, number
 
     def __del__(self) -> None:
-        free_range(self._file, self._number << _EXTENT_BITS, self._number + 1 << _EXTENT_BITS)
+        if not self._file.closed:
+            start = self._number << _EXTENT_BITS
+            free_range(self._file, start, start + (1 << _EXTENT_BITS))
 
 
 class Extents:

@@ -4,8 +4,10 @@ The newest text stays as it is. Older text is compressed and moved to a file wit
 """
 
 import os
+import sys
 import tempfile
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
@@ -29,8 +31,9 @@ class Block:
         self._data, self._is_plain = text, True
         self._spilled: _Spilled | None = None
 
-    def __del__(self) -> None:
-        if self._spilled is not None:
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        # At the interpreter's exit, this module's names may be gone.
+        if self._spilled is not None and not is_exiting():
             self._spilled.file.free(self._spilled.offset, self._spilled.size)
 
     def read(self) -> bytes:
@@ -99,11 +102,11 @@ class _SpillFile:
         self.descriptor = -1
         self._end = 0
 
-    def __del__(self) -> None:
+    def __del__(self, close: Callable[[int], None] = os.close) -> None:
         # In a garbage cycle this may come before its blocks' turn, and the number be reused.
         descriptor, self.descriptor = self.descriptor, -1
         if descriptor >= 0:
-            os.close(descriptor)
+            close(descriptor)
 
     def add(self, data: bytes) -> int | None:
         """Its offset, or None if there is no room for it."""

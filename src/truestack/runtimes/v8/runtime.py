@@ -32,7 +32,7 @@ from truestack.runtimes.target import Host
 from truestack.runtimes.v8 import advice, flags, journal, owners, v8_reasons
 from truestack.runtimes.v8.builtins import Builtin
 from truestack.runtimes.v8.bytecode import BytecodeFinder
-from truestack.runtimes.v8.code import JsCode, MachineCode, ProcessContext
+from truestack.runtimes.v8.code import JsCode, MachineCode, ProcessContext, forget_tables
 from truestack.runtimes.v8.followed_log import FollowedLog
 from truestack.runtimes.v8.isolate import Isolate
 from truestack.runtimes.v8.labels import labelled_code
@@ -146,6 +146,7 @@ class V8(Runtime):
         self._logs.close()
         self._paired.close()
         self._bytecode.close()
+        forget_tables()
 
     def named_code(self, start: int, size: int, name: str) -> Code:
         return labelled_code(self._context, start, size, name)
