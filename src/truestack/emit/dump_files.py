@@ -219,7 +219,7 @@ def _last_index_if_ours(path: str) -> int | None:
             raise OutputError(f"another JIT in this process writes {path}; choose another folder")
     if os.stat(path).st_mtime < _process_start_time():
         return None
-    reader, last_index = JitdumpReader(only_loads=True), 0
+    reader, last_index = JitdumpReader(), 0
     try:
         with open(path, "rb") as file:
             while True:

@@ -30,7 +30,6 @@ from truestack.formats.jitdump import (
     Unknown,
     Unwinding,
 )
-from truestack.formats.jitdump_scan import scan_loads
 
 _HEADS = (LOAD_HEAD, MOVE_HEAD, DEBUG_INFO_HEAD, PREFIX, UNWINDING_HEAD)
 _MAX_PADDING = 4096
@@ -120,6 +119,9 @@ class JitdumpReader:
 
     def _read_sound_loads(self, records: list[Record]) -> bool:
         """False if the next record is anything else, or may repeat an earlier one."""
+        # `emit` uses the rest of this module, in Pythons that can load no compiled one.
+        from truestack.formats.jitdump_scan import scan_loads
+
         if self._follows_damage(self._position):
             return False
         start = self._buffer_start
