@@ -7,8 +7,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 AGENTS = Path("src/truestack/agents/native")
-JVM_AGENT = ["jvm_agent", "modules", "notices", "settings", "side_file", "versions"]
-PRELOAD = sorted({source.stem for source in AGENTS.glob("*.c")} - {"jvm_agent"})
+PRELOAD = sorted({source.stem for source in AGENTS.glob("*.c")} - {"jvm_agent", "jvm_library"})
 
 
 def loop(source: Path) -> Extension:
@@ -29,7 +28,7 @@ def agent(name: str, parts: list[str]) -> Extension:
     return Extension(
         f"truestack.agents.{name}",
         [str(AGENTS / f"{part}.c") for part in parts],
-        depends=[str(header) for header in AGENTS.glob("*.h")],
+        depends=[str(part) for part in AGENTS.glob("*.[ch]")],
         extra_compile_args=options,
         # An old loader reads only the older kind of hash table.
         extra_link_args=["-nostdlib", "-Wl,--hash-style=both"],
@@ -38,7 +37,7 @@ def agent(name: str, parts: list[str]) -> Extension:
 
 
 loops = [loop(source) for source in sorted(Path("src").rglob("*.pyx"))]
-agents = [agent("preload", PRELOAD), agent("jvm_agent", JVM_AGENT)]
+agents = [agent("preload", PRELOAD), agent("jvm_agent", ["jvm_library"])]
 
 setup(
     ext_modules=cythonize(loops, build_dir="build", include_path=["src"]) + agents,

@@ -10,6 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 
 _SOURCES = ROOT / "src"
+_JVM_AGENT = ("jvm_agent", "jvm_library")
 _COMPILE = (
     *("gcc", "-shared", "-fPIC", "-O0", "-g1", "-fwrapv", "-fno-omit-frame-pointer"),
     *("-fsanitize=address,undefined", "-fno-sanitize-recover=all"),
@@ -28,7 +29,7 @@ def build(folder: Path) -> None:
         _SOURCES / "truestack", folder / "truestack", ignore=compiled, dirs_exist_ok=True
     )
     agents = folder / "truestack" / "agents"
-    preload = [each for each in agents.glob("native/*.c") if each.stem != "jvm_agent"]
+    preload = [each for each in agents.glob("native/*.c") if each.stem not in _JVM_AGENT]
     subprocess.run([*_COMPILE, *preload, "-o", agents / "preload.abi3.so"], check=True)
     for source in folder.rglob("*.pyx"):
         library = source.with_suffix(".abi3.so")
