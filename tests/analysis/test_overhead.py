@@ -20,6 +20,7 @@ from tests.support.profiles import (
 from tests.support.recording import record
 from truestack import agents, store
 from truestack.analysis.deopts import deopt_sites
+from truestack.analysis.diff import comparable
 from truestack.analysis.folding import fold
 from truestack.analysis.hotspots import hotspots
 from truestack.analysis.lines import function_lines
@@ -88,6 +89,13 @@ def test_what_an_interposed_function_calls_is_the_programs():
     interposed = [name for name in exported if "truestack" not in name]
     assert "execve" in interposed
     assert {ours(name).function.owner for name in interposed} == {Owner.RUNTIME}
+
+
+def test_a_comparison_leaves_the_profiler_out_where_both_sides_tell_it_apart():
+    little, much = (profile_of({("a",): 5, ("a", LOG): logging}) for logging in (1, 40))
+    assert [len(each.samples) for each in comparable(little, much)] == [5, 5]
+    unmarked = profile_of({("a",): 45})
+    assert [len(each.samples) for each in comparable(unmarked, much)] == [45, 45]
 
 
 def test_a_doubt_among_the_profilers_frames_stays():

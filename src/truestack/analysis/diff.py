@@ -31,6 +31,7 @@ from truestack.analysis.noise import (
     Judge,
     Verdict,
 )
+from truestack.analysis.overhead import profiler_samples
 from truestack.analysis.owners import idle_samples
 from truestack.analysis.selection import event_counts, with_samples
 from truestack.analysis.totals import FunctionTotal, function_totals
@@ -150,6 +151,9 @@ def comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
             f"cannot compare {before.metric.title} with {after.metric.title}{advice}"
         )
     profiles = [with_samples(each, each.samples[~idle_samples(each)]) for each in (before, after)]
+    # A profile that does not tell our work apart has it among the program's, so the other keeps it.
+    if all(profiler_samples(each).any() for each in profiles):
+        profiles = [with_samples(each, each.samples[~profiler_samples(each)]) for each in profiles]
     old, new = (
         {each.event_names[event]: event for event in event_counts(each)} for each in profiles
     )
