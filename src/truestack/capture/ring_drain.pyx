@@ -286,6 +286,8 @@ cdef class RingDrain:
                 self.keep_sample(ring, tail, header)
             elif self.reserve(header.size, 2 * self._limit):  # mappings matter more than samples
                 self.keep(ring, tail, header.size)
+            else:
+                self._dropped += 1
             tail += header.size
             store_release(&ring.control.tail, tail)
         store_release(&ring.control.tail, head)
