@@ -129,6 +129,8 @@ class CodeMoved(NamedTuple):
 class CodeFreed(NamedTuple):
     time: int
     start: int
+    # Machine code that has taken the place stays.
+    only_bytecode: bool = False
 
 
 class CodeOutdated(NamedTuple):

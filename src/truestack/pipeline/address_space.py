@@ -81,7 +81,7 @@ class AddressSpace:
             self._move(event, state)
         elif isinstance(event, CodeFreed):
             state.free_bytecode(event.start)
-            for code_map in (self.code, self._fallback):
+            for code_map in () if event.only_bytecode else (self.code, self._fallback):
                 for freed in code_map.clear(event.start, event.start + 1):
                     self.locations.drop(freed.start, freed.end)
         elif isinstance(event, CodeOutdated):

@@ -120,7 +120,8 @@ class BytecodeFinder:
 
     def _withdraw(self, starts: list[int], time: int) -> list[CodeEvent]:
         """Makes the walk forget what it has found at these places."""
-        return [CodeFreed(time, start) for start in starts if self._found.pop(start, None)]
+        found = [start for start in starts if self._found.pop(start, None)]
+        return [CodeFreed(time, start, only_bytecode=True) for start in found]
 
     def _outdate(self, outdated: CodeOutdated) -> list[CodeEvent]:
         """The walk forgets all that it has found."""
