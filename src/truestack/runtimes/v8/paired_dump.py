@@ -33,6 +33,8 @@ _BUILTIN_LABELS = ("Builtin:", "BytecodeHandler:")
 _MOST_WAITING = 8192
 # In place of an offset, for code that was logged before the first sample.
 IN_HISTORY = -1
+# How far a log's clock may be off before any of its lines has been paired.
+_UNPAIRED_CLOCK_SLACK_NS = 50_000_000
 
 
 class _Dumped(NamedTuple):
@@ -57,7 +59,6 @@ class PairedDump:
         # offset of the last that has one.
         self._old_sizes: dict[int, list[int]] = {}
         self._old_offsets: dict[int, int] = {}
-        self._history_began = -1
         self._lines_waiting = 0
         # Every isolate repeats the builtins, so their records pair with no line in particular.
         self._builtin_offsets: dict[int, int] = {}
@@ -79,8 +80,6 @@ class PairedDump:
 
     def logged_long_ago(self, rows: list[CodeRow]) -> None:
         """As `logged`, at a fraction of the cost. Such code has its instructions `IN_HISTORY`."""
-        if rows and self._history_began < 0:
-            self._history_began = rows[0].time
         for row in rows:
             start, size = row.start, row.size
             if self._only_dumped and (start, size) in self._only_dumped:
@@ -173,7 +172,12 @@ class PairedDump:
     def _is_older(self, record: Load) -> bool:
         """Whether it is of the first lines of a log, which date it and so are never history."""
         lines = self._only_logged.get((record.address, record.size))
-        return lines is not None and lines[0][0].time <= self._history_began
+        if lines is None or self.dump is None:
+            return False
+        # Each isolate counts from its own start, so only the samples' clock can order them.
+        event, clock = lines[0]
+        written = self.dump.sample_time(record.time)
+        return clock.began + event.time <= written + _UNPAIRED_CLOCK_SLACK_NS
 
     def _drop_oldest_lines(self) -> None:
         """The dump has no more for now. No buffer holds this many records, so they never come."""
