@@ -182,13 +182,15 @@ def test_a_text_outlives_a_window_only_with_its_holder():
 def test_only_files_in_the_recordings_folder_are_freed_behind_the_reader(tmp_path):
     (folder := tmp_path / "recording").mkdir()
     data = os.urandom(1 << 20) * 12
-    for began, path, is_freed in (
-        (0.0, folder / "ours", True),
-        (0.0, tmp_path / "users", False),
-        (None, folder / "attached", False),
+    for began, may_outlast, path, is_freed in (
+        (0.0, False, folder / "ours", True),
+        (0.0, True, folder / "timed", False),
+        (0.0, False, tmp_path / "users", False),
+        (None, False, folder / "attached", False),
     ):
         path.write_bytes(data)
-        target = LiveTarget(None if began is None else folder, began, os.getpid(), None)
+        private = None if began is None else folder
+        target = LiveTarget(private, began, os.getpid(), None, may_outlast=may_outlast)
         with path.open("rb") as file:
             Reclaimer(file, target.is_disposable(str(path))).free_before((10 << 20) + 5)
         assert path.read_bytes()[10 << 20 :] == data[10 << 20 :]

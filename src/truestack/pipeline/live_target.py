@@ -22,9 +22,18 @@ _FILE_TIME_SLACK_SECONDS = 0.05
 
 class LiveTarget:
     def __init__(
-        self, folder: Path | None, began: float | None, pid: int, origin: Target | None
+        self,
+        folder: Path | None,
+        began: float | None,
+        pid: int,
+        origin: Target | None,
+        *,
+        may_outlast: bool = False,
     ) -> None:
-        """`folder` is the recording's own, and `began` its start; both are None when attached."""
+        """`folder` is the recording's own, and `began` its start; both are None when attached.
+
+        A process that `may_outlast` the recording keeps its files whole, for whoever attaches next.
+        """
         self.pid, self.live = pid, True
         self.files: ProcessFiles = ProcessFiles(
             pid, origin.files if isinstance(origin, LiveTarget) else None
@@ -34,7 +43,7 @@ class LiveTarget:
         inherited = origin.clock_offset if isinstance(origin, LiveTarget) else 0
         theirs, ours = procfs.monotonic_offset(pid), procfs.monotonic_offset("self")
         self.clock_offset: int = inherited if theirs is None else (ours or 0) - theirs
-        self._private, self._began = folder, began
+        self._private, self._began, self._may_outlast = folder, began, may_outlast
         self._side_files: set[str] = set()
         self._seen: set[tuple[int, int]] = set()
         self._searches = 0
@@ -59,7 +68,7 @@ class LiveTarget:
         return self.files.open_mapped(mapping)
 
     def is_disposable(self, path: str) -> bool:
-        return self._private is not None and self._private in Path(path).parents
+        return not self._may_outlast and self._private in Path(path).parents
 
     def open_perf_map(self) -> BinaryIO | None:
         file = self.files.open_trusted(f"/tmp/perf-{self.files.inner_pid}.map")

@@ -33,13 +33,15 @@ class LiveWindows:
         run: Run,
         folder: Path | None,
         began: float | None,
+        *,
+        may_outlast: bool,
     ) -> None:
-        """`folder` and `began` are as for `LiveTarget`."""
+        """`folder`, `began` and `may_outlast` are as for `LiveTarget`."""
         self._capture, self._files = capture, files
         self._replay = Replay(
             ProfileBuilder(run),
             arch.host(),
-            partial(LiveTarget, folder, began),
+            partial(LiveTarget, folder, began, may_outlast=may_outlast),
             KernelSymbols().frame,
             hostname=os.uname().nodename,
         )

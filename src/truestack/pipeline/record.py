@@ -81,7 +81,7 @@ def recording(
         # This takes a tenth of a second to load, for which the program need not wait.
         from truestack.pipeline.live_windows import LiveWindows
 
-        windows = LiveWindows(capture, files, run, folder, began)
+        windows = LiveWindows(capture, files, run, folder, began, may_outlast=duration is not None)
         seconds, deliver = windowing or (None, lambda _: None)
         for window in windows.until_the_last(seconds):
             deliver(window)

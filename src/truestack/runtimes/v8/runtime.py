@@ -171,7 +171,8 @@ class V8(Runtime):
             events += (loads := self._paired.unlogged_code())
             # The only sign of a suspension that ended before we attached.
             unlogged = [each.time for each in loads if isinstance(each.code, JsCode)]
-            if unlogged and self._paired.never_logged > _TOLERATED_GAPS and not self._notices.times:
+            is_explained = self._notices.times or self._logs.journal_is_damaged
+            if unlogged and self._paired.never_logged > _TOLERATED_GAPS and not is_explained:
                 self._suspensions.append(max(unlogged))
         if not self._logs_code and self._paired.dump is None:
             return []

@@ -37,7 +37,10 @@ AFTER_SUSPENSION = fixed(
 MARKED_SINCE = fixed(
     "v8-marked-since", "Its JavaScript is marked unsure from then on, and newer code has no names."
 )
-LOG_DAMAGED = fixed("v8-log-damaged", f"V8's log is damaged. {MARKED_SINCE}")
+LOG_DAMAGED = fixed(
+    "v8-log-damaged",
+    f"V8's log is damaged, or another recording has freed the part that it read. {MARKED_SINCE}",
+)
 SUSPENDED_LOG = fixed(
     "v8-log-suspended",
     "V8's log has gaps, as it does while V8's own profiler runs (--cpu-prof, or the inspector's). "
