@@ -28,7 +28,7 @@ OWN_FAILURE = 125
 _HIGHEST_RATE_HZ = 20_000
 
 
-class _Command(click.Command):
+class RecordingCommand(click.Command):
     """Any status but 125 to 127 could be the program's, so wrong usage gives 125 too."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -38,11 +38,11 @@ class _Command(click.Command):
             if not has_one_target and not ctx.resilient_parsing:
                 raise click.UsageError("give either a command, after --, or -p PID", ctx)
         except click.UsageError as error:
-            fail(f"{error.format_message()} (see `truestack record --help`)", OWN_FAILURE)
+            fail(f"{error.format_message()} (see `{ctx.command_path} --help`)", OWN_FAILURE)
         return rest
 
 
-@click.command(cls=_Command, context_settings={"allow_interspersed_args": False})
+@click.command(cls=RecordingCommand, context_settings={"allow_interspersed_args": False})
 @click.argument(
     "program",
     metavar="-- COMMAND...",
@@ -106,10 +106,10 @@ def command(
             notify=say,
         ) as (profile, wait):
             saved = save_somewhere(profile, path, keep_old=output is None)
-            with _optional("print the summary"):
+            with optional("print the summary"):
                 _print_summary(profile, saved)
             if opens and saved:
-                with _optional("open the report"):
+                with optional("open the report"):
                     _open_report(profile, saved)
             status = wait()
     except LaunchError as error:
@@ -122,11 +122,11 @@ def command(
     except Exception as error:
         fail(describe_failure(error), OWN_FAILURE)
     # The program's failure is always told. Its success is ours only with a profile to show.
-    _exit_as(status or (0 if saved else OWN_FAILURE))
+    exit_as(status or (0 if saved else OWN_FAILURE))
 
 
 @contextmanager
-def _optional(step: str) -> Iterator[None]:
+def optional(step: str) -> Iterator[None]:
     """For what must not cost the program its status."""
     try:
         yield
@@ -151,7 +151,7 @@ def _open_report(profile: Profile, saved: Path) -> None:
     browser.show(page)
 
 
-def _exit_as(status: int) -> NoReturn:
+def exit_as(status: int) -> NoReturn:
     """Ends as the program did, by its signal if it had one, and without tearing objects down."""
     sys.stderr.flush()
     if status < 0:

@@ -59,8 +59,12 @@ def recording(
     precise: bool = False,
     notify: Callable[[str], None] = lambda _: None,
     windowing: Windowing | None = None,
+    on_start: Callable[[targets.Capture, Run], None] = lambda _capture, _run: None,
 ) -> Iterator[Recording]:
-    """Yields when sampling has ended. Signals go to the command until the block does."""
+    """Yields when sampling has ended. Signals go to the command until the block does.
+
+    `on_start` is called once sampling has begun. Any thread may `stop` the capture that it gets.
+    """
     with ExitStack() as resources:
         folder = began = None
         if pid is None:
@@ -78,6 +82,7 @@ def recording(
         run = Run(
             capture.sampler, list(command) or files.cmdline, capture.rate_hz, started=time.time()
         )
+        on_start(capture, run)
         # This takes a tenth of a second to load, for which the program need not wait.
         from truestack.pipeline.live_windows import LiveWindows
 
