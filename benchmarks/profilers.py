@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import samples
-from benchmarks.process import Command, installed, measure
+from benchmarks import attaching, samples
+from benchmarks.process import Command, Usage, installed, measure
 from benchmarks.samples import Sample
 from tests.support import machine
 from tests.support.command import TRUESTACK
@@ -33,6 +33,9 @@ class Profiler:
     def command(self, node: str, arguments: Command, folder: Path) -> Command:
         """The command that records `node` with those arguments."""
         return [node, *arguments]
+
+    def record(self, node: str, arguments: Command, folder: Path) -> Usage:
+        return measure(self.command(node, arguments, folder), folder)
 
     def prepare(self, folder: Path) -> float:
         """Makes the recording ready to be read, and gives the seconds that it took."""
@@ -88,6 +91,16 @@ class Truestack(Profiler):
 
     def lost(self, folder: Path) -> int:
         return store.load(folder / self.output).run.lost
+
+
+class Attached(Truestack):
+    """`record -p` on a Node that was started without us. The usage is the program's alone."""
+
+    separate = False
+
+    def record(self, node: str, arguments: Command, folder: Path) -> Usage:
+        recorder = [*self.program(folder), "record", "-o", self.output, *self.options]
+        return attaching.measure_attached(node, arguments, recorder, folder)
 
 
 class CpuProf(Profiler):

@@ -5,12 +5,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum, auto
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from truestack import store
 from truestack.model import frames as model
 from truestack.model.profile import End
+
+_TRUNCATED = model.TRUNCATED.function.name
 
 
 class Role(Enum):
@@ -27,6 +30,16 @@ class Frame(NamedTuple):
     line: int | None = None
     unsure: bool = False
     detail: str = ""
+    # The function's place, counted from 1.
+    file: str = ""
+    start_line: int | None = None
+    start_column: int | None = None
+    tier: str | None = None
+
+    @property
+    def marked(self) -> bool:
+        """Whether a reader is told that something may be wrong or missing here."""
+        return self.unsure or self.role is Role.UNKNOWN or self.name == _TRUNCATED
 
 
 class Sample(NamedTuple):
@@ -42,9 +55,10 @@ def read_truestack(path: Path) -> list[Sample]:
     columns = (profile.samples[name].tolist() for name in ("thread", "stack", "end"))
     keys = list(zip(*columns, strict=True))
     main = [thread.tid == profile.processes[thread.process].pid for thread in profile.threads]
+    convert = cache(_truestack_frame)
     distinct = {
         (thread, node, end): Sample(
-            tuple(map(_truestack_frame, profile.stack(node))), end == End.ROOT, main[thread]
+            tuple(map(convert, profile.stack(node))), end == End.ROOT, main[thread]
         )
         for thread, node, end in set(keys)
     }
@@ -61,7 +75,9 @@ def _truestack_frame(frame: model.Frame) -> Frame:
         role = Role.UNKNOWN if function.name == model.UNKNOWN else Role.OTHER
     notes = (function.kind, frame.tier, frame.inlined and "inlined", frame.unsure)
     detail = ", ".join(str(note) for note in notes if note)
-    return Frame(function.name, role, frame.line, frame.unsure is not None, detail)
+    place = function.file or "", function.line, function.column
+    unsure = frame.unsure is not None
+    return Frame(function.name, role, frame.line, unsure, detail, *place, frame.tier)
 
 
 def read_cpuprofile(path: Path) -> list[Sample]:
@@ -89,11 +105,15 @@ def read_cpuprofile(path: Path) -> list[Sample]:
     return samples
 
 
-def _cpuprofile_frame(call_frame: dict[str, str]) -> Frame:
+def _cpuprofile_frame(call_frame: dict[str, Any]) -> Frame:
     name = call_frame["functionName"]
     unresolved = name == model.UNRESOLVED.function.name
-    role = Role.SCRIPT if call_frame["url"] or unresolved else Role.OTHER
-    return Frame(name, role, unsure=unresolved)
+    url, line, column = (call_frame[key] for key in ("url", "lineNumber", "columnNumber"))
+    # Evaluated text has lines and no URL. A script's top level may have a URL and no line.
+    is_script = (url or line >= 0) and not url.startswith("wasm:")
+    role = Role.SCRIPT if is_script or unresolved else Role.OTHER
+    start = {"start_line": max(line, 0) + 1, "start_column": max(column, 0) + 1}
+    return Frame(name, role, unsure=unresolved, file=url, **start)
 
 
 PERF_SCRIPT_FIELDS = "pid,tid,ip,sym,dso"

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.process import Usage, beside, installed, measure
+from benchmarks.process import Command, Usage, beside, installed
 from benchmarks.profilers import Profiler
 from tests.support import machine
 
@@ -43,15 +43,18 @@ def available_workloads() -> dict[str, Workload]:
 
 
 def run(
-    workload: Workload, profiler: Profiler, node: str, folder: Path, seconds: float | None = None
+    workload: Workload,
+    profiler: Profiler,
+    node: str,
+    folder: Path,
+    seconds: float | None = None,
+    node_flags: Command = (),
 ) -> Run:
     """Runs for a fixed amount of work, or else for at least that many seconds."""
     amount = f"{seconds}s" if seconds else str(workload.rounds)
     with contextlib.ExitStack() as stack:
         if workload.client:
             stack.enter_context(beside([node, PROGRAMS / workload.client, amount], folder))
-        usage = measure(
-            profiler.command(node, [PROGRAMS / workload.script, amount], folder), folder
-        )
+        usage = profiler.record(node, [*node_flags, PROGRAMS / workload.script, amount], folder)
     exited_ns, uptime = map(float, (folder / "exited").read_text().split())
     return Run(usage, uptime, usage.ended - exited_ns / 1e9)

@@ -41,4 +41,8 @@ async function main() {
   agent.destroy();
 }
 
-main();
+// A server that ends by itself leaves nothing to do, and its own status tells whether it failed.
+main().catch((error) => {
+  if (!['ECONNRESET', 'ECONNREFUSED', 'EPIPE'].includes(error.code)) throw error;
+  process.exit();
+});

@@ -1,0 +1,1 @@
+"""How often a profiler shows the stack that V8 itself reports, in real programs."""
