@@ -6,7 +6,7 @@ import os
 import resource
 
 from truestack import arch
-from truestack.capture import capture_reasons, procfs
+from truestack.capture import access, capture_reasons, procfs
 from truestack.errors import SamplerError
 from truestack.formats.perf_records import EventAttr
 from truestack.model.reasons import Reason
@@ -58,7 +58,7 @@ def refusal(error: OSError, pid: int | None = None) -> SamplerError:
             f"{resource.getrlimit(resource.RLIMIT_NOFILE)[0]}; raise it with ulimit -n"
         )
     elif denied and pid is not None:
-        reason = not_ours(pid)
+        reason = access.why_not_ours(pid)
     elif denied and paranoia and paranoia > _HIGHEST_USABLE_PARANOIA and not _is_privileged():
         reason = (
             f"kernel.perf_event_paranoid is {paranoia}, which denies perf_event_open; "
@@ -84,14 +84,6 @@ def why_no_kernel() -> Reason:
     if paranoia is not None and paranoia <= 1:
         return capture_reasons.KERNEL_DENIED
     return capture_reasons.KERNEL_NEEDS_PRIVILEGE(how=with_capability("PERFMON"))
-
-
-def not_ours(pid: int) -> str:
-    owner = procfs.status(pid).get("Uid", "?").split()[0]
-    remedy = with_capability("SYS_PTRACE")
-    if owner != str(os.geteuid()):
-        return f"process {pid} belongs to user {owner}; run as that user, or {remedy}"
-    return f"process {pid} has privileges that we lack, or forbids inspection; run {remedy}"
 
 
 def _is_privileged() -> bool:

@@ -1,7 +1,5 @@
 """Samples by stopping threads with ptrace, for where perf_event is refused."""
 
-import errno
-import os
 import select
 import subprocess
 import sys
@@ -12,9 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from truestack import arch
-from truestack.capture import capture_reasons, procfs
+from truestack.capture import access, capture_reasons, procfs
 from truestack.capture.launch import HeldChild, Program
-from truestack.capture.perf_event import not_ours, with_capability
 from truestack.capture.snapshot import mapped
 from truestack.capture.tracer.main import HALT, Reply, Request
 from truestack.capture.tracer.outbox import Event, Report, Sample, receive, send
@@ -119,38 +116,12 @@ class PtraceSampler:
         except (EOFError, BrokenPipeError) as error:
             raise SamplerError("the tracer ended at once; a sandbox may forbid ptrace") from error
         if reply.errno:
-            raise SamplerError(_refusal(reply.errno, request))
+            is_ours = not request.is_running
+            raise SamplerError(access.why_ptrace_is_denied(request.pid, is_consenting=is_ours))
         self.warnings += [
-            capture_reasons.CHILD_LEFT_OUT(cause=not_ours(pid)) for pid in reply.left_out
+            capture_reasons.CHILD_LEFT_OUT(cause=access.why_ptrace_is_denied(pid))
+            for pid in reply.left_out
         ]
-
-
-def _refusal(code: int, request: Request) -> str:
-    status = procfs.status(request.pid)
-    scope = procfs.kernel_setting("yama/ptrace_scope") or 0
-    if status.get("TracerPid", "0") != "0":
-        return (
-            f"process {request.pid} is already traced by process {status['TracerPid']}; "
-            "end that debugger or profiler first"
-        )
-    if request.is_running and not procfs.may_inspect(request.pid):
-        return not_ours(request.pid)
-    if scope > (0 if request.is_running else 1):
-        remedy = "start the program under truestack record" if scope == 1 else "lower it to 1"
-        return (
-            f"kernel.yama.ptrace_scope is {scope}, which denies ptrace here; "
-            f"run {with_capability('SYS_PTRACE')}, or {remedy}"
-            if scope < 3
-            else "kernel.yama.ptrace_scope is 3, which denies ptrace until the machine restarts"
-        )
-    if procfs.has_seccomp():
-        return (
-            "ptrace is denied, probably by the seccomp filter in force; "
-            "to allow it, start the container with --cap-add SYS_PTRACE"
-        )
-    if request.is_running and code == errno.EPERM:
-        return not_ours(request.pid)
-    return f"ptrace failed ({os.strerror(code)}); a security module may deny it"
 
 
 def _event(event: Event) -> TaskEvent:

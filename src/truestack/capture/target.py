@@ -12,7 +12,7 @@ from contextlib import ExitStack, suppress
 from signal import SIGCHLD, SIGHUP, SIGINT, SIGTERM
 from typing import Self, TypeVar
 
-from truestack.capture import descriptors, procfs
+from truestack.capture import access, descriptors, procfs
 from truestack.capture.launch import find_program
 from truestack.capture.perf_sampler import PerfSampler
 from truestack.capture.sampler import Sampler
@@ -253,16 +253,22 @@ def attach(
     notify: Notify = lambda _: None,
 ) -> Capture:
     """Samples a running process and its descendants, which run on afterwards."""
-    _require_procfs()
-    process = int(procfs.status(pid).get("Tgid", 0))
-    if not process or procfs.live_thread(process) is None:
-        raise SamplerError(f"there is no running process with the id {pid}")
+    process = running_process(pid)
     started_ns = time.monotonic_ns()
     source, _ = _choose(sampler, rate_hz, notify, lambda source: source.attach(process, started_ns))
     setup_seconds = (time.monotonic_ns() - started_ns) / 1e9
     capture = _Attached(source, process, started_ns, duration and duration + setup_seconds)
     capture.begin()
     return capture
+
+
+def running_process(pid: int) -> int:
+    """The process that has this id, or a thread with it."""
+    _require_procfs()
+    process = int(procfs.status(pid).get("Tgid", 0))
+    if not process or procfs.live_thread(process) is None:
+        raise SamplerError(access.why_not_found(pid))
+    return process
 
 
 def _require_procfs() -> None:

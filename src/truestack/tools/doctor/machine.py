@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from truestack.capture import procfs, target
+from truestack.capture import access, procfs, target
 from truestack.capture.perf_event import is_filtered, why_no_kernel, with_capability
 from truestack.capture.perf_rings import KIB, Rings, record_size
 from truestack.capture.perf_sampler import DEFAULT_RATE_HZ
@@ -21,6 +21,8 @@ _PYTHON = (sys.executable, "-I", "-S", "-c")
 # Spends its time in the kernel and outside it.
 _BUSY = "import os, time\nwhile time.process_time() < 0.15: os.urandom(4096); sum(range(999))"
 _IDLE = "import os; os.read(0, 1)"
+_ORPHAN = "import os; print(child) if (child := os.fork()) else os.read(0, 1)"
+_NEEDS_MEMORY = "stacks, and names for a Node that was started without truestack, need it"
 
 
 def findings() -> Iterator[Finding]:
@@ -31,6 +33,7 @@ def findings() -> Iterator[Finding]:
     yield _kernel_frames(samples) if samples else _needs_perf("kernel symbols")
     yield _sampling("ptrace")[0]
     yield _attaching()
+    yield _reading_memory()
 
 
 def _needs_perf(subject: str) -> Finding:
@@ -104,6 +107,20 @@ def _attaching() -> Finding:
                 )
         except SamplerError as error:
             return Finding("record -p", Verdict.FAILED, _cause(error))
+
+
+def _reading_memory() -> Finding:
+    """Yama lets a process read its descendants, so the trial is of one that is not ours."""
+    with subprocess.Popen(
+        [*_PYTHON, _ORPHAN], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as parent:
+        assert parent.stdout is not None
+        pid = int(parent.stdout.readline())
+        parent.wait()
+        cause = access.why_memory_is_unreadable(pid)
+    if cause:
+        return Finding("reading memory", Verdict.LIMITED, f"{_NEEDS_MEMORY}, but {cause}")
+    return Finding("reading memory", Verdict.OK, f"{_NEEDS_MEMORY}, and have it")
 
 
 def _cause(error: SamplerError) -> str:
