@@ -79,12 +79,19 @@ def test_groups_cover_every_sample(path, tmp_path):
         (200, "sh", 4),
         (100, "node", 3),
     ]
+    rows = report(tmp_path / "p", "--by", "thread")["groups"]
+    assert [(row["pid"], row["tid"], row["thread"], row["ms"]) for row in rows] == [
+        (200, 200, "sh", 4),
+        (100, 100, "node", 2),
+        (100, 101, "worker", 1),
+    ]
+    assert "worker 101 in node 100" in truestack("report", tmp_path / "p", "--by", "thread").stdout
 
 
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
-        ("report --by rout", 1, "--by takes 'process', 'route', 'version'"),
+        ("report --by rout", 1, "--by takes 'process', 'thread', 'route', 'version'"),
         ("report --label route", 2, "is no KEY=VALUE"),
         ("report --since noon", 2, "is no moment"),
         ("report --metric retained --until 9ms", 1, "readings from 0.06 to 0.06 s"),

@@ -1,4 +1,4 @@
-"""Splits a profile by process, or by the values of one label."""
+"""Splits a profile by process, by thread, or by the values of one label."""
 
 from typing import NamedTuple
 
@@ -11,11 +11,23 @@ from truestack.model.frames import Function
 from truestack.model.profile import Process, Profile
 
 BY_PROCESS = "process"
+BY_THREAD = "thread"
+
+
+class Task(NamedTuple):
+    """A thread, apart from any profile's numbering."""
+
+    process: Process
+    tid: int | None
+    name: str | None
+
+
+Key = Process | Task | str | None
 
 
 class Group(NamedTuple):
     # None for the samples that lack the label.
-    key: Process | str | None
+    key: Key
     amount: Amount
     # The function with the most self weight in this group.
     hottest: Function
@@ -35,15 +47,19 @@ def groups(profile: Profile, by: str) -> list[Group]:
     ]
 
 
-def _keys(profile: Profile, by: str) -> tuple[list[Process | str | None], NDArray[np.int64]]:
+def _keys(profile: Profile, by: str) -> tuple[list[Key], NDArray[np.int64]]:
     """The distinct keys, and the index of each sample's."""
-    values: list[Process | str | None]
+    values: list[Key]
     if by == BY_PROCESS:
         column, values = "thread", [profile.processes[each.process] for each in profile.threads]
+    elif by == BY_THREAD and not any(by in dict(labels) for labels in profile.label_sets):
+        column = "thread"
+        values = [Task(profile.processes[t.process], t.tid, t.name) for t in profile.threads]
     else:
         column, values = "labels", [dict(labels).get(by) for labels in profile.label_sets]
         if all(value is None for value in values):
-            known = [BY_PROCESS, *(key for labels in profile.label_sets for key, _ in labels)]
+            known = [BY_PROCESS, BY_THREAD]
+            known += [key for labels in profile.label_sets for key, _ in labels]
             raise SelectionError(
                 f"no label is named {by!r}; --by takes {some_of(map(repr, known))}"
             )

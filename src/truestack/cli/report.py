@@ -99,7 +99,9 @@ class _View(NamedTuple):
     help="Source with the time of each line. Give NAME, FILE:NAME or FILE:LINE.",
 )
 @click.option(
-    "--by", metavar="process|LABEL", help="A row for each process, or each value of a label."
+    "--by",
+    metavar="process|thread|LABEL",
+    help="A row for each process or thread, or each value of a label.",
 )
 @click.option(
     "--min-percent",

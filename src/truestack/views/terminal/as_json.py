@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 from truestack.analysis import overview
 from truestack.analysis.amounts import Amount, unit_of
-from truestack.analysis.breakdown import Group
+from truestack.analysis.breakdown import Group, Key, Task
 from truestack.analysis.certainty import certainty
 from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.lines import FunctionLines
@@ -96,11 +96,17 @@ def tree_rows(rows: Sequence[TreeRow], unit: Unit) -> list[Document]:
 
 def group_rows(rows: Sequence[Group], unit: Unit) -> list[Document]:
     return [
-        (_process(row.key) if isinstance(row.key, Process) else {"value": row.key})
+        _group_key(row.key)
         | _amount(row.amount, unit)
         | {"hottest": function_document(row.hottest)}
         for row in rows
     ]
+
+
+def _group_key(key: Key) -> Document:
+    if isinstance(key, Task):
+        return _process(key.process) | {"tid": key.tid, "thread": key.name}
+    return _process(key) if isinstance(key, Process) else {"value": key}
 
 
 def lines_document(found: FunctionLines, others: Sequence[Function], unit: Unit) -> Document:

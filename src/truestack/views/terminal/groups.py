@@ -1,8 +1,8 @@
-"""A row for each process, or for each value of a label."""
+"""A row for each process or thread, or for each value of a label."""
 
 from collections.abc import Sequence
 
-from truestack.analysis.breakdown import Group
+from truestack.analysis.breakdown import Group, Task
 from truestack.formats.text import counted, printable
 from truestack.model.profile import Process
 from truestack.views.terminal.call_trees import print_threshold
@@ -35,7 +35,13 @@ def print_groups(
 
 
 def _name(row: Group, by: str) -> str:
-    if not isinstance(row.key, Process):
-        return f"(no {by})" if row.key is None else row.key
-    parts = [row.key.name, row.key.pid, row.key.host and f"on {row.key.host}"]
+    if isinstance(row.key, Task):
+        return f"{task_name(row.key)} in {task_name(row.key.process)}"
+    if isinstance(row.key, Process):
+        return task_name(row.key) + (f" on {row.key.host}" if row.key.host else "")
+    return f"(no {by})" if row.key is None else row.key
+
+
+def task_name(task: Process | Task) -> str:
+    parts = [task.name, task.tid if isinstance(task, Task) else task.pid]
     return " ".join(str(part) for part in parts if part is not None) or "(unnamed)"
