@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from truestack.analysis.amounts import Amount, as_amount, sample_amounts, sum_by
 from truestack.analysis.doubts import unsure_nodes
-from truestack.analysis.nodes import by_state, lookup, node_functions
+from truestack.analysis.nodes import NO_NODE, by_state, innermost, lookup, node_functions
+from truestack.analysis.sharing import with_same_frames
 from truestack.analysis.totals import inclusive
 from truestack.model.frames import Function, Kind
 from truestack.model.passes import nearest
@@ -110,6 +111,16 @@ def bottom_up(
     all_totals = np.concatenate(totals)
     own = all_totals[:, :2] * (above == 0)[:, None]
     return _rows(profile, _Tree(above - 1, row_functions, own, all_totals), least, max_depth)
+
+
+def callers(
+    profile: Profile, function: Function, *, min_share: float = 0.0, max_depth: int | None = None
+) -> list[TreeRow]:
+    """One function above its callers, with its callees' time. `min_share` is of its total."""
+    samples = profile.samples.copy()
+    samples["stack"] = innermost(profile, lambda each: each == function)[samples["stack"]]
+    through = with_same_frames(profile, samples=samples[samples["stack"] != NO_NODE])
+    return bottom_up(through, min_share=min_share, max_depth=max_depth, merge_recursion=True)
 
 
 def _repeats(profile: Profile, functions: NDArray[np.int32]) -> NDArray[np.bool_]:

@@ -16,6 +16,7 @@ from truestack.errors import TruestackError
 # Each name is a module of this package that defines `command`.
 COMMANDS = {
     "record": "Profile a command or a running process.",
+    "top": "Show the hottest functions, live.",
     "report": "Show where the time went.",
     "deopts": "List deoptimizations, costliest first.",
     "view": "Open a profile in the browser.",

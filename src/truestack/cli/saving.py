@@ -3,8 +3,10 @@
 import os
 import resource
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from truestack import store
@@ -35,6 +37,35 @@ def save_somewhere(profile: Profile, path: Path, *, keep_old: bool) -> Path | No
                 return saved
     say(f"{cause}; the profile is lost, as it could not be saved in {', '.join(folders)} either")
     return None
+
+
+def save_as_new(profile: Profile, stem: str) -> Path:
+    """Under a dated name that no file has, in the working folder or else a spare one."""
+    stem += time.strftime("-%Y%m%d-%H%M%S")
+    with _largest_files():
+        try:
+            return _save_here(profile, stem)
+        except (OutputError, OSError):
+            for folder in _spare_folders():
+                with suppress(OutputError, OSError):
+                    return _save_in(folder, profile, stem)
+            raise
+
+
+def _save_here(profile: Profile, stem: str) -> Path:
+    scratch = Path(f".truestack-{os.urandom(6).hex()}.tmp")
+    try:
+        store.save(profile, scratch)
+        copies = count(2)
+        path = Path(stem + _SUFFIX)
+        while True:
+            try:
+                os.link(scratch, path)  # unlike a rename, this never replaces a file
+                return path
+            except FileExistsError:
+                path = Path(f"{stem}-{next(copies)}{_SUFFIX}")
+    finally:
+        scratch.unlink(missing_ok=True)
 
 
 def _spare_folders() -> list[str]:

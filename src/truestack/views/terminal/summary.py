@@ -80,10 +80,10 @@ def print_summary(
         _print_hotspots(rows, Scale.of(busy), screen)
         _print_remainder(rows, all_rows, Scale.of(busy), screen)
         screen.line()
-        _print_splits(busy, screen)
+        print_splits(busy, screen)
     else:
         screen.paragraph("", why_no_samples(shown, whole))
-    _print_stacks(shown, whole, screen)
+    print_stacks(shown, whole, screen)
     has_deopts = _print_deopts(profile, unfiltered, screen)
     print_remarks(profile, screen, notes=True)
     if file and rows and os.path.isfile(file):
@@ -171,7 +171,9 @@ def _print_hotspots(rows: list[Hotspot], scale: Scale, screen: Screen) -> None:
     names = [name_of(row.function, screen, name_width) for row in rows]
     name_width = min(max(width_of(name.text) for name in names), name_width)
     # What is left for paths, after a line number and a callee.
-    room -= name_width + 8 + min(max(width_of(_doubt(row) + _callee(row)) for row in rows), 24)
+    room -= (
+        name_width + 8 + min(max(width_of(doubt_mark(row) + callee_mark(row)) for row in rows), 24)
+    )
     heaviest = max(row.charged.weight for row in rows) or 1
     for index, (row, name) in enumerate(zip(rows, names, strict=True)):
         if index == 0 or _section(row) != _section(rows[index - 1]):
@@ -186,8 +188,8 @@ def _print_hotspots(rows: list[Hotspot], scale: Scale, screen: Screen) -> None:
             f" {scale.share(row.total):>6}  ",
             Span(padded(name.text, name_width), name.style),
             Span("  " + place_of(row.function, screen, room=room), Style.DIM),
-            Span(_doubt(row), Style.YELLOW),
-            _callee(row),
+            Span(doubt_mark(row), Style.YELLOW),
+            callee_mark(row),
         )
 
 
@@ -204,13 +206,13 @@ def _print_remainder(
         screen.line(Span(text, Style.DIM))
 
 
-def _doubt(row: Hotspot) -> str:
+def doubt_mark(row: Hotspot) -> str:
     """The line on stacks tells of smaller shares."""
     share = row.unsure_weight / (row.charged.weight or 1)
     return mark("unsure", share) if share >= _LARGE_SHARE else ""
 
 
-def _callee(row: Hotspot) -> str:
+def callee_mark(row: Hotspot) -> str:
     share = row.callee_weight / (row.charged.weight or 1)
     if row.callee is None or share < NOTABLE_CALLEE_SHARE:
         return ""
@@ -220,7 +222,7 @@ def _callee(row: Hotspot) -> str:
     return f"  {percent(share, 0)} in {name}"
 
 
-def _print_splits(profile: Profile, screen: Screen) -> None:
+def print_splits(profile: Profile, screen: Screen) -> None:
     scale = Scale.of(profile)
 
     def shares(amounts: Iterable[tuple[str, Amount]]) -> list[str]:
@@ -258,7 +260,7 @@ def _and_more(listed: list[str], count: int) -> list[str]:
     return listed if count == len(listed) else [*listed, f"{count - len(listed):,} more"]
 
 
-def _print_stacks(shown: Profile, whole: Profile, screen: Screen) -> None:
+def print_stacks(shown: Profile, whole: Profile, screen: Screen) -> None:
     found, run = certainty(shown), whole.run
     facts: list[str | Span] = []
     if found.complete is not None and found.sure is not None:

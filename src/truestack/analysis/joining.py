@@ -1,0 +1,53 @@
+"""Joins windows of one recording, which have their processes and threads in common."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from truestack.analysis.merge import merge
+from truestack.model.profile import Profile, Thread
+from truestack.model.reasons import Reason, as_reason
+
+
+def join_windows(windows: Sequence[Profile]) -> Profile:
+    """`windows` follow one another without a gap, oldest first."""
+    joint = merge(windows)
+    if len(windows) == 1:
+        return joint
+    processes = {process: index for index, process in enumerate(dict.fromkeys(joint.processes))}
+    process_of = [processes[each] for each in joint.processes]
+    # A thread may be renamed, and goes by its last name.
+    names = {(process_of[each.process], each.tid): each.name for each in joint.threads}
+    threads = {key: index for index, key in enumerate(names)}
+    thread_of = np.array([threads[process_of[t.process], t.tid] for t in joint.threads], np.int32)
+    # The merge made these arrays, so nobody else holds them.
+    for samples in (joint.samples, joint.other_samples):
+        samples["thread"] = thread_of[samples["thread"]]
+    run = replace(
+        joint.run,
+        exit_status=windows[-1].run.exit_status,
+        # The merge takes the rounding of each window's date for a pause.
+        pauses={},
+        # Not the merge's own, which would find fault with a window that has no process.
+        warnings=_once_each(each for window in windows for each in window.run.warnings),
+    )
+    return replace(
+        joint,
+        run=run,
+        processes=list(processes),
+        threads=[Thread(*key, name) for key, name in names.items()],
+        deopts=[each._replace(process=process_of[each.process]) for each in joint.deopts],
+        compilations=[c._replace(process=process_of[c.process]) for c in joint.compilations],
+    )
+
+
+def _once_each(warnings: Iterable[Reason]) -> list[Reason]:
+    """Of those that differ only in a count, the last."""
+
+    def subject(reason: Reason) -> object:
+        if "count" not in reason.arguments:
+            return reason
+        return reason.code, *(each for each in reason.arguments.items() if each[0] != "count")
+
+    return list({subject(as_reason(each)): each for each in warnings}.values())
