@@ -1,11 +1,14 @@
 """V8's frames on both architectures, from a log and stacks that are written out by hand."""
 
+from itertools import count
+
 import pytest
 
 from tests.support import dumps
 from tests.support.replays import MS, Taken, replayed, stacks
 from truestack.arch import AARCH64, X86_64
 from truestack.model.events import ANONYMOUS_MEMORY, Mapped
+from truestack.pipeline.recorded_target import RecordedTarget
 
 RANGE = 0x100000
 ENTRY, TRAMPOLINE, HANDLER, STUB, OPTIMIZED = (RANGE + 0x100 * n for n in range(1, 6))
@@ -25,7 +28,7 @@ REGISTERS = {X86_64: ("rip", "rsp", "rbp", "r12", "r9"), AARCH64: ("pc", "sp", "
 pytestmark = pytest.mark.parametrize("arch", [X86_64, AARCH64], ids=lambda arch: arch.name)
 
 
-def profile_of(folder, arch, taken, inlined="S0xa0", later=""):
+def profile_of(folder, arch, taken, inlined="S0xa0", later="", dumped=()):
     framed, frameless = FRAMED[arch], FRAMELESS[arch]
     builtins = [
         ("Builtin", "JSEntry", ENTRY, framed),
@@ -44,7 +47,12 @@ def profile_of(folder, arch, taken, inlined="S0xa0", later=""):
         f"C48O{TOP_CALL},F0O{TOP_CALL},{inlined}",
     ]
     (folder / "isolate-0x1-7-v8.log").write_text("\n".join(log) + "\n" + later)
-    loads = [dumps.load(f"{t}:{n}", at, code, at) for t, n, at, code in builtins]
+    # The log's clock is only estimated, so a record may seem later than its line.
+    loads = [
+        dumps.load(f"{t}:{n}", at, code, at, time=1001 if at == STUB else 999)
+        for t, n, at, code in builtins
+    ]
+    loads += dumped
     loads.append(dumps.load("JS:*top /a.js:3:13", OPTIMIZED, framed, 9, time=3000))
     (folder / "jit-7.dump").write_bytes(dumps.header(machine=arch.elf_machine) + b"".join(loads))
     events = [
@@ -107,6 +115,17 @@ def test_bytecode_is_found_where_it_moved_to_and_nowhere_else(tmp_path, arch):
     profile = profile_of(tmp_path, arch, taken, later=f"code-move,{BYTECODE:#x},0x60000040\n")
     moved, unknown = shown(profile)
     assert (moved, unknown[0][0]) == ([("leaf", 2, 29, False)], "(unresolved function)")
+
+
+def test_builtins_keep_their_place_when_the_dump_is_read_before_their_lines(
+    tmp_path, arch, monkeypatch
+):
+    find, looks = RecordedTarget.new_files, count()
+    monkeypatch.setattr(RecordedTarget, "new_files", lambda *a: find(*a) if next(looks) else [])
+    without_code = dumps.load("JS:module /a.js:1:1", STUB, FRAMELESS[arch], 8, time=2000)
+    taken = [sample(arch, TRAMPOLINE + BODY, interpreted(BYTECODE, 4))]
+    profile = profile_of(tmp_path, arch, taken, dumped=[without_code])
+    assert shown(profile) == [[("leaf", 2, 29, False)]]
 
 
 def test_a_deopt_in_an_inlined_function(tmp_path, arch):

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from truestack.formats.jitdump import Load
 from truestack.model.code import CodeLoaded
 from truestack.runtimes.jitdump import JitdumpFile
+from truestack.runtimes.v8.builtins import Builtin
 from truestack.runtimes.v8.clock import LogClock
 from truestack.runtimes.v8.code import (
     JsCode,
@@ -108,7 +109,9 @@ class PairedDump:
                 code = labelled_code(self._context, start, size, dumped.label)
                 code.dump_offset, code.dump_extents = dumped.offset, dumped.extents
                 self.never_logged += isinstance(code, JsCode)
-                events.append(CodeLoaded(dumped.time, start, size, code, isinstance(code, Stub)))
+                # A log may yet give all builtins as one block, which a later one would displace.
+                time = 0 if isinstance(code, Builtin) else dumped.time
+                events.append(CodeLoaded(time, start, size, code, isinstance(code, Stub)))
         self._only_dumped.clear()
         return events
 
@@ -151,10 +154,11 @@ class PairedDump:
                     del old_sizes[record.address]
                 continue
             extents = self._extents and self._extents.holding(offset, end)
-            if has_logs and record.name.startswith(_BUILTIN_LABELS):
+            if record.name.startswith(_BUILTIN_LABELS):
                 builtins[record.address] = offset
                 self._builtin_extents.add(extents)
-                continue
+                if has_logs:
+                    continue
             key = record.address, record.size
             time = dump.sample_time(record.time)
             while key in only_logged:
