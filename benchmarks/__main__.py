@@ -7,7 +7,20 @@ import subprocess
 import click
 
 from benchmarks.process import installed
-from benchmarks.sections import imports, longer, paths, peers, scaling, startup, targets, versions
+from benchmarks.sections import (
+    attach,
+    churn,
+    imports,
+    longer,
+    paths,
+    peers,
+    real,
+    scaling,
+    slowdown,
+    startup,
+    targets,
+    versions,
+)
 from benchmarks.sections.settings import Settings
 from tests.support import machine
 
@@ -15,7 +28,11 @@ SECTIONS = {
     "targets": targets.run,
     "peers": peers.run,
     "longer": longer.run,
+    "slowdown": slowdown.run,
+    "attach": attach.run,
+    "real": real.run,
     "paths": paths.run,
+    "churn": churn.run,
     "versions": versions.run,
     "imports": imports.run,
     "startup": startup.run,
@@ -55,6 +72,13 @@ SECTIONS = {
     type=click.Path(exists=True, dir_okay=False, executable=True, resolve_path=True),
     help="Another truestack, which `targets` runs in the same rounds.",
 )
+@click.option(
+    "--work",
+    type=click.IntRange(1),
+    default=1,
+    show_default=True,
+    help="Gives the programs of `slowdown` this many times their work.",
+)
 def main(
     sections: tuple[str, ...],
     majors: tuple[int, ...],
@@ -63,6 +87,7 @@ def main(
     rows: tuple[str, ...],
     minutes: float,
     against: str | None,
+    work: int,
 ) -> None:
     """Measure truestack beside its peers, and print Markdown tables. The default is all sections.
 
@@ -76,9 +101,8 @@ def main(
         raise click.ClickException("no Node found: put one on PATH, or set TRUESTACK_TOOLS")
     if quick:
         nodes = dict([nodes.popitem()])
-    settings = Settings(
-        nodes, [*nodes.values()][-1], repeats or (1 if quick else 5), quick, rows, minutes, against
-    )
+    repeats = repeats or (1 if quick else 5)
+    settings = Settings(nodes, [*nodes.values()][-1], repeats, quick, rows, minutes, against, work)
     version = subprocess.check_output([settings.node, "--version"], text=True).strip()
     click.echo(
         f"{platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, "

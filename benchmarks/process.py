@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import select
+import shutil
 import subprocess
 import tempfile
 import time
@@ -97,9 +98,13 @@ def beside(command: Command, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
 
 
 @contextlib.contextmanager
-def scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="truestack-bench-") as folder:
-        yield Path(folder)
+def scratch(keep: bool = False) -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix="truestack-bench-"))
+    try:
+        yield folder
+    finally:
+        if not keep:
+            shutil.rmtree(folder)
 
 
 def installed(find: Callable[..., str | Path], *arguments: object) -> str | None:

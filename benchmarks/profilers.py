@@ -159,3 +159,17 @@ PROFILERS: dict[str, Profiler] = {
     "perf-8k": Perf("dwarf,8192"),
     "perf-32k": Perf("dwarf,32768"),
 }
+
+OUR_MODES = ("launched", "attached", "passive")
+MODES = (*OUR_MODES, "cpu-prof")
+
+
+def profiler_for(mode: str, sampler: str = "perf") -> Profiler:
+    """One of `MODES`, at the same rate whatever the sampler."""
+    options = ("--sampler", sampler, "--rate", str(RATE_HZ))
+    return {
+        "launched": Truestack(options),
+        "attached": Attached(options),
+        "passive": Truestack((*options, "--passive")),
+        "cpu-prof": CpuProf(),
+    }[mode]

@@ -1,11 +1,13 @@
 """Prints results as Markdown tables, ready for docs/performance.md."""
 
+from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
 import click
 
 NOT_MEASURED = "-"
+TIERS = ("interpreter", "sparkplug", "maglev", "turbofan")
 
 
 def print_table(
@@ -23,6 +25,13 @@ def print_table(
 
 def percent(part: float, whole: float, digits: int = 1) -> str:
     return f"{100 * part / whole:.{digits}f}%" if whole else NOT_MEASURED
+
+
+def tier_mix(frames: Counter[str]) -> str:
+    """The percentage of each of `TIERS`."""
+    if not frames:
+        return NOT_MEASURED
+    return "/".join(f"{100 * frames[tier] / frames.total():.0f}" for tier in TIERS)
 
 
 def spread(values: Sequence[float], digits: int = 2) -> str:

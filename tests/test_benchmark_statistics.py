@@ -7,6 +7,7 @@ import random
 import pytest
 
 from benchmarks import paired
+from benchmarks.sections import slowdown
 
 
 class Machine:
@@ -78,3 +79,13 @@ def test_two_rounds_decide_nothing():
 @pytest.mark.parametrize(("freedom", "from_tables"), [(5, 2.571), (10, 2.228), (30, 2.042)])
 def test_students_quantiles(freedom, from_tables):
     assert paired._student(freedom) == pytest.approx(from_tables, abs=0.005)
+
+
+def test_slowdowns_are_held_against_the_peer_within_each_round():
+    plain = [1.0, 2.0, 4.0, 1.5, 3.0]
+    factors = {"plain": 1, "cpu-prof": 1.1, "attached": 1.05, "passive": 1.12, "launched": 1.14}
+    times = {name: [factor * each for each in plain] for name, factor in factors.items()}
+    rows = {name: (above, verdict) for name, _, above, _, verdict in slowdown.compare(times)}
+    assert rows["attached"] == ("-0.05 [-0.05, -0.05]", "met")
+    assert rows["passive"] == ("0.02 [0.02, 0.02]", "missed")
+    assert rows["launched"] == ("0.04 [0.04, 0.04]", "met")

@@ -1,13 +1,11 @@
 """python -m benchmarks.real"""
 
-import tempfile
-from contextlib import nullcontext
 from itertools import product
-from pathlib import Path
 
 import click
 
 from benchmarks.process import installed, scratch
+from benchmarks.profilers import MODES, profiler_for
 from benchmarks.real import scoring
 from benchmarks.real.judge import Verdict
 from benchmarks.real.mismatches import print_mismatches
@@ -20,7 +18,7 @@ from tests.support import machine
 @click.option("--node", "majors", type=int, multiple=True, default=machine.NODE_MAJORS)
 @click.option("--program", "programs", type=click.Choice(list(WORKLOADS)), multiple=True)
 @click.option(
-    "--mode", "modes", type=click.Choice(scoring.MODES), multiple=True, default=scoring.USUAL_MODES
+    "--mode", "modes", type=click.Choice(MODES), multiple=True, default=scoring.USUAL_MODES
 )
 @click.option("--sampler", type=click.Choice(["perf", "ptrace"]), default="perf")
 @click.option("--stops", type=click.IntRange(1), default=scoring.USUAL_STOPS, help="In each run.")
@@ -60,8 +58,8 @@ def main(
     shown = [*map(Verdict, verdicts)] or [each for each in Verdict if each is not Verdict.EXACT]
     rows = []
     for major, program, mode in product(nodes, programs or available_workloads(), modes):
-        profiler = scoring.profiler_for(mode, sampler)
-        with _kept_folder() if show else scratch() as folder:
+        profiler = profiler_for(mode, sampler)
+        with scratch(keep=show > 0) as folder:
             result = scoring.score(profiler, nodes[major], program, folder, stops, seed)
         rows.append([major, program, mode, *scoring.score_cells(result)])
         if show:
@@ -69,10 +67,6 @@ def main(
             print_mismatches(result, shown, show)
     header = ["Node", "Program", "Mode", *scoring.SCORE_HEADER]
     print_table("Real programs", header, rows, scoring.NOTE)
-
-
-def _kept_folder() -> nullcontext[Path]:
-    return nullcontext(Path(tempfile.mkdtemp(prefix="truestack-real-")))
 
 
 if __name__ == "__main__":

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from benchmarks import workloads
-from benchmarks.profilers import RATE_HZ, Attached, CpuProf, Profiler, Truestack
+from benchmarks.profilers import CpuProf, Profiler, Truestack
 from benchmarks.real import stops
 from benchmarks.real.judge import Score, Verdict
-from benchmarks.tables import NOT_MEASURED, percent
+from benchmarks.tables import TIERS, percent, tier_mix
 
-MODES = ("launched", "attached", "passive", "cpu-prof")
 USUAL_MODES = ("launched", "attached", "cpu-prof")
 USUAL_STOPS = 1000
 SCORE_HEADER = (
@@ -22,24 +21,13 @@ SCORE_HEADER = (
     "Frames by tier, %",
 )
 
-_TIERS = ("interpreter", "sparkplug", "maglev", "turbofan")
 NOTE = f"""\
 Shares are of stops. "Wrong, unmarked" is about functions; "wrong line" has every caller right and
 an unmarked line that is not. "Marked" stacks may be true. A "missed" stop has no sample with its
-name. Tiers are {", ".join(_TIERS)}. --cpu-prof gives callers no lines."""
+name. Tiers are {", ".join(TIERS)}. --cpu-prof gives callers no lines."""
 
 # The probe ends the program long before.
 _ENDLESS_S = 600
-
-
-def profiler_for(mode: str, sampler: str = "perf") -> Profiler:
-    options = ("--sampler", sampler, "--rate", str(RATE_HZ))
-    return {
-        "launched": Truestack(options),
-        "attached": Attached(options),
-        "passive": Truestack((*options, "--passive")),
-        "cpu-prof": CpuProf(),
-    }[mode]
 
 
 def score(
@@ -49,10 +37,6 @@ def score(
     is_traced = isinstance(profiler, Truestack) and "ptrace" in profiler.options
     probe = stops.plan(folder, count, seed, stops.PTRACE_SPIN_MS if is_traced else stops.SPIN_MS)
     workloads.run(workloads.WORKLOADS[program], profiler, node, folder, _ENDLESS_S, probe)
-    return score_folder(profiler, folder)
-
-
-def score_folder(profiler: Profiler, folder: Path) -> Score:
     result = Score(may_lack_innermost=isinstance(profiler, CpuProf))
     result.add(stops.read(folder), [each for each in profiler.read(folder) if each.main_thread])
     return result
@@ -67,7 +51,5 @@ def score_cells(result: Score) -> list[object]:
         result.marked,
         result.count(Verdict.MISSED),
     )
-    tiers = result.tiers
-    mix = "/".join(f"{100 * tiers[tier] / tiers.total():.0f}" for tier in _TIERS if tiers)
     total = len(result.cases)
-    return [total, *(percent(count, total, 2) for count in counts), mix or NOT_MEASURED]
+    return [total, *(percent(count, total, 2) for count in counts), tier_mix(result.tiers)]

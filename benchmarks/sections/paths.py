@@ -13,7 +13,7 @@ def run(settings: Settings) -> None:
     rows = []
     for major, node in settings.nodes.items():
         precise = ["precise"] if major == _NEEDS_PRECISE else []
-        for mode in ("default", *precise, "max-opt=0", "max-opt=1"):
+        for mode in ("default", "attached", *precise, "max-opt=0", "max-opt=1"):
             result = score(Truestack(), node, MODES[mode], settings.seeds, settings.truth_seconds)
             rows.append([major, mode, *score_cells(result)])
     print_table("True paths", ["Node", "Mode", *SCORE_HEADER], rows)

@@ -15,6 +15,8 @@ class Settings(NamedTuple):
     targets: tuple[str, ...] = ()
     minutes: float = 0
     against: str | None = None
+    # For the section `slowdown`: how many times each program does its usual work.
+    work: int = 1
 
     @property
     def seeds(self) -> range:

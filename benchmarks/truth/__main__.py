@@ -58,7 +58,7 @@ def main(
     nodes = {major: path for major in majors if (path := installed(machine.node, major))}
     rows = []
     for major, mode, tool in product(nodes, modes, [t for t in tools if PROFILERS[t].available()]):
-        if MODES[mode].record_options and tool != "truestack":
+        if MODES[mode].is_ours_alone and tool != "truestack":
             continue
         result = score(PROFILERS[tool], nodes[major], MODES[mode], seeds, seconds)
         rows.append([major, mode, tool, *score_cells(result)])
