@@ -31,7 +31,7 @@ _ENABLE, _DISABLE, _SET_OUTPUT, _GET_ID = 0x2400, 0x2401, 0x2405, 0x80082407
 _READ_LOST = 1 << 4
 _BUFFER_LIMIT = 64 * 1024 * KIB
 # A record is stamped with its time a moment before it can be read.
-_WRITE_DELAY_NS = 20_000_000
+_WRITE_DELAY_NS, _PROMPT_WRITE_DELAY_NS = 20_000_000, 2_000_000
 _ATTACH_ROUNDS = 8
 
 _FIELDS = (
@@ -123,9 +123,10 @@ class PerfSampler:
         for member in procfs.family(pid, without=os.getpid()):
             self._past += snapshot(time_ns, member)
 
-    def take(self) -> Batch:
+    def take(self, *, promptly: bool = False) -> Batch:
         last = self._halted
-        until = END_OF_TIME if last else time.monotonic_ns() - _WRITE_DELAY_NS
+        delay = _PROMPT_WRITE_DELAY_NS if promptly else _WRITE_DELAY_NS
+        until = END_OF_TIME if last else time.monotonic_ns() - delay
         data, dropped = self._drain.take()
         if len(data) < _BUFFER_LIMIT // 16:
             self._stop_hurrying()

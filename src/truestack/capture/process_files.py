@@ -165,13 +165,13 @@ class ProcessFiles:
         """A regular file, or None. Links are followed within the process's root."""
         return _open_regular(self._locate(path))
 
-    def open_trusted(self, path: str) -> BinaryIO | None:
+    def open_trusted(self, path: str, *, deleted_too: bool = True) -> BinaryIO | None:
         """For folders that others can write to: a file that the process's user owns, not a link."""
         folder, name = os.path.split(path)
         place = self._locate(folder)
         file = _open_regular(place and os.path.join(place, name), os.O_NOFOLLOW)
-        if file is None and (still_open := self.descriptors().get(path + procfs.DELETED)):
-            file = _open_regular(still_open)
+        if file is None and deleted_too:
+            file = _open_regular(self.descriptors().get(path + procfs.DELETED))
         if file is not None:
             found = os.fstat(file.fileno())
             if found.st_uid in (self._owners or {self.uid}) and found.st_nlink <= 1:

@@ -69,7 +69,7 @@ class PtraceSampler:
     def attach(self, pid: int, time_ns: int) -> None:
         self._ask(Request(pid, True, time_ns, self.rate_hz))
 
-    def take(self) -> Batch:
+    def take(self, *, promptly: bool = False) -> Batch:
         waiting = select.poll()
         waiting.register(self._reports, select.POLLIN)
         reports: list[Report] = []

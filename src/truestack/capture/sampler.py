@@ -21,8 +21,8 @@ class Sampler(Protocol):
     def attach(self, pid: int, time_ns: int) -> None:
         """Samples a running process and its descendants. Their past is reported at that time."""
 
-    def take(self) -> Batch:
-        """All that is new, without waiting."""
+    def take(self, *, promptly: bool = False) -> Batch:
+        """All that is new, without waiting. `promptly` allows less time for late records."""
 
     def halt(self) -> None:
         """Stops sampling. The next batch is the last. May be called from any thread."""

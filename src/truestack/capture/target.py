@@ -14,6 +14,7 @@ from typing import Self, TypeVar
 
 from truestack.capture import access, descriptors, procfs
 from truestack.capture.launch import find_program
+from truestack.capture.pace import BATCH_SECONDS, Pace
 from truestack.capture.perf_sampler import PerfSampler
 from truestack.capture.sampler import Sampler
 from truestack.capture.signals import RELAYED, GroupWitness, can_handle_signals, handling
@@ -37,7 +38,6 @@ _SAMPLERS: dict[str, Callable[[int | None], Sampler]] = {
     "perf": PerfSampler,
     "ptrace": _ptrace_sampler,
 }
-_BATCH_SECONDS = 0.1
 # How long a program that was asked to end is still sampled.
 _GRACE_SECONDS = 2
 
@@ -74,6 +74,7 @@ class Capture:
         self.notes = sampler.notes
         self.warnings = sampler.warnings
         self.wall_ns = self.cpu_ns = 0
+        self.pace = Pace()
         self._source = sampler
         self._deadline = math.inf if duration is None else started_ns / 1e9 + duration
         self._halted = threading.Event()
@@ -93,17 +94,20 @@ class Capture:
         floor = self.started_ns
         due = self.started_ns / 1e9
         while floor != END_OF_TIME:
-            due = max(due + _BATCH_SECONDS, time.monotonic())
+            due = max(due + self.pace.seconds, time.monotonic())
             self._halted.wait(due - time.monotonic())
             if self._halting_failure:
                 raise self._halting_failure
-            batch = _no_older_than(floor, self._source.take())
+            batch = _no_older_than(floor, self._source.take(promptly=self.pace.is_prompt))
             floor = batch.complete_until
             if floor == END_OF_TIME:
                 self.stop()  # in case the sampler gave up by itself
                 self._halted.wait()
                 self.cpu_ns = self._source.cpu_ns
-            yield batch
+            if self.pace.is_worth_yielding(batch):
+                before = time.thread_time()
+                yield batch
+                self.pace.took(time.thread_time() - before)
 
     def stop(self, after: float = 0) -> None:
         """Ends the recording, and leaves the target running. Safe in a signal handler."""
@@ -139,7 +143,7 @@ class Capture:
                 opened.callback(os.close, pidfd)
                 exit_notice.register(pidfd, select.POLLIN)
             while not self._has_ended() and (left := deadline() - time.monotonic()) > 0:
-                if exit_notice.poll(1000 * min(left, _BATCH_SECONDS)):
+                if exit_notice.poll(1000 * min(left, BATCH_SECONDS)):
                     return
 
 

@@ -37,9 +37,20 @@ class RecordingCommand(click.Command):
             has_one_target = bool(ctx.params["program"]) != bool(ctx.params["pid"])
             if not has_one_target and not ctx.resilient_parsing:
                 raise click.UsageError("give either a command, after --, or -p PID", ctx)
+            if ctx.params.get("passive") and not ctx.resilient_parsing:
+                _check_passive(ctx)
         except click.UsageError as error:
             fail(f"{error.format_message()} (see `{ctx.command_path} --help`)", OWN_FAILURE)
         return rest
+
+
+def _check_passive(ctx: click.Context) -> None:
+    if ctx.params["pid"]:
+        raise click.UsageError("--passive is for a command; -p changes nothing as it is", ctx)
+    if ctx.params.get("precise"):
+        raise click.UsageError(
+            "--precise changes the runtime's flags, which --passive forbids", ctx
+        )
 
 
 @click.command(cls=RecordingCommand, context_settings={"allow_interspersed_args": False})
@@ -80,6 +91,9 @@ class RecordingCommand(click.Command):
     help="auto takes perf_event, and ptrace where that is refused.",
 )
 @click.option("--precise", is_flag=True, help="Turn off what the runtime cannot describe.")
+@click.option(
+    "--passive", is_flag=True, help="Change nothing in the program, and so record no deopts."
+)
 @click.option("--open", "opens", is_flag=True, help="Write the HTML report too, and open it.")
 def command(
     program: tuple[str, ...],
@@ -89,6 +103,7 @@ def command(
     pid: int | None,
     sampler: str,
     precise: bool,
+    passive: bool,
     opens: bool,
 ) -> None:
     """Profile a command, with all its threads and children, and show where the time went."""
@@ -103,6 +118,7 @@ def command(
             duration=duration,
             sampler=sampler,
             precise=precise,
+            passive=passive,
             notify=say,
         ) as (profile, wait):
             saved = save_somewhere(profile, path, keep_old=output is None)

@@ -31,6 +31,7 @@ class LiveTarget:
         may_outlast: bool = False,
     ) -> None:
         """`folder` is the recording's own, and `began` its start; both are None when attached.
+        A passive recording has no folder, and its processes count as attached to.
 
         A process that `may_outlast` the recording keeps its files whole, for whoever attaches next.
         """
@@ -38,7 +39,7 @@ class LiveTarget:
         self.files: ProcessFiles = ProcessFiles(
             pid, origin.files if isinstance(origin, LiveTarget) else None
         )
-        self.was_launched = began is not None
+        self.was_launched = folder is not None
         # A process that has ended is taken to have shared its parent's clock.
         inherited = origin.clock_offset if isinstance(origin, LiveTarget) else 0
         theirs, ours = procfs.monotonic_offset(pid), procfs.monotonic_offset("self")
@@ -47,7 +48,7 @@ class LiveTarget:
         self._side_files: set[str] = set()
         self._seen: set[tuple[int, int]] = set()
         self._searches = 0
-        self._next_search = 0.0
+        self._next_search = self._next_map_search = 0.0
 
     @property
     def root(self) -> str:
@@ -71,7 +72,12 @@ class LiveTarget:
         return not self._may_outlast and self._private in Path(path).parents
 
     def open_perf_map(self) -> BinaryIO | None:
-        file = self.files.open_trusted(f"/tmp/perf-{self.files.inner_pid}.map")
+        # Without a folder, batches are too short to search the descriptors in each.
+        searches = self._private is not None or time.monotonic() >= self._next_map_search
+        if searches:
+            self._next_map_search = time.monotonic() + _SEARCH_INTERVAL_SECONDS
+        path = f"/tmp/perf-{self.files.inner_pid}.map"
+        file = self.files.open_trusted(path, deleted_too=searches)
         if file is None or self._began is None:
             return file
         # An earlier process may have had this pid.

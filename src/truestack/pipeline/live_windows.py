@@ -46,6 +46,8 @@ class LiveWindows:
             hostname=os.uname().nodename,
         )
         self._origin_ns = capture.started_ns
+        # Without a log, names are read from memory, and last only as long as their code.
+        capture.pace.is_prompt = folder is None
 
     def until_the_last(self, seconds: float | None) -> Iterator[Profile]:
         """Follows the capture to its end. Without `seconds`, the last window is the only one."""
@@ -81,10 +83,10 @@ class LiveWindows:
         # A server's log reaches back to its start.
         earliest = self._capture.started_ns - self._origin_ns
         deopts = [deopt for deopt in profile.deopts if deopt.time_ns >= earliest]
-        return replace(profile, deopts=deopts, sources=_all_sources(profile, self._files))
+        return replace(profile, deopts=deopts, sources=all_sources(profile, self._files))
 
 
-def _all_sources(profile: Profile, files: ProcessFiles) -> dict[str, str]:
+def all_sources(profile: Profile, files: ProcessFiles) -> dict[str, str]:
     """V8 gives the text that it ran. For other code with lines, the file on disk must do."""
     sources = dict(profile.sources)
     with_lines = (frame.function for frame in profile.frames if frame.line)

@@ -1,6 +1,6 @@
 """The reasons that the pipeline gives, whatever the runtime."""
 
-from truestack.model.reasons import fixed, worded
+from truestack.model.reasons import fixed, template, worded
 
 UNDESCRIBED = fixed("code-undescribed", "nothing describes the code at this address")
 GUESSED_CALLER = fixed("caller-guessed", "its caller was found by a rule that nothing guarantees")
@@ -28,3 +28,17 @@ def binaries_missing(*, listed: tuple[tuple[str, str], ...], more: int) -> str:
     paths = ", ".join(f"{path} ({why})" for path, why in listed)
     rest = f" and {more} more" if more else ""
     return f"Code has no names and no unwinding tables without its binary: {paths}{rest}."
+
+
+READ_HANGS = fixed(
+    "stacks-read-hangs",
+    "only the threads' states are known: a read of the process's memory or files does not return, "
+    "as on a network file system that is down",
+)
+CHANGED_PROGRAM = template(
+    "stacks-process-changed", "process {pid} ended or ran another program while it was read"
+)
+PASSIVE = fixed(
+    "passive-has-no-deopts",
+    "--passive records no deopts, as only V8's log tells of them; record without it to see them.",
+)

@@ -1,5 +1,6 @@
 """Records a command or a running process."""
 
+import importlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -12,7 +13,7 @@ from truestack.capture.launch import find_program, original_environment
 from truestack.capture.process_files import ProcessFiles
 from truestack.model.profile import Profile, Run
 from truestack.model.reasons import as_reason
-from truestack.pipeline.pipeline_reasons import PRECISE_UNNEEDED
+from truestack.pipeline.pipeline_reasons import PASSIVE, PRECISE_UNNEEDED
 from truestack.pipeline.scratch import scratch_folder
 from truestack.runtimes.launch import Launch
 from truestack.runtimes.v8.v8_reasons import PRECISE_TURNED_OFF
@@ -40,9 +41,16 @@ def record(
     duration: float | None = None,
     sampler: str = "auto",
     precise: bool = False,
+    passive: bool = False,
 ) -> Profile:
     with recording(
-        command, pid=pid, rate_hz=rate_hz, duration=duration, sampler=sampler, precise=precise
+        command,
+        pid=pid,
+        rate_hz=rate_hz,
+        duration=duration,
+        sampler=sampler,
+        precise=precise,
+        passive=passive,
     ) as (profile, wait):
         profile.run.exit_status = wait()
         return profile
@@ -57,6 +65,7 @@ def recording(
     duration: float | None = None,
     sampler: str = "auto",
     precise: bool = False,
+    passive: bool = False,
     notify: Callable[[str], None] = lambda _: None,
     windowing: Windowing | None = None,
     on_start: Callable[[targets.Capture, Run], None] = lambda _capture, _run: None,
@@ -64,10 +73,17 @@ def recording(
     """Yields when sampling has ended. Signals go to the command until the block does.
 
     `on_start` is called once sampling has begun. Any thread may `stop` the capture that it gets.
+    A `passive` command is started with nothing changed.
     """
     with ExitStack() as resources:
         folder = began = None
-        if pid is None:
+        if passive or pid is not None:
+            # Names are then read from memory, where they last only as long as their code.
+            importlib.import_module("truestack.pipeline.live_windows")
+        if passive:
+            began = time.time()
+            begin = partial(targets.start, command, original_environment())
+        elif pid is None:
             folder, began = resources.enter_context(scratch_folder()), time.time()
             original = original_environment()
             program = find_program(command, original)
@@ -82,8 +98,10 @@ def recording(
         run = Run(
             capture.sampler, list(command) or files.cmdline, capture.rate_hz, started=time.time()
         )
+        if passive:
+            run.notes.append(PASSIVE)
         on_start(capture, run)
-        # This takes a tenth of a second to load, for which the program need not wait.
+        # This takes a tenth of a second to load, for which a program that logs need not wait.
         from truestack.pipeline.live_windows import LiveWindows
 
         windows = LiveWindows(capture, files, run, folder, began, may_outlast=duration is not None)

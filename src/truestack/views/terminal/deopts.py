@@ -8,6 +8,8 @@ from truestack.formats.text import counted
 from truestack.model.frames import Frame, Kind
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
+from truestack.model.reasons import as_reason
+from truestack.pipeline.pipeline_reasons import PASSIVE
 from truestack.views.terminal import deopt_log_reasons as reasons
 from truestack.views.terminal.excerpts import excerpt
 from truestack.views.terminal.screen import Screen, Span, Style
@@ -63,8 +65,9 @@ def why_not_logged(profile: Profile) -> str:
         return reasons.LOG_LACKS_DEOPTS
     if samplers.isdisjoint(_OWN_SAMPLERS):
         return reasons.IMPORT_LACKS_DEOPTS
+    if any(as_reason(note).code == PASSIVE.code for note in profile.run.notes):
+        return reasons.PASSIVE_HAS_NO_LOG
     if any(each.kind is Kind.JS or each.name.startswith("v8::") for each in profile.functions):
-        # The run's own warning has the cause, and the remedy that suits it.
         return reasons.NO_LOG_WAS_READ
     return reasons.NOT_ON_V8
 
