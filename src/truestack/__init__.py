@@ -1,7 +1,7 @@
 """A profiler for JIT-compiled programs: every stack is true, or says where it stops being sure."""
 
 __version__ = "0.1.0"
-__all__ = ["Profile", "TruestackError", "load", "record"]
+__all__ = ["Profile", "TruestackError", "load", "record", "stacks"]
 
 
 # A JIT that imports truestack.emit comes through here, and must not pay for NumPy.

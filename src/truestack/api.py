@@ -46,16 +46,21 @@ def record(
     duration: float | None = None,
     sampler: Literal["auto", "perf", "ptrace"] = "auto",
     precise: bool = False,
+    passive: bool = False,
 ) -> "Profile":
     """Profiles a command, or the running process `pid`, until it ends or for `duration` seconds.
 
     The command shares this process's standard streams, and is waited for even after `duration`.
-    Its failure is no error: see `exit_status`.
+    Its failure is no error: see `exit_status`. With `passive`, nothing in it is changed.
     """
     if isinstance(command, str | os.PathLike):
         raise TypeError("command is a list of words, such as ['node', 'app.js']")
     if bool(command) == (pid is not None):
         raise ValueError("give either a command or a pid")
+    if passive and pid is not None:
+        raise ValueError("passive is for a command; attaching to a pid changes nothing as it is")
+    if passive and precise:
+        raise ValueError("precise changes the runtime's flags, which passive forbids")
     if sampler not in ("auto", "perf", "ptrace"):
         raise ValueError(f"sampler is 'auto', 'perf' or 'ptrace', not {sampler!r}")
     if not all(value is None or isinstance(value, Integral) for value in (pid, rate_hz)):
@@ -68,8 +73,28 @@ def record(
 
     words = [os.fspath(word) for word in command]
     return Profile(
-        run(words, pid=pid, rate_hz=rate_hz, duration=duration, sampler=sampler, precise=precise)
+        run(
+            words,
+            pid=pid,
+            rate_hz=rate_hz,
+            duration=duration,
+            sampler=sampler,
+            precise=precise,
+            passive=passive,
+        )
     )
+
+
+def stacks(pid: int) -> dict[str, Any]:
+    """Every thread's stack in a process and its descendants, as `truestack stacks --json` gives."""
+    if not isinstance(pid, Integral):
+        raise TypeError("pid is a whole number")
+    if pid <= 0:
+        raise ValueError(f"pid must be above 0, not {pid!r}")
+    from truestack.pipeline.stacks import stacks_now
+    from truestack.views.stacks_json import stacks_document
+
+    return stacks_document(stacks_now(int(pid)))
 
 
 class Profile:

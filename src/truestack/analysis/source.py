@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from truestack.model.frames import Function, Kind
 from truestack.model.profile import Profile
+from truestack.model.thread_stacks import Stacks
 
 MAX_FILE_BYTES = 256 << 20
 
@@ -26,7 +27,7 @@ class Source(NamedTuple):
 class Sources:
     """Prefers the text in the profile to the file as it is now."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile | Stacks) -> None:
         self._saved = profile.sources
         self._found: dict[str, Source | None] = {}
 

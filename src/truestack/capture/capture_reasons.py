@@ -69,3 +69,10 @@ def by_locked_memory(*, limit: str, lower_rate_helps: bool) -> str:
 @worded("tracer-ended")
 def tracer_ended(*, killed: bool) -> str:
     return f"the tracer {'was killed' if killed else 'failed'}, so the profile ends early"
+
+
+NOT_STOPPED = template("thread-not-stopped", "a stack is missing or cut short, because {cause}")
+NEVER_SEEN_STILL = template(
+    "thread-not-copied",
+    "thread {tid} got no CPU, or stayed in the kernel, where only root may sample it",
+)

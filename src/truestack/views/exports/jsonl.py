@@ -1,7 +1,7 @@
 """A JSON line for each distinct thread, stack and labels, root first, with every frame."""
 
 import json
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from truestack.model.frames import Frame
 from truestack.model.metrics import Unit
@@ -35,16 +35,18 @@ def write(profile: Profile, out: BinaryIO) -> None:
 
 
 def _encode(frame: Frame) -> str:
-    return json.dumps(
-        {
-            "name": frame.function.name,
-            "kind": frame.function.kind,
-            "file": frame.function.file,
-            "line": frame.line,
-            "column": frame.column,
-            "tier": frame.tier,
-            "inlined": frame.inlined,
-            "unsure": frame.unsure,
-            "unsure_code": frame.unsure and as_reason(frame.unsure).code,
-        }
-    )
+    return json.dumps(frame_fields(frame))
+
+
+def frame_fields(frame: Frame) -> dict[str, Any]:
+    return {
+        "name": frame.function.name,
+        "kind": frame.function.kind.value,
+        "file": frame.function.file,
+        "line": frame.line,
+        "column": frame.column,
+        "tier": frame.tier,
+        "inlined": frame.inlined,
+        "unsure": frame.unsure and str(frame.unsure),
+        "unsure_code": frame.unsure and as_reason(frame.unsure).code,
+    }

@@ -1,0 +1,169 @@
+"""The stacks of a process and its descendants now: a recording with one sample of each thread."""
+
+import os
+import struct
+import time
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from truestack import arch
+from truestack.capture import access, capture_reasons, procfs
+from truestack.capture.now.calls import EPOLL
+from truestack.capture.now.copying import Subject, copy_all, first_sp, subjects_of
+from truestack.capture.now.thread_copy import ThreadCopy
+from truestack.capture.snapshot import current_mappings, snapshot
+from truestack.capture.target import running_process
+from truestack.errors import SamplerError
+from truestack.model.builder import ProfileBuilder
+from truestack.model.events import END_OF_TIME, RAW_SAMPLE, Batch, Mapped, Samples, TaskEvent
+from truestack.model.frames import Frame, Kind
+from truestack.model.profile import End, Profile, Run
+from truestack.model.reasons import Reason
+from truestack.model.thread_stacks import Hold, Stacks, State, ThreadStack
+from truestack.pipeline import pipeline_reasons
+from truestack.pipeline.live_target import LiveTarget
+from truestack.pipeline.live_windows import all_sources
+from truestack.pipeline.lost_frame_pointer import FramePointers
+from truestack.pipeline.replay import Replay
+from truestack.pipeline.watchdog import unless_it_hangs
+from truestack.symbols.kernel import KernelSymbols
+
+_HOLDS = {"T": Hold.STOPPED, "t": Hold.TRACED, "D": Hold.UNINTERRUPTIBLE}
+
+
+def stacks_now(pid: int) -> Stacks:
+    members = procfs.family(running_process(pid), without=os.getpid())
+    return unless_it_hangs(partial(_stacks, members)) or _states_alone(members)
+
+
+class _Member:
+    """A process, as it was before its threads were copied."""
+
+    def __init__(self, pid: int, began: int, relative: "_Member | None") -> None:
+        self.pid, self.first_sp = pid, first_sp(pid)
+        self.target: LiveTarget = LiveTarget(None, None, pid, relative.target if relative else None)
+        self.subjects = subjects_of(self.target.files)
+        self.events = snapshot(began, pid)
+        self.mappings = [event for event in self.events if isinstance(event, Mapped)]
+
+
+def _stacks(pids: Sequence[int]) -> Stacks:
+    began = time.monotonic_ns()
+    members, warnings = _readable(pids, began)
+    replay = Replay(
+        ProfileBuilder(Run("stacks")),
+        arch.host(),
+        partial(LiveTarget, None, None),
+        KernelSymbols().frame,
+    )
+    # All that is slow comes first, since names are read from a program that runs on.
+    events = [event for member in members.values() for event in member.events]
+    replay.feed(Batch(events, _samples([]), began))
+    pointers = FramePointers(arch.host())
+    copy_all(
+        (subject for member in members.values() for subject in member.subjects),
+        lambda pid, copy: pointers.complete(members[pid].target, members[pid].mappings, copy),
+    )
+    events = _since_copying(list(members.values()), began, warnings)
+    subjects = [each for x in members.values() for each in x.subjects if not each.has_ended]
+    replay.feed(Batch(events, _samples(subjects), time.monotonic_ns()))
+    replay.feed(Batch([], _samples([]), END_OF_TIME))
+    profile = replay.finish()
+    threads = _threads(subjects, profile)
+    cut = {thread.tid for thread in threads if thread.end is not End.ROOT}
+    warnings += [each.failure for each in subjects if each.failure and each.tid in cut]
+    stacks = Stacks(
+        threads,
+        {pid: member.target.files.cmdline for pid, member in members.items()},
+        all_sources(profile, members[pids[0]].target.files),
+        list(dict.fromkeys([*warnings, *profile.run.warnings])),
+    )
+    for member in members.values():
+        member.target.close()
+    return stacks
+
+
+def _readable(pids: Sequence[int], began: int) -> tuple[dict[int, _Member], list[Reason]]:
+    members: dict[int, _Member] = {}
+    warnings = []
+    for pid in pids:
+        if (cause := access.why_memory_is_unreadable(pid)) is None:
+            members[pid] = _Member(pid, began, members.get(pids[0]))
+        elif members:
+            warnings.append(capture_reasons.CHILD_LEFT_OUT(cause=cause))
+        else:
+            raise SamplerError(f"cannot read the stacks: {cause}")
+    return members, warnings
+
+
+def _since_copying(members: list[_Member], began: int, warnings: list[Reason]) -> list[TaskEvent]:
+    """Memory that was mapped meanwhile. After an exec, nothing says which program a copy is of."""
+    events: list[TaskEvent] = []
+    for member in members:
+        known = set(member.mappings)
+        new = [each for each in current_mappings(began, member.pid) if each not in known]
+        if first_sp(member.pid) == member.first_sp:
+            events += new
+        elif member.subjects:
+            warnings.append(pipeline_reasons.CHANGED_PROGRAM(pid=member.pid))
+            for subject in member.subjects:
+                subject.copy = None
+    return events
+
+
+def _samples(subjects: Sequence[Subject]) -> Samples:
+    copies = [(each.files.pid, each.tid, each.copy) for each in subjects if each.copy]
+    rows, data = np.zeros(len(copies), RAW_SAMPLE), bytearray()
+    host = arch.host()
+    for row, (pid, tid, copy) in zip(rows, copies, strict=True):
+        known = {
+            bit: copy.registers[number]
+            for bit, number in sorted(host.perf_registers.items())
+            if number in copy.registers
+        }
+        row["time"], row["pid"], row["tid"] = copy.time, pid, tid
+        row["ip"], row["register_mask"] = copy.registers[host.pc], sum(1 << bit for bit in known)
+        row["registers_offset"] = len(data)
+        data += struct.pack(f"{len(known)}Q", *known.values())
+        row["stack_offset"], row["stack_size"] = len(data), len(copy.stack)
+        data += copy.stack
+    return Samples(rows, bytes(data))
+
+
+def _threads(subjects: Sequence[Subject], profile: Profile) -> list[ThreadStack]:
+    walked = {
+        profile.threads[thread].tid: (End(end), profile.stack(node))
+        for thread, node, end in profile.samples[["thread", "stack", "end"]].tolist()
+    }
+    threads = []
+    for subject in subjects:
+        end, frames = walked.get(subject.tid, (End.NO_STACK, []))
+        state, hold = _state(subject.stat, subject.copy, frames)
+        pid, name = subject.files.pid, subject.stat.name
+        threads.append(ThreadStack(pid, subject.tid, name, state, hold, end, frames))
+    return threads
+
+
+def _state(
+    stat: procfs.Stat, copy: ThreadCopy | None = None, frames: Sequence[Frame] = ()
+) -> tuple[State, Hold | None]:
+    if copy.is_running if copy else stat.state == "R":
+        return State.RUNNING, None
+    if stat.state in _HOLDS:
+        return State.BLOCKED, _HOLDS[stat.state]
+    # execSync polls a loop of its own, with JavaScript waiting below it.
+    is_nested = any(frame.function.kind in (Kind.JS, Kind.BUILTIN) for frame in frames)
+    return State.IDLE if copy and copy.call in EPOLL and not is_nested else State.BLOCKED, None
+
+
+def _states_alone(pids: Sequence[int]) -> Stacks:
+    """A thread's stat needs no lock on its memory."""
+    threads = [
+        ThreadStack(pid, tid, stat.name, *_state(stat))
+        for pid in pids
+        for tid in procfs.threads(pid)
+        if (stat := procfs.stat(tid)) and not stat.is_dead
+    ]
+    return Stacks(threads, {}, {}, [pipeline_reasons.READ_HANGS])
