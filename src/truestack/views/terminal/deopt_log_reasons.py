@@ -8,11 +8,7 @@ LOG_LACKS_DEOPTS = fixed("deopts-not-in-log", f"{_UNKNOWN}; start V8 with --log-
 IMPORT_LACKS_DEOPTS = fixed(
     "deopts-not-in-import", f"{_UNKNOWN}; if the program runs on V8, `truestack record` logs them"
 )
-NO_LOG_WAS_READ = fixed(
-    "deopts-without-log",
-    f"{_UNKNOWN}: no log of V8's was read. Only that tells of them, and `truestack record -- "
-    "COMMAND` or `truestack run -- COMMAND` switches it on",
-)
+NO_LOG_WAS_READ = fixed("deopts-without-log", f"{_UNKNOWN}: no log of V8's was read")
 PASSIVE_HAS_NO_LOG = fixed(
     "deopts-passive", f"{_UNKNOWN}: they need V8's log, so record without --passive"
 )

@@ -68,6 +68,7 @@ def why_not_logged(profile: Profile) -> str:
     if any(as_reason(note).code == PASSIVE.code for note in profile.run.notes):
         return reasons.PASSIVE_HAS_NO_LOG
     if any(each.kind is Kind.JS or each.name.startswith("v8::") for each in profile.functions):
+        # The run's own warning has the cause, and the remedy that suits it.
         return reasons.NO_LOG_WAS_READ
     return reasons.NOT_ON_V8
 
