@@ -233,6 +233,14 @@ def test_another_users_process(program):
     assert f"process {process.pid} belongs to user 0" in said
 
 
+def test_only_the_programs_own_dwarf_is_indexed(program, tmp_path):
+    with stuck(program, "read", 0, state="S") as process:
+        thread = main_thread(
+            stacks_of(process.pid, env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)}), process.pid
+        )
+    assert {frame["file"] for frame in thread["frames"] if frame["line"]} == {str(SOURCE)}
+
+
 def test_no_such_process():
     assert "no running process" in truestack("stacks", 2**22 + 1, status=1).stderr
     with pytest.raises(api.TruestackError, match="no running process"):

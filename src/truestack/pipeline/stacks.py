@@ -28,6 +28,7 @@ from truestack.pipeline.live_windows import all_sources
 from truestack.pipeline.lost_frame_pointer import FramePointers
 from truestack.pipeline.replay import Replay
 from truestack.pipeline.watchdog import unless_it_hangs
+from truestack.symbols.haste import in_haste
 from truestack.symbols.kernel import KernelSymbols
 
 _HOLDS = {"T": Hold.STOPPED, "t": Hold.TRACED, "D": Hold.UNINTERRUPTIBLE}
@@ -49,6 +50,7 @@ class _Member:
         self.mappings = [event for event in self.events if isinstance(event, Mapped)]
 
 
+@in_haste()
 def _stacks(pids: Sequence[int]) -> Stacks:
     began = time.monotonic_ns()
     members, warnings = _readable(pids, began)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from truestack.errors import FormatError
 from truestack.formats.elf import ElfFile
 from truestack.model.frames import UNKNOWN, Frame, Function, Kind, Owner
-from truestack.symbols import plt
+from truestack.symbols import haste, plt
 from truestack.symbols.debug_files import dwarf_size, find_debug_file, mini_debug_info
 from truestack.symbols.demangle import demangle
 from truestack.symbols.dwarf_coverage import DwarfCoverage
@@ -98,6 +98,9 @@ class NativeSymbols:
     def _locations(self, address: int) -> "list[Location]":
         is_covered = self._coverage and self._coverage.covers(address)
         if not is_covered:
+            return []
+        if haste.skips_dwarf(self._path, len(self._elf.data), dwarf_size(self._dwarf_elf)):
+            self.has_unread_dwarf = True
             return []
         self.has_unread_dwarf = not self._lines.is_readable
         return self._lines.locations(address)
