@@ -22,7 +22,7 @@ _PYTHON = (sys.executable, "-I", "-S", "-c")
 _BUSY = "import os, time\nwhile time.process_time() < 0.15: os.urandom(4096); sum(range(999))"
 _IDLE = "import os; os.read(0, 1)"
 _ORPHAN = "import os; print(child) if (child := os.fork()) else os.read(0, 1)"
-_NEEDS_MEMORY = "stacks, and names for a Node that was started without truestack, need it"
+_NEEDS_MEMORY = "stacks and the names of an unprepared Node"
 
 
 def findings() -> Iterator[Finding]:
@@ -119,8 +119,8 @@ def _reading_memory() -> Finding:
         parent.wait()
         cause = access.why_memory_is_unreadable(pid)
     if cause:
-        return Finding("reading memory", Verdict.LIMITED, f"{_NEEDS_MEMORY}, but {cause}")
-    return Finding("reading memory", Verdict.OK, f"{_NEEDS_MEMORY}, and have it")
+        return Finding("reading memory", Verdict.LIMITED, f"{_NEEDS_MEMORY} need it, but {cause}")
+    return Finding("reading memory", Verdict.OK, f"allowed, for {_NEEDS_MEMORY}")
 
 
 def _cause(error: SamplerError) -> str:
