@@ -10,6 +10,7 @@ from truestack.capture.tracer.outbox import Outbox, Sample
 # Samples wait this many times as long as it takes to read the mappings, within a bound.
 _WAIT_FACTOR = 100
 _LONGEST_WAIT_NS = 500_000_000
+_MOST_HELD_BYTES = 16 << 20
 
 
 class Mappings:
@@ -20,7 +21,7 @@ class Mappings:
         self._outbox = outbox
         self._regions: list[Region] = inherited._regions if inherited else []
         self._held: list[Sample] = []
-        self._due = 0
+        self._due = self._held_bytes = 0
 
     @property
     def oldest_held(self) -> int | None:
@@ -28,7 +29,8 @@ class Mappings:
 
     def add(self, sample: Sample) -> None:
         self._held.append(sample)
-        if self._region_at(sample.pc) is None:
+        self._held_bytes += len(sample.stack)
+        if self._region_at(sample.pc) is None or self._held_bytes > _MOST_HELD_BYTES:
             self.read(sample.tid, sample.time)
 
     def settle(self, now: int, tid: int, at_once: bool = False) -> None:
@@ -59,6 +61,7 @@ class Mappings:
         for sample in self._held:
             self._outbox.add(sample)
         self._held.clear()
+        self._held_bytes = 0
 
     def _region_at(self, address: int, size: int = 1) -> Region | None:
         index = bisect.bisect_left(self._regions, (address + size,)) - 1

@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import mmap
 import operator
 import os
 import struct
@@ -10,12 +11,16 @@ from signal import SIGTRAP
 from typing import NamedTuple
 
 from truestack import arch
+from truestack.capture import procfs
 
 EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXEC, EVENT_EXIT, EVENT_STOP = 1, 2, 3, 4, 6, 128
 SYSCALL_STOP = 0x80 | SIGTRAP
 WAIT_FOR_THREADS_TOO = 0x40000000
 
-LARGEST_COPY = 256 * 1024
+# Of a stack whose top is known, and of any other: a coroutine's runs on into the heap.
+LARGEST_COPY, _LARGEST_BLIND_COPY = 2048 * 1024, 256 * 1024
+# In /proc/PID/stat, counted from the field after the name.
+_START_OF_STACK = 25
 
 _POKE_USER, _CONTINUE, _DETACH, _CONTINUE_UNTIL_SYSCALL = 6, 7, 17, 24
 _GET_EVENT_MESSAGE, _GET_REGISTER_SET, _SET_REGISTER_SET = 0x4201, 0x4204, 0x4205
@@ -62,7 +67,8 @@ _read_memory.restype = ctypes.c_ssize_t
 
 _IoVector = ctypes.c_size_t * 2
 _registers = ctypes.create_string_buffer(_REGISTER_SET.size)
-_stack = ctypes.create_string_buffer(LARGEST_COPY)
+# A mapping takes memory only as far as it is used.
+_stack = (ctypes.c_char * LARGEST_COPY).from_buffer(mmap.mmap(-1, LARGEST_COPY, mmap.MAP_PRIVATE))
 _stack_vector = _IoVector(ctypes.addressof(_stack), LARGEST_COPY)
 
 
@@ -188,10 +194,21 @@ def hide_interruption(tid: int, found: Registers) -> None:
 def copy_stack(tid: int, found: Registers) -> memoryview:
     """From sp up to the first unreadable page. Good until the next call."""
     sp = found.sp
-    size = LARGEST_COPY
     # A thread's control block lies at the top of its stack, and other memory may follow it.
-    if _THREAD_POINTER is not None and sp < found.values[_THREAD_POINTER] < sp + size:
-        size = found.values[_THREAD_POINTER] - sp
+    if _THREAD_POINTER is not None and 0 < found.values[_THREAD_POINTER] - sp <= LARGEST_COPY:
+        return _copy(tid, sp, found.values[_THREAD_POINTER] - sp)
+    copy = _copy(tid, sp, _LARGEST_BLIND_COPY)
+    if len(copy) == _LARGEST_BLIND_COPY < (size := _top_of_first_stack(tid) - sp) <= LARGEST_COPY:
+        return _copy(tid, sp, size)
+    return copy
+
+
+def _top_of_first_stack(tid: int) -> int:
+    fields = procfs.read(f"/proc/{tid}/task/{tid}/stat").rpartition(b") ")[2].split()
+    return int(fields[_START_OF_STACK]) if len(fields) > _START_OF_STACK else 0
+
+
+def _copy(tid: int, sp: int, size: int) -> memoryview:
     copied = _read_memory(tid, _stack_vector, 1, _IoVector(sp, size), 1, 0)
     if copied < 0:
         # Docker 20.10's seccomp profile allows ptrace and denies this call. The file is slower.
