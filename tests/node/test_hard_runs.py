@@ -57,10 +57,16 @@ def test_a_stuck_regexp_ended_by_a_signal(major, ending, tmp_path):
     assert_share(recording.through("validate"), named, 0.9)
 
 
-@pytest.mark.parametrize("depth", [1000, 10_000])
-def test_deep_recursion_is_whole_or_marked(depth, tmp_path):
-    program = [PROGRAMS / "recursion.js", depth, 0.6]
-    recording = record(tmp_path, machine.node_preferring(22), "--stack-size=4000", *program)
+@pytest.mark.parametrize(
+    ("sampler", "depth", "is_within_reach"),
+    [("perf", 2000, True), ("ptrace", 6000, True), ("perf", 50_000, False)],
+)
+def test_deep_recursion_is_whole_or_marked(sampler, depth, is_within_reach, tmp_path):
+    machine.require_sampler(sampler)
+    node = [machine.node_preferring(22), "--stack-size=7000"]
+    recording = record(
+        tmp_path, *node, PROGRAMS / "recursion.js", depth, 0.6, options=["--sampler", sampler]
+    )
 
     def honest(stack):
         if stack.end == "root":
@@ -68,6 +74,10 @@ def test_deep_recursion_is_whole_or_marked(depth, tmp_path):
         return stack.names[0] == "(truncated)" and stack.names.count("(truncated)") == 1
 
     assert_share(recording.through("work"), honest, 0.99)
+    whole = [stack for stack in recording.through("work") if stack.end == "root"]
+    assert bool(whole) == is_within_reach
+    # Only what the kernel did not copy is joined.
+    assert all(bool(stack.frames[0]["unsure"]) == (sampler == "perf") for stack in whole)
     cut = total(stack for stack in recording.stacks if stack.end != "root")
     assert recording.report["complete"] == pytest.approx(
         1 - cut / total(recording.stacks), abs=0.001

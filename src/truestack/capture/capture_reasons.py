@@ -21,6 +21,8 @@ COPIES_LIMITED = template(
     "stack copies were limited to {kib} KiB {cause}, if stacks are truncated",
 )
 BY_THE_RATE = template("limited-by-rate", "by the rate of {rate_hz} Hz; lower it with -F")
+STACKS_UNREAD = template("deep-stacks-unread", "stacks deeper than the copy stay cut: {cause}")
+READ_CALL_DENIED = fixed("stack-read-denied", "process_vm_readv was denied")
 KERNEL_NOT_SAMPLED = template("kernel-not-sampled", "time in the kernel was not sampled; {cause}")
 KERNEL_DENIED = fixed("kernel-sampling-denied", "a security module or sandbox denies that")
 KERNEL_NEEDS_PRIVILEGE = template(

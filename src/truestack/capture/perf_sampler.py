@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from truestack import arch
 from truestack.capture import capture_reasons, procfs
+from truestack.capture.access import why_memory_is_unreadable
 from truestack.capture.duplicates import DuplicateFilter
 from truestack.capture.launch import HeldChild, Program
 from truestack.capture.perf_event import open_event, refusal, why_no_kernel
@@ -85,7 +86,7 @@ class PerfSampler:
         self._duplicates: DuplicateFilter | None = None
         # The kernel's times are those outside any time namespace.
         self._clock_offset = procfs.monotonic_offset("self")
-        self._halted = False
+        self._halted = self._was_refused = False
         self._counted_ns = 0
         self._reader = threading.get_native_id()
         self._usual_nice = os.getpriority(os.PRIO_PROCESS, self._reader)
@@ -131,6 +132,9 @@ class PerfSampler:
         if len(data) < _BUFFER_LIMIT // 16:
             self._stop_hurrying()
         batch = self._decoder.decode(data, until)
+        batch = batch._replace(
+            stack_reads=self._drain.stack_reads, learn_extents=self._drain.learn_extents
+        )
         if shift := self._clock_offset:
             batch.samples.rows["time"] += shift
             batch = batch._replace(events=[e._replace(time=e.time + shift) for e in batch.events])
@@ -138,6 +142,10 @@ class PerfSampler:
             batch = self._duplicates.remove(batch)
         if last and self._drain.merged:
             self.notes.append(capture_reasons.RATE_LOWERED(merged=self._drain.merged))
+        if (pid := self._drain.refused_pid) and not self._was_refused:
+            self._was_refused = True
+            cause = why_memory_is_unreadable(pid) or capture_reasons.READ_CALL_DENIED
+            self.notes.append(capture_reasons.STACKS_UNREAD(cause=cause))
         # A ring reports its losses with its next record, and after the last there is none.
         lost = max(batch.lost, self._ring_losses - self._reported_losses if last else 0)
         self._reported_losses += lost
@@ -231,6 +239,8 @@ class PerfSampler:
         rings = list(self._rings.by_cpu.values())
         registers = self._attr.sample_regs_user.bit_count()
         self._drain = RingDrain(rings, stop, _FURTHER_WORDS, registers, _BUFFER_LIMIT)
+        sp_index = [n for _, n in sorted(arch.host().perf_registers.items())].index(arch.host().sp)
+        self._drain.read_deep_stacks([event.fd for event in self._events], sp_index)
         self._resources.callback(self._drain.close)
         self._resources.callback(self._stop_hurrying)
         thread = threading.Thread(target=self._keep_draining, name="truestack-drain", daemon=True)

@@ -1,5 +1,7 @@
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from mmap import mmap
+
+from truestack.model.events import StackExtent, StackRead
 
 class RingDrain:
     """Moves records from rings, each a descriptor and its mapping, to a buffer of `limit` bytes.
@@ -20,6 +22,19 @@ class RingDrain:
         register_count: int,
         limit: int,
     ) -> None: ...
+    def read_deep_stacks(self, event_fds: Iterable[int], sp_index: int) -> None:
+        """After a sample whose copy may be cut, the rest of that stack will be read at once.
+
+        Call it before `run`. `sp_index` is the place of sp among a sample's registers.
+        """
+
+    # Those that go with the last `take`.
+    @property
+    def stack_reads(self) -> list[StackRead]: ...
+    # A process that we were not allowed to read, or 0.
+    @property
+    def refused_pid(self) -> int: ...
+    def learn_extents(self, extents: Mapping[int, StackExtent]) -> None: ...
     def run(self, reader: int, urgent_nice: int) -> None:
         """Drains whenever a ring fills up, until `stop_fd` can be read.
 

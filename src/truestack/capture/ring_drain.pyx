@@ -14,11 +14,20 @@ buffer is under half full, and doubles in size with each further 32nd of it. `ta
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.exc cimport PyErr_SetFromErrno
-from libc.errno cimport EINTR, errno
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport calloc, free, realloc
-from libc.string cimport memcpy
-from posix.unistd cimport close
+from libc.errno cimport EINTR, ENOSYS, EPERM, errno
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free, malloc, realloc
+from libc.string cimport memcmp, memcpy, memset
+from posix.signal cimport SIG_BLOCK, sigaddset, sigemptyset, sigset_t
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.unistd cimport close, read
+
+from array import array
+from threading import get_native_id
+
+import numpy as np
+
+from truestack.model import events
 
 cdef extern from "<pthread.h>" nogil:
     ctypedef struct pthread_mutex_t:
@@ -63,7 +72,9 @@ cdef enum:
     PERIOD_OFFSET = 40
     GROUP_BITS = 12
     FALLBACK_POLL_MS = 100
-    SPARES = 2
+    # Samples wake the draining thread one by one for this long after a deep one.
+    PROMPT_FOR_NS = 1_000_000_000
+    SPARES = 4
     LARGEST_SPARE = 16 << 20
 
 cdef struct Header:
@@ -135,6 +146,23 @@ cdef inline uint64_t scrambled(uint64_t value) noexcept nogil:
     return value ^ value >> 31
 
 
+cdef bint reserve(Space* space, uint64_t size, uint64_t limit) noexcept nogil:
+    cdef uint64_t needed = space.used + size
+    cdef void* grown
+    if needed > limit:
+        return False
+    if needed > space.capacity:
+        grown = realloc(space.start, 2 * needed)
+        if grown == NULL:
+            return False
+        space.start, space.capacity = <uint8_t*>grown, 2 * needed
+    return True
+
+
+include "stack_reader.pxi"
+include "prompt_wakes.pxi"
+
+
 @cython.no_gc_clear
 cdef class Records:
     """Lends what was drained without a copy. Its memory then serves again, free of page faults."""
@@ -156,7 +184,7 @@ cdef class RingDrain:
     cdef readonly uint64_t merged
     cdef list _views
     cdef Ring* _rings
-    cdef pollfd* _polled  # the rings, then the descriptor that ends `run`, then `_request`
+    cdef pollfd* _polled  # the rings, the descriptor that ends `run`, `_request`, the wakes
     cdef int _count
     cdef uint64_t _chain_offset, _register_bytes
     cdef pthread_mutex_t _lock
@@ -168,6 +196,10 @@ cdef class RingDrain:
     # By a hash of the thread. A collision only ends a group early.
     cdef Group[1 << GROUP_BITS] _groups
     cdef uint64_t _batch, _random
+    cdef StackReader _reader
+    cdef list _events
+    cdef uint64_t _sp_offset
+    cdef readonly list stack_reads
 
     def __cinit__(self, rings, int stop_fd, int further_words, int register_count, uint64_t limit):
         cdef uint8_t[::1] view
@@ -176,7 +208,7 @@ cdef class RingDrain:
             PyErr_SetFromErrno(OSError)
         self._count = len(rings)
         self._rings = <Ring*>calloc(self._count + 1, sizeof(Ring))
-        self._polled = <pollfd*>calloc(self._count + 2, sizeof(pollfd))
+        self._polled = <pollfd*>calloc(self._count + 3, sizeof(pollfd))
         if self._rings == NULL or self._polled == NULL:
             raise MemoryError
         self._views = []
@@ -190,6 +222,7 @@ cdef class RingDrain:
             self._polled[index] = pollfd(fd, POLLIN, 0)
         self._polled[self._count] = pollfd(stop_fd, POLLIN, 0)
         self._polled[self._count + 1] = pollfd(self._request, POLLIN, 0)
+        self._events, self.stack_reads = [], []
         self._has_periods = further_words >= 2
         self._batch = 1
         self._chain_offset = BEFORE_FURTHER_WORDS + 8 * further_words
@@ -205,13 +238,35 @@ cdef class RingDrain:
         for index in range(SPARES):
             free(self._spares[index].start)
 
+    def read_deep_stacks(self, event_fds, int sp_index):
+        if not 0 <= 8 * sp_index < <int>self._register_bytes:
+            raise ValueError("the samples have no such register")
+        self._reader, self._events, self._sp_offset = StackReader(), list(event_fds), 8 * sp_index
+
+    @property
+    def refused_pid(self):
+        return 0 if self._reader is None else self._reader.refused_pid
+
+    def learn_extents(self, extents):
+        cdef uint64_t tid, top
+        cdef bint was_cut
+        for tid, (top, was_cut) in extents.items() if self._reader is not None else ():
+            with nogil:
+                pthread_mutex_lock(&self._lock)
+                self._reader.learn(tid, top, was_cut)
+                pthread_mutex_unlock(&self._lock)
+
     def run(self, unsigned int reader, int urgent_nice):
         cdef int index
         cdef uint64_t requests
+        cdef PromptWakes wakes = PromptWakes(self._events)
+        self._polled[self._count + 2] = pollfd(wakes.fd, POLLIN, 0)
         self._is_running = True
         with nogil:
             while not self._polled[self._count].revents:
-                poll(self._polled, self._count + 2, FALLBACK_POLL_MS)
+                poll(self._polled, self._count + 3, FALLBACK_POLL_MS)
+                if self._polled[self._count + 2].revents:
+                    wakes.acknowledge()
                 for index in range(self._count):
                     if self._polled[index].revents & POLLHUP:
                         self._polled[index].fd = -1
@@ -225,17 +280,19 @@ cdef class RingDrain:
                 if self._polled[self._count + 1].revents:
                     eventfd_read(self._request, &requests)
                     eventfd_write(self._reply, 1)
+                if self._reader is not None:
+                    wakes.switch(monotonic_ns() - self._reader.needed_at < PROMPT_FOR_NS)
+            wakes.close()
         self._is_running = False
 
     def take(self):
         cdef Records records = Records()
-        cdef Space fresh = Space(NULL, 0, 0)
+        cdef Records read_data = Records(), read_blocks = Records(), reads = Records()
+        cdef Space fresh = self.spare()
+        # Stacks that were deep in the last batch are likely to be so in the next.
+        read_data._space = self.spare() if self.stack_reads else Space(NULL, 0, 0)
         cdef uint64_t dropped, replies
         cdef bint is_running = self._is_running
-        cdef int index
-        for index in range(SPARES):
-            if fresh.start == NULL:
-                fresh, self._spares[index] = self._spares[index], fresh
         with nogil:
             # A reader that lost its CPU while it held the lock would let the rings overflow.
             if is_running:
@@ -247,10 +304,21 @@ cdef class RingDrain:
                 self.drain_all()
             records._space, self._space = self._space, fresh
             self._batch += 1
+            if self._reader is not None:
+                self._reader.exchange(&read_data._space, &read_blocks._space, &reads._space)
             dropped, self._dropped = self._dropped, 0
             pthread_mutex_unlock(&self._lock)
-        records._drain = self
+        records._drain = read_data._drain = self
+        self.stack_reads = listed(reads, read_blocks, read_data) if reads._space.used else []
         return memoryview(records), dropped
+
+    cdef Space spare(self) noexcept:
+        cdef Space found = Space(NULL, 0, 0)
+        cdef int index
+        for index in range(SPARES):
+            if found.start == NULL:
+                found, self._spares[index] = self._spares[index], found
+        return found
 
     cdef void recycle(self, Space* space) noexcept:
         cdef int index
@@ -260,7 +328,7 @@ cdef class RingDrain:
 
     def close(self):
         self._count = 0
-        self._views = []
+        self._views, self.stack_reads = [], []
         self.close_descriptors()
 
     cdef void close_descriptors(self) noexcept:
@@ -274,6 +342,8 @@ cdef class RingDrain:
         cdef int index
         for index in range(self._count):
             self.drain(&self._rings[index])
+        if self._reader is not None:
+            self._reader.read_due()
 
     cdef void drain(self, const Ring* ring) noexcept nogil:
         cdef uint64_t head = load_acquire(&ring.control.head), tail = ring.control.tail
@@ -284,7 +354,7 @@ cdef class RingDrain:
                 break
             if header.kind == RECORD_SAMPLE:
                 self.keep_sample(ring, tail, header)
-            elif self.reserve(header.size, 2 * self._limit):  # mappings matter more than samples
+            elif reserve(&self._space, header.size, 2 * self._limit):  # mappings matter more
                 self.keep(ring, tail, header.size)
             else:
                 self._dropped += 1
@@ -293,14 +363,17 @@ cdef class RingDrain:
         store_release(&ring.control.tail, head)
 
     cdef void keep_sample(self, const Ring* ring, uint64_t position, Header header) noexcept nogil:
-        cdef uint64_t at = self._chain_offset, space, filled
+        cdef uint64_t at = self._chain_offset, space, filled, registers
         at += 8 + 8 * <uint16_t>word_at(ring, position + at)
+        registers = at + 8
         at += 8 + (self._register_bytes if word_at(ring, position + at) else 0)
         space = word_at(ring, position + at)
         filled = word_at(ring, position + header.size - 8)
         cdef Sample sample = Sample(ring, position, header, at, filled, header.size)
         if 0 < space <= header.size and at + 16 + space == header.size and filled <= space:
             sample.size = at + 16 + max((filled + 7) // 8 * 8, 8ULL)
+            if self._reader is not None and at > registers:
+                self._reader.notice(&sample, word_at(ring, position + registers + self._sp_offset))
         if not (self.keep_in_group(&sample) if self._has_periods else self.append(&sample)):
             self._dropped += 1
 
@@ -343,7 +416,7 @@ cdef class RingDrain:
         return 1 if used_32nds < 16 else 2ULL << min(used_32nds - 16, 32ULL)
 
     cdef bint append(self, const Sample* sample) noexcept nogil:
-        if not self.reserve(sample.size, self._limit):
+        if not reserve(&self._space, sample.size, self._limit):
             return False
         write_sample(sample, self._space.start + self._space.used, sample.size)
         self._space.used += sample.size
@@ -352,15 +425,3 @@ cdef class RingDrain:
     cdef void keep(self, const Ring* ring, uint64_t position, uint64_t size) noexcept nogil:
         copy_out(ring, position, self._space.start + self._space.used, size)
         self._space.used += size
-
-    cdef bint reserve(self, uint64_t size, uint64_t limit) noexcept nogil:
-        cdef uint64_t needed = self._space.used + size
-        cdef void* grown
-        if needed > limit:
-            return False
-        if needed > self._space.capacity:
-            grown = realloc(self._space.start, 2 * needed)
-            if grown == NULL:
-                return False
-            self._space.start, self._space.capacity = <uint8_t*>grown, 2 * needed
-        return True

@@ -1,6 +1,6 @@
 """What a sampler or a recording tells the pipeline. Times are nanoseconds on the samples' clock."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +89,31 @@ class Samples(NamedTuple):
     data: bytes | memoryview
 
 
+# No sampler reads more of a stack than this.
+DEEPEST_STACK = 2 << 20
+READ_BLOCK = 1024
+
+
+class StackRead(NamedTuple):
+    """The outer part of a thread's stack, read while it ran on after a sample."""
+
+    # When the read ended.
+    time: int
+    tid: int
+    start: int
+    # Where in `data` each `READ_BLOCK` bytes from `start` are. A batch's reads share one `data`.
+    blocks: NDArray[np.uint32]
+    data: bytes | memoryview
+
+
+class StackExtent(NamedTuple):
+    """What the walks of a thread have shown, by which a sampler knows how much to read."""
+
+    # The sp of its root frame, or 0.
+    top: int
+    was_cut: bool
+
+
 class Batch(NamedTuple):
     events: Sequence[TaskEvent]
     samples: Samples
@@ -96,3 +121,7 @@ class Batch(NamedTuple):
     complete_until: int
     lost: int = 0
     throttled: int = 0
+    # In order of time.
+    stack_reads: Sequence[StackRead] = ()
+    # Takes them by tid, for the threads that were cut or read.
+    learn_extents: Callable[[Mapping[int, StackExtent]], None] | None = None

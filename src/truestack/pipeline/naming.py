@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from truestack.model.code import Code, CodeAddress, Step
 from truestack.model.frames import UNKNOWN, Frame, Function, Kind, Owner
 from truestack.model.reasons import Reason
-from truestack.pipeline.pipeline_reasons import UNDESCRIBED
+from truestack.pipeline.pipeline_reasons import JOINED, UNDESCRIBED
 from truestack.unwind.walk import Location
 
 UNKNOWN_CODE = Frame(Function(UNKNOWN, Kind.JIT, Owner.NATIVE), unsure=UNDESCRIBED)
@@ -23,6 +23,14 @@ def name_all(locations: Iterable[Location]) -> None:
         elif location.caller_doubt is not None and frames[-1].unsure is None:
             frames = [*frames[:-1], frames[-1]._replace(unsure=location.caller_doubt)]
         location.frames, location.code = tuple(frames), None
+
+
+def frames_of(location: Location) -> Sequence[Frame]:
+    """Once it is named. In the joined part of a stack, a frame without a doubt gets that one."""
+    if location.joined_from is None:
+        return location.frames or ()
+    frames = location.joined_from.frames or ()
+    return [frame._replace(unsure=frame.unsure or JOINED) for frame in frames]
 
 
 def all_doubted(frames: Sequence[Frame], why: Reason) -> list[Frame]:

@@ -11,6 +11,9 @@ NO_FRAME_POINTER = fixed(
 REPLACED = fixed(
     "code-replaced-earlier", "other code had taken this address, and its JIT told of it only later"
 )
+JOINED = fixed(
+    "stack-joined", "the stack is deeper than its copy, and this part was seen a moment apart"
+)
 PRECISE_UNNEEDED = fixed(
     "precise-unneeded", "--precise changed nothing: no runtime here needed it."
 )

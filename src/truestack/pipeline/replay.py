@@ -113,6 +113,7 @@ class Replay:
         for event in events[: len(events) - len(self._early_events)]:
             self._read_event(event)
         self._deal_samples(batch.samples, until)
+        self._walker.add_stack_reads(batch.stack_reads)
         self._read_until = until
         for process in self._followed:
             if until == END_OF_TIME and process.ended is None:
@@ -123,6 +124,9 @@ class Replay:
         self._advance(until, at_least=0)
         while self._held_bytes() > MOST_HELD_BYTES:
             self._advance(until, at_least=self.replayed_until + _FORCED_STEP_NS)
+        self._walker.forget_stack_reads(self.replayed_until)
+        if (extents := self._walker.take_extents()) and batch.learn_extents:
+            batch.learn_extents(extents)
         self._name_new_locations()
 
     def cut(self, origin_ns: int | None = None) -> Profile:

@@ -13,7 +13,7 @@ from truestack.model.frames import GARBAGE_COLLECTOR, Frame, Owner
 from truestack.model.passes import nearest
 from truestack.model.profile import NO_PARENT, SAMPLE, Process, Thread
 from truestack.model.reports import Reports
-from truestack.pipeline.naming import all_doubted
+from truestack.pipeline.naming import all_doubted, frames_of
 from truestack.unwind.walk import Walked
 
 
@@ -37,7 +37,7 @@ def fill(builder: ProfileBuilder, walked: Walked, records: Iterable[ProcessRecor
     samples["time_ns"], samples["value"], samples["count"] = rows["time"], rows["weight_ns"], 1
     samples["event"], samples["end"] = rows["event"], rows["end"]
     samples["thread"] = _add_threads(builder, rows, records)
-    frames = [location.frames or () for location in walked.locations]
+    frames = [frames_of(location) for location in walked.locations]
     nodes = _with_late_doubts(walked, frames)
     samples["stack"] = _add_stacks(builder, walked, frames)[nodes]
     builder.add_samples(samples)
@@ -75,8 +75,8 @@ def _with_late_doubts(walked: Walked, frames: list[Sequence[Frame]]) -> NDArray[
     since = np.full(len(frames), END_OF_TIME)
     twins: dict[int, int] = {}
     for index, location in enumerate(walked.locations):
-        if location.late_doubt is not None:
-            since[index], reason = location.late_doubt
+        if (late_doubt := (location.joined_from or location).late_doubt) is not None:
+            since[index], reason = late_doubt
             twins[index] = len(frames)
             frames.append(all_doubted(frames[index], reason))
     if not twins:

@@ -27,10 +27,13 @@ cdef inline uint64_t instruction(Address address) noexcept:
 cdef class Location:
     cdef public object code, offset, frames, doubt, caller_doubt, late_doubt, source, date
     cdef public bint is_stale
+    cdef readonly Location joined_from
     cdef CompiledStep step
     # Its index among the locations of a window, and that window's number.
     cdef int32_t index
     cdef int64_t window
+    # The index of its twin for joined stacks in that window, or 0.
+    cdef int32_t twin
 
     def __init__(self, code, offset, step=None):
         self.code, self.offset = code, offset

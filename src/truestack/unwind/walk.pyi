@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from truestack.arch import Architecture
 from truestack.model.code import Code, CodeAddress, Step
+from truestack.model.events import StackExtent, StackRead
 from truestack.model.frames import Frame
 from truestack.model.reasons import Reason
 from truestack.model.stack_tree import StackTree
@@ -32,7 +33,9 @@ class Location:
     date: int | None
     # Its code has left its address, so no later walk yields it.
     is_stale: bool
-
+    # It stands for that location in the joined part of a stack, and has no frames of its own.
+    @property
+    def joined_from(self) -> Location | None: ...
     def __init__(self, code: Code | None, offset: int, step: Step | None = None) -> None: ...
 
 class LocationTable:
@@ -97,5 +100,12 @@ class Walker:
         """Takes from the queue the samples before a time. `process` is only passed on."""
 
     def has_met(self, location: Location) -> bool: ...
+    def add_stack_reads(self, reads: Sequence[StackRead]) -> None:
+        """Give them before the samples that they follow are walked."""
+
+    def forget_stack_reads(self, before: int) -> None: ...
+    def take_extents(self) -> dict[int, StackExtent]:
+        """By tid, for the threads that were cut or read since the last call, in this window."""
+
     def take(self) -> Walked:
-        """All that was walked since the last call."""
+        """All that was walked since the last call. No stack is joined across it."""

@@ -7,7 +7,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from truestack.model.stack_tree cimport StackTree
 
-from collections import namedtuple
+from collections import deque, namedtuple
 
 import numpy as np
 
@@ -20,6 +20,9 @@ include "machine.pxi"
 include "expressions.pxi"
 include "compiled_step.pxi"
 include "locations.pxi"
+include "trails.pxi"
+include "joins.pxi"
+include "live_stacks.pxi"
 
 cdef packed struct RawSample:
     int64_t time, weight_ns
@@ -106,7 +109,14 @@ cdef class Walker:
     cdef const uint8_t[::1] data
     cdef LocationTable table
     cdef int32_t[MOST_FRAMES] frames
+    cdef uint64_t[MOST_FRAMES] sps
     cdef int depth
+    # Its registers as they were sampled, and at the first frame that a witness has to share.
+    cdef Machine sampled, at_overlap
+    # By process and thread, and by thread.
+    cdef dict deep_threads, extents
+    cdef LiveStacks live
+    cdef Py_ssize_t links_made
     # The last stack, root first, and its nodes. The next one mostly starts with the same frames.
     cdef int32_t[MOST_FRAMES + 1] last_frames, last_nodes
     cdef int last_depth
@@ -129,6 +139,7 @@ cdef class Walker:
         for bit in range(64):
             self.dwarf_number[bit] = arch.perf_registers.get(bit, -1)
         self.recent_locations = [None] * (1 << RECENT_BITS)
+        self.live = LiveStacks()
         self.begin_window()
 
     def walk(
@@ -145,13 +156,17 @@ cdef class Walker:
             while queue.position < queue.rows.shape[0] and queue.rows[queue.position].time < until:
                 row = queue.rows[queue.position]
                 table.walked_until = max(table.walked_until, row.time)
-                self.depth = 0
+                self.depth = self.sampled.stack_size = self.at_overlap.stack_size = 0
                 end = self.walk_sample(&row)
                 if self.filled == SAMPLES_IN_A_CHUNK:
                     self.begin_chunk()
                 self.chunk[self.filled] = WalkedSample(
-                    row.time, row.weight_ns, process, row.tid, self.intern(end), row.event, end
+                    row.time, row.weight_ns, process, row.tid, -1, row.event, end
                 )
+                if end == STACK_COPY_ENDED or self.deep_threads or self.live.by_thread:
+                    self.finish_deep(&row, process, end)
+                else:
+                    self.chunk[self.filled].stack = self.intern(end)
                 self.filled += 1
                 queue.position += 1
         finally:
@@ -161,7 +176,21 @@ cdef class Walker:
     def has_met(self, Location location not None):
         return location.window == self.window
 
+    def add_stack_reads(self, reads):
+        self.live.add(reads)
+
+    def forget_stack_reads(self, int64_t before):
+        cdef DeepThread thread
+        self.live.forget(before)
+        for thread in self.deep_threads.values():
+            thread.read = None  # it would keep its whole batch
+
+    def take_extents(self):
+        extents, self.extents = self.extents, {}
+        return {tid: events.StackExtent(*extent) for tid, extent in extents.items()}
+
     def take(self):
+        self.forget_deep_threads()
         self.chunks.append(self.chunks.pop()[: self.filled])
         walked = Walked(np.concatenate(self.chunks), self.tree, self.locations)
         self.begin_window()
@@ -172,6 +201,7 @@ cdef class Walker:
         windows_begun += 1
         self.window, self.last_depth = windows_begun, 0
         self.locations, self.tree, self.chunks = [], StackTree(), []
+        self.deep_threads, self.extents = {}, {}
         self.begin_chunk()
 
     cdef begin_chunk(self):
@@ -203,7 +233,8 @@ cdef class Walker:
                 self.push(self.unresolved)
         # `perf record -g --user-regs` gives registers, but only the chain leads anywhere.
         if (row.stack_size or position == row.chain_length) and self.load(row, &machine):
-            return self.unwind(&machine)
+            self.sampled = machine
+            return self.unwind(&machine, True)
         if position < row.chain_length:
             return self.follow_chain(row, position)
         if not row.in_kernel:
@@ -252,15 +283,16 @@ cdef class Walker:
 
     cdef inline int32_t index_of(self, Location location) except -1:
         if location.window != self.window:
-            location.window, location.index = self.window, len(self.locations)
+            location.window, location.index, location.twin = self.window, len(self.locations), 0
             self.locations.append(location)
         return location.index
 
-    cdef bint push(self, Location location) except -1:
+    cdef bint push(self, Location location, uint64_t sp=0) except -1:
         """False if it does not fit."""
         if self.depth == MOST_FRAMES:
             return False
         self.frames[self.depth] = self.index_of(self.unknown if location is None else location)
+        self.sps[self.depth] = sp
         self.depth += 1
         return True
 
@@ -303,27 +335,31 @@ cdef class Walker:
             is_leaf = False
         return NOT_RECORDED
 
-    cdef int unwind(self, Machine* machine) except -1:
-        cdef Machine sampled = machine[0]
+    cdef int unwind(self, Machine* machine, bint is_leaf) except -1:
+        cdef uint64_t sp, overlap = overlap_start(machine) if is_leaf else NOT_USER_SPACE
         cdef CompiledStep step, callee = None
         cdef Location location
-        cdef bint interrupted = True, is_leaf = True, under_handler = False
+        cdef bint interrupted = is_leaf, under_handler = False
         cdef int end
         while True:
             location = self.at(Address(machine.registers[self.abi.pc], not interrupted, False))
             if location is None:
                 if not is_leaf:
-                    return NO_UNWIND_INFO if callee.guessed else BAD_FRAME
+                    return NO_UNWIND_INFO if callee is not None and callee.guessed else BAD_FRAME
                 if self.depth and not machine.stack_size:
                     return ROOT  # within exec or exit, the registers outlive the program's memory
                 self.push(self.unknown)
                 return UNKNOWN_CODE
-            step = location.step
+            step, sp = location.step, machine.registers[self.abi.sp]
+            if sp >= overlap and not interrupted and not under_handler:
+                self.at_overlap, overlap = machine[0], NOT_USER_SPACE
             if step.decode is not None:
                 location = self.interpreted(
-                    location, machine, &sampled if under_handler else NULL, interrupted
+                    location, machine, &self.sampled if under_handler else NULL, interrupted
                 )
-            if not self.push(location) or step.skips_caller and not self.push(self.unresolved):
+            if not self.push(location, sp):
+                return TOO_DEEP
+            if step.skips_caller and not self.push(self.unresolved, sp):
                 return TOO_DEEP
             if not step.has_rule:
                 return step.end
@@ -399,3 +435,121 @@ cdef class Walker:
             values.append(<object>kept.values[index] if kept.known >> index & 1 else None)
         guesses = step.decode(*values)
         return NO_BYTECODE if guesses is None else self.table.locate_interpreted(guesses)
+
+    cdef finish_deep(self, RawSample* row, int32_t process, int end):
+        """Gives the sample its stack, unless it is cut and has to wait for a witness."""
+        cdef int64_t key = <int64_t>process << 32 | <uint32_t>row.tid
+        cdef DeepThread thread = self.deep_threads.get(key)
+        cdef CutSample sample = self.cut_sample() if end == STACK_COPY_ENDED else None
+        read = self.live.after(row.tid, row.time)
+        if read is not None or end == STACK_COPY_ENDED:
+            self.note_extent(row.tid, end)
+        if sample is not None and thread is None:
+            thread = self.deep_threads[key] = DeepThread(row.time)
+        if thread is None or not thread.move_to(row.time, row.weight_ns):
+            self.chunk[self.filled].stack = self.intern(end)
+            return
+        if sample is None:
+            self.chunk[self.filled].stack = self.intern(end)
+            if end == ROOT and self.sampled.stack_size and row.time - thread.cut_at < DEEP_FOR_NS:
+                thread.behind = self.trail(&self.sampled, self.depth)
+                thread.behind.time, thread.behind.ran_ns = row.time, thread.ran_ns
+                self.answer(thread.settle(thread.behind))
+        else:
+            sample.trail.time, sample.trail.ran_ns = row.time, thread.ran_ns
+            sample.chunk, sample.place = self.chunks[-1], self.filled
+            thread.wait(sample)
+            if read is not None and self.find_live_witness(thread, sample, read):
+                self.answer(thread.settle(thread.ahead))
+            elif len(thread.waiting) == MOST_WAITING:
+                self.answer(thread.settle(None))
+        self.bound_memory()
+
+    cdef note_extent(self, tid, int end):
+        top, was_cut = self.extents.get(tid, (0, False))
+        if end == ROOT and self.depth and self.sps[self.depth - 1]:
+            top = self.sps[self.depth - 1]
+        self.extents[tid] = top, was_cut or end == STACK_COPY_ENDED
+
+    cdef CutSample cut_sample(self):
+        """None if too few frames lie near the end of the copy to know it by."""
+        cdef uint64_t start = self.at_overlap.registers[self.abi.sp]
+        cdef uint64_t end = self.sampled.stack_start + self.sampled.stack_size
+        cdef int count = self.depth - 1, overlap = 0
+        while (
+            self.at_overlap.stack_size
+            and overlap < min(count, <int>MOST_OVERLAPPING)
+            and start <= self.sps[count - overlap - 1] <= end
+        ):
+            overlap += 1
+        if overlap < LEAST_OVERLAPPING:
+            return None
+        cdef CutSample sample = CutSample()
+        sample.trail = self.trail(&self.sampled, count)
+        sample.overlap, sample.last = overlap, self.frames[count]
+        return sample
+
+    cdef Trail trail(self, Machine* machine, int count):
+        cdef Trail trail = Trail(count)
+        cdef uint64_t content
+        cdef int index
+        for index in range(count):
+            content = 0
+            if index + 1 < self.depth:
+                content = digest(machine, self.sps[index], self.sps[index + 1])
+            trail.links[index] = Link(self.sps[index], content, 0, self.frames[index])
+        trail.sum_paths()
+        return trail
+
+    cdef bint find_live_witness(self, DeepThread thread, CutSample sample, read) except -1:
+        """Walks the sample's outermost frames again, on the stack as it was read, and goes on."""
+        cdef Machine machine = self.at_overlap
+        if not (is_unchanged(thread.read, read) and seam_in(thread.of_read, sample, SAME_FRAMES)):
+            self.live.load(read, &machine)
+            self.depth = 0
+            if self.unwind(&machine, False) != ROOT:
+                return False
+            self.note_extent(read.tid, ROOT)
+            thread.read, thread.of_read = read, self.trail(&machine, self.depth)
+        thread.ahead = thread.of_read.copy()
+        thread.ahead.time, thread.ahead.ran_ns = read.time, thread.ran_ns + read.time - thread.time
+        return True
+
+    cdef answer(self, list samples):
+        cdef CutSample sample
+        cdef WalkedSample[::1] chunk
+        cdef int index, end
+        for sample in samples:
+            self.depth = sample.trail.count
+            for index in range(self.depth):
+                self.frames[index] = sample.trail.links[index].location
+            if sample.outer is None:
+                self.push(self.locations[sample.last])
+            else:
+                for index in range(sample.seam, sample.outer.count):
+                    self.frames[self.depth] = self.joined(sample.outer.links[index].location)
+                    self.depth += 1
+            chunk, end = sample.chunk, STACK_COPY_ENDED if sample.outer is None else ROOT
+            chunk[sample.place].stack, chunk[sample.place].end = self.intern(end), end
+
+    cdef inline int32_t joined(self, int32_t index) except -1:
+        cdef Location location = <Location>self.locations[index], twin
+        if not location.twin:
+            twin = Location(None, 0)
+            twin.frames, twin.joined_from = (), location
+            location.twin = self.index_of(twin)
+        return location.twin
+
+    cdef bound_memory(self):
+        self.links_made += self.depth
+        if self.links_made > MOST_LINKS_HELD // 8:
+            self.links_made = 0
+            held = sum([(<DeepThread>each).links_held() for each in self.deep_threads.values()])
+            if held > MOST_LINKS_HELD:
+                self.forget_deep_threads()
+
+    cdef forget_deep_threads(self):
+        cdef DeepThread thread
+        for thread in self.deep_threads.values():
+            self.answer(thread.settle(None))
+        self.deep_threads = {}
