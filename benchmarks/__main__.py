@@ -10,6 +10,7 @@ from benchmarks.process import installed
 from benchmarks.sections import (
     attach,
     churn,
+    deep,
     imports,
     longer,
     paths,
@@ -33,6 +34,7 @@ SECTIONS = {
     "real": real.run,
     "paths": paths.run,
     "churn": churn.run,
+    "deep": deep.run,
     "versions": versions.run,
     "imports": imports.run,
     "startup": startup.run,
