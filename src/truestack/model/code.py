@@ -37,13 +37,14 @@ class InterpreterFrame(NamedTuple):
 
     `decode` is given the slots and then the registers, with None for each that is not known. It
     returns guesses at a bytecode pointer and an offset, best first, for `Runtime.bytecode_at`;
-    or None if the frame runs no bytecode. So does one whose slots have yet to be pushed.
+    or the code that it has found itself; or None if the frame is named by its own address. So is
+    one whose slots have yet to be pushed.
     """
 
     slots: tuple[Slot, ...]
     # By DWARF number. They are known only where the sample hit a `handler` that this frame called.
     registers: tuple[int, ...]
-    decode: Callable[..., Sequence[tuple[int, int]] | None]
+    decode: "Callable[..., Sequence[tuple[int, int]] | FoundCode | None]"
 
 
 class Step(NamedTuple):
@@ -80,6 +81,11 @@ class Code(ABC):
     # Its runtime never frees or moves it, so no other code can take its place.
     is_permanent: ClassVar[bool] = False
 
+    @property
+    def is_only_a_label(self) -> bool:
+        """What its runtime finds at the same address, when asked, is better."""
+        return False
+
     def is_entered_by_return(self, offset: int) -> bool:
         """Whether a function starts here, and its runtime makes up return addresses for that."""
         return False
@@ -102,6 +108,20 @@ class BytecodePlace(NamedTuple):
     offset: int
     # When it was made, for bytecode that its runtime finds without a load. 0 is the oldest.
     date: int = 0
+
+
+class FoundCode(NamedTuple):
+    """What a runtime finds when it is asked. It holds until the next `FoundCodeExpired`."""
+
+    code: Code
+    offset: int
+    doubt: Reason | None = None
+    # Is shown the words of each frame there, and may find better.
+    witness: InterpreterFrame | None = None
+
+
+class FoundCodeExpired(NamedTuple):
+    time: int
 
 
 class CodeLoaded(NamedTuple):
@@ -154,4 +174,12 @@ class MoreToRead(NamedTuple):
     read: Callable[[], "list[CodeEvent]"]
 
 
-CodeEvent = CodeLoaded | BytecodeLoaded | CodeMoved | CodeFreed | CodeOutdated | MoreToRead
+CodeEvent = (
+    CodeLoaded
+    | BytecodeLoaded
+    | CodeMoved
+    | CodeFreed
+    | CodeOutdated
+    | FoundCodeExpired
+    | MoreToRead
+)

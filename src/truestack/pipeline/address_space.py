@@ -11,10 +11,13 @@ from truestack.model.code import (
     CodeLoaded,
     CodeMoved,
     CodeOutdated,
+    FoundCode,
+    FoundCodeExpired,
     Step,
 )
 from truestack.model.events import Mapped
 from truestack.pipeline.binary import Binary
+from truestack.pipeline.found_locations import FoundLocations
 from truestack.pipeline.naming import name_all
 from truestack.pipeline.pipeline_reasons import GUESSED_CALLER, NO_FRAME_POINTER, REPLACED
 from truestack.pipeline.source_state import SourceState, doubt_since
@@ -47,6 +50,7 @@ class AddressSpace:
         # The mappings and the code of most sources; and the code of fallback sources.
         self.code, self._fallback = CodeMap(), CodeMap()
         self._sources, self._states = sources, _States()
+        self._found = FoundLocations()
         # Locations that nothing had described, each with the time of its first sample.
         self.unnamed: dict[Location, int] = {}
         # With the time of each fork. This process's late events are theirs too, if they precede it.
@@ -86,6 +90,8 @@ class AddressSpace:
                     self.locations.drop(freed.start, freed.end)
         elif isinstance(event, CodeOutdated):
             self._outdate(event, event.source or source)
+        elif isinstance(event, FoundCodeExpired):
+            self._found.expire(self.locations)
 
     @property
     def bytecode_count(self) -> int:
@@ -100,7 +106,8 @@ class AddressSpace:
         for location in self.unnamed:
             self.locations.drop(location.offset, location.offset + 1)
         self.unnamed = {}
-        if self.locations.size > _MOST_LOCATIONS_CARRIED_OVER:
+        if max(self.locations.size, len(self._found)) > _MOST_LOCATIONS_CARRIED_OVER:
+            self._found.expire(self.locations)
             self.locations.clear()
         for state in self._states.values():
             state.end_window()
@@ -123,6 +130,7 @@ class AddressSpace:
     def _release(self) -> None:
         """Code refers back to its process, so only a full collection would free it."""
         self.code, self._fallback, self.unnamed = CodeMap(), CodeMap(), {}
+        self._found.expire(self.locations)
         self.locations.clear()
         for state in self._states.values():
             state.forget_bytecode()
@@ -139,6 +147,9 @@ class AddressSpace:
         if placement is None:
             return None
         code, offset = placement.code, at - placement.base
+        is_wanting = code is None or code.is_only_a_label or self._is_outdated(placement)
+        if is_wanting and (found := self._sources.runtimes[0].code_at(at)):
+            return self._in_found_code(found, address)
         if code is None:
             location = self._new_location(None, at, self._step_without_code(at, address), address)
             self.unnamed[location] = self.locations.walked_until
@@ -152,6 +163,16 @@ class AddressSpace:
             step = code.step(offset, not address.is_return)
         location = self._new_location(code, offset, step, address)
         state.adopt(location, code, date)
+        return location
+
+    def _in_found_code(self, found: FoundCode, address: CodeAddress) -> Location:
+        step = found.code.step(found.offset, not address.is_return)
+        fp = self._sources.runtimes[0].host.arch.fp
+        has_frame = step.rule is not None and step.rule.cfa_register == fp and not step.skips_caller
+        if found.witness and has_frame and not address.in_chain:
+            step = step._replace(interpreter=found.witness)
+        location = self._new_location(found.code, found.offset, step, address)
+        self._found.adopt(address.instruction, location, found.doubt)
         return location
 
     def _in_binary(self, code: Code, offset: int, address: CodeAddress) -> Location:
@@ -177,7 +198,11 @@ class AddressSpace:
     def _step_without_code(self, at: int, address: CodeAddress) -> Step:
         return self._sources.runtimes[0].step_without_code(at, not address.is_return)
 
-    def _locate_interpreted(self, candidates: Sequence[tuple[int, int]]) -> Location | None:
+    def _locate_interpreted(
+        self, candidates: Sequence[tuple[int, int]] | FoundCode
+    ) -> Location | None:
+        if isinstance(candidates, FoundCode):
+            return self._found.witnessed(candidates)
         runtime = self._sources.runtimes[0]
         own = self._states[runtime.name]
         for pointer, offset in candidates:
@@ -198,7 +223,9 @@ class AddressSpace:
         return first if second is None or (is_announced and self._is_outdated(second)) else second
 
     def _is_outdated(self, placement: Placement) -> bool:
-        state = self._states[placement.source or ""]
+        if placement.source is None:
+            return False
+        state = self._states[placement.source]
         code = placement.code
         return bool(state.outdated and code and state.why_outdated(code, placement.time or 0))
 

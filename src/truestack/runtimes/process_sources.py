@@ -126,13 +126,17 @@ class ProcessSources:
             self._guests.add(binary)
             self.runtimes.insert(-1, guest := binary.attach(self._host))
             self._own += (offered_to := list(guest.sources()))
-        elif binary.is_guest or self._has_recognised:
+        elif binary.is_guest:
+            return
+        elif self._has_recognised:
+            self.runtimes[0].shown_by(binary)
             return
         else:
             self._has_recognised = True
             self.close()
             guests = [each.attach(self._host) for each in self._guests]
             self._begin([binary.attach(self._host), *guests, Runtime(self._host)])
+            self.runtimes[0].shown_by(binary)
             offered_to = self._all
         for mapping, is_binary in earlier.items():
             _offer(offered_to, mapping, is_binary)

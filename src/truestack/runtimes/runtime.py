@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from truestack.formats.elf import ElfFile
-from truestack.model.code import BytecodePlace, Code, CodeEvent, Step
+from truestack.model.code import BytecodePlace, Code, CodeEvent, FoundCode, Step
 from truestack.model.events import Mapped
 from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.runtimes.code_source import CodeSource
@@ -70,6 +70,13 @@ class Runtime(CodeSource):
         """A perf map cannot say that a line is of bytecode, but its runtime may know."""
         return event
 
+    def shown_by(self, binary: "RuntimeBinary") -> None:
+        """Is given each file that shows a main runtime, before the sources see its mapping."""
+
+    def code_at(self, address: int) -> FoundCode | None:
+        """For JIT code of which no source has told, or nothing that is up to date."""
+        return None
+
     def step_without_code(self, address: int, interrupted: bool) -> Step:
         """For JIT code of which there are neither tables nor instructions."""
         return steps.by_frame_pointer(self.host.arch, promised=self.keeps_frame_pointers)
@@ -102,6 +109,8 @@ class RuntimeBinary:
     attach: Callable[[Host], Runtime]
     # A library that other runtimes embed. A process has any number of these, and one other.
     is_guest: bool = False
+    # For a runtime that is spread over several files: what `shown_by` needs of this one.
+    contents: object = None
 
 
 @dataclass(frozen=True)

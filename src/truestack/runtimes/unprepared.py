@@ -27,12 +27,19 @@ def has_agent(host: Host) -> bool:
     return any(map(is_agent, host.mappings))
 
 
+def was_meant_to_have_agent(host: Host) -> bool:
+    target = host.target
+    return isinstance(target, LiveProcess) and (
+        target.was_launched or agents.FOLDER_VARIABLE in target.environment
+    )
+
+
 def why_no_agent(host: Host) -> Reason:
     """One or two sentences, for a live process into which the preloaded library was not loaded."""
     target = host.target
     if not isinstance(target, LiveProcess):
         raise TypeError("the process is not live")
-    if not target.was_launched and agents.FOLDER_VARIABLE not in target.environment:
+    if not was_meant_to_have_agent(host):
         return agent_reasons.NOT_STARTED_BY_US
     if not any("/ld-" in mapping.path for mapping in host.mappings):
         return agent_reasons.STATIC

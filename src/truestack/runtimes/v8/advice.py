@@ -9,20 +9,32 @@ from truestack.runtimes.notices import Notice
 from truestack.runtimes.target import Host
 from truestack.runtimes.v8 import v8_reasons
 from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING, NO_WASM_INLINING
+from truestack.runtimes.v8.heap import heap_reasons
 from truestack.runtimes.v8.isolate import Isolate
 
 
 def without_log(host: Host, notice: Notice | None, *, has_names: bool) -> Reason:
-    if notice is not None:
-        why = v8_reasons.FLAGS_LEFT_OUT(why=notices.explanation(notice))
-    elif not host.target.live:
-        why = v8_reasons.IMPORTED
-    elif unprepared.has_agent(host):
-        why = v8_reasons.AGENT_SET_NO_FLAGS
-    else:
-        why = v8_reasons.NO_AGENT(why=unprepared.why_no_agent(host))
-    pid = host.target.pid
+    why, pid = _why_no_log(host, notice), host.target.pid
     return v8_reasons.without_log(program=host.name, pid=pid, has_names=has_names, why=why)
+
+
+def tell_of_naming_from_memory(host: Host, notice: Notice | None) -> None:
+    """It is worth a warning only where the log was meant to be there."""
+    process = {"program": host.name, "pid": host.target.pid}
+    if notice is None and not unprepared.was_meant_to_have_agent(host):
+        host.reports.note(heap_reasons.NAMED_FROM_MEMORY(**process))
+    else:
+        host.reports.warn(heap_reasons.ESCAPED_THE_LOG(**process, why=_why_no_log(host, notice)))
+
+
+def _why_no_log(host: Host, notice: Notice | None) -> Reason:
+    if notice is not None:
+        return v8_reasons.FLAGS_LEFT_OUT(why=notices.explanation(notice))
+    if not host.target.live:
+        return v8_reasons.IMPORTED
+    if unprepared.has_agent(host):
+        return v8_reasons.AGENT_SET_NO_FLAGS
+    return v8_reasons.NO_AGENT(why=unprepared.why_no_agent(host))
 
 
 def tell_of_lone_log(reports: Reports, isolate: Isolate, *, has_ticks: bool) -> None:

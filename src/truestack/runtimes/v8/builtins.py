@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from truestack.formats.v8_log import EmbeddedBuiltins
 from truestack.model.code import Code, Step
 from truestack.model.frames import UNRESOLVED, Frame
 from truestack.runtimes.v8 import owners
@@ -44,7 +43,9 @@ class Builtin(MachineCode):
             step = self._frames.step(offset, interrupted)
         has_frame = step.rule is not None and step.rule.cfa_register == arch.fp
         if self.name.startswith(_ON_INTERPRETED_FRAMES) and has_frame and not step.skips_caller:
-            return step._replace(interpreter=INTERPRETER_FRAMES[arch])
+            return step._replace(
+                interpreter=self.context.interpreter_frame or INTERPRETER_FRAMES[arch]
+            )
         return step._replace(handler=True) if self.is_handler else step
 
 
@@ -60,10 +61,10 @@ class BuiltinBlock(Code):
         self._rows: list[tuple[int, int, bytes, bool]] = []
         self._made: dict[int, Builtin] = {}
 
-    def extended(self, more: EmbeddedBuiltins) -> "BuiltinBlock":
-        """A read of the log may end in the middle of them."""
+    def extended(self, more: list[tuple[int, int, bytes, bool]]) -> "BuiltinBlock":
+        """By start, size, name and whether it is a handler. A log may give them in parts."""
         block = BuiltinBlock(self._context)
-        block._rows = rows = sorted(self._rows + more.rows)
+        block._rows = rows = sorted(self._rows + more)
         block._starts = [row[0] for row in rows]
         block.start, block.end = rows[0][0], rows[-1][0] + rows[-1][1]
         return block

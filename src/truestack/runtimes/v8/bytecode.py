@@ -91,9 +91,7 @@ class BytecodeFinder:
         found = self._found.get(start)
         if found is None or found.row is not row:
             found = self._found[start] = LoggedCode(log.isolate.objects, row)
-        # After any other doubt the log has ended, so all that it told is older.
-        is_dated = self._outdated is not None and self._outdated.only_bytecode
-        return BytecodePlace(start, found, offset, _date(log, row) if is_dated else 0)
+        return BytecodePlace(start, found, offset, _date(log, row) if self._outdated else 0)
 
     def _row_at(self, start: int) -> tuple[FollowedLog, CodeRow] | None:
         """The latest, since a worker may reuse the addresses of another."""

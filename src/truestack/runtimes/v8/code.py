@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from truestack.arch import Architecture
 from truestack.formats.v8_log import CodeSourceInfo
+from truestack.model.code import InterpreterFrame
 from truestack.model.frames import INTERPRETER, Frame, Function, Kind, Owner
 from truestack.model.positions import PositionTable, SourceFrame
 from truestack.model.reasons import Reason
@@ -36,6 +37,10 @@ class ProcessContext(NamedTuple):
     instructions: Callable[["MachineCode"], bytes | None]
     # Those of our flags that V8 took.
     flags: set[str]
+    # In place of the usual one for its architecture.
+    interpreter_frame: InterpreterFrame | None = None
+    # The same code as the process's memory describes it, which is better than its log does.
+    from_memory: Callable[["JsCode"], "MachineCode | None"] = lambda code: None
 
 
 class MachineCode(GeneratedCode):
@@ -93,7 +98,7 @@ class WasmCode(Stub):
 class JsCode(MachineCode):
     """A function's code in one tier, bytecode included."""
 
-    __slots__ = ("function", "info", "inlined", "tier")
+    __slots__ = ("_from_memory", "function", "info", "inlined", "sibling", "tier")
 
     def __init__(
         self, context: ProcessContext, start: int, size: int, function: JsFunction, tier: str | None
@@ -102,12 +107,26 @@ class JsCode(MachineCode):
         self.function, self.tier = function, tier
         self.info: CodeSourceInfo | None = None
         self.inlined: Callable[[int], JsFunction | None] = _no_function
+        # Another function of its isolate, by the number of its script, its start and its end.
+        self.sibling: Callable[[int, int, int], JsFunction | None] = _no_function
+        self._from_memory: MachineCode | None = None
+
+    @property
+    def is_only_a_label(self) -> bool:
+        return self.function.script is None
 
     @property
     def table(self) -> PositionTable[JsFunction] | None:
         return _table(self) if self.info and self.info.positions else None
 
     def frames(self, offset: int) -> Sequence[Frame]:
+        if self._from_memory is None and self.tier != INTERPRETER and self.function.script:
+            self._from_memory = self.context.from_memory(self)
+        if self._from_memory is not None:
+            return self._from_memory.frames(offset)
+        return self.frames_by_table(offset)
+
+    def frames_by_table(self, offset: int) -> Sequence[Frame]:
         if (table := self.table) is None:
             return [Frame(self.function.named, tier=self.tier, unsure=self._doubt())]
         if (placed := self._placed_offset(offset, table.code_offsets)) is None:
@@ -136,7 +155,7 @@ class JsCode(MachineCode):
         return None if self.tier in (INTERPRETER, SPARKPLUG) else HIDES_INLINING
 
 
-def _no_function(index: int) -> None:
+def _no_function(*key: int) -> None:
     return None
 
 

@@ -267,6 +267,14 @@ cdef class CodeTable:
                 script.is_repeated = True
                 self._drop_if_unused(script)
 
+    def function_spanning(self, script, int64_t start, int64_t end):
+        cdef ScriptRow row = self._scripts.get(script)
+        cdef FunctionRow each
+        for each in reversed(row._functions or []) if row is not None else ():
+            if each.source_start == start and each.source_end == end and not each.is_dead:
+                return each
+        return None
+
     def code_at(self, uint64_t start):
         return self._code.at(start)
 

@@ -13,7 +13,7 @@ _SMI_SHIFT = 32
 _LARGEST_OFFSET = 1 << 26
 
 
-def _decode(
+def decode(
     context_tag: int | None,
     bytecode: int | None,
     offset: int | None,
@@ -36,6 +36,6 @@ def _decode(
 # kInterpreterBytecodeArrayRegister and kInterpreterBytecodeOffsetRegister, in
 # src/codegen/x64/register-x64.h and src/codegen/arm64/register-arm64.h.
 INTERPRETER_FRAMES = {
-    arch: InterpreterFrame(_SLOTS, tuple(map(arch.register, registers)), _decode)
+    arch: InterpreterFrame(_SLOTS, tuple(map(arch.register, registers)), decode)
     for arch, registers in ((X86_64, ("r12", "r9")), (AARCH64, ("x20", "x19")))
 }

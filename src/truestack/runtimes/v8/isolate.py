@@ -51,7 +51,7 @@ class Isolate:
 
     def __init__(self, context: ProcessContext, scripts: Scripts, store: LogStore | None = None):
         self.reader, self.table = V8LogReader(), CodeTable()
-        self.objects = RowObjects(context, scripts)
+        self.objects = RowObjects(context, scripts, self.table)
         self.version = (0, 0)
         self.code_range: int | None = None
         # Whether the log has shown any, which is the only sign that they were being logged.
@@ -111,7 +111,7 @@ class Isolate:
                 table.saw_time(1000 * record.time)
                 if table.builtin_kind < 0:
                     table.builtin_kind = _kind(record.kind)
-                block = self._builtins = self._builtins.extended(record)
+                block = self._builtins = self._builtins.extended(record.rows)
                 table.builtins_start, table.builtins_end = block.start, block.end
                 return CodeLoaded(table.time, block.start, block.end - block.start, block)
             case v8_log.Version():

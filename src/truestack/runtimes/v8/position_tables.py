@@ -14,7 +14,7 @@ _T = TypeVar("_T")
 _FUNCTION = re.compile(rb"S(0x[0-9a-f]{1,16})")
 
 
-class _OnDemand(Sequence[_T]):
+class OnDemand(Sequence[_T]):
     """Makes a row when it is looked at: a table may have thousands, and samples hit a few."""
 
     __slots__ = ("_length", "_make")
@@ -38,7 +38,7 @@ def position_table(
 ) -> PositionTable[JsFunction]:
     """`inlined` gives the function that the n-th of `inlined_addresses` held at the time."""
     code_offsets, offsets, ids = position_rows(info.positions, b"C")
-    positions = _OnDemand(len(offsets), lambda row: SourcePosition(offsets[row], ids[row]))
+    positions = OnDemand(len(offsets), lambda row: SourcePosition(offsets[row], ids[row]))
     if not info.inlinings:
         return PositionTable(function, code_offsets, positions)
     callees, call_offsets, call_ids = position_rows(info.inlinings, b"F")
@@ -50,4 +50,4 @@ def position_table(
             return Inlining(function if call.offset >= 0 else None, call)
         return Inlining(inlined(index), call)
 
-    return PositionTable(function, code_offsets, positions, _OnDemand(len(callees), inlining))
+    return PositionTable(function, code_offsets, positions, OnDemand(len(callees), inlining))

@@ -20,7 +20,7 @@ from truestack.runtimes.v8.code import (
     Stub,
     regexp_frame,
 )
-from truestack.runtimes.v8.code_table import CodeRow, FunctionRow, ScriptRow, Tier
+from truestack.runtimes.v8.code_table import CodeRow, CodeTable, FunctionRow, ScriptRow, Tier
 from truestack.runtimes.v8.functions import JsFunction
 from truestack.runtimes.v8.log_store import Block, LongScript, Source
 from truestack.runtimes.v8.scripts import Script, Scripts, split_label
@@ -40,12 +40,13 @@ _PARSER = V8LogReader()
 class RowObjects:
     """A living row has at most one function or script, so that each is named once."""
 
-    def __init__(self, context: ProcessContext, scripts: Scripts) -> None:
+    def __init__(self, context: ProcessContext, scripts: Scripts, table: CodeTable) -> None:
         # The rows of functions that a frame has shown, since the list was last emptied.
         self.newly_named: list[FunctionRow] = []
         # Takes them instead, once nobody empties the list.
         self.on_named: Callable[[FunctionRow], None] = self.newly_named.append
         self._context, self._shared = context, scripts
+        self._table: CodeTable | None = table
         self._functions: dict[FunctionRow, JsFunction] = {}
         self._scripts: dict[ScriptRow, Script] = {}
         self._worth_a_sweep = _FEW
@@ -56,6 +57,7 @@ class RowObjects:
             return Stub(self._context, row.start, row.size, regexp_frame(pattern))
         function = self.function(row.function)
         code = JsCode(self._context, row.start, row.size, function, TIER_NAMES.get(row.tier))
+        code.sibling = self._function_spanning
         if (source := row.info_source) is not None:
             code.info = _record(CodeSourceInfo, source, row.info_line)
             if inlined := row.inlined:
@@ -87,7 +89,11 @@ class RowObjects:
 
     def close(self) -> None:
         """Scripts refer back to this, and a cycle would keep their text for a long time."""
-        self._functions, self._scripts = {}, {}
+        self._functions, self._scripts, self._table = {}, {}, None
+
+    def _function_spanning(self, script: int, start: int, end: int) -> JsFunction | None:
+        row = self._table and self._table.function_spanning(script, start, end)
+        return self.function(row) if row else None
 
     def _named(self, row: FunctionRow) -> None:
         self.on_named(row)
@@ -150,6 +156,9 @@ class _LoggedScript:
             units += decoder.decode(piece.unpack())  # in place, where a join would need a copy
         units += decoder.decode(b"", final=True)
         return units
+
+    def offsets(self) -> None:
+        return None
 
     def first_function(self) -> tuple[bytes, int] | None:
         return _first_function(self._row)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from time import monotonic_ns
 
@@ -14,10 +14,12 @@ from truestack.model.code import (
     CodeEvent,
     CodeLoaded,
     CodeOutdated,
+    FoundCode,
 )
 from truestack.model.events import END_OF_TIME, Mapped
 from truestack.model.frames import INTERPRETER
 from truestack.runtimes import unprepared
+from truestack.runtimes.code_source import CodeSource
 from truestack.runtimes.jitdump import JitdumpFile
 from truestack.runtimes.notices import FILES_ENDED, Notices
 from truestack.runtimes.runtime import (
@@ -34,6 +36,9 @@ from truestack.runtimes.v8.builtins import Builtin
 from truestack.runtimes.v8.bytecode import BytecodeFinder
 from truestack.runtimes.v8.code import JsCode, MachineCode, ProcessContext, forget_tables
 from truestack.runtimes.v8.followed_log import FollowedLog
+from truestack.runtimes.v8.heap import heap_reasons
+from truestack.runtimes.v8.heap.build import V8Binary
+from truestack.runtimes.v8.heap.source import HeapSource
 from truestack.runtimes.v8.isolate import Isolate
 from truestack.runtimes.v8.labels import labelled_code
 from truestack.runtimes.v8.log_store import LogStore
@@ -56,8 +61,15 @@ class V8(Runtime):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._context = ProcessContext(host.arch, host.reports, self._instructions, set())
+        self._context = ProcessContext(
+            host.arch,
+            host.reports,
+            self._instructions,
+            set(),
+            from_memory=lambda code: self._memory.described(code),
+        )
         self._scripts = Scripts(host.reports, self._read_file, self._environment)
+        self._memory: HeapSource = HeapSource(host, self._context, self._scripts)
         self._bytecode = BytecodeFinder()
         self._paired = PairedDump(self._context, dates_logs=host.monotonic)
         new_isolate = partial(Isolate, self._context, self._scripts, LogStore())
@@ -66,14 +78,23 @@ class V8(Runtime):
         # What the logs have shown. Flags for perf alone give one with nothing in it.
         self._logs_code = self._logs_deopts = self._ran_wasm = False
         self._is_fork = self._has_told_of_damage = self._was_suspended = False
-        self._suspensions: list[int] = []
+        self._suspensions: list[CodeOutdated] = []
         # The time of the latest news from a log.
         self._logged_until = 0
 
     def forked(self, child: Host) -> Runtime:
         runtime = V8(child)
         runtime._bytecode, runtime._is_fork = self._bytecode.forked(child.started), True
+        runtime._memory = self._memory
         return runtime
+
+    def sources(self) -> Sequence[CodeSource]:
+        # A fork goes by its parent's memory, which waits for it to exec.
+        return [self] if self._is_fork else [self, self._memory]
+
+    def shown_by(self, binary: RuntimeBinary) -> None:
+        if isinstance(binary.contents, V8Binary):
+            self._memory.found_in(binary.contents)
 
     @property
     def supersedes_shared_files(self) -> bool:
@@ -91,7 +112,8 @@ class V8(Runtime):
 
     def thread_named(self, name: str, time: int) -> None:
         if name == _PROFILER_THREAD:
-            self._suspensions.append(time)
+            # The jitdump goes on, but lags in its buffer.
+            self._suspensions.append(CodeOutdated(time, v8_reasons.AFTER_SUSPENSION))
             for log in self._logs.followed:
                 log.isolate.table.suspended_at = max(time - log.clock.began, 0)
 
@@ -107,7 +129,12 @@ class V8(Runtime):
     def read(self, final: bool) -> list[CodeEvent]:
         self._bytecode.release_retired()
         events = self._notices.outdate([] if self._is_fork else self._read_code(final), FILES_ENDED)
-        events += [self._bytecode.doubt(each) for each in events if type(each) is CodeOutdated]
+        gaps = [each for each in events if type(each) is CodeOutdated]
+        events += map(self._bytecode.doubt, gaps)
+        if gaps:
+            self._memory.take_over(min(gap.time for gap in gaps))
+        elif not (self._is_fork or self._expects_log):
+            self._memory.take_over(self.host.started)
         for log in self._logs.followed.copy():
             self._report_log(log, is_complete=final or log.has_ended)
             if log.has_ended:
@@ -128,16 +155,24 @@ class V8(Runtime):
         advice.tell_of_precision(reports, taken, ran_wasm=self._ran_wasm)
         asked_for_deopts = self._logs_code and flags.LOG_DEOPTS in taken
         reports.logs_deopts |= self._logs_deopts or asked_for_deopts
-        notice = self._notices.first()
+        notice, from_memory = self._notices.first(), self._memory.is_naming
         if self._logs_code or self._is_fork:
-            self._notices.warn_that_names_ended(FILES_ENDED, v8_reasons.MARKED_SINCE)
+            since = heap_reasons.FROM_MEMORY_SINCE if from_memory else v8_reasons.MARKED_SINCE
+            self._notices.warn_that_names_ended(FILES_ENDED, since)
             if self._was_suspended:
-                reports.warn(v8_reasons.SUSPENDED_LOG)
+                reports.warn(
+                    heap_reasons.LOG_SUSPENDED if from_memory else v8_reasons.SUSPENDED_LOG
+                )
+        elif from_memory and not self._logs.journal_is_lost:
+            advice.tell_of_naming_from_memory(self.host, notice)
         elif self._logs.journal_is_lost:
             reports.warn(unprepared.side_file_lost(self.host))
         elif not self._logs.has_journal or coverage.ran_unknown_code or notice is not None:
             has_names = self._paired.has_code or coverage.has_perf_map
             reports.warn(advice.without_log(self.host, notice, has_names=has_names))
+            if self.host.target.live and not self._expects_log:
+                process = {"program": self.host.name, "pid": self.host.target.pid}
+                reports.note(heap_reasons.NOT_READ(**process, why=self._memory.why_not))
 
     def explain_unknown_code(self, coverage: Coverage) -> bool:
         return True  # in `report`
@@ -157,10 +192,18 @@ class V8(Runtime):
                 return BytecodeLoaded(time, start, size, code)
         return event
 
+    def code_at(self, address: int) -> FoundCode | None:
+        return self._memory.code_at(address)
+
     def bytecode_at(
         self, pointer: int, offset: int, loaded: dict[int, Code]
     ) -> BytecodePlace | None:
         return self._bytecode.find(pointer, offset, loaded)
+
+    @property
+    def _expects_log(self) -> bool:
+        has_journal = self._logs.has_journal and not self._logs.journal_is_lost
+        return self._logs_code or (has_journal and self._notices.first() is None)
 
     def _read_code(self, final: bool) -> list[CodeEvent]:
         self._read_logs(final)
@@ -173,7 +216,8 @@ class V8(Runtime):
             unlogged = [each.time for each in loads if isinstance(each.code, JsCode)]
             is_explained = self._notices.times or self._logs.journal_is_damaged
             if unlogged and self._paired.never_logged > _TOLERATED_GAPS and not is_explained:
-                self._suspensions.append(max(unlogged))
+                since, why = max(unlogged), v8_reasons.AFTER_SUSPENSION
+                self._suspensions.append(CodeOutdated(since, why, only_bytecode=True))
         if not self._logs_code and self._paired.dump is None:
             return []
         for log in self._logs.followed:
@@ -181,8 +225,8 @@ class V8(Runtime):
             self._logged_until = max([self._logged_until, *(each.time for each in news)])
             events += news
         while self._logs_code and self._suspensions:
-            self._was_suspended, since = True, self._suspensions.pop(0)
-            events.append(CodeOutdated(since, v8_reasons.AFTER_SUSPENSION, only_bytecode=True))
+            self._was_suspended = True
+            events.append(self._suspensions.pop(0))
         if self._logs.journal_is_damaged and not self._has_told_of_damage:
             self._has_told_of_damage = True
             self.host.reports.warn(v8_reasons.LOG_DAMAGED)
@@ -226,7 +270,9 @@ class V8(Runtime):
 
 def _inspect(mapping: Mapped, elf: ElfFile | None) -> RuntimeBinary | None:
     is_named_so = journal.NAME in mapping.path or _KNOWN_NAMES.search(mapping.original_path)
-    return RuntimeBinary(V8) if is_named_so or exports(elf, _V8_SYMBOL) else None
+    if not (is_named_so or exports(elf, _V8_SYMBOL)):
+        return None
+    return RuntimeBinary(V8, contents=elf and V8Binary(elf, mapping.path))
 
 
 SUPPORT = RuntimeSupport(owners.classify, _inspect)

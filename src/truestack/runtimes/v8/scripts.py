@@ -95,12 +95,15 @@ class Scripts:
 
 
 class ScriptOrigin(Protocol):
-    """What a log has told of a script. Functions are given by their label and their start."""
+    """What V8 has told of a script. Functions are given by their label and their start."""
 
     def escaped_url(self) -> str: ...
 
     def units(self) -> str | None:
         """Its text, with a character for each UTF-16 unit. Each call reads it anew."""
+
+    def offsets(self) -> tuple[int, int] | None:
+        """Those of its first line and column, if they are told apart from any label."""
 
     def first_function(self) -> tuple[bytes, int] | None: ...
 
@@ -262,6 +265,8 @@ class Script:
     @cached_property
     def _offsets(self) -> tuple[int, int]:
         """The log has no record of them, but adds them to the place in each function's label."""
+        if (told := self.origin.offsets()) is not None:
+            return told
         first = self.origin.first_function()
         if first is None or self.text is None:
             return 0, 0

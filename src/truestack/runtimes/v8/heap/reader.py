@@ -1,0 +1,164 @@
+"""Answers what ran at an address, or in an interpreter's frame, from the memory of one process."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from truestack.errors import FormatError
+from truestack.model.code import FoundCode, InterpreterFrame
+from truestack.runtimes.v8 import interpreter_frame
+from truestack.runtimes.v8.code import SPARKPLUG, JsCode, MachineCode, ProcessContext
+from truestack.runtimes.v8.functions import JsFunction
+from truestack.runtimes.v8.heap.code_objects import CodeFinder, CodeHeader
+from truestack.runtimes.v8.heap.copying import Copier
+from truestack.runtimes.v8.heap.function_index import FunctionIndex
+from truestack.runtimes.v8.heap.heap_code import InterpretedCode
+from truestack.runtimes.v8.heap.heap_reasons import UNPROVED
+from truestack.runtimes.v8.heap.heaps import Heap, Heaps
+from truestack.runtimes.v8.heap.memory import Memory
+from truestack.runtimes.v8.heap.objects import Bytecode, Objects, SharedFunction
+from truestack.runtimes.v8.heap.scripts import HeapFunctions
+from truestack.runtimes.v8.heap.sighted import CLOSURE, SightedBytecode, View, sighted
+from truestack.runtimes.v8.heap.sightings import Interval, Sighting, Sightings
+from truestack.runtimes.v8.scripts import Scripts
+
+
+class HeapReader:
+    """Answers for the samples of the interval that it last entered."""
+
+    def __init__(self, memory: Memory, context: ProcessContext, scripts: Scripts) -> None:
+        self.memory, self.heaps = memory, Heaps(memory)
+        plain = interpreter_frame.INTERPRETER_FRAMES[context.arch]
+        frame = plain._replace(slots=(CLOSURE, *plain.slots), decode=self._interpreted)
+        self.context = context._replace(interpreter_frame=frame)
+        self._finder = CodeFinder(memory, self.heaps)
+        self._functions = HeapFunctions(memory, scripts)
+        self._code, self._bytecode = Sightings(self._look_for_code), Sightings(self._look_at)
+        # With the epoch of each.
+        self._views: dict[Heap, tuple[int, View]] = {}
+        self._indexes: dict[Heap, FunctionIndex] = {}
+
+    def enter(self, interval: Interval) -> None:
+        self._code.enter(interval)
+        self._bytecode.enter(interval)
+        # They may hold objects that were already dead.
+        self._views = {}
+        self._indexes = {heap: x for heap, x in self._indexes.items() if not heap.has_ended}
+
+    def code_at(self, address: int) -> FoundCode | None:
+        sightings, is_proved = self._code.at(address)
+        if not sightings:
+            return None
+        likeliest, witness = sightings[0], None
+        if likeliest.slot and (likeliest.needs_a_frame or not is_proved):
+            ask = partial(_learn, likeliest) if is_proved else partial(_vouch, sightings, address)
+            witness = InterpreterFrame((likeliest.slot,), (), ask)
+        doubt = None if is_proved else UNPROVED
+        return FoundCode(likeliest.code, address - likeliest.start, doubt, witness)
+
+    def described(self, logged: JsCode) -> MachineCode | None:
+        """The same code with the tables that its log lacks, if it is still there."""
+        header = self._finder.at(logged.start)
+        if header is None or (header.size, header.tier) != (logged.size, logged.tier):
+            return None
+        try:
+            copy = self._copy_of(logged, header, self._view(header.heap))
+        except FormatError:
+            return None
+        epoch = self._views[header.heap][0]
+        return copy if header.heap.refresh() == epoch else None
+
+    def _copy_of(self, logged: JsCode, header: CodeHeader, view: View) -> MachineCode | None:
+        function = logged.function
+        if header.tier == SPARKPLUG:
+            bytecode = view.copier.bytecode_of(header)
+            last = bytecode.script_offset(bytecode.size)
+            if last is None or not function.start <= last <= function.end:
+                return None
+            return view.copier.baseline(header, InterpretedCode(bytecode, lambda: function))
+
+        def name(shared: SharedFunction) -> JsFunction | None:
+            return logged.sibling(*shared.key) or view.name(shared)
+
+        data = view.copier.deopt_data(header)
+        if logged.sibling(*view.copier.optimized_function(data)[0].key) is not function:
+            return None
+        return view.copier.optimized(header, data, function, name)
+
+    def _interpreted(
+        self, closure: int | None, *values: int | None
+    ) -> FoundCode | Sequence[tuple[int, int]] | None:
+        """Leaves to the log what memory does not show."""
+        if not (guesses := interpreter_frame.decode(*values)):
+            return guesses
+        sightings, is_proved = self._bytecode.at(guesses[0][0])
+        if closure is not None and not (is_proved and not sightings[0].needs_a_frame):
+            vouched = [each for each in sightings if each.is_run_by(closure)]
+            if vouched:
+                sightings, is_proved = vouched, True
+        for sighting in sightings[:1]:
+            assert isinstance(sighting, SightedBytecode)
+            for _, from_pointer in guesses:
+                offset = from_pointer + 1 - self.memory.build.bytecode_header
+                if sighting.holds_offset(offset):
+                    return FoundCode(sighting.code, offset, None if is_proved else UNPROVED)
+        return guesses
+
+    def _look_for_code(self, address: int, earlier: Sighting | None) -> Sighting | None:
+        if (header := self._finder.around(address)) is None:
+            return None
+        self._recall(header.heap, earlier)
+        try:
+            return self._dated(sighted(self._view, header))
+        except FormatError:
+            return None
+
+    def _look_at(self, pointer: int, earlier: Sighting | None) -> Sighting | None:
+        if (heap := self.heaps.holding(pointer)) is None:
+            return None
+        self._recall(heap, earlier)
+        try:
+            return self._dated(SightedBytecode(self._view, self._view(heap), pointer))
+        except FormatError:
+            return None
+
+    def _dated(self, sighting: Sighting) -> Sighting:
+        """A collection may have begun since the last look, or during this one."""
+        sighting.epoch = sighting.since = sighting.until = sighting.heap.refresh()
+        return sighting
+
+    def _recall(self, heap: Heap, earlier: Sighting | None) -> None:
+        """A function that has not moved tells its bytecode whose it is, without any frame."""
+        if earlier is not None and earlier.heap is heap and earlier.function is not None:
+            with suppress(FormatError):
+                self._view(heap).objects.function(earlier.function.pointer)
+
+    def _view(self, heap: Heap) -> View:
+        epoch, view = self._views.get(heap, (None, None))
+        if view is None or epoch != heap.epoch:
+            objects = Objects(self.memory)
+            copier = Copier(self.memory, objects, self.context)
+            name, search = partial(self._functions.named, heap), partial(self._search, heap)
+            view = View(heap, self.memory, self.context, objects, copier, name, search)
+            self._views[heap] = heap.epoch, view
+        return view
+
+    def _search(self, heap: Heap, bytecode: Bytecode, holders: list[int]) -> None:
+        if heap not in self._indexes:
+            self._indexes[heap] = FunctionIndex(self.memory, heap)
+        for pointer in () if heap.has_ended else self._indexes[heap].holders(holders):
+            with suppress(FormatError):
+                if bytecode.adopt(self._view(heap).objects.function(pointer)):
+                    return
+
+
+def _learn(sighting: Sighting, slot: int | None) -> None:
+    if slot is not None and sighting.needs_a_frame:
+        sighting.is_run_by(slot)
+
+
+def _vouch(sightings: list[Sighting], address: int, slot: int | None) -> FoundCode | None:
+    for sighting in sightings:
+        if slot is not None and sighting.slot == sightings[0].slot and sighting.is_run_by(slot):
+            return FoundCode(sighting.code, address - sighting.start)
+    return None

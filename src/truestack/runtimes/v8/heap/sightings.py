@@ -1,0 +1,154 @@
+"""What was seen at an address, and whether that proves what was there when a sample was taken.
+
+Memory is read after the sample. A full collection in between may have freed or moved the code that
+ran, and other code may have its place. Without one, what is there now was there then.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import NamedTuple
+
+from truestack.model.code import Code, Slot
+from truestack.runtimes.v8.heap.heaps import LOST, Heap
+from truestack.runtimes.v8.heap.objects import SharedFunction
+from truestack.unwind.code_map import CodeMap
+
+_ONE_COLLECTION = 2
+# What no sample has hit for this many epochs is forgotten.
+_EPOCHS_KEPT = 8
+
+
+class Sighting:
+    """Code or bytecode, as it was read in one `epoch` of its heap.
+
+    A dead object looks alive until its memory is reused. So a sighting is *anchored* only by a
+    sample of the epoch in which it was read, and then holds for all of `since` to `until`.
+    """
+
+    # Copied when the sighting is first of use, which is in the same batch.
+    code: Code
+    # The word of its frames that `is_run_by` takes.
+    slot: Slot | None = None
+
+    def __init__(self, heap: Heap, start: int, size: int) -> None:
+        self.heap, self.start, self.size = heap, start, size
+        self.epoch = self.since = self.until = heap.epoch
+
+    @property
+    def function(self) -> SharedFunction | None:
+        """None until it is known, and for code that is no function's."""
+        return None
+
+    @property
+    def identity(self) -> Hashable | None:
+        """Equal for two sightings at one address only if nothing else was there in between."""
+        return None
+
+    @property
+    def needs_a_frame(self) -> bool:
+        """It does not say what it is the code of, and learns that in `is_run_by`."""
+        return False
+
+    def copy(self) -> bool:
+        """Sets `code`. False if that fails."""
+        raise NotImplementedError
+
+    def is_run_by(self, slot: int) -> bool:
+        """Whether this word of a frame shows that the frame is this code's."""
+        return False
+
+
+class Interval(NamedTuple):
+    """The epoch of each heap before and after the samples that are being replayed."""
+
+    before: Mapping[Heap, int]
+    after: Mapping[Heap, int]
+
+    def epochs(self, heap: Heap) -> tuple[int, int]:
+        return self.before.get(heap, 0), self.after.get(heap, heap.epoch)
+
+
+class Verdict(NamedTuple):
+    """Either the one that was there, or all that may have been, the likelier first."""
+
+    sightings: list[Sighting]
+    is_proved: bool
+
+
+class Sightings:
+    def __init__(self, look: Callable[[int, Sighting | None], Sighting | None]) -> None:
+        """`look` reads what is at an address now. It is told what was there once."""
+        self._look = look
+        self._interval = Interval({}, {})
+        self._anchored, self._lately = _Ranges(), _Ranges()
+        # What an anchored sighting was found to be in this interval.
+        self._confirmed: set[Sighting] = set()
+
+    def enter(self, interval: Interval) -> None:
+        self._interval, self._lately, self._confirmed = interval, _Ranges(), set()
+        self._anchored.keep(
+            lambda seen: (
+                seen.until + _EPOCHS_KEPT > interval.epochs(seen.heap)[0]
+                and (seen.heap in interval.after or not seen.heap.has_ended)
+            )
+        )
+
+    def at(self, address: int) -> Verdict:
+        if (known := self._anchored.at(address)) is not None:
+            first, last = self._interval.epochs(known.heap)
+            if known in self._confirmed or known.since <= first <= last <= known.until:
+                return Verdict([known], True)
+        fresh = self._lately.at(address)
+        if fresh is None and (fresh := self._look(address, known)) is not None:
+            is_of_its_epoch = self._interval.epochs(fresh.heap)[0] == fresh.epoch
+            if known is not None and self._is_the_same(known, fresh):
+                self._confirmed.add(known)
+                known.until = fresh.epoch if is_of_its_epoch else known.until
+                return Verdict([known], True)
+            if not fresh.copy():
+                return self._unproved(known, None)
+            if is_of_its_epoch and fresh.heap.refresh() == fresh.epoch:
+                self._anchored.add(fresh)
+                return Verdict([fresh], True)
+            self._lately.add(fresh)
+        if known is not None and fresh is None and self._was_only_freed(known):
+            return Verdict([known], True)
+        return self._unproved(known, fresh)
+
+    def _is_the_same(self, known: Sighting, fresh: Sighting) -> bool:
+        is_older = known.heap is fresh.heap and known.since <= self._interval.epochs(known.heap)[0]
+        is_in_place = (known.start, known.size) == (fresh.start, fresh.size)
+        identity = known.identity if is_older and is_in_place else None
+        return identity is not None and identity == fresh.identity
+
+    def _was_only_freed(self, known: Sighting) -> bool:
+        """Other code could have come and gone only with a second collection."""
+        first, now = self._interval.epochs(known.heap)[0], known.heap.refresh()
+        return known.since <= first <= known.until < now <= known.until + _ONE_COLLECTION < LOST
+
+    def _unproved(self, known: Sighting | None, fresh: Sighting | None) -> Verdict:
+        if known is not None:
+            first = self._interval.epochs(known.heap)[0]
+            # If the heap has ended, nothing could be read since.
+            if known.until < first and (fresh is not None or not known.heap.has_ended):
+                known = None
+        return Verdict([each for each in (known, fresh) if each is not None], False)
+
+
+class _Ranges:
+    def __init__(self) -> None:
+        self._places = CodeMap()
+        self._by_start: dict[int, Sighting] = {}
+
+    def at(self, address: int) -> Sighting | None:
+        place = self._places.find(address)
+        return None if place is None else self._by_start[place.start]
+
+    def add(self, sighting: Sighting) -> None:
+        for displaced in self._places.load(sighting.start, sighting.size, None):
+            del self._by_start[displaced.start]
+        self._by_start[sighting.start] = sighting
+
+    def keep(self, is_wanted: Callable[[Sighting], bool]) -> None:
+        for start in [start for start, each in self._by_start.items() if not is_wanted(each)]:
+            self._places.clear(start, start + 1)
+            del self._by_start[start]
