@@ -148,7 +148,7 @@ class AddressSpace:
             return None
         code, offset = placement.code, at - placement.base
         is_wanting = code is None or code.is_only_a_label or self._is_outdated(placement)
-        if is_wanting and (found := self._sources.runtimes[0].code_at(at)):
+        if is_wanting and (found := self._sources.runtimes[0].code_at(address)):
             return self._in_found_code(found, address)
         if code is None:
             location = self._new_location(None, at, self._step_without_code(at, address), address)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from truestack.formats.elf import ElfFile
-from truestack.model.code import BytecodePlace, Code, CodeEvent, FoundCode, Step
+from truestack.model.code import BytecodePlace, Code, CodeAddress, CodeEvent, FoundCode, Step
 from truestack.model.events import Mapped
 from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.runtimes.code_source import CodeSource
@@ -73,7 +73,7 @@ class Runtime(CodeSource):
     def shown_by(self, binary: "RuntimeBinary") -> None:
         """Is given each file that shows a main runtime, before the sources see its mapping."""
 
-    def code_at(self, address: int) -> FoundCode | None:
+    def code_at(self, address: CodeAddress) -> FoundCode | None:
         """For JIT code of which no source has told, or nothing that is up to date."""
         return None
 

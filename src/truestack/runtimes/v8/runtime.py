@@ -11,6 +11,7 @@ from truestack.model.code import (
     BytecodeLoaded,
     BytecodePlace,
     Code,
+    CodeAddress,
     CodeEvent,
     CodeLoaded,
     CodeOutdated,
@@ -192,7 +193,7 @@ class V8(Runtime):
                 return BytecodeLoaded(time, start, size, code)
         return event
 
-    def code_at(self, address: int) -> FoundCode | None:
+    def code_at(self, address: CodeAddress) -> FoundCode | None:
         return self._memory.code_at(address)
 
     def bytecode_at(

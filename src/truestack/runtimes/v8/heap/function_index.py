@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.runtimes.v8.heap.heaps import PAGE_BYTES, Heap
-from truestack.runtimes.v8.heap.memory import LARGEST_TABLE, Memory, UnreadableError, smi
+from truestack.runtimes.v8.heap.memory import Memory, UnreadableError
+from truestack.runtimes.v8.heap.script_list import ScriptLists
 
-_ROOTS = 1536
-# Script::kInfosOffset, and a WeakArrayList's length and first element, as words.
-_SCRIPT_FUNCTIONS, _LIST_LENGTH, _LIST_START = 11, 2, 3
+# Script::kInfosOffset
+_SCRIPT_FUNCTIONS = 88
 _WEAK_TAG, _CLEARED = 3, 3
 _MOST_SCRIPTS, _MOST_FUNCTIONS = 50_000, 2_000_000
 # Of the recorder's time, the index takes no more than one part in this many.
@@ -24,9 +24,8 @@ _Words = NDArray[np.uint64]
 class FunctionIndex:
     """For a frame whose closure was gone when it was read. It is made anew when that is due."""
 
-    def __init__(self, memory: Memory, heap: Heap) -> None:
-        self._memory, self._heap = memory, heap
-        self._scripts_root: int | None = None
+    def __init__(self, memory: Memory, lists: ScriptLists, heap: Heap) -> None:
+        self._memory, self._lists, self._heap = memory, lists, heap
         self._data: _Words = np.empty(0, np.uint64)
         self._functions = self._data
         self._due = 0.0
@@ -43,9 +42,9 @@ class FunctionIndex:
 
     def _rebuild(self) -> None:
         lists, count = [np.empty(0, np.uint64)], 0
-        for script in self._scripts():
+        for script in self._lists.last(self._heap, _MOST_SCRIPTS):
             with suppress(UnreadableError):
-                listed = self._memory.array(self._memory.word(script + 8 * _SCRIPT_FUNCTIONS))
+                listed = self._memory.array(self._memory.word(script - 1 + _SCRIPT_FUNCTIONS))
                 lists.append(np.asarray(listed, np.uint64))
                 if (count := count + len(listed)) > _MOST_FUNCTIONS:
                     break
@@ -58,32 +57,6 @@ class FunctionIndex:
             with suppress(UnreadableError):
                 words = self._memory.words(int(addresses[first]), int(indexes[-1]) + 1)
                 self._data[first:end] = np.asarray(words, np.uint64)[indexes]
-
-    def _scripts(self) -> list[int]:
-        if self._scripts_root is None:
-            roots = enumerate(self._memory.words(self._heap.isolate, _ROOTS))
-            found = (index for index, root in roots if root & 7 == 1 and self._lists_scripts(root))
-            if (index := next(found, None)) is None:
-                return []
-            self._scripts_root = self._heap.isolate + 8 * index
-        return self._listed(self._memory.word(self._scripts_root))[-_MOST_SCRIPTS:]
-
-    def _lists_scripts(self, root: int) -> bool:
-        try:
-            last = self._listed(root)[-1:]
-            return (
-                bool(last) and self._memory.type_of(last[0] + 1) == self._memory.build.script_type
-            )
-        except UnreadableError:
-            return False
-
-    def _listed(self, pointer: int) -> list[int]:
-        header = self._memory.fields(pointer, self._memory.build.list_type, 8 * _LIST_START)
-        if not 0 <= (length := smi(header[_LIST_LENGTH])) <= LARGEST_TABLE // 8:
-            raise UnreadableError("a list is too long")
-        words = self._memory.words(pointer - 1 + 8 * _LIST_START, length)
-        addresses: list[int] = _weakly_held(np.asarray(words, np.uint64)).tolist()
-        return addresses
 
 
 def _weakly_held(words: _Words) -> _Words:

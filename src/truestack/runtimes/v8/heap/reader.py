@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from truestack.errors import FormatError
-from truestack.model.code import FoundCode, InterpreterFrame
+from truestack.model.code import CodeAddress, FoundCode, InterpreterFrame
 from truestack.runtimes.v8 import interpreter_frame
 from truestack.runtimes.v8.code import SPARKPLUG, JsCode, MachineCode, ProcessContext
 from truestack.runtimes.v8.functions import JsFunction
@@ -17,6 +17,7 @@ from truestack.runtimes.v8.heap.heap_reasons import UNPROVED
 from truestack.runtimes.v8.heap.heaps import Heap, Heaps
 from truestack.runtimes.v8.heap.memory import Memory
 from truestack.runtimes.v8.heap.objects import Bytecode, Objects, SharedFunction
+from truestack.runtimes.v8.heap.script_list import ScriptHistory, ScriptLists
 from truestack.runtimes.v8.heap.scripts import HeapFunctions
 from truestack.runtimes.v8.heap.sighted import CLOSURE, SightedBytecode, View, sighted
 from truestack.runtimes.v8.heap.sightings import Interval, Sighting, Sightings
@@ -36,6 +37,8 @@ class HeapReader:
         self._code, self._bytecode = Sightings(self._look_for_code), Sightings(self._look_at)
         # With the epoch of each.
         self._views: dict[Heap, tuple[int, View]] = {}
+        self._lists = ScriptLists(memory)
+        self._histories: dict[Heap, ScriptHistory] = {}
         self._indexes: dict[Heap, FunctionIndex] = {}
 
     def enter(self, interval: Interval) -> None:
@@ -45,8 +48,21 @@ class HeapReader:
         self._views = {}
         self._indexes = {heap: x for heap, x in self._indexes.items() if not heap.has_ended}
 
-    def code_at(self, address: int) -> FoundCode | None:
+    def survey(self, time: int) -> tuple[dict[Heap, int], dict[Heap, int]]:
+        """Each heap's epoch, and the last of its settled scripts."""
+        epochs = self.heaps.survey()
+        self._histories = {heap: self._histories.get(heap) or ScriptHistory() for heap in epochs}
+        return epochs, {
+            heap: history.settled(time, None if heap.has_ended else self._lists.newest_id(heap))
+            for heap, history in self._histories.items()
+        }
+
+    def code_at(self, at: CodeAddress) -> FoundCode | None:
+        address = at.instruction
         sightings, is_proved = self._code.at(address)
+        if at.is_return and not is_proved:
+            sightings = [each for each in sightings if each.may_be_returned_to(at.value)]
+            is_proved = len(sightings) == 1 and self._code.is_settled(sightings[0])
         if not sightings:
             return None
         likeliest, witness = sightings[0], None
@@ -96,6 +112,8 @@ class HeapReader:
             vouched = [each for each in sightings if each.is_run_by(closure)]
             if vouched:
                 sightings, is_proved = vouched, True
+        if not is_proved and len(sightings) == 1:
+            is_proved = self._bytecode.is_settled(sightings[0])
         for sighting in sightings[:1]:
             assert isinstance(sighting, SightedBytecode)
             for _, from_pointer in guesses:
@@ -145,7 +163,7 @@ class HeapReader:
 
     def _search(self, heap: Heap, bytecode: Bytecode, holders: list[int]) -> None:
         if heap not in self._indexes:
-            self._indexes[heap] = FunctionIndex(self.memory, heap)
+            self._indexes[heap] = FunctionIndex(self.memory, self._lists, heap)
         for pointer in () if heap.has_ended else self._indexes[heap].holders(holders):
             with suppress(FormatError):
                 if bytecode.adopt(self._view(heap).objects.function(pointer)):

@@ -1,5 +1,6 @@
 """What can be seen at an address: each kind of code, and how a frame vouches for it."""
 
+import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import partial
@@ -10,7 +11,7 @@ from truestack.model.code import Code, Slot
 from truestack.model.frames import Frame
 from truestack.runtimes.v8 import owners
 from truestack.runtimes.v8.builtins import Builtin
-from truestack.runtimes.v8.code import SPARKPLUG, ProcessContext, Stub
+from truestack.runtimes.v8.code import SPARKPLUG, MachineCode, ProcessContext, Stub
 from truestack.runtimes.v8.functions import JsFunction
 from truestack.runtimes.v8.heap import regexps
 from truestack.runtimes.v8.heap.code_objects import CodeHeader
@@ -23,6 +24,10 @@ from truestack.runtimes.v8.heap.sightings import Sighting
 
 # StandardFrameConstants::kFunctionOffset, and the last argument of a compiled regular expression.
 CLOSURE, REGEXP_ARGUMENT = Slot(-16), Slot(32)
+# Of an address, a register, or a word at a short or a long distance from one.
+_ENDS_WITH_CALL = re.compile(
+    rb"(?s)(?:\xe8....|\xff[\xd0-\xd7]|\xff[\x50-\x57].|\xff[\x90-\x97]....)\Z"
+)
 _WASM_WRAPPER = "WebAssembly wrapper"
 
 
@@ -60,6 +65,11 @@ class _OfFunction(Sighting):
             return False
         return self._is_for(shared)
 
+    def may_be_returned_to(self, address: int) -> bool:
+        instructions = self.code.instructions() if isinstance(self.code, MachineCode) else None
+        end = address - self.start
+        return bool(instructions and _ENDS_WITH_CALL.search(instructions, max(end - 7, 0), end))
+
     def _is_for(self, shared: SharedFunction) -> bool:
         return self.function is not None and self.function.key == shared.key
 
@@ -89,6 +99,10 @@ class SightedBytecode(_OfFunction):
     def needs_a_frame(self) -> bool:
         return self.function is None
 
+    def seek_function(self) -> None:
+        if self.function is None:
+            self._viewer(self.heap).search(self._bytecode, self._holders)
+
     def holds_offset(self, offset: int) -> bool:
         return -1 <= offset < self._bytecode.size
 
@@ -107,8 +121,8 @@ class SightedBaseline(SightedBytecode):
         super().copy()
         assert isinstance(self.code, InterpretedCode)
         with suppress(FormatError):
-            self.code = self._viewer(self.heap).copier.baseline(self._header, self.code)
-            return True
+            self.code = code = self._viewer(self.heap).copier.baseline(self._header, self.code)
+            return code.instructions() is not None
         return False
 
 

@@ -52,6 +52,12 @@ class Sighting:
         """Sets `code`. False if that fails."""
         raise NotImplementedError
 
+    def seek_function(self) -> None:
+        """Where no frame has shown it."""
+
+    def may_be_returned_to(self, address: int) -> bool:
+        return True
+
     def is_run_by(self, slot: int) -> bool:
         """Whether this word of a frame shows that the frame is this code's."""
         return False
@@ -62,6 +68,8 @@ class Interval(NamedTuple):
 
     before: Mapping[Heap, int]
     after: Mapping[Heap, int]
+    # The last of each heap's scripts that is older than any new code of the interval.
+    settled_scripts: Mapping[Heap, int]
 
     def epochs(self, heap: Heap) -> tuple[int, int]:
         return self.before.get(heap, 0), self.after.get(heap, heap.epoch)
@@ -78,7 +86,7 @@ class Sightings:
     def __init__(self, look: Callable[[int, Sighting | None], Sighting | None]) -> None:
         """`look` reads what is at an address now. It is told what was there once."""
         self._look = look
-        self._interval = Interval({}, {})
+        self._interval = Interval({}, {}, {})
         self._anchored, self._lately = _Ranges(), _Ranges()
         # What an anchored sighting was found to be in this interval.
         self._confirmed: set[Sighting] = set()
@@ -113,6 +121,17 @@ class Sightings:
         if known is not None and fresh is None and self._was_only_freed(known):
             return Verdict([known], True)
         return self._unproved(known, fresh)
+
+    def is_settled(self, sighting: Sighting) -> bool:
+        """Whether it is of a script that was there long before the interval.
+
+        New code of such a script takes a dead one's place too, but is not of its shape, as a
+        stream of generated functions is. So it will not have a call just where the dead one had.
+        """
+        settled = self._interval.settled_scripts.get(sighting.heap, 0)
+        if settled:
+            sighting.seek_function()
+        return sighting.function is not None and sighting.function.key.script <= settled
 
     def _is_the_same(self, known: Sighting, fresh: Sighting) -> bool:
         is_older = known.heap is fresh.heap and known.since <= self._interval.epochs(known.heap)[0]

@@ -4,7 +4,14 @@ import time
 from functools import partial
 
 from truestack.errors import FormatError
-from truestack.model.code import CodeEvent, CodeLoaded, FoundCode, FoundCodeExpired, MoreToRead
+from truestack.model.code import (
+    CodeAddress,
+    CodeEvent,
+    CodeLoaded,
+    FoundCode,
+    FoundCodeExpired,
+    MoreToRead,
+)
 from truestack.model.events import Mapped
 from truestack.model.reasons import Reason
 from truestack.runtimes.code_source import CodeSource
@@ -77,7 +84,7 @@ class HeapSource(CodeSource):
             self._find_builtins()
         return [] if self._reader is None else self._new_builtins() + self._survey(self._reader)
 
-    def code_at(self, address: int) -> FoundCode | None:
+    def code_at(self, address: CodeAddress) -> FoundCode | None:
         reader = self._started()
         return reader.code_at(address) if reader else None
 
@@ -135,18 +142,21 @@ class HeapSource(CodeSource):
 
     def _survey(self, reader: HeapReader) -> list[CodeEvent]:
         """The samples between two surveys are of the epochs that those found, or of any between."""
-        began, epochs = time.monotonic_ns(), reader.heaps.survey()
+        began = time.monotonic_ns()
+        epochs, settled = reader.survey(began)
         earlier, before = self._surveyed, self._epochs
         living = {heap: epoch for heap, epoch in epochs.items() if not heap.has_ended}
         self._surveyed, self._epochs = began, living
         if epochs == before:
             return []
         return [
-            MoreToRead(earlier, partial(_enter, reader, earlier, Interval(before, epochs))),
+            MoreToRead(
+                earlier, partial(_enter, reader, earlier, Interval(before, epochs, settled))
+            ),
             # Not `began`: a collection may have come during the survey.
             MoreToRead(
                 ended := time.monotonic_ns(),
-                partial(_enter, reader, ended, Interval(living, living)),
+                partial(_enter, reader, ended, Interval(living, living, settled)),
             ),
         ]
 
