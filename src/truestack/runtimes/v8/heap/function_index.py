@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +12,9 @@ from truestack.runtimes.v8.heap.heaps import PAGE_BYTES, Heap
 from truestack.runtimes.v8.heap.memory import Memory, UnreadableError
 from truestack.runtimes.v8.heap.script_list import ScriptLists
 
-# Script::kInfosOffset
-_SCRIPT_FUNCTIONS = 88
+_SCRIPT_FUNCTIONS, _SHARED_DATA = 88, 8
 _WEAK_TAG, _CLEARED = 3, 3
-_MOST_SCRIPTS, _MOST_FUNCTIONS = 50_000, 2_000_000
+_MOST_SCRIPTS, _MOST_FUNCTIONS, _MOST_PAGES = 50_000, 2_000_000, 4096
 # Of the recorder's time, the index takes no more than one part in this many.
 _REST = 30
 
@@ -26,19 +26,24 @@ class FunctionIndex:
 
     def __init__(self, memory: Memory, lists: ScriptLists, heap: Heap) -> None:
         self._memory, self._lists, self._heap = memory, lists, heap
-        self._data: _Words = np.empty(0, np.uint64)
-        self._functions = self._data
+        # Of each function: its pointer, its data, and what that leads to if it is Sparkplug's.
+        self._functions = self._data = self._behind_data = np.empty(0, np.uint64)
         self._due = 0.0
 
-    def holders(self, data: list[int]) -> Iterator[int]:
-        """Pointers to what may be functions with one of these as their code or bytecode."""
-        wanted = np.array(data, np.uint64)
-        yield from self._functions[np.isin(self._data, wanted)].tolist()
-        if (began := time.monotonic()) >= self._due:
+    def holders(self, bytecode: int) -> Iterator[int]:
+        """Pointers to what may be the function with this bytecode."""
+        yield from self._with(np.uint64(bytecode))
+        if time.monotonic() >= self._due:
+            began = time.thread_time()
             with suppress(UnreadableError):
                 self._rebuild()
-            self._due = began + _REST * (time.monotonic() - began)
-            yield from self._functions[np.isin(self._data, wanted)].tolist()
+            self._due = time.monotonic() + _REST * (time.thread_time() - began)
+            yield from self._with(np.uint64(bytecode))
+
+    def _with(self, bytecode: np.uint64) -> list[int]:
+        matches = (self._data == bytecode) | (self._behind_data == bytecode)
+        found: list[int] = self._functions[matches].tolist()
+        return found
 
     def _rebuild(self) -> None:
         lists, count = [np.empty(0, np.uint64)], 0
@@ -48,18 +53,27 @@ class FunctionIndex:
                 lists.append(np.asarray(listed, np.uint64))
                 if (count := count + len(listed)) > _MOST_FUNCTIONS:
                     break
-        addresses = np.unique(_weakly_held(np.concatenate(lists)))
-        self._functions, self._data = addresses + np.uint64(1), np.zeros_like(addresses)
+        self._functions = _weakly_held(np.concatenate(lists))
+        self._data = self._field_of_each(self._functions, _SHARED_DATA)
+        self._behind_data = self._field_of_each(self._data, self._memory.layout.code_deopt_data)
+
+    def _field_of_each(self, pointers: _Words, offset: int) -> _Words:
+        """With one read for each page, since such objects lie together. 0 where there is none."""
+        fields = np.zeros_like(pointers)
+        order = np.flatnonzero(pointers & np.uint64(7) == 1)
+        order = order[np.argsort(pointers[order])]
+        addresses = pointers[order] + np.uint64(offset - 1)
         pages = addresses // np.uint64(PAGE_BYTES)
-        bounds = [0, *(np.flatnonzero(pages[1:] != pages[:-1]) + 1).tolist(), len(addresses)]
-        for first, end in zip(bounds, bounds[1:] if len(addresses) else (), strict=False):
-            indexes = (addresses[first:end] - addresses[first]) // np.uint64(8) + np.uint64(1)
+        starts = np.flatnonzero(np.diff(pages, prepend=np.uint64(0))).tolist()
+        for first, end in pairwise([*starts, len(addresses)][:_MOST_PAGES]):
+            indexes = (addresses[first:end] - addresses[first]) // np.uint64(8)
             with suppress(UnreadableError):
                 words = self._memory.words(int(addresses[first]), int(indexes[-1]) + 1)
-                self._data[first:end] = np.asarray(words, np.uint64)[indexes]
+                fields[order[first:end]] = np.asarray(words, np.uint64)[indexes]
+        return fields
 
 
 def _weakly_held(words: _Words) -> _Words:
-    """The addresses of the objects that these still refer to."""
+    """Pointers to the objects that these still refer to."""
     alive: _Words = words[(words & np.uint64(7) == _WEAK_TAG) & (words != _CLEARED)]
-    return alive - np.uint64(_WEAK_TAG)
+    return alive - np.uint64(_WEAK_TAG - 1)

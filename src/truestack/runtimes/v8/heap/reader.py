@@ -1,7 +1,8 @@
 """Answers what ran at an address, or in an interpreter's frame, from the memory of one process."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from copy import copy
 from functools import partial
 
 from truestack.errors import FormatError
@@ -48,11 +49,10 @@ class HeapReader:
         self._views = {}
         self._indexes = {heap: x for heap, x in self._indexes.items() if not heap.has_ended}
 
-    def survey(self, time: int) -> tuple[dict[Heap, int], dict[Heap, int]]:
-        """Each heap's epoch, and the last of its settled scripts."""
-        epochs = self.heaps.survey()
-        self._histories = {heap: self._histories.get(heap) or ScriptHistory() for heap in epochs}
-        return epochs, {
+    def settled_scripts(self, heaps: Iterable[Heap], time: int) -> dict[Heap, int]:
+        """Call at each survey."""
+        self._histories = {heap: self._histories.get(heap) or ScriptHistory() for heap in heaps}
+        return {
             heap: history.settled(time, None if heap.has_ended else self._lists.newest_id(heap))
             for heap, history in self._histories.items()
         }
@@ -67,7 +67,7 @@ class HeapReader:
             return None
         likeliest, witness = sightings[0], None
         if likeliest.slot and (likeliest.needs_a_frame or not is_proved):
-            ask = partial(_learn, likeliest) if is_proved else partial(_vouch, sightings, address)
+            ask = partial(_learn if is_proved else _vouch, sightings, address)
             witness = InterpreterFrame((likeliest.slot,), (), ask)
         doubt = None if is_proved else UNPROVED
         return FoundCode(likeliest.code, address - likeliest.start, doubt, witness)
@@ -119,7 +119,9 @@ class HeapReader:
             for _, from_pointer in guesses:
                 offset = from_pointer + 1 - self.memory.build.bytecode_header
                 if sighting.holds_offset(offset):
-                    return FoundCode(sighting.code, offset, None if is_proved else UNPROVED)
+                    # If this one stays without a name, later samples need not.
+                    code = copy(sighting.code) if sighting.needs_a_frame else sighting.code
+                    return FoundCode(code, offset, None if is_proved else UNPROVED)
         return guesses
 
     def _look_for_code(self, address: int, earlier: Sighting | None) -> Sighting | None:
@@ -142,7 +144,7 @@ class HeapReader:
 
     def _dated(self, sighting: Sighting) -> Sighting:
         """A collection may have begun since the last look, or during this one."""
-        sighting.epoch = sighting.since = sighting.until = sighting.heap.refresh()
+        sighting.epoch = sighting.since = sighting.heap.refresh()
         return sighting
 
     def _recall(self, heap: Heap, earlier: Sighting | None) -> None:
@@ -161,18 +163,21 @@ class HeapReader:
             self._views[heap] = heap.epoch, view
         return view
 
-    def _search(self, heap: Heap, bytecode: Bytecode, holders: list[int]) -> None:
+    def _search(self, heap: Heap, bytecode: Bytecode) -> None:
         if heap not in self._indexes:
             self._indexes[heap] = FunctionIndex(self.memory, self._lists, heap)
-        for pointer in () if heap.has_ended else self._indexes[heap].holders(holders):
+        for pointer in () if heap.has_ended else self._indexes[heap].holders(bytecode.pointer):
             with suppress(FormatError):
                 if bytecode.adopt(self._view(heap).objects.function(pointer)):
                     return
 
 
-def _learn(sighting: Sighting, slot: int | None) -> None:
+def _learn(sightings: list[Sighting], address: int, slot: int | None) -> FoundCode | None:
+    """The location without a witness may have been named while the function was not known."""
+    (sighting,) = sightings
     if slot is not None and sighting.needs_a_frame:
         sighting.is_run_by(slot)
+    return None if sighting.needs_a_frame else FoundCode(sighting.code, address - sighting.start)
 
 
 def _vouch(sightings: list[Sighting], address: int, slot: int | None) -> FoundCode | None:

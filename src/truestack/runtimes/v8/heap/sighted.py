@@ -40,8 +40,8 @@ class View(NamedTuple):
     objects: Objects
     copier: Copier
     name: Namer
-    # Tries to find the function of some bytecode, which these objects hold or are.
-    search: Callable[[Bytecode, list[int]], None]
+    # Tries to find the function of some bytecode.
+    search: Callable[[Bytecode], None]
 
 
 Viewer = Callable[[Heap], View]
@@ -80,7 +80,6 @@ class SightedBytecode(_OfFunction):
     def __init__(self, viewer: Viewer, view: View, pointer: int) -> None:
         self._bytecode = view.objects.bytecode(pointer)
         super().__init__(viewer, view, pointer, 1)
-        self._holders = [pointer]
 
     @property
     def function(self) -> SharedFunction | None:
@@ -91,7 +90,7 @@ class SightedBytecode(_OfFunction):
         return self.function and (self.function.key, self._bytecode.size)
 
     def copy(self) -> bool:
-        find = partial(_function_of, self._viewer, self.heap, self._bytecode, self._holders)
+        find = partial(_function_of, self._viewer, self.heap, self._bytecode)
         self.code = InterpretedCode(self._bytecode, find)
         return True
 
@@ -101,7 +100,7 @@ class SightedBytecode(_OfFunction):
 
     def seek_function(self) -> None:
         if self.function is None:
-            self._viewer(self.heap).search(self._bytecode, self._holders)
+            self._viewer(self.heap).search(self._bytecode)
 
     def holds_offset(self, offset: int) -> bool:
         return -1 <= offset < self._bytecode.size
@@ -115,7 +114,6 @@ class SightedBaseline(SightedBytecode):
     def __init__(self, viewer: Viewer, view: View, header: CodeHeader) -> None:
         super().__init__(viewer, view, view.copier.bytecode_of(header).pointer)
         self.start, self.size, self._header = header.start, header.size, header
-        self._holders.append(header.pointer)
 
     def copy(self) -> bool:
         super().copy()
@@ -196,12 +194,10 @@ def sighted(viewer: Viewer, header: CodeHeader) -> Sighting:
     return SightedStub(view, header)
 
 
-def _function_of(
-    viewer: Viewer, heap: Heap, bytecode: Bytecode, holders: list[int]
-) -> JsFunction | None:
+def _function_of(viewer: Viewer, heap: Heap, bytecode: Bytecode) -> JsFunction | None:
     view = viewer(heap)
     if bytecode.function is None:
-        view.search(bytecode, holders)
+        view.search(bytecode)
     return bytecode.function and view.name(bytecode.function)
 
 

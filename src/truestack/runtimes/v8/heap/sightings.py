@@ -4,11 +4,11 @@ Memory is read after the sample. A full collection in between may have freed or 
 ran, and other code may have its place. Without one, what is there now was there then.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from truestack.model.code import Code, Slot
-from truestack.runtimes.v8.heap.heaps import LOST, Heap
+from truestack.runtimes.v8.heap.heaps import Heap
 from truestack.runtimes.v8.heap.objects import SharedFunction
 from truestack.unwind.code_map import CodeMap
 
@@ -18,10 +18,10 @@ _EPOCHS_KEPT = 8
 
 
 class Sighting:
-    """Code or bytecode, as it was read in one `epoch` of its heap.
+    """Code or bytecode that was first read in the epoch `since`, and last in `epoch`.
 
-    A dead object looks alive until its memory is reused. So a sighting is *anchored* only by a
-    sample of the epoch in which it was read, and then holds for all of `since` to `until`.
+    A dead object looks alive until its memory is reused. Only a sample of the same epoch as the
+    read shows that it was alive: `anchored` is the last such epoch. It was there all that time.
     """
 
     # Copied when the sighting is first of use, which is in the same batch.
@@ -31,7 +31,8 @@ class Sighting:
 
     def __init__(self, heap: Heap, start: int, size: int) -> None:
         self.heap, self.start, self.size = heap, start, size
-        self.epoch = self.since = self.until = heap.epoch
+        self.epoch = self.since = heap.epoch
+        self.anchored = -1
 
     @property
     def function(self) -> SharedFunction | None:
@@ -87,45 +88,51 @@ class Sightings:
         """`look` reads what is at an address now. It is told what was there once."""
         self._look = look
         self._interval = Interval({}, {}, {})
-        self._anchored, self._lately = _Ranges(), _Ranges()
-        # What an anchored sighting was found to be in this interval.
+        # Those of earlier intervals and the anchored ones; and the rest, which must not hide them.
+        self._known, self._lately = _Ranges(), _Ranges()
+        # Known ones that were found to be still there in this interval.
         self._confirmed: set[Sighting] = set()
 
     def enter(self, interval: Interval) -> None:
+        for sighting in self._lately:
+            self._known.add(sighting)
         self._interval, self._lately, self._confirmed = interval, _Ranges(), set()
-        self._anchored.keep(
-            lambda seen: (
-                seen.until + _EPOCHS_KEPT > interval.epochs(seen.heap)[0]
-                and (seen.heap in interval.after or not seen.heap.has_ended)
-            )
-        )
+        for sighting in self._known:
+            heap = sighting.heap
+            is_gone = heap.has_ended and heap not in interval.after
+            if is_gone or sighting.epoch + _EPOCHS_KEPT < interval.epochs(heap)[0]:
+                self._known.remove(sighting)
 
     def at(self, address: int) -> Verdict:
-        if (known := self._anchored.at(address)) is not None:
+        if (known := self._known.at(address)) is not None:
             first, last = self._interval.epochs(known.heap)
-            if known in self._confirmed or known.since <= first <= last <= known.until:
+            if known in self._confirmed or known.since <= first <= last <= known.anchored:
                 return Verdict([known], True)
         fresh = self._lately.at(address)
         if fresh is None and (fresh := self._look(address, known)) is not None:
-            is_of_its_epoch = self._interval.epochs(fresh.heap)[0] == fresh.epoch
+            is_anchored = self._interval.epochs(fresh.heap)[0] == fresh.epoch
             if known is not None and self._is_the_same(known, fresh):
                 self._confirmed.add(known)
-                known.until = fresh.epoch if is_of_its_epoch else known.until
+                known.epoch = fresh.epoch
+                known.anchored = fresh.epoch if is_anchored else known.anchored
                 return Verdict([known], True)
             if not fresh.copy():
-                return self._unproved(known, None)
-            if is_of_its_epoch and fresh.heap.refresh() == fresh.epoch:
-                self._anchored.add(fresh)
+                return Verdict(self._if_recent(known), False)
+            if is_anchored and fresh.heap.refresh() == fresh.epoch:
+                fresh.anchored = fresh.epoch
+                self._known.add(fresh)
                 return Verdict([fresh], True)
             self._lately.add(fresh)
-        if known is not None and fresh is None and self._was_only_freed(known):
+        if fresh is not None:
+            return Verdict([*self._if_recent(known), fresh], False)
+        if known is not None and self._was_only_freed(known):
             return Verdict([known], True)
-        return self._unproved(known, fresh)
+        return Verdict(self._if_recent(known), False)
 
     def is_settled(self, sighting: Sighting) -> bool:
         """Whether it is of a script that was there long before the interval.
 
-        New code of such a script takes a dead one's place too, but is not of its shape, as a
+        New code of such a script may take a dead one's place too, but is not of its shape, as a
         stream of generated functions is. So it will not have a call just where the dead one had.
         """
         settled = self._interval.settled_scripts.get(sighting.heap, 0)
@@ -142,15 +149,20 @@ class Sightings:
     def _was_only_freed(self, known: Sighting) -> bool:
         """Other code could have come and gone only with a second collection."""
         first, now = self._interval.epochs(known.heap)[0], known.heap.refresh()
-        return known.since <= first <= known.until < now <= known.until + _ONE_COLLECTION < LOST
+        was_alive = known.since <= first and _last_calm(first) <= known.anchored
+        return was_alive and known.anchored < now <= _last_calm(first) + _ONE_COLLECTION
 
-    def _unproved(self, known: Sighting | None, fresh: Sighting | None) -> Verdict:
-        if known is not None:
-            first = self._interval.epochs(known.heap)[0]
-            # If the heap has ended, nothing could be read since.
-            if known.until < first and (fresh is not None or not known.heap.has_ended):
-                known = None
-        return Verdict([each for each in (known, fresh) if each is not None], False)
+    def _if_recent(self, known: Sighting | None) -> list[Sighting]:
+        """If its heap has ended, nothing could be read since."""
+        if known is None:
+            return []
+        first = self._interval.epochs(known.heap)[0]
+        return [known] if _last_calm(first) <= known.epoch or known.heap.has_ended else []
+
+
+def _last_calm(epoch: int) -> int:
+    """While a collection is under way, stacks still hold the addresses from before it."""
+    return epoch - epoch % 2
 
 
 class _Ranges:
@@ -167,7 +179,9 @@ class _Ranges:
             del self._by_start[displaced.start]
         self._by_start[sighting.start] = sighting
 
-    def keep(self, is_wanted: Callable[[Sighting], bool]) -> None:
-        for start in [start for start, each in self._by_start.items() if not is_wanted(each)]:
-            self._places.clear(start, start + 1)
-            del self._by_start[start]
+    def remove(self, sighting: Sighting) -> None:
+        self._places.clear(sighting.start, sighting.start + 1)
+        del self._by_start[sighting.start]
+
+    def __iter__(self) -> Iterator[Sighting]:
+        return iter(list(self._by_start.values()))

@@ -142,22 +142,18 @@ class HeapSource(CodeSource):
 
     def _survey(self, reader: HeapReader) -> list[CodeEvent]:
         """The samples between two surveys are of the epochs that those found, or of any between."""
-        began = time.monotonic_ns()
-        epochs, settled = reader.survey(began)
+        epochs, now = reader.heaps.survey(), time.monotonic_ns()
+        settled = {} if self._since is None else reader.settled_scripts(epochs, now)
         earlier, before = self._surveyed, self._epochs
         living = {heap: epoch for heap, epoch in epochs.items() if not heap.has_ended}
-        self._surveyed, self._epochs = began, living
+        self._surveyed, self._epochs = now, living
         if epochs == before:
             return []
         return [
             MoreToRead(
                 earlier, partial(_enter, reader, earlier, Interval(before, epochs, settled))
             ),
-            # Not `began`: a collection may have come during the survey.
-            MoreToRead(
-                ended := time.monotonic_ns(),
-                partial(_enter, reader, ended, Interval(living, living, settled)),
-            ),
+            MoreToRead(now, partial(_enter, reader, now, Interval(living, living, settled))),
         ]
 
 
