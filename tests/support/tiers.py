@@ -15,6 +15,7 @@ from tests.support import machine
 # in `make test`. Here and below, a case is chosen by a regular expression that its name holds.
 SLOW_FILES = {
     "agents/test_lost_names.py": ["log_ends.fileSizeLimit-perf", "killed_recorder"],
+    "agents/test_shifted_clock.py": [],
     "agents/test_unharmed_node.py": ["test_out_of_descriptors"],
     "agents/test_unharmed_others.py": ["limits.reuses_descriptors", "start_a_child.musl"],
     "capture/test_descendants.py": ["runs_on_undisturbed.*perf"],

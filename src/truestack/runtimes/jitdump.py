@@ -14,6 +14,7 @@ from truestack.model.events import END_OF_TIME, Mapped
 from truestack.model.profile import Compilation
 from truestack.model.reports import THIS_PROCESS
 from truestack.runtimes import growth, positions, source_reasons
+from truestack.runtimes.clock_shift import take_clock_shift
 from truestack.runtimes.dump_gaps import DumpGaps
 from truestack.runtimes.holes import Reclaimer
 from truestack.runtimes.positions_follower import PositionsFollower
@@ -48,6 +49,7 @@ class JitdumpFile:
 
     @classmethod
     def open(cls, host: Host, marker: Mapped, *, only_loads: bool = False) -> Self | None:
+        take_clock_shift(host, marker)
         if file := host.target.open_mapped(marker):
             return cls(host, marker, file, only_loads)
         host.reports.warn(source_reasons.jitdump_not_found(path=marker.path, live=host.target.live))

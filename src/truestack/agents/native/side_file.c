@@ -93,14 +93,38 @@ static long create_on_disk(SideFile *file, int folder_length, const char *name, 
     return error;
 }
 
+/* As "@NANOSECONDS", if a time namespace shifts this process's clock. A recorder that comes
+ * after the process has ended could not find out. */
+static void describe_clock_shift(char *text, size_t size) {
+    char offsets[128] = "";
+    *text = 0;
+    int descriptor =
+        SYSTEM_CALL(SYS_openat, AT_FDCWD, "/proc/self/timens_offsets", O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) return;
+    SYSTEM_CALL(SYS_read, descriptor, offsets, sizeof offsets - 1);
+    SYSTEM_CALL(SYS_close, descriptor);
+    if (!starts_with(offsets, "monotonic ")) return;
+    const char *at = offsets + strlen("monotonic");
+    at += strspn(at, " ");
+    bool is_negative = *at == '-';
+    at += is_negative;
+    unsigned long long seconds = take_number(&at, 10);
+    at += strspn(at, " ");
+    unsigned long long nanoseconds = take_number(&at, 10);
+    long long shift = (is_negative ? -seconds : seconds) * 1000000000 + nanoseconds;
+    if (shift) snprintf(text, size, "@%lld", shift);
+}
+
 bool create_side_file(SideFile *file, const char *kind) {
     pid_t pid = SYSTEM_CALL(SYS_getpid);
     if (counted_process != pid) counted_process = pid, bytes_written = have_ended = 0;
     if (have_ended || !prepare_notices()) return false;
     if (file_size_limit() < SMALLEST_USEFUL_FILE) return end_all(FILE_SIZE_LIMIT);
+    char name[NAME_MAX], shift[24];
+    describe_clock_shift(shift, sizeof shift);
     /* Pids repeat across namespaces. */
-    char name[NAME_MAX];
-    snprintf(name, sizeof name, "%x-%llx:%s", pid, (unsigned long long)monotonic_ns(), kind);
+    unsigned long long now = monotonic_ns();
+    snprintf(name, sizeof name, "%x-%llx%s:%s", pid, now, shift, kind);
     *file = (SideFile){0};
     long error = create_on_disk(file, strlen(settings.folder), name, true);
     /* Nobody would remove a file outside the recording's folder, so it has no name. */

@@ -21,7 +21,8 @@ typedef struct {
     char *marker;
 } SideFile;
 
-/* Its name is a random word, a colon and `kind`. False, with a notice, if it cannot be had. */
+/* Its name is a random word, what runtimes/clock_shift.py reads, a colon and `kind`. False, with a
+ * notice, if it cannot be had. */
 bool create_side_file(SideFile *file, const char *kind);
 /* Whether this process made it and still has its descriptor. */
 bool is_held(const SideFile *file);

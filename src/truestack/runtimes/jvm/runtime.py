@@ -5,6 +5,7 @@ from truestack.model.code import BytecodePlace, Code, CodeEvent, Step
 from truestack.model.events import END_OF_TIME, Mapped
 from truestack.model.reasons import Reason
 from truestack.runtimes import notices, unprepared
+from truestack.runtimes.clock_shift import take_clock_shift
 from truestack.runtimes.jvm import agent_file, jvm_owners, jvm_reasons
 from truestack.runtimes.jvm.agent_file import AgentFile
 from truestack.runtimes.jvm.code_kinds import Interpreted, Listed
@@ -36,6 +37,7 @@ class Jvm(Runtime):
         if self._notices.take(mapping) or agent_file.NAME not in mapping.path:
             return False
         if self._agent is None:
+            take_clock_shift(self.host, mapping)
             if file := self.host.target.open_mapped(mapping):
                 self._agent = AgentFile(
                     self.host, file, self.host.target.is_disposable(mapping.path)

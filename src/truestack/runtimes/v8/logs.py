@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from truestack.errors import FormatError
 from truestack.model.events import Mapped
+from truestack.runtimes.clock_shift import take_clock_shift
 from truestack.runtimes.holes import free_range
 from truestack.runtimes.target import Host, new_chunks
 from truestack.runtimes.v8 import flags, journal
@@ -47,6 +48,7 @@ class Logs:
 
     def open_journal(self, marker: Mapped) -> None:
         if not self.has_journal:
+            take_clock_shift(self._host, marker)
             self._journal = self._host.target.open_mapped(marker)
             self.has_journal, self.journal_is_lost = True, self._journal is None
             self._freed_until = 0 if self._host.target.is_disposable(marker.path) else None
