@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 
 from tests.support import dumps
-from tests.support.replays import MS, Taken, replayed, stacks
+from tests.support.replays import MS, Taken, batch, new_replay, replayed, stacks
 from truestack.arch import AARCH64, X86_64
 from truestack.model.events import ANONYMOUS_MEMORY, Mapped
 from truestack.pipeline.recorded_target import RecordedTarget
@@ -126,6 +126,26 @@ def test_builtins_keep_their_place_when_the_dump_is_read_before_their_lines(
     taken = [sample(arch, TRAMPOLINE + BODY, interpreted(BYTECODE, 4))]
     profile = profile_of(tmp_path, arch, taken, dumped=[without_code])
     assert shown(profile) == [[("leaf", 2, 29, False)]]
+
+
+def test_lines_that_come_a_read_after_their_records_are_no_gap_in_the_log(tmp_path, arch):
+    log, dump = tmp_path / "isolate-0x1-7-v8.log", tmp_path / "jit-7.dump"
+    log.write_text(f"v8-version,13,6,0,0,0\ncode-creation,Builtin,2,1,{ENTRY:#x},8,JSEntry\n")
+    dump.write_bytes(dumps.header(machine=arch.elf_machine))
+    events = [
+        Mapped(1, 7, 0x400000, 0x1000, 0, "/gone/node"),
+        Mapped(1, 7, RANGE, 1 << 24, 0, ANONYMOUS_MEMORY),
+        Mapped(1, 7, 0x20000, 0x1000, 0, str(dump)),
+    ]
+    replay, code = new_replay(tmp_path, arch), FRAMED[arch]
+    with log.open("a", buffering=1) as lines, dump.open("ab", buffering=0) as records:
+        for n in range(1, 9):
+            start, label = OPTIMIZED + 0x100 * n, f"f{n} /a.js:{n}:1"
+            records.write(dumps.load(f"JS:*{label}", start, code, n, time=n * MS))
+            replay.feed(batch(events if n == 1 else [], until=n * MS, arch=arch))
+            lines.write(f"code-creation,JS,12,{n}000,{start:#x},{len(code)},{label},0x{n}0,*\n")
+    replay.feed(batch(taken=[sample(arch, start + BODY, [1])], arch=arch))
+    assert not [each for each in replay.finish(0).run.warnings if "inspector" in each]
 
 
 def test_a_deopt_in_an_inlined_function(tmp_path, arch):

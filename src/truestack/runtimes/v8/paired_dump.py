@@ -5,6 +5,7 @@ instructions and ties the logs' times to ours. It names only code that the logs 
 """
 
 import os
+from collections import deque
 from typing import NamedTuple, TypeVar
 
 from truestack.formats.jitdump import Load
@@ -32,6 +33,7 @@ _Waiting = dict[tuple[int, int], list[_T]]
 _BUILTIN_LABELS = ("Builtin:", "BytecodeHandler:")
 # Both files are read in step, so that no more lines than this wait for their records.
 _MOST_WAITING = 8192
+_MOST_OVERDUE = 8
 # In place of an offset, for code that was logged before the first sample.
 IN_HISTORY = -1
 # How far a log's clock may be off before any of its lines has been paired.
@@ -61,6 +63,8 @@ class PairedDump:
         self._old_sizes: dict[int, list[int]] = {}
         self._old_offsets: dict[int, int] = {}
         self._lines_waiting = 0
+        # The last that were counted as never logged. Their threads may only have lost the CPU.
+        self._given_up: deque[tuple[int, int]] = deque(maxlen=_MOST_OVERDUE)
         # Every isolate repeats the builtins, so their records pair with no line in particular.
         self._builtin_offsets: dict[int, int] = {}
         self._builtin_extents: set[object] = set()
@@ -76,6 +80,9 @@ class PairedDump:
             dumped = _take(self._only_dumped, key)
             self._pair(event, clock, dumped.time, dumped.label, dumped.offset, dumped.extents)
         else:
+            if self._given_up and key in self._given_up:
+                self._given_up.remove(key)
+                self.never_logged -= 1
             self._only_logged.setdefault(key, []).append((event, clock))
             self._lines_waiting += 1
 
@@ -108,7 +115,9 @@ class PairedDump:
             for dumped in loads:
                 code = labelled_code(self._context, start, size, dumped.label)
                 code.dump_offset, code.dump_extents = dumped.offset, dumped.extents
-                self.never_logged += isinstance(code, JsCode)
+                if isinstance(code, JsCode):
+                    self.never_logged += 1
+                    self._given_up.append((start, size))
                 # A log may yet give all builtins as one block, which a later one would displace.
                 time = 0 if isinstance(code, Builtin) else dumped.time
                 events.append(CodeLoaded(time, start, size, code, isinstance(code, Stub)))
