@@ -6,12 +6,13 @@ import re
 import resource
 import shlex
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from tests.support import machine, sandbox
-from tests.support.capturing import descendants, require_sampler, running, share_with
+from tests.support.capturing import descendants, eventually, require_sampler, running, share_with
 from tests.support.command import TRUESTACK, truestack
 from truestack import store
 from truestack.model.profile import End
@@ -35,6 +36,17 @@ def record(user, folder, *arguments, **options):
         said = recorder.communicate()[1]
     assert recorder.returncode == 0, said
     return said
+
+
+def open_files(pid, pattern):
+    """The devices and inodes of those whose path holds the pattern."""
+    found = set()
+    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):
+            if re.search(pattern, os.readlink(descriptor)):
+                file = descriptor.stat()
+                found.add((file.st_dev, file.st_ino))
+    return found
 
 
 def whole_share(path):
@@ -171,15 +183,20 @@ def test_root_in_a_container_is_told_of_the_capability(target_user, open_folder,
 @pytest.mark.parametrize("node", ['"$0"', 'env -i "$0" --perf-basic-prof'], ids=["log", "perf map"])
 def test_two_programs_that_are_each_pid_1_get_their_own_names(sampler, node, open_folder):
     """Their files have the same names, each in a /tmp that nobody else can see."""
-    # Such files can be reached only while their process lives, and a first run indexes libc.
-    program = "function {0}() {{ for (const end = Date.now() + 4000; Date.now() < end; ); }} {0}()"
+    program = """
+        function {0}(start) {{ while (process.cpuUsage(start).user < 2e5) Array(999).fill(0); }}
+        {0}(process.cpuUsage());
+        process.stdin.resume();"""
     inside = f'{sandbox.entering_own_tmp(machine.node())} && exec {node} -e "$1"'
     container = shlex.join([*sandbox.own_namespaces(), "sh", "-c", inside, machine.node()])
-    both = f'{container} "$0" & {container} "$1"; wait'
+    both = f'exec 3<&0; {container} "$0" <&3 & {container} "$1"; wait'
     names = ("first_spin", "second_spin")
-    record(
-        [], open_folder, "--sampler", sampler, "--", "sh", "-c", both, *map(program.format, names)
-    )
+    command = [*TRUESTACK, "record", "-o", open_folder / "out", "--sampler", sampler, "--"]
+    with running(*command, "sh", "-c", both, *map(program.format, names)) as recorder:
+        # Such files can be reached only while their process lives.
+        eventually(lambda: len(open_files(recorder.pid, r"/perf-1\.map|:jit-1\.dump")) == 2)
+        said = recorder.communicate()[1]
+    assert recorder.returncode == 0, said
     profile = store.load(open_folder / "out")
     names_by_process = {}
     for thread, node in set(profile.samples[["thread", "stack"]].tolist()):

@@ -206,12 +206,17 @@ class TestAttach:
     def test_threads_that_start_meanwhile_count_once(self, sampler, subject, monkeypatch):
         family = procfs.family
         monkeypatch.setattr(procfs, "family", lambda *a, **k: time.sleep(0.04) or family(*a, **k))
+
+        def born(captured):
+            return [e.tid for e in captured.events(Forked) if e.time > captured.capture.started_ns]
+
         with running(subject, "churn", 30) as server:
             server.stdout.readline()
-            captured = finish(target.attach(server.pid, sampler=sampler, duration=1))
-        # Each works for 10 ms. The last ones may not have finished.
-        born = [event.tid for event in captured.events(Forked)][-42:-2]
-        assert sum(map(captured.weight_ms, born)) / len(born) == pytest.approx(10, rel=0.45)
+            # ptrace misses a thread's time after its last sample, so the period must be short.
+            capture = target.attach(server.pid, sampler=sampler, rate_hz=999, duration=60)
+            captured = finish(capture, until=lambda so_far: len(born(so_far)) >= 60)
+        # Each works for 10 ms. The first ones ran while we attached, and the last may not be done.
+        assert sum(map(captured.weight_ms, born(captured)[-42:-2])) == about(400)
 
     def test_children_are_included_and_its_exit_ends_the_recording(self, sampler, subject):
         with running("sh", "-c", '"$0" serve 0; true', subject) as shell:

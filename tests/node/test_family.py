@@ -16,6 +16,7 @@ from tests.support.recording import (
     runtime_command,
     total,
 )
+from tests.support.runtimes import RATE
 from tests.support.sandbox import own_namespaces
 
 FAMILY = NODE_PROGRAMS / "family"
@@ -48,7 +49,8 @@ def runtime(request):
 @pytest.fixture(scope="module")
 def family(runtime, tmp_path_factory):
     command = runtime_command(runtime)
-    return record(tmp_path_factory.mktemp("family"), *command, FAMILY / "main.js")
+    # At the full rate, ten at once can fill the recorder's buffer, and it then merges samples.
+    return record(tmp_path_factory.mktemp("family"), *command, FAMILY / "main.js", options=RATE)
 
 
 def test_each_process_is_named_from_its_own_code(family):

@@ -96,7 +96,7 @@ def test_totals_equal_those_of_v8s_own_processor(tmp_path, major):
     node = machine.node(major)
     program = """
         function work(n) { return JSON.parse(JSON.stringify([...Array(n).keys()])).sort().length; }
-        for (const end = Date.now() + 500; Date.now() < end; ) work(500);
+        for (const start = process.cpuUsage(); process.cpuUsage(start).user < 3e5; ) work(500);
     """
     subprocess.run([node, "--prof", "-e", program], cwd=tmp_path, check=True)
     (log,) = tmp_path.glob("*.log")

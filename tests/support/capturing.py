@@ -36,10 +36,17 @@ class Captured(NamedTuple):
         return (rows if tid is None else rows[rows["tid"] == tid])["weight_ns"].sum() / 1e6
 
 
-def finish(capture):
-    """Reads every batch, checking the promise that each makes about those after it."""
+def finish(capture, until=lambda _: False):
+    """Reads every batch, checking the promise that each makes about those after it.
+
+    The recording is stopped once `until` holds of what has been captured so far.
+    """
+    batches = []
     with capture:
-        batches = list(capture.batches())
+        for batch in capture.batches():
+            batches.append(batch)
+            if until(Captured(capture, batches, None)):
+                capture.stop()
         status = capture.wait()
     floor = capture.started_ns
     for batch in batches:

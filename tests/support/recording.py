@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -73,8 +74,17 @@ class Recording:
     def through(self, name):
         """The stacks that hold a function, of which there must be enough to judge."""
         found = [stack for stack in self.stacks if name in stack.names]
-        assert total(found) >= ENOUGH, f"{name!r} is in {total(found)} of {total(self.stacks)}"
+        assert total(found) >= ENOUGH, f"{name!r} is in {total(found)} of {self._summary()}"
         return found
+
+    def _summary(self):
+        """Tells samples that were never taken from those that lack a name."""
+        doubts, pids = Counter(), Counter()
+        for stack in self.stacks:
+            pids[stack.pid] += stack.count
+            doubts.update({f["unsure_code"]: stack.count for f in stack.frames if f["unsure"]})
+        said = self.report["warnings"] + self.report["notes"]
+        return f"{total(self.stacks)}\nby pid: {dict(pids)}\ndoubts: {dict(doubts)}\n{said}"
 
     def true_stack(self, scene):
         """What V8 itself gave as a scene's stack: (name, file, line, column), root first."""

@@ -2,10 +2,11 @@
 // it loaded at the start, and says what its hidden files take on the disk.
 'use strict';
 const fs = require('fs');
+const { budget } = require('./clock.js');
 
 const veteran = new Function(`
-  return function veteran(end) {
-    while (Date.now() < end) for (let i = 0; i < 1e4; i++);
+  return function veteran(spent) {
+    while (!spent()) for (let i = 0; i < 1e4; i++);
   }`)();
 const padding = `/*${'x'.repeat(1000)}*/`;
 const count = Number(process.argv[2]);
@@ -22,7 +23,7 @@ function finish(triesLeft) {
     return setTimeout(finish, 100, triesLeft - 1);
   }
   console.error(`journal ${size} ${blocks * 512}`);
-  do veteran(Date.now() + 300);
+  do veteran(budget(200));
   while (process.argv[3]);
 }
 

@@ -7,15 +7,15 @@ function top(subject) {
   return mid(subject) - 3;
 }
 
-function ping(subject, depth) {
-  if (depth > 0) return pong(subject, depth) + 1;
+function ping(subject, depth, rounds) {
+  if (depth > 0) return pong(subject, depth, rounds) + 1;
   let sum = subject.x;
-  for (let i = 0; i < 200000; i++) sum = (sum * 31 + i) % 1009;
+  for (let i = 0; i < rounds; i++) sum = (sum * 31 + i) % 1009;
   return sum;
 }
 
-function pong(subject, depth) {
-  return ping(subject, depth - 1) + 1;
+function pong(subject, depth, rounds) {
+  return ping(subject, depth - 1, rounds) + 1;
 }
 
 function optimize(outer, inner, call) {
@@ -26,13 +26,14 @@ function optimize(outer, inner, call) {
   call(PLAIN);
 }
 
-function rally(subject) {
-  return ping(subject, 1);
+function rally(subject, rounds = 200000) {
+  return ping(subject, 1, rounds);
 }
 
 %NeverOptimizeFunction(scene);
 %NeverOptimizeFunction(rally);
 optimize(top, [mid, leaf], top);
 scene('inlined', top);
-optimize(ping, [pong], rally);
+// A long warm-up would start a compilation in the background, and V8 would then wait for that one.
+optimize(ping, [pong], (subject) => rally(subject, 10));
 scene('self-inlined', rally);
