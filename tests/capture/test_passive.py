@@ -9,6 +9,7 @@ import pytest
 
 import truestack as api
 from tests.support import machine
+from tests.support.capturing import share_with
 from tests.support.command import truestack
 from truestack.capture.pace import BATCH_SECONDS, Pace
 from truestack.model.events import END_OF_TIME, RAW_SAMPLE, Batch, Samples
@@ -38,6 +39,18 @@ def test_nothing_about_the_program_differs(sampler, tmp_path):
 
     assert recorded("--passive") == alone
     assert recorded()["files"] != alone["files"]
+
+
+def test_javascript_is_named_from_memory(sampler, tmp_path):
+    # It outlasts the recording, so that no name is lost to its exit.
+    program = """
+        function inner() { for (const end = Date.now() + 20; Date.now() < end; ); }
+        function outer() { while (!require('fs').existsSync('profile.truestack')) inner(); }
+        outer();
+    """
+    words = ["--passive", "--sampler", sampler, "-d", 2, "--", machine.node(), "-e", program]
+    truestack("record", *words, cwd=tmp_path)
+    assert share_with(tmp_path / "profile.truestack", "outer", "inner") > 0.5
 
 
 def test_it_says_that_deopts_need_the_log(tmp_path):

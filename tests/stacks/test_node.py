@@ -25,7 +25,7 @@ def node(request):
 
 @contextmanager
 def stuck(node, *arguments, tellers=1):
-    with running(*os.getenv("PRE", "").split(), node, PROGRAM, *arguments) as process:
+    with running(node, PROGRAM, *arguments) as process:
         yield process.pid, [json.loads(process.stdout.readline()) for _ in range(tellers)]
 
 

@@ -76,6 +76,8 @@ SLOW_CASES = {
     "formats/test_cfi.py": ["node_agrees"],
     "importing/test_inputs.py": ["without_end", "scripts_are_nowhere"],
     "report/test_commands.py": ["takes_any_profile", "a_dash_never", "a_closed_pipe", "nan_is_no"],
+    "stacks/test_native.py": ["of_gdb.(read|epoll)", "a_deep_stack.*read", "an_ordinary_user"],
+    "stacks/test_node.py": ["deep-", "readBuffer", "laterMatch"],
     "symbols/test_demangle.py": ["rust_names"],
     "symbols/test_native.py": ["nm_says_in_node"],
     "symbols/test_source_maps.py": ["original_name_and_line", "those_of_trace_mapping"],
