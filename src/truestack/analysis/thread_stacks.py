@@ -44,6 +44,10 @@ def innermost_first(thread: ThreadStack, *, internals: bool) -> list[Frame]:
     first_managed = next((i for i, f in enumerate(frames) if is_managed(f.function)), len(frames))
     runtimes = {frame.function.module for frame in frames if frame.function.internal}
 
+    # The way in may lead through other libraries, such as that of an event loop.
+    last_managed = max((i for i, f in enumerate(frames) if is_managed(f.function)), default=0)
+    entry = max((i for i, f in enumerate(frames) if f.function.internal), default=0)
+
     def is_shown(index: int, frame: Frame) -> bool:
         function = frame.function
         if frame.unsure:
@@ -53,7 +57,7 @@ def innermost_first(thread: ThreadStack, *, internals: bool) -> list[Frame]:
         if index < first_managed:
             return index >= in_library - 1 or in_library == len(frames)
         is_host = function.kind is Kind.NATIVE and function.module in runtimes
-        return not (function.internal or is_host)
+        return not (function.internal or is_host or last_managed < index < entry)
 
     return [frame for index, frame in enumerate(frames) if is_shown(index, frame)]
 
