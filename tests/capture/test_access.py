@@ -7,6 +7,8 @@ import pytest
 
 from tests.support import machine, sandbox
 from tests.support.capturing import eventually, running
+from tests.support.command import TRUESTACK
+from truestack import store
 from truestack.capture import access, procfs
 from truestack.tools.doctor import machine as doctor
 
@@ -81,6 +83,21 @@ def test_from_another_user_namespace():
     if not machine.succeeds(*inside, "true"):
         pytest.skip("user namespaces cannot be made here")
     assert asked(inside, sys.executable, "-c", WAIT)[0] == "access-other-user-namespace"
+
+
+@needs_root
+def test_a_process_that_may_be_sampled_and_not_read(open_folder):
+    machine.require_sampler("perf")
+    user = [word.replace("caps=", "caps=+perfmon,") for word in sandbox.unprivileged()]
+    with running(machine.node(), "-e", "console.log(); for (;;);") as process:
+        process.stdout.readline()
+        command = [*user, *TRUESTACK, "record", "-o", "out", "-d", 0.3, "-p", process.pid]
+        with running(*command, cwd=open_folder) as recorder:
+            said = recorder.communicate()[1]
+    if recorder.returncode == 125:
+        pytest.skip("CAP_PERFMON does not allow another user's process here")
+    assert "belongs to user 0" in said.splitlines()[0]
+    assert any("belongs to user 0" in each for each in store.load(open_folder / "out").run.warnings)
 
 
 @pytest.fixture

@@ -56,6 +56,7 @@ def test_javascript_is_named_from_memory(sampler, tmp_path):
 def test_it_says_that_deopts_need_the_log(tmp_path):
     said = truestack("record", "--passive", "--", machine.node(), "-e", "0", cwd=tmp_path).stderr
     assert "--passive records no deopts" in said
+    assert "start it with" not in said
     assert "record without --passive" in truestack("deopts", cwd=tmp_path).stdout
     document = json.loads(truestack("deopts", "--json", cwd=tmp_path).stdout)
     assert document["warning_codes"][0] == "deopts-passive"

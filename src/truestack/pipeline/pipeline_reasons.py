@@ -41,6 +41,9 @@ READ_HANGS = fixed(
 CHANGED_PROGRAM = template(
     "stacks-process-changed", "process {pid} ended or ran another program while it was read"
 )
+MEMORY_UNREAD = template(
+    "memory-unread", "JavaScript cannot be named from the process's memory: {cause}"
+)
 PASSIVE = fixed(
     "passive-has-no-deopts",
     "--passive records no deopts, as only V8's log tells of them; record without it to see them.",

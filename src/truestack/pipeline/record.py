@@ -7,15 +7,16 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from truestack.capture import procfs
+from truestack.capture import access, procfs
 from truestack.capture import target as targets
 from truestack.capture.launch import find_program, original_environment
 from truestack.capture.process_files import ProcessFiles
 from truestack.model.profile import Profile, Run
 from truestack.model.reasons import as_reason
-from truestack.pipeline.pipeline_reasons import PASSIVE, PRECISE_UNNEEDED
+from truestack.pipeline.pipeline_reasons import MEMORY_UNREAD, PASSIVE, PRECISE_UNNEEDED
 from truestack.pipeline.scratch import scratch_folder
 from truestack.runtimes.launch import Launch
+from truestack.runtimes.v8.heap.heap_reasons import NAMED_FROM_MEMORY, UNREADABLE
 from truestack.runtimes.v8.v8_reasons import PRECISE_TURNED_OFF
 
 
@@ -100,6 +101,9 @@ def recording(
         )
         if passive:
             run.notes.append(PASSIVE)
+        # Asked now, since the process may have ended by the time that its names are missed.
+        if unreadable := access.why_memory_is_unreadable(capture.pid) if folder is None else None:
+            notify(MEMORY_UNREAD(cause=unreadable))
         on_start(capture, run)
         # This takes a tenth of a second to load, for which a program that logs need not wait.
         from truestack.pipeline.live_windows import LiveWindows
@@ -111,6 +115,12 @@ def recording(
         profile = windows.last()
         if procfs.live_thread(capture.pid) is None:
             profile.run.exit_status = capture.wait()
+        whys = {as_reason(note).arguments.get("why") for note in profile.run.notes}
+        if unreadable and UNREADABLE in whys:
+            profile.run.warnings.insert(0, MEMORY_UNREAD(cause=unreadable))
+        if passive:  # our own note says the same, with the remedy that suits
+            notes = profile.run.notes
+            notes[:] = [note for note in notes if as_reason(note).code != NAMED_FROM_MEMORY.code]
         codes = {as_reason(note).code for note in profile.run.notes}
         if precise and PRECISE_TURNED_OFF.code not in codes:
             profile.run.notes.append(PRECISE_UNNEEDED)
