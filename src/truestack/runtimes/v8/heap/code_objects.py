@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from truestack.runtimes.v8.code import MAGLEV, SPARKPLUG, TURBOFAN
 from truestack.runtimes.v8.heap.heaps import PAGE_BYTES, Heap, Heaps
-from truestack.runtimes.v8.heap.memory import LARGEST_TABLE, Memory, UnreadableError
+from truestack.runtimes.v8.heap.memory import LARGEST_TABLE, Memory, UnreadableError, half
 
 # kCodeAlignment: the first instruction is at a multiple of this.
 _ALIGNMENT = 64
@@ -94,13 +94,9 @@ class CodeFinder:
         start = stream + build.stream_header
         if (fields[_STREAM // 8], fields[_FIRST_INSTRUCTION // 8]) != (stream + 1, start):
             return None
-        size, metadata_size = _half(fields, layout.code_size), _half(fields, layout.code_size + 4)
+        size, metadata_size = half(fields, layout.code_size), half(fields, layout.code_size + 4)
         if not 0 < size <= size + metadata_size <= LARGEST_TABLE:
             return None
-        kind = _half(fields, layout.code_flags) & _KIND_MASK
+        kind = half(fields, layout.code_flags) & _KIND_MASK
         tier = _TIERS[kind - build.baseline_kind] if 0 <= kind - build.baseline_kind < 3 else None
         return CodeHeader(heap, start, size, metadata_size, kind, tier, pointer, fields)
-
-
-def _half(words: Sequence[int], offset: int) -> int:
-    return words[offset // 8] >> 8 * (offset % 8) & 0xFFFFFFFF

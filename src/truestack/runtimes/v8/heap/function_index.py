@@ -10,34 +10,36 @@ from numpy.typing import NDArray
 
 from truestack.runtimes.v8.heap.heaps import PAGE_BYTES, Heap
 from truestack.runtimes.v8.heap.memory import Memory, UnreadableError
+from truestack.runtimes.v8.heap.objects import SCRIPT_FUNCTIONS, SHARED_DATA
 from truestack.runtimes.v8.heap.script_list import ScriptLists
 
-_SCRIPT_FUNCTIONS, _SHARED_DATA = 88, 8
 _WEAK_TAG, _CLEARED = 3, 3
 _MOST_SCRIPTS, _MOST_FUNCTIONS, _MOST_PAGES = 50_000, 2_000_000, 4096
-# Of the recorder's time, the index takes no more than one part in this many.
-_REST = 30
+# Over any longer time, the index takes no more than one part in this many of it.
+_REST, _LONGER_SECONDS = 30, 15.0
 
 _Words = NDArray[np.uint64]
 
 
 class FunctionIndex:
-    """For a frame whose closure was gone when it was read. It is made anew when that is due."""
+    """For a frame whose closure was gone when it was read."""
 
     def __init__(self, memory: Memory, lists: ScriptLists, heap: Heap) -> None:
         self._memory, self._lists, self._heap = memory, lists, heap
         # Of each function: its pointer, its data, and what that leads to if it is Sparkplug's.
         self._functions = self._data = self._behind_data = np.empty(0, np.uint64)
-        self._due = 0.0
+        self._paid_until = 0.0
+        # Samples were taken since it was made.
+        self.is_stale = True
 
     def holders(self, bytecode: int) -> Iterator[int]:
         """Pointers to what may be the function with this bytecode."""
         yield from self._with(np.uint64(bytecode))
-        if time.monotonic() >= self._due:
-            began = time.thread_time()
+        if self.is_stale and (now := time.monotonic()) + _LONGER_SECONDS >= self._paid_until:
+            self.is_stale, began = False, time.thread_time()
             with suppress(UnreadableError):
                 self._rebuild()
-            self._due = time.monotonic() + _REST * (time.thread_time() - began)
+            self._paid_until = max(self._paid_until, now) + _REST * (time.thread_time() - began)
             yield from self._with(np.uint64(bytecode))
 
     def _with(self, bytecode: np.uint64) -> list[int]:
@@ -49,12 +51,12 @@ class FunctionIndex:
         lists, count = [np.empty(0, np.uint64)], 0
         for script in self._lists.last(self._heap, _MOST_SCRIPTS):
             with suppress(UnreadableError):
-                listed = self._memory.array(self._memory.word(script - 1 + _SCRIPT_FUNCTIONS))
+                listed = self._memory.array(self._memory.word(script - 1 + SCRIPT_FUNCTIONS))
                 lists.append(np.asarray(listed, np.uint64))
                 if (count := count + len(listed)) > _MOST_FUNCTIONS:
                     break
         self._functions = _weakly_held(np.concatenate(lists))
-        self._data = self._field_of_each(self._functions, _SHARED_DATA)
+        self._data = self._field_of_each(self._functions, SHARED_DATA)
         self._behind_data = self._field_of_each(self._data, self._memory.layout.code_deopt_data)
 
     def _field_of_each(self, pointers: _Words, offset: int) -> _Words:

@@ -41,6 +41,7 @@ class Layout(NamedTuple):
     bytecode_positions: int
     shared_name: int
     shared_script: int
+    shared_literal_id: int
     # Whether a ScopeInfo has its positions before its names, and flags that are not a Smi.
     scope_starts_with_positions: bool
 
@@ -68,6 +69,7 @@ _NODE_20 = Layout(
     bytecode_positions=32,
     shared_name=16,
     shared_script=32,
+    shared_literal_id=52,
     scope_starts_with_positions=False,
     deopt_first_exit=8,
     deopt_entries=11,
@@ -97,6 +99,7 @@ _NODE_24 = _NODE_22._replace(
     code_size=56,
     shared_name=24,
     shared_script=40,
+    shared_literal_id=60,
     scope_starts_with_positions=True,
     deopt_first_exit=9,
     deopt_entries=12,

@@ -18,7 +18,7 @@ _STRING = struct.Struct("<Q4xi")
 _HEAP_OBJECT, _WEAK = 1, 2
 _USER_SPACE = 1 << 56
 _MOST_MAPS = 4096
-_ARRAY_HEADER = 16
+ARRAY_HEADER = 16
 # From src/objects/instance-type.h.
 _FIRST_NOT_STRING, _REPRESENTATION, _ONE_BYTE, _UNCACHED = 0x80, 7, 8, 0x10
 _SEQUENTIAL, _CONS, _EXTERNAL, _SLICED, _THIN = 0, 1, 2, 3, 5
@@ -32,6 +32,11 @@ class UnreadableError(FormatError):
 def smi(word: int) -> int:
     """The number in the upper half of a word."""
     return (word >> 32 ^ 1 << 31) - (1 << 31)
+
+
+def half(words: Sequence[int], offset: int) -> int:
+    """The 32 bits at an offset in bytes."""
+    return words[offset // 8] >> 8 * (offset % 8) & 0xFFFFFFFF
 
 
 class Memory:
@@ -145,7 +150,7 @@ class Memory:
             return None
         if not 0 <= (size := smi(length) * width) <= LARGEST_TABLE:
             raise UnreadableError("an array is too long")
-        return self.read(pointer - 1 + _ARRAY_HEADER, size)
+        return self.read(pointer - 1 + ARRAY_HEADER, size)
 
 
 def strong(pointer: int) -> int:

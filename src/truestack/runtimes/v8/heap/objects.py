@@ -1,17 +1,25 @@
 """Copies functions and their bytecode out of one heap."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from truestack.errors import FormatError
 from truestack.formats.v8_log import join_surrogates
 from truestack.formats.v8_tables import source_positions
-from truestack.runtimes.v8.heap.memory import LARGEST_TABLE, Memory, UnreadableError, smi
+from truestack.runtimes.v8.heap.memory import (
+    ARRAY_HEADER,
+    LARGEST_TABLE,
+    Memory,
+    UnreadableError,
+    half,
+    smi,
+    strong,
+)
 
-_SHARED_DATA = 8
-_SCRIPT_ID, _DEBUG_INFO_SCRIPT = 64, 24
+SHARED_DATA = 8
+_SCRIPT_ID, SCRIPT_FUNCTIONS, _DEBUG_INFO_SCRIPT = 64, 88, 24
 _UNCOMPILED_NAME, _UNCOMPILED_POSITIONS = 8, 16
 _LONGEST_NAME = 1 << 16
 # ScopeInfo's flags and limits, in src/objects/scope-info.tq.
@@ -68,13 +76,19 @@ class SharedFunction(NamedTuple):
 
 
 class Objects:
-    """What has been read in one epoch of one heap. Every method raises UnreadableError."""
+    """What has been read in one epoch of one heap. Every method raises UnreadableError.
 
-    def __init__(self, memory: Memory) -> None:
+    A dead function looks whole until it is swept, though what it points to may be another's by
+    then. So only those count that their scripts still list, and scripts that the isolate does.
+    """
+
+    def __init__(self, memory: Memory, is_listed: Callable[[int], bool]) -> None:
+        self._is_listed = is_listed
         self._memory, self._build, self._layout = memory, memory.build, memory.layout
         self._functions: dict[int, SharedFunction] = {}
         self._bytecodes: dict[int, Bytecode] = {}
-        self._script_ids: dict[int, int] = {}
+        # The id of each, and its list of functions.
+        self._scripts: dict[int, tuple[int, int]] = {}
 
     def shared_by(self, closure: int) -> int:
         """A closure that has been moved keeps its fields for a while, but not its map."""
@@ -112,14 +126,15 @@ class Objects:
 
     def _read_function(self, pointer: int) -> SharedFunction:
         memory, layout = self._memory, self._layout
-        fields = memory.fields(pointer, self._build.shared_type, layout.shared_script + 8)
-        data, named_by = fields[_SHARED_DATA // 8], fields[layout.shared_name // 8]
+        fields = memory.fields(pointer, self._build.shared_type, layout.shared_literal_id + 4)
+        data, named_by = fields[SHARED_DATA // 8], fields[layout.shared_name // 8]
         script = fields[layout.shared_script // 8]
-        if script not in self._script_ids:
-            if memory.type_of(script) == self._build.debug_info_type:
-                script = memory.word(script - 1 + _DEBUG_INFO_SCRIPT)
-            script_fields = memory.fields(script, self._build.script_type, _SCRIPT_ID + 8)
-            self._script_ids[script] = smi(script_fields[_SCRIPT_ID // 8])
+        if script not in self._scripts and memory.type_of(script) == self._build.debug_info_type:
+            script = memory.word(script - 1 + _DEBUG_INFO_SCRIPT)
+        script_id, functions = self._script(script)
+        entry = functions - 1 + ARRAY_HEADER + 8 * half(fields, layout.shared_literal_id)
+        if strong(memory.word(entry)) != pointer:
+            raise UnreadableError("a dead function")
         if named_by & 1 and memory.type_of(named_by) == self._build.scope_type:
             names, start, end = self._from_scope(named_by - 1)
         else:
@@ -127,8 +142,16 @@ class Objects:
         if not 0 <= start <= end:
             raise UnreadableError("a function ends before it starts")
         name = next(filter(None, (memory.string(each, _LONGEST_NAME) for each in names)), "")
-        key = FunctionKey(self._script_ids[script], start, end)
+        key = FunctionKey(script_id, start, end)
         return SharedFunction(pointer, key, join_surrogates(name), script, self.bytecode_in(data))
+
+    def _script(self, pointer: int) -> tuple[int, int]:
+        if pointer not in self._scripts:
+            fields = self._memory.fields(pointer, self._build.script_type, SCRIPT_FUNCTIONS + 8)
+            if not self._is_listed(pointer):
+                raise UnreadableError("a dead script")
+            self._scripts[pointer] = smi(fields[_SCRIPT_ID // 8]), fields[SCRIPT_FUNCTIONS // 8]
+        return self._scripts[pointer]
 
     def _from_scope(self, address: int) -> tuple[list[int], int, int]:
         """Pointers to its name and to the one that V8 inferred, and its place in the script."""

@@ -12,13 +12,14 @@ from truestack.runtimes.v8.code import SPARKPLUG, JsCode, MachineCode, ProcessCo
 from truestack.runtimes.v8.functions import JsFunction
 from truestack.runtimes.v8.heap.code_objects import CodeFinder, CodeHeader
 from truestack.runtimes.v8.heap.copying import Copier
+from truestack.runtimes.v8.heap.evidence import Evidence
 from truestack.runtimes.v8.heap.function_index import FunctionIndex
 from truestack.runtimes.v8.heap.heap_code import InterpretedCode
 from truestack.runtimes.v8.heap.heap_reasons import UNPROVED
 from truestack.runtimes.v8.heap.heaps import Heap, Heaps
 from truestack.runtimes.v8.heap.memory import Memory
 from truestack.runtimes.v8.heap.objects import Bytecode, Objects, SharedFunction
-from truestack.runtimes.v8.heap.script_list import ScriptHistory, ScriptLists
+from truestack.runtimes.v8.heap.script_list import LivingScripts, ScriptLists
 from truestack.runtimes.v8.heap.scripts import HeapFunctions
 from truestack.runtimes.v8.heap.sighted import CLOSURE, SightedBytecode, View, sighted
 from truestack.runtimes.v8.heap.sightings import Interval, Sighting, Sightings
@@ -39,36 +40,35 @@ class HeapReader:
         # With the epoch of each.
         self._views: dict[Heap, tuple[int, View]] = {}
         self._lists = ScriptLists(memory)
-        self._histories: dict[Heap, ScriptHistory] = {}
+        self._evidence = Evidence()
         self._indexes: dict[Heap, FunctionIndex] = {}
 
     def enter(self, interval: Interval) -> None:
         self._code.enter(interval)
         self._bytecode.enter(interval)
+        self._evidence.enter(interval)
         # They may hold objects that were already dead.
         self._views = {}
         self._indexes = {heap: x for heap, x in self._indexes.items() if not heap.has_ended}
 
-    def settled_scripts(self, heaps: Iterable[Heap], time: int) -> dict[Heap, int]:
-        """Call at each survey."""
-        self._histories = {heap: self._histories.get(heap) or ScriptHistory() for heap in heaps}
-        return {
-            heap: history.settled(time, None if heap.has_ended else self._lists.newest_id(heap))
-            for heap, history in self._histories.items()
-        }
+    def surveyed(self, heaps: Iterable[Heap], time: int) -> None:
+        for index in self._indexes.values():
+            index.is_stale = True
+        for heap in (each for each in heaps if not each.has_ended):
+            self._evidence.saw_scripts(heap, time, self._lists.newest_id(heap))
 
     def code_at(self, at: CodeAddress) -> FoundCode | None:
         address = at.instruction
         sightings, is_proved = self._code.at(address)
         if at.is_return and not is_proved:
             sightings = [each for each in sightings if each.may_be_returned_to(at.value)]
-            is_proved = len(sightings) == 1 and self._code.is_settled(sightings[0])
+            is_proved = self._evidence.fit_proves(sightings)
         if not sightings:
             return None
         likeliest, witness = sightings[0], None
         if likeliest.slot and (likeliest.needs_a_frame or not is_proved):
-            ask = partial(_learn if is_proved else _vouch, sightings, address)
-            witness = InterpreterFrame((likeliest.slot,), (), ask)
+            ask = partial(_learn, likeliest) if is_proved else partial(self._vouch, sightings)
+            witness = InterpreterFrame((likeliest.slot,), (), partial(ask, address))
         doubt = None if is_proved else UNPROVED
         return FoundCode(likeliest.code, address - likeliest.start, doubt, witness)
 
@@ -108,12 +108,11 @@ class HeapReader:
         if not (guesses := interpreter_frame.decode(*values)):
             return guesses
         sightings, is_proved = self._bytecode.at(guesses[0][0])
-        if closure is not None and not (is_proved and not sightings[0].needs_a_frame):
-            vouched = [each for each in sightings if each.is_run_by(closure)]
-            if vouched:
-                sightings, is_proved = vouched, True
-        if not is_proved and len(sightings) == 1:
-            is_proved = self._bytecode.is_settled(sightings[0])
+        if is_proved and closure is not None and sightings[0].needs_a_frame:
+            sightings[0].is_run_by(closure)
+        elif not is_proved and (vouched := self._evidence.vouched_for(sightings, closure)):
+            sightings, is_proved = [vouched], True
+        is_proved = is_proved or self._evidence.fit_proves(sightings)
         for sighting in sightings[:1]:
             assert isinstance(sighting, SightedBytecode)
             for _, from_pointer in guesses:
@@ -123,6 +122,11 @@ class HeapReader:
                     code = copy(sighting.code) if sighting.needs_a_frame else sighting.code
                     return FoundCode(code, offset, None if is_proved else UNPROVED)
         return guesses
+
+    def _vouch(self, sightings: list[Sighting], address: int, slot: int | None) -> FoundCode | None:
+        alike = [each for each in sightings if each.slot == sightings[0].slot]
+        vouched = self._evidence.vouched_for(alike, slot)
+        return FoundCode(vouched.code, address - vouched.start) if vouched else None
 
     def _look_for_code(self, address: int, earlier: Sighting | None) -> Sighting | None:
         if (header := self._finder.around(address)) is None:
@@ -156,7 +160,7 @@ class HeapReader:
     def _view(self, heap: Heap) -> View:
         epoch, view = self._views.get(heap, (None, None))
         if view is None or epoch != heap.epoch:
-            objects = Objects(self.memory)
+            objects = Objects(self.memory, LivingScripts(self._lists, heap).__contains__)
             copier = Copier(self.memory, objects, self.context)
             name, search = partial(self._functions.named, heap), partial(self._search, heap)
             view = View(heap, self.memory, self.context, objects, copier, name, search)
@@ -172,16 +176,8 @@ class HeapReader:
                     return
 
 
-def _learn(sightings: list[Sighting], address: int, slot: int | None) -> FoundCode | None:
+def _learn(sighting: Sighting, address: int, slot: int | None) -> FoundCode | None:
     """The location without a witness may have been named while the function was not known."""
-    (sighting,) = sightings
     if slot is not None and sighting.needs_a_frame:
         sighting.is_run_by(slot)
     return None if sighting.needs_a_frame else FoundCode(sighting.code, address - sighting.start)
-
-
-def _vouch(sightings: list[Sighting], address: int, slot: int | None) -> FoundCode | None:
-    for sighting in sightings:
-        if slot is not None and sighting.slot == sightings[0].slot and sighting.is_run_by(slot):
-            return FoundCode(sighting.code, address - sighting.start)
-    return None

@@ -1,7 +1,9 @@
 """An isolate's list of all its scripts, in the order in which they were compiled."""
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Sequence
+from operator import itemgetter
 
 from truestack.runtimes.v8.heap.heaps import Heap
 from truestack.runtimes.v8.heap.memory import LARGEST_TABLE, Memory, UnreadableError, smi, strong
@@ -11,7 +13,8 @@ _ROOTS = 1536
 _LIST_LENGTH, _LIST_START, _SCRIPT_ID = 2, 3, 8
 _CLEARED = 3
 _LAST_FEW = 8
-_SETTLING_NS = 2_000_000_000
+_SETTLING_NS = 1_000_000_000
+_LONGEST_HISTORY = 1024
 
 
 class ScriptLists:
@@ -57,22 +60,39 @@ class ScriptLists:
         return [strong(word) for word in words if word != _CLEARED]
 
 
+class LivingScripts:
+    """Of one heap in one epoch. The list grows at its end, and only a collection clears entries."""
+
+    def __init__(self, lists: ScriptLists, heap: Heap) -> None:
+        self._lists, self._heap = lists, heap
+        self._known: set[int] = set()
+
+    def __contains__(self, script: int) -> bool:
+        for count in (_LAST_FEW, LARGEST_TABLE):
+            if script not in self._known:
+                self._known.update(self._lists.last(self._heap, count))
+        return script in self._known
+
+
 class ScriptHistory:
-    """Tells which of one isolate's scripts are *settled*: not part of a stream of new code."""
+    """How old one isolate's scripts are, by their ids, which count up from 1."""
 
     def __init__(self) -> None:
         # When each id was first seen to be the newest.
-        self._newest: deque[tuple[int, int]] = deque()
+        self._newest: deque[tuple[int, int]] = deque(maxlen=_LONGEST_HISTORY)
+        self._last_look = 0
 
-    def settled(self, time: int, newest: int | None) -> int:
-        """The highest such id, given another look. Ids start at 1."""
-        if newest is None:
-            return 0
-        seen = self._newest
-        if not seen or newest > seen[-1][1]:
-            seen.append((time, newest))
-        while len(seen) > 1 and seen[1][0] + _SETTLING_NS <= time:
-            seen.popleft()
-        since, oldest = seen[0]
-        is_quiet = len(seen) == 1 and since < time
-        return oldest if is_quiet or since + _SETTLING_NS <= time else 0
+    def add(self, time: int, newest: int | None) -> None:
+        if newest is not None:
+            self._last_look = time
+            if not self._newest or newest > self._newest[-1][1]:
+                self._newest.append((time, newest))
+
+    def existed(self, script: int, time: int) -> bool:
+        row = bisect_right(self._newest, time, key=itemgetter(0))
+        return row > 0 and script <= self._newest[row - 1][1]
+
+    def is_settled(self, script: int, time: int) -> bool:
+        """It was there long before, or no script at all has been seen to come."""
+        is_quiet = len(self._newest) == 1 and self._newest[0][0] < self._last_look
+        return self.existed(script, self._last_look if is_quiet else time - _SETTLING_NS)

@@ -55,15 +55,15 @@ class _OfFunction(Sighting):
         self._viewer = viewer
 
     def is_run_by(self, slot: int) -> bool:
-        view = self._viewer(self.heap)
+        objects = self._viewer(self.heap).objects
         try:
-            pointer = view.objects.shared_by(slot)
-            if self.function is not None and pointer == self.function.pointer:
-                return True
-            shared = view.objects.function(pointer)
+            pointer = objects.shared_by(slot)
         except FormatError:
             return False
-        return self._is_for(shared)
+        try:
+            return self._is_for(objects.function(pointer))
+        except FormatError:  # it has died or moved
+            return self.function is not None and pointer == self.function.pointer
 
     def may_be_returned_to(self, address: int) -> bool:
         instructions = self.code.instructions() if isinstance(self.code, MachineCode) else None

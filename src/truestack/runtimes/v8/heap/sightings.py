@@ -69,11 +69,14 @@ class Interval(NamedTuple):
 
     before: Mapping[Heap, int]
     after: Mapping[Heap, int]
-    # The last of each heap's scripts that is older than any new code of the interval.
-    settled_scripts: Mapping[Heap, int]
+    start: int
 
     def epochs(self, heap: Heap) -> tuple[int, int]:
         return self.before.get(heap, 0), self.after.get(heap, heap.epoch)
+
+    def has_one_collection_since(self, heap: Heap) -> bool:
+        """Or none, from its start until now. Code could come and go only with a second."""
+        return heap.refresh() <= _last_calm(self.epochs(heap)[0]) + _ONE_COLLECTION
 
 
 class Verdict(NamedTuple):
@@ -87,7 +90,7 @@ class Sightings:
     def __init__(self, look: Callable[[int, Sighting | None], Sighting | None]) -> None:
         """`look` reads what is at an address now. It is told what was there once."""
         self._look = look
-        self._interval = Interval({}, {}, {})
+        self._interval = Interval({}, {}, 0)
         # Those of earlier intervals and the anchored ones; and the rest, which must not hide them.
         self._known, self._lately = _Ranges(), _Ranges()
         # Known ones that were found to be still there in this interval.
@@ -129,17 +132,6 @@ class Sightings:
             return Verdict([known], True)
         return Verdict(self._if_recent(known), False)
 
-    def is_settled(self, sighting: Sighting) -> bool:
-        """Whether it is of a script that was there long before the interval.
-
-        New code of such a script may take a dead one's place too, but is not of its shape, as a
-        stream of generated functions is. So it will not have a call just where the dead one had.
-        """
-        settled = self._interval.settled_scripts.get(sighting.heap, 0)
-        if settled:
-            sighting.seek_function()
-        return sighting.function is not None and sighting.function.key.script <= settled
-
     def _is_the_same(self, known: Sighting, fresh: Sighting) -> bool:
         is_older = known.heap is fresh.heap and known.since <= self._interval.epochs(known.heap)[0]
         is_in_place = (known.start, known.size) == (fresh.start, fresh.size)
@@ -147,10 +139,9 @@ class Sightings:
         return identity is not None and identity == fresh.identity
 
     def _was_only_freed(self, known: Sighting) -> bool:
-        """Other code could have come and gone only with a second collection."""
-        first, now = self._interval.epochs(known.heap)[0], known.heap.refresh()
+        first = self._interval.epochs(known.heap)[0]
         was_alive = known.since <= first and _last_calm(first) <= known.anchored
-        return was_alive and known.anchored < now <= _last_calm(first) + _ONE_COLLECTION
+        return was_alive and self._interval.has_one_collection_since(known.heap)
 
     def _if_recent(self, known: Sighting | None) -> list[Sighting]:
         """If its heap has ended, nothing could be read since."""

@@ -143,20 +143,18 @@ class HeapSource(CodeSource):
     def _survey(self, reader: HeapReader) -> list[CodeEvent]:
         """The samples between two surveys are of the epochs that those found, or of any between."""
         epochs, now = reader.heaps.survey(), time.monotonic_ns()
-        settled = {} if self._since is None else reader.settled_scripts(epochs, now)
+        reader.surveyed(() if self._since is None else epochs, now)
         earlier, before = self._surveyed, self._epochs
         living = {heap: epoch for heap, epoch in epochs.items() if not heap.has_ended}
         self._surveyed, self._epochs = now, living
         if epochs == before:
             return []
         return [
-            MoreToRead(
-                earlier, partial(_enter, reader, earlier, Interval(before, epochs, settled))
-            ),
-            MoreToRead(now, partial(_enter, reader, now, Interval(living, living, settled))),
+            MoreToRead(earlier, partial(_enter, reader, Interval(before, epochs, earlier))),
+            MoreToRead(now, partial(_enter, reader, Interval(living, living, now))),
         ]
 
 
-def _enter(reader: HeapReader, time: int, interval: Interval) -> list[CodeEvent]:
+def _enter(reader: HeapReader, interval: Interval) -> list[CodeEvent]:
     reader.enter(interval)
-    return [FoundCodeExpired(time)]
+    return [FoundCodeExpired(interval.start)]
