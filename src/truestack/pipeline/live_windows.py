@@ -44,6 +44,7 @@ class LiveWindows:
             partial(LiveTarget, folder, began, may_outlast=may_outlast),
             KernelSymbols().frame,
             hostname=os.uname().nodename,
+            hurries=folder is None,
         )
         self._origin_ns = capture.started_ns
         # Without a log, names are read from memory, and last only as long as their code.

@@ -28,6 +28,7 @@ from truestack.model.reports import Reports
 from truestack.model.source_versions import SourceTexts
 from truestack.pipeline import window
 from truestack.pipeline.binaries import Binaries
+from truestack.pipeline.binary import Binary
 from truestack.pipeline.naming import UNKNOWN_CODE, KernelCode, marker_location, name_all
 from truestack.pipeline.process import FollowedProcess
 from truestack.pipeline.window import ProcessRecord
@@ -65,11 +66,13 @@ class Replay:
         build_ids: Mapping[str, bytes] | None = None,
         monotonic: bool = True,
         hostname: str | None = None,
+        hurries: bool = False,
     ) -> None:
         """`builder` takes the first window, and later ones start from its run as it is now.
 
         `new_target` gives the files of a pid; it gets those of the process that it came from.
         `kernel` names a kernel address. `monotonic` says that times are CLOCK_MONOTONIC's.
+        One that `hurries` names binaries only at a cut, since indexing one can take a second.
         """
         # The sink of the open window.
         self.builder = builder
@@ -98,6 +101,7 @@ class Replay:
         # Of the open window: its processes that have ended, and how many locations are named.
         self._closed: list[ProcessRecord] = []
         self._named = 0
+        self._hurries = hurries
 
     @property
     def replayed_until(self) -> int:
@@ -136,6 +140,8 @@ class Replay:
         """
         while self._unannounced:
             self._close(self._unannounced.popitem()[1])
+        if self._hurries:
+            name_all(self._walker.locations)
         builder, self.builder = self.builder, ProfileBuilder(deepcopy(self._blank_run))
         # What a source said as it read holds in later windows too. Its advice is given anew.
         standing = [(x.host.reports, dict(x.host.reports.warnings)) for x in self._followed]
@@ -286,7 +292,10 @@ class Replay:
 
     def _name_new_locations(self) -> None:
         locations = self._walker.locations
-        name_all(locations[self._named :])
+        new = locations[self._named :]
+        if self._hurries:
+            new = [each for each in new if not isinstance(each.code, Binary | KernelCode)]
+        name_all(new)
         self._named = len(locations)
 
     def _close(self, process: FollowedProcess) -> None:
