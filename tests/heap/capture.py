@@ -1,0 +1,122 @@
+"""Captures the images again: `python -m tests.heap.capture NODE...`, with the path of each binary.
+
+An image holds only what the reader touches, so run this when it comes to need other fields.
+"""
+
+import ctypes
+import json
+import os
+import struct
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from tests.heap.image import Image, StackFrame
+from tests.heap.replay import Replay
+from truestack.formats.elf import ElfFile
+from truestack.runtimes.v8.heap.build import Build, V8Binary
+from truestack.runtimes.v8.heap.objects import SCRIPT_FUNCTIONS
+from truestack.runtimes.v8.heap.script_list import ScriptLists
+
+_LAUNCHER = """
+const major = parseInt(process.versions.node);
+globalThis.print = (stack) => fs.writeSync(1, JSON.stringify([major, stack]) + "\\n");
+vm.runInThisContext(fs.readFileSync(0, "utf8"), "/app/program.js");
+"""
+_FLAGS = "--allow-natives-syntax", "--sparkplug", "--maglev", "--no-regexp-tier-up"
+_SLOTS = -40, -32, -16, -8, 32
+_PTRACE_GETREGS, _PTRACE_ATTACH = 12, 16
+# In user_regs_struct.
+_REGISTERS, _RBP, _RIP = 27, 4, 16
+
+
+class _Stopped:
+    """A child process. It remembers each byte that is `read`."""
+
+    def __init__(self, pid: int) -> None:
+        ptrace, self._registers = ctypes.CDLL(None).ptrace, (ctypes.c_uint64 * _REGISTERS)()
+        assert ptrace(_PTRACE_ATTACH, pid, None, None) == 0
+        os.waitpid(pid, 0)
+        assert ptrace(_PTRACE_GETREGS, pid, None, self._registers) == 0
+        self._memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
+        rows = [line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
+        self._mapped = [(*(int(x, 16) for x in row[0].split("-")), len(row) > 5) for row in rows]
+        self._touched: list[tuple[int, int]] = []
+
+    def read(self, address: int, size: int) -> bytes | None:
+        try:
+            data = os.pread(self._memory, size, address)
+        except OSError:
+            return None
+        self._touched.append((address, address + len(data)))
+        return data if len(data) == size else None
+
+    def stack(self) -> Iterator[StackFrame]:
+        address, frame, is_return = self._registers[_RIP], self._registers[_RBP], False
+        while frame:
+            is_builtin = any(start <= address < end and named for start, end, named in self._mapped)
+            slots = {offset: self._word(frame + offset) for offset in _SLOTS}
+            yield StackFrame(address, is_return, is_builtin, slots)
+            address, frame, is_return = self._word(frame + 8), self._word(frame), True
+
+    def ranges(self) -> list[tuple[int, int]]:
+        whole = _merged([(start, end) for start, end, _ in self._mapped])
+        return [(a, b) for a, b in whole if any(a <= start < b for start, _ in self._touched)]
+
+    def pieces(self) -> list[tuple[int, bytes]]:
+        return [(a, os.pread(self._memory, b - a, a)) for a, b in _merged(self._touched)]
+
+    def _word(self, address: int) -> int:
+        return struct.unpack("<Q", os.pread(self._memory, 8, address))[0]
+
+
+def _merged(ranges: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(ranges):
+        if merged and start <= merged[-1][1]:
+            start, end = merged[-1][0], max(end, merged.pop()[1])
+        merged.append((start, end))
+    return merged
+
+
+def _image(build: Build, process: _Stopped, truth: list) -> Image:
+    replay, frames = Replay(build.facts, process.read), []
+    # The frames further out are Node's, and naming them would copy its scripts.
+    for frame in process.stack():
+        frames.append(frame)
+        if any(each.function.name == "outermost" for each in replay.frames([frame])):
+            break
+    # So that functions can be found without their closures.
+    memory = replay.reader.memory
+    for heap in replay.reader.heaps.survey():
+        for script in ScriptLists(memory).last(heap, 2):
+            memory.array(memory.word(script - 1 + SCRIPT_FUNCTIONS))
+    replay.survey()
+    replay.frames(frames)
+    truth = truth[: [name for name, _, _ in truth].index("outermost") + 1]
+    return Image(build.facts, process.ranges(), process.pieces(), frames, truth)
+
+
+def capture(node: str) -> None:
+    library = Path(node).resolve().parents[1].glob("lib/libnode.so*")
+    holder = str(next(library, node))
+    build = V8Binary(ElfFile.open(holder), holder).build
+    assert isinstance(build, Build), build
+    command, pipe = [node, *_FLAGS, "-e", _LAUNCHER], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env={}, cwd="/") as child:
+        try:
+            child.stdin.write(Path(__file__).with_name("program.js").read_bytes())
+            child.stdin.close()
+            # A build without Maglev says so first.
+            version, truth = json.loads(next(x for x in child.stdout if x.startswith(b"[")))
+            time.sleep(0.5)  # for it to get from printing to matching
+            _image(build, _Stopped(child.pid), truth).save(version)
+        finally:
+            child.kill()
+
+
+if __name__ == "__main__":
+    for path in sys.argv[1:]:
+        capture(path)
