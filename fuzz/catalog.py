@@ -18,6 +18,7 @@ TARGETS = (
     *("recordings.perf_script", "recordings.folded", "recordings.saved_profile"),
     *("scripts.source_map", "scripts.python_source"),
     *("engines.v8_files", "engines.jvm_file"),
+    *("heaps.heap_image", "heaps.v8_positions", "heaps.v8_baseline", "heaps.v8_translations"),
     "tools.inject",
     *("core.perf_records", "core.ring", "core.walk", "core.stack_tree"),
     "agents.preload",

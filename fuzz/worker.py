@@ -14,6 +14,7 @@ _GUIDES = {
     "code": ("formats", "tools", "unwind", "runtimes.jitdump", "runtimes.jit_code"),
     "recordings": ("formats", "pipeline.importing", "runtimes.v8", "store"),
     "engines": ("formats", "runtimes.v8"),
+    "heaps": ("runtimes.v8.heap",),
     "scripts": ("symbols", "runtimes.cpython"),
     "tools": ("formats", "tools", "unwind"),
 }
