@@ -93,9 +93,11 @@ class Memory:
 
     def string(self, pointer: int, longest: int = LONGEST_SCRIPT) -> str | None:
         """With a character for each UTF-16 unit. None for a number or another type of object."""
-        if not pointer & _HEAP_OBJECT or self.type_of(pointer) >= _FIRST_NOT_STRING:
+        if not pointer & _HEAP_OBJECT:
             return None
-        length = _STRING.unpack(self.read(pointer - 1, _STRING.size))[1]
+        _, kind, length = self._string_header(pointer)
+        if kind >= _FIRST_NOT_STRING:
+            return None
         if not 0 <= length <= longest:
             raise UnreadableError("a string is too long")
         pieces: list[str] = []
@@ -114,9 +116,7 @@ class Memory:
         """A part of a string, or the parts of others that make it up, the last first."""
         if start >= end:
             return ""
-        address = _address_of(pointer)
-        map_pointer, length = _STRING.unpack(self.read(address, _STRING.size))
-        kind = self.type_by_map(map_pointer)
+        address, kind, length = self._string_header(pointer)
         shape = kind & _REPRESENTATION
         if kind >= _FIRST_NOT_STRING or start < 0 or end > length:
             raise UnreadableError("not the string that was meant")
@@ -131,10 +131,19 @@ class Memory:
             return [(first, start + smi(second), end + smi(second))]
         if shape != _CONS:
             raise UnreadableError("a string's characters are hidden")
-        split = _STRING.unpack(self.read(_address_of(first), _STRING.size))[1]
+        split = self._string_header(first)[2]
         if split < 0:
             raise UnreadableError("not the string that was meant")
         return [(second, max(start - split, 0), end - split), (first, start, min(end, split))]
+
+    def _string_header(self, pointer: int) -> tuple[int, int, int]:
+        """Its address, type and length. During a scavenge, its map may be its copy's address."""
+        address = _address_of(pointer)
+        map_word, length = _STRING.unpack(self.read(address, _STRING.size))
+        if map_word & 7 == 0:
+            address = map_word
+            map_word, length = _STRING.unpack(self.read(address, _STRING.size))
+        return address, self.type_by_map(map_word), length
 
     def _characters(self, kind: int, address: int, start: int, end: int) -> str:
         if kind & _ONE_BYTE:
