@@ -85,9 +85,19 @@ def test_a_prompt_read_gives_the_outer_frames_and_they_are_marked(replay):
     profile = profile_of(replay, [sample(MS, path("red"))], [read(MS + 50 * US, path("red"))])
     (stack,) = stacks(profile)
     assert (names_of(stack), ends(profile)) == (path("red"), [End.ROOT])
-    joined = len(stack) - COPIED_FRAMES
-    assert [frame.unsure for frame in stack] == [JOINED] * joined + [None] * COPIED_FRAMES
+    sure = sum(frame.unsure is None for frame in stack)
+    assert COPIED_FRAMES * 3 / 4 <= sure <= COPIED_FRAMES
+    assert [frame.unsure for frame in stack] == [JOINED] * (len(stack) - sure) + [None] * sure
     assert certainty(profile)[1:] == (1, 0, {}, {JOINED: 1})
+
+
+def test_samples_of_nearly_one_depth_share_their_nodes(replay):
+    paths = [path("red", depth) for depth in range(200, 232)]
+    taken = [sample(MS * (1 + index), each) for index, each in enumerate(paths)]
+    reads = [read(each.time + US, names) for each, names in zip(taken, paths, strict=True)]
+    profile = profile_of(replay, taken, reads)
+    assert [names_of(stack) for stack in stacks(profile)] == paths
+    assert len(profile.stack_parent) < 240 + len(paths) * COPIED_FRAMES / 4
 
 
 @pytest.mark.parametrize(

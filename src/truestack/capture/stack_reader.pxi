@@ -176,7 +176,9 @@ cdef class StackReader:
             return
         cdef Read read = Read(monotonic_ns(), thread.start, thread.tid, self.blocks.used // 4, 0)
         cdef uint64_t surplus = self.data.used - min(self.data.used, <uint64_t>UNTHINNED_BYTES)
-        self.credit -= <int64_t>min(<uint64_t>size << surplus // THINNING_STEP, LARGEST_DEBT)
+        # A read that comes to no end is probably of no use.
+        cdef uint64_t price = 8 * size if size == <ssize_t>DEEPEST else size
+        self.credit -= <int64_t>min(price << surplus // THINNING_STEP, LARGEST_DEBT)
         top = 0 if thread.top else control_block(self.scratch, thread.start, size)
         if top:
             thread.top, size = top, min(<uint64_t>size, top - thread.start + BLOCK)

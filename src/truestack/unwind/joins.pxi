@@ -14,7 +14,7 @@ cdef enum:
     DEEP_FOR_NS = 1_000_000_000
 
 # Each join adds this to the allowance, so it bounds the expected share of wrong ones.
-cdef double ALLOWED_RISK = 0.007, LARGEST_ALLOWANCE = 0.5, LARGEST_RISK = 0.125
+cdef double ALLOWED_RISK = 0.007, LARGEST_ALLOWANCE = 0.25, LARGEST_RISK = 0.125
 # One switch in this time is assumed before any is seen.
 cdef double ASSUMED_SECONDS = 0.05
 # Witnesses that are far apart can miss a switch and its return, so they vouch for no longer.
@@ -32,6 +32,8 @@ cdef class CutSample:
     # How many of the trail's frames a witness must share, and the frame that follows them.
     cdef int overlap
     cdef int32_t last
+    # How many of them stay unmarked in a joined stack.
+    cdef int unmarked
     # The thread's running time since its last sample.
     cdef int64_t step_ns
     cdef Trail before

@@ -487,6 +487,14 @@ cdef class Walker:
         cdef CutSample sample = CutSample()
         sample.trail = self.trail(&self.sampled, count)
         sample.overlap, sample.last = overlap, self.frames[count]
+        # The mark starts at a round address. If every depth had its own seam, no two samples would
+        # share the nodes below it.
+        cdef uint64_t round_to = 1
+        while 8 * round_to <= self.sampled.stack_size:
+            round_to *= 2
+        sample.unmarked = count
+        while sample.unmarked > 1 and self.sps[sample.unmarked - 1] >= end // round_to * round_to:
+            sample.unmarked -= 1
         return sample
 
     cdef Trail trail(self, Machine* machine, int count):
@@ -526,6 +534,8 @@ cdef class Walker:
             if sample.outer is None:
                 self.push(self.locations[sample.last])
             else:
+                for index in range(sample.unmarked, self.depth):
+                    self.frames[index] = self.joined(self.frames[index])
                 for index in range(sample.seam, sample.outer.count):
                     self.frames[self.depth] = self.joined(sample.outer.links[index].location)
                     self.depth += 1
