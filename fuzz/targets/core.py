@@ -1,6 +1,7 @@
 """The compiled loops. libFuzzer cannot see their branches, so most inputs only seed a generator."""
 
 import struct
+from collections.abc import Sequence
 from contextlib import suppress
 from random import Random
 
@@ -12,7 +13,7 @@ from truestack.capture.ring_drain import RingDrain
 from truestack.formats.perf_records import EventAttr, RecordDecoder, RecordType
 from truestack.formats.perf_scan import record_offsets
 from truestack.model.code import CodeAddress, InterpreterFrame, Slot, Step
-from truestack.model.events import END_OF_TIME
+from truestack.model.events import END_OF_TIME, READ_BLOCK, StackRead
 from truestack.model.profile import End
 from truestack.model.rules import Rule, Saved, Where
 from truestack.model.stack_tree import StackTree
@@ -81,17 +82,28 @@ def walk(data: bytes) -> None:
         chain = [random.choice((word(), word(), *_CHAIN_MARKS)) for _ in range(random.randrange(6))]
         stack = struct.pack("<32Q", *(word() for _ in range(32)))[: random.randrange(300)]
         registers_if_any = registers if random.random() < 0.9 else None
-        return Taken(1, registers_if_any, stack, 7, tuple(chain), random.random() < 0.2)
+        time = random.randrange(1, 5)
+        return Taken(time, registers_if_any, stack, 7, tuple(chain), random.random() < 0.2)
 
     samples = batch(taken=[sample() for _ in range(8)], arch=arch).samples
-    _walk(random, arch, samples.rows, samples.data)
+    live = struct.pack(f"<{READ_BLOCK // 8}Q", *(word() for _ in range(READ_BLOCK // 8)))
+    blocks = np.zeros(random.randrange(3), np.uint32)
+    reads = [StackRead(time, 7, _SP, blocks, live) for time in range(random.randrange(6))]
+    _walk(random, arch, samples.rows, samples.data, reads)
 
 
-def _walk(random: Random, arch: Architecture, rows: np.ndarray, data: bytes) -> None:
+def _walk(
+    random: Random,
+    arch: Architecture,
+    rows: np.ndarray,
+    data: bytes,
+    reads: Sequence[StackRead] = (),
+) -> None:
     space = _Space(random, arch)
     table = LocationTable(space.locate, space.locate_interpreted)
     truncated, other = Location(None, 0), Location(None, 1)
     walker = Walker(arch, table, truncated=truncated, unresolved=other, unknown=other)
+    walker.add_stack_reads(reads)
     queue = SampleQueue(rows[np.argsort(rows["time"])], data)
     while (time := queue.next_time) is not None and time < END_OF_TIME:
         walker.walk(queue, time + 1, table, 0)

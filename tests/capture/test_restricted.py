@@ -108,6 +108,22 @@ def test_asking_for_perf_does_not_fall_back(tmp_path):
     assert "PERFMON" in truestack(*arguments, status=125, cwd=tmp_path, preexec_fn=denied).stderr
 
 
+@pytest.mark.parametrize("is_denied", [False, True])
+def test_deep_stacks_are_joined_unless_the_filter_denies_the_read(user, is_denied, open_folder):
+    require_sampler("perf")
+    denied = sandbox.denying(*["process_vm_readv"] * is_denied)
+    spin = "for (const u = process.cpuUsage(); process.cpuUsage(u).user < 5e5;);"
+    script = f"(function down(n) {{ if (n) down(n - 1); else {spin} }})(2000)"
+    command = ["--sampler", "perf", "--", machine.node(), "-e", script]
+    record(user, open_folder, *command, preexec_fn=denied)
+    profile = store.load(open_folder / "out")
+    assert any("process_vm_readv" in note for note in profile.run.notes) == is_denied
+    deep = [
+        (end, profile.stack(node)) for end, node in set(profile.samples[["end", "stack"]].tolist())
+    ]
+    assert any(end == End.ROOT and len(stack) > 2000 for end, stack in deep) != is_denied
+
+
 def test_little_locked_memory_gives_smaller_rings(open_folder, subject):
     require_sampler("perf")
     little = sandbox.limiting(resource.RLIMIT_MEMLOCK, 64 * 1024)

@@ -1,18 +1,21 @@
 """The drain's reads of live stacks, given made-up samples that point into our own memory."""
 
 import ctypes
+import fcntl
 import mmap
 import os
 import struct
+import threading
 
 import numpy as np
 import pytest
 
+from tests.support.capturing import eventually
 from truestack.capture.ring_drain import RingDrain
 from truestack.model.events import DEEPEST_STACK, READ_BLOCK, StackExtent
 
 COPY = 32 << 10
-CONTROL_PAGE, RING = 4096, 1 << 20
+CONTROL_PAGE, RING = 4096, 1 << 27
 STACK = 256 << 10
 TID = os.getpid()
 
@@ -20,15 +23,15 @@ TID = os.getpid()
 class Thread:
     """Its stack runs on into 4 MiB of other memory."""
 
-    def __init__(self):
+    def __init__(self, stop_fd=-1, event_fds=()):
         self.memory = mmap.mmap(-1, STACK + 2 * DEEPEST_STACK)
         self.memory[:STACK] = np.random.default_rng(1).bytes(STACK)
         self.sp = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
         self.ring = np.zeros(CONTROL_PAGE + RING, np.uint8)
         self.control = self.ring[1024:1056].view(np.uint64)
         self.control[2:] = CONTROL_PAGE, RING
-        self.drain = RingDrain([(-1, self.ring)], -1, 2, 1, RING)
-        self.drain.read_deep_stacks([], 0)
+        self.drain = RingDrain([(-1, self.ring)], stop_fd, 2, 1, RING)
+        self.drain.read_deep_stacks(event_fds, 0)
 
     def reads_after_sample(self, filled=COPY, tid=TID):
         layout = struct.Struct(f"<IHHQiiQQQQQQQ{COPY}sQ")
@@ -93,6 +96,31 @@ def test_nor_do_copies_in_which_no_walk_was_cut(thread, height):
 def test_a_stack_beyond_the_limit_is_not_read(thread):
     thread.learn(STACK + DEEPEST_STACK, was_cut=True)
     assert not thread.reads_after_sample()
+
+
+def test_events_signal_each_sample_only_while_stacks_are_read():
+    stop, (event, other_end) = os.eventfd(0), os.pipe()
+    thread = Thread(stop, [event])
+    draining = threading.Thread(target=thread.drain.run, args=(0, 0))
+    draining.start()
+
+    def is_signalling():
+        return bool(fcntl.fcntl(event, fcntl.F_GETFL) & os.O_ASYNC)
+
+    def signals_after_a_deep_sample():
+        thread.reads_after_sample()
+        return is_signalling()
+
+    try:
+        thread.reads_after_sample(filled=64)
+        assert not is_signalling()
+        eventually(signals_after_a_deep_sample)
+    finally:
+        os.eventfd_write(stop, 1)
+        draining.join()
+    assert not is_signalling()
+    for fd in (stop, event, other_end):
+        os.close(fd)
 
 
 def test_a_thread_that_has_gone_is_no_refusal(thread):
