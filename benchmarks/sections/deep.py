@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,34 +46,36 @@ def run(settings: Settings) -> None:
                 cells = _cells(store.load(folder / Truestack.output))
             cpu = f"{usage.own_cpu:.1f}"
             rows.append([title, way, *cells, cpu, f"{usage.peak_mb:.0f}"])
-    note = "Of the samples in the parser or in a leaf. Wrong is a share of the joined ones."
+    note = "Of the samples in TypeScript or in a leaf. Wrong is a share of the joined ones."
     print_table("Deep stacks", _HEADER, rows, note)
 
 
 def _cases(seconds: str) -> Iterator[tuple[str, Command, list[str]]]:
-    ways = [way for way in _WAYS if way != "imported" or installed(machine.program, "perf")]
+    ways = ["launched", "attached", "ptrace"]
+    ways += ["imported"] * bool(installed(machine.program, "perf"))
     if installed(machine.npm_package, "typescript"):
         yield "parser", [PROGRAMS / "deep_parser.js", seconds], ways
+        if "imported" in ways:
+            yield "compiler", [PROGRAMS / "compiler.js", "1"], ["imported, 8 KB"]
     for shape, depth, turn_ms in _GRAPHS:
         arguments = [PROGRAMS / "deep_callers.js", seconds, str(depth), str(turn_ms), shape]
         title = f"{shape}, {depth:,} frames, turns of {turn_ms} ms"
-        yield title, arguments, ways if (shape, turn_ms) == ("equal", 5) else ["launched"]
+        yield title, arguments, ways[:3] if (shape, turn_ms) == ("equal", 5) else ["launched"]
 
 
 def _cells(profile: Profile) -> list[object]:
     leaves = _of_samples(profile, lambda frame: _number(frame, "leaf"))
     callers = _of_samples(profile, lambda frame: _number(frame, "caller"))
-    parses = _of_samples(
-        profile, lambda frame: frame.function.name == "parseBinaryExpressionOrHigher"
-    )
-    deep = (leaves > 0) | (parses > 0)
+    deep = leaves > 0 if leaves.any() else _of_samples(profile, _is_typescript) > 0
     joined = deep & (_of_samples(profile, lambda frame: frame.unsure == JOINED) > 0)
     wrong = joined & (leaves != callers)
     return [
         deep.sum(),
         percent((deep & (profile.samples["end"] == End.ROOT)).sum(), deep.sum()),
         percent(joined.sum(), deep.sum()),
-        percent(wrong.sum(), joined.sum(), 2) if leaves.any() else NOT_MEASURED,
+        f"{wrong.sum()} ({percent(wrong.sum(), joined.sum(), 2)})"
+        if leaves.any()
+        else NOT_MEASURED,
     ]
 
 
@@ -81,6 +84,10 @@ def _of_samples(profile: Profile, label: Callable[[Frame], int]) -> NDArray[np.i
     labels = np.array([label(frame) for frame in profile.frames], np.int32)[profile.stack_frame]
     found = nearest(profile.stack_parent, labels > 0)[profile.samples["stack"]]
     return np.where(found >= 0, labels[found], 0)
+
+
+def _is_typescript(frame: Frame) -> bool:
+    return (frame.function.file or "").endswith("typescript.js")
 
 
 def _number(frame: Frame, role: str) -> int:
@@ -103,8 +110,19 @@ def _attached(command: Command, folder: Path) -> Usage:
         )
 
 
-def _imported(command: Command, folder: Path) -> Usage:
-    perf = ["perf", "record", "-k", "mono", "-F", "999", "--call-graph", "dwarf,65528", "-m", "8M"]
+def _imported(copy: int, command: Command, folder: Path) -> Usage:
+    perf = [
+        "perf",
+        "record",
+        "-k",
+        "mono",
+        "-F",
+        "999",
+        "--call-graph",
+        f"dwarf,{copy}",
+        "-m",
+        "8M",
+    ]
     flags = ["--log-code", "--perf-prof"]
     measure([*perf, command[0], *flags, *command[1:]], folder)
     return measure([*TRUESTACK, "import", "perf.data", "-o", Truestack.output], folder)
@@ -114,5 +132,6 @@ _WAYS: dict[str, Recorder] = {
     "launched": _launched("--sampler", "perf"),
     "attached": _attached,
     "ptrace": _launched("--sampler", "ptrace"),
-    "imported": _imported,
+    "imported": partial(_imported, 65528),
+    "imported, 8 KB": partial(_imported, 8192),
 }
