@@ -60,7 +60,7 @@ def assert_true(thread, told):
         ("hash", "running", "PBKDF2"),
         ("read", "blocked", "uv_fs_read"),
         ("readBuffer", "blocked", "uv_fs_read"),
-        ("firstMatch", "running", "IrregexpInterpreter"),
+        ("firstMatch", "running", "^(a+)+$"),
         ("laterMatch", "running", "^(a+)+$"),
     ],
 )

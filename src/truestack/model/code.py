@@ -30,6 +30,8 @@ class Slot(NamedTuple):
     offset: int
     # The bits that matter. Frames that agree in these are decoded once.
     mask: int = 2**64 - 1
+    # It counts from the stack pointer instead, as the arguments of a call do.
+    from_sp: bool = False
 
 
 class InterpreterFrame(NamedTuple):
@@ -118,6 +120,8 @@ class FoundCode(NamedTuple):
     doubt: Reason | None = None
     # Is shown the words of each frame there, and may find better.
     witness: InterpreterFrame | None = None
+    # It holds for this one frame, since the same words may soon mean something else.
+    is_fleeting: bool = False
 
 
 class FoundCodeExpired(NamedTuple):

@@ -29,6 +29,7 @@ class FoundLocations:
         if (location := self._witnessed.get(key)) is None:
             location = self._witnessed[key] = Location(found.code, found.offset)
             location.source, location.doubt = _SOURCE, found.doubt
+        location.is_stale = found.is_fleeting
         return location
 
     def expire(self, table: LocationTable) -> None:

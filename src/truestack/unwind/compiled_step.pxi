@@ -36,6 +36,7 @@ cdef class CompiledStep:
     cdef int slot_count, kept_count
     cdef int64_t[MOST_KEPT] kept
     cdef uint64_t[MOST_KEPT] masks
+    cdef bint[MOST_KEPT] from_sp
     # Held so that its `id` stays its own.
     cdef object original
     cdef int[REGISTER_COUNT] saved_register, saved_where
@@ -80,7 +81,7 @@ cdef class CompiledStep:
         for index, number in enumerate(kept):
             self.kept[index] = number
         for index, slot in enumerate(frame.slots):
-            self.masks[index] = slot.mask
+            self.masks[index], self.from_sp[index] = slot.mask, slot.from_sp
 
 
 cdef dict compiled_by_id = {}, compiled_by_value = {}

@@ -400,15 +400,16 @@ cdef class Walker:
         cdef CompiledStep step = interpreter.step
         cdef KeptValues kept
         cdef uint64_t address, value, mixed = self.table.serial
-        cdef int index
+        cdef int index, base
         memset(&kept, 0, sizeof(kept))
         kept.table, kept.decode = self.table.serial, <size_t><void*>step.decode
         for index in range(step.kept_count):
             if index < step.slot_count:
-                address = machine.registers[self.abi.fp] + step.kept[index]
+                base = self.abi.sp if step.from_sp[index] else self.abi.fp
+                address = machine.registers[base] + step.kept[index]
                 if interrupted and address < machine.registers[self.abi.sp]:
                     return interpreter  # it is still building the frame
-                if not (is_known(machine, self.abi.fp) and read_stack(machine, address, &value)):
+                if not (is_known(machine, base) and read_stack(machine, address, &value)):
                     continue
                 value &= step.masks[index]
             elif handler != NULL and is_known(handler, step.kept[index]):

@@ -1,13 +1,14 @@
 """The kinds of code in V8, and the frames that each shows."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from truestack.arch import Architecture
 from truestack.formats.v8_log import CodeSourceInfo
-from truestack.model.code import InterpreterFrame
+from truestack.model.code import FoundCode, InterpreterFrame, Step
 from truestack.model.frames import INTERPRETER, Frame, Function, Kind, Owner
 from truestack.model.positions import PositionTable, SourceFrame
 from truestack.model.reasons import Reason
@@ -19,6 +20,7 @@ from truestack.runtimes.v8.functions import JsFunction
 from truestack.runtimes.v8.generated_code import GeneratedCode
 from truestack.runtimes.v8.position_tables import position_table
 from truestack.runtimes.v8.v8_reasons import (
+    CALL_WITHOUT_POSITION,
     HIDES_INLINING,
     HIDES_MAGLEV_INLINING,
     HIDES_WASM_INLINING,
@@ -27,6 +29,9 @@ from truestack.runtimes.v8.v8_reasons import (
 
 SPARKPLUG, MAGLEV, TURBOFAN = "sparkplug", "maglev", "turbofan"
 TIERS = {b"~": INTERPRETER, b"^": SPARKPLUG, b"+": MAGLEV, b"*": TURBOFAN}
+# Some calls get no position, and so seem to continue the last row. One that has its own comes
+# within this many bytes of the row's start, which is that of its arguments.
+_LONGEST_CALL_SEQUENCE = 128
 
 
 class ProcessContext(NamedTuple):
@@ -41,6 +46,8 @@ class ProcessContext(NamedTuple):
     interpreter_frame: InterpreterFrame | None = None
     # The same code as the process's memory describes it, which is better than its log does.
     from_memory: Callable[["JsCode"], "MachineCode | None"] = lambda code: None
+    # Given a builtin's frame and its arguments to a call, finds the pattern being interpreted.
+    interpreted_regexp: Callable[..., FoundCode | None] | None = None
 
 
 class MachineCode(GeneratedCode):
@@ -98,7 +105,7 @@ class WasmCode(Stub):
 class JsCode(MachineCode):
     """A function's code in one tier, bytecode included."""
 
-    __slots__ = ("_from_memory", "function", "info", "inlined", "sibling", "tier")
+    __slots__ = ("_calls", "_from_memory", "function", "info", "inlined", "sibling", "tier")
 
     def __init__(
         self, context: ProcessContext, start: int, size: int, function: JsFunction, tier: str | None
@@ -110,6 +117,8 @@ class JsCode(MachineCode):
         # Another function of its isolate, by the number of its script, its start and its end.
         self.sibling: Callable[[int, int, int], JsFunction | None] = _no_function
         self._from_memory: MachineCode | None = None
+        # The offsets at which a walk has found a call that had yet to return.
+        self._calls: frozenset[int] = frozenset()
 
     @property
     def is_only_a_label(self) -> bool:
@@ -119,12 +128,20 @@ class JsCode(MachineCode):
     def table(self) -> PositionTable[JsFunction] | None:
         return _table(self) if self.info and self.info.positions else None
 
+    def step(self, offset: int, interrupted: bool) -> Step:
+        if not interrupted and self._from_memory is None and self.info and self.info.inlinings:
+            self._calls |= {offset}
+        return super().step(offset, interrupted)
+
     def frames(self, offset: int) -> Sequence[Frame]:
         if self._from_memory is None and self.tier != INTERPRETER and self.function.script:
             self._from_memory = self.context.from_memory(self)
         if self._from_memory is not None:
             return self._from_memory.frames(offset)
-        return self.frames_by_table(offset)
+        frames = self.frames_by_table(offset)
+        if offset in self._calls and self._lacks_own_position(offset):
+            return [frame._replace(unsure=CALL_WITHOUT_POSITION) for frame in frames]
+        return frames
 
     def frames_by_table(self, offset: int) -> Sequence[Frame]:
         if (table := self.table) is None:
@@ -146,6 +163,12 @@ class JsCode(MachineCode):
         if self.tier == MAGLEV:
             return self.maglev_origin(offset, rows)
         return self.turbofan_origin(offset, rows) if self.tier == TURBOFAN else offset
+
+    def _lacks_own_position(self, call: int) -> bool:
+        rows = self.table.code_offsets if self.table else ()
+        row = bisect_right(rows, call) - 1
+        is_in_body = self._placed_offset(call, rows) == call
+        return row >= 0 and is_in_body and call - rows[row] >= _LONGEST_CALL_SEQUENCE
 
     def _doubt(self) -> Reason | None:
         if self.tier == MAGLEV and NO_MAGLEV_INLINING in self.context.flags:

@@ -18,7 +18,7 @@ from truestack.model.code import (
     FoundCode,
 )
 from truestack.model.events import END_OF_TIME, Mapped
-from truestack.model.frames import INTERPRETER
+from truestack.model.frames import INTERPRETER, Frame
 from truestack.runtimes import unprepared
 from truestack.runtimes.code_source import CodeSource
 from truestack.runtimes.jitdump import JitdumpFile
@@ -68,6 +68,7 @@ class V8(Runtime):
             self._instructions,
             set(),
             from_memory=lambda code: self._memory.described(code),
+            interpreted_regexp=self._interpreted_regexp if host.target.live else None,
         )
         self._scripts = Scripts(host.reports, self._read_file, self._environment)
         self._memory: HeapSource = HeapSource(host, self._context, self._scripts)
@@ -242,6 +243,9 @@ class V8(Runtime):
         log.isolate.report(log.clock.began, is_complete=is_complete)
         self._logs_deopts |= log.isolate.has_deopts
         self._ran_wasm |= log.isolate.has_wasm
+
+    def _interpreted_regexp(self, builtin: Frame, *arguments: int | None) -> FoundCode | None:
+        return self._memory.interpreted_regexp(builtin, *arguments)
 
     def _instructions(self, code: MachineCode) -> bytes | None:
         return (

@@ -15,6 +15,10 @@ HIDES_WASM_INLINING = fixed(
 HIDES_INLINING = fixed(
     "v8-code-not-logged", "without its line in V8's log, what was inlined here is not known"
 )
+CALL_WITHOUT_POSITION = fixed(
+    "v8-call-without-position",
+    "V8's log may give this call the place of earlier code, and its memory was not read in time",
+)
 IN_SLOW_PATH = fixed(
     "v8-slow-path-unread",
     "without its instructions, what was inlined in this slow path is not known",

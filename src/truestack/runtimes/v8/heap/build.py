@@ -82,6 +82,7 @@ class Build:
         self.script_type, self.debug_info_type = known["type_Script"], known["type_DebugInfo"]
         self.list_type, self.regexp_type = known["type_WeakArrayList"], known["type_JSRegExp"]
         self.wrapper_types = types("SharedFunctionInfoWrapper")
+        self.code_wrapper_types = types("CodeWrapper")
         self.regexp_data_types = types("IrRegExpData", "AtomRegExpData")
         self.byte_array_types = types("ByteArray", "TrustedByteArray")
         self.array_types = types(

@@ -11,7 +11,7 @@ from truestack.runtimes.v8.heap.memory import LARGEST_TABLE, Memory, UnreadableE
 _ALIGNMENT = 64
 _OS_PAGE = 4096
 _CODE_BYTES, _STREAM, _FIRST_INSTRUCTION = 64, 32, 40
-_KIND_MASK = 15
+KIND_MASK = 15
 _TIERS = (SPARKPLUG, MAGLEV, TURBOFAN)
 
 
@@ -97,6 +97,6 @@ class CodeFinder:
         size, metadata_size = half(fields, layout.code_size), half(fields, layout.code_size + 4)
         if not 0 < size <= size + metadata_size <= LARGEST_TABLE:
             return None
-        kind = half(fields, layout.code_flags) & _KIND_MASK
+        kind = half(fields, layout.code_flags) & KIND_MASK
         tier = _TIERS[kind - build.baseline_kind] if 0 <= kind - build.baseline_kind < 3 else None
         return CodeHeader(heap, start, size, metadata_size, kind, tier, pointer, fields)

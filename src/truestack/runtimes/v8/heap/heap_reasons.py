@@ -6,6 +6,10 @@ UNPROVED = fixed(
     "v8-memory-unproved",
     "its name was read after a full collection, which may have put other code in its place",
 )
+PATTERN_UNPROVED = fixed(
+    "v8-pattern-unproved",
+    "the pattern was read after a collection, which may have put another in its place",
+)
 BETWEEN_ANCHORS = fixed(
     "v8-maglev-between-checks",
     "this V8 tells what Maglev inlined only at calls and checks, and the nearest two differ "

@@ -19,6 +19,7 @@ from truestack.runtimes.v8.heap.heap_reasons import UNPROVED
 from truestack.runtimes.v8.heap.heaps import Heap, Heaps
 from truestack.runtimes.v8.heap.memory import Memory
 from truestack.runtimes.v8.heap.objects import Bytecode, Objects, SharedFunction
+from truestack.runtimes.v8.heap.regexps import InterpretedRegExps
 from truestack.runtimes.v8.heap.script_list import LivingScripts, ScriptLists
 from truestack.runtimes.v8.heap.scripts import HeapFunctions
 from truestack.runtimes.v8.heap.sighted import CLOSURE, SightedBytecode, View, sighted
@@ -34,6 +35,7 @@ class HeapReader:
         plain = interpreter_frame.INTERPRETER_FRAMES[context.arch]
         frame = plain._replace(slots=(CLOSURE, *plain.slots), decode=self._interpreted)
         self.context = context._replace(interpreter_frame=frame)
+        self.regexps = InterpretedRegExps(memory, self.heaps)
         self._finder = CodeFinder(memory, self.heaps)
         self._functions = HeapFunctions(memory, scripts)
         self._code, self._bytecode = Sightings(self._look_for_code), Sightings(self._look_at)

@@ -13,6 +13,7 @@ from truestack.model.code import (
     MoreToRead,
 )
 from truestack.model.events import Mapped
+from truestack.model.frames import Frame
 from truestack.model.reasons import Reason
 from truestack.runtimes.code_source import CodeSource
 from truestack.runtimes.target import Host
@@ -92,6 +93,10 @@ class HeapSource(CodeSource):
         reader = self._started()
         return reader.described(logged) if reader else None
 
+    def interpreted_regexp(self, builtin: Frame, *arguments: int | None) -> FoundCode | None:
+        reader = self._started()
+        return reader.regexps.interpreted_under(builtin, arguments) if reader else None
+
     def close(self) -> None:
         """Its code refers back to it, so only a full collection would free all that."""
         self._reader, self._binaries, self._epochs = None, [], {}
@@ -143,6 +148,7 @@ class HeapSource(CodeSource):
     def _survey(self, reader: HeapReader) -> list[CodeEvent]:
         """The samples between two surveys are of the epochs that those found, or of any between."""
         epochs, now = reader.heaps.survey(), time.monotonic_ns()
+        reader.regexps.surveyed(epochs)
         reader.surveyed(() if self._since is None else epochs, now)
         earlier, before = self._surveyed, self._epochs
         living = {heap: epoch for heap, epoch in epochs.items() if not heap.has_ended}
