@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -95,7 +96,7 @@ def test_a_session_with_every_key(tmux, tmp_path):
     tmux.press("t")
     tmux.shows(rf"%    \S+ {pid} +burn")
     tmux.press("p")
-    tmux.shows("^PAUSED")
+    tmux.shows(r"(?s)^PAUSED.*p resume")
     lines = tmux.screen().splitlines()
     rows = lines[next(i for i, line in enumerate(lines) if line.endswith("%  all")) :]
     steps = next(i for i, row in enumerate(rows) if re.search(rf"%    \S+ {pid} ", row))
@@ -119,7 +120,7 @@ def test_a_session_with_every_key(tmux, tmp_path):
     tmux.press("q")
     assert status_once_restored(tmux, tmp_path) == 0
     assert state_of(pid) == "Z"
-    assert f"saved {saved.name}" in tmux.scrollback()
+    until(lambda: f"saved {saved.name}" in tmux.scrollback())
 
 
 def test_the_program_has_its_input_its_output_and_its_status(tmux, tmp_path):
@@ -130,7 +131,8 @@ def test_the_program_has_its_input_its_output_and_its_status(tmux, tmp_path):
     until(lambda: tmux.press("ask", "Enter") or "ask in 100 columns" in tmux.screen(), tmux.screen)
     tmux.press("exit 7", "Enter")
     assert status_once_restored(tmux, tmp_path) == 7
-    assert re.search(r"(?s)\nready.*did quiet.*last words\n.*exit status 7", tmux.scrollback())
+    in_order = r"(?s)\nready.*did quiet.*last words\n.*exit status 7"
+    until(lambda: re.search(in_order, tmux.scrollback()), tmux.scrollback)
 
 
 @pytest.mark.parametrize("sampler", ["perf", "ptrace"])
@@ -172,8 +174,8 @@ def test_a_program_that_will_not_leave_gets_the_terminal(tmux, tmp_path):
     tmux.shows("waiting for the program")
     tmux.press("exit 3", "Enter")
     assert status_once_restored(tmux, tmp_path) == 3
+    tmux.shows("last words")
     assert tmux.scrollback().count("not leaving") == 1
-    assert "last words" in tmux.scrollback()
 
 
 @pytest.mark.exhaustive
@@ -214,10 +216,10 @@ def test_the_program_can_write_on_when_we_are_killed(tmux, tmp_path):
 @pytest.mark.exhaustive
 def test_redirected_streams_stay_the_programs(tmux, tmp_path):
     (tmp_path / "in").write_text("hello\n")
-    tmux.start(*TOP, "--", machine.node(), SPIN, then="<in >out")
+    tmux.start(*TOP, "--", machine.node(), SPIN, then="<in >out; echo $? >status")
     tmux.shows(ROW.format("burn"))
     tmux.press("q")
-    tmux.shows("killed by SIGINT")
+    assert line_of(tmp_path / "status") == "0\n"
     expected = "\x1b[31mready\x1b[0m, on a terminal: false\ndid hello in undefined columns\n"
     assert (tmp_path / "out").read_text() == expected
 
@@ -255,3 +257,25 @@ def test_a_command_that_is_not_found(tmux, tmp_path):
     start(tmux, "--", "no-such-program", shows=None)
     assert status_once_restored(tmux, tmp_path) == 127
     tmux.shows("cannot run 'no-such-program': command not found")
+
+
+@pytest.mark.exhaustive
+def test_a_flood_keeps_its_end_and_a_daemon_keeps_its_terminal(tmux, tmp_path):
+    daemon = "for i in $(seq 1200); do [ -e go ] && break; sleep 0.1; done; echo $((6 * 7)) daemon"
+    start(tmux, "--", "sh", "-c", f"seq 400000; ({daemon}) &", shows=None)
+    assert status_once_restored(tmux, tmp_path) == 0
+    (tmp_path / "go").touch()
+    tmux.shows("42 daemon")
+    until(lambda: "\n399999\n400000\n" in tmux.scrollback())
+
+
+@pytest.mark.exhaustive
+def test_a_failure_of_the_table_restores_the_terminal(tmux, tmp_path, running):
+    broken = (
+        "from truestack.views.live import tables; tables.print_functions = None;"
+        "from truestack.cli.main import main; main()"
+    )
+    tmux.start("sh", "-c", WATCHED, "sh", sys.executable, "-c", broken, "top", "-p", running.pid)
+    assert status_once_restored(tmux, tmp_path) == 125
+    tmux.shows("the table failed: a bug in truestack")
+    assert_unharmed(running)

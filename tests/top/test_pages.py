@@ -85,3 +85,9 @@ def test_any_keys_at_any_size_give_inert_lines_that_fill_the_height(stacks, keys
 @given(st.lists(st.sampled_from(KEYS), max_size=8), st.booleans())
 def test_any_keys_without_samples(keys, has_window):
     assert "q quit" in seen(board_of({}) if has_window else Board(History(1)), *keys)
+
+
+def test_a_long_warning_is_cut_below_the_table_and_whole_among_the_details():
+    board = board_of({"a": 1}, warnings=["word " * 100 + "end", "Another."])
+    assert re.search(r"\nwarning 1 of 2: word .*\n +word .*\n +word .*…\nq quit", seen(board))
+    assert re.search(r"end\nwarning: Another.", seen(board, "d"))

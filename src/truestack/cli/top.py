@@ -11,7 +11,7 @@ import click
 
 from truestack import store
 from truestack.analysis.history import History
-from truestack.capture import descriptors
+from truestack.capture import descriptors, procfs
 from truestack.capture.signals import RELAYED, handling
 from truestack.capture.target import RecorderFailure, describe_failure
 from truestack.cli import record
@@ -117,6 +117,8 @@ def _follow(
             print_summary(profile, session.stream, file=saved)
         if runs_on:
             say("sampling has ended; waiting for the program, which has the terminal again")
+        elif not program and procfs.live_thread(sampling["pid"]) is None:
+            say("the process has ended")
         status = wait() or 0
     if session.has_quit and status in (-signal.SIGINT, 128 + signal.SIGINT):
         status = 0

@@ -20,6 +20,9 @@ from truestack.views.live.plain import PlainTables
 from truestack.views.live.program_terminal import ProgramTerminal
 from truestack.views.live.terminal import Terminal
 
+# For a program to end in, so that its last words and its status come before the summary.
+_GRACE_SECONDS = 2
+
 
 class Session:
     def __init__(self, history: History, stream: TextIO) -> None:
@@ -131,9 +134,10 @@ class TerminalSession(Session):
         return notice
 
     def _leave(self, leaving: Leaving) -> None:
-        self.stop()
         if self._program is None or self._capture is None:
+            self.stop()
             return
+        self._capture.stop(after=_GRACE_SECONDS)
         self._program.hand_over()
         if leaving is Leaving.QUIT:
             self.has_quit = True

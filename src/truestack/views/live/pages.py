@@ -87,7 +87,8 @@ def _print_foot(board: Board, figures: Figures | None, sheet: Sheet, *, is_roomy
             sheet.line(Span(("" if index else "Output").ljust(10), Style.BOLD), text)
     if board.page is not Page.DETAILS and figures and (warnings := figures.whole.run.warnings):
         lead = "warning: " if len(warnings) == 1 else f"warning 1 of {len(warnings)}: "
-        _print_start_of(Span(lead, Style.YELLOW), warnings[0], _WARNING_LINES * is_roomy, sheet)
+        most_lines = _WARNING_LINES if is_roomy else 1
+        _print_start_of(Span(lead, Style.YELLOW), warnings[0], most_lines, sheet)
     if board.message:
         _print_start_of(Span(""), board.message, _WARNING_LINES, sheet, Style.YELLOW)
     sheet.line(*_keys(board, sheet.width or 0))
@@ -98,10 +99,10 @@ def _print_start_of(
 ) -> None:
     wrapped = Sheet(sheet.width or 0)
     wrapped.paragraph(lead, text, style)
-    if len(wrapped.lines) <= most_lines:
-        sheet.lines += wrapped.lines
-    else:
-        sheet.line(lead, Span(text, style))
+    sheet.lines += wrapped.lines[: most_lines - 1]
+    if rest := wrapped.lines[most_lines - 1 :]:
+        # Too long for one line, which then ends in an ellipsis.
+        sheet.line(rest[0][0], Span(" ".join(words.text for _, words in rest), style))
 
 
 def _keys(board: Board, width: int) -> list[Span]:

@@ -30,7 +30,7 @@ _STDIN = 0
 _LOCAL_FLAGS, _CHARACTERS = 3, 6
 # It gets the pipe as its standard error, and starts when its standard input is closed.
 _HEIR = 'read _; exec "$0" <&2 2>/dev/null'
-_GRACE_SECONDS, _LONGEST_FLUSH_SECONDS = 0.5, 10
+_GRACE_SECONDS, _LONGEST_FLUSH_SECONDS = 0.2, 10
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[ -/]*[0-~])")
 
 
@@ -117,7 +117,7 @@ class ProgramTerminal:
                 self._heir.wait(_GRACE_SECONDS)
                 self._reader.poll()
                 return
-            if not self._is_waiting():
+            if self._has_writers() and not self._is_waiting():
                 return
 
     def close(self) -> None:
@@ -126,6 +126,11 @@ class ProgramTerminal:
         self._finished.set()
         self._thread.join()
         self.flush()
+
+    def _has_writers(self) -> bool:
+        hang_up = select.poll()
+        hang_up.register(self._master, 0)
+        return not hang_up.poll(0)
 
     def _is_waiting(self) -> bool:
         with suppress(OSError):
