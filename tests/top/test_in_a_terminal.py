@@ -32,7 +32,7 @@ def tmux(tmp_path, tmp_path_factory):
 
 @pytest.fixture
 def running(tmp_path):
-    command = [*TRUESTACK, "run", "--", machine.node(), SPIN]
+    command = [machine.node(), SPIN]
     with subprocess.Popen(
         command, cwd=tmp_path, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as process:
