@@ -22,6 +22,8 @@ from truestack.runtimes.v8.heap.objects import Bytecode, Objects, SharedFunction
 # InliningPosition, in src/codegen/source-position.h.
 _INLINING = struct.Struct("<Qi4x")
 _TRANSLATIONS = 0
+# Far more than V8 inlines into one function, so that a garbage table costs little.
+_MOST_INLINED = 1 << 13
 
 Namer = Callable[[SharedFunction], JsFunction | None]
 
@@ -70,13 +72,13 @@ class Copier:
         translations = memory.byte_array(data[_TRANSLATIONS]) or b""
         points = DeoptPoints(layout, header.tier or "", data, translations, instructions, metadata)
         packed = memory.byte_array(data[build.deopt_inlinings]) or b""
-        if len(packed) % _INLINING.size:
+        if len(packed) % _INLINING.size or len(packed) > _MOST_INLINED * _INLINING.size:
             raise UnreadableError("not a table of inlined calls")
         inlinings = list(_INLINING.iter_unpack(packed))
         wanted = points.functions.union(index for _, index in inlinings if index >= 0)
         literals = memory.array(data[build.deopt_literals]) if wanted else ()
-        if len(wanted) > len(literals):
-            raise UnreadableError("more functions than literals")
+        if len(wanted) > min(len(literals), _MOST_INLINED):
+            raise UnreadableError("too many inlined functions")
         functions = {index: self._inlined(literals, index, name) for index in wanted}
         positions = memory.byte_array(header.fields[layout.code_positions // 8]) or b""
         tables = OptimizedTables(points, functions, positions, layout.position_flag_bits, inlinings)

@@ -21,6 +21,8 @@ Translation = list[tuple[int, int]]
 
 _ENTRY_WORDS, _TRANSLATION, _PC = 3, 1, 2
 _EXIT_BYTES = 4
+# Far more than V8 inlines into each other.
+_DEEPEST = 1024
 _SAFEPOINTS_HEADER = struct.Struct("<4I")
 # A conditional jump or a plain one, forwards by less than 16 MB.
 _FAR_JUMP = re.compile(rb"(?s)(?=(\x0f[\x80-\x8f]|\xe9)(...)\x00)")
@@ -47,6 +49,8 @@ class DeoptPoints:
         self._count = len(self._entries) // _ENTRY_WORDS
         self._first_exit = smi(data[layout.deopt_first_exit])
         self._eager_count = min(smi(data[layout.deopt_first_exit + 1]), self._count)
+        if self._eager_count < 0:
+            raise UnreadableError("not the data of deopts")
         self.functions = translated_functions(translations, layout.translation_opcodes)
 
     def at_return(self, offset: int) -> Translation | None:
@@ -70,9 +74,12 @@ class DeoptPoints:
     def _translation(self, point: int) -> Translation | None:
         index = smi(self._entries[_ENTRY_WORDS * point + _TRANSLATION])
         try:
-            return translated_frames(self._translations, index, self._layout.translation_opcodes)
+            frames = translated_frames(self._translations, index, self._layout.translation_opcodes)
         except FormatError:
             return None
+        # A wrong index may start within an operation, and so show what no translation holds.
+        is_sound = len(frames) <= _DEEPEST and self.functions.issuperset(x for x, _ in frames)
+        return frames if is_sound else None
 
     @cached_property
     def _by_return(self) -> dict[int, int]:
