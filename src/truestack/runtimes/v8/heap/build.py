@@ -26,6 +26,13 @@ _BYTECODE_SIZES = re.compile(
 )
 _FIRST_BUILTIN = re.compile(rb"DeoptimizationEntry_Eager\0")
 
+# The first version with a known layout that has each of the newer types.
+_TYPES_SINCE = {
+    **dict.fromkeys(("TrustedByteArray", "TrustedFixedArray", "ProtectedFixedArray"), (12, 4)),
+    **dict.fromkeys(("SharedFunctionInfoWrapper", "TrustedWeakFixedArray"), (13, 6)),
+    **dict.fromkeys(("IrRegExpData", "AtomRegExpData"), (13, 6)),
+}
+
 
 class UnknownBuildError(Exception):
     def __init__(self, why: Reason) -> None:
@@ -69,7 +76,9 @@ class Build:
 
     def _take(self, known: Mapping[str, int]) -> None:
         def types(*names: str) -> frozenset[int]:
-            return frozenset(known[key] for name in names if (key := f"type_{name}") in known)
+            """Without one of them, some table would silently pass for an empty one."""
+            had = (name for name in names if self.version >= _TYPES_SINCE.get(name, (0, 0)))
+            return frozenset(known[f"type_{name}"] for name in had)
 
         self.map_type = known["type_Map"]
         self.code_type, self.stream_type = known["type_Code"], known["type_InstructionStream"]
