@@ -31,7 +31,7 @@ class Evidence:
 
         New code of a settled script may take a dead one's place too, but has another shape.
         """
-        if len(fitting) != 1:
+        if len(fitting) != 1 or not self._has_no_unseen_rival(fitting[0]):
             return False
         fitting[0].seek_function()
         return self._is_settled(fitting[0])
@@ -39,15 +39,28 @@ class Evidence:
     def vouched_for(self, sightings: Sequence[Sighting], slot: int | None) -> Sighting | None:
         """The one that the closure or the regular expression in a frame belongs to."""
         run = [each for each in sightings if slot is not None and each.is_run_by(slot)]
-        if not run or any(each.identity != run[0].identity for each in run):
+        if len({(each.heap, each.identity) for each in run}) != 1:
             return None
         sighting, interval = run[0], self._interval
-        if sighting.function is None or self._is_settled(sighting):
+        if not self._has_no_unseen_rival(sighting):
+            return None
+        if sighting.function is None:  # nothing tells its age but when it was first seen
+            return sighting if sighting.since <= interval.epochs(sighting.heap)[0] else None
+        if self._is_settled(sighting):
             return sighting
         is_older = self._histories[sighting.heap].existed(
             sighting.function.key.script, interval.start
         )
         return sighting if is_older and interval.has_one_collection_since(sighting.heap) else None
+
+    def _has_no_unseen_rival(self, sighting: Sighting) -> bool:
+        """Where it has gone, a new script's code may have come and gone too."""
+        heap, interval = sighting.heap, self._interval
+        return not sighting.is_suspect and (
+            sighting.epoch >= interval.epochs(heap)[1]
+            or not self._histories[heap].has_grown_since(interval.start)
+            or interval.has_one_collection_since(heap)
+        )
 
     def _is_settled(self, sighting: Sighting) -> bool:
         history, function = self._histories[sighting.heap], sighting.function

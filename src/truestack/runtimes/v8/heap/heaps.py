@@ -39,7 +39,7 @@ class Heap:
         if self.has_ended:
             raise UnreadableError("not a living heap")
 
-    def refresh(self, *, checks_identity: bool = False) -> int:
+    def refresh(self) -> int:
         """The epoch now."""
         if self.has_ended:
             return self.epoch
@@ -49,7 +49,7 @@ class Heap:
                 self._memory.read(counters, _COLLECTIONS.size)
             )
             is_sound = state <= _TEAR_DOWN and self.epoch <= 2 * full <= 2 * self.collections
-            if checks_identity and state != _TEAR_DOWN:
+            if state != _TEAR_DOWN:
                 is_sound &= self._read_thread() == self._thread
         except UnreadableError:
             is_sound = False
@@ -81,7 +81,7 @@ class Heaps:
     def survey(self) -> dict[Heap, int]:
         """The epoch of each. One that has ended is given a last time."""
         heaps = self._living.values()
-        epochs = {heap: heap.refresh(checks_identity=True) for heap in heaps}
+        epochs = {heap: heap.refresh() for heap in heaps}
         self._living = {heap.address: heap for heap in heaps if not heap.has_ended}
         self._by_page.clear()
         return epochs

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from truestack.errors import FormatError
 from truestack.formats.v8_log import join_surrogates
 from truestack.formats.v8_tables import source_positions
+from truestack.runtimes.v8.heap.heaps import Heap
 from truestack.runtimes.v8.heap.memory import (
     ARRAY_HEADER,
     LARGEST_TABLE,
@@ -38,16 +39,21 @@ class FunctionKey(NamedTuple):
 class Bytecode:
     """Its offsets count from the first instruction, and -1 is the function's entry."""
 
-    def __init__(self, pointer: int, size: int, positions: bytes, flag_bits: int) -> None:
-        self.pointer, self.size, self.positions = pointer, size, positions
+    def __init__(
+        self, pointer: int, epoch: int, size: int, positions: bytes, flag_bits: int
+    ) -> None:
+        self.pointer, self.epoch, self.size, self.positions = pointer, epoch, size, positions
         self._flag_bits = flag_bits
         # Nothing leads from bytecode to its function, so this waits for a frame to show it.
         self.function: SharedFunction | None = None
 
     def adopt(self, function: "SharedFunction") -> bool:
-        """Takes a function for its own if that, perhaps in a later epoch, has this bytecode."""
-        its = function.bytecode
-        is_its = its is not None and (its.pointer, its.positions) == (self.pointer, self.positions)
+        """Takes a function for its own if that has this bytecode.
+
+        In a later epoch, the very same bytes there may be those of a new function.
+        """
+        its, own = function.bytecode, (self.pointer, self.epoch, self.positions)
+        is_its = its is not None and (its.pointer, its.epoch, its.positions) == own
         if is_its and self.function is None:
             self.function = function
         return is_its
@@ -82,8 +88,8 @@ class Objects:
     then. So only those count that their scripts still list, and scripts that the isolate does.
     """
 
-    def __init__(self, memory: Memory, is_listed: Callable[[int], bool]) -> None:
-        self._is_listed = is_listed
+    def __init__(self, memory: Memory, heap: Heap, is_listed: Callable[[int], bool]) -> None:
+        self._heap, self._epoch, self._is_listed = heap, heap.epoch, is_listed
         self._memory, self._build, self._layout = memory, memory.build, memory.layout
         self._functions: dict[int, SharedFunction] = {}
         self._bytecodes: dict[int, Bytecode] = {}
@@ -97,7 +103,10 @@ class Objects:
     def function(self, pointer: int) -> SharedFunction:
         known = self._functions.get(pointer)
         if known is None or known.bytecode is None:  # it may have been compiled since
-            known = self._functions[pointer] = self._read_function(pointer)
+            known = self._read_function(pointer)
+            if self._heap.refresh() != self._epoch:
+                raise UnreadableError("a function of another epoch")
+            self._functions[pointer] = known
             if known.bytecode is not None:
                 known.bytecode.function = known
         return known
@@ -109,7 +118,7 @@ class Objects:
             if not 0 < (size := smi(fields[1])) <= LARGEST_TABLE:
                 raise UnreadableError("bytecode is too long")
             table = memory.byte_array(fields[positions // 8]) or b""
-            known = Bytecode(pointer, size, table, self._layout.position_flag_bits)
+            known = Bytecode(pointer, self._epoch, size, table, self._layout.position_flag_bits)
             self._bytecodes[pointer] = known
         return known
 

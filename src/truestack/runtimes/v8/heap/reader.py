@@ -155,6 +155,7 @@ class HeapReader:
 
     def _recall(self, heap: Heap, earlier: Sighting | None) -> None:
         """A function that has not moved tells its bytecode whose it is, without any frame."""
+        heap.refresh()  # or the view might be that of an epoch that has passed
         if earlier is not None and earlier.heap is heap and earlier.function is not None:
             with suppress(FormatError):
                 self._view(heap).objects.function(earlier.function.pointer)
@@ -162,7 +163,7 @@ class HeapReader:
     def _view(self, heap: Heap) -> View:
         epoch, view = self._views.get(heap, (None, None))
         if view is None or epoch != heap.epoch:
-            objects = Objects(self.memory, LivingScripts(self._lists, heap).__contains__)
+            objects = Objects(self.memory, heap, LivingScripts(self._lists, heap).__contains__)
             copier = Copier(self.memory, objects, self.context)
             name, search = partial(self._functions.named, heap), partial(self._search, heap)
             view = View(heap, self.memory, self.context, objects, copier, name, search)

@@ -92,6 +92,9 @@ class ScriptHistory:
         row = bisect_right(self._newest, time, key=itemgetter(0))
         return row > 0 and script <= self._newest[row - 1][1]
 
+    def has_grown_since(self, time: int) -> bool:
+        return len(self._newest) > 1 and self._newest[-1][0] > time
+
     def is_settled(self, script: int, time: int) -> bool:
         """It was there long before, or no script at all has been seen to come."""
         is_quiet = len(self._newest) == 1 and self._newest[0][0] < self._last_look

@@ -4,7 +4,7 @@ from collections import deque
 from weakref import WeakValueDictionary
 
 from truestack.runtimes.v8.functions import JsFunction
-from truestack.runtimes.v8.heap.heaps import Heap
+from truestack.runtimes.v8.heap.heaps import LOST, Heap
 from truestack.runtimes.v8.heap.memory import Memory, UnreadableError, smi
 from truestack.runtimes.v8.heap.objects import FunctionKey, SharedFunction
 from truestack.runtimes.v8.scripts import Script, Scripts
@@ -77,7 +77,8 @@ class HeapFunctions:
         key = heap, shared.key.script
         if (script := self._scripts.get(key)) is None:
             copies = (self._copy(shared) for _ in range(_ATTEMPTS))
-            if (copy := next(filter(None, copies), None)) is None:
+            # A worker in the place of one that has ended gives its scripts the same ids.
+            if (copy := next(filter(None, copies), None)) is None or heap.refresh() == LOST:
                 return None
             script = self._scripts[key] = Script(self._shared, copy)
         if script not in self._recent:

@@ -164,7 +164,8 @@ class SightedRegExp(Sighting):
 
     def is_run_by(self, slot: int) -> bool:
         pattern = regexps.pattern_compiled_to(self._memory, slot, self._header)
-        self.code.pattern = self.code.pattern or pattern
+        if self.code.pattern is None and self.heap.refresh() == self.epoch:
+            self.code.pattern = pattern
         return pattern is not None and pattern == self.code.pattern
 
 

@@ -33,6 +33,8 @@ class Sighting:
         self.heap, self.start, self.size = heap, start, size
         self.epoch = self.since = heap.epoch
         self.anchored = -1
+        # It may be a mix of two epochs, or of another heap than the samples. Nothing proves it.
+        self.is_suspect = False
 
     @property
     def function(self) -> SharedFunction | None:
@@ -95,10 +97,14 @@ class Sightings:
         self._known, self._lately = _Ranges(), _Ranges()
         # Known ones that were found to be still there in this interval.
         self._confirmed: set[Sighting] = set()
+        # Those that the samples of this interval may be of, as far as they have been met.
+        self._heaps: set[Heap] = set()
 
     def enter(self, interval: Interval) -> None:
         for sighting in self._lately:
-            self._known.add(sighting)
+            if not sighting.is_suspect:
+                self._known.add(sighting)
+        self._heaps = {*interval.before, *interval.after}
         self._interval, self._lately, self._confirmed = interval, _Ranges(), set()
         for sighting in self._known:
             heap = sighting.heap
@@ -114,14 +120,18 @@ class Sightings:
         fresh = self._lately.at(address)
         if fresh is None and (fresh := self._look(address, known)) is not None:
             is_anchored = self._interval.epochs(fresh.heap)[0] == fresh.epoch
-            if known is not None and self._is_the_same(known, fresh):
+            fresh.is_suspect = self._may_have_changed_hands(fresh.heap)
+            if known is not None and not fresh.is_suspect and self._is_the_same(known, fresh):
                 self._confirmed.add(known)
                 known.epoch = fresh.epoch
                 known.anchored = fresh.epoch if is_anchored else known.anchored
                 return Verdict([known], True)
             if not fresh.copy():
-                return Verdict(self._if_recent(known), False)
-            if is_anchored and fresh.heap.refresh() == fresh.epoch:
+                # Dead code loses its tables piecemeal, but other code is a rival with no name.
+                is_rival = known is not None and _are_two(known, fresh)
+                return Verdict([] if is_rival else self._if_recent(known), False)
+            fresh.is_suspect |= fresh.heap.refresh() != fresh.epoch
+            if is_anchored and not fresh.is_suspect:
                 fresh.anchored = fresh.epoch
                 self._known.add(fresh)
                 return Verdict([fresh], True)
@@ -131,6 +141,15 @@ class Sightings:
         if known is not None and self._was_only_freed(known):
             return Verdict([known], True)
         return Verdict(self._if_recent(known), False)
+
+    def _may_have_changed_hands(self, heap: Heap) -> bool:
+        """A new worker often gets the memory of one that has just ended, and starts at epoch 0."""
+        self._heaps.add(heap)
+        if heap in self._interval.before:
+            return heap.has_ended
+        for each in self._heaps:
+            each.refresh()
+        return any(each.has_ended for each in self._heaps)
 
     def _is_the_same(self, known: Sighting, fresh: Sighting) -> bool:
         is_older = known.heap is fresh.heap and known.since <= self._interval.epochs(known.heap)[0]
@@ -149,6 +168,11 @@ class Sightings:
             return []
         first = self._interval.epochs(known.heap)[0]
         return [known] if _last_calm(first) <= known.epoch or known.heap.has_ended else []
+
+
+def _are_two(one: Sighting, other: Sighting) -> bool:
+    is_in_place = (one.heap, one.start, one.size) == (other.heap, other.start, other.size)
+    return not is_in_place or len({one.identity, other.identity} - {None}) > 1
 
 
 def _last_calm(epoch: int) -> int:
