@@ -42,8 +42,8 @@ def test_a_buffered_dump_names_reused_addresses_and_both_sides_of_a_fork(tmp_pat
 
 
 def test_a_perf_map_gives_whole_stacks_and_owns_up_to_a_reused_address(tmp_path, jit, sampler):
-    # The first must outlast the recorder's start, or one read of the map would find both lines.
-    scenes = ("first", "again", "again", "again", "second")
+    # A line dates from the read before the one that finds it.
+    scenes = ("first", "until-read", "second")
     recording = record(tmp_path, jit, "map", *scenes, options=sampler)
     perf_map_of(recording.result.stdout.strip()).unlink()  # the program's own, so still there
     for name in ("first", "second"):
@@ -58,7 +58,8 @@ def test_ptrace_does_not_blame_system_calls_for_the_code_between_them(tmp_path, 
     for sampler in ("perf", "ptrace"):
         require_sampler(sampler)
         options = ["--sampler", sampler, "-F", 499]
-        stacks = record(tmp_path, jit, "dump", "first", "again", "again", options=options).stacks
+        scenes = ("clock-watching", "first", "again", "again")
+        stacks = record(tmp_path, jit, "dump", *scenes, options=options).stacks
         in_clock = [stack for stack in stacks if "clock_gettime" in " ".join(stack.names)]
         shares.append(total(in_clock) / total(stacks))
     assert shares[1] == pytest.approx(shares[0], abs=0.3)

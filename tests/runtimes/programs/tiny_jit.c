@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -76,9 +77,13 @@ void helper(void) {
     for (volatile int count = 0; count < 4000; count++) {}
 }
 
+/* The clock is a system call, which on a busy machine may draw the ptrace sampler's stops. */
+static int calls_per_look = 200;
+
 void run(Jitted *code) {
     uint64_t end = now(CLOCK_THREAD_CPUTIME_ID) + 300000000;
-    while (now(CLOCK_THREAD_CPUTIME_ID) < end) code(helper);
+    while (now(CLOCK_THREAD_CPUTIME_ID) < end)
+        for (int call = 0; call < calls_per_look; call++) code(helper);
 }
 
 /* The name of each says which JIT function it runs. */
@@ -87,6 +92,31 @@ void run_second(Jitted *code) { run(code); }
 void run_inherited(Jitted *code) { run(code); }
 void run_childs_own(Jitted *code) { run(code); }
 void run_parents_own(Jitted *code) { run(code); }
+
+/* Whether the recorder, which is the parent, has read our file to its end. */
+static int is_all_read(void) {
+    char path[64];
+    struct stat ours, theirs;
+    fstat(fileno(out), &ours);
+    for (int descriptor = 0; descriptor < 1024; descriptor++) {
+        sprintf(path, "/proc/%d/fd/%d", getppid(), descriptor);
+        if (stat(path, &theirs) || theirs.st_dev != ours.st_dev || theirs.st_ino != ours.st_ino)
+            continue;
+        long position = 0;
+        sprintf(path, "/proc/%d/fdinfo/%d", getppid(), descriptor);
+        FILE *info = fopen(path, "r");
+        if (info) fscanf(info, "pos: %ld", &position), fclose(info);
+        return position == ours.st_size;
+    }
+    return 0;
+}
+
+/* Ends within one run of a read. */
+void until_read(uint8_t *memory) {
+    compile("awaited", memory + 1024);
+    do run_first((Jitted *)memory);
+    while (!is_all_read());
+}
 
 void forking(uint8_t *memory) {
     Jitted *inherited = compile("inherited", memory + 1024);
@@ -108,8 +138,10 @@ int main(int argc, char **argv) {
     open_file();
     printf("%d\n", getpid());
     for (char **scene = argv + 2; *scene; scene++) {
+        if (strcmp(*scene, "clock-watching") == 0) calls_per_look = 1;
         if (strcmp(*scene, "first") == 0) run_first(compile("first", memory));
         if (strcmp(*scene, "again") == 0) run_first((Jitted *)memory);
+        if (strcmp(*scene, "until-read") == 0) until_read(memory);
         if (strcmp(*scene, "second") == 0) run_second(compile("second", memory));
         if (strcmp(*scene, "forking") == 0) forking(memory);
     }
