@@ -28,6 +28,7 @@ _FIRST_BUILTIN = re.compile(rb"DeoptimizationEntry_Eager\0")
 
 # The first version with a known layout that has each of the newer types.
 _TYPES_SINCE = {
+    "CodeWrapper": (12, 4),
     **dict.fromkeys(("TrustedByteArray", "TrustedFixedArray", "ProtectedFixedArray"), (12, 4)),
     **dict.fromkeys(("SharedFunctionInfoWrapper", "TrustedWeakFixedArray"), (13, 6)),
     **dict.fromkeys(("IrRegExpData", "AtomRegExpData"), (13, 6)),
