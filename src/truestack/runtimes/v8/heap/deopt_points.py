@@ -24,6 +24,8 @@ _EXIT_BYTES = 4
 # Far more than V8 inlines into each other.
 _DEEPEST = 1024
 _SAFEPOINTS_HEADER = struct.Struct("<4I")
+# `mov rsp, rbp; pop rbp`, and the two ways to return, with and without surplus arguments.
+_EPILOGUE = re.compile(rb"(?s)(?:\x48\x8b\xe5|\x48\x89\xec)\x5d.{0,32}?\xc3")
 # A conditional jump or a plain one, forwards by less than 16 MB.
 _FAR_JUMP = re.compile(rb"(?s)(?=(\x0f[\x80-\x8f]|\xe9)(...)\x00)")
 
@@ -62,14 +64,23 @@ class DeoptPoints:
             point = exit_ if self._eager_count <= exit_ < self._count else exit_ - 1
         return None if point is None or point < 0 else self._translation(point)
 
-    def around(self, offset: int) -> tuple[Translation | None, Translation | None]:
-        """At the last check or call that ends by this offset, and at the next."""
+    def around(self, offset: int) -> tuple[Translation | None, Translation | None, int]:
+        """At the last check or call that ends by this offset, at the next, and their distance."""
         ends, points = self._anchors
         following = bisect_right(ends, offset)
+        start = ends[following - 1] if following else 0
+        end = ends[following] if following < len(ends) else self.last_return
         return (
             self._translation(points[following - 1]) if following else None,
             self._translation(points[following]) if following < len(points) else None,
+            end - start,
         )
+
+    @cached_property
+    def last_return(self) -> int:
+        """Where Maglev's last epilogue ends. Its slow paths come after that."""
+        ends = [epilogue.end() for epilogue in _EPILOGUE.finditer(self._instructions)]
+        return ends[-1] if ends else 0
 
     def _translation(self, point: int) -> Translation | None:
         index = smi(self._entries[_ENTRY_WORDS * point + _TRANSLATION])

@@ -24,6 +24,8 @@ from truestack.runtimes.v8.position_tables import OnDemand
 
 _ON_ENTRY = -1
 _UNKNOWN_PATTERN = "?"
+# More code than this between two checks may hold a whole function that needs none.
+_LONGEST_SURE_SPAN = 256
 
 
 class InterpretedCode(Code):
@@ -138,27 +140,25 @@ class OptimizedCode(JsCode):
         return PositionTable(self.function, code_offsets, positions, inlinings) if offsets else None
 
     def _between_anchors(self, offset: int) -> Sequence[Frame]:
-        """Maglev has no table in V8 13. Work precedes its check, so the next says most."""
-        outermost: list[SourceFrame[JsFunction]] = [SourceFrame(self.function, None)]
-        before, after = (
-            self._stack(each) if each else outermost for each in self._tables.points.around(offset)
-        )
-        is_same_call = before[1:] == after[1:] and before[0].function is after[0].function
-        leaf = after[0] if before[0] == after[0] else after[0]._replace(offset=None)
-        if is_same_call or NO_MAGLEV_INLINING in self.context.flags:
-            return self._shown([self._on_one_line(before[0], after[0]), *after[1:]])
-        shared = takewhile(
-            lambda pair: pair[0] == pair[1], zip(before[::-1], after[::-1], strict=False)
-        )
-        return self._shown([leaf, *after[1:]], BETWEEN_ANCHORS, sure=len(list(shared)))
+        """Maglev has no table in V8 13. Work precedes its check, so the next says most.
 
-    def _on_one_line(
-        self, before: SourceFrame[JsFunction], after: SourceFrame[JsFunction]
-    ) -> SourceFrame[JsFunction]:
-        function = after.function
-        if function and function.locate(before.offset)[1] == function.locate(after.offset)[1]:
-            return after
-        return after._replace(offset=None)
+        A check's own place is that of an earlier instruction, so the innermost frame gets none.
+        """
+        points = self._tables.points
+        outermost: list[SourceFrame[JsFunction]] = [SourceFrame(self.function, None)]
+        if NO_MAGLEV_INLINING in self.context.flags:
+            return self._shown(outermost)
+        origin = self.maglev_origin(offset, [points.last_return]) or offset
+        *anchors, span = points.around(origin)
+        before, after = (self._stack(each) if each else outermost for each in anchors)
+        stack = [after[0]._replace(offset=None), *after[1:]]
+        is_same_call = before[1:] == after[1:] and before[0].function is after[0].function
+        is_near = span <= _LONGEST_SURE_SPAN and offset <= points.last_return
+        if is_same_call and (is_near or len(points.functions) < 2):
+            return self._shown(stack)
+        pairs = zip(before[::-1], after[::-1], strict=False)
+        shared = takewhile(lambda pair: pair[0] == pair[1], pairs)
+        return self._shown(stack, BETWEEN_ANCHORS, sure=len(list(shared)))
 
     def _stack(self, translation: Translation) -> list[SourceFrame[JsFunction]]:
         stack: list[SourceFrame[JsFunction]] = []

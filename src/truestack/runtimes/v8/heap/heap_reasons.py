@@ -12,7 +12,7 @@ PATTERN_UNPROVED = fixed(
 )
 BETWEEN_ANCHORS = fixed(
     "v8-maglev-between-checks",
-    "this V8 tells what Maglev inlined only at calls and checks, and the nearest two differ "
+    "this V8 tells what Maglev inlined only at calls and checks, which leave it open here "
     "(--precise turns that inlining off)",
 )
 
