@@ -134,7 +134,7 @@ class V8(Runtime):
         gaps = [each for each in events if type(each) is CodeOutdated]
         events += map(self._bytecode.doubt, gaps)
         if gaps:
-            self._memory.take_over(min(gap.time for gap in gaps))
+            self._memory.take_over(min(gap.time for gap in gaps), from_log=self._logs_code)
         elif not (self._is_fork or self._expects_log):
             self._memory.take_over(self.host.started)
         for log in self._logs.followed.copy():

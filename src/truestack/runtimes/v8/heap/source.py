@@ -50,7 +50,7 @@ class HeapSource(CodeSource):
         self._since: int | None = None
         self._builtins: list[BuiltinRow] = []
         self._placed = self._searches = self._next_search = 0
-        self._was_readable = False
+        self._was_readable = self._follows_log = False
         # The last survey: when it began, and what it found.
         self._surveyed, self._epochs = host.started, dict[Heap, int]()
 
@@ -72,8 +72,11 @@ class HeapSource(CodeSource):
         if self._host.target.live and binary not in self._binaries:
             self._binaries.append(binary)
 
-    def take_over(self, time: int) -> None:
-        self._since = time if self._since is None else self._since
+    def take_over(self, time: int, *, from_log: bool = False) -> None:
+        """A log that began after an earlier call has put its own builtins in the place of ours."""
+        if self._since is None or (from_log and not self._follows_log):
+            self._since, self._placed = time, 0
+        self._follows_log |= from_log
 
     def mapped(self, mapping: Mapped, is_binary: bool) -> bool:
         if is_binary and any(mapping.path == each.path for each in self._binaries):
