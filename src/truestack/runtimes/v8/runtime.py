@@ -186,7 +186,7 @@ class V8(Runtime):
         forget_tables()
 
     def named_code(self, start: int, size: int, name: str) -> Code:
-        return labelled_code(self._context, start, size, name)
+        return labelled_code(self._memory.context, start, size, name)
 
     def from_perf_map(self, event: CodeEvent) -> CodeEvent:
         match event:

@@ -59,6 +59,11 @@ class HeapSource(CodeSource):
         return bool(self._builtins)
 
     @property
+    def context(self) -> ProcessContext:
+        """A builtin that is made with this has its interpreted frames named from memory."""
+        return self._reader.context if self._reader and self._builtins else self._context
+
+    @property
     def why_not(self) -> Reason:
         """For a live process, when it is not naming."""
         if self._started() is None:
