@@ -44,6 +44,8 @@ SLOW_FILES = {
     "importing/test_perf_data.py": ["agree_with_perf", "never_finalised", "damage_gives"],
     "node/test_demo.py": ["each_kind_of_work"],
     "node/test_family.py": ["each_process", "each_worker", "nobody_escapes"],
+    "node/test_from_memory.py": ["each_tier", "builtin", "regular", "commonjs", "webassembly"],
+    "node/test_from_memory_settings.py": ["only_reads"],
     "node/test_hard_runs.py": ["a_stuck_regexp"],
     "node/test_interpreter.py": [],
     "node/test_log_gaps.py": [],
