@@ -19,9 +19,11 @@ from tests.support.recording import (
     assert_share,
     environment,
     record,
+    runtime_command,
     total,
 )
 from tests.support.runtimes import PROGRAMS, RATE, assert_path, attach, is_sure, of_kind
+from tests.support.scenes import play
 from tests.support.unharmed import build_32_bit, limited
 
 GENERATIONS = Path(__file__).with_name("programs") / "generations.js"
@@ -61,17 +63,25 @@ def _perf():
         ("closedDescriptors", "perf", "closed the descriptor"),
     ],
 )
-def test_names_are_marked_from_the_moment_that_the_log_ends(
-    tmp_path, major, trouble, sampler, cause
-):
+def test_names_come_from_memory_once_the_log_ends(tmp_path, major, trouble, sampler, cause):
     machine.require_sampler(sampler)
-    command = [machine.node(major), "--expose-gc", GENERATIONS, trouble]
-    recording = record(tmp_path, *command, options=["--sampler", sampler, "-F", 999])
-    assert_share(assert_no_stale_name_is_sure(recording), lambda stack: not is_sure(stack), 1)
+    command = [machine.node(major), "--expose-gc", GENERATIONS, trouble, "hold"]
+    recording = play(tmp_path, "launched", *command, sampler=sampler)
+    assert_no_stale_name_is_sure(recording)
+    recording.assert_true("young")
     before = [stack for stack in recording.through("runOld") if stack.frame("runOld")["line"]]
     assert_share(before, lambda stack: not stack.frame("runOld")["unsure"], 0.8)
     (warning,) = recording.report["warnings"]
     assert cause in warning
+    assert "named from its memory" in warning
+
+
+def test_where_memory_is_not_read_names_are_marked_once_the_log_ends(tmp_path):
+    command = [*runtime_command("deno", "--expose-gc"), GENERATIONS, "fileSizeLimit"]
+    # The limit would kill Deno when it writes its cache.
+    recording = record(tmp_path, "sh", "-c", 'trap "" XFSZ; exec "$@"', "sh", *command)
+    assert_share(assert_no_stale_name_is_sure(recording), lambda stack: not is_sure(stack), 1)
+    assert ["memory" in each for each in recording.warnings("RLIMIT_FSIZE")] == [False]
 
 
 @pytest.mark.usefixtures("small_disk")
@@ -111,7 +121,8 @@ def test_hidden_files_stay_under_their_cap_and_a_later_recording_says_so(tmp_pat
         hidden = [each.stat() for each in descriptors if each.stat().st_nlink == 0]
         recording = attach(tmp_path, server.pid)
     assert 5 << 20 < sum(each.st_size for each in hidden) <= 6 << 20
-    assert_share([s for s in recording.stacks if s.script], lambda stack: not is_sure(stack), 1)
+    stacks = [stack for stack in recording.stacks if stack.script]
+    assert_share(stacks, lambda stack: is_sure(stack) and stack.script_names[-1] == "serve", 0.9)
     (warning,) = recording.report["warnings"]
     assert "--max-size" in warning
 

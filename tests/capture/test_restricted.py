@@ -157,18 +157,14 @@ def test_run_inside_a_recording_keeps_the_files_of_a_short_program(sampler, tmp_
     assert share_with(tmp_path / "out", "brief") > 0
 
 
-def test_attaching_to_an_unprepared_node_says_how_to_start_it(open_folder):
+def test_attaching_to_an_unprepared_node_names_it_and_says_how_to_get_deopts(open_folder):
     require_sampler("perf")
     with running(machine.node(), SERVER) as process:
         process.stdout.readline()
         said = record([], open_folder, "-d", 0.5, "-p", process.pid)
     assert "truestack run" in said
-    assert share_with(open_folder / "out", "uv_run") > 0.3
-    flags = re.search(r"give it (.*)\.", said)[1].split()
-    with running(machine.node(), *flags, SERVER, cwd=open_folder) as process:
-        process.stdout.readline()
-        record([], open_folder, "-d", 0.5, "-p", process.pid)
-    assert share_with(open_folder / "out", "handle", "checksum") > 0.2
+    assert "warning" not in said
+    assert share_with(open_folder / "out", "uv_run", "handle", "checksum") > 0.2
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs a second user")

@@ -135,7 +135,8 @@ def test_attaching_to_a_warm_server(prepared, tmp_path):
         server.stdin.close()
         assert server.wait() == 0
 
-    busy = recording.through("serve") if prepared else recording.stacks
+    busy = recording.through("serve")
     tids = {stack.tid for stack in busy}
     assert sum(total(s for s in busy if s.tid == tid) >= 60 for tid in tids) == 2
-    assert bool(recording.warnings("truestack run")) != prepared
+    assert recording.warnings("truestack run") == []
+    assert any("truestack run" in note for note in recording.report["notes"]) != prepared

@@ -43,7 +43,7 @@ def in_scene(tour, name):
 
 
 def agrees(frame, truth):
-    """V8 gives no positions for some tiers. A position that is shown must be the true one."""
+    """V8's log has no positions for some tiers. A position that is shown must be the true one."""
     _, file, line, column = truth
     unplaced = frame["line"] is None and frame["tier"] in ("sparkplug", "maglev")
     return frame["file"] == file and (unplaced or place(frame)[2:] == (line, column))
@@ -99,7 +99,8 @@ def test_every_caller_equals_v8s_own_stack_trace(tour, runtime, scene):
 
     def equal(stack):
         shown = stack.script[:-1]
-        return len(shown) == len(callers) and all(map(agrees, shown, callers))
+        is_placed = runtime == "deno" or all(frame["line"] for frame in shown)
+        return is_placed and len(shown) == len(callers) and all(map(agrees, shown, callers))
 
     assert_share(in_scene(tour, innermost), equal, 0.95)
 

@@ -33,7 +33,14 @@ function runOld() { churn('old', 40); }
 // Under a builtin, which has its name whatever happens.
 function runYoung() { [0].findLast(() => churn('young', 80)); }
 
+// On request it ends in a new function, which no collection can take from a recorder that lags.
+const stage = process.argv[3] === 'hold' ? require('../../node/programs/unprepared/stage.js') : null;
+
+stage?.pause();
 runOld();
 gc();
 troubles[process.argv[2]]();
 runYoung();
+stage?.pause();
+stage?.hold('young');
+stage?.finish();
