@@ -6,6 +6,10 @@ from functools import cache
 
 from tests.heap.image import NODES, Space, StackFrame, load
 from tests.heap.replay import Replay
+from truestack.model.frames import UNRESOLVED
+from truestack.runtimes.v8.code import SPARKPLUG, JsCode
+from truestack.runtimes.v8.functions import JsFunction
+from truestack.runtimes.v8.heap.heap_code import BaselineCode
 
 # A kind, the read at which it happens, a word among those that the reader uses, and a value.
 EDIT = struct.Struct("<BHIQ")
@@ -60,6 +64,28 @@ def _nearby(frame: StackFrame, distance: int) -> Iterator[StackFrame]:
             yield StackFrame(frame.address + distance, is_return, False, frame.slots)
 
 
+@cache
+def _logged(node: int) -> list[JsCode]:
+    """Its compiled code, as a log would tell of it."""
+    image, logged = load(node), []
+    replay = Replay(image.facts, Space(image).read)
+    for code in (x.code for x in map(replay.found, image.frames) if x):
+        if isinstance(code, JsCode | BaselineCode):
+            function, tier = JsFunction(b"logged"), getattr(code, "tier", SPARKPLUG)
+            function.end = 1 << 20
+            logged.append(JsCode(code.context, code.start, code.size, function, tier))
+            logged[-1].sibling = lambda *key, function=function: function
+    return logged
+
+
+def _ask_the_rest(replay: Replay, node: int) -> None:
+    for logged in _logged(node):
+        if code := replay.reader.described(logged):
+            for offset in range(0, logged.size, 37):
+                code.frames(offset)
+    replay.reader.regexps.interpreted_under(UNRESOLVED, load(node).frames[0].slots.values())
+
+
 def name_damaged(data: bytes) -> None:
     """The first byte chooses the image, and the second other places to ask about."""
     node, distance = NODES[sum(data[:1]) % len(NODES)], 2 * sum(data[1:2]) - 256
@@ -85,4 +111,5 @@ def name_damaged(data: bytes) -> None:
     replay = Replay(image.facts, read)
     for _ in range(2):
         replay.frames(each for frame in image.frames for each in _nearby(frame, distance))
+        _ask_the_rest(replay, node)
         replay.survey()
