@@ -95,10 +95,11 @@ def test_a_full_disk_is_named_as_the_cause(stage):
 
 
 @pytest.mark.parametrize("tiers", [[], ["--max-opt=0"]], ids=["every-tier", "interpreter"])
-def test_bytecode_is_doubted_while_v8s_own_profiler_suspends_the_log(tmp_path, tiers):
-    command = [machine.node_preferring(22), "--expose-gc", *tiers, GENERATIONS, "inspector"]
-    recording = record(tmp_path, *command, options=RATE)
+def test_names_come_from_memory_while_v8s_own_profiler_suspends_the_log(tmp_path, tiers):
+    command = [machine.node_preferring(22), "--expose-gc", *tiers, GENERATIONS, "inspector", "hold"]
+    recording = play(tmp_path, "launched", *command)
     assert_no_stale_name_is_sure(recording)
+    recording.assert_true("young")
     assert recording.warnings("inspector")
 
 
