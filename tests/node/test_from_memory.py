@@ -118,10 +118,7 @@ def test_webassembly_is_marked_and_the_javascript_around_it_is_true(attached):
 
 def test_under_a_debugger_and_with_coverage(major, tmp_path):
     played = play(tmp_path, "attached", machine.node(major), MAIN, "inspected")
-    played.assert_true("debugger", "coverage")
-    # A function with a breakpoint runs a copy of its bytecode, which leads to no function.
-    stacks = played.held("breakpoints")
-    assert_share(stacks, lambda s: played.is_true(s, "breakpoints") or not is_sure(s), 1)
+    played.assert_true("debugger", "coverage", "breakpoints")
 
 
 def test_workers_in_turn_never_get_each_others_names(major, tmp_path):

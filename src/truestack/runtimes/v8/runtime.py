@@ -167,6 +167,8 @@ class V8(Runtime):
                 )
         elif from_memory and not self._logs.journal_is_lost:
             advice.tell_of_naming_from_memory(self.host, notice)
+            if coverage.ran_unknown_code:
+                reports.note(heap_reasons.CODE_OUTSIDE_THE_HEAP)
         elif self._logs.journal_is_lost:
             reports.warn(unprepared.side_file_lost(self.host))
         elif not self._logs.has_journal or coverage.ran_unknown_code or notice is not None:

@@ -125,5 +125,6 @@ FILE_WAS_REBUILT = fixed(
 
 
 RUNS_BYTECODE = fixed(
-    "v8-runs-bytecode", "it stands for an interpreted function, which only V8's log can name"
+    "v8-runs-bytecode",
+    "it stands for an interpreted function, which neither V8's log nor its memory named",
 )

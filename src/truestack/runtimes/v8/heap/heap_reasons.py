@@ -21,6 +21,11 @@ NAMED_FROM_MEMORY = template(
     "{program} (pid {pid}) was named from its memory. Deopts need V8's log: "
     "start it with `truestack record` or `truestack run` for those.",
 )
+CODE_OUTSIDE_THE_HEAP = fixed(
+    "v8-code-outside-the-heap",
+    "[unknown] is WebAssembly, whose functions only V8's log names, or code that was gone before "
+    "it could be read. `truestack record` and `truestack run` turn that log on.",
+)
 ESCAPED_THE_LOG = template(
     "v8-escaped-the-log",
     "{program} (pid {pid}) ran without V8's logging flags, so it was named from its memory, "

@@ -40,8 +40,10 @@ class Bytecode:
     """Its offsets count from the first instruction, and -1 is the function's entry."""
 
     def __init__(
-        self, pointer: int, epoch: int, size: int, positions: bytes, flag_bits: int
+        self, pointer: int, epoch: int, size: int, positions: bytes, flag_bits: int, origin: int
     ) -> None:
+        """`origin` is a pointer that it shares with the copy which holds a debugger's breaks."""
+        self._origin = origin
         self.pointer, self.epoch, self.size, self.positions = pointer, epoch, size, positions
         self._flag_bits = flag_bits
         # Nothing leads from bytecode to its function, so this waits for a frame to show it.
@@ -52,8 +54,8 @@ class Bytecode:
 
         In a later epoch, the very same bytes there may be those of a new function.
         """
-        its, own = function.bytecode, (self.pointer, self.epoch, self.positions)
-        is_its = its is not None and (its.pointer, its.epoch, its.positions) == own
+        its, own = function.bytecode, (self._origin, self.epoch, self.positions)
+        is_its = its is not None and (its._origin, its.epoch, its.positions) == own
         if is_its and self.function is None:
             self.function = function
         return is_its
@@ -118,7 +120,9 @@ class Objects:
             if not 0 < (size := smi(fields[1])) <= LARGEST_TABLE:
                 raise UnreadableError("bytecode is too long")
             table = memory.byte_array(fields[positions // 8]) or b""
-            known = Bytecode(pointer, self._epoch, size, table, self._layout.position_flag_bits)
+            origin = fields[positions // 8] if table else pointer
+            flag_bits = self._layout.position_flag_bits
+            known = Bytecode(pointer, self._epoch, size, table, flag_bits, origin)
             self._bytecodes[pointer] = known
         return known
 

@@ -80,6 +80,7 @@ class SightedBytecode(_OfFunction):
     def __init__(self, viewer: Viewer, view: View, pointer: int) -> None:
         self._bytecode = view.objects.bytecode(pointer)
         super().__init__(viewer, view, pointer, 1)
+        self._named: JsFunction | None = None
 
     @property
     def function(self) -> SharedFunction | None:
@@ -96,7 +97,10 @@ class SightedBytecode(_OfFunction):
 
     @property
     def needs_a_frame(self) -> bool:
-        return self.function is None
+        """Also while its script cannot be read, so that this failure is not kept."""
+        if self._named is None and self.function is not None:
+            self._named = self._viewer(self.heap).name(self.function)
+        return self._named is None
 
     def seek_function(self) -> None:
         if self.function is None:
