@@ -44,13 +44,12 @@ class HeapSource(CodeSource):
     def __init__(self, host: Host, context: ProcessContext, scripts: Scripts) -> None:
         self._host, self._context, self._scripts = host, context, scripts
         self._binaries: list[V8Binary] = []
-        # Of those binaries, until their builtins have been placed.
         self._mappings: list[Mapped] = []
         self._binary: V8Binary | None = None
         self._reader: HeapReader | None = None
         self._since: int | None = None
         self._builtins: list[BuiltinRow] = []
-        self._searches = self._next_search = 0
+        self._placed = self._searches = self._next_search = 0
         self._was_readable = self._follows_log = False
         # The last survey: when it began, and what it found.
         self._surveyed, self._epochs = host.started, dict[Heap, int]()
@@ -139,7 +138,7 @@ class HeapSource(CodeSource):
         """An isolate may map them again, near its own code."""
         if not (self._builtins and self._reader and self._binary and self._since is not None):
             return []
-        mappings, self._mappings = self._mappings, []
+        mappings, self._placed = self._mappings[self._placed :], len(self._mappings)
         events: list[CodeEvent] = []
         for mapping in (each for each in mappings if each.path == self._binary.path):
             base, end = mapping.start - mapping.file_offset, mapping.file_offset + mapping.size
