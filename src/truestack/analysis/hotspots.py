@@ -29,7 +29,7 @@ class Holders(NamedTuple):
     # For each node, an index in `functions`, with folding's markers in place of machinery.
     labels: NDArray[np.int32]
     functions: list[Function]
-    # For each sample, its holder's node; and the node of the collector or the compiler if one is
+    # For each sample, its holder's node; and the node of a collector, compiler or regexp that is
     # running below that, else of the holder's callee, else `NO_NODE`.
     holder: NDArray[np.int32]
     callee: NDArray[np.int32]
@@ -90,7 +90,8 @@ def holders(profile: Profile, *, internals: bool = False) -> Holders:
     under_library = lookup(nearest(parents, claims == _Claim.C_LIBRARY), parents) != NO_NODE
     claims[under_library & (claims == _Claim.C_LIBRARY)] = _Claim.ANY
     of_node = strongest(parents, claims)
-    holder, callee = of_node[leaves], _callees(parents, claims, of_node)[leaves]
+    is_regexp = np.array([each.kind is Kind.REGEXP for each in ids], np.bool_)[labels]
+    holder, callee = of_node[leaves], _callees(parents, claims, is_regexp, of_node)[leaves]
     return Holders(profile, labels, list(ids), holder, np.where(callee > holder, callee, NO_NODE))
 
 
@@ -126,12 +127,15 @@ def hotspots(profile: Profile, *, internals: bool = False) -> list[Hotspot]:
 
 
 def _callees(
-    parents: NDArray[np.int32], claims: NDArray[np.int8], of_node: NDArray[np.int32]
+    parents: NDArray[np.int32],
+    claims: NDArray[np.int8],
+    is_regexp: NDArray[np.bool_],
+    of_node: NDArray[np.int32],
 ) -> NDArray[np.int32]:
-    """For each node, the collector or compiler if one is running, and else its holder's callee."""
+    """For each node, a running collector, compiler or regexp, and else its holder's callee."""
     visible = claims > _Claim.NONE
     holds = lookup(nearest(parents, visible) == of_node, parents, False)
-    return nearest(parents, (visible & holds) | (claims == _Claim.SERVICE))
+    return nearest(parents, (visible & holds) | (claims == _Claim.SERVICE) | is_regexp)
 
 
 def _heaviest_callees(

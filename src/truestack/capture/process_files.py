@@ -111,7 +111,8 @@ class ProcessFiles:
         self.close()
         task = self._follow()
         if task is not None and (arguments := _strings(f"/proc/{task}/cmdline")):
-            self.cmdline = arguments
+            # A program that sets its title fills the rest with zeros.
+            self.cmdline = arguments if any(arguments[1:]) else arguments[:1]
             variables = (entry.partition("=") for entry in _strings(f"/proc/{task}/environ"))
             self.environ = {key: value for key, _, value in variables}
 

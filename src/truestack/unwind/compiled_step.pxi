@@ -25,7 +25,6 @@ cdef int64_t wrapped(number):
 
 
 @cython.final
-@cython.no_gc
 cdef class CompiledStep:
     cdef bint has_rule, signal_frame, guessed, partial, skips_caller, handler
     cdef bint seeks_saved_sp, has_cfa_expression
@@ -90,6 +89,8 @@ cdef dict compiled_by_id = {}, compiled_by_value = {}
 cdef CompiledStep compiled(step):
     """Most steps are shared objects, which spares hashing all the tuples inside them."""
     cdef CompiledStep found = compiled_by_id.get(<size_t><void*>step)
+    if found is None and step.interpreter is not None:
+        return CompiledStep(step)  # it may refer to all that is known of one process
     if found is None:
         found = compiled_by_value.get(step)
     if found is None:

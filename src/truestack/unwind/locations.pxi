@@ -133,6 +133,8 @@ cdef class LocationTable:
                 continue
             location = <Location>self.locations[index]
             location.is_stale = location.source is not None
+            if location.is_stale:
+                location.step = None  # a window holds the location long after its process
             dropped.append(location)
             link[0] = self.entries[index].next
             self.entries[index].next, self.free = self.free, index

@@ -20,11 +20,11 @@ def without_log(host: Host, notice: Notice | None, *, has_names: bool) -> Reason
 
 def tell_of_naming_from_memory(host: Host, notice: Notice | None) -> None:
     """It is worth a warning only where the log was meant to be there."""
-    process = {"program": host.name, "pid": host.target.pid}
     if notice is None and not unprepared.was_meant_to_have_agent(host):
-        host.reports.note(heap_reasons.NAMED_FROM_MEMORY(**process))
+        host.reports.note(heap_reasons.NAMED_FROM_MEMORY)
     else:
-        host.reports.warn(heap_reasons.ESCAPED_THE_LOG(**process, why=_why_no_log(host, notice)))
+        why, pid = _why_no_log(host, notice), host.target.pid
+        host.reports.warn(heap_reasons.ESCAPED_THE_LOG(program=host.name, pid=pid, why=why))
 
 
 def _why_no_log(host: Host, notice: Notice | None) -> Reason:

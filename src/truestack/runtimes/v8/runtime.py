@@ -79,7 +79,7 @@ class V8(Runtime):
         self._notices = Notices(host)
         # What the logs have shown. Flags for perf alone give one with nothing in it.
         self._logs_code = self._logs_deopts = self._ran_wasm = False
-        self._is_fork = self._has_told_of_damage = self._was_suspended = False
+        self._is_fork = self._has_ended = self._has_told_of_damage = self._was_suspended = False
         self._suspensions: list[CodeOutdated] = []
         # The time of the latest news from a log.
         self._logged_until = 0
@@ -129,6 +129,7 @@ class V8(Runtime):
                 self._logs.folder = os.path.dirname(marker.path)
 
     def read(self, final: bool) -> list[CodeEvent]:
+        self._has_ended = final
         self._bytecode.release_retired()
         events = self._notices.outdate([] if self._is_fork else self._read_code(final), FILES_ENDED)
         gaps = [each for each in events if type(each) is CodeOutdated]
@@ -171,6 +172,8 @@ class V8(Runtime):
                 reports.note(heap_reasons.CODE_OUTSIDE_THE_HEAP)
         elif self._logs.journal_is_lost:
             reports.warn(unprepared.side_file_lost(self.host))
+        elif self._memory.is_starting and not self._has_ended:
+            return
         elif not self._logs.has_journal or coverage.ran_unknown_code or notice is not None:
             has_names = self._paired.has_code or coverage.has_perf_map
             reports.warn(advice.without_log(self.host, notice, has_names=has_names))

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.runtimes.v8.heap.heaps import PAGE_BYTES, Heap
+from truestack.runtimes.v8.heap.layout import CLEARED, ScriptWord
 from truestack.runtimes.v8.heap.memory import Memory, UnreadableError
-from truestack.runtimes.v8.heap.objects import SCRIPT_FUNCTIONS, SHARED_DATA
+from truestack.runtimes.v8.heap.objects import SHARED_DATA
 from truestack.runtimes.v8.heap.script_list import ScriptLists
 
-_WEAK_TAG, _CLEARED = 3, 3
+_WEAK_TAG = 3
 _MOST_SCRIPTS, _MOST_FUNCTIONS, _MOST_PAGES = 50_000, 2_000_000, 4096
 # Over any longer time, the index takes no more than one part in this many of it.
 _REST, _LONGER_SECONDS = 30, 15.0
@@ -51,7 +52,9 @@ class FunctionIndex:
         lists, count = [np.empty(0, np.uint64)], 0
         for script in self._lists.last(self._heap, _MOST_SCRIPTS):
             with suppress(UnreadableError):
-                listed = self._memory.array(self._memory.word(script - 1 + SCRIPT_FUNCTIONS))
+                listed = self._memory.array(
+                    self._memory.word(script - 1 + 8 * ScriptWord.FUNCTIONS)
+                )
                 lists.append(np.asarray(listed, np.uint64))
                 if (count := count + len(listed)) > _MOST_FUNCTIONS:
                     break
@@ -77,5 +80,5 @@ class FunctionIndex:
 
 def _weakly_held(words: _Words) -> _Words:
     """Pointers to the objects that these still refer to."""
-    alive: _Words = words[(words & np.uint64(7) == _WEAK_TAG) & (words != _CLEARED)]
+    alive: _Words = words[(words & np.uint64(7) == _WEAK_TAG) & (words != CLEARED)]
     return alive - np.uint64(_WEAK_TAG - 1)

@@ -12,13 +12,12 @@ PATTERN_UNPROVED = fixed(
 )
 BETWEEN_ANCHORS = fixed(
     "v8-maglev-between-checks",
-    "this V8 tells what Maglev inlined only at calls and checks, which leave it open here "
-    "(--precise turns that inlining off)",
+    "this V8 tells what Maglev inlined only at calls and checks, which leave it open here",
 )
 
-NAMED_FROM_MEMORY = template(
+NAMED_FROM_MEMORY = fixed(
     "v8-named-from-memory",
-    "{program} (pid {pid}) was named from its memory. Deopts need V8's log: "
+    "Node was named from its memory. Deopts need V8's log: "
     "start it with `truestack record` or `truestack run` for those.",
 )
 CODE_OUTSIDE_THE_HEAP = fixed(

@@ -95,9 +95,10 @@ class Heaps:
             self._by_page[page] = self._owner(page)
         return self._by_page[page]
 
-    def first_among(self, ranges: Iterable[tuple[int, int]]) -> Heap | None:
-        starts = (start for start, _ in ranges if start % PAGE_BYTES == 0)
-        return next(filter(None, map(self._owner, starts)), None)
+    def among(self, ranges: Iterable[tuple[int, int]]) -> list[Heap]:
+        """Those with a page at the start of one of these. V8 scatters its pages at random."""
+        starts = [start for start, _ in ranges if start % PAGE_BYTES == 0]
+        return list(dict.fromkeys(filter(None, map(self._owner, starts[:_MOST_PAGES_KNOWN]))))
 
     def _owner(self, page: int) -> Heap | None:
         memory, layout = self._memory, self._memory.layout

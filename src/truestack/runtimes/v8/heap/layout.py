@@ -4,7 +4,22 @@ These are for x86-64 without pointer compression, as Node is built. What V8 publ
 (the `v8dbg_` symbols) is in `Constants`; the rest is here.
 """
 
+from enum import IntEnum
 from typing import NamedTuple
+
+# A weak reference whose object has died.
+CLEARED = 3
+
+
+class ScriptWord(IntEnum):
+    """The same in all versions. From src/objects/script.tq."""
+
+    SOURCE = 1
+    NAME = 2
+    LINE_OFFSET = 3
+    COLUMN_OFFSET = 4
+    ID = 8
+    FUNCTIONS = 11
 
 
 class TranslationOpcodes(NamedTuple):

@@ -9,6 +9,7 @@ from truestack.errors import FormatError
 from truestack.formats.v8_log import join_surrogates
 from truestack.formats.v8_tables import source_positions
 from truestack.runtimes.v8.heap.heaps import Heap
+from truestack.runtimes.v8.heap.layout import ScriptWord
 from truestack.runtimes.v8.heap.memory import (
     ARRAY_HEADER,
     LARGEST_TABLE,
@@ -20,7 +21,7 @@ from truestack.runtimes.v8.heap.memory import (
 )
 
 SHARED_DATA = 8
-_SCRIPT_ID, SCRIPT_FUNCTIONS, _DEBUG_INFO_SCRIPT = 64, 88, 24
+_DEBUG_INFO_SCRIPT = 24
 _UNCOMPILED_NAME, _UNCOMPILED_POSITIONS = 8, 16
 _LONGEST_NAME = 1 << 16
 # ScopeInfo's flags and limits, in src/objects/scope-info.tq.
@@ -160,10 +161,12 @@ class Objects:
 
     def _script(self, pointer: int) -> tuple[int, int]:
         if pointer not in self._scripts:
-            fields = self._memory.fields(pointer, self._build.script_type, SCRIPT_FUNCTIONS + 8)
+            fields = self._memory.fields(
+                pointer, self._build.script_type, 8 * (ScriptWord.FUNCTIONS + 1)
+            )
             if not self._is_listed(pointer):
                 raise UnreadableError("a dead script")
-            self._scripts[pointer] = smi(fields[_SCRIPT_ID // 8]), fields[SCRIPT_FUNCTIONS // 8]
+            self._scripts[pointer] = smi(fields[ScriptWord.ID]), fields[ScriptWord.FUNCTIONS]
         return self._scripts[pointer]
 
     def _from_scope(self, address: int) -> tuple[list[int], int, int]:

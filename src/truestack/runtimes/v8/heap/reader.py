@@ -8,21 +8,20 @@ from functools import partial
 from truestack.errors import FormatError
 from truestack.model.code import CodeAddress, FoundCode, InterpreterFrame
 from truestack.runtimes.v8 import interpreter_frame
-from truestack.runtimes.v8.code import SPARKPLUG, JsCode, MachineCode, ProcessContext
-from truestack.runtimes.v8.functions import JsFunction
-from truestack.runtimes.v8.heap.code_objects import CodeFinder, CodeHeader
+from truestack.runtimes.v8.code import JsCode, MachineCode, ProcessContext
+from truestack.runtimes.v8.heap.code_kinds import CLOSURE, SightedBytecode, View, sighted
+from truestack.runtimes.v8.heap.code_objects import CodeFinder
 from truestack.runtimes.v8.heap.copying import Copier
 from truestack.runtimes.v8.heap.evidence import Evidence
 from truestack.runtimes.v8.heap.function_index import FunctionIndex
-from truestack.runtimes.v8.heap.heap_code import InterpretedCode
 from truestack.runtimes.v8.heap.heap_reasons import UNPROVED
 from truestack.runtimes.v8.heap.heaps import Heap, Heaps
+from truestack.runtimes.v8.heap.logged_code import with_tables
 from truestack.runtimes.v8.heap.memory import Memory
-from truestack.runtimes.v8.heap.objects import Bytecode, Objects, SharedFunction
+from truestack.runtimes.v8.heap.objects import Bytecode, Objects
 from truestack.runtimes.v8.heap.regexps import InterpretedRegExps
 from truestack.runtimes.v8.heap.script_list import LivingScripts, ScriptLists
 from truestack.runtimes.v8.heap.scripts import HeapFunctions
-from truestack.runtimes.v8.heap.sighted import CLOSURE, SightedBytecode, View, sighted
 from truestack.runtimes.v8.heap.sightings import Interval, Sighting, Sightings
 from truestack.runtimes.v8.scripts import Scripts
 
@@ -59,6 +58,12 @@ class HeapReader:
         for heap in (each for each in heaps if not each.has_ended):
             self._evidence.saw_scripts(heap, time, self._lists.newest_id(heap))
 
+    def close(self) -> None:
+        """All this refers back to the reader, so only a full collection would free it."""
+        self._code, self._bytecode = Sightings(self._look_for_code), Sightings(self._look_at)
+        self._functions.clear()
+        self._views, self._indexes = {}, {}
+
     def code_at(self, at: CodeAddress) -> FoundCode | None:
         address = at.instruction
         sightings, is_proved = self._code.at(address)
@@ -80,28 +85,11 @@ class HeapReader:
         if header is None or (header.size, header.tier) != (logged.size, logged.tier):
             return None
         try:
-            copy = self._copy_of(logged, header, self._view(header.heap))
+            found = with_tables(logged, header, self._view(header.heap))
         except FormatError:
             return None
         epoch = self._views[header.heap][0]
-        return copy if header.heap.refresh() == epoch else None
-
-    def _copy_of(self, logged: JsCode, header: CodeHeader, view: View) -> MachineCode | None:
-        function = logged.function
-        if header.tier == SPARKPLUG:
-            bytecode = view.copier.bytecode_of(header)
-            last = bytecode.script_offset(bytecode.size)
-            if last is None or not function.start <= last <= function.end:
-                return None
-            return view.copier.baseline(header, InterpretedCode(bytecode, lambda: function))
-
-        def name(shared: SharedFunction) -> JsFunction | None:
-            return logged.sibling(*shared.key) or view.name(shared)
-
-        data = view.copier.deopt_data(header)
-        if logged.sibling(*view.copier.optimized_function(data)[0].key) is not function:
-            return None
-        return view.copier.optimized(header, data, function, name)
+        return found if header.heap.refresh() == epoch else None
 
     def _interpreted(
         self, closure: int | None, *values: int | None

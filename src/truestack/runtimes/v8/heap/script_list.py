@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from operator import itemgetter
 
 from truestack.runtimes.v8.heap.heaps import Heap
+from truestack.runtimes.v8.heap.layout import CLEARED, ScriptWord
 from truestack.runtimes.v8.heap.memory import LARGEST_TABLE, Memory, UnreadableError, smi, strong
 
 _ROOTS = 1536
-# As words: a WeakArrayList's length and first element, and a Script's id.
-_LIST_LENGTH, _LIST_START, _SCRIPT_ID = 2, 3, 8
-_CLEARED = 3
+# As words: a WeakArrayList's length and first element.
+_LIST_LENGTH, _LIST_START = 2, 3
 _LAST_FEW = 8
 _SETTLING_NS = 1_000_000_000
 _LONGEST_HISTORY = 1024
@@ -41,8 +41,10 @@ class ScriptLists:
             return None
 
     def _id_of(self, script: int) -> int:
-        fields = self._memory.fields(script, self._memory.build.script_type, 8 * (_SCRIPT_ID + 1))
-        return smi(fields[_SCRIPT_ID])
+        fields = self._memory.fields(
+            script, self._memory.build.script_type, 8 * (ScriptWord.ID + 1)
+        )
+        return smi(fields[ScriptWord.ID])
 
     def _lists_scripts(self, root: int) -> bool:
         try:
@@ -57,7 +59,7 @@ class ScriptLists:
         skipped = max(length - count, 0)
         start = pointer - 1 + 8 * (_LIST_START + skipped)
         words: Sequence[int] = self._memory.words(start, length - skipped)
-        return [strong(word) for word in words if word != _CLEARED]
+        return [strong(word) for word in words if word != CLEARED]
 
 
 class LivingScripts:

@@ -5,12 +5,11 @@ from weakref import WeakValueDictionary
 
 from truestack.runtimes.v8.functions import JsFunction
 from truestack.runtimes.v8.heap.heaps import LOST, Heap
+from truestack.runtimes.v8.heap.layout import ScriptWord
 from truestack.runtimes.v8.heap.memory import Memory, UnreadableError, smi
 from truestack.runtimes.v8.heap.objects import FunctionKey, SharedFunction
 from truestack.runtimes.v8.scripts import Script, Scripts
 
-# The words of a Script, in src/objects/script.tq.
-_SOURCE, _NAME, _LINE_OFFSET, _COLUMN_OFFSET, _ID = 1, 2, 3, 4, 8
 _LONGEST_URL = 16 << 20  # a data: URL holds its script
 _ATTEMPTS = 3
 # Scripts that no known code refers to are kept a while, since a source map is slow to load.
@@ -73,6 +72,9 @@ class HeapFunctions:
             function = self._functions[heap, shared.key] = _Function(shared, script)
         return function
 
+    def clear(self) -> None:
+        self._recent.clear()
+
     def _script(self, heap: Heap, shared: SharedFunction) -> Script | None:
         key = heap, shared.key.script
         if (script := self._scripts.get(key)) is None:
@@ -87,15 +89,29 @@ class HeapFunctions:
 
     def _copy(self, shared: SharedFunction) -> _Copy | None:
         """Young strings move at any collection, so the script must point to the same ones after."""
-        memory, script_type, size = self._memory, self._memory.build.script_type, 8 * (_ID + 1)
+        memory, script_type, size = (
+            self._memory,
+            self._memory.build.script_type,
+            8 * (ScriptWord.ID + 1),
+        )
         try:
             fields = memory.fields(shared.script, script_type, size)
-            if smi(fields[_ID]) != shared.key.script:
+            if smi(fields[ScriptWord.ID]) != shared.key.script:
                 return None
-            url, units = memory.string(fields[_NAME], _LONGEST_URL), memory.string(fields[_SOURCE])
+            url, units = (
+                memory.string(fields[ScriptWord.NAME], _LONGEST_URL),
+                memory.string(fields[ScriptWord.SOURCE]),
+            )
             after = memory.fields(shared.script, script_type, size)
         except UnreadableError:
             return None
-        if any(fields[index] != after[index] for index in (_SOURCE, _NAME, _ID)):
+        if any(
+            fields[index] != after[index]
+            for index in (ScriptWord.SOURCE, ScriptWord.NAME, ScriptWord.ID)
+        ):
             return None
-        return _Copy(url or "", units, (smi(fields[_LINE_OFFSET]), smi(fields[_COLUMN_OFFSET])))
+        return _Copy(
+            url or "",
+            units,
+            (smi(fields[ScriptWord.LINE_OFFSET]), smi(fields[ScriptWord.COLUMN_OFFSET])),
+        )

@@ -12,7 +12,7 @@ from truestack.model.code import (
     FoundCodeExpired,
     MoreToRead,
 )
-from truestack.model.events import Mapped
+from truestack.model.events import END_OF_TIME, Mapped
 from truestack.model.frames import Frame
 from truestack.model.reasons import Reason
 from truestack.runtimes.code_source import CodeSource
@@ -30,6 +30,7 @@ from truestack.runtimes.v8.scripts import Scripts
 
 # A process that is starting has no heap yet. One that never gets any is searched ever less often.
 _EAGER_SEARCHES, _SEARCH_INTERVAL_NS = 100, 2_000_000_000
+_START_NS = 3_000_000_000
 
 
 class HeapSource(CodeSource):
@@ -49,7 +50,7 @@ class HeapSource(CodeSource):
         self._reader: HeapReader | None = None
         self._since: int | None = None
         self._builtins: list[BuiltinRow] = []
-        self._placed = self._searches = self._next_search = 0
+        self._placed = self._searches = self._next_search = self._surveys_of_heaps = 0
         self._was_readable = self._follows_log = False
         # The last survey: when it began, and what it found.
         self._surveyed, self._epochs = host.started, dict[Heap, int]()
@@ -57,6 +58,21 @@ class HeapSource(CodeSource):
     @property
     def is_naming(self) -> bool:
         return bool(self._builtins)
+
+    @property
+    def is_starting(self) -> bool:
+        """It is too early to say that the process has no heap of a known layout."""
+        is_young = time.monotonic_ns() < self._host.started + _START_NS
+        return is_young and self._reader is not None and not self._builtins
+
+    @property
+    def known_until(self) -> int:
+        """A collection may have come between the first samples and the first survey.
+
+        Their frames can then vouch for their code, if a second survey finds no new scripts.
+        """
+        must_wait = self._surveys_of_heaps == 1 and self._builtins and any(self._epochs.values())
+        return self._host.started if must_wait else END_OF_TIME
 
     @property
     def context(self) -> ProcessContext:
@@ -106,7 +122,8 @@ class HeapSource(CodeSource):
         return reader.regexps.interpreted_under(builtin, arguments) if reader else None
 
     def close(self) -> None:
-        """Its code refers back to it, so only a full collection would free all that."""
+        if self._reader is not None:
+            self._reader.close()
         self._reader, self._binaries, self._epochs = None, [], {}
 
     def _started(self) -> HeapReader | None:
@@ -126,11 +143,12 @@ class HeapSource(CodeSource):
         if self._searches > _EAGER_SEARCHES:
             self._next_search = time.monotonic_ns() + _SEARCH_INTERVAL_NS
         target = self._host.target
-        self._was_readable |= any(target.read_memory(x.start, 1) for x in self._mappings)
-        if self._binary and (heap := reader.heaps.first_among(target.mapped_ranges())):
+        self._was_readable = any(target.read_memory(x.start, 1) for x in self._mappings)
+        # All of them, since what one did before it was first surveyed is not known.
+        if self._binary and (heaps := reader.heaps.among(target.mapped_ranges())):
             ranges = [CodeRange(x.start, x.start + x.size, x.file_offset) for x in self._mappings]
             try:
-                self._builtins = read_builtins(reader.memory, heap, self._binary.elf, ranges)
+                self._builtins = read_builtins(reader.memory, heaps[0], self._binary.elf, ranges)
             except FormatError:
                 return
 
@@ -161,6 +179,7 @@ class HeapSource(CodeSource):
         earlier, before = self._surveyed, self._epochs
         living = {heap: epoch for heap, epoch in epochs.items() if not heap.has_ended}
         self._surveyed, self._epochs = now, living
+        self._surveys_of_heaps += bool(epochs)
         if epochs == before:
             return []
         return [
