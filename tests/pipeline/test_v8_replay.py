@@ -28,8 +28,9 @@ REGISTERS = {X86_64: ("rip", "rsp", "rbp", "r12", "r9"), AARCH64: ("pc", "sp", "
 pytestmark = pytest.mark.parametrize("arch", [X86_64, AARCH64], ids=lambda arch: arch.name)
 
 
-def profile_of(folder, arch, taken, inlined="S0xa0", later="", dumped=()):
+def profile_of(folder, arch, taken, inlined="S0xa0", later="", dumped=(), padding=0):
     framed, frameless = FRAMED[arch], FRAMELESS[arch]
+    optimized = framed[:BODY] + framed[BODY : BODY + 4] * (padding // 4) + framed[BODY:]
     builtins = [
         ("Builtin", "JSEntry", ENTRY, framed),
         ("Builtin", "InterpreterEntryTrampoline", TRAMPOLINE, framed),
@@ -42,7 +43,7 @@ def profile_of(folder, arch, taken, inlined="S0xa0", later="", dumped=()):
         f"code-creation,JS,9,2,{BYTECODE:#x},20,leaf /a.js:2:14,0xa0,~",
         f"script-source,3,/a.js,{SOURCE}",
         f"code-source-info,{BYTECODE:#x},3,{LEAF_START},38,C0O25C4O{LEAF_LOAD},,",
-        f"code-creation,JS,12,3,{OPTIMIZED:#x},{len(framed)},top /a.js:3:13,0xb0,*",
+        f"code-creation,JS,12,3,{OPTIMIZED:#x},{len(optimized)},top /a.js:3:13,0xb0,*",
         f"code-source-info,{OPTIMIZED:#x},3,{TOP_START},74,C0O{TOP_START}C32O{LEAF_LOAD}I0"
         f"C48O{TOP_CALL},F0O{TOP_CALL},{inlined}",
     ]
@@ -53,7 +54,7 @@ def profile_of(folder, arch, taken, inlined="S0xa0", later="", dumped=()):
         for t, n, at, code in builtins
     ]
     loads += dumped
-    loads.append(dumps.load("JS:*top /a.js:3:13", OPTIMIZED, framed, 9, time=3000))
+    loads.append(dumps.load("JS:*top /a.js:3:13", OPTIMIZED, optimized, 9, time=3000))
     (folder / "jit-7.dump").write_bytes(dumps.header(machine=arch.elf_machine) + b"".join(loads))
     events = [
         Mapped(1, 7, 0x400000, 0x1000, 0, "/gone/node"),
@@ -89,6 +90,14 @@ def test_optimized_code_expands_and_a_frameless_stub_keeps_its_caller(tmp_path, 
     assert shown(profile) == [
         [("top", 3, 26, False), ("leaf", 2, 29, True), ("LoadIC", None, None, False)]
     ]
+
+
+def test_a_call_far_beyond_the_last_position_is_unsure(tmp_path, arch):
+    near, far = OPTIMIZED + BODY, OPTIMIZED + BODY + 160
+    taken = [sample(arch, STUB, [1], called_from=call) for call in (near, far)]
+    profile = profile_of(tmp_path, arch, [*taken, sample(arch, far + 4, [1])], padding=160)
+    doubts = [stack[2].unsure and stack[2].unsure.code for stack in stacks(profile)]
+    assert doubts == [None, "v8-call-without-position", None]
 
 
 def test_an_index_that_points_nowhere_is_shown_and_counted(tmp_path, arch):

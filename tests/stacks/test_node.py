@@ -71,6 +71,17 @@ def test_the_callers_are_those_of_error_stack(node, way, state, inside, tmp_path
     assert_true(main, told)
 
 
+def test_a_collection_long_ago_casts_no_doubt_on_any_thread(node):
+    def spinning(threads):
+        return [each for each in threads if is_in(each, "spin")]
+
+    with stuck(node, "collected", tellers=2) as (pid, _):
+        threads = spinning(once(pid, lambda found: len(spinning(found)) == 2))
+        heading = truestack("stacks", pid).stdout.splitlines()[0]
+    assert [frame for thread in threads for frame in thread["frames"] if frame["unsure"]] == []
+    assert heading.split() == ["Process", str(pid), "api"]
+
+
 def test_an_event_loop_that_waits_is_idle(node):
     with stuck(node, "idle") as (pid, _):
         threads = once(pid, lambda found: all(each["state"] != "running" for each in found))

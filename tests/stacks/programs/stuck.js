@@ -28,6 +28,13 @@ const ways = {
   laterMatch() { for (let i = 0; i < 9; i++) NESTED.test('a'); tell(); NESTED.test(HOPELESS); },
   deep() { descend(3000); },
   idle() { setTimeout(() => {}, 1e6); tell(); },
+  collected() {
+    if (isMainThread) new Worker(__filename, { argv: ['collected'] });
+    process.title = 'api';
+    require('v8').setFlagsFromString('--expose-gc');
+    require('vm').runInNewContext('gc')();
+    ways.spin();
+  },
   family() {
     if (!isMainThread) ways.atomics();
     if (cluster.isWorker) ways.spin();
