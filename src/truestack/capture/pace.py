@@ -24,7 +24,7 @@ class Pace:
     def seconds(self) -> float:
         if not self.is_prompt:
             return BATCH_SECONDS
-        # The least cost, since what makes one batch dear is new code, the very thing to hurry for.
+        # The least cost, since a new process or mapping makes one batch dear.
         return min(max(min(self._costs) / _MOST_SHARE, _SHORTEST_SECONDS), BATCH_SECONDS)
 
     def is_worth_yielding(self, batch: Batch) -> bool:
@@ -38,4 +38,5 @@ class Pace:
         return True
 
     def took(self, cpu_seconds: float) -> None:
+        """Without its walks, which cost the same however the samples are batched."""
         self._costs.append(cpu_seconds)

@@ -105,9 +105,7 @@ class Capture:
                 self._halted.wait()
                 self.cpu_ns = self._source.cpu_ns
             if self.pace.is_worth_yielding(batch):
-                before = time.thread_time()
                 yield batch
-                self.pace.took(time.thread_time() - before)
 
     def stop(self, after: float = 0) -> None:
         """Ends the recording, and leaves the target running. Safe in a signal handler."""

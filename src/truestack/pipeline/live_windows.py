@@ -57,6 +57,7 @@ class LiveWindows:
         cut_at = capture.started_ns
         for batch in capture.batches():
             self._replay.feed(batch)
+            capture.pace.took(self._replay.reading_seconds)
             if cut_at + length <= batch.complete_until < END_OF_TIME:
                 cut_at = batch.complete_until
                 self._describe(cut_at)

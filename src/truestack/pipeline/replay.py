@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from itertools import count
 from operator import attrgetter
+from time import thread_time
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,6 +103,8 @@ class Replay:
         self._closed: list[ProcessRecord] = []
         self._named = 0
         self._hurries = hurries
+        # The CPU time that the last batch took before any sample was walked.
+        self.reading_seconds = 0.0
 
     @property
     def replayed_until(self) -> int:
@@ -109,6 +112,7 @@ class Replay:
         return min([self._read_until, *(each.timeline.oldest_sample for each in self._followed)])
 
     def feed(self, batch: Batch) -> None:
+        began = thread_time()
         self.builder.run.lost += batch.lost
         self.builder.run.throttled += batch.throttled
         until = max(batch.complete_until, self._read_until)
@@ -125,6 +129,7 @@ class Replay:
             # Only now, after the samples were taken, do the files hold all the code that they hit.
             process.read_sources()
         self._binaries.release_pages()
+        self.reading_seconds = thread_time() - began
         self._advance(until, at_least=0)
         while self._held_bytes() > MOST_HELD_BYTES:
             self._advance(until, at_least=self.replayed_until + _FORCED_STEP_NS)
