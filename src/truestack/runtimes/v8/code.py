@@ -139,7 +139,7 @@ class JsCode(MachineCode):
         if self._from_memory is not None:
             return self._from_memory.frames(offset)
         frames = self.frames_by_table(offset)
-        if offset in self._calls and self._lacks_own_position(offset):
+        if offset in self._calls and self.lacks_own_position(offset):
             return [frame._replace(unsure=CALL_WITHOUT_POSITION) for frame in frames]
         return frames
 
@@ -164,7 +164,7 @@ class JsCode(MachineCode):
             return self.maglev_origin(offset, rows)
         return self.turbofan_origin(offset, rows) if self.tier == TURBOFAN else offset
 
-    def _lacks_own_position(self, call: int) -> bool:
+    def lacks_own_position(self, call: int) -> bool:
         rows = self.table.code_offsets if self.table else ()
         row = bisect_right(rows, call) - 1
         is_in_body = self._placed_offset(call, rows) == call

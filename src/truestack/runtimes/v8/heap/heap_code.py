@@ -119,7 +119,10 @@ class OptimizedCode(JsCode):
             return self._shown(self._stack(translation))
         if self.table is not None:
             return self.frames_by_table(offset)
-        return self._between_anchors(offset)
+        return self.frames_by_anchors(offset)
+
+    def is_deopt_point(self, offset: int) -> bool:
+        return self._tables.points.at_return(offset + 1) is not None
 
     @cached_property
     def table(self) -> PositionTable[JsFunction] | None:
@@ -139,7 +142,7 @@ class OptimizedCode(JsCode):
         ]
         return PositionTable(self.function, code_offsets, positions, inlinings) if offsets else None
 
-    def _between_anchors(self, offset: int) -> Sequence[Frame]:
+    def frames_by_anchors(self, offset: int) -> Sequence[Frame]:
         """Maglev has no table in V8 13. Work precedes its check, so the next says most.
 
         A check's own place is that of an earlier instruction, so the innermost frame gets none.
