@@ -126,6 +126,8 @@ class FoundCode(NamedTuple):
 
 class FoundCodeExpired(NamedTuple):
     time: int
+    # Where nothing was found is asked again too, and no longer waits for a late announcement.
+    misses_too: bool = False
 
 
 class CodeLoaded(NamedTuple):

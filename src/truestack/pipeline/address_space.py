@@ -1,6 +1,7 @@
 """One process's code at the moment being replayed, and the locations in it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from truestack.model.code import (
     BytecodeLoaded,
@@ -91,7 +92,7 @@ class AddressSpace:
         elif isinstance(event, CodeOutdated):
             self._outdate(event, event.source or source)
         elif isinstance(event, FoundCodeExpired):
-            self._found.expire(self.locations)
+            self._found.expire(self.locations, misses_too=event.misses_too)
 
     @property
     def bytecode_count(self) -> int:
@@ -107,7 +108,7 @@ class AddressSpace:
             self.locations.drop(location.offset, location.offset + 1)
         self.unnamed = {}
         if max(self.locations.size, len(self._found)) > _MOST_LOCATIONS_CARRIED_OVER:
-            self._found.expire(self.locations)
+            self._found.clear(self.locations)
             self.locations.clear()
         for state in self._states.values():
             state.end_window()
@@ -130,7 +131,7 @@ class AddressSpace:
     def _release(self) -> None:
         """Code refers back to its process, so only a full collection would free it."""
         self.code, self._fallback, self.unnamed = CodeMap(), CodeMap(), {}
-        self._found.expire(self.locations)
+        self._found.clear(self.locations)
         self.locations.clear()
         for state in self._states.values():
             state.forget_bytecode()
@@ -148,8 +149,10 @@ class AddressSpace:
             return None
         code, offset = placement.code, at - placement.base
         is_wanting = code is None or code.is_only_a_label or self._is_outdated(placement)
-        if is_wanting and (found := self._sources.runtimes[0].code_at(address)):
-            return self._in_found_code(found, address)
+        if is_wanting:
+            if found := self._sources.runtimes[0].code_at(address):
+                return self._found.at(address, found, partial(self._in_found_code, found, address))
+            self._found.missed(address)
         if code is None:
             location = self._new_location(None, at, self._step_without_code(at, address), address)
             self.unnamed[location] = self.locations.walked_until
@@ -171,9 +174,7 @@ class AddressSpace:
         has_frame = step.rule is not None and step.rule.cfa_register == fp and not step.skips_caller
         if found.witness and has_frame and not address.in_chain:
             step = step._replace(interpreter=found.witness)
-        location = self._new_location(found.code, found.offset, step, address)
-        self._found.adopt(address.instruction, location, found.doubt)
-        return location
+        return self._new_location(found.code, found.offset, step, address)
 
     def _in_binary(self, code: Code, offset: int, address: CodeAddress) -> Location:
         shared = code.locations if isinstance(code, Binary) else {}

@@ -1,40 +1,73 @@
 """The locations in code that a runtime found when it was asked, rather than announced."""
 
-from truestack.model.code import Code, FoundCode
+from collections.abc import Callable
+
+from truestack.model.code import Code, CodeAddress, FoundCode
 from truestack.model.reasons import Reason
 from truestack.unwind.walk import Location, LocationTable
 
 _SOURCE = "found"
+_EXPIRIES_IN_A_GENERATION = 8
+
+# The address is None for what a witness has found, since the walk takes no step from that.
+_Key = tuple[Code, int, Reason | None, CodeAddress | None]
 
 
 class FoundLocations:
-    """They hold until they `expire`, all at once."""
+    """What is at each address must be asked again once they `expire`.
+
+    The same answer then gets the same location, or each collection would add all of a program's
+    stacks to the window anew. An answer that two generations have not repeated is forgotten.
+    """
 
     def __init__(self) -> None:
-        # With the instruction of each. Holding them keeps their witnesses from being mistaken for
-        # later ones, since the walk knows a witness by its place in memory.
-        self._located: list[tuple[int, Location]] = []
-        self._witnessed: dict[tuple[Code, int, Reason | None], Location] = {}
+        self._found_at: list[int] = []
+        self._missed_at: list[int] = []
+        # The walk knows a witness by its place in memory, so none may be freed before the expiry.
+        self._with_witness: list[Location] = []
+        self._recent: dict[_Key, Location] = {}
+        self._older: dict[_Key, Location] = {}
+        self._expiries = 0
 
     def __len__(self) -> int:
-        return len(self._located) + len(self._witnessed)
+        return len(self._found_at) + len(self._missed_at) + len(self._recent)
 
-    def adopt(self, instruction: int, location: Location, doubt: Reason | None) -> None:
-        location.source, location.doubt = _SOURCE, doubt
-        self._located.append((instruction, location))
+    def at(self, address: CodeAddress, found: FoundCode, make: Callable[[], Location]) -> Location:
+        self._found_at.append(address.instruction)
+        if found.witness is None and not found.code.is_permanent:
+            return self._shared((found.code, found.offset, found.doubt, address), make)
+        location = make()
+        location.source, location.doubt = _SOURCE, found.doubt
+        self._with_witness.append(location)
+        return location
+
+    def missed(self, address: CodeAddress) -> None:
+        self._missed_at.append(address.instruction)
 
     def witnessed(self, found: FoundCode) -> Location:
         """For what the words of a frame have shown."""
-        key = found.code, found.offset, found.doubt
-        if (location := self._witnessed.get(key)) is None:
-            location = self._witnessed[key] = Location(found.code, found.offset)
-            location.source, location.doubt = _SOURCE, found.doubt
+        key = found.code, found.offset, found.doubt, None
+        location = self._shared(key, lambda: Location(found.code, found.offset))
         location.is_stale = found.is_fleeting
         return location
 
-    def expire(self, table: LocationTable) -> None:
-        for instruction, _ in self._located:
+    def expire(self, table: LocationTable, *, misses_too: bool = False) -> None:
+        for instruction in self._found_at + (self._missed_at if misses_too else []):
             table.drop(instruction, instruction + 1)
-        for location in self._witnessed.values():
-            location.is_stale = True
-        self._located, self._witnessed = [], {}
+        table.forget_frames()
+        self._found_at, self._missed_at, self._with_witness = [], [], []
+        self._expiries += 1
+        if self._expiries % _EXPIRIES_IN_A_GENERATION == 0:
+            self._older, self._recent = self._recent, {}
+
+    def clear(self, table: LocationTable) -> None:
+        self.expire(table)
+        self._older, self._recent = {}, {}
+
+    def _shared(self, key: _Key, make: Callable[[], Location]) -> Location:
+        if (location := self._recent.get(key)) is None:
+            if (location := self._older.pop(key, None)) is None:
+                location = make()
+                location.doubt = key[2]
+            self._recent[key] = location
+        return location

@@ -79,6 +79,11 @@ cdef class LocationTable:
                 self.drop_from(self.bucket(index << GRANULE_BITS), first, last, dropped)
         return dropped
 
+    def forget_frames(self):
+        global tables_made
+        tables_made += 1
+        self.serial = tables_made
+
     def clear(self):
         self.drop(0, NOT_USER_SPACE)
         self.locations, self.free, self.size = [], NO_ENTRY, 0

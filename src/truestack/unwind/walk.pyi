@@ -60,6 +60,9 @@ class LocationTable:
         """
 
     def drop(self, start: int, end: int) -> list[Location]: ...
+    def forget_frames(self) -> None:
+        """Makes the walk decode the words of each frame again, even those that it has met."""
+
     def clear(self) -> None: ...
 
 class SampleQueue:

@@ -9,11 +9,10 @@ from contextlib import ExitStack
 
 from truestack import arch
 from truestack.capture import procfs
-from truestack.capture.now.thread_copy import ThreadCopy
+from truestack.capture.now.thread_copy import REGISTERS, ThreadCopy
 from truestack.capture.perf_event import open_event
 from truestack.formats.perf_records import AttrFlag, EventAttr, RecordType, SampleField
 
-_REGISTERS = [number for _, number in sorted(arch.host().perf_registers.items())]
 _ATTR = EventAttr(
     sample_period=100_000,
     sample_type=SampleField.TIME | SampleField.REGS_USER | SampleField.STACK_USER,
@@ -26,7 +25,7 @@ _RING_BYTES = 64 * 1024
 # From include/uapi/linux/perf_event.h.
 _REFRESH, _HEAD_OFFSET, _ABI_64 = 0x2402, 1024, 2
 # The record's type, its time, the ABI, the registers and the room for the stack.
-_RECORD = struct.Struct(f"I4xqQ{len(_REGISTERS)}QQ")
+_RECORD = struct.Struct(f"I4xqQ{len(REGISTERS)}QQ")
 _WORD = struct.Struct("Q")
 
 
@@ -57,5 +56,5 @@ class OneSample:
         size = _WORD.unpack_from(ring, start + room)[0] if room else 0
         # The kernel's times are those outside any time namespace.
         when += procfs.monotonic_offset("self") or 0
-        registers = dict(zip(_REGISTERS, values, strict=True))
+        registers = dict(zip(REGISTERS, values, strict=True))
         return ThreadCopy(when, registers, ring[start : start + size], is_running=True)

@@ -13,10 +13,9 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from truestack import arch
 from truestack.capture import procfs
 from truestack.capture.now.calls import wait_of
-from truestack.capture.now.thread_copy import StackBounds, ThreadCopy
+from truestack.capture.now.thread_copy import REGISTERS, StackBounds, ThreadCopy
 from truestack.capture.scheduling import wake_promptly
 from truestack.capture.tracer import ptrace
 from truestack.capture.tracer.outbox import receive, send
@@ -24,7 +23,6 @@ from truestack.capture.tracer.transfers import Transfers
 
 _STDIN, _STDOUT = 0, 1
 _DETACH, _SEIZE, _MARK_SYSCALL_STOPS = 17, 0x4206, 1
-_REGISTERS = [number for _, number in sorted(arch.host().perf_registers.items())]
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _sending = threading.Lock()
@@ -89,8 +87,8 @@ def _copy(tid: int, bounds: StackBounds, memory: int) -> None:
     wait = wait_of(tid) if registers.was_waiting else None
     transfers = Transfers()
     _let_go(tid, stop, registers, transfers)
-    values = struct.unpack(f"{len(_REGISTERS)}Q", registers.as_perf_writes_them())
-    known = dict(zip(_REGISTERS, values, strict=True))
+    values = struct.unpack(f"{len(REGISTERS)}Q", registers.as_perf_writes_them())
+    known = dict(zip(REGISTERS, values, strict=True))
     is_running = not (stop.is_job_control or registers.was_waiting)
     _answer(Reply(tid, ThreadCopy(when, known, stack, is_running, wait.name if wait else None)))
     _finish(tid, transfers)

@@ -4,6 +4,11 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from truestack import arch
+
+# DWARF numbers, in the order in which perf_event gives the registers.
+REGISTERS = [number for _, number in sorted(arch.host().perf_registers.items())]
+
 # The memory that holds sp may be a whole heap, as it is for a coroutine.
 _LARGEST_THREAD_STACK, _LARGEST_MAIN_STACK = 8 << 20, 256 << 20
 

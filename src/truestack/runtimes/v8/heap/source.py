@@ -183,11 +183,10 @@ class HeapSource(CodeSource):
         if epochs == before:
             return []
         return [
-            MoreToRead(earlier, partial(_enter, reader, Interval(before, epochs, earlier))),
-            MoreToRead(now, partial(_enter, reader, Interval(living, living, now))),
+            MoreToRead(earlier, partial(self._enter, reader, Interval(before, epochs, earlier))),
+            MoreToRead(now, partial(self._enter, reader, Interval(living, living, now))),
         ]
 
-
-def _enter(reader: HeapReader, interval: Interval) -> list[CodeEvent]:
-    reader.enter(interval)
-    return [FoundCodeExpired(interval.start)]
+    def _enter(self, reader: HeapReader, interval: Interval) -> list[CodeEvent]:
+        reader.enter(interval)
+        return [FoundCodeExpired(interval.start, misses_too=self.is_naming)]
