@@ -12,7 +12,8 @@ import playwright
 import pytest
 
 from tests.support import machine, sandbox
-from tests.support.capturing import descendants
+from tests.support.capturing import descendants, running
+from tests.support.command import truestack
 from tests.support.recording import assert_share, run_plainly, runtime_command
 from tests.support.scenes import MAIN, SCENES, attach_to, play, scene_environment
 
@@ -148,6 +149,26 @@ def test_an_unknown_v8_has_native_stacks_and_advice_that_works(own_node, tmp_pat
     flags = re.search(r"give it (.*)\.", played.said)[1].split()
     stacks = play(again, "attached", own_node, *flags, *PLAIN).held("plain")
     assert_share(stacks, lambda stack: "plain" in stack.script_names, 0.9)
+
+
+def test_interpreted_callers_without_names_stay_between_their_neighbours(
+    own_node, tmp_path, monkeypatch
+):
+    renumber_v8(own_node)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    program = """
+        const text = JSON.stringify(Array.from({ length: 50000 }, (_, i) => ({ i })));
+        setInterval(() => JSON.parse(text), 1);
+        console.log();
+    """
+    with running(own_node, "--max-opt=0", "-e", program) as node:
+        node.stdout.readline()
+        truestack("record", "-o", tmp_path / "out", "-d", 1, "-p", node.pid)
+    folded = truestack("export", tmp_path / "out", "-f", "folded").stdout
+    callers = re.findall(r"([^;]*);(?:\(unsure\);)?JsonParse\b", folded)
+    assert set(callers) == {"(unresolved function)"}
+    assert "(unresolved function)" in truestack("report", tmp_path / "out", "--top-down").stdout
+    assert "`truestack record`" not in truestack("deopts", tmp_path / "out").stdout
 
 
 def renumber_v8(binary):

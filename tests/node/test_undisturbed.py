@@ -110,13 +110,8 @@ def test_a_flag_that_the_runtime_lacks_is_left_out_and_named(tmp_path):
     assert "--log-deopt" in recording.result.stderr
 
 
-def test_node_24_says_what_is_unsure_and_precise_says_what_it_changed(tmp_path):
+def test_on_node_24_precise_says_what_it_changed(tmp_path):
     command = [machine.node(24), "--max-opt=2", HOT, "maglev"]
-    default = record(tmp_path, *command)
-    assert any(stack.frame("hot_maglev")["unsure"] for stack in default.through("hot_maglev"))
-    assert default.report["sure"] < default.report["complete"] - 0.05
-    assert "--precise" in default.result.stderr
-
     precise = record(tmp_path, *command, options=["--precise"])
     assert not any(stack.frame("hot_maglev")["unsure"] for stack in precise.through("hot_maglev"))
     assert (

@@ -100,6 +100,15 @@ def test_a_call_far_beyond_the_last_position_is_unsure(tmp_path, arch):
     assert doubts == [None, "v8-call-without-position", None]
 
 
+def test_maglev_code_without_a_table_is_unsure(tmp_path, arch):
+    start, size = OPTIMIZED + 0x100, len(FRAMED[arch])
+    later = f"code-creation,JS,11,4,{start:#x},{size},top /a.js:3:13,0xb0,+\n"
+    later += f"code-source-info,{start:#x},3,{TOP_START},74,,,\n"
+    profile = profile_of(tmp_path, arch, [sample(arch, start + BODY, [1])], later=later)
+    leaf = stacks(profile)[0][-1]
+    assert (leaf.function.name, leaf.unsure.code) == ("top", "v8-hides-maglev-inlining")
+
+
 def test_an_index_that_points_nowhere_is_shown_and_counted(tmp_path, arch):
     profile = profile_of(tmp_path, arch, [sample(arch, OPTIMIZED + BODY, [1])], inlined="")
     assert [name for name, *_ in shown(profile)[0]] == ["top", "(unresolved function)"]

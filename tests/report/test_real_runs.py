@@ -1,15 +1,12 @@
 """The reports on real recordings, against what the programs measure of themselves."""
 
 import json
-import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support import machine
-from tests.support.capturing import running
-from tests.support.command import truestack
 from tests.support.recording import record
 
 DEOPT_LOOP = Path(__file__).with_name("deopt_loop.js")
@@ -34,22 +31,6 @@ def test_a_deopt_loop_ranks_first_with_about_the_cost_that_it_measures(tmp_path,
     assert (first["function"], first["loop"]) == (workload, True)
     assert f" in {workload}, {first['reason']} at " in recording.result.stderr
     assert 0.5 <= float(recording.result.stdout) / first["cost_ms"] <= 2
-
-
-def test_interpreted_callers_without_names_stay_between_their_neighbours(tmp_path):
-    program = """
-        const text = JSON.stringify(Array.from({ length: 50000 }, (_, i) => ({ i })));
-        setInterval(() => JSON.parse(text), 1);
-        console.log();
-    """
-    with running(machine.node(), "--max-opt=0", "-e", program) as node:
-        node.stdout.readline()
-        truestack("record", "-o", tmp_path / "out", "-d", 1, "-p", node.pid)
-    folded = truestack("export", tmp_path / "out", "-f", "folded").stdout
-    callers = re.findall(r"([^;]*);(?:\(unsure\);)?JsonParse\b", folded)
-    assert set(callers) == {"(unresolved function)"}
-    assert "(unresolved function)" in truestack("report", tmp_path / "out", "--top-down").stdout
-    assert "`truestack record`" not in truestack("deopts", tmp_path / "out").stdout
 
 
 def test_the_lines_of_a_c_program(tmp_path):

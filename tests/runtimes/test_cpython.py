@@ -33,6 +33,24 @@ PYTHON = ["python"]
 CHAIN = ("<module>", "chain", "Shape.area", "Shape.area.<locals>.nested")
 
 
+def test_threads_that_start_new_functions_at_once_all_have_names(tmp_path):
+    program = """
+import threading, time
+barrier = threading.Barrier(8)
+source = "def work():\\n end = time.thread_time() + 0.002\\n while time.thread_time() < end: pass"
+def run():
+    for _ in range(25):
+        exec(source, scope := {"time": time})
+        barrier.wait()
+        scope["work"]()
+for _ in range(8):
+    threading.Thread(target=run).start()
+"""
+    recording = record(tmp_path, machine.python("3.14t"), "-c", program, options=RATE)
+    recording.through("work")
+    assert [stack for stack in recording.stacks if "(unresolved function)" in stack.names] == []
+
+
 @pytest.mark.parametrize(
     ("version", "sampler"),
     [("3.12", "perf"), ("3.13", "ptrace"), ("3.14", "perf"), ("3.14t", "perf"), ("3.15", "perf")],

@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 #include <sys/resource.h>
+#include <time.h>
 
 #include "modules.h"
 #include "notices.h"
@@ -16,6 +17,7 @@
 /* Under the hook each call takes C stack, and in some versions counts against a limit of C calls.
  * We give up after this much, and after a quarter of a small stack. */
 enum { STACK_BUDGET = 1280 << 10, SMALL_STACK_BUDGET = 64 << 10, ONE_ARGUMENT = 0x0008 };
+enum { PAUSE_NS = 50 * 1000, MOST_PAUSES = 2000 };
 
 /* PyMethodDef */
 typedef struct {
@@ -99,9 +101,19 @@ static PyObject *encoded_attribute(PyObject *code, const char *name) {
     return bytes;
 }
 
+/* Without the GIL another thread may be naming, and a call that went without a name might run for
+ * hours. But that thread may be lost in a fork, or be waiting for this one, so we give up once. */
+static bool begin_naming(void) {
+    static bool is_stuck;
+    for (int pauses = 0; __atomic_test_and_set(&is_naming, __ATOMIC_ACQUIRE); pauses++) {
+        if (is_stuck || (is_stuck = pauses == MOST_PAUSES)) return false;
+        SYSTEM_CALL(SYS_nanosleep, &(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
+    }
+    return is_stuck = false, true;
+}
+
 static __attribute__((noinline)) Trampoline *first_trampoline_of(PyObject *code) {
-    /* Without the GIL another thread may be here. Waiting for it could hang a fork. */
-    if (!can_name || __atomic_test_and_set(&is_naming, __ATOMIC_ACQUIRE)) return unnamed;
+    if (!can_name || !begin_naming()) return unnamed;
     int programs_error = errno;
     PyObject *being_thrown = PyErr_GetRaisedException();
     PyObject *function = encoded_attribute(code, "co_qualname");
