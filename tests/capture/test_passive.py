@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -80,7 +81,26 @@ def test_the_api_passes_the_status_on():
     assert api.record(command, passive=True).exit_status == 7
 
 
-def test_batches_are_short_unless_every_one_is_dear():
+@pytest.fixture
+def clock(monkeypatch):
+    now = SimpleNamespace(seconds=0)
+    monkeypatch.setattr(
+        "truestack.capture.pace.time", SimpleNamespace(monotonic=lambda: now.seconds)
+    )
+    return now
+
+
+def test_batches_are_short_only_at_the_start_and_while_much_code_is_new(clock):
+    pace = Pace()
+    pace.is_prompt = True
+    lengths = []
+    for clock.seconds, discovered in ((1, 0), (5, 0), (6, 3), (8, 30), (8.5, 0), (10, 3)):
+        pace.discovered(discovered)
+        lengths.append("long" if pace.seconds == BATCH_SECONDS else "short")
+    assert lengths == ["short", "long", "long", "short", "short", "long"]
+
+
+def test_batches_are_short_unless_every_one_is_dear(clock):
     pace = Pace()
     assert pace.seconds == BATCH_SECONDS
     pace.is_prompt = True

@@ -20,8 +20,8 @@ from truestack.capture import procfs
 
 SCENES = NODE_PROGRAMS / "unprepared"
 MAIN = SCENES / "main.js"
-# With 10 ms between them, these looks outlast the longest batch.
-_IDLE_LOOKS = 15
+# With 10 ms between them, these looks outlast two of the longest batches and a tracer's report.
+_IDLE_LOOKS = 30
 # ptrace takes at most one sample at each of the scheduler's ticks.
 _MILLIS = {"perf": 60, "ptrace": 400}
 

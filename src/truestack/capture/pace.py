@@ -1,5 +1,6 @@
 """How often a capture yields a batch."""
 
+import time
 from collections import deque
 
 from truestack.model.events import END_OF_TIME, Batch
@@ -10,25 +11,32 @@ _SHORTEST_SECONDS = 0.015
 # Each batch has a fixed cost for each process, which should take no more than this of a core.
 _MOST_SHARE = 0.1
 _REMEMBERED = 8
+# Short batches cost a busy server more than they gain, once it runs only code that is known.
+_FIRST_SECONDS, _ALERT_SECONDS, _MANY_DISCOVERIES = 3.0, 1.0, 20
 
 
 class Pace:
-    """While it `is_prompt`, batches are as short as is cheap, and most empty ones are left out."""
+    """While it `is_prompt`, most empty batches are left out, and at the start and while new code
+    or mappings appear, batches are as short as is cheap."""
 
     def __init__(self) -> None:
         self.is_prompt = False
         self._costs = deque([0.0], maxlen=_REMEMBERED)
         self._quiet_until = 0
+        self._alert_until = time.monotonic() + _FIRST_SECONDS
+        self._discovered_at: deque[float] = deque(maxlen=_MANY_DISCOVERIES)
 
     @property
     def seconds(self) -> float:
-        if not self.is_prompt:
+        if not self.is_prompt or time.monotonic() > self._alert_until:
             return BATCH_SECONDS
         # The least cost, since a new process or mapping makes one batch dear.
         return min(max(min(self._costs) / _MOST_SHARE, _SHORTEST_SECONDS), BATCH_SECONDS)
 
     def is_worth_yielding(self, batch: Batch) -> bool:
         """The first empty one is, since it lets the last samples be walked."""
+        if batch.events:
+            self._alert()
         if batch.events or len(batch.samples.rows) or batch.lost or batch.throttled:
             self._quiet_until = 0
         elif self.is_prompt and batch.complete_until < min(self._quiet_until, END_OF_TIME):
@@ -40,3 +48,12 @@ class Pace:
     def took(self, cpu_seconds: float) -> None:
         """Without its walks, which cost the same however the samples are batched."""
         self._costs.append(cpu_seconds)
+
+    def discovered(self, pieces_of_code: int) -> None:
+        now, times = time.monotonic(), self._discovered_at
+        times.extend([now] * min(pieces_of_code, _MANY_DISCOVERIES))
+        if len(times) == _MANY_DISCOVERIES and now - times[0] < _ALERT_SECONDS:
+            self._alert()
+
+    def _alert(self) -> None:
+        self._alert_until = max(self._alert_until, time.monotonic() + _ALERT_SECONDS)

@@ -58,6 +58,7 @@ class LiveWindows:
         for batch in capture.batches():
             self._replay.feed(batch)
             capture.pace.took(self._replay.reading_seconds)
+            capture.pace.discovered(self._replay.take_discoveries())
             if cut_at + length <= batch.complete_until < END_OF_TIME:
                 cut_at = batch.complete_until
                 self._describe(cut_at)

@@ -111,6 +111,9 @@ class Replay:
         """No later window holds a sample from before this time."""
         return min([self._read_until, *(each.timeline.oldest_sample for each in self._followed)])
 
+    def take_discoveries(self) -> int:
+        return sum(source.take_discoveries() for each in self._followed for source in each.sources)
+
     def feed(self, batch: Batch) -> None:
         began = thread_time()
         self.builder.run.lost += batch.lost

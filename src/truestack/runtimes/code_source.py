@@ -27,6 +27,10 @@ class CodeSource:
         """All code that was loaded before this time has been read. Later samples wait."""
         return END_OF_TIME
 
+    def take_discoveries(self) -> int:
+        """How much code it has found since the last call that a later look might have missed."""
+        return 0
+
     def mapped(self, mapping: Mapped, is_binary: bool) -> bool:
         """Is shown all executable memory. True keeps a mapping from the sources after this one."""
         return False

@@ -42,6 +42,7 @@ class HeapReader:
         self._views: dict[Heap, tuple[int, View]] = {}
         self._lists = ScriptLists(memory)
         self._evidence = Evidence()
+        self._discoveries = 0
         self._indexes: dict[Heap, FunctionIndex] = {}
 
     def enter(self, interval: Interval) -> None:
@@ -57,6 +58,10 @@ class HeapReader:
             index.is_stale = True
         for heap in (each for each in heaps if not each.has_ended):
             self._evidence.saw_scripts(heap, time, self._lists.newest_id(heap))
+
+    def take_discoveries(self) -> int:
+        count, self._discoveries = self._discoveries, 0
+        return count
 
     def close(self) -> None:
         """All this refers back to the reader, so only a full collection would free it."""
@@ -143,6 +148,7 @@ class HeapReader:
 
     def _recall(self, heap: Heap, earlier: Sighting | None) -> None:
         """A function that has not moved tells its bytecode whose it is, without any frame."""
+        self._discoveries += earlier is None
         heap.refresh()  # or the view might be that of an epoch that has passed
         if earlier is not None and earlier.heap is heap and earlier.function is not None:
             with suppress(FormatError):

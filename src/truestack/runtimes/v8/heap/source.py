@@ -109,6 +109,9 @@ class HeapSource(CodeSource):
             self._find_builtins()
         return [] if self._reader is None else self._new_builtins() + self._survey(self._reader)
 
+    def take_discoveries(self) -> int:
+        return self._reader.take_discoveries() if self._reader else 0
+
     def code_at(self, address: CodeAddress) -> FoundCode | None:
         reader = self._started()
         return reader.code_at(address) if reader else None
