@@ -82,7 +82,7 @@ def test_every_metric_and_label_survives(tmp_path):
         "ALTER TABLE functions ADD COLUMN package TEXT; UPDATE functions SET package = 'x'",
         "CREATE TABLE stalls (id INT); UPDATE run SET json = json_set(json, '$.later', 1)",
         "INSERT INTO columns SELECT max(id) + 1, 'samples.later', x'00' FROM columns",
-        "DELETE FROM columns WHERE name IN ('samples.metric', 'samples.labels')",
+        "DELETE FROM columns WHERE id >= (SELECT id FROM columns WHERE name = 'samples.metric')",
         "ALTER TABLE frame_states DROP COLUMN unsure_code; DROP TABLE label_sets",
         "CREATE TABLE t AS SELECT name, tid, id, process FROM threads; DROP TABLE threads;"
         " ALTER TABLE t RENAME TO threads",

@@ -14,6 +14,7 @@ from truestack.model.reasons import Argument, Reason, Wording
 from truestack.model.reports import Reports, Review, Tally
 from truestack.model.source_versions import SourceTexts
 from truestack.model.stack_tree import StackTree
+from truestack.model.wall_time import TABLES
 
 _ROWS_IN_A_CHUNK = 65536
 # NumPy moves a row without fields several times faster.
@@ -36,6 +37,8 @@ class ProfileBuilder:
         self.deopts: list[Deopt] = []
         self.compilations: list[Compilation] = []
         self.texts = SourceTexts()
+        # Arrays of rows for each of `wall_time.TABLES`, in any order.
+        self.tables = {name: [np.zeros(0, row)] for name, row in TABLES.items()}
         self._frame_ids: dict[Frame, int] = {}
         self._label_sets: dict[Labels, int] = {NO_LABELS: 0}
         self._tallies: Counter[Tally] = Counter()
@@ -82,8 +85,10 @@ class ProfileBuilder:
         end: End = End.ROOT,
         metric: Metric = Metric.CPU,
         labels: int = 0,
+        request: int = 0,
     ) -> None:
-        self._rows.append((time_ns, value, thread, stack, count, event, end, metric, labels))
+        row = (time_ns, value, thread, stack, count, event, end, metric, labels, request)
+        self._rows.append(row)
         if len(self._rows) == _ROWS_IN_A_CHUNK:
             self._pack_rows()
 
@@ -163,10 +168,18 @@ class ProfileBuilder:
             compilations=sorted(compilations, key=lambda compilation: compilation.time_ns),
             sources=self.texts.by_name,
             label_sets=list(self._label_sets),
+            stretches=self._table("stretches", origin_ns),
+            stalls=self._table("stalls", origin_ns),
+            requests=self._table("requests", origin_ns),
         ).holding(samples)
         for review, pids in self._reviews.items():
             review(profile, pids)
         return profile
+
+    def _table(self, name: str, origin_ns: int) -> NDArray[np.void]:
+        rows = np.concatenate(self.tables[name])
+        rows["time_ns"] -= origin_ns
+        return rows[np.argsort(rows["time_ns"], kind="stable")]
 
     def _pack_rows(self) -> None:
         self.add_samples(np.array(self._rows, SAMPLE))

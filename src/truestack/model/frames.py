@@ -57,6 +57,8 @@ class Frame(NamedTuple):
     inlined: bool = False
     # Why this frame may be wrong or may hide others.
     unsure: Reason | None = None
+    # It is suspended, and awaits the rest of the stack. JSON calls this `async`.
+    awaits: bool = False
 
 
 def marker(name: str, owner: Owner = Owner.RUNTIME, unsure: Reason | None = None) -> Frame:
@@ -72,6 +74,9 @@ UNRESOLVED = marker("(unresolved function)", unsure=FUNCTION_UNKNOWN)
 GARBAGE_COLLECTOR = marker("(garbage collector)", Owner.GC)
 IDLE = marker("(idle)")
 PROGRAM = marker("(program)")
+# Each is the whole stack of blocked time whose own is not known.
+SHORT_WAITS = marker("(waits too short to see)", Owner.NATIVE)
+UNSEEN_WAIT = marker("(stack not seen)", Owner.NATIVE)
 
 ANONYMOUS = "(anonymous)"
 UNKNOWN = "[unknown]"

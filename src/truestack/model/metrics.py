@@ -71,6 +71,13 @@ CPU_CLOCK = Measure(Unit.NANOSECONDS, is_clock=True)
 Labels = tuple[tuple[str, str], ...]
 NO_LABELS: Labels = ()
 
+# The HTTP method and the pattern, as in "GET /users/:id".
+ROUTE = "route"
+# Says why the sample's other labels may be wrong.
+UNSURE = "unsure"
+# On blocked time in which a pool's thread only waited for work. Views leave it out unless asked.
+FOR_WORK = ("waiting", "for work")
+
 
 def label_set(labels: Mapping[str, str]) -> Labels:
     return tuple(sorted(labels.items()))

@@ -14,6 +14,7 @@ from truestack.model.frames import Frame, Function
 from truestack.model.metrics import CPU_CLOCK, NO_LABELS, Labels, Measure, Metric
 from truestack.model.reasons import Reason
 from truestack.model.traits import RuntimeTraits, declared
+from truestack.model.wall_time import REQUEST, STALL, STRETCH, Quota
 
 NO_PARENT = -1
 
@@ -50,6 +51,7 @@ SAMPLE = np.dtype(
         ("end", "u1"),
         ("metric", "u1"),
         ("labels", "<i4"),  # in `Profile.label_sets`
+        ("request", "<u4"),  # the `id` of the request that it served, or 0
     ]
 )
 MAX_EVENTS = int(np.iinfo(SAMPLE["event"]).max) + 1
@@ -121,6 +123,9 @@ class Run:
     # The lengths of the pauses that a merge took out of the timeline, by their `time_ns`.
     # None where `started` and these do not give the date of every sample.
     pauses: dict[int, int] | None = field(default_factory=dict)
+    # Without this, a lack of stalls proves nothing.
+    loops_watched: bool = False
+    quota: Quota | None = None
 
     @property
     def ending(self) -> str:
@@ -158,6 +163,10 @@ class Profile:
     label_sets: Sequence[Labels] = (NO_LABELS,)
     metric: Metric = Metric.CPU
     other_samples: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, SAMPLE))
+    # See `wall_time`. A thread may be listed for these alone.
+    stretches: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, STRETCH))
+    stalls: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, STALL))
+    requests: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, REQUEST))
 
     @property
     def all_samples(self) -> NDArray[np.void]:

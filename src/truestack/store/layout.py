@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.formats import zstd
+from truestack.model.wall_time import TABLES
 
 FORMAT_VERSION = 2
 APPLICATION_ID = b"TRUS"
@@ -24,7 +25,7 @@ CREATE TABLE threads (id INTEGER PRIMARY KEY, process INT, tid INT, name TEXT);
 CREATE TABLE functions (id INTEGER PRIMARY KEY, name TEXT, kind TEXT, owner TEXT, file TEXT,
     line INT, "column" INT, module TEXT, internal INT);
 CREATE TABLE frame_states (id INTEGER PRIMARY KEY, tier TEXT, inlined INT, unsure TEXT,
-    unsure_code TEXT, unsure_arguments TEXT);
+    unsure_code TEXT, unsure_arguments TEXT, awaits INT);
 CREATE TABLE deopt_sites (id INTEGER PRIMARY KEY, function INT, tier TEXT, kind TEXT, reason TEXT,
     explanation TEXT, routine INT);
 CREATE TABLE deopt_frames (id INTEGER PRIMARY KEY, site INT, function INT, line INT, "column" INT,
@@ -53,9 +54,14 @@ COLUMN_TYPES: dict[str, np.dtype[Any]] = {
     "samples.end": np.dtype("u1"),
     "samples.metric": np.dtype("u1"),
     "samples.labels": np.dtype("<i4"),
+    "samples.request": np.dtype("<u4"),
 }
+_WALL_TIME_COLUMNS = {
+    f"{table}.{name}": row[name] for table, row in TABLES.items() for name in row.names or ()
+}
+COLUMN_TYPES |= _WALL_TIME_COLUMNS
 # Zeros stand in for one of these that is missing.
-OPTIONAL_COLUMNS = {"samples.metric", "samples.labels"}
+OPTIONAL_COLUMNS = {"samples.metric", "samples.labels", "samples.request", *_WALL_TIME_COLUMNS}
 
 # The rows of the tables that do not hold one of the model's own types.
 
@@ -70,6 +76,7 @@ class StateRow(NamedTuple):
     unsure: str | None
     unsure_code: str | None = None
     unsure_arguments: str | None = None
+    awaits: bool = False
 
 
 class DeoptSiteRow(NamedTuple):

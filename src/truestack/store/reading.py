@@ -21,6 +21,7 @@ from truestack.model.metrics import NO_LABELS, Labels, Measure, Unit, label_set
 from truestack.model.profile import SAMPLE, Compilation, Deopt, Process, Profile, Run, Thread
 from truestack.model.reasons import FREE_TEXT, Reason
 from truestack.model.reasons_catalog import from_json, from_sentence
+from truestack.model.wall_time import REQUEST, STALL, STRETCH, TABLES
 from truestack.store.format_1 import declare_events, placed, position
 from truestack.store.layout import (
     APPLICATION_ID,
@@ -46,7 +47,9 @@ _SQLITE_MAGIC = b"SQLite format 3\0"
 _HEADER_BYTES = 100
 # Up to so many rows may pack as well as they like; more, by at most this ratio. Only one row
 # repeated packs better: equal samples at a perfectly even pace reach about 2,000.
-_PACKING = {"frames": (1 << 19, 1000), "stacks": (1 << 22, 10_000), "samples": (1 << 22, 10_000)}
+_PACKING = {"frames": (1 << 19, 1000)} | dict.fromkeys(
+    ["stacks", "samples", *TABLES], (1 << 22, 10_000)
+)
 _FREE_SOURCE_BYTES, _BEST_SOURCE_RATIO = 64 << 20, 1000
 _DAMAGE = (FormatError, ValueError, OverflowError, sqlite3.Error, zstd.ZstdError)
 
@@ -117,7 +120,7 @@ def _read(database: sqlite3.Connection, name: str, version: int) -> Profile:
         frames=_frames(tables, blobs, functions),
         stack_parent=np.arange(len(distance), dtype=np.int32) - distance,
         stack_frame=_array(blobs, "stacks.frame"),
-        samples=_samples(blobs),
+        samples=_rows(blobs, "samples", SAMPLE),
         deopts=_deopts(tables, functions),
         compilations=[
             Compilation(row.time_ns, row.process, functions[row.function], row.tier)
@@ -125,6 +128,9 @@ def _read(database: sqlite3.Connection, name: str, version: int) -> Profile:
         ],
         sources=_Sources({row.file: row.data for row in tables.rows("sources", SourceRow)}, name),
         label_sets=_label_sets(tables),
+        stretches=_rows(blobs, "stretches", STRETCH),
+        stalls=_rows(blobs, "stalls", STALL),
+        requests=_rows(blobs, "requests", REQUEST),
     )
     check_references(profile)
     check_values(profile)
@@ -173,12 +179,14 @@ def _array(blobs: Mapping[str, bytes], key: str) -> NDArray[Any]:
     return unpack(blobs[key], COLUMN_TYPES[key])
 
 
-def _samples(blobs: Mapping[str, bytes]) -> NDArray[np.void]:
-    samples = np.zeros(unpacked_size(blobs["samples.end"]), SAMPLE)
-    for key in _columns_of("samples", blobs):
+def _rows(blobs: Mapping[str, bytes], table: str, row: np.dtype[np.void]) -> NDArray[np.void]:
+    keys = _columns_of(table, blobs)
+    length = unpacked_size(blobs[keys[0]]) // COLUMN_TYPES[keys[0]].itemsize if keys else 0
+    rows = np.zeros(length, row)
+    for key in keys:
         if (values := _array(blobs, key)).any():
-            samples[key.removeprefix("samples.")] = values
-    return samples
+            rows[key.removeprefix(f"{table}.")] = values
+    return rows
 
 
 def _columns_of(table: str, blobs: Mapping[str, bytes]) -> list[str]:
@@ -190,7 +198,7 @@ def _frames(
     tables: _Tables, blobs: Mapping[str, bytes], functions: Mapping[int, Function]
 ) -> list[Frame]:
     states = {
-        index: (row.tier, row.inlined, _doubt(row))
+        index: (row.tier, row.inlined, _doubt(row), row.awaits)
         for index, row in enumerate(tables.rows("frame_states", StateRow))
     }
     keys = ("function", "line", "column", "state")
@@ -203,9 +211,10 @@ def _frames(
             tier,
             inlined,
             unsure,
+            awaits,
         )
         for function, line, column, state in zip(*columns, strict=True)
-        for tier, inlined, unsure in [states[state]]
+        for tier, inlined, unsure, awaits in [states[state]]
     ]
 
 
@@ -292,7 +301,9 @@ def _check_sizes(blobs: Mapping[str, bytes]) -> None:
         if len(lengths) > 1:
             raise ValueError(f"the columns of its {table} differ in length")
         packed = sum(len(blobs[key]) for key in keys)
-        if (length := lengths.pop()) > free_rows and sum(sizes.values()) > best_ratio * packed:
+        if (length := max(lengths, default=0)) > free_rows and sum(
+            sizes.values()
+        ) > best_ratio * packed:
             raise ValueError(f"it claims {length:,.0f} {table} in {packed:,} bytes")
         if sum(sizes.values()) > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2:
             raise MemoryError

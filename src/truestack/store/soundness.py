@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from truestack.errors import FormatError
 from truestack.model.metrics import NO_LABELS, Metric
 from truestack.model.profile import MAX_EVENTS, End, Profile
+from truestack.model.wall_time import TABLES
 
 # 73 years: a few such times still add up within 64 bits.
 _LONGEST_NS = 2**61
@@ -37,6 +38,8 @@ def check_references(profile: Profile) -> None:
         ("end of a walk", samples["end"], len(End)),
         ("metric", samples["metric"], len(Metric)),
         ("set of labels", samples["labels"], len(profile.label_sets)),
+        ("set of labels", profile.requests["labels"], len(profile.label_sets)),
+        *(("thread", getattr(profile, name)["thread"], len(profile.threads)) for name in TABLES),
         ("process", np.array(processes, np.int64), len(profile.processes)),
     ]
     for what, column, limit in references:
@@ -69,9 +72,28 @@ def check_values(profile: Profile) -> None:
         raise FormatError("its samples are not in order of time")
     if samples["event"][samples["metric"] != Metric.CPU].any():
         raise FormatError("a sample has both an event and a metric other than CPU time")
+    _check_wall_time(profile)
     label_sets = profile.label_sets
     if list(label_sets[:1]) != [NO_LABELS] or len(set(label_sets)) < len(label_sets):
         raise FormatError("its sets of labels repeat, or do not start with the empty one")
+
+
+def _check_wall_time(profile: Profile) -> None:
+    quota = profile.run.quota
+    if quota and not (0 < quota.cpus < 2**32 and 0 <= quota.throttled_ns <= _LONGEST_NS):
+        raise FormatError("its run has an impossible `quota`")
+    for table, row in TABLES.items():
+        rows = getattr(profile, table)
+        times = rows["time_ns"]
+        amounts = [rows[name] for name in (row.names or ())[1:] if name.endswith("_ns")]
+        if np.any((times < -_LONGEST_NS) | (times > _LONGEST_NS)) or any(
+            each.min(initial=0) < 0 or each.sum(dtype=np.float64) > _LONGEST_NS for each in amounts
+        ):
+            raise FormatError(f"its {table} have impossible times")
+        if np.any(times[1:] < times[:-1]):
+            raise FormatError(f"its {table} are not in order of time")
+    if not profile.requests["count"].all():
+        raise FormatError("some of its requests count for less than one")
 
 
 def check_joint_length(profiles: Sequence[Profile]) -> None:

@@ -17,6 +17,7 @@ from truestack.formats.atomic import replacing
 from truestack.model.frames import Function
 from truestack.model.profile import SAMPLE, Deopt, Profile, Run
 from truestack.model.reasons_catalog import to_json
+from truestack.model.wall_time import TABLES
 from truestack.store.layout import (
     COLUMN_TYPES,
     SCHEMA,
@@ -70,7 +71,7 @@ def save(profile: Profile, path: Path, *, keep_old: bool = False) -> None:
 
 def _tables(profile: Profile) -> dict[str, Sequence[NamedTuple]]:
     functions = dict(profile.function_ids)
-    states: dict[tuple[str | None, bool, str | None], int] = {}
+    states: dict[tuple[str | None, bool, str | None, bool], int] = {}
     sites: dict[Deopt, int] = {}
 
     def number(function: Function) -> int:
@@ -86,19 +87,25 @@ def _tables(profile: Profile) -> dict[str, Sequence[NamedTuple]]:
         "frames.line": [frame.line or 0 for frame in profile.frames],
         "frames.column": [frame.column or 0 for frame in profile.frames],
         "frames.state": [
-            states.setdefault((frame.tier, frame.inlined, frame.unsure), len(states))
+            states.setdefault((frame.tier, frame.inlined, frame.unsure, frame.awaits), len(states))
             for frame in profile.frames
         ],
         "stacks.parent_distance": np.arange(len(profile.stack_parent)) - profile.stack_parent,
         "stacks.frame": profile.stack_frame,
         **{f"samples.{name}": samples[name] for name in SAMPLE.names or ()},
+        **{
+            f"{table}.{name}": getattr(profile, table)[name]
+            for table, row in TABLES.items()
+            for name in row.names or ()
+        },
     }
     return {
         "run": [JsonRow(_json(_run_document(profile.run)))],
         "processes": profile.processes,
         "threads": profile.threads,
         "frame_states": [
-            StateRow(tier, inlined, **_doubt(unsure)) for tier, inlined, unsure in states
+            StateRow(tier, inlined, awaits=awaits, **_doubt(unsure))
+            for tier, inlined, unsure, awaits in states
         ],
         "deopts": deopts,
         "deopt_sites": [
