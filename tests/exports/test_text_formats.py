@@ -30,6 +30,7 @@ def test_jsonl_has_a_line_for_each_thread_and_stack(tmp_path):
         "file": APP,
         "tier": "turbofan",
         "inlined": False,
+        "async": False,
         "unsure": None,
         "unsure_code": None,
     }
@@ -43,6 +44,7 @@ def test_jsonl_has_a_line_for_each_thread_and_stack(tmp_path):
         "weight_ms": 40.0,
         "end": "root",
         "labels": {},
+        "request": None,
         "frames": [
             {**frame, "name": "main", "line": 2, "column": 3, "tier": "interpreter"},
             {**frame, "name": "mid", "line": 8, "column": 3},

@@ -5,10 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO
 
+from truestack.analysis.amounts import is_timed
 from truestack.analysis.merge import has_mixed_rates
 from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import Deopt, Process, Profile, Thread
 from truestack.views.exports.firefox_tables import DEOPT_CATEGORY, SharedTables, table
+from truestack.views.exports.firefox_waits import piece_ns, wait_columns
 from truestack.views.exports.tracks import (
     Track,
     interval_ns,
@@ -57,7 +59,7 @@ def _meta(profile: Profile, categories: list[dict[str, object]]) -> dict[str, ob
         "preprocessedProfileVersion": _PROCESSED_VERSION,
         "product": title(profile),
         "importedFrom": "truestack",
-        "interval": interval_ns(profile.samples) / 1e6,
+        "interval": (piece_ns if _is_waiting(profile) else interval_ns)(profile.samples) / 1e6,
         "startTime": (run.started or 0) * 1000,
         "processType": 0,
         "stackwalk": 1,
@@ -94,6 +96,7 @@ def _threads(profile: Profile, tables: SharedTables) -> list[dict[str, object]]:
     tids = _unique_ids(thread.tid for thread, _, _ in rows)
     threads = []
     seen = set()
+    longest_ns = piece_ns(profile.samples)
     for (thread, name, track), tid in zip(rows, tids, strict=True):
         process = processes[thread.process]
         threads.append(
@@ -109,7 +112,7 @@ def _threads(profile: Profile, tables: SharedTables) -> list[dict[str, object]]:
                 "registerTime": 0,
                 "unregisterTime": None,
                 "pausedRanges": [],
-                "samples": _samples(profile, track),
+                "samples": _samples(profile, track, longest_ns),
                 "markers": _markers(deopts.pop(thread.process, []), tables),
             }
         )
@@ -127,13 +130,19 @@ def _unique_ids(ids: Iterable[int | None]) -> list[str]:
     return unique
 
 
-def _samples(profile: Profile, track: Track) -> dict[str, object]:
+def _is_waiting(profile: Profile) -> bool:
+    return profile.metric is not Metric.CPU and is_timed(profile)
+
+
+def _samples(profile: Profile, track: Track, longest_ns: int) -> dict[str, object]:
+    if _is_waiting(profile):
+        return wait_columns(track.samples, longest_ns)
     samples, unit = track.samples, unit_of_track(profile, track)
     is_cpu = profile.metric is Metric.CPU
     weight_type, weights = "samples", samples["count"]
     if unit is Unit.BYTES:
         weight_type, weights = "bytes", samples["value"]
-    elif unit is Unit.NANOSECONDS and (not is_cpu or has_mixed_rates(profile)):
+    elif unit is Unit.NANOSECONDS and has_mixed_rates(profile):
         weight_type, weights = "tracing-ms", samples["weight_ns"] / 1e6
     columns: dict[str, object] = {
         "length": len(samples),

@@ -1,4 +1,4 @@
-"""A JSON line for each distinct thread, stack and labels, root first, with every frame."""
+"""A JSON line for each distinct thread, stack, labels and request, root first, with every frame."""
 
 import json
 from typing import Any, BinaryIO
@@ -14,8 +14,8 @@ def write(profile: Profile, out: BinaryIO) -> None:
     # A frame is encoded once, however many stacks hold it.
     paths = Paths(profile.stack_parent, profile.stack_frame, [*map(_encode, profile.frames)])
     in_bytes = profile.metric.unit is Unit.BYTES
-    rows = totals_by(profile.samples, "event", "thread", "stack", "end", "labels")
-    for event, thread_id, node, end, labels, count, value in rows:
+    rows = totals_by(profile.samples, "event", "thread", "stack", "end", "labels", "request")
+    for event, thread_id, node, end, labels, request, count, value in rows:
         thread = profile.threads[thread_id]
         process = profile.processes[thread.process]
         head = {
@@ -28,6 +28,7 @@ def write(profile: Profile, out: BinaryIO) -> None:
             "weight_ms": value / 1e6 if value and not in_bytes else None,
             "end": End(end).label,
             "labels": dict(profile.label_sets[labels]),
+            "request": request or None,
             **({"bytes": value} if in_bytes else {}),
         }
         frames = ", ".join(paths.root_first(node))
@@ -47,6 +48,7 @@ def frame_fields(frame: Frame) -> dict[str, Any]:
         "column": frame.column,
         "tier": frame.tier,
         "inlined": frame.inlined,
+        "async": frame.awaits,
         "unsure": frame.unsure and str(frame.unsure),
         "unsure_code": frame.unsure and as_reason(frame.unsure).code,
     }

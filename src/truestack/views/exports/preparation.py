@@ -3,19 +3,22 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from truestack.analysis.doubts import unsure_nodes
 from truestack.analysis.folding import fold_internals
 from truestack.analysis.merge import has_mixed_rates
 from truestack.analysis.nodes import nodes_where
 from truestack.analysis.selection import event_counts, one_event
-from truestack.model.frames import UNKNOWN, UNRESOLVED, marker
+from truestack.model.frames import UNKNOWN, UNRESOLVED, Frame, marker
 from truestack.model.metrics import Metric, Unit
 from truestack.model.passes import subtree_sums
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.views.exports.catalog import FORMATS
 
 _UNSURE = marker("(unsure)")
+# Renaming an async frame would split its function's time in two.
+_ASYNC = marker("(async)")
 
 
 def prepare(profile: Profile, name: str, *, internals: bool, source: bool) -> Profile:
@@ -27,6 +30,8 @@ def prepare(profile: Profile, name: str, *, internals: bool, source: bool) -> Pr
     if form.every_frame:
         return profile
     profile = profile if internals else fold_internals(profile)
+    awaits = np.array([frame.awaits for frame in profile.frames], np.bool_)
+    profile = _with_marker_above(profile, awaits[profile.stack_frame], _ASYNC)
     return _without_unused(_with_doubts_as_frames(profile) if form.bare_frames else profile)
 
 
@@ -49,7 +54,10 @@ def remarks(profile: Profile, name: str) -> list[str]:
 def _with_doubts_as_frames(profile: Profile) -> Profile:
     """Puts a marker above each unsure frame whose name does not say so."""
     nameless = nodes_where(profile, lambda each: each.name in (UNRESOLVED.function.name, UNKNOWN))
-    marked = unsure_nodes(profile) & ~nameless
+    return _with_marker_above(profile, unsure_nodes(profile) & ~nameless, _UNSURE)
+
+
+def _with_marker_above(profile: Profile, marked: NDArray[np.bool_], sign: Frame) -> Profile:
     if not marked.any():
         return profile
     places = np.cumsum(1 + marked, dtype=np.int32) - 1
@@ -60,7 +68,7 @@ def _with_doubts_as_frames(profile: Profile) -> Profile:
     stack_frame[places] = profile.stack_frame
     samples = profile.samples.copy()
     samples["stack"] = places[samples["stack"]]
-    frames = [*profile.frames, _UNSURE]
+    frames = [*profile.frames, sign]
     return replace(
         profile, frames=frames, stack_parent=parents, stack_frame=stack_frame, samples=samples
     )

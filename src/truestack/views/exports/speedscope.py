@@ -7,7 +7,7 @@ import numpy as np
 
 from truestack import __version__
 from truestack.model.frames import Function, marker
-from truestack.model.metrics import Unit
+from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import Profile
 from truestack.views.exports.stacks import Paths
 from truestack.views.exports.tracks import Track, title, track_name, tracks, unit_of_track
@@ -30,9 +30,8 @@ def write(profile: Profile, out: BinaryIO) -> None:
     out.write(f'{json.dumps(head)[:-1]}, "profiles": ['.encode())
     numbers = [str(number) for number in range(len(profile.functions))]
     paths = Paths(profile.stack_parent, profile.frame_function[profile.stack_frame], numbers)
-    ordered = sorted(
-        tracks(profile), key=lambda each: (each.event, -int(each.samples["count"].sum()))
-    )
+    size = "count" if profile.metric is Metric.CPU else "value"
+    ordered = sorted(tracks(profile), key=lambda each: (each.event, -int(each.samples[size].sum())))
     for position, track in enumerate(ordered):
         out.write(b", " if position else b"")
         _write_track(profile, track, paths, out)
