@@ -1,0 +1,22 @@
+'use strict';
+
+const { execFile, execFileSync } = require('node:child_process');
+const { promisify } = require('node:util');
+const { note, now } = require('./journal.js');
+
+// Stands for a converter to PDF.
+const CONVERT = ['-c', 'sleep 0.12; echo "invoice $0"'];
+
+function renderInvoice(id) {
+  const began = now();
+  const invoice = execFileSync('sh', [...CONVERT, id]);
+  note('renderInvoice', began);
+  return invoice;
+}
+
+async function renderInvoiceAsync(id) {
+  const { stdout } = await promisify(execFile)('sh', [...CONVERT, id]);
+  return stdout;
+}
+
+module.exports = { renderInvoice, renderInvoiceAsync };
