@@ -59,6 +59,9 @@ class Frame(NamedTuple):
     unsure: Reason | None = None
     # It is suspended, and awaits the rest of the stack. JSON calls this `async`.
     awaits: bool = False
+    # In awaited time: this call of its function had come past this await before, so it is in a
+    # later turn of a loop.
+    repeats: bool = False
 
 
 def marker(name: str, owner: Owner = Owner.RUNTIME, unsure: Reason | None = None) -> Frame:

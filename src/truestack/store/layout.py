@@ -25,7 +25,7 @@ CREATE TABLE threads (id INTEGER PRIMARY KEY, process INT, tid INT, name TEXT);
 CREATE TABLE functions (id INTEGER PRIMARY KEY, name TEXT, kind TEXT, owner TEXT, file TEXT,
     line INT, "column" INT, module TEXT, internal INT);
 CREATE TABLE frame_states (id INTEGER PRIMARY KEY, tier TEXT, inlined INT, unsure TEXT,
-    unsure_code TEXT, unsure_arguments TEXT, awaits INT);
+    unsure_code TEXT, unsure_arguments TEXT, awaits INT, repeats INT);
 CREATE TABLE deopt_sites (id INTEGER PRIMARY KEY, function INT, tier TEXT, kind TEXT, reason TEXT,
     explanation TEXT, routine INT);
 CREATE TABLE deopt_frames (id INTEGER PRIMARY KEY, site INT, function INT, line INT, "column" INT,
@@ -77,6 +77,7 @@ class StateRow(NamedTuple):
     unsure_code: str | None = None
     unsure_arguments: str | None = None
     awaits: bool = False
+    repeats: bool = False
 
 
 class DeoptSiteRow(NamedTuple):

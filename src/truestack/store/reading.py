@@ -198,7 +198,7 @@ def _frames(
     tables: _Tables, blobs: Mapping[str, bytes], functions: Mapping[int, Function]
 ) -> list[Frame]:
     states = {
-        index: (row.tier, row.inlined, _doubt(row), row.awaits)
+        index: (row.tier, row.inlined, _doubt(row), row.awaits, row.repeats)
         for index, row in enumerate(tables.rows("frame_states", StateRow))
     }
     keys = ("function", "line", "column", "state")
@@ -212,9 +212,10 @@ def _frames(
             inlined,
             unsure,
             awaits,
+            repeats,
         )
         for function, line, column, state in zip(*columns, strict=True)
-        for tier, inlined, unsure, awaits in [states[state]]
+        for tier, inlined, unsure, awaits, repeats in [states[state]]
     ]
 
 

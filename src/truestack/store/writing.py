@@ -87,7 +87,9 @@ def _tables(profile: Profile) -> dict[str, Sequence[NamedTuple]]:
         "frames.line": [frame.line or 0 for frame in profile.frames],
         "frames.column": [frame.column or 0 for frame in profile.frames],
         "frames.state": [
-            states.setdefault((frame.tier, frame.inlined, frame.unsure, frame.awaits), len(states))
+            states.setdefault(
+                (frame.tier, frame.inlined, frame.unsure, frame.awaits, frame.repeats), len(states)
+            )
             for frame in profile.frames
         ],
         "stacks.parent_distance": np.arange(len(profile.stack_parent)) - profile.stack_parent,
@@ -104,8 +106,8 @@ def _tables(profile: Profile) -> dict[str, Sequence[NamedTuple]]:
         "processes": profile.processes,
         "threads": profile.threads,
         "frame_states": [
-            StateRow(tier, inlined, awaits=awaits, **_doubt(unsure))
-            for tier, inlined, unsure, awaits in states
+            StateRow(tier, inlined, awaits=awaits, repeats=repeats, **_doubt(unsure))
+            for tier, inlined, unsure, awaits, repeats in states
         ],
         "deopts": deopts,
         "deopt_sites": [
