@@ -20,6 +20,7 @@ from truestack.capture.perf_rings import KIB, Rings, record_size
 from truestack.capture.ring_drain import RingDrain
 from truestack.capture.scheduling import URGENT_NICE, wake_promptly
 from truestack.capture.snapshot import snapshot
+from truestack.capture.waits.watch import Watch
 from truestack.errors import SamplerError
 from truestack.formats.perf_records import AttrFlag, EventAttr, RecordDecoder, SampleField
 from truestack.model.events import END_OF_TIME, Batch, TaskEvent
@@ -71,7 +72,9 @@ class _OpenEvent(NamedTuple):
 class PerfSampler:
     name = "perf"
 
-    def __init__(self, rate_hz: int | None) -> None:
+    def __init__(self, rate_hz: int | None, waits: bool = False) -> None:
+        self.watch: Watch | None = None
+        self._wants_waits = waits
         self.notes: list[Reason] = []
         self.warnings: list[Reason] = []
         self.rate_hz = rate_hz or DEFAULT_RATE_HZ
@@ -82,6 +85,7 @@ class PerfSampler:
         self._attr = self._best_attr()
         self._resources = ExitStack()
         self._events: list[_OpenEvent] = []
+        self._attached: list[tuple[int, int]] = []
         self._past: list[TaskEvent] = []
         self._duplicates: DuplicateFilter | None = None
         # The kernel's times are those outside any time namespace.
@@ -100,7 +104,7 @@ class PerfSampler:
         self._open_rings(os.getpid())
         child = HeldChild(program)
         try:
-            self._watch(child.pid, self._attr.flags | AttrFlag.ENABLE_ON_EXEC)
+            self._open_events(child.pid, self._attr.flags | AttrFlag.ENABLE_ON_EXEC)
         except OSError as error:
             child.abandon()
             raise refusal(error) from error
@@ -114,13 +118,16 @@ class PerfSampler:
         self._open_rings(pid)
         watched: dict[int, int] = {}
         for round_ in range(_ATTACH_ROUNDS):
-            if not self._watch_new_threads(pid, watched):
+            if not self._attach_new_threads(pid, watched):
                 break
             if round_:
                 self._duplicates = DuplicateFilter([event.cpu for event in self._events])
         self._start_draining()
         for event in self._events:
             fcntl.ioctl(event.fd, _ENABLE, 0)
+        if self.watch:
+            for member, tid in self._attached:
+                self.watch.add(member, tid)
         for member in procfs.family(pid, without=os.getpid()):
             self._past += snapshot(time_ns, member)
 
@@ -153,6 +160,8 @@ class PerfSampler:
         return batch._replace(events=events, lost=lost + dropped)
 
     def halt(self) -> None:
+        if self.watch:
+            self.watch.halt()
         for event in self._events:
             fcntl.ioctl(event.fd, _DISABLE, 0)
         for event in self._events:
@@ -170,7 +179,7 @@ class PerfSampler:
             sample_period=10**9 // self.rate_hz,
             sample_type=_FIELDS,
             read_format=_READ_LOST,
-            flags=_FLAGS,
+            flags=_FLAGS | AttrFlag.CONTEXT_SWITCH * self._wants_waits,
             sample_regs_user=sum(1 << bit for bit in arch.host().perf_registers),
             clockid=time.CLOCK_MONOTONIC,
         )
@@ -203,20 +212,21 @@ class PerfSampler:
         if self._attr.flags & AttrFlag.EXCLUDE_KERNEL:
             self.notes.append(capture_reasons.KERNEL_NOT_SAMPLED(cause=why_no_kernel()))
 
-    def _watch(self, tid: int, flags: int) -> None:
+    def _open_events(self, tid: int, flags: int) -> None:
         for cpu, (ring, _) in self._rings.by_cpu.items():
             fd = open_event(self._attr._replace(flags=flags), tid, cpu)
             self._resources.callback(os.close, fd)
             fcntl.ioctl(fd, _SET_OUTPUT, ring)
             self._events.append(_OpenEvent(fd, cpu))
 
-    def _watch_new_threads(self, root: int, watched: dict[int, int]) -> bool:
+    def _attach_new_threads(self, root: int, watched: dict[int, int]) -> bool:
         """A thread that starts meanwhile may or may not inherit our events, so it gets its own."""
         members = procfs.family(root, without=os.getpid())
         new = {tid: pid for pid in members for tid in procfs.threads(pid) if tid not in watched}
         for tid, pid in new.items():
             try:
-                self._watch(tid, self._attr.flags)
+                self._open_events(tid, self._attr.flags)
+                self._attached.append((pid, tid))
             except ProcessLookupError:
                 pass
             except OSError as error:
@@ -241,12 +251,16 @@ class PerfSampler:
         self._drain = RingDrain(rings, stop, _FURTHER_WORDS, registers, _BUFFER_LIMIT)
         sp_index = [n for _, n in sorted(arch.host().perf_registers.items())].index(arch.host().sp)
         self._drain.read_deep_stacks([event.fd for event in self._events], sp_index)
+        self._drain.keeps_changes = self._wants_waits
         self._resources.callback(self._drain.close)
         self._resources.callback(self._stop_hurrying)
         thread = threading.Thread(target=self._keep_draining, name="truestack-drain", daemon=True)
         thread.start()
         self._resources.callback(thread.join)
         self._resources.callback(os.eventfd_write, stop, 1)
+        if self._wants_waits:
+            self.watch = Watch(self._drain)
+            self._resources.callback(self.watch.close)
 
     def _keep_draining(self) -> None:
         wake_promptly()

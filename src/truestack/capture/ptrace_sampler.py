@@ -15,6 +15,7 @@ from truestack.capture.launch import HeldChild, Program
 from truestack.capture.snapshot import mapped
 from truestack.capture.tracer.main import HALT, Reply, Request
 from truestack.capture.tracer.outbox import Event, Report, Sample, receive, send
+from truestack.capture.waits.watch import Watch
 from truestack.errors import SamplerError
 from truestack.model import events
 from truestack.model.events import END_OF_TIME, RAW_SAMPLE, Batch, Samples, TaskEvent
@@ -33,7 +34,7 @@ _EXIT_SECONDS = 2
 class PtraceSampler:
     name = "ptrace"
 
-    def __init__(self, rate_hz: int | None) -> None:
+    def __init__(self, rate_hz: int | None, waits: bool = False) -> None:
         self.notes: list[Reason] = [capture_reasons.PTRACE_SEES_NO_KERNEL]
         self.warnings: list[Reason] = []
         self.rate_hz = min(rate_hz or DEFAULT_RATE_HZ, HIGHEST_RATE_HZ)
@@ -56,6 +57,7 @@ class PtraceSampler:
         assert self._tracer.stdin is not None
         assert self._tracer.stdout is not None
         self._requests, self._reports = self._tracer.stdin.fileno(), self._tracer.stdout.fileno()
+        self.watch = Watch(None) if waits else None
 
     def launch(self, program: Program) -> HeldChild:
         child = HeldChild(program, tracer=self._tracer.pid)
@@ -64,10 +66,15 @@ class PtraceSampler:
         except BaseException:
             child.abandon()
             raise
+        if self.watch:
+            self.watch.add(child.pid, child.pid)
         return child
 
     def attach(self, pid: int, time_ns: int) -> None:
         self._ask(Request(pid, True, time_ns, self.rate_hz))
+        if self.watch:
+            for tid in procfs.threads(pid):
+                self.watch.add(pid, tid)
 
     def take(self, *, promptly: bool = False) -> Batch:
         waiting = select.poll()
@@ -89,18 +96,25 @@ class PtraceSampler:
         self._merged += sum(report.merged for report in reports)
         if self._merged and self._complete_until == END_OF_TIME:
             self.notes.append(capture_reasons.RATE_LOWERED(merged=self._merged))
+        news = [_event(event) for report in reports for event in report.events]
+        if self.watch:
+            self.watch.follow(news)
         return Batch(
-            [_event(event) for report in reports for event in report.events],
+            news,
             _samples([sample for report in reports for sample in report.samples]),
             self._complete_until,
             sum(report.lost for report in reports),
         )
 
     def halt(self) -> None:
+        if self.watch:
+            self.watch.halt()
         self._tracer.send_signal(HALT)
         self._halted = True
 
     def close(self) -> None:
+        if self.watch:
+            self.watch.close()
         with self._tracer:
             for pipe in (self._tracer.stdin, self._tracer.stdout):
                 if pipe is not None:

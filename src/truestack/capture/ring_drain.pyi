@@ -1,9 +1,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from mmap import mmap
 
+from truestack.capture.waits.changes import Switches
 from truestack.model.events import StackExtent, StackRead
 
-class RingDrain:
+class RingDrain(Switches):
     """Moves records from rings, each a descriptor and its mapping, to a buffer of `limit` bytes.
 
     Samples must hold ip, tid, time, `further_words` words, a call chain, registers and a stack.
@@ -11,6 +12,8 @@ class RingDrain:
     """
 
     reader_was_hurried: bool
+    # Set it before `run`, if a watcher will collect them.
+    keeps_changes: bool
     # How many samples have added their period to another's, and were left out.
     @property
     def merged(self) -> int: ...

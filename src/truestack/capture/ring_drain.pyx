@@ -16,11 +16,13 @@ from cpython.buffer cimport PyBuffer_FillInfo
 from cpython.exc cimport PyErr_SetFromErrno
 from libc.errno cimport EINTR, ENOSYS, EPERM, errno
 from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport calloc, free, malloc, realloc
+from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp, memcpy, memset
 from posix.signal cimport SIG_BLOCK, sigaddset, sigemptyset, sigset_t
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from posix.unistd cimport close, read
+
+from truestack.capture.plumbing cimport *
+from truestack.capture.waits.changes cimport Change, Kind, Switches
 
 from array import array
 from threading import get_native_id
@@ -29,26 +31,11 @@ import numpy as np
 
 from truestack.model import events
 
-cdef extern from "<pthread.h>" nogil:
-    ctypedef struct pthread_mutex_t:
-        pass
-    int pthread_mutex_init(pthread_mutex_t* mutex, void* attributes)
-    int pthread_mutex_lock(pthread_mutex_t* mutex)
-    int pthread_mutex_unlock(pthread_mutex_t* mutex)
-
 cdef extern from "<sys/eventfd.h>" nogil:
     enum: EFD_CLOEXEC
     int eventfd(unsigned int value, int flags)
     int eventfd_read(int fd, uint64_t* value)
     int eventfd_write(int fd, uint64_t value)
-
-cdef extern from "<poll.h>" nogil:
-    enum: POLLIN, POLLHUP
-    struct pollfd:
-        int fd
-        short events
-        short revents
-    int poll(pollfd* fds, unsigned long count, int timeout_ms)
 
 cdef extern from "<sys/resource.h>" nogil:
     enum: PRIO_PROCESS
@@ -63,10 +50,20 @@ cdef extern from * nogil:
     void store_release(uint64_t* place, uint64_t value)
 
 cdef enum:
-    RECORD_SAMPLE = 9  # PERF_RECORD_SAMPLE in include/uapi/linux/perf_event.h
+    # PERF_RECORD_* in include/uapi/linux/perf_event.h
+    RECORD_LOST = 2
+    RECORD_COMM = 3
+    RECORD_EXIT = 4
+    RECORD_FORK = 7
+    RECORD_SAMPLE = 9
+    RECORD_SWITCH = 14
+    MISC_COMM_EXEC = 1 << 13
+    MISC_SWITCH_OUT = 1 << 13
+    MISC_SWITCH_OUT_PREEMPT = 1 << 14
     RECORD_DISCARDED = 0  # no record of the kernel's has this type
     # A sample is: header, ip, pid and tid, time, further words, call chain, registers, stack.
     TASK_OFFSET = 16
+    TIME_OFFSET = 24
     BEFORE_FURTHER_WORDS = 32
     ID_OFFSET = 32
     PERIOD_OFFSET = 40
@@ -76,6 +73,7 @@ cdef enum:
     PROMPT_FOR_NS = 1_000_000_000
     SPARES = 4
     LARGEST_SPARE = 16 << 20
+    MOST_CHANGE_BYTES = 16 << 20
 
 cdef struct Header:
     uint32_t kind
@@ -88,10 +86,6 @@ cdef struct Control:
     uint64_t tail
     uint64_t data_offset
     uint64_t data_size
-
-cdef struct Space:
-    uint8_t* start
-    uint64_t used, capacity
 
 # The latest samples of one thread by one event. It is open while `batch` is the one being filled.
 cdef struct Group:
@@ -146,19 +140,6 @@ cdef inline uint64_t scrambled(uint64_t value) noexcept nogil:
     return value ^ value >> 31
 
 
-cdef bint reserve(Space* space, uint64_t size, uint64_t limit) noexcept nogil:
-    cdef uint64_t needed = space.used + size
-    cdef void* grown
-    if needed > limit:
-        return False
-    if needed > space.capacity:
-        grown = realloc(space.start, 2 * needed)
-        if grown == NULL:
-            return False
-        space.start, space.capacity = <uint8_t*>grown, 2 * needed
-    return True
-
-
 include "stack_reader.pxi"
 include "prompt_wakes.pxi"
 
@@ -179,7 +160,7 @@ cdef class Records:
         free(self._space.start)
 
 
-cdef class RingDrain:
+cdef class RingDrain(Switches):
     cdef public bint reader_was_hurried
     cdef readonly uint64_t merged
     cdef list _views
@@ -200,6 +181,9 @@ cdef class RingDrain:
     cdef list _events
     cdef uint64_t _sp_offset
     cdef readonly list stack_reads
+    cdef public bint keeps_changes
+    cdef Space _changes
+    cdef bint _lost_changes
 
     def __cinit__(self, rings, int stop_fd, int further_words, int register_count, uint64_t limit):
         cdef uint8_t[::1] view
@@ -235,6 +219,7 @@ cdef class RingDrain:
         free(self._rings)
         free(self._polled)
         free(self._space.start)
+        free(self._changes.start)
         for index in range(SPARES):
             free(self._spares[index].start)
 
@@ -312,6 +297,15 @@ cdef class RingDrain:
         self.stack_reads = listed(reads, read_blocks, read_data) if reads._space.used else []
         return memoryview(records), dropped
 
+    cdef void collect(self, Space* changes) noexcept nogil:
+        cdef Change loss = Change(0, 0, 0, 0, Kind.LOST)
+        pthread_mutex_lock(&self._lock)
+        self.drain_all()
+        if not extend(changes, self._changes.start, self._changes.used, -1) or self._lost_changes:
+            extend(changes, &loss, sizeof(Change), -1)
+        self._changes.used = self._lost_changes = 0
+        pthread_mutex_unlock(&self._lock)
+
     cdef Space spare(self) noexcept:
         cdef Space found = Space(NULL, 0, 0)
         cdef int index
@@ -352,8 +346,12 @@ cdef class RingDrain:
             copy_out(ring, tail, &header, sizeof(Header))
             if not sizeof(Header) <= header.size <= min(head - tail, ring.size):
                 break
+            if self.keeps_changes and header.kind != RECORD_SAMPLE:
+                self.notice_change(ring, tail, header)
             if header.kind == RECORD_SAMPLE:
                 self.keep_sample(ring, tail, header)
+            elif header.kind == RECORD_SWITCH:
+                pass
             elif reserve(&self._space, header.size, 2 * self._limit):  # mappings matter more
                 self.keep(ring, tail, header.size)
             else:
@@ -362,8 +360,32 @@ cdef class RingDrain:
             store_release(&ring.control.tail, tail)
         store_release(&ring.control.tail, head)
 
+    cdef void notice_change(self, const Ring* ring, uint64_t position, Header header) noexcept nogil:
+        # Each of these records ends with its time and its event's id.
+        cdef uint64_t time = word_at(ring, position + header.size - 16)
+        cdef uint64_t task = word_at(ring, position + 8)
+        if header.kind == RECORD_SWITCH:
+            if not header.misc & MISC_SWITCH_OUT:
+                self.keep_change(time, task, Kind.ARRIVED, 0)
+            elif header.misc & MISC_SWITCH_OUT_PREEMPT:
+                self.keep_change(time, task, Kind.PREEMPTED, 0)
+            else:
+                self.keep_change(time, task, Kind.SLEPT, 0)
+        elif header.kind == RECORD_FORK or header.kind == RECORD_EXIT:
+            task = <uint32_t>task | word_at(ring, position + 16) << 32
+            self.keep_change(time, task, Kind.BEGAN if header.kind == RECORD_FORK else Kind.ENDED, 0)
+        elif header.kind == RECORD_COMM and header.misc & MISC_COMM_EXEC:
+            self.keep_change(time, task, Kind.EXECUTED, 0)
+        elif header.kind == RECORD_LOST:
+            self._lost_changes = True
+
+    cdef void keep_change(self, int64_t time, uint64_t task, Kind kind, uint64_t sp) noexcept nogil:
+        cdef Change change = Change(time, <uint32_t>task, task >> 32, sp, kind)
+        if not extend(&self._changes, &change, sizeof(Change), MOST_CHANGE_BYTES):
+            self._lost_changes = True
+
     cdef void keep_sample(self, const Ring* ring, uint64_t position, Header header) noexcept nogil:
-        cdef uint64_t at = self._chain_offset, space, filled, registers
+        cdef uint64_t at = self._chain_offset, space, filled, registers, sp, time
         at += 8 + 8 * <uint16_t>word_at(ring, position + at)
         registers = at + 8
         at += 8 + (self._register_bytes if word_at(ring, position + at) else 0)
@@ -373,7 +395,11 @@ cdef class RingDrain:
         if 0 < space <= header.size and at + 16 + space == header.size and filled <= space:
             sample.size = at + 16 + max((filled + 7) // 8 * 8, 8ULL)
             if self._reader is not None and at > registers:
-                self._reader.notice(&sample, word_at(ring, position + registers + self._sp_offset))
+                sp = word_at(ring, position + registers + self._sp_offset)
+                self._reader.notice(&sample, sp)
+                if self.keeps_changes:
+                    time = word_at(ring, position + TIME_OFFSET)
+                    self.keep_change(time, word_at(ring, position + TASK_OFFSET), Kind.SAMPLED, sp)
         if not (self.keep_in_group(&sample) if self._has_periods else self.append(&sample)):
             self._dropped += 1
 

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from truestack.capture.launch import HeldChild, Program
+from truestack.capture.waits.watch import Watch
 from truestack.model.events import Batch
 from truestack.model.reasons import Reason
 
@@ -14,6 +15,8 @@ class Sampler(Protocol):
     rate_hz: int
     notes: list[Reason]
     warnings: list[Reason]
+    # If it was asked to watch waits, once it has begun.
+    watch: Watch | None
 
     def launch(self, program: Program) -> HeldChild:
         """Forks the program, to be sampled from its exec."""

@@ -1,13 +1,5 @@
 # Reads the outer part of a running thread's stack, just after a sample whose copy may lack it.
 
-cdef extern from "<sys/uio.h>" nogil:
-    struct iovec:
-        void* iov_base
-        size_t iov_len
-    ssize_t process_vm_readv(
-        int pid, iovec* local, unsigned long, iovec* remote, unsigned long, unsigned long flags
-    )
-
 cdef enum:
     THREAD_BITS = 10
     # What the walk needs in order to tell that a read goes with a sample.
@@ -41,24 +33,6 @@ cdef struct Followed:
     # Its last read, which is still in the buffer if this is the batch being filled.
     uint64_t batch
     Read last
-
-
-cdef inline int64_t monotonic_ns() noexcept nogil:
-    cdef timespec now
-    clock_gettime(CLOCK_MONOTONIC, &now)
-    return now.tv_sec * 1_000_000_000LL + now.tv_nsec
-
-
-cdef uint64_t control_block(const uint8_t* stack, uint64_t start, uint64_t size) noexcept nogil:
-    """Where glibc's x86-64 `tcbhead_t` is, which lies at the top of a thread's stack; or 0."""
-    cdef uint64_t[3] words
-    cdef uint64_t offset = -start % 64
-    while offset + sizeof(words) <= size:
-        memcpy(words, stack + offset, sizeof(words))
-        if words[0] == words[2] == start + offset != words[1]:
-            return start + offset
-        offset += 64
-    return 0
 
 
 cdef list listed(reads, blocks, data):

@@ -19,6 +19,7 @@ from truestack.capture.perf_sampler import PerfSampler
 from truestack.capture.sampler import Sampler
 from truestack.capture.signals import RELAYED, GroupWitness, can_handle_signals, handling
 from truestack.capture.survivors import Survivors
+from truestack.capture.waits.quota import QuotaWatch
 from truestack.errors import SamplerError, TruestackError
 from truestack.model.events import END_OF_TIME, Batch
 
@@ -28,13 +29,13 @@ Notify = Callable[[str], None]
 _T = TypeVar("_T")
 
 
-def _ptrace_sampler(rate_hz: int | None) -> Sampler:
+def _ptrace_sampler(rate_hz: int | None, waits: bool) -> Sampler:
     from truestack.capture.ptrace_sampler import PtraceSampler  # few recordings need it
 
-    return PtraceSampler(rate_hz)
+    return PtraceSampler(rate_hz, waits)
 
 
-_SAMPLERS: dict[str, Callable[[int | None], Sampler]] = {
+_SAMPLERS: dict[str, Callable[[int | None, bool], Sampler]] = {
     "perf": PerfSampler,
     "ptrace": _ptrace_sampler,
 }
@@ -75,20 +76,23 @@ class Capture:
         self.warnings = sampler.warnings
         self.wall_ns = self.cpu_ns = 0
         self.pace = Pace()
+        self.watch, self.quotas = sampler.watch, QuotaWatch(pid)
         self._source = sampler
         self._deadline = math.inf if duration is None else started_ns / 1e9 + duration
         self._halted = threading.Event()
         self._halting_failure: Exception | None = None
         self._resources = ExitStack()
         self._resources.callback(sampler.close)
-        self._watcher = threading.Thread(target=self._watch, name="truestack-watch", daemon=True)
+        self._timekeeper = threading.Thread(
+            target=self._keep_time, name="truestack-time", daemon=True
+        )
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _type: object, failure: BaseException | None, _traceback: object) -> None:
         with self._resources:
-            self._stop_watching()
+            self._stop_sampling()
 
     def batches(self) -> Iterator[Batch]:
         floor = self.started_ns
@@ -115,14 +119,14 @@ class Capture:
         """The status of a program that we started, negative for a signal, once it has ended."""
         return None
 
-    def _stop_watching(self) -> None:
+    def _stop_sampling(self) -> None:
         self.stop()
-        self._watcher.join()
+        self._timekeeper.join()
 
     def _has_ended(self) -> bool:
         raise NotImplementedError
 
-    def _watch(self) -> None:
+    def _keep_time(self) -> None:
         """Halts the sampler on time, however far behind the reader of batches is."""
         try:
             self._await_end(lambda: self._deadline)
@@ -159,14 +163,14 @@ class _Started(Capture):
                 self._resources.enter_context(handling(RELAYED, self._relay))
             if signal.getsignal(SIGCHLD) == signal.SIG_IGN:  # which would discard the status
                 self._resources.enter_context(handling([SIGCHLD], lambda _: None))
-            self._watcher.start()
-            self._resources.callback(self._stop_watching)
+            self._timekeeper.start()
+            self._resources.callback(self._stop_sampling)
             release()
             self._resources = self._resources.pop_all()
 
     def __exit__(self, _type: object, failure: BaseException | None, _traceback: object) -> None:
         with self._resources:
-            self._stop_watching()
+            self._stop_sampling()
             if isinstance(failure, Exception):
                 self._give_up(failure)
                 raise RecorderFailure(failure, self.wait()) from failure
@@ -193,7 +197,7 @@ class _Started(Capture):
     def wait(self) -> int | None:
         if self._status is None:
             self._await_end(lambda: math.inf)
-            self._watcher.join()
+            self._timekeeper.join()
             with suppress(ChildProcessError):
                 self._status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         return self._status
@@ -217,7 +221,7 @@ class _Started(Capture):
 class _Attached(Capture):
     def begin(self) -> None:
         self._resources.enter_context(handling((SIGINT, SIGTERM, SIGHUP), lambda _: self.stop()))
-        self._watcher.start()
+        self._timekeeper.start()
 
     def _has_ended(self) -> bool:
         return procfs.live_thread(self.pid) is None
@@ -230,12 +234,13 @@ def start(
     rate_hz: int | None = None,
     sampler: str = "auto",
     duration: float | None = None,
+    waits: bool = False,
     notify: Notify = lambda _: None,
 ) -> Capture:
     """Runs a command. Leaving the `with` block waits for it, also after an exception."""
     _require_procfs()
     program = find_program(command, env)
-    source, child = _choose(sampler, rate_hz, notify, lambda source: source.launch(program))
+    source, child = _choose(sampler, rate_hz, waits, notify, lambda source: source.launch(program))
     capture = _Started(source, child.pid, time.monotonic_ns(), duration)
     try:
         capture.begin(child.release, notify)
@@ -252,12 +257,15 @@ def attach(
     rate_hz: int | None = None,
     sampler: str = "auto",
     duration: float | None = None,
+    waits: bool = False,
     notify: Notify = lambda _: None,
 ) -> Capture:
     """Samples a running process and its descendants, which run on afterwards."""
     process = running_process(pid)
     started_ns = time.monotonic_ns()
-    source, _ = _choose(sampler, rate_hz, notify, lambda source: source.attach(process, started_ns))
+    source, _ = _choose(
+        sampler, rate_hz, waits, notify, lambda source: source.attach(process, started_ns)
+    )
     setup_seconds = (time.monotonic_ns() - started_ns) / 1e9
     capture = _Attached(source, process, started_ns, duration and duration + setup_seconds)
     capture.begin()
@@ -282,7 +290,7 @@ def _require_procfs() -> None:
 
 
 def _choose(
-    wanted: str, rate_hz: int | None, notify: Notify, begin: Callable[[Sampler], _T]
+    wanted: str, rate_hz: int | None, waits: bool, notify: Notify, begin: Callable[[Sampler], _T]
 ) -> tuple[Sampler, _T]:
     """The first sampler that the kernel lets `begin`."""
     if wanted != "auto" and wanted not in _SAMPLERS:
@@ -291,7 +299,7 @@ def _choose(
     for name in _SAMPLERS if wanted == "auto" else [wanted]:
         try:
             with ExitStack() as on_failure:
-                source = _SAMPLERS[name](rate_hz)
+                source = _SAMPLERS[name](rate_hz, waits)
                 on_failure.callback(source.close)
                 result = begin(source)
                 on_failure.pop_all()

@@ -94,6 +94,7 @@ def _check_passive(ctx: click.Context) -> None:
 @click.option(
     "--passive", is_flag=True, help="Change nothing in the program, and so record no deopts."
 )
+@click.option("--no-waits", is_flag=True, help="Leave out thread states, waits and stalls.")
 @click.option("--open", "opens", is_flag=True, help="Write the HTML report too, and open it.")
 def command(
     program: tuple[str, ...],
@@ -104,6 +105,7 @@ def command(
     sampler: str,
     precise: bool,
     passive: bool,
+    no_waits: bool,
     opens: bool,
 ) -> None:
     """Profile a command, with all its threads and children, and show where the time went."""
@@ -119,6 +121,7 @@ def command(
             sampler=sampler,
             precise=precise,
             passive=passive,
+            waits=not no_waits,
             notify=say,
         ) as (profile, wait):
             saved = save_somewhere(profile, path, keep_old=output is None)

@@ -88,6 +88,7 @@ class AttrFlag(IntFlag):
     MMAP2 = 1 << 23
     COMM_EXEC = 1 << 24
     USE_CLOCKID = 1 << 25
+    CONTEXT_SWITCH = 1 << 26
     BUILD_ID = 1 << 34
 
 

@@ -125,3 +125,56 @@ class Batch(NamedTuple):
     stack_reads: Sequence[StackRead] = ()
     # Takes them by tid, for the threads that were cut or read.
     learn_extents: Callable[[Mapping[int, StackExtent]], None] | None = None
+
+
+# Some of one thread's wall time: one interval, or the sum of short ones that lie within its span.
+THREAD_TIME = np.dtype(
+    [
+        ("time", "<i8"),
+        ("span", "<i8"),
+        ("running", "<i8"),
+        ("idle", "<i8"),  # in the poll of a loop that we can read
+        ("queued", "<i8"),
+        ("asleep", "<i8"),  # anywhere else
+        ("seen_at", "<i8"),  # the time of its `WaitCopy`, or 0
+        ("pid", "<i4"),
+        ("tid", "<i4"),
+        ("waits", "<u4"),  # how many make up `asleep`
+        ("is_one_wait", "?"),
+        ("is_open", "?"),  # a later row goes on with this wait
+        ("has_loop", "?"),
+    ],
+    align=True,
+)
+# A long turn of an event loop. One `is_at_edge` may hold the loop's start-up or its teardown.
+TURN = np.dtype(
+    [
+        ("time", "<i8"),
+        ("span", "<i8"),
+        ("error", "<i8"),
+        ("pid", "<i4"),
+        ("tid", "<i4"),
+        ("is_at_edge", "<i8"),
+    ]
+)
+
+
+class WaitCopy(NamedTuple):
+    """A sleeping thread, as /proc/PID/syscall shows it, and its stack from `sp` upwards."""
+
+    time: int
+    pid: int
+    tid: int
+    call: int
+    arguments: tuple[int, ...]
+    sp: int
+    pc: int
+    stack: bytes
+
+
+class Waits(NamedTuple):
+    """A copy comes no later than the rows that refer to it."""
+
+    times: NDArray[np.void]
+    copies: Sequence[WaitCopy]
+    turns: NDArray[np.void]

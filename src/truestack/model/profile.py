@@ -193,7 +193,9 @@ class Profile:
     def holding(self, rows: NDArray[np.void], metric: Metric | None = None) -> "Profile":
         """With these rows as `all_samples`. It shows `metric`, or else the first that they have."""
         if metric is None:
-            metric = Metric(rows["metric"].min()) if len(rows) else Metric.CPU
+            # Where threads were watched, a lack of CPU time is itself the measurement.
+            has_choice = len(rows) and not len(self.stretches)
+            metric = Metric(rows["metric"].min()) if has_choice else Metric.CPU
         shown = rows["metric"] == metric
         if metric is Metric.RETAINED:
             shown[shown] = self._in_last_reading(rows[shown])

@@ -15,6 +15,7 @@ from truestack.model.frames import Kind
 from truestack.model.profile import Profile, Run
 from truestack.pipeline.live_target import LiveTarget
 from truestack.pipeline.replay import Replay
+from truestack.pipeline.waits.log import WaitLog
 from truestack.symbols.kernel import KernelSymbols
 
 _LARGEST_SOURCE = 4 << 20
@@ -38,6 +39,7 @@ class LiveWindows:
     ) -> None:
         """`folder`, `began` and `may_outlast` are as for `LiveTarget`."""
         self._capture, self._files = capture, files
+        self._waits = WaitLog(has_switches=capture.watch.has_switches) if capture.watch else None
         self._replay = Replay(
             ProfileBuilder(run),
             arch.host(),
@@ -45,6 +47,7 @@ class LiveWindows:
             KernelSymbols().frame,
             hostname=os.uname().nodename,
             hurries=folder is None,
+            waits=self._waits,
         )
         self._origin_ns = capture.started_ns
         # Without a log, names are read from memory, and last only as long as their code.
@@ -56,6 +59,10 @@ class LiveWindows:
         length = END_OF_TIME if seconds is None else round(seconds * 1e9)
         cut_at = capture.started_ns
         for batch in capture.batches():
+            if capture.watch and self._waits:
+                settles = min(cut_at + length, END_OF_TIME) <= batch.complete_until
+                self._waits.add(capture.watch.take(settles))
+                capture.watch.check_access()
             self._replay.feed(batch)
             capture.pace.took(self._replay.reading_seconds)
             capture.pace.discovered(self._replay.take_discoveries())
@@ -80,6 +87,9 @@ class LiveWindows:
             run.started += (self._origin_ns - capture.started_ns) / 1e9
         run.warnings += capture.warnings
         run.notes += capture.notes
+        if capture.watch:
+            run.notes += capture.watch.take_notes()
+            run.quota = capture.quotas.take()
         return run
 
     def _completed(self, profile: Profile) -> Profile:

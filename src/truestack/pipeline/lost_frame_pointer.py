@@ -4,38 +4,37 @@ Going outwards, either some frame has saved it, and the walk will find it there,
 belongs to the first frame that needs it. That function's instructions say how far it is from sp.
 """
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable
+from functools import lru_cache
 
 from truestack.arch import Architecture
 from truestack.capture.now.thread_copy import ThreadCopy
 from truestack.formats.fde_index import FdeIndex
-from truestack.model.events import Mapped
 from truestack.model.rules import Where
-from truestack.pipeline.binaries import Binaries
 from truestack.pipeline.binary import Binary
-from truestack.runtimes.target import Target
 from truestack.unwind.frame_size import state_in_compiled
 
 _LARGEST_FUNCTION = 1 << 16
 
 
+# The binary that holds an address, and the offset in its file.
+Place = Callable[[int], tuple[Binary, int] | None]
+
+
 class FramePointers:
     def __init__(self, arch: Architecture) -> None:
-        self._arch, self._binaries = arch, Binaries(arch, {})
+        self._arch = arch
         # The threads of a pool all wait at one place.
-        self._frame_size = cache(self._find_frame_size)
+        self._frame_size = lru_cache(maxsize=256)(self._find_frame_size)
 
-    def complete(
-        self, target: Target, mappings: Sequence[Mapped], copy: ThreadCopy
-    ) -> ThreadCopy | None:
+    def complete(self, place: Place, copy: ThreadCopy) -> ThreadCopy | None:
         """With the frame pointer if the walk will need it. None where nothing proves its value."""
         arch = self._arch
         start = sp = copy.registers[arch.sp]
         pc = copy.registers[arch.pc]
         while True:
             is_leaf = sp == start and pc == copy.registers[arch.pc]
-            if (found := self._place(target, mappings, pc if is_leaf else pc - 1)) is None:
+            if (found := place(pc if is_leaf else pc - 1)) is None:
                 return None
             binary, offset = found
             step = binary.step(offset, is_leaf)
@@ -61,15 +60,6 @@ class FramePointers:
                 pc = copy.registers.get(link.operand, 0)
             else:
                 return None
-
-    def _place(
-        self, target: Target, mappings: Sequence[Mapped], address: int
-    ) -> tuple[Binary, int] | None:
-        for mapping in mappings:
-            if 0 <= (offset := address - mapping.start) < mapping.size:
-                code = self._binaries.open(target, mapping)
-                return (code, offset + mapping.file_offset) if isinstance(code, Binary) else None
-        return None
 
     def _find_frame_size(self, binary: Binary, offset: int, above_fp: int) -> int | None:
         """From sp to the CFA, if every path gives the same, and agrees with the CFI about fp."""

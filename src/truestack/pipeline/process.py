@@ -4,13 +4,15 @@ import time
 from functools import partial
 
 from truestack.model.code import Code, CodeEvent, MoreToRead
-from truestack.model.events import ANONYMOUS_MEMORY, END_OF_TIME, Exited, Mapped, Named
+from truestack.model.events import ANONYMOUS_MEMORY, END_OF_TIME, Exited, Mapped, Named, WaitCopy
 from truestack.pipeline.address_space import AddressSpace
 from truestack.pipeline.binaries import Binaries
 from truestack.pipeline.binary import Binary
+from truestack.pipeline.lost_frame_pointer import FramePointers
 from truestack.pipeline.mapping_history import MappingHistory, Ranges
 from truestack.pipeline.remapped_text import RemappedText
 from truestack.pipeline.timeline import Timeline
+from truestack.pipeline.waits.sample import WaitSample
 from truestack.pipeline.window import ProcessRecord
 from truestack.runtimes import catalog
 from truestack.runtimes.code_source import CodeSource
@@ -85,6 +87,12 @@ class FollowedProcess:
             self._tell_sources(mapping, code)
             self.timeline.add_change(event.time, partial(self.space.map, mapping), code)
 
+    def add_wait(self, copy: WaitCopy, pointers: FramePointers) -> None:
+        """Its frame pointer is found at its time, just before it is walked."""
+        sample = WaitSample(copy)
+        self.timeline.add_change(copy.time, partial(sample.complete, pointers), self._place)
+        self.timeline.add_samples(sample.queue)
+
     def read_sources(self) -> None:
         if not self._has_read_all:
             self._has_read_all = final = self.ended is not None
@@ -107,11 +115,10 @@ class FollowedProcess:
             reached = until
 
     def read_mapped(self, address: int, size: int) -> bytes | None:
-        mapping = self.space.code.mapping_at(address)
-        if mapping is None or not isinstance(mapping.code, Binary):
+        if (found := self._place(address)) is None:
             return None
-        offset = address - mapping.base
-        return bytes(mapping.code.elf.data[offset : offset + size])
+        binary, offset = found
+        return bytes(binary.elf.data[offset : offset + size])
 
     def report(self) -> None:
         """Call once the samples that were walked have been named."""
@@ -135,6 +142,12 @@ class FollowedProcess:
         self._parent_space = None
         # A fork may keep the host alive through its inherited code, but need not keep all this.
         self.host.read_mapped = lambda address, size: None
+
+    def _place(self, address: int) -> tuple[Binary, int] | None:
+        mapping = self.space.code.mapping_at(address)
+        if mapping is None or not isinstance(mapping.code, Binary):
+            return None
+        return mapping.code, address - mapping.base
 
     def _tell_sources(self, mapping: Mapped, code: Code | None) -> None:
         known = None

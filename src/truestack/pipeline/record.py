@@ -43,6 +43,7 @@ def record(
     sampler: str = "auto",
     precise: bool = False,
     passive: bool = False,
+    waits: bool = True,
 ) -> Profile:
     with recording(
         command,
@@ -52,6 +53,7 @@ def record(
         sampler=sampler,
         precise=precise,
         passive=passive,
+        waits=waits,
     ) as (profile, wait):
         profile.run.exit_status = wait()
         return profile
@@ -67,6 +69,7 @@ def recording(
     sampler: str = "auto",
     precise: bool = False,
     passive: bool = False,
+    waits: bool = True,
     notify: Callable[[str], None] = lambda _: None,
     windowing: Windowing | None = None,
     on_start: Callable[[targets.Capture, Run], None] = lambda _capture, _run: None,
@@ -74,7 +77,7 @@ def recording(
     """Yields when sampling has ended. Signals go to the command until the block does.
 
     `on_start` is called once sampling has begun. Any thread may `stop` the capture that it gets.
-    A `passive` command is started with nothing changed.
+    A `passive` command is started with nothing changed. Without `waits`, only CPU time is taken.
     """
     with ExitStack() as resources:
         folder = began = None
@@ -93,7 +96,7 @@ def recording(
         else:
             begin = partial(targets.attach, pid)
         capture = resources.enter_context(
-            begin(rate_hz=rate_hz, sampler=sampler, duration=duration, notify=notify)
+            begin(rate_hz=rate_hz, sampler=sampler, duration=duration, waits=waits, notify=notify)
         )
         files = ProcessFiles(capture.pid)
         run = Run(

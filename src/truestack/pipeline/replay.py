@@ -1,6 +1,6 @@
 """Turns batches of events into profiles: the one path for live and imported samples."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from itertools import count
 from operator import attrgetter
@@ -22,6 +22,7 @@ from truestack.model.events import (
     Named,
     Samples,
     TaskEvent,
+    WaitCopy,
 )
 from truestack.model.frames import TRUNCATED, UNRESOLVED, Frame
 from truestack.model.profile import Process, Profile
@@ -30,8 +31,11 @@ from truestack.model.source_versions import SourceTexts
 from truestack.pipeline import window
 from truestack.pipeline.binaries import Binaries
 from truestack.pipeline.binary import Binary
+from truestack.pipeline.lost_frame_pointer import FramePointers
 from truestack.pipeline.naming import UNKNOWN_CODE, KernelCode, marker_location, name_all
 from truestack.pipeline.process import FollowedProcess
+from truestack.pipeline.waits.log import WaitLog
+from truestack.pipeline.waits.sample import WAIT_EVENT
 from truestack.pipeline.window import ProcessRecord
 from truestack.runtimes.target import Host, Target
 from truestack.unwind.walk import LocationTable, SampleQueue, Walker
@@ -68,6 +72,7 @@ class Replay:
         monotonic: bool = True,
         hostname: str | None = None,
         hurries: bool = False,
+        waits: WaitLog | None = None,
     ) -> None:
         """`builder` takes the first window, and later ones start from its run as it is now.
 
@@ -102,7 +107,8 @@ class Replay:
         # Of the open window: its processes that have ended, and how many locations are named.
         self._closed: list[ProcessRecord] = []
         self._named = 0
-        self._hurries = hurries
+        self._hurries, self._waits = hurries, waits
+        self._frame_pointers = FramePointers(arch)
         # The CPU time that the last batch took before any sample was walked.
         self.reading_seconds = 0.0
 
@@ -124,6 +130,8 @@ class Replay:
         for event in events[: len(events) - len(self._early_events)]:
             self._read_event(event)
         self._deal_samples(batch.samples, until)
+        if self._waits:
+            self._deal_waits(self._waits.take_copies(until))
         self._walker.add_stack_reads(batch.stack_reads)
         self._read_until = until
         for process in self._followed:
@@ -156,7 +164,7 @@ class Replay:
         for process in self._followed:
             process.report()
         records = [*self._closed, *(process.record for process in self._followed)]
-        window.fill(builder, self._walker.take(), records)
+        self._fill(builder, window.Listing(builder, records))
         builder.texts = self._texts.cut(builder.files())
         if missing := self._binaries.why_missing({f.function.module for f in builder.frames}):
             builder.warn(missing)
@@ -170,6 +178,26 @@ class Replay:
         profile = self.cut(origin_ns)
         memo.save_all()
         return profile
+
+    def _fill(self, builder: ProfileBuilder, listing: window.Listing) -> None:
+        walked = self._walker.take()
+        rows, nodes = walked.samples, window.add_stacks(builder, walked)
+        if self._waits is None:
+            window.add_samples(builder, listing, rows, nodes)
+            return
+        is_wait, rows["stack"] = rows["event"] == WAIT_EVENT, nodes
+        window.add_samples(builder, listing, rows[~is_wait], nodes[~is_wait])
+        self._waits.fill(builder, listing, rows[is_wait], self.replayed_until)
+
+    def _deal_waits(self, copies: Sequence[WaitCopy]) -> None:
+        holders: dict[int, list[FollowedProcess]] = {}
+        for process in reversed(self._followed if copies else []):
+            holders.setdefault(process.host.target.pid, []).append(process)
+        for copy in copies:
+            for process in holders.get(copy.pid, []):
+                if process.host.started <= copy.time:
+                    process.add_wait(copy, self._frame_pointers)
+                    break
 
     def _read_event(self, event: TaskEvent) -> None:
         if event.pid == KERNEL_PID:
@@ -224,7 +252,7 @@ class Replay:
             name=name,
         )
         record = ProcessRecord(
-            next(self._serials), Process(pid, name, self._hostname), host.reports
+            next(self._serials), Process(pid, name, self._hostname), host.reports, time
         )
         process: FollowedProcess = FollowedProcess(
             host, record, self._binaries, self._walker, parent

@@ -1,12 +1,9 @@
 """The stacks of a process and its descendants now: a recording with one sample of each thread."""
 
 import os
-import struct
 import time
 from collections.abc import Sequence
 from functools import partial
-
-import numpy as np
 
 from truestack import arch
 from truestack.capture import access, capture_reasons, procfs
@@ -17,17 +14,21 @@ from truestack.capture.snapshot import current_mappings, snapshot
 from truestack.capture.target import running_process
 from truestack.errors import SamplerError
 from truestack.model.builder import ProfileBuilder
-from truestack.model.events import END_OF_TIME, RAW_SAMPLE, Batch, Mapped, Samples, TaskEvent
-from truestack.model.frames import Frame, Kind
+from truestack.model.events import END_OF_TIME, Batch, Mapped, TaskEvent
+from truestack.model.frames import Frame
 from truestack.model.profile import End, Profile, Run
 from truestack.model.reasons import Reason
 from truestack.model.thread_stacks import Hold, Stacks, State, ThreadStack
 from truestack.pipeline import pipeline_reasons
+from truestack.pipeline.binaries import Binaries
+from truestack.pipeline.binary import Binary
+from truestack.pipeline.copied_samples import samples_of
 from truestack.pipeline.live_target import LiveTarget
 from truestack.pipeline.live_windows import all_sources
 from truestack.pipeline.lost_frame_pointer import FramePointers
 from truestack.pipeline.replay import Replay
 from truestack.pipeline.watchdog import unless_it_hangs
+from truestack.runtimes.idleness import is_event_loop
 from truestack.symbols.haste import in_haste
 from truestack.symbols.kernel import KernelSymbols
 
@@ -49,6 +50,13 @@ class _Member:
         self.events = snapshot(began, pid)
         self.mappings = [event for event in self.events if isinstance(event, Mapped)]
 
+    def place(self, binaries: Binaries, address: int) -> tuple[Binary, int] | None:
+        for mapping in self.mappings:
+            if 0 <= (offset := address - mapping.start) < mapping.size:
+                code = binaries.open(self.target, mapping)
+                return (code, offset + mapping.file_offset) if isinstance(code, Binary) else None
+        return None
+
 
 @in_haste()
 def _stacks(pids: Sequence[int]) -> Stacks:
@@ -62,16 +70,17 @@ def _stacks(pids: Sequence[int]) -> Stacks:
     )
     # All that is slow comes first, since names are read from a program that runs on.
     events = [event for member in members.values() for event in member.events]
-    replay.feed(Batch(events, _samples([]), began))
-    pointers = FramePointers(arch.host())
+    replay.feed(Batch(events, samples_of([]), began))
+    pointers, binaries = FramePointers(arch.host()), Binaries(arch.host(), {})
     copy_all(
         (subject for member in members.values() for subject in member.subjects),
-        lambda pid, copy: pointers.complete(members[pid].target, members[pid].mappings, copy),
+        lambda pid, copy: pointers.complete(partial(members[pid].place, binaries), copy),
     )
     events = _since_copying(list(members.values()), began, warnings)
     subjects = [each for x in members.values() for each in x.subjects if not each.has_ended]
-    replay.feed(Batch(events, _samples(subjects), time.monotonic_ns()))
-    replay.feed(Batch([], _samples([]), END_OF_TIME))
+    copies = [(each.files.pid, each.tid, each.copy) for each in subjects if each.copy]
+    replay.feed(Batch(events, samples_of(copies), time.monotonic_ns()))
+    replay.feed(Batch([], samples_of([]), END_OF_TIME))
     profile = replay.finish()
     threads = _threads(subjects, profile)
     cut = {thread.tid for thread in threads if thread.end is not End.ROOT}
@@ -115,25 +124,6 @@ def _since_copying(members: list[_Member], began: int, warnings: list[Reason]) -
     return events
 
 
-def _samples(subjects: Sequence[Subject]) -> Samples:
-    copies = [(each.files.pid, each.tid, each.copy) for each in subjects if each.copy]
-    rows, data = np.zeros(len(copies), RAW_SAMPLE), bytearray()
-    host = arch.host()
-    for row, (pid, tid, copy) in zip(rows, copies, strict=True):
-        known = {
-            bit: copy.registers[number]
-            for bit, number in sorted(host.perf_registers.items())
-            if number in copy.registers
-        }
-        row["time"], row["pid"], row["tid"] = copy.time, pid, tid
-        row["ip"], row["register_mask"] = copy.registers[host.pc], sum(1 << bit for bit in known)
-        row["registers_offset"] = len(data)
-        data += struct.pack(f"{len(known)}Q", *known.values())
-        row["stack_offset"], row["stack_size"] = len(data), len(copy.stack)
-        data += copy.stack
-    return Samples(rows, bytes(data))
-
-
 def _threads(subjects: Sequence[Subject], profile: Profile) -> list[ThreadStack]:
     walked = {
         profile.threads[thread].tid: (End(end), profile.stack(node))
@@ -155,9 +145,8 @@ def _state(
         return State.RUNNING, None
     if stat.state in _HOLDS:
         return State.BLOCKED, _HOLDS[stat.state]
-    # execSync polls a loop of its own, with JavaScript waiting below it.
-    is_nested = any(frame.function.kind in (Kind.JS, Kind.BUILTIN) for frame in frames)
-    return State.IDLE if copy and copy.call in EPOLL and not is_nested else State.BLOCKED, None
+    is_idle = copy and copy.call in EPOLL and is_event_loop(frames)
+    return State.IDLE if is_idle else State.BLOCKED, None
 
 
 def _states_alone(pids: Sequence[int]) -> Stacks:

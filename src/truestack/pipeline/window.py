@@ -1,8 +1,9 @@
 """Makes the samples that were walked since the last cut into those of one profile."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import accumulate
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,48 +26,88 @@ class ProcessRecord:
     serial: int
     process: Process
     reports: Reports
+    started: int
     thread_names: dict[int, str | None] = field(default_factory=dict)
     # In any window so far.
     was_sampled: bool = False
 
 
-def fill(builder: ProfileBuilder, walked: Walked, records: Iterable[ProcessRecord]) -> None:
-    """The locations must have been named. `records` include those of all the samples."""
-    rows = walked.samples
-    samples = np.zeros(len(rows), SAMPLE)
-    samples["time_ns"], samples["value"], samples["count"] = rows["time"], rows["weight_ns"], 1
-    samples["event"], samples["end"] = rows["event"], rows["end"]
-    samples["thread"] = _add_threads(builder, rows, records)
+class Listing:
+    """Lists a process or a thread in a builder when it is first needed."""
+
+    def __init__(self, builder: ProfileBuilder, records: Iterable[ProcessRecord]) -> None:
+        self._builder = builder
+        self._records = {each.serial: each for each in sorted(records, key=attrgetter("serial"))}
+        self._processes: dict[int, int] = {}
+        self._threads: dict[tuple[int, int], int] = {}
+
+    def add_reports(self, sampled: Set[int]) -> None:
+        for serial, record in self._records.items():
+            reports = record.reports
+            has_news = record.was_sampled and bool(reports.deopts or reports.compilations)
+            if serial in sampled or has_news:
+                self._builder.add_reports(reports, self._process(serial))
+            else:
+                self._builder.add_reasons(reports)
+
+    def threads(
+        self, serials: NDArray[np.int32], tids: NDArray[np.int32], times: NDArray[np.int64]
+    ) -> NDArray[np.int32]:
+        """New ones are listed in the order of their first times."""
+        keys = serials.astype(np.int64) << 32 | tids.astype(np.uint32)
+        by_time = np.argsort(times, kind="stable")
+        distinct, first = np.unique(keys[by_time], return_index=True)
+        threads = np.empty(len(distinct), np.int32)
+        for place in np.argsort(first).tolist():
+            row = by_time[first[place]]
+            threads[place] = self.thread(int(serials[row]), int(tids[row]))
+        of_rows: NDArray[np.int32] = threads[np.searchsorted(distinct, keys)]
+        return of_rows
+
+    def threads_at(self, rows: NDArray[np.void]) -> NDArray[np.int32]:
+        """By their `pid` and `tid` as their `span` from `time` ends. -1 if no process had them."""
+        ends, serials = rows["time"] + rows["span"], np.full(len(rows), -1, np.int32)
+        by_pid = np.argsort(rows["pid"], kind="stable")
+        pids = rows["pid"][by_pid]
+        for serial, record in self._records.items():
+            pid = record.process.pid or 0
+            own = by_pid[pids.searchsorted(pid) : pids.searchsorted(pid, side="right")]
+            serials[own[ends[own] > record.started]] = serial
+        threads, known = np.full(len(rows), -1, np.int32), serials >= 0
+        threads[known] = self.threads(serials[known], rows["tid"][known], rows["time"][known])
+        return threads
+
+    def thread(self, serial: int, tid: int) -> int:
+        if (serial, tid) not in self._threads:
+            name = self._records[serial].thread_names.get(tid)
+            thread = Thread(self._process(serial), tid, name)
+            self._threads[serial, tid] = self._builder.add_thread(thread)
+        return self._threads[serial, tid]
+
+    def _process(self, serial: int) -> int:
+        if serial not in self._processes:
+            self._processes[serial] = self._builder.add_process(self._records[serial].process)
+        return self._processes[serial]
+
+
+def add_stacks(builder: ProfileBuilder, walked: Walked) -> NDArray[np.int32]:
+    """Gives each sample's node. The locations must have been named."""
     frames = [frames_of(location) for location in walked.locations]
     nodes = _with_late_doubts(walked, frames)
-    samples["stack"] = _add_stacks(builder, walked, frames)[nodes]
-    builder.add_samples(samples)
-
-
-def _add_threads(
-    builder: ProfileBuilder, rows: NDArray[np.void], records: Iterable[ProcessRecord]
-) -> NDArray[np.int32]:
-    """Gives each sample's thread. Threads are listed in the order of their first samples."""
-    keys = rows["process"].astype(np.int64) << 32 | rows["tid"].astype(np.uint32)
-    by_time = np.argsort(rows["time"], kind="stable")
-    distinct, first = np.unique(keys[by_time], return_index=True)
-    sampled = set((distinct >> 32).tolist())
-    listed: dict[int, tuple[int, ProcessRecord]] = {}
-    for record in sorted(records, key=lambda each: each.serial):
-        reports = record.reports
-        has_news = record.was_sampled and bool(reports.deopts or reports.compilations)
-        if record.serial in sampled or has_news:
-            listed[record.serial] = (index := builder.add_process(record.process)), record
-            builder.add_reports(reports, index)
-        else:
-            builder.add_reasons(reports)
-    threads = np.empty(len(distinct), np.int32)
-    for place in np.argsort(first).tolist():
-        row = rows[by_time[first[place]]]
-        (index, record), tid = listed[int(row["process"])], int(row["tid"])
-        threads[place] = builder.add_thread(Thread(index, tid, record.thread_names.get(tid)))
-    of_samples: NDArray[np.int32] = threads[np.searchsorted(distinct, keys)]
+    of_samples: NDArray[np.int32] = _graft(builder, walked, frames)[nodes]
     return of_samples
+
+
+def add_samples(
+    builder: ProfileBuilder, listing: Listing, rows: NDArray[np.void], nodes: NDArray[np.int32]
+) -> None:
+    """`rows` are of `WALKED_SAMPLE`."""
+    listing.add_reports(set(np.unique(rows["process"]).tolist()))
+    samples = np.zeros(len(rows), SAMPLE)
+    samples["time_ns"], samples["value"], samples["count"] = rows["time"], rows["weight_ns"], 1
+    samples["event"], samples["end"], samples["stack"] = rows["event"], rows["end"], nodes
+    samples["thread"] = listing.threads(rows["process"], rows["tid"], rows["time"])
+    builder.add_samples(samples)
 
 
 def _with_late_doubts(walked: Walked, frames: list[Sequence[Frame]]) -> NDArray[np.int32]:
@@ -98,7 +139,7 @@ def _with_late_doubts(walked: Walked, frames: list[Sequence[Frame]]) -> NDArray[
     return nodes
 
 
-def _add_stacks(
+def _graft(
     builder: ProfileBuilder, walked: Walked, frames: list[Sequence[Frame]]
 ) -> NDArray[np.int32]:
     """Gives the builder's node for each of the walk's. A stack's outermost collector is marked."""

@@ -54,10 +54,14 @@ class Wait(NamedTuple):
         return _HOST is arch.X86_64 and self.name != "epoll_pwait2" and is_endless
 
 
+def call_name(number: int) -> str | None:
+    return _NAMES.get(number)
+
+
 def wait_of(tid: int) -> Wait | None:
     """None for a thread that runs, or has ended."""
     words = procfs.read(f"/proc/{tid}/task/{tid}/syscall").split()
     if len(words) < 3:
         return None
     number, *arguments, sp, pc = (int(word, 0) for word in words)
-    return Wait(_NAMES.get(number), tuple(arguments), sp, pc) if sp else None
+    return Wait(call_name(number), tuple(arguments), sp, pc) if sp else None

@@ -1,0 +1,7 @@
+from enum import IntEnum
+
+class Kind(IntEnum):
+    FOUND = ...
+
+class Switches:
+    """A source of the kernel's records of context switches."""

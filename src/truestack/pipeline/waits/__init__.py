@@ -1,0 +1,1 @@
+"""Makes what the watcher saw into a window's stretches, blocked samples and stalls."""

@@ -1,0 +1,42 @@
+"""Cuts from a long turn the start-up or teardown that lies outside the running of its loop."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.model.builder import ProfileBuilder
+from truestack.model.passes import nearest
+from truestack.model.profile import End
+from truestack.model.wall_time import SHORTEST_STALL_NS, STALL
+
+_IN_LOOP = re.compile(r"uv_run$|uv__run_|uv__io_poll$")
+
+
+def stalls_of(
+    builder: ProfileBuilder, turns: NDArray[np.void], threads: NDArray[np.int32]
+) -> NDArray[np.void]:
+    """The builder must have the window's samples. `threads` has that of each turn."""
+    samples = builder.all_samples()
+    samples = samples[(samples["end"] == End.ROOT) & np.isin(samples["thread"], threads)]
+    samples = samples[np.argsort(samples["time_ns"], kind="stable")]
+    runs_loop = np.array([bool(_IN_LOOP.match(f.function.name)) for f in builder.frames], bool)
+    in_loop = nearest(builder.stacks.parents, runs_loop[builder.stacks.frames]) >= 0
+    times, stalls = np.ascontiguousarray(samples["time_ns"]), []
+    for turn, thread in zip(turns, threads.tolist(), strict=True):
+        start, end, error = int(turn["time"]), int(turn["time"] + turn["span"]), int(turn["error"])
+        own = samples[times.searchsorted(start) : times.searchsorted(end)]
+        own = own[own["thread"] == thread]
+        inside = np.flatnonzero(in_loop[own["stack"]])
+        if len(inside):
+            first, last, moments = inside[0], inside[-1], own["time_ns"].tolist()
+            if first:
+                start = (moments[first - 1] + moments[first]) // 2
+                error += moments[first] - start
+            if last + 1 < len(own):
+                end = moments[last + 1]
+        elif turn["is_at_edge"] or (len(own) and runs_loop.any()):
+            continue
+        if end - start >= SHORTEST_STALL_NS:
+            stalls.append((start, end - start, thread, error))
+    return np.array(stalls, STALL)
