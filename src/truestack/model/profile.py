@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.model.frames import Frame, Function
-from truestack.model.metrics import CPU_CLOCK, NO_LABELS, Labels, Measure, Metric
+from truestack.model.metrics import CPU_CLOCK, FOR_WORK, NO_LABELS, Labels, Measure, Metric
 from truestack.model.reasons import Reason
 from truestack.model.traits import RuntimeTraits, declared
 from truestack.model.wall_time import REQUEST, STALL, STRETCH, Quota
@@ -167,6 +167,8 @@ class Profile:
     stretches: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, STRETCH))
     stalls: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, STALL))
     requests: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, REQUEST))
+    # Without this, blocked time that is labelled `FOR_WORK` stays in `other_samples`.
+    shows_waits_for_work: bool = False
 
     @property
     def all_samples(self) -> NDArray[np.void]:
@@ -199,6 +201,8 @@ class Profile:
         shown = rows["metric"] == metric
         if metric is Metric.RETAINED:
             shown[shown] = self._in_last_reading(rows[shown])
+        elif metric is Metric.BLOCKED and not self.shows_waits_for_work:
+            shown &= np.array([FOR_WORK not in each for each in self.label_sets])[rows["labels"]]
         samples, others = (rows, rows[:0]) if shown.all() else (rows[shown], rows[~shown])
         return replace(self, samples=samples, metric=metric, other_samples=others)
 
