@@ -136,7 +136,8 @@ def test_the_api_filters_in_any_order_and_saves_every_metric(path, tmp_path):
     assert np.isnan(functions["self_ms"]).all()
     assert users.filter(metric="retained").sample_count == 0
     waits = api.load(path).filter(metric="blocked").filter(until=0.047).samples()
-    assert (list(waits["weight_ms"]), list(waits["label.route"])) == ([300, 20], [FILES, None])
+    assert list(waits["weight_ms"]) == pytest.approx([1.5, 0.5], abs=1e-5)
+    assert list(waits["label.route"]) == [FILES, None]
     without_cpu = api.load(path).filter(focus="execSync")
     assert (without_cpu.metric, without_cpu.sample_count) == ("cpu", 0)
     with pytest.raises(ValueError, match="metric is one of cpu, blocked"):

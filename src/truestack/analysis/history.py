@@ -8,6 +8,7 @@ from truestack.analysis.history_reasons import START_DROPPED
 from truestack.analysis.joining import join_windows
 from truestack.analysis.summing import summed
 from truestack.model.profile import Profile
+from truestack.model.wall_time import TABLES
 
 _MOST_BYTES = 32 << 20
 # Windows repeat one another's frames, so they are joined, this many at a time, into blocks.
@@ -82,9 +83,10 @@ def _size(blocks: Sequence[Profile], windows: Sequence[Profile]) -> int:
 
 def _size_of_tables(profile: Profile) -> int:
     arrays = profile.samples, profile.other_samples, profile.stack_parent, profile.stack_frame
+    tables = [getattr(profile, name) for name in TABLES]
     items = len(profile.frames) + len(profile.threads) + len(profile.run.warnings)
     items += len(profile.deopts) + len(profile.compilations) + len(profile.sources)
-    return sum(each.nbytes for each in arrays) + items * _BYTES_OF_AN_ITEM
+    return sum(each.nbytes for each in (*arrays, *tables)) + items * _BYTES_OF_AN_ITEM
 
 
 def _for_totals(profiles: Sequence[Profile]) -> Profile:

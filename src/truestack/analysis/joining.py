@@ -8,11 +8,12 @@ import numpy as np
 from truestack.analysis.merge import merge
 from truestack.model.profile import Profile, Thread
 from truestack.model.reasons import Reason, as_reason
+from truestack.model.wall_time import TABLES
 
 
 def join_windows(windows: Sequence[Profile]) -> Profile:
     """`windows` follow one another without a gap, oldest first."""
-    joint = merge(windows)
+    joint = merge(windows, share_requests=True)
     if len(windows) == 1:
         return joint
     processes = {process: index for index, process in enumerate(dict.fromkeys(joint.processes))}
@@ -22,11 +23,12 @@ def join_windows(windows: Sequence[Profile]) -> Profile:
     threads = {key: index for index, key in enumerate(names)}
     thread_of = np.array([threads[process_of[t.process], t.tid] for t in joint.threads], np.int32)
     # The merge made these arrays, so nobody else holds them.
-    for samples in (joint.samples, joint.other_samples):
-        samples["thread"] = thread_of[samples["thread"]]
+    for rows in (joint.samples, joint.other_samples, *(getattr(joint, name) for name in TABLES)):
+        rows["thread"] = thread_of[rows["thread"]]
     run = replace(
         joint.run,
         exit_status=windows[-1].run.exit_status,
+        loops_watched=any(window.run.loops_watched for window in windows),
         # The merge takes the rounding of each window's date for a pause.
         pauses={},
         # Not the merge's own, which would find fault with a window that has no process.

@@ -22,6 +22,7 @@ from truestack.model.metrics import Measure, Metric, Unit
 from truestack.model.profile import MAX_EVENTS, Profile, Run
 from truestack.model.reasons import as_reason
 from truestack.model.source_versions import unversioned
+from truestack.model.wall_time import TABLES, Quota
 
 T = TypeVar("T")
 
@@ -29,13 +30,16 @@ T = TypeVar("T")
 _RATE_TOLERANCE = 1.05
 
 
-def merge(profiles: Sequence[Profile]) -> Profile:
-    """One profile with every sample, deopt and source of `profiles`, which are left as they are."""
+def merge(profiles: Sequence[Profile], *, share_requests: bool = False) -> Profile:
+    """One profile with every sample, deopt and source of `profiles`, which are left as they are.
+
+    Requests get new ids, unless the profiles `share_requests`, as windows of one recording do.
+    """
     if not profiles:
         raise TruestackError("there is no profile to merge")
     if len(profiles) == 1:
         return profiles[0]
-    profiles = _on_one_clock(profiles)
+    profiles = _on_one_clock(profiles if share_requests else _with_requests_apart(profiles))
     offsets, span_ns = _lay_out(profiles)
     run = _joint_run([profile.run for profile in profiles], span_ns)
     builder = ProfileBuilder(replace(run, pauses=_pauses(profiles, offsets)))
@@ -52,6 +56,21 @@ def has_mixed_rates(profile: Profile) -> bool:
     """Whether counting samples would favour one of the runs that were joined."""
     codes = (as_reason(note).code for note in profile.run.notes)
     return profile.metric is Metric.CPU and reasons.MIXED_RATES.code in codes
+
+
+def _with_requests_apart(profiles: Sequence[Profile]) -> list[Profile]:
+    columns = {"samples": "request", "other_samples": "request", "requests": "id"}
+    renumbered, taken = [], 0
+    for profile in profiles:
+        used = [getattr(profile, table)[column] for table, column in columns.items()]
+        ids = np.unique(np.concatenate([each[each != 0] for each in used]))
+        tables = {table: getattr(profile, table).copy() for table in columns if len(ids)}
+        for table, rows in tables.items():
+            old = rows[columns[table]]
+            rows[columns[table]] = np.where(old == 0, 0, taken + 1 + np.searchsorted(ids, old))
+        renumbered.append(replace(profile, **tables))
+        taken += len(ids)
+    return renumbered
 
 
 def _on_one_clock(profiles: Sequence[Profile]) -> list[Profile]:
@@ -130,6 +149,8 @@ def _length_ns(profile: Profile) -> int:
     if profile.metric is Metric.CPU:
         last = profile.samples[-1:]
         ends += (last["time_ns"] + last["weight_ns"]).tolist()
+    if profile.run.wall_ns is None:
+        ends += (profile.stretches["time_ns"] + profile.stretches["span_ns"]).tolist()
     return max([profile.run.wall_ns or 0, *ends, *(deopt.time_ns for deopt in profile.deopts)])
 
 
@@ -164,7 +185,17 @@ def _joint_run(runs: Sequence[Run], span_ns: int) -> Run:
         deopts_logged=logged > 0,
         warnings=warnings,
         notes=_distinct(note for run in runs for note in run.notes),
+        loops_watched=all(run.loops_watched for run in runs),
+        quota=_joint_quota([run.quota for run in runs if run.quota]),
     )
+
+
+def _joint_quota(quotas: Sequence[Quota]) -> Quota | None:
+    """The limit that held the runs back the most, with all the time for which it did."""
+    throttled: Counter[float] = Counter()
+    for quota in quotas:
+        throttled[quota.cpus] += quota.throttled_ns
+    return Quota(*throttled.most_common(1)[0]) if quotas else None
 
 
 def _add(builder: ProfileBuilder, profile: Profile, offset_ns: int) -> NDArray[np.void]:
@@ -186,6 +217,13 @@ def _add(builder: ProfileBuilder, profile: Profile, offset_ns: int) -> NDArray[n
     nodes = builder.stacks.graft(profile.stack_parent, profile.stack_frame, frames)
     events = np.array([builder.run.events.index(event) for event in profile.run.events], np.uint8)
     labels = np.array([builder.labels(dict(each)) for each in profile.label_sets], np.int32)
+    for table in TABLES:
+        rows = getattr(profile, table).copy()
+        rows["time_ns"] += offset_ns
+        rows["thread"] += first_thread
+        if table == "requests":
+            rows["labels"] = labels[rows["labels"]]
+        builder.tables[table].append(rows)
     samples = profile.all_samples.copy()
     samples["time_ns"] += offset_ns
     samples["thread"] += first_thread

@@ -11,10 +11,17 @@ from numpy.typing import NDArray
 from truestack.analysis.moments import Moment, time_of
 from truestack.analysis.nodes import NO_NODE, innermost
 from truestack.analysis.sharing import per_profile, with_same_frames
+from truestack.analysis.spans import (
+    clip_samples,
+    overlapping,
+    sample_spans,
+    samples_in_stalls,
+    stretches_within,
+)
 from truestack.errors import TruestackError
 from truestack.formats.perf_event_names import parse_event
 from truestack.model.frames import Function
-from truestack.model.metrics import Metric
+from truestack.model.metrics import FOR_WORK, Metric
 from truestack.model.profile import Deopt, Profile
 
 _CHOICES_SHOWN = 8
@@ -44,6 +51,13 @@ class Selection:
     labels: Sequence[tuple[str, str]] = ()
     since: Moment | None = None
     until: Moment | None = None
+    # Ids, as in `Profile.requests`.
+    requests: Sequence[int] = ()
+
+    @property
+    def picks_work(self) -> bool:
+        """Whether it chooses among the samples that one thread has in one stretch of time."""
+        return bool(self.focus or self.exclude or self.labels or self.requests)
 
 
 def matches(pattern: str, text: str | None) -> bool:
@@ -56,7 +70,8 @@ def matches(pattern: str, text: str | None) -> bool:
 def select(profile: Profile, selection: Selection) -> Profile:
     """The same profile with fewer samples and deopts. Frames and stacks keep their indexes.
 
-    The filters narrow every metric, so another may still be chosen afterwards.
+    The filters narrow every metric, so another may still be chosen afterwards. A range of time
+    cuts waits and stretches to fit, and keeps whole the stalls and requests that overlap it.
     """
     if selection == Selection():
         return profile
@@ -68,7 +83,12 @@ def select(profile: Profile, selection: Selection) -> Profile:
         "thread", selection.threads, [(each.tid, each.name) for each in profile.threads]
     )
     process_of_thread = np.array([thread.process for thread in profile.threads], np.intp)
-    keep = (threads & processes[process_of_thread])[samples["thread"]]
+    threads &= processes[process_of_thread]
+    keep = threads[samples["thread"]]
+    if selection.requests:
+        served = _serving(profile, samples, selection.requests)
+        keep &= served
+        processes &= np.isin(range(len(processes)), process_of_thread[samples["thread"][served]])
     if selection.labels:
         labelled = _labelled(profile, selection.labels)[samples["labels"]]
         keep &= labelled
@@ -83,7 +103,7 @@ def select(profile: Profile, selection: Selection) -> Profile:
         is_event = samples["event"] == _event_index(profile, selection.event)
         keep &= is_event | (samples["metric"] != Metric.CPU)
     start, end = _time_range(profile, selection)
-    in_time = (samples["time_ns"] >= start) & (samples["time_ns"] < end)
+    in_time = overlapping(samples["time_ns"], sample_spans(samples), start, end)
 
     def keeps(deopt: Deopt) -> bool:
         functions = [deopt.function, *(frame.function for frame in deopt.stack)]
@@ -98,9 +118,17 @@ def select(profile: Profile, selection: Selection) -> Profile:
     stays = in_time & (keep | (samples["metric"] == Metric.RETAINED))
     rows, emptied = samples.compress(stays), ~keep[stays]
     rows["count"][emptied] = rows["value"][emptied] = 0
+    clip_samples(rows, start, end)
+    if any(key == FOR_WORK[0] for key, _ in selection.labels):
+        profile = with_same_frames(profile, shows_waits_for_work=True)
     narrowed = profile.holding(rows, metric)
+    # Nothing says which part of a thread's wall time belongs to a function or a label.
+    stretches = profile.stretches[threads[profile.stretches["thread"]] & (not selection.picks_work)]
     return with_same_frames(
         profile,
+        stretches=stretches_within(stretches, start, end),
+        stalls=_stalls(profile, selection, threads, rows),
+        requests=_requests(profile, selection, threads, rows),
         samples=narrowed.samples,
         metric=metric,
         other_samples=narrowed.other_samples,
@@ -113,7 +141,8 @@ def why_empty(whole: Profile, selected: Profile) -> str | None:
     if len(selected.samples) or not len(whole.showing(selected.metric).samples):
         return None
     samples = whole.all_samples
-    times = samples["time_ns"][samples["metric"] == selected.metric] / 1e9
+    samples = samples[samples["metric"] == selected.metric]
+    times = np.sort(samples["time_ns"] + sample_spans(samples)) / 1e9
     if selected.metric is Metric.RETAINED:
         held = f"readings from {times[0]:.2f} to {times[-1]:.2f} s, of which the last one counts"
     else:
@@ -145,6 +174,44 @@ def parse_label(text: str) -> tuple[str, str]:
     if not (key and equals):
         raise ValueError(f"{text!r} is no KEY=VALUE such as 'route=GET /users/:id'")
     return key, value
+
+
+def _serving(profile: Profile, samples: NDArray[np.void], ids: Sequence[int]) -> NDArray[np.bool_]:
+    for id_ in ids:
+        if not id_ or not ((profile.requests["id"] == id_).any() or id_ in samples["request"]):
+            hint = "report --by route lists the slowest"
+            if not len(profile.requests):
+                hint = "record --async notes requests"
+            raise SelectionError(f"the profile has no request {id_}; {hint}")
+    return np.isin(samples["request"], ids)
+
+
+def _stalls(
+    profile: Profile, selection: Selection, threads: NDArray[np.bool_], passing: NDArray[np.void]
+) -> NDArray[np.void]:
+    rows = profile.stalls
+    in_time = overlapping(rows["time_ns"], rows["span_ns"], *_time_range(profile, selection))
+    rows = rows.compress(in_time & threads[rows["thread"]])
+    if not selection.picks_work or not len(rows):
+        return rows
+    on_thread = passing[np.isin(passing["metric"], (Metric.CPU, Metric.BLOCKED))]
+    return rows.compress([len(found) > 0 for found, _ in samples_in_stalls(on_thread, rows)])
+
+
+def _requests(
+    profile: Profile, selection: Selection, threads: NDArray[np.bool_], passing: NDArray[np.void]
+) -> NDArray[np.void]:
+    rows = profile.requests
+    spans = np.where(rows["count"] == 1, rows["span_ns"], 0)
+    keep = overlapping(rows["time_ns"], spans, *_time_range(profile, selection))
+    keep &= threads[rows["thread"]]
+    if selection.requests:
+        keep &= np.isin(rows["id"], selection.requests)
+    if selection.labels:
+        # A program may set a label in the middle of a request, which then only its samples have.
+        has_samples = (rows["id"] != 0) & np.isin(rows["id"], passing["request"])
+        keep &= _labelled(profile, selection.labels)[rows["labels"]] | has_samples
+    return rows[keep]
 
 
 def _chosen_metric(profile: Profile, selection: Selection) -> Metric:

@@ -26,6 +26,7 @@ def summed(profile: Profile) -> Profile:
         return profile
     values = samples["value"]
     apart = (samples["end"] != End.ROOT) | (samples["event"] != 0) | (values == 0)
+    apart |= samples["request"] != 0
     cell = np.where(apart, cells, track * nodes + samples["stack"])
     counts = np.bincount(cell, samples["count"], cells + 1)[:cells]
     if counts.max() > np.iinfo(SAMPLE["count"]).max:
