@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 
 from truestack.model.frames import INTERPRETER, Function, Kind
 
@@ -15,6 +15,22 @@ class TierRank(IntEnum):
     # The first rank whose code rests on assumptions, and so can be deoptimized.
     OPTIMIZED = 2
     FULLY_OPTIMIZED = 3
+
+
+class TurnCause(StrEnum):
+    """What makes an event loop call the program."""
+
+    START_UP = "start-up"
+    IMPORT = "import"
+    TIMER = "timer"
+    IMMEDIATE = "immediate"
+    REQUEST = "request"
+    RESPONSE = "response"
+    MESSAGE = "message"
+    CHILD = "child-process"
+    EXIT = "exit"
+    # Any other event of a file, a socket or the thread pool.
+    IO = "io"
 
 
 @dataclass(frozen=True)
@@ -37,6 +53,8 @@ class RuntimeTraits:
     inlined_builtins: tuple[Callable[[str], bool], ...] = ()
     # Tests of the names of a caller and its callee: that call is made only for a profiler.
     calls_for_profiler: tuple[tuple[Callable[[str], object], Callable[[str], object]], ...] = ()
+    # Each says whether a function is one by which a loop calls the program, and for what.
+    turn_causes: tuple[Callable[[Function], TurnCause | None], ...] = ()
 
     def __or__(self, other: "RuntimeTraits") -> "RuntimeTraits":
         return RuntimeTraits(
@@ -46,6 +64,7 @@ class RuntimeTraits:
             deopts_on_return=self.deopts_on_return | other.deopts_on_return,
             inlined_builtins=self.inlined_builtins + other.inlined_builtins,
             calls_for_profiler=self.calls_for_profiler + other.calls_for_profiler,
+            turn_causes=self.turn_causes + other.turn_causes,
         )
 
     def tier_rank(self, tier: str) -> TierRank:
@@ -54,6 +73,9 @@ class RuntimeTraits:
     def tier_order(self, tier: str) -> tuple[int, str]:
         """A key that sorts tiers slowest first."""
         return self.tier_rank(tier), tier
+
+    def turn_cause(self, function: Function) -> TurnCause | None:
+        return next(filter(None, (test(function) for test in self.turn_causes)), None)
 
     def is_inlined_builtin(self, function: Function) -> bool:
         tests = self.inlined_builtins if function.kind is Kind.BUILTIN else ()

@@ -13,12 +13,14 @@ from typing import Any
 from truestack.analysis.amounts import unit_of
 from truestack.analysis.findings import Finding, Place, Value
 from truestack.analysis.lines import LONG_LINE
+from truestack.analysis.wait_findings import NO_FUNCTION
 from truestack.formats.text import counted
 from truestack.model.frames import ANONYMOUS, INTERPRETER, Function
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.views.terminal.wording import percent
-from truestack.views.units import QUANTITIES, quantity
+from truestack.views.units import QUANTITIES, duration, quantity
+from truestack.views.wait_wording import ACTIVITY_WORDS, CAUSE_WORDS
 
 _ORIGIN = ["{origin:name} sets off the most: {origin_weight:amount}."]
 _DEOPT_COST = [
@@ -45,6 +47,59 @@ SENTENCES = {
     "deopt-cost": [["{function:name} " + _LOST_CODE], _DEOPT_COST],
 }
 
+_LOOK = ["Look at {place:place}."]
+_UNSURE = ["That rests on unsure frames.{unsure:nothing}"]
+_STALLED = "The event loop stalled {count:stalls} {longest_ns:time}"
+
+# The page gets these findings in words, so their styles are known only here.
+_WAIT_SENTENCES = {
+    "starved": [
+        [
+            "The thread {thread:text} was starved of CPU:",
+            "The main thread was starved of CPU:",
+        ],
+        ["it was ready to run but queued for {weight:time}, {weight:wall}."],
+        [
+            "Its cgroup is limited to {cpus:cpus}, and was throttled for {throttled_ns:time}."
+            " Raise that limit, or use less CPU.",
+            "Other work had the CPUs. Give it more of them, or run less beside it.",
+        ],
+    ],
+    "sync-call": [
+        [
+            "{function:name} blocks the event loop in {callee:name} for {weight:time},"
+            " {weight:wall}.",
+            "{function:name} blocks the event loop for {weight:time}, {weight:wall}.",
+        ],
+        _UNSURE,
+        ["Make the call at {place:place} asynchronous.", "Make that call asynchronous."],
+    ],
+    "stall": [
+        [
+            _STALLED + ", in {culprit:name} under {caller:name}.",
+            _STALLED + ", in {culprit:name}.",
+            _STALLED + ", in {callee:name}.",
+            _STALLED + ", with no one function to blame.",
+        ],
+        _UNSURE,
+        [
+            "It began with {cause:cause}, and served {route:text}.",
+            "It began with {cause:cause}.",
+            "It served {route:text}.",
+        ],
+        ["It was mostly {mostly:activity}."],
+    ],
+    "serial-awaits": [
+        ["{function:name} awaits {turns:times} in a row, in a loop:"],
+        [
+            "{weight:time} of {route:text} passes after the first.",
+            "{weight:time} passes after the first.",
+        ],
+        ["Ask for all at once, or start them together."],
+        _LOOK,
+    ],
+}
+
 _IN_PACKAGE = re.compile(r".*node_modules/((?:@[^/]+/)?[^/]+)/(.*/)?")
 
 
@@ -63,7 +118,7 @@ def message(finding: Finding, profile: Profile) -> str:
     if finding.weight:
         arguments["weight"] = finding.weight
     styles, sentences = _styles(finding, profile), []
-    for templates in SENTENCES[finding.code]:
+    for templates in (SENTENCES | _WAIT_SENTENCES)[finding.code]:
         for template in templates:
             pieces = list(string.Formatter().parse(template))
             if all(name in arguments for _, name, _, _ in pieces if name):
@@ -83,12 +138,14 @@ def finding_document(finding: Finding, profile: Profile) -> dict[str, Any]:
     for name, value in finding.arguments.items():
         if name.endswith("_weight") and isinstance(value, int | float):
             arguments[name.removesuffix("_weight") + "_share"] = value / finding.whole
-        elif not isinstance(value, Place):
+        elif name.endswith("_ns") and isinstance(value, int | float):
+            arguments[name.removesuffix("_ns") + "_ms"] = round(value / 1e6, 3)
+        elif not isinstance(value, Place) and name != "culprit":
             arguments[name] = value.name if isinstance(value, Function) else value
     return {
         "code": finding.code,
         "message": message(finding, profile),
-        "function": finding.function.name,
+        "function": None if finding.function == NO_FUNCTION else finding.function.name,
         "file": finding.at.function.file,
         "line": finding.at.line,
         "share": finding.weight / (finding.whole or 1),
@@ -101,16 +158,23 @@ def _styles(finding: Finding, profile: Profile) -> dict[str, Callable[[Any], str
         "text": str,
         "number": "{:,}".format,
         "times": lambda count: {0: "earlier", 1: "once"}.get(count) or counted(count, "time"),
-        "name": _name,
+        "name": told_apart,
         "place": lambda place: _short_place(finding.function, Place(place.line)),
         "amount": lambda weight: quantity(weight, unit_of(profile)),
         "share": lambda weight: f"{percent(weight / finding.whole)} of the {whole_name(profile)}",
         "part": lambda weight: percent(weight / finding.weight),
+        "time": duration,
+        "wall": lambda weight: f"{percent(weight / finding.whole, 0)} of the wall time",
+        "stalls": lambda count: "for" if count == 1 else f"{count:,} times, for up to",
+        "cpus": lambda cpus: f"{cpus:.3g} CPU{'s' * (cpus > 1)}",
+        "cause": CAUSE_WORDS.__getitem__,
+        "activity": ACTIVITY_WORDS.__getitem__,
+        "nothing": lambda _: "",
     }
 
 
-def _name(function: Function) -> str:
-    """One that tells an anonymous function from the next."""
+def told_apart(function: Function) -> str:
+    """A name that tells an anonymous function from the next."""
     if function.name != ANONYMOUS:
         return function.name
     column = function.column if (function.column or 0) > LONG_LINE else None

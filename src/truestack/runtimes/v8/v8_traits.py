@@ -2,7 +2,8 @@
 
 import re
 
-from truestack.model.traits import RuntimeTraits, TierRank
+from truestack.model.frames import Function, Kind
+from truestack.model.traits import RuntimeTraits, TierRank, TurnCause
 from truestack.runtimes.v8.owners import INTERPRETER_ENTRY
 
 # The builtins that src/compiler/js-call-reducer.cc replaces, and that slower tiers call.
@@ -29,6 +30,43 @@ _FINDS_POSITIONS = re.compile(
     r"|SharedFunctionInfo::EnsureSourcePositionsAvailable|Compiler::CollectSourcePositions)"
 )
 
+# How Node's loop reaches a program. The native frames also cover the promise jobs that follow a
+# callback, and the scripts serve a binary without symbols.
+_NATIVE_CAUSES = {
+    TurnCause.START_UP: r"node::(?:LoadEnvironment|StartExecution|CreateEnvironment)\b",
+    TurnCause.TIMER: r"uv__run_timers|node::Environment::RunTimers",
+    TurnCause.IMMEDIATE: r"node::Environment::CheckImmediate",
+    TurnCause.REQUEST: r"node::(?:http_parser|\(anonymous namespace\))::Parser::OnStreamRead",
+    TurnCause.MESSAGE: r"node::worker::MessagePort::OnMessage",
+    TurnCause.CHILD: r"uv__wait_children|node::.*ProcessWrap::OnExit",
+    TurnCause.EXIT: r"node::EmitProcess(?:Before)?Exit",
+    TurnCause.IO: r"uv__(?:io_poll|run_closing_handles|run_pending|stream_io|work_done)",
+}
+_SCRIPT_CAUSES = {
+    TurnCause.START_UP: r"node:internal/main/",
+    TurnCause.IMPORT: r"node:internal/modules/esm/",
+    TurnCause.TIMER: r"node:internal/timers (?:processTimers|listOnTimeout)$",
+    TurnCause.IMMEDIATE: r"node:internal/timers processImmediate$",
+    TurnCause.REQUEST: r"node:_http_server (?:parserOnIncoming|socketOnData)$"
+    r"|node:internal/http2/core onSessionHeaders$",
+    TurnCause.RESPONSE: r"node:_http_client (?:parserOnIncomingClient|socketOnData)$",
+    TurnCause.CHILD: r"node:internal/child_process maybeClose$",
+    TurnCause.IO: r"node:internal/stream_base_commons onStreamRead$",
+}
+_NATIVE_CAUSE, _SCRIPT_CAUSE = (
+    re.compile("|".join(f"(?P<{cause.name}>{pattern})" for cause, pattern in table.items()))
+    for table in (_NATIVE_CAUSES, _SCRIPT_CAUSES)
+)
+
+
+def turn_cause(function: Function) -> TurnCause | None:
+    if function.kind is Kind.NATIVE:
+        found = _NATIVE_CAUSE.match(function.name.removeprefix("non-virtual thunk to "))
+    else:
+        found = _SCRIPT_CAUSE.match(f"{function.file} {function.name}")
+    return TurnCause[found.lastgroup] if found and found.lastgroup else None
+
+
 V8_TRAITS = RuntimeTraits(
     tier_ranks={
         "sparkplug": TierRank.BASELINE,
@@ -39,4 +77,5 @@ V8_TRAITS = RuntimeTraits(
     deopts_on_return=frozenset({"lazy"}),
     inlined_builtins=(is_inlined_builtin,),
     calls_for_profiler=((_TAKES_NEW_SCRIPT.match, _FINDS_POSITIONS.match),),
+    turn_causes=(turn_cause,),
 )

@@ -1,0 +1,101 @@
+"""What each route, or each value of another label, cost in every kind of time; and its requests."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.analysis.amounts import is_timed
+from truestack.analysis.selection import one_event
+from truestack.analysis.sharing import per_profile
+from truestack.model.metrics import ROUTE, UNSURE, Metric
+from truestack.model.profile import Profile
+
+TIMES = (Metric.CPU, Metric.BLOCKED, Metric.AWAITED)
+
+
+class LabelCost(NamedTuple):
+    # None for what lacks the label.
+    value: str | None
+    requests: int
+    # From arrival to response: of all its requests, and of the slowest that was kept by itself.
+    latency_ns: int
+    slowest_ns: int | None
+    # For each of `TIMES`.
+    times_ns: dict[Metric, int]
+    # The share of those times whose labels may be wrong.
+    unsure: float
+
+
+class Request(NamedTuple):
+    id: int
+    thread: int
+    route: str | None
+    time_ns: int
+    span_ns: int
+    # For each of `TIMES`. Awaits that run side by side add up to more than `span_ns`.
+    times_ns: dict[Metric, int]
+
+    @property
+    def metric(self) -> Metric:
+        """The one that shows the most of it."""
+        return max(self.times_ns, key=self.times_ns.__getitem__)
+
+
+def label_costs(profile: Profile, key: str = ROUTE) -> list[LabelCost]:
+    """Those with the most time first, and last what lacks the label. Any metric may be shown."""
+    sets = list(map(dict, profile.label_sets))
+    numbers: dict[str | None, int] = {}
+    group = np.array([numbers.setdefault(each.get(key), len(numbers)) for each in sets], np.intp)
+    is_unsure, size = np.array([UNSURE in each for each in sets], np.bool_), len(numbers)
+    times, doubted = {}, np.zeros(size)
+    for metric, rows in _timed_rows(profile).items():
+        of_labels = np.bincount(rows["labels"], rows["value"], len(sets))
+        times[metric] = np.bincount(group, of_labels, size)
+        doubted += np.bincount(group, of_labels * is_unsure, size)
+    requests, totals = profile.requests, np.sum(list(times.values()), axis=0)
+    of_request, single = group[requests["labels"]], requests["count"] == 1
+    counts = np.bincount(of_request, requests["count"], size)
+    latencies = np.bincount(of_request, requests["span_ns"], size)
+    slowest = np.full(size, -1, np.int64)
+    np.maximum.at(slowest, of_request[single], requests["span_ns"][single])
+    found = [
+        LabelCost(
+            value,
+            int(counts[i]),
+            int(latencies[i]),
+            int(slowest[i]) if slowest[i] >= 0 else None,
+            {metric: int(column[i]) for metric, column in times.items()},
+            float(doubted[i] / (totals[i] or 1)),
+        )
+        for value, i in numbers.items()
+        if counts[i] or totals[i]
+    ]
+    return sorted(found, key=lambda row: (row.value is None, -sum(row.times_ns.values())))
+
+
+def slowest_requests(
+    profile: Profile, limit: int | None = None, whole: Profile | None = None
+) -> list[Request]:
+    """Those that can be opened. Filters choose requests, whose times are then from `whole`."""
+    rows = profile.requests[profile.requests["id"] != 0]
+    rows = rows[np.argsort(-rows["span_ns"], kind="stable")[:limit]]
+    if not len(rows):
+        return []
+    ids, times = np.unique(rows["id"]), {}
+    for metric, samples in _timed_rows(whole or profile).items():
+        served = samples[np.isin(samples["request"], ids)]
+        sums = np.bincount(np.searchsorted(ids, served["request"]), served["value"], len(ids))
+        times[metric] = sums[np.searchsorted(ids, rows["id"])].astype(np.int64).tolist()
+    routes = [dict(labels).get(ROUTE) for labels in profile.label_sets]
+    fields = rows[["id", "thread", "labels", "time_ns", "span_ns"]].tolist()
+    return [
+        Request(id_, thread, routes[labels], start, span, {m: times[m][i] for m in TIMES})
+        for i, (id_, thread, labels, start, span) in enumerate(fields)
+    ]
+
+
+@per_profile
+def _timed_rows(profile: Profile) -> dict[Metric, NDArray[np.void]]:
+    shown = {metric: one_event(profile.showing(metric)) for metric in TIMES}
+    return {m: each.samples if is_timed(each) else each.samples[:0] for m, each in shown.items()}
