@@ -39,6 +39,8 @@ class RecordingCommand(click.Command):
                 raise click.UsageError("give either a command, after --, or -p PID", ctx)
             if ctx.params.get("passive") and not ctx.resilient_parsing:
                 _check_passive(ctx)
+            if ctx.params.get("async_") and not ctx.resilient_parsing:
+                _check_async(ctx)
         except click.UsageError as error:
             fail(f"{error.format_message()} (see `{ctx.command_path} --help`)", OWN_FAILURE)
         return rest
@@ -51,6 +53,15 @@ def _check_passive(ctx: click.Context) -> None:
         raise click.UsageError(
             "--precise changes the runtime's flags, which --passive forbids", ctx
         )
+
+
+def _check_async(ctx: click.Context) -> None:
+    if ctx.params["pid"]:
+        raise click.UsageError(
+            "--async puts hooks into a program as it starts; give a command instead of -p", ctx
+        )
+    if ctx.params["passive"]:
+        raise click.UsageError("--async puts hooks into the program, which --passive forbids", ctx)
 
 
 @click.command(cls=RecordingCommand, context_settings={"allow_interspersed_args": False})
@@ -95,6 +106,12 @@ def _check_passive(ctx: click.Context) -> None:
     "--passive", is_flag=True, help="Change nothing in the program, and so record no deopts."
 )
 @click.option("--no-waits", is_flag=True, help="Leave out thread states, waits and stalls.")
+@click.option(
+    "--async",
+    "async_",
+    is_flag=True,
+    help="Put hooks into Node, for async callers, awaited time and HTTP routes.",
+)
 @click.option("--open", "opens", is_flag=True, help="Write the HTML report too, and open it.")
 def command(
     program: tuple[str, ...],
@@ -106,6 +123,7 @@ def command(
     precise: bool,
     passive: bool,
     no_waits: bool,
+    async_: bool,
     opens: bool,
 ) -> None:
     """Profile a command, with all its threads and children, and show where the time went."""
@@ -122,6 +140,7 @@ def command(
             precise=precise,
             passive=passive,
             waits=not no_waits,
+            async_=async_,
             notify=say,
         ) as (profile, wait):
             saved = save_somewhere(profile, path, keep_old=output is None)

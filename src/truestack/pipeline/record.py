@@ -44,6 +44,7 @@ def record(
     precise: bool = False,
     passive: bool = False,
     waits: bool = True,
+    async_: bool = False,
 ) -> Profile:
     with recording(
         command,
@@ -54,6 +55,7 @@ def record(
         precise=precise,
         passive=passive,
         waits=waits,
+        async_=async_,
     ) as (profile, wait):
         profile.run.exit_status = wait()
         return profile
@@ -70,6 +72,7 @@ def recording(
     precise: bool = False,
     passive: bool = False,
     waits: bool = True,
+    async_: bool = False,
     notify: Callable[[str], None] = lambda _: None,
     windowing: Windowing | None = None,
     on_start: Callable[[targets.Capture, Run], None] = lambda _capture, _run: None,
@@ -78,6 +81,7 @@ def recording(
 
     `on_start` is called once sampling has begun. Any thread may `stop` the capture that it gets.
     A `passive` command is started with nothing changed. Without `waits`, only CPU time is taken.
+    `async_` puts hooks into Node.
     """
     with ExitStack() as resources:
         folder = began = None
@@ -91,7 +95,7 @@ def recording(
             folder, began = resources.enter_context(scratch_folder()), time.time()
             original = original_environment()
             program = find_program(command, original)
-            env = Launch(folder, precise).environment(program.path, original, notify)
+            env = Launch(folder, precise, hooks=async_).environment(program.path, original, notify)
             begin = partial(targets.start, command, env)
         else:
             begin = partial(targets.attach, pid)
@@ -111,7 +115,9 @@ def recording(
         # This takes a tenth of a second to load, for which a program that logs need not wait.
         from truestack.pipeline.live_windows import LiveWindows
 
-        windows = LiveWindows(capture, files, run, folder, began, may_outlast=duration is not None)
+        windows = LiveWindows(
+            capture, files, run, folder, began, may_outlast=duration is not None, hooked=async_
+        )
         seconds, deliver = windowing or (None, lambda _: None)
         for window in windows.until_the_last(seconds):
             deliver(window)

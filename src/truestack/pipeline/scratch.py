@@ -34,6 +34,7 @@ def scratch_folder() -> Iterator[Path]:
         with suppress(OSError):
             (folder / agents.JITDUMP_FOLDER).mkdir()
             (folder / agents.NUMBA_FOLDER).mkdir()
+            (folder / agents.RING_FOLDER).mkdir()
             fcntl.flock(lock, fcntl.LOCK_EX)
             (folder / _WAS_LOCKED).touch()
         yield folder

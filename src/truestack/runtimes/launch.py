@@ -27,16 +27,21 @@ class Launch:
     precise: bool = False
     # For the side files of each process, once they have no name.
     max_size: int = DEFAULT_MAX_SIZE
+    # Those of --async.
+    hooks: bool = False
 
     def environment(
         self, program: str, original: Mapping[str, str], notify: Callable[[str], None]
     ) -> dict[str, str]:
         """The user's variables, with ours added. `program` is the path that will be executed."""
-        env = {name: value for name, value in original.items() if name != agents.PRECISE_VARIABLE}
+        switches = (agents.PRECISE_VARIABLE, agents.HOOKS_VARIABLE)
+        env = {name: value for name, value in original.items() if name not in switches}
         env[agents.FOLDER_VARIABLE] = str(self.folder)
         env[agents.MAX_SIZE_VARIABLE] = str(self.max_size)
         if self.precise:
             env[agents.PRECISE_VARIABLE] = "1"
+        if self.hooks:
+            env[agents.HOOKS_VARIABLE] = "1"
         if (dumps := self.folder / agents.JITDUMP_FOLDER).is_dir():
             env.setdefault("JITDUMPDIR", str(dumps))
         if (library := self._library()) is None:

@@ -7,6 +7,8 @@
 
 #include <stdio_ext.h>
 
+#include "node.h"
+
 /* V8 takes a stream only if fstat calls its descriptor a regular file. No real one is this high. */
 enum { STREAMS_DESCRIPTOR = INT_MAX };
 
@@ -44,7 +46,7 @@ static ssize_t write_traces(void *cookie, const char *bytes, size_t size) {
 }
 
 static FILE *open_stream(const char *path, const char *mode) {
-    if (*mode == 'w' || is_ours(path)) v8_has_started = true;
+    if (*mode == 'w' || is_ours(path)) v8_has_started = true, hook_new_isolate();
     if (!is_ours(path)) return real.fopen(path, mode);
     if (strcmp(path, V8_FOLDER "/traces") == 0)
         return new_stream = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_traces});

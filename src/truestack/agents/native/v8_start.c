@@ -5,6 +5,7 @@
  */
 #include "preload.h"
 
+#include "node.h"
 #include "notices.h"
 #include "settings.h"
 #include "v8.h"
@@ -137,6 +138,7 @@ void start_v8(void) {
     bool is_node = strstr(get_version(), "-node.");
     bool is_tested_build = is_node && next_symbol("gnu_get_libc_version");
     set_common_flags(&v8, is_tested_build && has_trait(version, V8_IS_TESTED));
+    if (is_node) prepare_node_hooks(version);
     if (settings.is_precise && has_trait(version, V8_HIDES_MAGLEV_INLINING))
         set_flag("--no-maglev-inlining");
     if (settings.is_precise && has_trait(version, V8_HIDES_WASM_INLINING) &&

@@ -2,6 +2,7 @@
 
 import re
 
+from truestack.agents import NODE_SCRIPTS
 from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
 from truestack.runtimes.ownership import part_of_runtime
 from truestack.runtimes.v8.v8_reasons import RUNS_BYTECODE
@@ -49,6 +50,8 @@ _COMPILER = re.compile(
 def script_owner(url: str | None) -> Owner:
     if not url:
         return Owner.OWN
+    if url.startswith(NODE_SCRIPTS):
+        return Owner.PROFILER
     if _RUNTIME_SCRIPT.match(url):
         return Owner.RUNTIME
     return Owner.DEPENDENCY if _INSTALLED.search(url) else Owner.OWN

@@ -1,0 +1,126 @@
+"""Finds the ring of each hooked isolate, and gives its records to their readers."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.model.builder import ProfileBuilder
+from truestack.model.events import END_OF_TIME
+from truestack.model.reasons import Reason
+from truestack.pipeline.hooks import hook_reasons
+from truestack.pipeline.hooks.isolate import Isolate, Reader, Reading, Window
+from truestack.pipeline.hooks.ring import Kind, Records, Ring
+from truestack.pipeline.process import FollowedProcess
+
+# Pid, tid, time of creation, and the namespaces of pids and of time.
+_RING_NAME = re.compile(r"(\d+)-(\d+)-(\d+)-(\d+)-(\d+)")
+
+
+def _readers_of(isolate: Isolate) -> list[Reader]:
+    """In the order in which they take records and amend a window."""
+    return []
+
+
+@dataclass
+class _Followed:
+    isolate: Isolate
+    readers: list[Reader]
+    # None once all has been read.
+    ring: Ring | None
+    ended: int = END_OF_TIME
+
+
+class Hooks:
+    """Those of one recording. For each batch call `drain`, read the sources, and then `deliver`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._namespaces = [_namespace("pid"), _namespace("time")]
+        self._followed: list[_Followed] = []
+        self._drained: list[tuple[_Followed, Records]] = []
+        self._warnings: dict[Reason, None] = {}
+        self._lost = 0
+        self._has_started = False
+
+    def drain(self, processes: Iterable[FollowedProcess], until: int) -> None:
+        """Comes first, so that the sources then hold all the code that a record can mention."""
+        self._adopt_rings(list(processes), until)
+        for each in self._followed:
+            if (ring := each.ring) is None:
+                continue
+            records = ring.read()
+            self._drained.append((each, records))
+            self._lost += ring.take_lost()
+            self._has_started |= bool(len(records.of(Kind.STARTED)))
+            for _, cause in records.with_payloads(Kind.FAILED):
+                self._warnings[hook_reasons.PART_FAILED(cause=cause.decode(errors="replace"))] = (
+                    None
+                )
+            for ended in records.of(Kind.ENDED)["time"].tolist():
+                each.ended = ended
+            if each.isolate.process.ended is not None:
+                each.ended = min(each.ended, each.isolate.process.ended)
+            if each.ended <= until:
+                ring.close()
+                each.ring = None
+
+    def deliver(self, samples: NDArray[np.void], until: int) -> None:
+        drained, self._drained = self._drained, []
+        for each, records in drained:
+            for reader in each.readers:
+                reader.take(Reading(records, samples, until))
+
+    def amend(self, builder: ProfileBuilder, until: int) -> None:
+        """Call when the builder has all other samples. `until` is as in `Window`."""
+        window = Window(builder, until)
+        for each in self._followed:
+            for reader in each.readers:
+                reader.amend(window)
+        self._followed = [each for each in self._followed if each.ring or each.ended > until]
+        if until == END_OF_TIME and not self._has_started:
+            builder.warn(hook_reasons.NOT_HOOKED)
+        for warning in self._warnings:
+            builder.warn(warning)
+        if self._lost:
+            builder.warn(hook_reasons.RECORDS_LOST(count=self._lost))
+            self._lost = 0
+
+    def _adopt_rings(self, processes: list[FollowedProcess], until: int) -> None:
+        for path in self._folder.glob("*"):
+            if not (name := _RING_NAME.fullmatch(path.name)):
+                continue
+            pid, tid, created, *namespaces = map(int, name.groups())
+            is_foreign = namespaces != self._namespaces
+            if created > until and not is_foreign:
+                continue
+            with suppress(OSError, ValueError):
+                ring = Ring(path)
+                if is_foreign:
+                    self._warnings[hook_reasons.OTHER_NAMESPACE] = None
+                if is_foreign or (process := _holder(processes, pid, created)) is None:
+                    ring.close()
+                else:
+                    isolate = Isolate(process, tid)
+                    self._followed.append(_Followed(isolate, _readers_of(isolate), ring))
+            with suppress(OSError):
+                path.unlink()
+
+
+def _holder(processes: list[FollowedProcess], pid: int, time: int) -> FollowedProcess | None:
+    for each in processes:
+        if each.host.target.pid == pid and each.host.started <= time < (each.ended or END_OF_TIME):
+            return each
+    return None
+
+
+def _namespace(kind: str) -> int:
+    try:
+        return os.stat(f"/proc/self/ns/{kind}").st_ino
+    except OSError:
+        return 0

@@ -1,0 +1,104 @@
+"""Reads the records that one thread writes through agents/native/ring.c."""
+
+import mmap
+import os
+from collections.abc import Iterator
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+RECORD = np.dtype(
+    [
+        ("kind", "<u2"),
+        ("payload_size", "<u2"),
+        ("a", "<u4"),
+        ("b", "<u4"),
+        ("c", "<u4"),
+        ("wide", "<u8"),
+        ("time", "<i8"),
+    ]
+)
+_WHOLE_RECORD = np.dtype((np.void, RECORD.itemsize))
+_KIND_BYTES = 2
+# The header's words.
+_PUBLISHED, _LOST, _GAP_START, _TAKEN, _IS_CLOSED, _HEADER_WORDS = 0, 1, 3, 8, 9, 16
+
+
+class Kind(IntEnum):
+    """What a record tells. Whoever writes one has its number too."""
+
+    # More bytes of the record before it.
+    PAYLOAD = 0
+    # Records were lost, from this one's time to the next one's.
+    GAP = 1
+    ENDED = 2
+    STARTED = 3
+    # A part of the hooks could not start. The payload says why.
+    FAILED = 4
+
+
+class Records(NamedTuple):
+    """Whole records, in the order in which they were written."""
+
+    slots: NDArray[np.void]
+
+    def of(self, kind: Kind) -> NDArray[np.void]:
+        found: NDArray[np.void] = self.slots[self.slots["kind"] == kind]
+        return found
+
+    def with_payloads(self, kind: Kind) -> Iterator[tuple[np.void, bytes]]:
+        payloads = self.slots.view(np.uint8).reshape(-1, RECORD.itemsize)[:, _KIND_BYTES:]
+        for index in np.flatnonzero(self.slots["kind"] == kind).tolist():
+            size = int(self.slots["payload_size"][index])
+            end = index + 1 - (-size // payloads.shape[1])
+            yield self.slots[index], payloads[index + 1 : end].tobytes()[:size]
+
+
+class Ring:
+    """The program can write anything here, so no number is trusted to be in range."""
+
+    def __init__(self, path: Path) -> None:
+        """Raises OSError or ValueError if the file is no ring."""
+        descriptor = os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+        try:
+            memory = mmap.mmap(descriptor, 0)
+        finally:
+            os.close(descriptor)
+        self._header = np.frombuffer(memory, np.uint64, _HEADER_WORDS)
+        self._slots = np.frombuffer(memory, _WHOLE_RECORD, offset=self._header.nbytes)
+        self._taken = self._lost = 0
+
+    @property
+    def open_gap(self) -> int | None:
+        """Since when all records have been lost, if none has been written since."""
+        return int(self._header[_GAP_START]) or None
+
+    def read(self) -> Records:
+        count = int(self._header[_PUBLISHED]) - self._taken
+        if not 0 < count <= len(self._slots):
+            return Records(np.zeros(0, RECORD))
+        _order_memory()
+        first = self._taken % len(self._slots)
+        before_wrap = self._slots[first : first + count]
+        slots = np.concatenate([before_wrap, self._slots[: count - len(before_wrap)]])
+        _order_memory()
+        self._taken += count
+        self._header[_TAKEN] = self._taken
+        return Records(slots.view(RECORD))
+
+    def take_lost(self) -> int:
+        """How many records were dropped since the last call."""
+        before, self._lost = self._lost, int(self._header[_LOST])
+        return max(self._lost - before, 0)
+
+    def close(self) -> None:
+        """Tells the hooks to stop."""
+        self._header[_IS_CLOSED] = 1
+
+
+def _order_memory() -> None:
+    """Python has no fence, which AArch64 needs. Giving up the processor passes through one."""
+    os.sched_yield()
