@@ -31,6 +31,7 @@ from truestack.model.source_versions import SourceTexts
 from truestack.pipeline import window
 from truestack.pipeline.binaries import Binaries
 from truestack.pipeline.binary import Binary
+from truestack.pipeline.hooks.hooks import Hooks
 from truestack.pipeline.lost_frame_pointer import FramePointers
 from truestack.pipeline.naming import UNKNOWN_CODE, KernelCode, marker_location, name_all
 from truestack.pipeline.process import FollowedProcess
@@ -73,6 +74,7 @@ class Replay:
         hostname: str | None = None,
         hurries: bool = False,
         waits: WaitLog | None = None,
+        hooks: Hooks | None = None,
     ) -> None:
         """`builder` takes the first window, and later ones start from its run as it is now.
 
@@ -107,7 +109,7 @@ class Replay:
         # Of the open window: its processes that have ended, and how many locations are named.
         self._closed: list[ProcessRecord] = []
         self._named = 0
-        self._hurries, self._waits = hurries, waits
+        self._hurries, self._waits, self._hooks = hurries, waits, hooks
         self._frame_pointers = FramePointers(arch)
         # The CPU time that the last batch took before any sample was walked.
         self.reading_seconds = 0.0
@@ -137,8 +139,13 @@ class Replay:
         for process in self._followed:
             if until == END_OF_TIME and process.ended is None:
                 process.ended = END_OF_TIME
+        if self._hooks:
+            self._hooks.drain(self._followed, until)
+        for process in self._followed:
             # Only now, after the samples were taken, do the files hold all the code that they hit.
             process.read_sources()
+        if self._hooks:
+            self._hooks.deliver(batch.samples.rows, until)
         self._binaries.release_pages()
         self.reading_seconds = thread_time() - began
         self._advance(until, at_least=0)
@@ -165,6 +172,8 @@ class Replay:
             process.report()
         records = [*self._closed, *(process.record for process in self._followed)]
         self._fill(builder, window.Listing(builder, records))
+        if self._hooks:
+            self._hooks.amend(builder, self.replayed_until)
         builder.texts = self._texts.cut(builder.files())
         if missing := self._binaries.why_missing({f.function.module for f in builder.frames}):
             builder.warn(missing)
