@@ -47,7 +47,7 @@ class AddressSpace:
     """
 
     def __init__(self, sources: ProcessSources) -> None:
-        self.locations = LocationTable(self._locate, self._locate_interpreted)
+        self.locations = LocationTable(self._locate, self.locate_interpreted)
         # The mappings and the code of most sources; and the code of fallback sources.
         self.code, self._fallback = CodeMap(), CodeMap()
         self._sources, self._states = sources, _States()
@@ -199,7 +199,7 @@ class AddressSpace:
     def _step_without_code(self, at: int, address: CodeAddress) -> Step:
         return self._sources.runtimes[0].step_without_code(at, not address.is_return)
 
-    def _locate_interpreted(
+    def locate_interpreted(
         self, candidates: Sequence[tuple[int, int]] | FoundCode
     ) -> Location | None:
         if isinstance(candidates, FoundCode):

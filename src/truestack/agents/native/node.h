@@ -22,6 +22,13 @@ typedef struct {
 /* Safe to read in a signal handler. */
 extern __thread Hooked hooked __attribute__((tls_model("initial-exec")));
 
+/* await_hook.c: V8's promise hook. */
+
+void prepare_awaits(Version v8_version);
+/* These two are for the isolate of the calling thread, while it has a ring. */
+void follow_awaits(void);
+void end_awaits(void);
+
 /* node_bridge.c: the native functions that our scripts call. */
 
 void export_bridge(NodeEnv env, NodeValue exports);

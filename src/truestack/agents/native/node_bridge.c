@@ -66,6 +66,7 @@ static NodeValue tell_if_abandoned(NodeEnv env, NodeCall call) {
 
 static void end_hooks(void *unused) {
     enum { RECORD_ENDED = 2 };
+    end_awaits();
     Ring *ring = __atomic_exchange_n(&hooked.ring, NULL, __ATOMIC_SEQ_CST);
     write_record(ring, (Record){RECORD_ENDED, .time = monotonic_ns()}, NULL);
     release_ring(ring);
@@ -73,6 +74,7 @@ static void end_hooks(void *unused) {
 
 void export_bridge(NodeEnv env, NodeValue exports) {
     napi.add_env_cleanup_hook(env, end_hooks, NULL);
+    follow_awaits();
     export_function(env, exports, "readScript", read_script);
     export_function(env, exports, "write", write_numbers);
     export_function(env, exports, "writeText", write_text);

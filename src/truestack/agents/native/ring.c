@@ -18,7 +18,7 @@ typedef union {
 
 /* Counts of slots never wrap. Each side has a cache line of its own. */
 struct Ring {
-    uint64_t published, lost, reserved, gap_start, writers, unused[3];
+    uint64_t published, lost, reserved, gap_start, writers, job_start, job_chain, unused;
     /* The recorder writes these. */
     uint64_t taken, is_closed, unused_too[6];
     Slot slots[SLOT_COUNT];
@@ -115,6 +115,16 @@ bool write_record(Ring *ring, Record record, const void *payload) {
         is_done = ring->writers || ring->published == ring->reserved;
     }
     return is_written;
+}
+
+bool is_crowded(const Ring *ring) {
+    return ring->reserved - __atomic_load_n(&ring->taken, __ATOMIC_RELAXED) > SLOT_COUNT / 4 * 3;
+}
+
+void show_running_job(Ring *ring, uint64_t start, uint32_t chain) {
+    __atomic_store_n(&ring->job_start, 0, __ATOMIC_RELEASE);
+    __atomic_store_n(&ring->job_chain, chain, __ATOMIC_RELEASE);
+    __atomic_store_n(&ring->job_start, start, __ATOMIC_RELEASE);
 }
 
 bool is_abandoned(const Ring *ring) {

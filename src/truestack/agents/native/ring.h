@@ -27,6 +27,10 @@ typedef struct Ring Ring;
 Ring *create_ring(void);
 /* False if it was dropped. */
 bool write_record(Ring *ring, Record record, const void *payload);
+/* Whether the recorder lags so far that a record which can be spared should be. */
+bool is_crowded(const Ring *ring);
+/* A promise job gets its record when it ends, which may be never. A start of 0 shows none. */
+void show_running_job(Ring *ring, uint64_t start, uint32_t chain);
 /* Whether the recorder has said that it reads no more, or has not read for minutes. */
 bool is_abandoned(const Ring *ring);
 void release_ring(Ring *ring);

@@ -18,3 +18,11 @@ RECORDS_LOST = template(
     "The recorder fell behind the hooks of --async, and {count:,} of their records were lost. Some "
     "samples lack their route or async callers, and some requests and awaits are not counted.",
 )
+AWAITS_UNKNOWN = fixed(
+    "async-awaits-unknown",
+    "There are no async callers and no awaited time for a Node whose promises we cannot read. "
+    "They need Node 20, 22, 24 or 26.",
+)
+CALLERS_NOT_SEEN = fixed(
+    "async-callers-not-seen", "the hook of --async did not tell what waited for this promise job"
+)

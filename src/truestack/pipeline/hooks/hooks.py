@@ -14,6 +14,7 @@ from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME
 from truestack.model.reasons import Reason
 from truestack.pipeline.hooks import hook_reasons
+from truestack.pipeline.hooks.awaits import Awaits
 from truestack.pipeline.hooks.isolate import Isolate, Reader, Reading, Window
 from truestack.pipeline.hooks.ring import Kind, Records, Ring
 from truestack.pipeline.process import FollowedProcess
@@ -24,7 +25,7 @@ _RING_NAME = re.compile(r"(\d+)-(\d+)-(\d+)-(\d+)-(\d+)")
 
 def _readers_of(isolate: Isolate) -> list[Reader]:
     """In the order in which they take records and amend a window."""
-    return []
+    return [Awaits(isolate)]
 
 
 @dataclass

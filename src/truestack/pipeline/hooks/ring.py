@@ -25,6 +25,7 @@ _WHOLE_RECORD = np.dtype((np.void, RECORD.itemsize))
 _KIND_BYTES = 2
 # The header's words.
 _PUBLISHED, _LOST, _GAP_START, _TAKEN, _IS_CLOSED, _HEADER_WORDS = 0, 1, 3, 8, 9, 16
+_JOB_START, _JOB_CHAIN = 5, 6
 
 
 class Kind(IntEnum):
@@ -38,12 +39,27 @@ class Kind(IntEnum):
     STARTED = 3
     # A part of the hooks could not start. The payload says why.
     FAILED = 4
+    # Chain `a` is chain `b`, and then an await at offset `c` of the bytecode now at `wide`.
+    LINK = 32
+    # The same, where that call of the function had come past this await before.
+    REPEATED_LINK = 33
+    # No later record mentions a chain up to `a`.
+    LINKS_FORGOTTEN = 34
+    # A promise job ran from this time for `wide`, while chain `a` waited for it.
+    JOB = 35
+    # `b` waits at the end of chain `a`, the first from this time, took `wide`. `c` is the context
+    # of the last.
+    WAIT = 36
+    # The promise hook does not know this V8.
+    AWAITS_UNKNOWN = 37
 
 
 class Records(NamedTuple):
     """Whole records, in the order in which they were written."""
 
     slots: NDArray[np.void]
+    # The start and the chain of the promise job that was running just before they were read.
+    running: tuple[int, int] | None = None
 
     def of(self, kind: Kind) -> NDArray[np.void]:
         found: NDArray[np.void] = self.slots[self.slots["kind"] == kind]
@@ -77,9 +93,10 @@ class Ring:
         return int(self._header[_GAP_START]) or None
 
     def read(self) -> Records:
+        running = self._running_job()
         count = int(self._header[_PUBLISHED]) - self._taken
         if not 0 < count <= len(self._slots):
-            return Records(np.zeros(0, RECORD))
+            return Records(np.zeros(0, RECORD), running)
         _order_memory()
         first = self._taken % len(self._slots)
         before_wrap = self._slots[first : first + count]
@@ -87,7 +104,7 @@ class Ring:
         _order_memory()
         self._taken += count
         self._header[_TAKEN] = self._taken
-        return Records(slots.view(RECORD))
+        return Records(slots.view(RECORD), running)
 
     def take_lost(self) -> int:
         """How many records were dropped since the last call."""
@@ -97,6 +114,14 @@ class Ring:
     def close(self) -> None:
         """Tells the hooks to stop."""
         self._header[_IS_CLOSED] = 1
+
+    def _running_job(self) -> tuple[int, int] | None:
+        if not 0 < (start := int(self._header[_JOB_START])) < 1 << 63:
+            return None
+        _order_memory()
+        chain = int(self._header[_JOB_CHAIN]) & 0xFFFFFFFF
+        _order_memory()
+        return (start, chain) if self._header[_JOB_START] == start else None
 
 
 def _order_memory() -> None:

@@ -29,6 +29,7 @@ _LOGS_FOR_US = re.compile(
     r"v8::internal::(?:(?:V8File|CodeEvent|ExistingCode|\w*Perf(?:Jit|Basic))Logger::(?!is_)"
     r"|LogFile::|Compiler::LogFunctionCompilation|Builtins::EmitCodeCreateEvents"
     r"|Isolate::CollectSourcePositionsForAllBytecodeArrays|Deoptimizer::Trace|CodeTracer::"
+    r"|Runtime_PromiseHook"  # by which V8 calls agents/native/await_hook.c
     r"|wasm::(?:WasmCode::LogCode|NativeModule::LogWasmCodes))"
 )
 _COLLECTOR = re.compile(
