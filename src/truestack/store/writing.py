@@ -71,7 +71,7 @@ def save(profile: Profile, path: Path, *, keep_old: bool = False) -> None:
 
 def _tables(profile: Profile) -> dict[str, Sequence[NamedTuple]]:
     functions = dict(profile.function_ids)
-    states: dict[tuple[str | None, bool, str | None, bool], int] = {}
+    states: dict[tuple[str | None, bool, str | None, bool, bool], int] = {}
     sites: dict[Deopt, int] = {}
 
     def number(function: Function) -> int:
