@@ -283,7 +283,7 @@ class Profile:
             raise ValueError(f"format is one of {', '.join(FORMATS)}, not {format!r}")
         profile = prepare(self._profile, format, internals=internals, source=source)
         with replacing(Path(path)) as scratch, scratch.open("wb") as out:
-            writer(format)(profile, out)
+            writer(format, self._whole)(profile, out)
 
     @cached_property
     def _certainty(self) -> Certainty:

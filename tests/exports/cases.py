@@ -87,5 +87,5 @@ EXPECTED = {
 def exported(profile, name, folder, *, internals=False, source=True):
     path = folder / f"out.{name}"
     with path.open("wb") as out:
-        writer(name)(prepare(profile, name, internals=internals, source=source), out)
+        writer(name, profile)(prepare(profile, name, internals=internals, source=source), out)
     return path

@@ -120,7 +120,8 @@ def read_firefox(data):
 @given(stack=doubtful_stacks(), internals=st.booleans())
 def test_every_export_shows_gaps_and_doubt(name, stack, internals):
     out = io.BytesIO()
-    writer(name)(prepare(profile_of({stack: 1}), name, internals=internals, source=False), out)
+    profile = profile_of({stack: 1})
+    writer(name, profile)(prepare(profile, name, internals=internals, source=False), out)
     names, shows_doubt = globals()[f"read_{name}"](out.getvalue())
     assert (outline(names), shows_doubt) == (outline_of(stack), is_unsure(stack))
 

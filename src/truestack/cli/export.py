@@ -63,8 +63,8 @@ def command(
         say(remark)
     profile = prepare(profile, name, internals=internals, source=not no_source)
     if to_stdout:
-        writer(name)(profile, sys.stdout.buffer)
+        writer(name, whole)(profile, sys.stdout.buffer)
         sys.stdout.buffer.flush()
         return
     with replacing(output) as scratch, scratch.open("wb") as out:
-        writer(name)(profile, out)
+        writer(name, whole)(profile, out)

@@ -5,6 +5,9 @@ from truestack.analysis.stalls import Activity, Stall
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.model.traits import TurnCause
+from truestack.views.units import duration
+
+_NOTABLE_ERROR_NS = 1_000_000
 
 CAUSE_WORDS = {
     TurnCause.START_UP: "start-up",
@@ -26,13 +29,30 @@ ACTIVITY_WORDS = {
 }
 
 
+def stall_remarks(stall: Stall) -> list[str]:
+    """What began it and where its time went, for a view that gives its function apart."""
+    known = [
+        stall.cause and f"began with {CAUSE_WORDS[stall.cause]}",
+        stall.route and f"served {stall.route}",
+        stall.callee and f"mostly in {stall.callee.name}",
+        *(f"{duration(ns)} {ACTIVITY_WORDS[part]}" for part, ns in stall.parts_ns.items() if ns),
+        stall.error_ns >= _NOTABLE_ERROR_NS and f"length ± {duration(stall.error_ns)}",
+    ]
+    return [each for each in known if each]
+
+
+def stall_range_us(stall: Stall) -> tuple[int, int]:
+    """Rounded inwards, so that the turns before and after it stay out."""
+    start = max(-(-stall.time_ns // 1000), 0)
+    return start, max((stall.time_ns + stall.span_ns) // 1000, start + 1)
+
+
 def stall_filter(stall: Stall, profile: Profile) -> str:
     """Options that show just this stall. They need no quotes in a shell."""
-    # Rounded inwards, so that the turns before and after it stay out.
-    start_us, end_us = max(-(-stall.time_ns // 1000), 0), (stall.time_ns + stall.span_ns) // 1000
+    start_us, end_us = stall_range_us(stall)
     tid = profile.threads[stall.thread].tid
     options = [] if tid is None else [f"--thread {tid}"]
-    options.append(f"--time {start_us / 1e6:.6f}-{max(end_us, start_us + 1) / 1e6:.6f}")
+    options.append(f"--time {start_us / 1e6:.6f}-{end_us / 1e6:.6f}")
     return " ".join(options + _metric_option(stall.metric))
 
 

@@ -21,6 +21,7 @@ export interface Facts {
   /** Parts of the first total. */
   self: number;
   inlined: number;
+  awaits: number;
   tiers: Float64Array;
   doubts: Float64Array;
   unsure: number;
@@ -139,6 +140,7 @@ export class Branch {
       }),
       self: 0,
       inlined: 0,
+      awaits: 0,
       tiers: new Float64Array(tiers.length),
       doubts: new Float64Array(doubts.length),
       unsure: 0,
@@ -149,6 +151,7 @@ export class Branch {
       const weight = amounts[members[i + 1]];
       if (members[i] === members[i + 1]) facts.self += first.self[members[i]];
       if (frames.inlined[frame]) facts.inlined += weight;
+      if (frames.awaits[frame]) facts.awaits += weight;
       const doubt = first.tree.doubt[members[i]];
       if (doubt) facts.unsure += weight;
       facts.tiers[frames.tier[frame]] += weight;

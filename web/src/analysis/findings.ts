@@ -1,7 +1,7 @@
 /** Adds a slice up by the rules of analysis/findings.py, which decide what a finding is. */
 
 import type { Rule, Value } from "../data/document";
-import type { Column } from "../data/payload";
+import { type Column, runningSum } from "../data/payload";
 import type { Slice } from "./slice";
 import { sum } from "./weights";
 
@@ -16,7 +16,8 @@ export interface Finding {
 }
 
 export function findings(slice: Slice): Finding[] {
-  return [...slice.recording.data.rules.map((rule) => apply(rule, slice)), worstDeopt(slice)]
+  const weights = runningSum(slice.series.stackSteps).map((stack) => slice.weights[stack]);
+  return [...slice.series.rules.map((rule) => apply(rule, weights, slice)), worstDeopt(slice)]
     .filter((each) => each !== null)
     .sort((a, b) => b.rank - a.rank);
 }
@@ -31,15 +32,15 @@ function sums(column: Column, weights: Float64Array, size: number): Float64Array
 const heaviest = (amounts: Float64Array) =>
   amounts.reduce((best, each, index) => (each > amounts[best] ? index : best), 0);
 
-function apply(rule: Rule, slice: Slice): Finding | null {
-  if (rule.leastNs && !slice.event.isCpuTime) return null;
-  const bySubject = sums(rule.ofStack, slice.weights, rule.subjects.length);
+function apply(rule: Rule, weights: Float64Array, slice: Slice): Finding | null {
+  if (rule.leastNs && !slice.series.isCpuTime) return null;
+  const bySubject = sums(rule.ofStack, weights, rule.subjects.length);
   const subject = heaviest(bySubject.map((each, index) => each / rule.handicaps[index]));
   const weight = bySubject[subject];
   if (!weight || weight < Math.max(rule.leastShare * slice.busy, rule.leastNs)) return null;
 
   const found: Record<string, Value> = {};
-  const itsOwn = slice.weights.map((each, stack) => (rule.ofStack[stack] === subject ? each : 0));
+  const itsOwn = weights.map((each, stack) => (rule.ofStack[stack] === subject ? each : 0));
   for (const [name, { ofStack, values, leastShare }] of Object.entries(rule.details)) {
     const parts = sums(ofStack, itsOwn, values.length);
     const index = heaviest(parts);

@@ -6,8 +6,9 @@ import { byFunction, eachLabelled, sumsBy, type Weights } from "./weights";
 export class FunctionTotals {
   readonly self: Float64Array;
   readonly total: Float64Array;
-  /** The parts of the total in which the function's frame was inlined, or is unsure. */
+  /** The parts of the total in which the function's frame was inlined, async or unsure. */
   readonly inlined: Float64Array;
+  readonly async: Float64Array;
   readonly unsure: Float64Array;
   private readonly byTier: Float64Array;
   private readonly tierCount: number;
@@ -16,7 +17,7 @@ export class FunctionTotals {
     const { tree } = weights;
     const { functions, frames, tiers } = tree.code;
     const zeros = () => new Float64Array(functions.length);
-    [this.self, this.total, this.inlined] = [zeros(), zeros(), zeros()];
+    [this.self, this.total, this.inlined, this.async] = [zeros(), zeros(), zeros(), zeros()];
     this.tierCount = tiers.length;
     this.byTier = new Float64Array(functions.length * tiers.length);
     eachLabelled(weights, byFunction(tree), (node, fn, outermost) => {
@@ -26,6 +27,7 @@ export class FunctionTotals {
       if (!outermost) return;
       this.total[fn] += weights.total[node];
       if (frames.inlined[frame]) this.inlined[fn] += weights.total[node];
+      if (frames.awaits[frame]) this.async[fn] += weights.total[node];
     });
     const doubted = (node: number) => (tree.doubt[node] ? tree.fn[node] : NONE);
     this.unsure = sumsBy(weights, { size: functions.length, of: doubted }).total;

@@ -1,17 +1,11 @@
-/** The samples and deopts of the chosen time range, threads and event, added up. */
+/** The samples of one series, and the deopts, that pass the page's filters, added up. */
 
-import type { SampledEvent, Site, TreeName } from "../data/document";
-import { cached, type Fold, type Recording, type Span } from "../data/recording";
-import { firstWhere } from "../data/source";
+import type { Series, Site, Stall, TreeName } from "../data/document";
+import { cached, type Fold, type Recording } from "../data/recording";
 import { FunctionTotals } from "./functions";
+import type { Sieve } from "./sieve";
+import { chosenStalls } from "./wall";
 import { sum, type Weights, weigh } from "./weights";
-
-export interface Filter {
-  range: Span | null;
-  /** None stands for all. */
-  threads: readonly number[];
-  event: number;
-}
 
 export interface SiteCost {
   id: number;
@@ -24,14 +18,29 @@ export interface SiteCost {
   cost: number | null;
 }
 
-const NO_EVENT: SampledEvent = { id: -1, name: "", unit: "count", whole: "", isCpuTime: false };
+const NO_SERIES: Series = {
+  metric: "",
+  name: "",
+  unit: "count",
+  whole: "",
+  isCpuTime: false,
+  isWaiting: false,
+  holdsThread: false,
+  stackSteps: new Int32Array(),
+  rules: [],
+};
 
 export class Slice {
-  readonly event: SampledEvent;
+  readonly recording: Recording;
+  readonly series: Series;
+  /** What is counted. */
+  readonly noun: string;
   readonly weight: number;
   /** The weight without idle samples. */
   readonly busy: number;
   readonly samples: number;
+  /** The part of the weight whose labels may be wrong. */
+  readonly mislabelled: number;
   /** By distinct stack. */
   readonly weights: Float64Array;
   readonly counts: Float64Array;
@@ -43,16 +52,20 @@ export class Slice {
   readonly tiers: Float64Array;
   /** Costliest first. */
   readonly sites: SiteCost[];
+  /** Longest first. */
+  readonly stalls: Stall[];
   private readonly weighed = new Map<string, Weights>();
   private readonly summed = new Map<Weights, FunctionTotals>();
 
   constructor(
-    readonly recording: Recording,
-    filter: Filter,
+    readonly sieve: Sieve,
+    series: number,
   ) {
-    const { data } = recording;
+    this.recording = sieve.recording;
+    const { data } = this.recording;
     const zeros = (of: ArrayLike<unknown>) => new Float64Array(of.length);
-    this.event = data.events[filter.event] ?? NO_EVENT;
+    this.series = data.series[series] ?? NO_SERIES;
+    this.noun = this.series.isWaiting ? "wait" : "sample";
     [this.weights, this.counts] = [zeros(data.stacks.owner), zeros(data.stacks.owner)];
     [this.ends, this.doubts] = [zeros(data.ends), zeros(data.doubts)];
     [this.owners, this.tiers] = [zeros(data.owners), zeros(data.tiers)];
@@ -65,12 +78,13 @@ export class Slice {
       samples: 0,
       cost: null,
     }));
-    this.addSamples(filter, sites);
+    this.mislabelled = this.addSamples(series, sites);
     this.addSplits();
     this.weight = sum(this.weights);
     this.busy = sum(this.owners);
     this.samples = sum(this.ends);
-    this.sites = this.rankSites(filter, sites);
+    this.sites = this.rankSites(sites);
+    this.stalls = chosenStalls(sieve);
   }
 
   on(name: TreeName, folds: readonly Fold[], amounts: "weights" | "counts" = "weights"): Weights {
@@ -93,32 +107,31 @@ export class Slice {
     return cached(this.summed, weights, () => new FunctionTotals(weights));
   }
 
-  private addSamples(filter: Filter, sites: SiteCost[]): void {
+  /** Returns the weight whose labels may be wrong. */
+  private addSamples(wanted: number, sites: SiteCost[]): number {
     const { weights, counts, ends, doubts } = this;
-    const { data, time, span } = this.recording;
-    const { thread, event, stack, weight, count, end, slowedBy, recompiledFor } = data.samples;
-    const wanted = this.event.id;
-    const chosen = new Uint8Array(data.threads.length).fill(filter.threads.length ? 0 : 1);
-    for (const id of filter.threads) chosen[id] = 1;
-    const [first, last] = (filter.range ?? span).map((moment) =>
-      firstWhere(time.length, (i) => time[i] >= moment),
-    );
+    const { data } = this.recording;
+    const { series, stack, count, end, labels, slowedBy, recompiledFor } = data.samples;
     // The samples of each stack that are whole.
     const whole = new Float64Array(counts.length);
-    for (let i = first; i < last; i++) {
-      if (!chosen[thread[i]] || event[i] !== wanted) continue;
-      weights[stack[i]] += weight[i];
+    const { unsure } = data.labelSets;
+    let mislabelled = 0;
+    this.sieve.eachSample((i, weight) => {
+      if (series[i] !== wanted) return;
+      weights[stack[i]] += weight;
+      if (unsure[labels[i]]) mislabelled += weight;
       (end[i] ? counts : whole)[stack[i]] += count[i];
       ends[end[i]] += count[i];
-      if (slowedBy[i] >= 0) sites[slowedBy[i]].slower += weight[i];
-      if (recompiledFor[i] >= 0) sites[recompiledFor[i]].compiling += weight[i];
+      if (slowedBy[i] >= 0) sites[slowedBy[i]].slower += weight;
+      if (recompiledFor[i] >= 0) sites[recompiledFor[i]].compiling += weight;
       const site = Math.max(slowedBy[i], recompiledFor[i]);
       if (site >= 0) sites[site].samples += count[i];
-    }
+    });
     for (let i = 0; i < whole.length; i++) {
       counts[i] += whole[i];
       doubts[data.stacks.doubt[i]] += whole[i];
     }
+    return mislabelled;
   }
 
   private addSplits(): void {
@@ -130,15 +143,29 @@ export class Slice {
     }
   }
 
-  private rankSites(filter: Filter, sites: SiteCost[]): SiteCost[] {
-    const { deopts, threads } = this.recording.data;
-    const [from, to] = filter.range ?? this.recording.span;
-    const processes = new Set(filter.threads.map((thread) => threads[thread]?.process));
+  /** A deopt has no thread and no labels, and goes with its process. */
+  private chosenProcesses(): boolean[] {
+    const { sieve } = this;
+    const { processes, threads, samples } = this.recording.data;
+    const named = new Set(sieve.filter.threads.map((thread) => threads[thread]?.process));
+    const working = new Set<number>();
+    if (sieve.picksWork) {
+      const always = sieve.with({ range: null, threads: [] });
+      always.eachSample((i) => working.add(threads[samples.thread[i]].process));
+    }
+    return processes.map(
+      (_, id) => (!named.size || named.has(id)) && (!sieve.picksWork || working.has(id)),
+    );
+  }
+
+  private rankSites(sites: SiteCost[]): SiteCost[] {
+    const { deopts } = this.recording.data;
+    const chosen = this.chosenProcesses();
     deopts.time.forEach((moment: number, i: number) => {
-      const inProcess = !processes.size || processes.has(deopts.process[i]);
-      if (inProcess && from <= moment && moment < to) sites[deopts.site[i]].count++;
+      if (chosen[deopts.process[i]] && this.sieve.overlaps(moment, 0))
+        sites[deopts.site[i]].count++;
     });
-    if (this.event.isCpuTime) for (const each of sites) each.cost = each.slower + each.compiling;
+    if (this.series.isCpuTime) for (const each of sites) each.cost = each.slower + each.compiling;
     return sites
       .filter((each) => each.count || each.cost)
       .sort(

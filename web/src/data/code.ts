@@ -16,6 +16,7 @@ export interface Fn {
 export interface Code
   extends Pick<Tables, "frames" | "files" | "tiers" | "doubts" | "passedDoubts"> {
   functions: Fn[];
+  hasAsync: boolean;
 }
 
 export function readCode(tables: Tables): Code {
@@ -30,7 +31,8 @@ export function readCode(tables: Tables): Code {
     line: functions.line[id],
     column: functions.column[id],
   }));
-  return { functions: list, frames, files, tiers, doubts, passedDoubts };
+  const hasAsync = frames.awaits.includes(1);
+  return { functions: list, hasAsync, frames, files, tiers, doubts, passedDoubts };
 }
 
 export const isMarker = (fn: Fn, name: string) => fn.kind === "marker" && fn.name === name;

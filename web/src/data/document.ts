@@ -1,6 +1,6 @@
 /**
  * The shape of the data, as views/html/recording.py and comparison.py write it.
- * Moments are in microseconds, and weights in their event's unit.
+ * Moments are in microseconds, lengths in nanoseconds, and weights in their series' unit.
  * File, tier, doubt, line and column 0 stand for none.
  */
 
@@ -14,7 +14,7 @@ export type Owner =
 export type Unit = "nanoseconds" | "bytes" | "count";
 
 export interface Tables {
-  frames: Table<"fn" | "line" | "column" | "tier" | "inlined" | "doubt" | "gap">;
+  frames: Table<"fn" | "line" | "column" | "tier" | "inlined" | "awaits" | "doubt" | "gap">;
   functions: Table<"kind" | "owner" | "file" | "line" | "column"> & { name: string[] };
   kinds: string[];
   owners: Owner[];
@@ -52,13 +52,20 @@ export interface Site {
   finding: { code: string; leastShare: number };
 }
 
-export interface SampledEvent {
-  id: number;
+/** The samples of one metric, and for CPU time of one event. Those of two never add up. */
+export interface Series {
+  metric: string;
   name: string;
   unit: Unit;
   /** What a share is of, as in "3% of the time". */
   whole: string;
   isCpuTime: boolean;
+  isWaiting: boolean;
+  /** Its thread does nothing else meanwhile, so it can be part of a stall. */
+  holdsThread: boolean;
+  /** The distinct stacks that it has, which are the rows of its rules. */
+  stackSteps: Column;
+  rules: Rule[];
 }
 
 /** The number of a function, a line with its column, or a text. */
@@ -85,6 +92,30 @@ export interface PackedSource extends Table<"lineSteps" | "column"> {
   text: string;
 }
 
+export interface Stall {
+  thread: number;
+  time: number;
+  length: number;
+  /** The range of time that shows just this stall, and the metric that shows the most of it. */
+  range: [number, number];
+  metric: string;
+  /** Null where none of the program's own functions had most of it. */
+  at: Place | null;
+  unsure: boolean;
+  /** What began it, and where its time went. */
+  remarks: string[];
+}
+
+/** One of analysis/wait_findings.py, for all of the page's profile. */
+export interface WaitFinding {
+  code: string;
+  message: string;
+  at: Place | null;
+  /** Its evidence: the metric in which to look at that place, or an index in `stalls`. */
+  metric: string | null;
+  stall: number;
+}
+
 export type TreeName = "flame" | "totals" | "full";
 
 export interface RecordingData extends Tables {
@@ -100,19 +131,39 @@ export interface RecordingData extends Tables {
     warnings: string[];
     notes: string[];
   };
-  events: SampledEvent[];
+  /** The one on which the page opens. */
+  metric: string;
+  series: Series[];
   fewSamples: number;
   mostlyWaited: boolean;
   ends: string[];
   processes: { pid: number | null; name: string | null; host: string | null }[];
   threads: { process: number; tid: number | null; name: string | null }[];
-  samples: Table<"timeSteps" | "weight" | "count" | "stack" | "thread" | "event" | "end"> &
-    Table<"slowedBy" | "recompiledFor">;
+  /** One that `lasts` does so from its moment for as long as its weight. */
+  samples: Table<"timeSteps" | "weight" | "count" | "stack" | "thread" | "series" | "end"> &
+    Table<"slowedBy" | "recompiledFor" | "labels" | "request" | "lasts">;
+  /** As in model/wall_time.py, with `span` and the amount of each of `states` in microseconds. */
+  stretches: Table<"timeSteps" | "span" | "thread"> & { amounts: Column[] };
+  states: string[];
+  /** The thread whose states stand for the run. */
+  mainThread: number | null;
+  /** In order of time. */
+  stalls: Stall[];
+  waitFindings: WaitFinding[];
+  /** The first stands for none. */
+  routes: string[];
+  labelSets: Table<"route" | "unsure">;
+  /** The series that the table of routes has, and for which a request has `times`. */
+  routeSeries: number[];
+  /** `metric`, an index in `metricNames`, is the one that shows the most of a request. */
+  requests: Table<"time" | "length" | "thread" | "labels" | "id" | "count" | "metric"> & {
+    times: Column[];
+  };
+  metricNames: string[];
   /** A row for each distinct stack. The owner of an idle one is -1. */
   stacks: Table<"owner" | "tier" | "doubt">;
   /** A stack's holder, which is charged with it, is so many frames above its leaf. */
   trees: Record<TreeName, PackedTree & Table<"leafSteps" | "holder">>;
-  rules: Rule[];
   /** By a finding's code, as views/finding_wording.py describes. */
   sentences: Record<string, string[][]>;
   foldedFrame: number;

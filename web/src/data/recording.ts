@@ -22,9 +22,20 @@ export function cached<Key, Value>(cache: Map<Key, Value>, key: Key, make: () =>
   return cache.get(key) as Value;
 }
 
+function latestEnds(starts: Float64Array, length: (index: number) => number): Float64Array {
+  let latest = Number.NEGATIVE_INFINITY;
+  return starts.map((start, i) => {
+    latest = Math.max(latest, start + length(i));
+    return latest;
+  });
+}
+
 export class Recording {
   readonly code: Code;
   readonly time: Float64Array;
+  /** For each sample, the latest moment at which it or an earlier one ends. */
+  readonly reached: Float64Array;
+  readonly stretchTime: Float64Array;
   readonly span: Span;
   private readonly trees = new Map<string, Stacks>();
   private readonly sources = new Map<number, Source>();
@@ -32,9 +43,15 @@ export class Recording {
   constructor(readonly data: RecordingData) {
     this.code = readCode(data);
     this.time = runningSum(data.samples.timeSteps);
-    const moments = [this.time, data.deopts.time].flatMap((all) =>
-      all.length ? [all[0], all[all.length - 1]] : [],
-    );
+    this.stretchTime = runningSum(data.stretches.timeSteps);
+    const { lasts, weight } = data.samples;
+    this.reached = lasts.includes(1)
+      ? latestEnds(this.time, (i) => (lasts[i] * weight[i]) / 1000)
+      : this.time;
+    const stretched = latestEnds(this.stretchTime, (i) => data.stretches.span[i]);
+    const stalled = data.stalls.flatMap(({ time, length }) => [time, time + length / 1000]);
+    const lists = [this.time, this.reached, this.stretchTime, stretched, stalled, data.deopts.time];
+    const moments = lists.flatMap((all) => (all.length ? [all[0], all[all.length - 1]] : []));
     this.span = moments.length ? [Math.min(...moments), Math.max(...moments) + 1] : [0, 1];
   }
 

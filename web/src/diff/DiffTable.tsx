@@ -2,8 +2,9 @@
 
 import { useMemo } from "preact/hooks";
 import type { FunctionChange } from "../data/document";
+import { FunctionTable } from "../ui/FunctionTable";
 import { FunctionName, focusOn, Link } from "../ui/links";
-import { type Column, Table } from "../ui/Table";
+import type { Column } from "../ui/Table";
 import { type Comparison, relative } from "./comparison";
 
 export function DiffTable(props: { comparison: Comparison; matches: boolean[] | null }) {
@@ -47,7 +48,7 @@ export function DiffTable(props: { comparison: Comparison; matches: boolean[] | 
   };
   const columns = [change("self", "Change in self"), side("before"), side("after"), name];
   return (
-    <Table
+    <FunctionTable
       functions={comparison.code.functions}
       rows={rows}
       columns={[...columns, change("total", "Change in total")]}

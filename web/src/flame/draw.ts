@@ -11,7 +11,10 @@ import { type Box, ROW_HEIGHT } from "./layout";
 const HEIGHT = ROW_HEIGHT - 1;
 const PADDING = 4;
 const NARROWEST_LABEL = 24;
+// In less, the name matters more, and the stripe still says async.
+const ROOM_FOR_PREFIX = 120;
 const TOOTH = 5;
+const ASYNC_STRIPE = 3;
 
 export interface Look {
   functions: Fn[];
@@ -81,6 +84,11 @@ function drawBox(surface: Surface, rect: Rect, branch: Branch, look: Look, faded
     context.fillStyle = hatching(surface);
     context.fillRect(x, y, (width * branch.facts.unsure) / branch.weight, HEIGHT);
   }
+  if (branch.facts.awaits) {
+    const marked = (width * branch.facts.awaits) / branch.weight;
+    context.fillStyle = css(faded ? "muted" : "async");
+    context.fillRect(x, y + HEIGHT - ASYNC_STRIPE, marked, ASYNC_STRIPE);
+  }
   if (truncated) tearTop(surface, rect);
   if (branch.fn === look.selected) {
     context.strokeStyle = css("text");
@@ -94,7 +102,9 @@ function drawBox(surface: Surface, rect: Rect, branch: Branch, look: Look, faded
   const indent = PADDING + (flagged ? 12 : 0);
   context.fillStyle = css(faded ? "muted" : truncated ? "truncated-ink" : "ink");
   context.font = `${inlined ? "italic " : ""}12px ${css("sans")}`;
-  const text = fn ? label(fn) : look.rootLabel;
+  const prefix =
+    branch.facts.awaits > branch.weight / 2 && width >= ROOM_FOR_PREFIX ? "async " : "";
+  const text = fn ? prefix + label(fn) : look.rootLabel;
   drawLabel(surface, { x: x + indent, y, width: width - indent - PADDING }, text, () =>
     look.figure(branch),
   );

@@ -4,7 +4,7 @@ import { createContext } from "preact";
 import { useContext, useEffect, useMemo, useState } from "preact/hooks";
 import { FOLDS, type Fold, type Span } from "../data/recording";
 
-export const VIEWS = ["flame", "functions", "source", "deopts"] as const;
+export const VIEWS = ["flame", "functions", "source", "deopts", "routes"] as const;
 export type View = (typeof VIEWS)[number];
 
 interface Field<Value> {
@@ -44,7 +44,10 @@ const FIELDS = {
   range: milliseconds,
   window: milliseconds,
   threads: indexes,
+  metric: text,
   event: index,
+  endpoint: index,
+  request: index,
   fold: folds,
   internals: flag,
   search: text,

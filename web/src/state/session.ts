@@ -4,9 +4,11 @@ import { createContext } from "preact";
 import { useContext, useMemo } from "preact/hooks";
 import type { FunctionTotals } from "../analysis/functions";
 import { matching } from "../analysis/search";
+import { Sieve } from "../analysis/sieve";
 import { Slice } from "../analysis/slice";
 import type { Weights } from "../analysis/weights";
 import type { Code, Fn } from "../data/code";
+import type { RecordingData } from "../data/document";
 import type { Recording } from "../data/recording";
 import { amountText, percent } from "../ui/format";
 import type { Route } from "./route";
@@ -15,7 +17,8 @@ export interface Session {
   recording: Recording;
   code: Code;
   slice: Slice;
-  event: number;
+  /** An index in the recording's series, or -1 where the metric has no samples. */
+  series: number;
   totals(): FunctionTotals;
   charged(): Weights;
   matches: boolean[] | null;
@@ -26,24 +29,38 @@ export interface Session {
 
 export function useNewSession(recording: Recording, route: Route): Session {
   const { code } = recording;
-  const { range, threads, search } = route;
-  const event = recording.data.events[route.event ?? 0] ? (route.event ?? 0) : 0;
-  const filter = JSON.stringify({ range, threads, event });
-  const slice = useMemo(() => new Slice(recording, JSON.parse(filter)), [recording, filter]);
+  const { range, threads, endpoint, request, search } = route;
+  const series = chosenSeries(recording.data, route);
+  const filter = JSON.stringify({ range, threads, endpoint, request });
+  const slice = useMemo(
+    () => new Slice(new Sieve(recording, JSON.parse(filter)), series),
+    [recording, filter, series],
+  );
   const matches = useMemo(() => matching(code, search), [code, search]);
   const tree = route.internals ? "full" : "totals";
   return {
     recording,
     code,
     slice,
-    event,
+    series,
     totals: () => slice.functions(tree, route.fold),
     charged: () => slice.charged(tree, route.fold),
     matches,
     selected: code.functions[route.fn ?? -1],
-    amount: (weight) => amountText(weight, slice.event.unit),
+    amount: (weight) => amountText(weight, slice.series.unit),
     share: (weight) => percent(weight, slice.weight),
   };
+}
+
+function chosenSeries({ series, metric: usual }: RecordingData, route: Route): number {
+  const metric = series.some((each) => each.metric === route.metric) ? route.metric : usual;
+  if (route.event && series[route.event]?.metric === metric) return route.event;
+  return series.findIndex((each) => each.metric === metric);
+}
+
+/** A path of zoom means little in another metric's tree. */
+export function showingMetric(data: RecordingData, metric: string): Partial<Route> {
+  return { metric: metric === data.metric ? "" : metric, event: null, zoom: [] };
 }
 
 export const SessionContext = createContext<Session>(undefined as never);

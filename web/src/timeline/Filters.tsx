@@ -1,12 +1,33 @@
 import { useRouter } from "../state/route";
-import { counted, moment } from "../ui/format";
+import { useSession } from "../state/session";
+import { counted, moment, routeName } from "../ui/format";
 import { Link } from "../ui/links";
 
-/** What has been chosen on the timeline, each with a way to undo it. */
+/** The filters that have been chosen, each with a way to undo it. */
 export function Filters() {
-  const { range, threads, window } = useRouter().route;
+  const { range, threads, window, endpoint, request } = useRouter().route;
+  const { recording, slice, share } = useSession();
+  const { data } = recording;
   return (
     <>
+      {endpoint !== null && (
+        <Link class="chip" to={{ endpoint: null }} title="Show all routes again">
+          <bdi>{routeName(data, endpoint)}</bdi>
+        </Link>
+      )}
+      {request !== null && (
+        <Link class="chip" to={{ request: null, window: null }} title="Show all requests again">
+          Request {request}
+        </Link>
+      )}
+      {slice.sieve.picksWork && slice.mislabelled > 0 && (
+        <span
+          class="badge caution"
+          title="This much may have served other requests, as in a callback from a shared queue"
+        >
+          {share(slice.mislabelled)} unsure
+        </span>
+      )}
       {threads.length > 0 && (
         <Link class="chip" to={{ threads: [] }}>
           {counted(threads.length, "thread")}

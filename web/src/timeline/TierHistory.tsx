@@ -13,7 +13,7 @@ import { Activity, Axis, type Mark, Marks } from "./strips";
 
 export function TierHistory({ fn, site }: { fn: Fn; site: number }) {
   const { route } = useRouter();
-  const { recording, code, event } = useSession();
+  const { recording, code, slice, series } = useSession();
   const { data } = recording;
   const [box, { width }] = useSize<HTMLDivElement>();
   const span = route.range ?? route.window ?? recording.span;
@@ -26,17 +26,17 @@ export function TierHistory({ fn, site }: { fn: Fn; site: number }) {
 
   const values = useMemo(() => {
     const tierOfStack = innermostTiers(recording, fn);
-    const tracks = binSamples(recording, {
+    const tracks = binSamples(slice.sieve, {
       span,
       bins: Math.ceil(width / BIN_WIDTH) || 1,
       bands: bands.length,
       tracks: 1,
-      event,
+      series,
       trackOf: (i) => (processes.has(data.threads[data.samples.thread[i]].process) ? 0 : -1),
       bandOf: (i) => tiers.indexOf(tierOfStack[data.samples.stack[i]]),
     });
     return tracks[0];
-  }, [site, width, event, ...span]);
+  }, [site, width, series, route.endpoint, route.request, ...span]);
 
   const [compiled, deopted] = useMemo(() => {
     const { compilations, deopts, sites } = data;

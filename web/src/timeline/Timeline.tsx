@@ -2,19 +2,25 @@
 
 import { Fragment } from "preact";
 import { useMemo, useState } from "preact/hooks";
+import { chosenStalls } from "../analysis/wall";
+import type { Stall } from "../data/document";
+import { runningSum } from "../data/payload";
 import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
-import { Legend } from "../ui/bars";
+import { Legend, Swatch } from "../ui/bars";
 import { useSize } from "../ui/canvas";
 import { label } from "../ui/format";
+import { statePart } from "../ui/palette";
 import { BIN_WIDTH, bandsOf, binSamples } from "./bins";
 import { useRange } from "./range";
+import { StallStrip } from "./StallStrip";
+import { binStates } from "./states";
 import { Activity, Axis, type Mark, Marks, xOf } from "./strips";
 import { groupThreads, type Track } from "./tracks";
 
 export function Timeline() {
   const { route, go } = useRouter();
-  const { recording, code, event } = useSession();
+  const { recording, code, slice, series } = useSession();
   const { data } = recording;
   const [all, setAll] = useState(false);
   const [area, { width }] = useSize<HTMLDivElement>();
@@ -24,25 +30,44 @@ export function Timeline() {
     (area.current as Element).getBoundingClientRect(),
   );
 
-  const groups = useMemo(() => groupThreads(data, event, all), [event, all]);
-  const { bands, ofStack } = useMemo(() => bandsOf(recording), []);
-  const used = useMemo(() => new Set(ofStack), []);
+  const groups = useMemo(
+    () => groupThreads(slice.sieve, series, all),
+    [series, route.endpoint, route.request, all],
+  );
+  const tracks = groups.flatMap((group) => group.tracks);
+  const apart = new Set(tracks.flatMap(({ threads }) => (threads.length === 1 ? threads : [])));
+  const bins = Math.ceil(width / BIN_WIDTH);
+  const { bands, ofStack } = useMemo(() => bandsOf(recording, slice.series), [series]);
+  const used = useMemo(
+    () => new Set(runningSum(slice.series.stackSteps).map((stack) => ofStack[stack])),
+    [ofStack],
+  );
   const values = useMemo(() => {
-    const tracks = groups.flatMap((group) => group.tracks);
     const ofThread = new Int32Array(data.threads.length).fill(-1);
     for (const [index, track] of tracks.entries())
       for (const id of track.threads) ofThread[id] = index;
-    const binned = binSamples(recording, {
+    const binned = binSamples(slice.sieve, {
       span: width ? span : [0, 0],
-      bins: Math.ceil(width / BIN_WIDTH),
+      bins,
       bands: bands.length,
       tracks: tracks.length,
-      event,
+      series,
       trackOf: (sample) => ofThread[data.samples.thread[sample]],
       bandOf: (sample) => ofStack[data.samples.stack[sample]],
     });
     return new Map(tracks.map((track, index) => [track, binned[index]]));
   }, [groups, width, ...span]);
+
+  const states = useMemo(() => binStates(recording, apart, span, bins), [groups, width, ...span]);
+  const stateParts = data.states.map((state) => statePart(state));
+  const stalls = useMemo(() => {
+    const served = chosenStalls(slice.sieve.with({ range: null, threads: [] }));
+    const of = (track: Track) => served.filter(({ thread }) => track.threads.includes(thread));
+    // A strip stays when a route has none of its stalls, so that nothing moves under the pointer.
+    const stalled = new Set(data.stalls.map(({ thread }) => thread));
+    const withStrip = tracks.filter((track) => track.threads.some((id) => stalled.has(id)));
+    return new Map(withStrip.map((track) => [track, of(track)]));
+  }, [groups]);
 
   const marks = useMemo(() => {
     const byProcess = data.processes.map((): Mark[] => []);
@@ -60,14 +85,17 @@ export function Timeline() {
   }, [groups, route.routine]);
 
   const isChosen = (track: Track) => track.threads.some((id) => route.threads.includes(id));
-  const merged = groups.some((group) => group.tracks.some((track) => track.threads.length > 1));
+  const hasMore = useMemo(
+    () => apart.size < tracks.length || data.stretches.thread.some((id) => !apart.has(id)),
+    [groups],
+  );
   const edge = (time: number) => `${Math.min(Math.max(xOf(scale, time), 0), width)}px`;
   return (
     <section class="timeline" aria-label="Timeline">
       <div class="tracks">
         <div class="grid" onPointerDown={startDrag}>
           <span>
-            {(all || merged) && (
+            {(all || hasMore) && (
               <button type="button" class="plain" onClick={() => setAll(!all)}>
                 {all ? "Fewer threads" : "All threads"}
               </button>
@@ -82,12 +110,25 @@ export function Timeline() {
                 <Fragment key={track.threads[0]}>
                   <TrackName track={track} class="thread" />
                   <div class={route.threads.length && !isChosen(track) ? "lane off" : "lane"}>
+                    {stalls.has(track) && (
+                      <StallStrip stalls={stalls.get(track) as Stall[]} {...scale} />
+                    )}
                     <Activity
                       width={width}
                       height={rank || groups.length > 2 ? 18 : 34}
                       bands={bands}
                       values={values.get(track) as Float32Array}
                     />
+                    {states.has(track.threads[0]) && (
+                      <div class="states">
+                        <Activity
+                          width={width}
+                          height={rank ? 6 : 10}
+                          bands={stateParts}
+                          values={states.get(track.threads[0]) as Float32Array}
+                        />
+                      </div>
+                    )}
                   </div>
                 </Fragment>
               ))}
@@ -103,6 +144,17 @@ export function Timeline() {
       <Legend parts={bands.filter((_, band) => used.has(band))}>
         <span class="hint">Drag to choose a time</span>
         {marks.some((each) => each.length) && <span class="deopt-sign">deopt</span>}
+        {data.stalls.length > 0 && (
+          <span>
+            <Swatch colour="stall" />
+            stall
+          </span>
+        )}
+        {states.size > 0 && (
+          <Legend parts={stateParts}>
+            <span class="muted lead">Lower strip:</span>
+          </Legend>
+        )}
       </Legend>
     </section>
   );

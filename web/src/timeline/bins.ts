@@ -1,6 +1,8 @@
 /** Adds samples up into columns over time, by track and by what they were doing. */
 
+import type { Sieve } from "../analysis/sieve";
 import { tiersByRank } from "../data/code";
+import type { Series } from "../data/document";
 import type { Recording, Span } from "../data/recording";
 import { firstWhere } from "../data/source";
 import { NO_TIER, ownerPart, type Part, SERVICES, tierPart } from "../ui/palette";
@@ -13,7 +15,14 @@ const inLane = (part: Part) =>
   part.colour === "native" ? { ...part, colour: "native-band" } : part;
 
 /** The bands of a track, from the bottom, and each distinct stack's. Without tiers, by owner. */
-export function bandsOf({ code, data }: Recording): { bands: Part[]; ofStack: Int32Array } {
+export function bandsOf(
+  { code, data }: Recording,
+  series: Series,
+): { bands: Part[]; ofStack: Int32Array } {
+  if (series.isWaiting) {
+    const band = { label: series.whole, colour: series.metric, weight: 1 };
+    return { bands: [band], ofStack: new Int32Array(data.stacks.owner.length) };
+  }
   const tiers = tiersByRank(code);
   if (!tiers.length) {
     const ofStack = new Int32Array(data.stacks.owner);
@@ -34,37 +43,44 @@ export interface Binning {
   bins: number;
   bands: number;
   tracks: number;
-  event: number;
+  series: number;
   /** For a sample; negative to leave it out. */
   trackOf(sample: number): number;
   bandOf(sample: number): number;
 }
 
-/** For each track, the share of a column's height that each band fills, by bin and then band. */
-export function binSamples({ data, time }: Recording, binning: Binning): Float32Array[] {
+/**
+ * For each track, the share of a column's height that each band fills, by bin and then band.
+ * It has the chosen work of all threads at all times, since those are chosen on it.
+ */
+export function binSamples(sieve: Sieve, binning: Binning): Float32Array[] {
+  const { data, time } = sieve.recording;
   const { span, bins, bands, trackOf, bandOf } = binning;
   const tracks = Array.from({ length: binning.tracks }, () => new Float32Array(bins * bands));
-  const event = data.events[binning.event];
+  const series = data.series[binning.series];
   const perBin = (span[1] - span[0]) / bins;
-  for (let i = firstWhere(time.length, (at) => time[at] >= span[0]); time[i] < span[1]; i++) {
+  const first = series?.isWaiting ? 0 : firstWhere(time.length, (at) => time[at] >= span[0]);
+  for (let i = first; time[i] < span[1]; i++) {
+    if (data.samples.series[i] !== binning.series || !sieve.hasWork(i)) continue;
     const track = tracks[trackOf(i)];
     const band = bandOf(i);
-    if (!track || band < 0 || data.samples.event[i] !== event.id) continue;
+    if (!track || band < 0) continue;
     const at = (time[i] - span[0]) / perBin;
-    if (event.unit !== "nanoseconds") {
+    if (series.unit !== "nanoseconds") {
       track[Math.floor(at) * bands + band] += data.samples.weight[i];
       continue;
     }
     // Spread over the time that it stands for, or bins would flicker between n and n + 1 samples.
     // A sample of CPU time is at the end of that time, and a wait at its start.
     const length = data.samples.weight[i] / 1000 / perBin;
-    const [start, end] = event.isCpuTime ? [at - length, at] : [at, Math.min(at + length, bins)];
+    const [start, end] = series.isCpuTime ? [at - length, at] : [at, Math.min(at + length, bins)];
     for (let bin = Math.max(Math.floor(start), 0); bin < end; bin++) {
       track[bin * bands + band] += Math.min(end, bin + 1) - Math.max(start, bin);
     }
   }
   // A full column is one busy core, unless no thread ever came near that.
-  scaleToPeak(tracks, bands, event?.unit === "nanoseconds" ? 1 : Number.POSITIVE_INFINITY);
+  // Waits can overlap, so theirs is the busiest moment.
+  scaleToPeak(tracks, bands, series?.isCpuTime ? 1 : Number.POSITIVE_INFINITY);
   return tracks;
 }
 

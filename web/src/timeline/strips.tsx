@@ -12,7 +12,7 @@ const TICK_SPACING = 90;
 const MARKS_HEIGHT = 14;
 const MARK_REACH = 5;
 
-interface Scale {
+export interface Scale {
   span: Span;
   width: number;
 }

@@ -1,5 +1,6 @@
 /** Decides which processes and threads get a row of the timeline. */
 
+import type { Sieve } from "../analysis/sieve";
 import { ranked, sum } from "../analysis/weights";
 import type { RecordingData } from "../data/document";
 import { counted } from "../ui/format";
@@ -20,19 +21,27 @@ export interface Group extends Track {
   tracks: Track[];
 }
 
-function threadName({ name, tid }: RecordingData["threads"][number], pid: number | null): string {
+export function threadName(
+  { name, tid }: RecordingData["threads"][number],
+  pid: number | null,
+): string {
   return tid && tid === pid ? "main thread" : [name ?? "thread", tid].filter(Boolean).join(" ");
 }
 
-export function groupThreads(data: RecordingData, event: number, all: boolean): Group[] {
+export function groupThreads(sieve: Sieve, series: number, all: boolean): Group[] {
+  const { data } = sieve.recording;
   const { samples, threads, processes } = data;
   const byThread = new Float64Array(threads.length);
   for (let i = 0; i < samples.thread.length; i++) {
-    if (samples.event[i] === data.events[event].id)
+    if (samples.series[i] === series && sieve.hasWork(i))
       byThread[samples.thread[i]] += samples.weight[i];
   }
+  // These have something to show even without samples.
+  const watched = new Set(data.stalls.map((stall) => stall.thread));
+  if (data.mainThread !== null) watched.add(data.mainThread);
+  const listed = new Set([...ranked(byThread), ...watched, ...(all ? data.stretches.thread : [])]);
   const members = processes.map((): number[] => []);
-  for (const thread of ranked(byThread)) members[threads[thread].process].push(thread);
+  for (const thread of listed) members[threads[thread].process].push(thread);
   const track = (name: string, ids: number[]): Track => ({
     name,
     threads: ids,
@@ -49,15 +58,18 @@ export function groupThreads(data: RecordingData, event: number, all: boolean): 
       const whole = track([name ?? "process", pid, host].filter(Boolean).join(" "), ids);
       const least = all ? 0 : MINOR_SHARE * whole.weight;
       let apart = ids.filter(
-        (id, rank) => !rank || (rank < limit.threads && byThread[id] >= least),
+        (id, rank) =>
+          !rank ||
+          id === data.mainThread ||
+          (rank < limit.threads && (byThread[id] >= least || watched.has(id))),
       );
       if (apart.length === ids.length - 1) apart = ids;
       const tracks = apart.map((id) => track(threadName(threads[id], pid), [id]));
-      const rest = ids.slice(apart.length);
+      const rest = ids.filter((id) => !apart.includes(id));
       if (rest.length) tracks.push(track(counted(rest.length, "other thread"), rest));
       return { ...whole, processes: [process], tracks };
     })
-    .filter((group) => group.weight || withDeopts.has(group.processes[0]))
+    .filter((group) => group.threads.length || withDeopts.has(group.processes[0]))
     .sort((a, b) => b.weight - a.weight);
 
   if (groups.length <= limit.processes + 1) return groups;

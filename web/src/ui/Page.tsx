@@ -2,17 +2,19 @@
 
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
+import { NO_FILTER } from "../analysis/sieve";
 import { useRouter, type View } from "../state/route";
 import { ThemeContext, useTheme } from "../state/theme";
 import { useKeys } from "./keys";
 import { Link } from "./links";
 
 const SHORTCUTS = [
-  ["1 2 3 4", "Choose a view"],
+  ["1 2 3 4 5", "Choose a view"],
+  ["m", "Show the next metric"],
   ["/", "Search"],
   ["↑ ↓ ← →", "Move among frames, functions, lines with time or deopts"],
   ["Enter", "Zoom into the frame"],
-  ["Esc", "Undo zoom, then focus, selection and time range"],
+  ["Esc", "Undo zoom, then focus, selection and filters"],
   ["f", "Focus on the selected function"],
   ["s", "Show its source"],
   ["i", "Invert the flame graph"],
@@ -28,11 +30,13 @@ interface Props {
   title: string;
   fullTitle?: string;
   facts: string[];
+  /** Stands before the facts, and changes what they are of. */
+  control?: ComponentChildren;
   sidebar: ComponentChildren;
   children: ComponentChildren;
 }
 
-export function Page({ title, fullTitle = title, facts, sidebar, children }: Props) {
+export function Page({ title, fullTitle = title, facts, control, sidebar, children }: Props) {
   const [theme, switchTheme] = useTheme();
   const [wide, setWide] = useState(false);
   const help = useRef<HTMLDialogElement>(null);
@@ -46,6 +50,7 @@ export function Page({ title, fullTitle = title, facts, sidebar, children }: Pro
       <header>
         <span class="brand">truestack</span>
         <h1 title={fullTitle}>{title}</h1>
+        {control}
         <span class="facts">{facts.join(" · ")}</span>
         <button type="button" aria-pressed={!wide} onClick={() => setWide(!wide)}>
           Sidebar
@@ -107,7 +112,7 @@ export function useEscape(): void {
       if (inFlame && route.zoom.length) go({ zoom: [] });
       else if (inFlame && route.focus !== null) go({ focus: null });
       else if (route.fn !== null) go({ fn: null });
-      else go({ range: null, window: null, threads: [], search: "" });
+      else go({ ...NO_FILTER, window: null, search: "" });
     },
   });
 }

@@ -1,11 +1,9 @@
-/** A table of functions that sorts by any column, and grows as it is scrolled. */
+/** A table that sorts by any column, and grows as it is scrolled. */
 
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { Fn } from "../data/code";
-import { useRouter } from "../state/route";
+import { type Route, useRouter } from "../state/route";
 import { useKeys } from "./keys";
-import { selecting } from "./links";
 
 const PAGE = 100;
 
@@ -20,36 +18,44 @@ export interface Column<Row> {
 }
 
 interface Props<Row> {
-  functions: Fn[];
   rows: Row[];
-  /** The first gives the default order. */
+  /** The first gives the default order, unless the rows are `presorted`. */
   columns: Column<Row>[];
+  presorted?: boolean;
+  idOf(row: Row): number;
+  /** The id of the selected row. */
+  selected: number | null;
+  choosing(row: Row): Partial<Route>;
+  empty: string;
 }
 
-export function Table<Row extends { fn: number }>({ functions, rows, columns }: Props<Row>) {
+export function Table<Row>(props: Props<Row>) {
+  const { rows, columns, idOf, choosing } = props;
   const { route, go } = useRouter();
   const reversed = route.sort.startsWith("-");
-  const sortBy = columns.find(({ key }) => key === route.sort.replace("-", "")) ?? columns[0];
+  const asked = columns.find(({ key }) => key === route.sort.replace("-", ""));
+  const sortBy = asked ?? (props.presorted ? undefined : columns[0]);
   const sorted = useMemo(() => {
+    if (!sortBy) return rows;
     const keyed = rows.map((row) => ({ row, key: sortBy.order(row) }));
     keyed.sort((a, b) => compare(a.key, b.key));
     return (reversed ? keyed.reverse() : keyed).map(({ row }) => row);
   }, [rows, route.sort]);
 
   const [room, setRoom] = useState(PAGE);
-  const selected = sorted.findIndex((row) => row.fn === route.fn);
+  const selected = sorted.findIndex((row) => idOf(row) === props.selected);
   const shown = sorted.slice(0, selected < 10 * PAGE ? Math.max(room, selected + 2) : room);
   const step = (by: number) => {
     const next = sorted[selected + by];
-    if (next) go(selecting(functions[next.fn]), "replace");
+    if (next) go(choosing(next), "replace");
   };
   useKeys({ ArrowDown: () => step(1), ArrowUp: () => step(-1) });
   const box = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => {
     box.current?.querySelector(".selected")?.scrollIntoView({ block: "nearest" });
-  }, [route.fn]);
+  }, [props.selected]);
 
-  const textual = typeof (rows[0] && sortBy.order(rows[0])) === "string";
+  const textual = typeof (rows[0] && sortBy?.order(rows[0])) === "string";
   const direction = reversed === textual ? "descending" : "ascending";
   return (
     <div
@@ -63,11 +69,11 @@ export function Table<Row extends { fn: number }>({ functions, rows, columns }: 
         <thead>
           <tr>
             {columns.map(({ key, title, hint, class: kind }) => (
-              <th key={key} class={kind} aria-sort={key === sortBy.key ? direction : undefined}>
+              <th key={key} class={kind} aria-sort={key === sortBy?.key ? direction : undefined}>
                 <button
                   type="button"
                   title={hint}
-                  onClick={() => go({ sort: key === sortBy.key && !reversed ? `-${key}` : key })}
+                  onClick={() => go({ sort: key === sortBy?.key && !reversed ? `-${key}` : key })}
                 >
                   {title}
                 </button>
@@ -78,9 +84,9 @@ export function Table<Row extends { fn: number }>({ functions, rows, columns }: 
         <tbody>
           {shown.map((row) => (
             <tr
-              key={row.fn}
-              class={row.fn === route.fn ? "selected" : undefined}
-              onClick={() => go(selecting(functions[row.fn]))}
+              key={idOf(row)}
+              class={idOf(row) === props.selected ? "selected" : undefined}
+              onClick={({ target }) => (target as Element).closest("a") || go(choosing(row))}
             >
               {columns.map((column) => (
                 <td key={column.key} class={column.class}>
@@ -91,7 +97,7 @@ export function Table<Row extends { fn: number }>({ functions, rows, columns }: 
           ))}
         </tbody>
       </table>
-      {!rows.length && <p class="empty">No function matches.</p>}
+      {!rows.length && <p class="empty">{props.empty}</p>}
     </div>
   );
 }

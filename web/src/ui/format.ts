@@ -1,7 +1,7 @@
 /** Numbers and places as text. Numbers are written as in views/units.py. */
 
 import type { Fn } from "../data/code";
-import type { Unit } from "../data/document";
+import type { RecordingData, Unit } from "../data/document";
 
 // Far into a minified line, only the column tells functions apart.
 const FAR_COLUMN = 200;
@@ -54,6 +54,12 @@ export function moment(microseconds: number, step = 1000): string {
   const decimals = Math.max(0, Math.ceil(6 - Math.log10(step) - 1e-9));
   return `${(microseconds / 1e6).toFixed(decimals)} s`;
 }
+
+export const metricName = (metric: string) =>
+  metric === "cpu" ? "CPU" : metric[0].toUpperCase() + metric.slice(1);
+
+export const routeName = ({ routes }: RecordingData, endpoint: number) =>
+  routes[endpoint] || "(no route)";
 
 /** The file's name, with the package's where it is a dependency. */
 export function shortPath(path: string): string {

@@ -21,12 +21,23 @@ export const OWNER_NAMES: Record<Owner, string> = {
   profiler: "profiler",
 };
 
+const STATE_NAMES: Record<string, string> = {
+  queued: "queued for a CPU",
+  unseen: "short waits",
+};
+
 /** The owners that keep their colours among tiers. */
 export const SERVICES: readonly Owner[] = ["compiler", "gc", "profiler"];
 
 export const ownerPart = (owner: Owner, weight = 1): Part => ({
   label: OWNER_NAMES[owner],
   colour: owner,
+  weight,
+});
+
+export const statePart = (state: string, weight = 1): Part => ({
+  label: STATE_NAMES[state] ?? state,
+  colour: state,
   weight,
 });
 

@@ -37,9 +37,9 @@ export function DeoptDetails({
         <p>
           {cost !== null
             ? "Too small to be sampled."
-            : slice.event.unit === "count"
+            : slice.series.unit === "count"
               ? "There are no timed samples to estimate it from."
-              : `It is CPU time, and this page shows ${slice.event.whole}.`}
+              : `It is CPU time, and the chosen metric is ${slice.series.whole}.`}
         </p>
       )}
       <h3>Tier history of {label(fn)}</h3>

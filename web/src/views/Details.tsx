@@ -50,6 +50,7 @@ export function Details({ fn }: { fn: Fn }) {
           </span>
         </span>
         {totals.inlined[fn.id] > 0 && <span>inlined {percent(totals.inlined[fn.id], total)}</span>}
+        {totals.async[fn.id] > 0 && <span>async {percent(totals.async[fn.id], total)}</span>}
         {totals.unsure[fn.id] > 0 && (
           <span class="caution">unsure {percent(totals.unsure[fn.id], total)}</span>
         )}

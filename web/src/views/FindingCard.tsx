@@ -2,13 +2,15 @@
 
 import type { ComponentChildren } from "preact";
 import type { Finding } from "../analysis/findings";
+import { NO_FILTER } from "../analysis/sieve";
 import type { Fn } from "../data/code";
-import type { Value } from "../data/document";
+import type { Value, WaitFinding } from "../data/document";
 import type { Route } from "../state/route";
-import { type Session, useSession } from "../state/session";
+import { type Session, showingMetric, useSession } from "../state/session";
 import { integer, label, percent, placeText, shortPath, times } from "../ui/format";
 import { focusOn, Link, sourceOf } from "../ui/links";
 import { cssColour } from "../ui/palette";
+import { showingStall } from "./Stalls";
 
 // Findings are of the default view, and their evidence must not be folded or filtered away.
 const DEFAULT_VIEW: Partial<Route> = { fold: [], internals: false, search: "" };
@@ -26,7 +28,7 @@ const STYLES: Record<string, Style> = {
   amount: (weight: number, { amount }) => <b>{amount(weight)}</b>,
   share: (weight: number, { slice }) => (
     <>
-      <b>{percent(weight, slice.busy)}</b> of the {slice.event.whole}
+      <b>{percent(weight, slice.busy)}</b> of the {slice.series.whole}
     </>
   ),
   part: (weight: number, _, finding) => percent(weight, finding.weight),
@@ -40,6 +42,30 @@ export function FindingCard({ finding }: { finding: Finding }) {
     <Link class="finding" to={{ ...DEFAULT_VIEW, ...evidence(finding, fn) }}>
       <i style={{ background: cssColour(colour) }} />
       <span>{message(finding, session)}</span>
+    </Link>
+  );
+}
+
+export function WaitFindingCard({ finding }: { finding: WaitFinding }) {
+  const { recording, code } = useSession();
+  const { data } = recording;
+  const { at, metric, message } = finding;
+  const fn = code.functions[at?.fn ?? -1];
+  const stall = data.stalls[finding.stall];
+  const place = fn && (at?.line ? sourceOf(fn, at.line, at.column) : focusOn(fn, false));
+  const shown = stall
+    ? { ...showingStall(data, stall), view: "flame" as const }
+    : { ...NO_FILTER, ...(metric && showingMetric(data, metric)), ...place };
+  // The first mention of its function, as a whole word.
+  const start = fn ? ` ${message.replace(/\.(?= |$)/g, " ")} `.indexOf(` ${label(fn)} `) : -1;
+  return (
+    <Link class="finding" to={{ ...DEFAULT_VIEW, ...shown }}>
+      <i style={{ background: cssColour(stall ? "stall" : (metric ?? "queued")) }} />
+      <span>
+        {start >= 0 && message.slice(0, start)}
+        {start >= 0 && <Name fn={fn} />}
+        {start >= 0 ? message.slice(start + label(fn).length) : message}
+      </span>
     </Link>
   );
 }

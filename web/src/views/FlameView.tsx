@@ -90,6 +90,7 @@ export function FlameView() {
       <Legend parts={route.colour === "owner" ? owners.map((o) => ownerPart(o)) : tierLegend}>
         <span class="signs">
           <span class="sign inlined">inlined</span>
+          {code.hasAsync && <span class="sign async">async</span>}
           <span class="sign unsure">unsure</span>
           <span class="sign truncated">truncated</span>
           <span class="deopt-sign">deoptimized</span>
@@ -111,12 +112,13 @@ function describe({ fn: id, weight, facts }: Branch, { code, slice, amount, shar
         </p>
       )}
       <p>
-        <b>{share(weight)}</b> · {slice.event.unit !== "count" && `${amount(weight)} · `}
-        {counted(facts.totals[1], "sample")}
+        <b>{share(weight)}</b> · {slice.series.unit !== "count" && `${amount(weight)} · `}
+        {counted(facts.totals[1], slice.noun)}
         {facts.self > 0 && ` · self ${share(facts.self)}`}
       </p>
       <Legend parts={withShares(tierParts(code, facts.tiers))} />
       {facts.inlined > 0 && <p>Inlined into its caller in {percent(facts.inlined, weight)}</p>}
+      {facts.awaits > 0 && <p>Async in {percent(facts.awaits, weight)}: suspended at an await</p>}
       {ranked(facts.doubts)
         .filter(Boolean)
         .map((doubt) => (

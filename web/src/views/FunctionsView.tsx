@@ -4,10 +4,11 @@ import { useMemo } from "preact/hooks";
 import { ranked, sum } from "../analysis/weights";
 import { useSession } from "../state/session";
 import { meter, SplitBar } from "../ui/bars";
+import { FunctionTable } from "../ui/FunctionTable";
 import { counted, integer, percent } from "../ui/format";
 import { FunctionName } from "../ui/links";
 import { tierParts } from "../ui/palette";
-import { type Column, Table } from "../ui/Table";
+import type { Column } from "../ui/Table";
 import { FoldSwitches } from "./FoldSwitches";
 
 export function FunctionsView() {
@@ -21,7 +22,10 @@ export function FunctionsView() {
   for (const { site, count } of slice.sites) {
     if (site.notable) deopts.set(site.fn, (deopts.get(site.fn) ?? 0) + count);
   }
-  const shareOfTotal = (key: "inlined" | "unsure", title: string): Column<{ fn: number }> => ({
+  const shareOfTotal = (
+    key: "inlined" | "async" | "unsure",
+    title: string,
+  ): Column<{ fn: number }> => ({
     key,
     title,
     hint: `The share of its total in which its frame is ${key}`,
@@ -55,6 +59,7 @@ export function FunctionsView() {
       cell: ({ fn }) => <SplitBar parts={tierParts(code, totals.tiers(fn))} />,
     },
     shareOfTotal("inlined", "Inlined"),
+    ...(code.hasAsync ? [shareOfTotal("async", "Async")] : []),
     shareOfTotal("unsure", "Unsure"),
     {
       key: "deopts",
@@ -71,7 +76,7 @@ export function FunctionsView() {
         <span class="muted">{counted(rows.length, "function")}</span>
         <FoldSwitches />
       </div>
-      <Table functions={code.functions} rows={rows} columns={columns} />
+      <FunctionTable functions={code.functions} rows={rows} columns={columns} />
     </>
   );
 }

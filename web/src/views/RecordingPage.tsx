@@ -4,7 +4,7 @@ import { useMemo } from "preact/hooks";
 import { matchedWeight } from "../analysis/search";
 import type { RecordingData } from "../data/document";
 import type { Recording } from "../data/recording";
-import { useRouter } from "../state/route";
+import { useRouter, type View } from "../state/route";
 import { SessionContext, useNewSession } from "../state/session";
 import { Filters } from "../timeline/Filters";
 import { Timeline } from "../timeline/Timeline";
@@ -17,15 +17,21 @@ import { DeoptsView } from "./DeoptsView";
 import { Details } from "./Details";
 import { FlameView } from "./FlameView";
 import { FunctionsView } from "./FunctionsView";
+import { RoutesView } from "./RoutesView";
 import { Sidebar } from "./Sidebar";
 import { SourceView } from "./SourceView";
+import { ChosenStall } from "./Stalls";
+import { EventChoice, MetricSwitch } from "./series";
 
 const VIEWS = {
   flame: FlameView,
   functions: FunctionsView,
   source: SourceView,
   deopts: DeoptsView,
+  routes: RoutesView,
 };
+
+const ROUTES_TAB: [View, string] = ["routes", "Routes"];
 
 export function RecordingPage({ recording }: { recording: Recording }) {
   const { route, go } = useRouter();
@@ -40,14 +46,14 @@ export function RecordingPage({ recording }: { recording: Recording }) {
   const { weights } = session.totals();
   const matched = useMemo(() => matches && matchedWeight(weights, matches), [weights, matches]);
 
-  const View = VIEWS[route.view];
+  const Shown = VIEWS[route.view];
   const needsSamples = route.view === "flame" || route.view === "functions";
   const hasTimeline = recording.span[1] - recording.span[0] > 1 || data.threads.length > 1;
   const facts = [
-    counted(slice.samples, "sample"),
-    slice.event.unit !== "count" &&
+    counted(slice.samples, slice.noun),
+    slice.series.unit !== "count" &&
       slice.weight &&
-      `${session.amount(slice.weight)} ${slice.event.isCpuTime ? "sampled" : `of ${slice.event.whole}`}`,
+      `${session.amount(slice.weight)} ${slice.series.isCpuTime ? "sampled" : `of ${slice.series.whole}`}`,
     ...runFacts(data),
   ];
   return (
@@ -56,9 +62,11 @@ export function RecordingPage({ recording }: { recording: Recording }) {
         title={title(data)}
         fullTitle={data.run.command.join(" ")}
         facts={facts.filter(Boolean) as string[]}
+        control={<MetricSwitch />}
         sidebar={<Sidebar />}
       >
         {hasTimeline && <Timeline />}
+        <ChosenStall />
         <div class="tabs">
           <Tabs
             tabs={[
@@ -66,34 +74,25 @@ export function RecordingPage({ recording }: { recording: Recording }) {
               ["functions", "Functions"],
               ["source", "Source"],
               ["deopts", "Deopts", slice.sites.filter(({ site }) => site.notable).length],
+              ...(data.routes.length > 1 ? [ROUTES_TAB] : []),
             ]}
           />
           <Filters />
-          {data.events.length > 1 && (
-            <select
-              aria-label="Event"
-              value={session.event}
-              onChange={(event) => go({ event: event.currentTarget.selectedIndex || null })}
-            >
-              {data.events.map(({ name }, index) => (
-                <option key={index} value={index}>
-                  {name}
-                </option>
-              ))}
-            </select>
-          )}
+          <EventChoice />
           <Search result={matched === null ? "" : `${session.share(matched)} matched`} />
         </div>
         {needsSamples && !slice.weight ? (
           <p class="empty">
             {recording.time.length
-              ? "No samples in the chosen time and threads."
+              ? `No ${slice.noun}s ${slice.sieve.picksWork ? "pass these filters" : "in the chosen time and threads"}.`
               : "This profile has no samples. The program may have ended at once, or only waited."}
           </p>
         ) : (
-          <View />
+          <Shown />
         )}
-        {selected && route.view !== "deopts" && <Details key={selected.id} fn={selected} />}
+        {selected && route.view !== "deopts" && route.view !== "routes" && (
+          <Details key={selected.id} fn={selected} />
+        )}
       </Page>
     </SessionContext.Provider>
   );

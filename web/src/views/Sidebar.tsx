@@ -2,22 +2,30 @@
 
 import { useMemo } from "preact/hooks";
 import { findings } from "../analysis/findings";
-import { ranked } from "../analysis/weights";
+import { threadStates } from "../analysis/wall";
+import { ranked, sum } from "../analysis/weights";
 import { useSession } from "../state/session";
+import { threadName } from "../timeline/tracks";
 import { SplitBar, Swatch } from "../ui/bars";
-import { counted, percent } from "../ui/format";
-import { ownerPart, type Part, tierParts } from "../ui/palette";
-import { FindingCard } from "./FindingCard";
+import { counted, duration, percent } from "../ui/format";
+import { ownerPart, type Part, statePart, tierParts } from "../ui/palette";
+import { FindingCard, WaitFindingCard } from "./FindingCard";
+import { StallList } from "./Stalls";
 
 export function Sidebar() {
-  const { recording, code, slice } = useSession();
+  const { recording, code, slice, amount } = useSession();
+  const ofSamples = { whole: slice.busy, amount };
   const { run, owners } = recording.data;
   const found = useMemo(() => findings(slice), [slice]);
+  const waiting = recording.data.waitFindings.map((finding) => (
+    <WaitFindingCard key={finding.message} finding={finding} />
+  ));
   const byOwner = slice.owners;
   return (
     <>
       <section aria-label="Findings">
         <h2>Findings</h2>
+        {slice.sieve.isOpen && waiting}
         {found.map((finding) => (
           <FindingCard key={finding.code} finding={finding} />
         ))}
@@ -27,15 +35,30 @@ export function Sidebar() {
             in these figures.
           </p>
         )}
-        {!found.length && <p class="muted">Nothing stands out in these samples.</p>}
+        {!found.length && !(slice.sieve.isOpen && waiting.length) && (
+          <p class="muted">Nothing stands out in these {slice.noun}s.</p>
+        )}
       </section>
+      <WallTime />
+      <StallList />
       {slice.samples > 0 && <Certainty />}
       <Remarks title="Warnings" class="warning" texts={run.warnings} />
-      <Split
-        title="Whose code ran"
-        parts={ranked(byOwner).map((i) => ownerPart(owners[i], byOwner[i]))}
-      />
-      <Split title="In which tier" parts={tierParts(code, slice.tiers)} />
+      {!slice.series.isWaiting && (
+        <>
+          <Split
+            title="Whose code ran"
+            parts={ranked(byOwner).map((i) => ownerPart(owners[i], byOwner[i]))}
+            {...ofSamples}
+          />
+          <Split title="In which tier" parts={tierParts(code, slice.tiers)} {...ofSamples} />
+        </>
+      )}
+      {!slice.sieve.isOpen && waiting.length > 0 && (
+        <section aria-label="Without filters">
+          <h2>Without filters</h2>
+          {waiting}
+        </section>
+      )}
       <Remarks title="Notes" class="muted" texts={run.notes} />
     </>
   );
@@ -45,6 +68,8 @@ function Certainty() {
   const { recording, code, slice } = useSession();
   const { ends, doubts, samples } = slice;
   const { lost } = recording.data.run;
+  // A wait is measured, not sampled.
+  const isRough = samples < recording.data.fewSamples && !slice.series.isWaiting;
   const reasons = (counts: Float64Array, text: (index: number) => string) =>
     ranked(counts)
       .filter(Boolean)
@@ -52,7 +77,7 @@ function Certainty() {
   const lines = [
     ...reasons(ends, (end) => `truncated: ${recording.data.ends[end]}`),
     ...reasons(doubts, (doubt) => `unsure: ${code.doubts[doubt]}`),
-    ...(samples < recording.data.fewSamples ? ["Few samples, so shares are rough"] : []),
+    ...(isRough ? ["Few samples, so shares are rough"] : []),
     ...(lost ? [`${counted(lost, "sample")} lost while recording`] : []),
   ];
   return (
@@ -75,8 +100,36 @@ function Certainty() {
   );
 }
 
-function Split({ title, parts }: { title: string; parts: Part[] }) {
-  const { amount, slice } = useSession();
+/** Of the main thread, or of the one that ran for longest where the filters leave that out. */
+function WallTime() {
+  const { recording, slice } = useSession();
+  const { mainThread, threads, processes, states } = recording.data;
+  const byThread = useMemo(() => [...threadStates(slice.sieve)], [slice]);
+  byThread.sort(
+    ([a, its], [b, other]) => +(b === mainThread) - +(a === mainThread) || other[0] - its[0],
+  );
+  if (!byThread.length) return null;
+  const [[id, amounts]] = byThread;
+  const name = threadName(threads[id], processes[threads[id].process].pid);
+  const parts = states.map((state, index) => statePart(state, amounts[index]));
+  return (
+    <Split
+      title={`Wall time of ${name}`}
+      parts={parts.filter((part) => part.weight > 0)}
+      whole={sum(amounts)}
+      amount={duration}
+    />
+  );
+}
+
+interface SplitProps {
+  title: string;
+  parts: Part[];
+  whole: number;
+  amount(weight: number): string;
+}
+
+function Split({ title, parts, whole, amount }: SplitProps) {
   if (!parts.length) return null;
   return (
     <section aria-label={title}>
@@ -86,7 +139,7 @@ function Split({ title, parts }: { title: string; parts: Part[] }) {
         <p key={label} class="share">
           <Swatch colour={colour} />
           <span>{label}</span> <span class="muted">{amount(weight)}</span>{" "}
-          <span>{percent(weight, slice.busy)}</span>
+          <span>{percent(weight, whole)}</span>
         </p>
       ))}
     </section>

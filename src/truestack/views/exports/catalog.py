@@ -1,5 +1,6 @@
 """The list of export formats. Each names a module of this package that defines `write`."""
 
+import functools
 import importlib
 from collections.abc import Callable
 from typing import BinaryIO, NamedTuple
@@ -13,6 +14,8 @@ class Format(NamedTuple):
     binary: bool = False
     # Gets the runtime's internal frames whether or not the user asks for them.
     every_frame: bool = False
+    # Explains stalls or deopts, so its `write` also takes `whole`, the profile before filters.
+    explains: bool = False
     # Has no way to keep several events apart.
     one_event: bool = False
     # Has no way to say that a frame is unsure, so a marker is put before it.
@@ -25,7 +28,7 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "html": Format("the report as one page that works offline", every_frame=True),
+    "html": Format("the report as one page that works offline", every_frame=True, explains=True),
     "jsonl": Format("a JSON line for each thread and stack, for scripts", every_frame=True),
     "folded": Format(
         "a line for each stack, for flamegraph.pl and inferno",
@@ -44,11 +47,12 @@ FORMATS = {
         mixed_rates="the slower runs' samples are repeated",
         memory="a byte is shown as a microsecond, since the format knows only time",
     ),
-    "firefox": Format("for the Firefox Profiler, with deopts as markers"),
+    "firefox": Format(
+        "for the Firefox Profiler, with deopts, stalls and requests as markers", explains=True
+    ),
 }
 
 
-def writer(name: str) -> Callable[[Profile, BinaryIO], None]:
+def writer(name: str, whole: Profile) -> Callable[[Profile, BinaryIO], None]:
     module = importlib.import_module(f"{__package__}.{name}")
-    write: Callable[[Profile, BinaryIO], None] = module.write
-    return write
+    return functools.partial(module.write, **({"whole": whole} if FORMATS[name].explains else {}))

@@ -1,15 +1,21 @@
-"""The Firefox Profiler's processed format: a track for each thread, with deopts as markers."""
+"""The Firefox Profiler's processed format: a track for each thread, with its markers."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable
 from typing import BinaryIO
 
 from truestack.analysis.amounts import is_timed
 from truestack.analysis.merge import has_mixed_rates
 from truestack.model.metrics import Metric, Unit
-from truestack.model.profile import Deopt, Process, Profile, Thread
-from truestack.views.exports.firefox_tables import DEOPT_CATEGORY, SharedTables, table
+from truestack.model.profile import Process, Profile, Thread
+from truestack.views.exports.firefox_markers import (
+    deopts_by_process,
+    marker_table,
+    schemas,
+    spans_by_thread,
+)
+from truestack.views.exports.firefox_tables import SharedTables
 from truestack.views.exports.firefox_waits import piece_ns, wait_columns
 from truestack.views.exports.tracks import (
     Track,
@@ -23,22 +29,12 @@ from truestack.views.exports.tracks import (
 # The first that can carry source text. The viewer upgrades older versions as it loads them.
 _PROCESSED_VERSION = 64
 _GECKO_VERSION = 33
-_INSTANT = 0
-
-_DEOPT_FIELDS = ("function", "kind", "reason", "explanation", "tier", "place")
-_DEOPT_SCHEMA = {
-    "name": "Deopt",
-    "display": ["marker-chart", "marker-table", "timeline-overview"],
-    "chartLabel": "{marker.data.function}",
-    "tooltipLabel": "Deopt of {marker.data.function}",
-    "tableLabel": "{marker.data.function}: {marker.data.reason}",
-    "fields": [{"key": key, "label": key.title(), "format": "string"} for key in _DEOPT_FIELDS],
-}
+_NO_THREAD = -1
 
 
-def write(profile: Profile, out: BinaryIO) -> None:
+def write(profile: Profile, out: BinaryIO, whole: Profile) -> None:
     tables = SharedTables(profile)
-    threads = _threads(profile, tables)
+    threads = _threads(profile, whole, tables)
     shared, libs, categories = tables.finish()
     document = {
         "meta": _meta(profile, categories),
@@ -69,28 +65,26 @@ def _meta(profile: Profile, categories: list[dict[str, object]]) -> dict[str, ob
         "sourceCodeIsNotOnSearchfox": True,
         "sampleUnits": {"time": "ms", "eventDelay": "ms", "threadCPUDelta": "ns"},
         "categories": categories,
-        "markerSchema": [_DEOPT_SCHEMA],
+        "markerSchema": schemas(profile),
         "extra": [{"label": "truestack", "entries": entries}] if entries else [],
     }
 
 
-def _threads(profile: Profile, tables: SharedTables) -> list[dict[str, object]]:
+def _threads(profile: Profile, whole: Profile, tables: SharedTables) -> list[dict[str, object]]:
     """A deopt is known by its process alone, and goes to the track of that one's main thread."""
-    deopts: dict[int, list[Deopt]] = defaultdict(list)
-    for deopt in profile.deopts:
-        deopts[deopt.process].append(deopt)
-    rows = [
-        (profile.threads[track.thread], track_name(profile, track), track)
-        for track in tracks(profile)
-    ]
+    deopts, spans = deopts_by_process(profile, tables), spans_by_thread(profile, whole)
+    found = tracks(profile)
+    # Markers need a track even without samples, and the viewer refuses a profile that has none.
+    unsampled = sorted(spans.keys() - {track.thread for track in found})
+    found += [Track(thread, 0, profile.samples[:0]) for thread in unsampled]
+    rows = [(profile.threads[track.thread], track_name(profile, track), track) for track in found]
     rows.sort(key=lambda row: (row[0].process, row[0].tid != profile.processes[row[0].process].pid))
-    # Deopts need a track even without samples, and the viewer refuses a profile that has none.
     processes = profile.processes or [Process(None, None)]
-    unsampled = (
+    trackless = (
         (deopts.keys() - {thread.process for thread, _, _ in rows}) if deopts or rows else {0}
     )
-    empty = Track(0, 0, profile.samples[:0])
-    rows += [(Thread(each, processes[each].pid, None), "no samples", empty) for each in unsampled]
+    empty = Track(_NO_THREAD, 0, profile.samples[:0])
+    rows += [(Thread(each, processes[each].pid, None), "no samples", empty) for each in trackless]
 
     pids = _unique_ids(process.pid for process in processes)
     tids = _unique_ids(thread.tid for thread, _, _ in rows)
@@ -99,6 +93,7 @@ def _threads(profile: Profile, tables: SharedTables) -> list[dict[str, object]]:
     longest_ns = piece_ns(profile.samples)
     for (thread, name, track), tid in zip(rows, tids, strict=True):
         process = processes[thread.process]
+        markers = deopts.pop(thread.process, []) + spans.pop(track.thread, [])
         threads.append(
             {
                 "name": name,
@@ -113,7 +108,7 @@ def _threads(profile: Profile, tables: SharedTables) -> list[dict[str, object]]:
                 "unregisterTime": None,
                 "pausedRanges": [],
                 "samples": _samples(profile, track, longest_ns),
-                "markers": _markers(deopts.pop(thread.process, []), tables),
+                "markers": marker_table(markers, tables),
             }
         )
         seen.add(thread.process)
@@ -154,35 +149,3 @@ def _samples(profile: Profile, track: Track, longest_ns: int) -> dict[str, objec
     if is_cpu and unit is Unit.NANOSECONDS:
         columns["threadCPUDelta"] = samples["weight_ns"].tolist()
     return columns
-
-
-def _markers(deopts: Sequence[Deopt], tables: SharedTables) -> dict[str, object]:
-    rows = [
-        (
-            tables.string("Tier-up" if deopt.routine else "Deopt"),
-            deopt.time_ns / 1e6,
-            None,
-            _INSTANT,
-            DEOPT_CATEGORY,
-            _deopt_data(deopt, tables),
-        )
-        for deopt in deopts
-    ]
-    return table("name startTime endTime phase category data", rows)
-
-
-def _deopt_data(deopt: Deopt, tables: SharedTables) -> dict[str, object]:
-    data: dict[str, object] = {
-        "type": "Deopt",
-        "function": deopt.function.name,
-        "kind": deopt.kind,
-        "reason": deopt.reason,
-        "explanation": deopt.explanation,
-        "tier": deopt.tier,
-    }
-    if deopt.stack:
-        check = deopt.stack[0]
-        place = (check.function.file, check.line, check.column)
-        data["place"] = ":".join(str(part) for part in place if part)
-        data["cause"] = {"time": deopt.time_ns / 1e6, "stack": tables.stack(reversed(deopt.stack))}
-    return data

@@ -20,6 +20,8 @@ _COLORS = {
     "Kernel": "brown",
     "Deopts": "red",
     "Profiler": "grey",
+    "Stalls": "red",
+    "Requests": "lightblue",
 }
 _CATEGORY_OF = {
     Owner.OWN: "Own code",
@@ -31,7 +33,7 @@ _CATEGORY_OF = {
     Owner.KERNEL: "Kernel",
     Owner.PROFILER: "Profiler",
 }
-DEOPT_CATEGORY = list(_COLORS).index("Deopts")
+CATEGORIES = list(_COLORS)
 
 # What the viewer's JavaScript filter keeps.
 _SCRIPTED = {Kind.JS, Kind.PYTHON, Kind.WASM, Kind.JIT, Kind.REGEXP}
@@ -121,7 +123,7 @@ class SharedTables:
         subcategories = self._subcategories[category]
         return (
             self._functions.setdefault(frame.function, len(self._functions)),
-            list(_COLORS).index(category),
+            CATEGORIES.index(category),
             subcategories.setdefault(details, len(subcategories)),
             frame.line,
             frame.column,

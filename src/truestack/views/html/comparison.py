@@ -10,7 +10,7 @@ from truestack.analysis.folding import fold
 from truestack.analysis.highlights import changed_functions, notable_deopts
 from truestack.analysis.noise import Change, Verdict
 from truestack.model.builder import ProfileBuilder
-from truestack.model.frames import Frame, Function
+from truestack.model.frames import Function
 from truestack.model.metrics import Unit
 from truestack.model.profile import Profile, Run
 from truestack.views.html.numbering import Tables
@@ -82,7 +82,9 @@ def _overlay(before: Profile, after: Profile, renamed: Mapping[Function, Functio
     builder = ProfileBuilder(Run("diff"))
     for side, (profile, names) in enumerate(((before, renamed), (after, {}))):
         frames = [
-            Frame(names.get(each.function, each.function), inlined=each.inlined, unsure=each.unsure)
+            each._replace(
+                function=names.get(each.function, each.function), line=None, column=None, tier=None
+            )
             for each in profile.frames
         ]
         labels = np.array([builder.frame(frame) for frame in frames], np.int32)

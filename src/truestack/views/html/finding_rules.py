@@ -7,16 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.findings import NOTHING, Detail, Place, Rule, Value, rules
+from truestack.analysis.selection import with_samples
 from truestack.model.frames import Function
 from truestack.model.profile import Profile
-from truestack.views.finding_wording import SENTENCES, worded_value
+from truestack.views.finding_wording import worded_value
 from truestack.views.html.numbering import Tables
 
 
-def describe_rules(distinct: Profile, whole: Profile, tables: Tables) -> dict[str, Any]:
+def describe_rules(
+    series: Profile, stacks: NDArray[np.int32], whole: Profile, tables: Tables
+) -> dict[str, Any]:
+    """For the stacks that the series has. `stacks` are the nodes of all the page's, in order."""
+    nodes, firsts = np.unique(series.samples["stack"], return_index=True)
+    distinct = with_samples(series, series.samples[firsts])
     return {
+        "stackSteps": tables.payload.column(np.diff(np.searchsorted(stacks, nodes), prepend=0)),
         "rules": [_rule(rule, tables) for rule in rules(distinct, whole)],
-        "sentences": SENTENCES,
     }
 
 

@@ -73,6 +73,7 @@ class Tables:
             "column": column([each.column or 0 for each in frames]),
             "tier": column([self.tier(each.tier) for each in frames]),
             "inlined": column([each.inlined for each in frames]),
+            "awaits": column([each.awaits for each in frames]),
             "doubt": column([self.doubt(each.unsure) for each in frames]),
             "gap": column([is_gap(each, self._traits) for each in frames]),
         }

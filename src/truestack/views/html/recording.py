@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truestack.analysis.amounts import is_cpu_time, sample_amounts, unit_of
 from truestack.analysis.certainty import FEW_SAMPLES
 from truestack.analysis.deopt_cost import attribute_to_deopts
 from truestack.analysis.deopts import DeoptSite, deopt_sites, site_key
@@ -20,16 +19,19 @@ from truestack.analysis.hotspots import holders
 from truestack.analysis.nodes import lookup
 from truestack.analysis.overview import clocks
 from truestack.analysis.owners import idle_samples, is_stub, own_work, sample_owners
-from truestack.analysis.selection import event_counts, one_event, with_samples
+from truestack.analysis.selection import one_event, with_samples
 from truestack.analysis.source import Sources
+from truestack.analysis.spans import sample_spans
 from truestack.model.frames import Owner, marker
 from truestack.model.metrics import Metric
 from truestack.model.passes import nearest
 from truestack.model.profile import End, Profile
-from truestack.views.finding_wording import whole_name
+from truestack.views.finding_wording import SENTENCES
 from truestack.views.html.finding_rules import describe_rules
 from truestack.views.html.numbering import Tables
+from truestack.views.html.series import describe_series, joined, split_into_series
 from truestack.views.html.source_rows import Place, excerpts
+from truestack.views.html.wall_time import describe_wall_time
 
 # Stands for a stack of which the page's switches leave nothing.
 _FOLDED = marker("(folded)", Owner.NATIVE)
@@ -47,30 +49,39 @@ _RUN_FACTS = (
 
 
 def describe(profile: Profile, whole: Profile, tables: Tables) -> dict[str, Any]:
-    _, firsts, stacks = np.unique(profile.samples["stack"], return_index=True, return_inverse=True)
-    sites = deopt_sites(profile, whole)
-    events, weights = _events(profile)
-    samples = profile.samples
+    """With every metric, on one set of stacks. The page opens on the one that `profile` shows."""
+    series = split_into_series(profile)
+    samples, columns = joined(series)
+    nodes, firsts, stacks = np.unique(samples["stack"], return_index=True, return_inverse=True)
     distinct = with_samples(profile, samples[firsts])
-    columns = {
+    on_cpu = profile.showing(Metric.CPU)
+    sites = deopt_sites(on_cpu, whole)
+    columns |= {
         "timeSteps": np.diff(samples["time_ns"] // 1000, prepend=0),
-        "weight": weights,
         "stack": stacks,
-        **{name: samples[name] for name in ("count", "thread", "event", "end")},
-        **_charges(profile, whole, sites),
+        **{name: samples[name] for name in ("count", "thread", "end", "labels", "request")},
+        "lasts": sample_spans(samples) > 0,
+        **_charges(on_cpu, whole, sites, samples["metric"] == Metric.CPU),
     }
     return {
         "kind": "recording",
         "run": {name: getattr(profile.run, name) for name in _RUN_FACTS},
-        "mostlyWaited": profile.metric is Metric.CPU and clocks(one_event(whole)).mostly_waited,
+        # Threads' states tell more, where they are known.
+        "mostlyWaited": not len(whole.stretches)
+        and whole.metric is Metric.CPU
+        and clocks(one_event(whole)).mostly_waited,
         "fewSamples": FEW_SAMPLES,
-        "events": events,
+        **_stacks(distinct, tables),
+        "metric": profile.metric.label,
+        "series": [
+            describe_series(each) | describe_rules(each, nodes, whole, tables) for each in series
+        ],
         "ends": [end.label.replace("-", " ") for end in End],
         "processes": [process._asdict() for process in profile.processes],
         "threads": [thread._asdict() for thread in profile.threads],
         "samples": {name: tables.payload.column(values) for name, values in columns.items()},
-        **_stacks(distinct, tables),
-        **describe_rules(distinct, whole, tables),
+        "sentences": SENTENCES,
+        **describe_wall_time(profile, whole, series, tables),
         "foldedFrame": tables.frame(_FOLDED),
         "sites": [describe_site(site, tables) for site in sites],
         **_history(profile, sites, tables),
@@ -95,25 +106,6 @@ def describe_site(site: DeoptSite, tables: Tables) -> dict[str, Any]:
         "since": site.causes[0].time_ns // 1000,
         "finding": {"code": code, "leastShare": least_share},
     }
-
-
-def _events(profile: Profile) -> tuple[list[dict[str, Any]], NDArray[np.float64]]:
-    """The events that have samples, and each sample's weight in the unit of its event."""
-    events, weights = [], np.zeros(len(profile.samples))
-    for event in event_counts(profile):
-        rows = profile.samples["event"] == event
-        part = with_samples(profile, profile.samples[rows])
-        weights[rows] = sample_amounts(part)[:, 1]
-        events.append(
-            {
-                "id": event,
-                "name": profile.event_names[event],
-                "unit": unit_of(part),
-                "whole": whole_name(part),
-                "isCpuTime": is_cpu_time(part),
-            }
-        )
-    return events, weights
 
 
 def _stacks(distinct: Profile, tables: Tables) -> dict[str, Any]:
@@ -162,13 +154,13 @@ def _site_numbers(profile: Profile, sites: list[DeoptSite]) -> NDArray[np.int32]
 
 
 def _charges(
-    profile: Profile, whole: Profile, sites: list[DeoptSite]
+    profile: Profile, whole: Profile, sites: list[DeoptSite], is_cpu: NDArray[np.bool_]
 ) -> dict[str, NDArray[np.int32]]:
     """For each sample, the site that made it run in a slower tier or compile again, or -1."""
-    columns = np.full((2, len(profile.samples)), -1, np.int32)
-    if sites and len(profile.samples) and profile.metric is Metric.CPU:
+    columns = np.full((2, len(is_cpu)), -1, np.int32)
+    if sites and len(profile.samples):
         charges = attribute_to_deopts(one_event(whole.showing(Metric.CPU)), profile).charges
-        columns[:] = lookup(_site_numbers(whole, sites), np.array(charges))
+        columns[:, is_cpu] = lookup(_site_numbers(whole, sites), np.array(charges))
     return {"slowedBy": columns[0], "recompiledFor": columns[1]}
 
 

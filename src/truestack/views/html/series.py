@@ -1,0 +1,47 @@
+"""Samples that add up with one another: those of one metric, and of one event of CPU time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.analysis.amounts import is_cpu_time, is_timed, sample_amounts, unit_of
+from truestack.analysis.selection import event_counts, with_samples
+from truestack.model.metrics import Metric
+from truestack.model.profile import SAMPLE, Profile
+from truestack.views.finding_wording import whole_name
+
+
+def split_into_series(profile: Profile) -> list[Profile]:
+    """Those that have samples, in the order of metrics and then of events."""
+    return [
+        with_samples(shown, shown.samples[shown.samples["event"] == event])
+        for shown in map(profile.showing, profile.metrics)
+        for event in event_counts(shown)
+    ]
+
+
+def joined(series: Sequence[Profile]) -> tuple[NDArray[np.void], dict[str, NDArray[Any]]]:
+    """All samples in order of time, and each one's `series` and its `weight` in that one's unit."""
+    samples = np.concatenate([np.zeros(0, SAMPLE), *(each.samples for each in series)])
+    columns = {
+        "series": np.repeat(np.arange(len(series)), [len(each.samples) for each in series]),
+        "weight": np.concatenate([[], *(sample_amounts(each)[:, 1] for each in series)]),
+    }
+    if len(series) < 2:
+        return samples, columns
+    order = np.argsort(samples["time_ns"], kind="stable")
+    return samples[order], {name: values[order] for name, values in columns.items()}
+
+
+def describe_series(series: Profile) -> dict[str, Any]:
+    return {
+        "metric": series.metric.label,
+        "name": series.event_names[series.samples["event"][0]],
+        "unit": unit_of(series),
+        "whole": whole_name(series),
+        "isCpuTime": is_cpu_time(series),
+        "isWaiting": series.metric is not Metric.CPU and is_timed(series),
+        "holdsThread": series.metric in (Metric.CPU, Metric.BLOCKED),
+    }
