@@ -1,5 +1,6 @@
 """Long waits, overlapping waits and async callers, as the real viewers show them."""
 
+import gzip
 import json
 
 import pytest
@@ -7,8 +8,11 @@ import pytest
 from tests.exports.cases import exported
 from tests.exports.test_viewers import VIEWERS
 from tests.support import viewers
+from tests.support.command import truestack
 from tests.support.profiles import MS, Sketch, js
+from tests.support.waiting import ORDERS, REPORT, USERS, slow_service
 from truestack.model.metrics import Metric
+from truestack.views.exports.catalog import FORMATS
 
 HANDLER, LOAD = js("handler", 3, awaits=True), js("load", 7, start=6, awaits=True)
 
@@ -87,3 +91,42 @@ def test_speedscope_opens_on_the_thread_that_waited_longest(tmp_path):
     wait(made, 0, 9, js("read"), metric=Metric.BLOCKED, count=30)
     document = json.loads(exported(made.build(), "speedscope", tmp_path).read_bytes())
     assert [each["endValue"] for each in document["profiles"]] == [500 * MS, 9 * MS]
+
+
+def test_firefox_has_stalls_and_requests_as_markers_over_their_length(tmp_path):
+    with viewers.firefox(exported(slow_service().build(), "firefox", tmp_path)) as ask:
+        [thread] = ask("thread", "list")["threads"]
+        options = ("--thread", thread["threadHandle"], "--list", "--limit", "0")
+        markers = ask("thread", "markers", *options)["flatMarkers"]
+    stalls = [each for each in markers if each["name"] == "Stall"]
+    assert [(each["duration"], each["data"]["function"]) for each in stalls] == [
+        (100, "setUp"),
+        (310, "callGit"),
+        (200, "spin"),
+    ]
+    assert stalls[2]["label"].startswith("spin: began with a timer")
+    requests = [each for each in markers if each["name"] == "Request"]
+    assert [(each["label"], each["duration"]) for each in requests] == [
+        *[(USERS, 20)] * 10,
+        *[(ORDERS, 210)] * 2,
+        (REPORT, 310),
+    ]
+    assert (requests[-1]["data"]["cpu"], requests[-1]["data"]["blocked"]) == (10, 300)
+
+
+def test_a_filter_does_not_change_what_a_marker_says_and_it_needs_no_samples(tmp_path):
+    path = slow_service().save(tmp_path / "saved")
+    result = truestack("export", path, "-f", "firefox", "--time", "1000ms-1100ms")
+    [thread] = json.loads(result.stdout)["threads"]
+    assert thread["samples"]["length"] == 0
+    stall, request = thread["markers"]["data"]
+    assert "10 ms running, 300 ms blocked" in stall["summary"]
+    assert request["blocked"] == 300
+
+
+@pytest.mark.parametrize("name", sorted(FORMATS.keys() - {"html"}))
+def test_a_default_export_has_no_waits_and_no_thread_that_only_waited(name, tmp_path):
+    text = exported(slow_service().build(), name, tmp_path).read_bytes()
+    text = gzip.decompress(text) if name == "pprof" else text
+    assert b"rebuildCache" in text
+    assert [word for word in (b"libuv-worker", b"epoll_pwait", b"query") if word in text] == []

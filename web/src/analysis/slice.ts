@@ -44,7 +44,10 @@ export class Slice {
   /** By distinct stack. */
   readonly weights: Float64Array;
   readonly counts: Float64Array;
-  /** Numbers of samples by why their walk ended, and of whole ones by their innermost doubt. */
+  /**
+   * Numbers of samples by why their walk ended, and of whole ones by their innermost doubt.
+   * Waits differ in length, so they go by weight.
+   */
   readonly ends: Float64Array;
   readonly doubts: Float64Array;
   /** Weights by the owner of the code that ran, and by its tier. Idle samples have neither. */
@@ -82,7 +85,7 @@ export class Slice {
     this.addSplits();
     this.weight = sum(this.weights);
     this.busy = sum(this.owners);
-    this.samples = sum(this.ends);
+    this.samples = sum(this.counts);
     this.sites = this.rankSites(sites);
     this.stalls = chosenStalls(sieve);
   }
@@ -114,23 +117,23 @@ export class Slice {
     const { series, stack, count, end, labels, slowedBy, recompiledFor } = data.samples;
     // The samples of each stack that are whole.
     const whole = new Float64Array(counts.length);
+    const { isWaiting } = this.series;
     const { unsure } = data.labelSets;
     let mislabelled = 0;
     this.sieve.eachSample((i, weight) => {
       if (series[i] !== wanted) return;
       weights[stack[i]] += weight;
       if (unsure[labels[i]]) mislabelled += weight;
-      (end[i] ? counts : whole)[stack[i]] += count[i];
-      ends[end[i]] += count[i];
+      counts[stack[i]] += count[i];
+      const size = isWaiting ? weight : count[i];
+      if (!end[i]) whole[stack[i]] += size;
+      ends[end[i]] += size;
       if (slowedBy[i] >= 0) sites[slowedBy[i]].slower += weight;
       if (recompiledFor[i] >= 0) sites[recompiledFor[i]].compiling += weight;
       const site = Math.max(slowedBy[i], recompiledFor[i]);
       if (site >= 0) sites[site].samples += count[i];
     });
-    for (let i = 0; i < whole.length; i++) {
-      counts[i] += whole[i];
-      doubts[data.stacks.doubt[i]] += whole[i];
-    }
+    for (let i = 0; i < whole.length; i++) doubts[data.stacks.doubt[i]] += whole[i];
     return mislabelled;
   }
 

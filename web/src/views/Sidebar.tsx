@@ -67,28 +67,29 @@ export function Sidebar() {
 function Certainty() {
   const { recording, code, slice } = useSession();
   const { ends, doubts, samples } = slice;
+  const all = sum(ends);
   const { lost } = recording.data.run;
   // A wait is measured, not sampled.
   const isRough = samples < recording.data.fewSamples && !slice.series.isWaiting;
   const reasons = (counts: Float64Array, text: (index: number) => string) =>
     ranked(counts)
       .filter(Boolean)
-      .map((index) => `${percent(counts[index], samples)} ${text(index)}`);
+      .map((index) => `${percent(counts[index], all)} ${text(index)}`);
   const lines = [
     ...reasons(ends, (end) => `truncated: ${recording.data.ends[end]}`),
     ...reasons(doubts, (doubt) => `unsure: ${code.doubts[doubt]}`),
     ...(isRough ? ["Few samples, so shares are rough"] : []),
-    ...(lost ? [`${counted(lost, "sample")} lost while recording`] : []),
+    ...(lost && !slice.series.isWaiting ? [`${counted(lost, "sample")} lost while recording`] : []),
   ];
   return (
     <section aria-label="Stacks">
       <h2>Stacks</h2>
       <div class="shares">
         <p title="The walk reached the start of the thread">
-          <b>{percent(ends[0], samples)}</b> whole
+          <b>{percent(ends[0], all)}</b> whole
         </p>
         <p title="Whole, and with no frame that may be wrong or may hide others">
-          <b>{percent(doubts[0], samples)}</b> sure
+          <b>{percent(doubts[0], all)}</b> sure
         </p>
       </div>
       {lines.map((line) => (
