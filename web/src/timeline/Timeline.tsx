@@ -89,6 +89,8 @@ export function Timeline() {
     () => apart.size < tracks.length || data.stretches.thread.some((id) => !apart.has(id)),
     [groups],
   );
+  const isTall = ({ threads }: Track, rank: number) =>
+    threads[0] === data.mainThread || (!rank && groups.length <= 2);
   const edge = (time: number) => `${Math.min(Math.max(xOf(scale, time), 0), width)}px`;
   return (
     <section class="timeline" aria-label="Timeline">
@@ -115,7 +117,7 @@ export function Timeline() {
                     )}
                     <Activity
                       width={width}
-                      height={rank || groups.length > 2 ? 18 : 34}
+                      height={isTall(track, rank) ? 34 : 18}
                       bands={bands}
                       values={values.get(track) as Float32Array}
                     />
@@ -123,7 +125,7 @@ export function Timeline() {
                       <div class="states">
                         <Activity
                           width={width}
-                          height={rank ? 6 : 10}
+                          height={isTall(track, rank) ? 10 : 6}
                           bands={stateParts}
                           values={states.get(track.threads[0]) as Float32Array}
                         />

@@ -18,8 +18,11 @@ def describe_rules(
     series: Profile, stacks: NDArray[np.int32], whole: Profile, tables: Tables
 ) -> dict[str, Any]:
     """For the stacks that the series has. `stacks` are the nodes of all the page's, in order."""
-    nodes, firsts = np.unique(series.samples["stack"], return_index=True)
-    distinct = with_samples(series, series.samples[firsts])
+    # Any one of a stack's samples stands for it.
+    sample_of_node = np.full(len(series.stack_parent), NOTHING)
+    sample_of_node[series.samples["stack"]] = np.arange(len(series.samples))
+    nodes = np.flatnonzero(sample_of_node != NOTHING)
+    distinct = with_samples(series, series.samples[sample_of_node[nodes]])
     return {
         "stackSteps": tables.payload.column(np.diff(np.searchsorted(stacks, nodes), prepend=0)),
         "rules": [_rule(rule, tables) for rule in rules(distinct, whole)],

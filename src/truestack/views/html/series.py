@@ -15,22 +15,25 @@ from truestack.views.finding_wording import whole_name
 
 def split_into_series(profile: Profile) -> list[Profile]:
     """Those that have samples, in the order of metrics and then of events."""
-    return [
-        with_samples(shown, shown.samples[shown.samples["event"] == event])
-        for shown in map(profile.showing, profile.metrics)
-        for event in event_counts(shown)
-    ]
+    return [each for metric in profile.metrics for each in _by_event(profile.showing(metric))]
+
+
+def _by_event(shown: Profile) -> list[Profile]:
+    events, samples = event_counts(shown), shown.samples
+    if len(events) == 1:
+        return [shown]
+    return [with_samples(shown, samples[samples["event"] == event]) for event in events]
 
 
 def joined(series: Sequence[Profile]) -> tuple[NDArray[np.void], dict[str, NDArray[Any]]]:
     """All samples in order of time, and each one's `series` and its `weight` in that one's unit."""
-    samples = np.concatenate([np.zeros(0, SAMPLE), *(each.samples for each in series)])
     columns = {
         "series": np.repeat(np.arange(len(series)), [len(each.samples) for each in series]),
         "weight": np.concatenate([[], *(sample_amounts(each)[:, 1] for each in series)]),
     }
-    if len(series) < 2:
-        return samples, columns
+    if len(series) == 1:
+        return series[0].samples, columns
+    samples = np.concatenate([np.zeros(0, SAMPLE), *(each.samples for each in series)])
     order = np.argsort(samples["time_ns"], kind="stable")
     return samples[order], {name: values[order] for name, values in columns.items()}
 
