@@ -85,12 +85,14 @@ static void count_wait(Follower *self, Tagged ticket, Chain *chain, uint64_t sta
         add_wait(&self->chains, chain, start, end, context_of(ticket));
 }
 
-/* A deeper wait has lasted from `deeper_start` until now. What came before it is this one's own. */
-static void cover(Follower *self, Tagged ticket, Chain *chain, uint64_t deeper_start, uint64_t now) {
+/* A wait has ended at or below the await `deeper`. What came before that began is this one's own.
+ * If `deeper` has been covered itself, its beginning was dealt with then. */
+static void cover(Follower *self, Tagged ticket, Chain *chain, Tagged deeper, uint64_t now) {
     if (!ticket) return;
-    uint64_t start = note_on(ticket)->is_covered ? 0 : waiting_since(ticket, now);
+    bool is_first = !note_on(ticket)->is_covered && deeper && !note_on(deeper)->was_covered;
+    uint64_t start = waiting_since(ticket, now);
     restart_clock(ticket, now, true);
-    count_wait(self, ticket, chain, start, deeper_start);
+    if (is_first) count_wait(self, ticket, chain, start, waiting_since(deeper, now));
 }
 
 /* A call has returned. Its caller may still wait: for what it returned, or for a sibling. */
@@ -129,9 +131,6 @@ static void begin_job(Follower *self, Tagged job, Tagged promise) {
     end_job(self, now);
     prepare_chains(chains, now);
     Tagged resumed = resumed_by(job), awaited = resumed ? promise_of(resumed) : promise;
-    uint64_t waited_since = resumed ? waiting_since(promise, now) : 0;
-    /* If this await had deeper ones, the first of those has told when it began. */
-    uint64_t deeper_start = note_on(promise)->was_covered ? 0 : waited_since;
     ChainEnd end;
     int depth = find_awaiters(self, awaited, &end);
     uint32_t id = end;
@@ -147,11 +146,12 @@ static void begin_job(Follower *self, Tagged job, Tagged promise) {
         bool repeats = is_repeated(awaiter->generator, &site) && !(inner && is_async_generator(inner));
         Chain *chain = extend_chain(chains, id, &site, repeats, now);
         id = chain ? chain->id : NOT_SEEN;
-        if (resumed) cover(self, awaiter->ticket, chain, deeper_start, now);
+        if (resumed) cover(self, awaiter->ticket, chain, depth ? awaiter[-1].ticket : promise, now);
     }
     if (resumed && read_await_site(resumed, &site)) {
         bool repeats = is_repeated(resumed, &site);
-        count_wait(self, promise, extend_chain(chains, id, &site, repeats, now), waited_since, now);
+        Chain *chain = extend_chain(chains, id, &site, repeats, now);
+        count_wait(self, promise, chain, waiting_since(promise, now), now);
         if (awaited && !repeats)
             note_on(awaited)->mark = site.offset, note_on(awaited)->is_of_call = true;
     }

@@ -1,0 +1,150 @@
+// Times its own awaits, and prints for each scene the milliseconds and the number of its waits.
+"use strict";
+const { readFile } = require("node:fs/promises");
+const { createServer } = require("node:http");
+
+const timed = {};
+const now = () => performance.now();
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+function note(name, since) {
+  const ms = now() - since;
+  const entry = (timed[name] ??= { ms: 0, count: 0 });
+  entry.ms += ms;
+  entry.count++;
+}
+
+function spin(ms) {
+  for (const end = now() + ms; now() < end; );
+}
+
+let starting, innerStarted;
+async function query(name, ms) {
+  const waiting = sleep(ms);
+  if (starting) note(starting, innerStarted), (starting = null);
+  const since = now();
+  await waiting; // query
+  note(name, since);
+}
+
+async function twoAwaits() {
+  const [soon, later] = [sleep(80), sleep(220)];
+  let since = now();
+  await soon; // first
+  note("first", since);
+  spin(10);
+  since = now();
+  await later; // second
+  note("second", since);
+}
+
+async function inLoop() {
+  for (let id = 0; id < 10; id++) await query("inLoop", 15); // loop
+}
+
+async function atOnce() {
+  await Promise.all(Array.from({ length: 10 }, () => query("atOnce", 30)));
+}
+
+async function oneOfMany() {
+  await query("oneOfMany", 10);
+  await query("oneOfMany", 10);
+}
+
+async function manyCalls() {
+  await Promise.all(Array.from({ length: 10 }, oneOfMany));
+}
+
+let innerEnded;
+async function returnsPromise() {
+  await query("beforeReturn", 80);
+  spin(20);
+  const later = sleep(120);
+  innerEnded = now();
+  return later;
+}
+async function afterReturn() {
+  await returnsPromise(); // returned
+  note("returned", innerEnded);
+}
+
+async function sibling() {
+  await query("sibling", 80);
+  innerEnded = now();
+}
+async function slowestOfAll() {
+  await Promise.all([sibling(), sleep(200)]); // slowest
+  note("slowest", innerEnded);
+}
+
+async function beforeInner() {
+  const both = sleep(80).then(() => query("later", 80));
+  starting = "earlier";
+  innerStarted = now();
+  await both; // earlier
+}
+
+async function timesOut() {
+  const race = Promise.race([query("loser", 250), sleep(80)]);
+  const since = now();
+  await race; // timeout
+  note("timeout", since);
+  await sleep(200);
+}
+
+async function rejected() {
+  const failing = sleep(80).then(() => Promise.reject(0));
+  const since = now();
+  try {
+    await failing; // rejected
+  } catch {
+    note("rejected", since);
+  }
+}
+
+async function* pages() {
+  for (let page = 0; page < 4; page++) yield await query("pages", 20);
+}
+async function readsPages() {
+  for await (const page of pages()) spin(5);
+}
+
+// Far more than are recorded one by one.
+async function shortWait() {
+  const waiting = new Promise(setImmediate);
+  const since = now();
+  await waiting; // short
+  note("short", since);
+}
+async function shortWaits() {
+  for (let round = 0; round < 100; round++) await Promise.all(Array.from({ length: 500 }, shortWait));
+  await sleep(110);
+}
+
+async function fetches() {
+  const server = createServer((_, response) => setTimeout(() => response.end(), 300));
+  await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
+  const url = `http://127.0.0.1:${server.address().port}/`;
+  await fetch(url);
+  const answer = fetch(url);
+  const since = now();
+  await answer; // fetch
+  note("fetch", since);
+  server.close();
+  server.closeAllConnections();
+}
+
+async function readsFile() {
+  await readFile(__filename);
+}
+
+async function main() {
+  note("warm", now());
+  await null;
+  const scenes = [twoAwaits, inLoop, atOnce, manyCalls, afterReturn, slowestOfAll, beforeInner];
+  scenes.push(timesOut, rejected, readsPages, shortWaits, fetches, readsFile);
+  for (const scene of scenes) await scene(); // scenes
+  console.log(JSON.stringify(timed));
+}
+
+main();
