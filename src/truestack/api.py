@@ -17,13 +17,17 @@ from truestack.analysis.certainty import Certainty, certainty
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.folding import fold_internals
 from truestack.analysis.moments import Moment, parse_moment
+from truestack.analysis.routes import TIMES, label_costs, slowest_requests
 from truestack.analysis.selection import Selection, one_event, parse_label, select
+from truestack.analysis.stalls import Activity, stalls
+from truestack.analysis.thread_states import main_thread, thread_states
 from truestack.analysis.totals import function_totals
 from truestack.formats.atomic import replacing
 from truestack.model import profile as model
 from truestack.model.frames import Frame, Function
-from truestack.model.metrics import METRICS, Metric, Unit
+from truestack.model.metrics import METRICS, ROUTE, Metric, Unit
 from truestack.model.reasons import as_reason
+from truestack.model.wall_time import STATES
 from truestack.pipeline.importing.load import load as load_files
 from truestack.views.exports.catalog import FORMATS, writer
 from truestack.views.exports.preparation import prepare
@@ -186,12 +190,7 @@ class Profile:
     def samples(self, *, internals: bool = False) -> Columns:
         """A row for each sample, in order of time, with its innermost frame."""
         profile = self._profile if internals else self._folded
-        samples, threads = profile.samples, profile.threads
-        of_thread = {
-            "pid": _numbers(profile.processes[thread.process].pid for thread in threads),
-            "tid": _numbers(thread.tid for thread in threads),
-            "thread": _texts(thread.name for thread in threads),
-        }
+        samples, of_thread = profile.samples, self._thread_columns(range(len(profile.threads)))
         leaves = profile.stack_frame[samples["stack"]]
         values, in_bytes = samples["value"], profile.metric.unit is Unit.BYTES
         label_sets = list(map(dict, profile.label_sets))
@@ -203,6 +202,7 @@ class Profile:
             **{key: column[samples["thread"]] for key, column in of_thread.items()},
             "event": _texts(profile.event_names)[samples["event"]],
             "end": _texts(end.label for end in model.End)[samples["end"]],
+            "request": samples["request"].astype(np.int64),
             "stack": self._profile.samples["stack"].astype(np.int64),
             **{key: column[leaves] for key, column in _frame_columns(profile.frames).items()},
             **{
@@ -237,6 +237,61 @@ class Profile:
             "column": _numbers(check.column for check in checks),
         }
 
+    def thread_states(self) -> Columns:
+        """A row for each thread whose states are known, with where its wall time went."""
+        states, main = thread_states(self._profile), main_thread(self._profile)
+        return {
+            **self._thread_columns(list(states)),
+            "main": np.array([thread == main for thread in states], np.bool_),
+            **{
+                f"{state}_ms": _times(getattr(row, state) for row in states.values())
+                for state in STATES
+            },
+        }
+
+    def stalls(self) -> Columns:
+        """A row for each turn of an event loop of 50 ms or more, in order of time."""
+        rows = stalls(self._profile, self._whole)
+        places = [row.stack[0] if row.stack else None for row in rows]
+        return {
+            **self._thread_columns([row.thread for row in rows]),
+            "start_ms": _times(row.time_ns for row in rows),
+            "duration_ms": _times(row.span_ns for row in rows),
+            "error_ms": _times(row.error_ns for row in rows),
+            "function": _texts(at.function.name if at else None for at in places),
+            "file": _texts(at.function.file if at else None for at in places),
+            "line": _numbers(at.line if at else None for at in places),
+            "unsure": np.array([row.unsure for row in rows], np.bool_),
+            "callee": _texts(row.callee.name if row.callee else None for row in rows),
+            "cause": _texts(row.cause and row.cause.value for row in rows),
+            "route": _texts(row.route for row in rows),
+            **{f"{part}_ms": _times(row.parts_ns[part] for row in rows) for part in Activity},
+        }
+
+    def costs(self, label: str = ROUTE) -> Columns:
+        """A row for each route, or each value of another label, as in `report --by`."""
+        rows = label_costs(self._profile, label)
+        return {
+            "value": _texts(row.value for row in rows),
+            "requests": _numbers(row.requests for row in rows),
+            "latency_ms": _times(row.latency_ns for row in rows),
+            "slowest_ms": _times(row.slowest_ns for row in rows),
+            **{f"{each.label}_ms": _times(row.times_ns[each] for row in rows) for each in TIMES},
+            "unsure": np.array([row.unsure for row in rows], np.float64),
+        }
+
+    def requests(self) -> Columns:
+        """A row for each request that `filter` can open, slowest first."""
+        rows = slowest_requests(self._profile, whole=self._whole)
+        return {
+            "id": _numbers(row.id for row in rows),
+            **self._thread_columns([row.thread for row in rows]),
+            "route": _texts(row.route for row in rows),
+            "start_ms": _times(row.time_ns for row in rows),
+            "duration_ms": _times(row.span_ns for row in rows),
+            **{f"{each.label}_ms": _times(row.times_ns[each] for row in rows) for each in TIMES},
+        }
+
     def filter(
         self,
         *,
@@ -251,6 +306,7 @@ class Profile:
         label: Mapping[str, str] | str | None = None,
         since: datetime | str | float | None = None,
         until: datetime | str | float | None = None,
+        request: int | None = None,
     ) -> "Profile":
         """The part that passes every filter given. They match as the command line's do."""
         if metric is not None and metric not in METRICS:
@@ -268,6 +324,7 @@ class Profile:
             labels=tuple((key, str(value)) for key, value in labels),
             since=_moment(since),
             until=_moment(until),
+            requests=() if request is None else (int(request),),
         )
         return Profile(select(self._profile, selection), self._whole)
 
@@ -284,6 +341,14 @@ class Profile:
         profile = prepare(self._profile, format, internals=internals, source=source)
         with replacing(Path(path)) as scratch, scratch.open("wb") as out:
             writer(format, self._whole)(profile, out)
+
+    def _thread_columns(self, indexes: Sequence[int]) -> Columns:
+        threads = [self._profile.threads[index] for index in indexes]
+        return {
+            "pid": _numbers(self._profile.processes[thread.process].pid for thread in threads),
+            "tid": _numbers(thread.tid for thread in threads),
+            "thread": _texts(thread.name for thread in threads),
+        }
 
     @cached_property
     def _certainty(self) -> Certainty:
@@ -310,6 +375,7 @@ def _frame_columns(frames: Sequence[Frame]) -> Columns:
         "column": _numbers(frame.column for frame in frames),
         "tier": _texts(frame.tier for frame in frames),
         "inlined": np.array([frame.inlined for frame in frames], np.bool_),
+        "async": np.array([frame.awaits for frame in frames], np.bool_),
         "unsure": _texts(frame.unsure and str(frame.unsure) for frame in frames),
         "unsure_code": _texts(frame.unsure and as_reason(frame.unsure).code for frame in frames),
     }
@@ -321,6 +387,10 @@ def _texts(values: Iterable[str | None]) -> NDArray[np.object_]:
 
 def _numbers(values: Iterable[int | None]) -> NDArray[np.int64]:
     return np.fromiter((-1 if value is None else value for value in values), np.int64)
+
+
+def _times(nanoseconds: Iterable[int | None]) -> NDArray[np.float64]:
+    return np.array(list(nanoseconds), np.float64) / 1e6
 
 
 def _chosen(value: int | str | None) -> tuple[str, ...]:

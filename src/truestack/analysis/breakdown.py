@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from truestack.analysis.amounts import Amount, ranked, sample_amounts, sum_by
 from truestack.analysis.selection import SelectionError, some_of
 from truestack.model.frames import Function
+from truestack.model.metrics import ROUTE
 from truestack.model.profile import Process, Profile
 
 BY_PROCESS = "process"
@@ -47,12 +48,17 @@ def groups(profile: Profile, by: str) -> list[Group]:
     ]
 
 
+def is_label(profile: Profile, by: str) -> bool:
+    """A program's own label may take the name `thread`."""
+    return by != BY_PROCESS and any(by in dict(labels) for labels in profile.label_sets)
+
+
 def _keys(profile: Profile, by: str) -> tuple[list[Key], NDArray[np.int64]]:
     """The distinct keys, and the index of each sample's."""
     values: list[Key]
     if by == BY_PROCESS:
         column, values = "thread", [profile.processes[each.process] for each in profile.threads]
-    elif by == BY_THREAD and not any(by in dict(labels) for labels in profile.label_sets):
+    elif by == BY_THREAD and not is_label(profile, by):
         column = "thread"
         values = [Task(profile.processes[t.process], t.tid, t.name) for t in profile.threads]
     else:
@@ -60,8 +66,9 @@ def _keys(profile: Profile, by: str) -> tuple[list[Key], NDArray[np.int64]]:
         if all(value is None for value in values):
             known = [BY_PROCESS, BY_THREAD]
             known += [key for labels in profile.label_sets for key, _ in labels]
+            hint = "; record --async notes routes" if by == ROUTE else ""
             raise SelectionError(
-                f"no label is named {by!r}; --by takes {some_of(map(repr, known))}"
+                f"no label is named {by!r}; --by takes {some_of(map(repr, known))}{hint}"
             )
     numbers = {key: index for index, key in enumerate(dict.fromkeys(values))}
     return list(numbers), np.array([numbers[key] for key in values], np.int64)[

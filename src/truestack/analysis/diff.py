@@ -34,6 +34,8 @@ from truestack.analysis.noise import (
 from truestack.analysis.overhead import profiler_samples
 from truestack.analysis.owners import idle_samples
 from truestack.analysis.selection import event_counts, with_samples
+from truestack.analysis.spans import WAITS
+from truestack.analysis.thread_states import States, main_thread, thread_states
 from truestack.analysis.totals import FunctionTotal, function_totals
 from truestack.errors import TruestackError
 from truestack.model.frames import Function, Kind
@@ -43,8 +45,10 @@ from truestack.model.reasons import Reason
 
 # A difference in the share of whole stacks at which callers' totals stop being comparable.
 _COMPLETENESS_GAP = 0.05
-# A wait is timed, not sampled, so a long one is as well known as if sampled this often.
-_STEP_OF_WAITS_NS = 1e6
+# A wait is timed, not sampled, but even where those of a stack agree, the scheduler adds this.
+_LEAST_STEP_OF_WAITS_NS = 1e6
+# Times `noise`, by how much a program's waits may differ between equal runs, however few it has.
+_STRAY_WAITS_NS = 500e6
 
 
 class FunctionChange(NamedTuple):
@@ -80,6 +84,9 @@ class Difference:
     # None unless CPU time is compared, and both runs logged deopts.
     deopts: DeoptChanges | None
     warnings: list[Reason]
+    # Of the whole runs, and of each one's main thread within the filters.
+    wall_ns: tuple[int | None, int | None] = (None, None)
+    main_threads: tuple[States | None, States | None] = (None, None)
 
     @property
     def timed(self) -> bool:
@@ -116,13 +123,18 @@ def compare(
         before.sources,
         after.sources,
     )
+    if shares and not (earlier.whole.weight and later.whole.weight):
+        raise TruestackError(f"--shares needs {old.metric.title} in both profiles")
     scale = earlier.whole.weight / later.whole.weight if shares else 1.0
-    judge = Judge(earlier.step, later.step * scale, noise)
+    of_waits = old.metric in WAITS and unit is Unit.NANOSECONDS
+    floor = noise * _STRAY_WAITS_NS if of_waits else 0.0
+    judge = Judge(earlier.step, later.step * scale, noise, floor=floor)
     rows = _paired(earlier, later, matches)
     # For each row, its self and its total time, each before and after.
-    amounts = np.array([(_weights(a, 1), _weights(b, scale)) for a, b in rows]).swapaxes(1, 2)
-    # A busier machine allocates no more.
-    drift = 1.0 if unit is Unit.BYTES else judge.shared_drift(amounts[:, 0].tolist())
+    pairs = [(_weights(a, 1), _weights(b, scale)) for a, b in rows]
+    amounts = np.array(pairs).reshape(-1, 2, 2).swapaxes(1, 2)
+    # A busier machine allocates no more, and what a program waits for need not be on it.
+    drift = 1.0 if unit is Unit.BYTES or of_waits else judge.shared_drift(amounts[:, 0].tolist())
     functions = [
         _function_change(*row, judge._replace(drift=drift), times, risks, earlier.whole.weight)
         for row, times, risks in zip(rows, amounts.tolist(), _risks(amounts).tolist(), strict=True)
@@ -139,7 +151,14 @@ def compare(
         functions=sorted(functions, key=lambda row: (-abs(row.self.delta), -abs(row.total.delta))),
         deopts=_deopts(before, after, matches) if is_cpu else None,
         warnings=_warnings(old, new),
+        wall_ns=(before.run.wall_ns, after.run.wall_ns),
+        main_threads=(_main_states(before), _main_states(after)),
     )
+
+
+def _main_states(profile: Profile) -> States | None:
+    thread = main_thread(profile)
+    return None if thread is None else thread_states(profile)[thread]
 
 
 def comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
@@ -154,6 +173,9 @@ def comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
     # A profile that does not tell our work apart has it among the program's, so the other keeps it.
     if all(profiler_samples(each).any() for each in profiles):
         profiles = [with_samples(each, each.samples[~profiler_samples(each)]) for each in profiles]
+    # Not to wait at all is as good a result as any.
+    if before.metric in WAITS:
+        return profiles[0], profiles[1]
     old, new = (
         {each.event_names[event]: event for event in event_counts(each)} for each in profiles
     )
@@ -198,12 +220,21 @@ def _measure(profile: Profile, unit: Unit, internals: bool) -> _Measured:
 def _step(profile: Profile) -> float:
     counts, weights = sample_amounts(profile).T
     each = weights / np.maximum(counts, 1)
+    if profile.metric in WAITS and is_timed(profile):
+        return _step_of_waits(profile.samples["stack"], counts, each)
     if unit_of(profile) is Unit.BYTES:
         # An object far above the sampling interval is always seen, so its size adds no error.
         return float(np.median(each[each > 0]))
-    step = float((weights * each).sum() / weights.sum())
-    is_wait = profile.metric is not Metric.CPU and is_timed(profile)
-    return min(step, _STEP_OF_WAITS_NS) if is_wait else step
+    return float((weights * each).sum() / (weights.sum() or 1))
+
+
+def _step_of_waits(
+    stacks: NDArray[np.int32], counts: NDArray[np.float64], lengths: NDArray[np.float64]
+) -> float:
+    """The variance of their sum for each nanosecond, from how those of one stack differ."""
+    means = np.bincount(stacks, counts * lengths) / np.maximum(np.bincount(stacks, counts), 1)
+    variance = (counts * (lengths - means[stacks]) ** 2).sum()
+    return max(float(variance / ((counts * lengths).sum() or 1)), _LEAST_STEP_OF_WAITS_NS)
 
 
 def _samples_by_function(
@@ -256,7 +287,7 @@ def _function_change(
     own, total = times
     if any(each and each.kind is Kind.KERNEL for each in (before, after)):
         # What page faults and scheduling cost depends far more on the machine than on the code.
-        judge = judge._replace(floor=judge.noise * whole)
+        judge = judge._replace(floor=max(judge.floor, judge.noise * whole))
     change = judge._replace(risk=risks[0]).change(*own)
     if change.verdict is Verdict.UNCLEAR:
         # Totals also move with what was inlined, and with the machine's speed in one phase.
@@ -297,14 +328,18 @@ def _warnings(before: Profile, after: Profile) -> list[Reason]:
     warnings: list[Reason] = []
     if unit_of(before) is not unit_of(after):
         warnings.append(reasons.UNTIMED)
-    events = [(each, each.samples["event"][0]) for each in (before, after)]
-    first, second = (each.event_names[event] for each, event in events)
-    if first != second and not all(measure(each.run, event).is_clock for each, event in events):
-        warnings.append(reasons.OTHER_EVENT(before=first, after=second))
+    if before.metric is Metric.CPU:
+        events = [(each, each.samples["event"][0]) for each in (before, after)]
+        first, second = (each.event_names[event] for each, event in events)
+        if first != second and not all(measure(each.run, event).is_clock for each, event in events):
+            warnings.append(reasons.OTHER_EVENT(before=first, after=second))
+    for side, profile in (("before", before), ("after", after)):
+        if profile.metric is Metric.AWAITED and Metric.AWAITED not in profile.metrics:
+            warnings.append(reasons.NOTHING_AWAITED(side=side))
     if before.run.sampler != after.run.sampler:
         warnings.append(reasons.OTHER_SAMPLER(before=before.run.sampler, after=after.run.sampler))
-    old, new = (certainty(each).complete or 0 for each in (before, after))
-    if abs(old - new) > _COMPLETENESS_GAP:
+    old, new = (certainty(each).complete for each in (before, after))
+    if old is not None and new is not None and abs(old - new) > _COMPLETENESS_GAP:
         warnings.append(reasons.UNEQUALLY_WHOLE(before=old, after=new))
     if before.metric is Metric.CPU and before.run.deopts_logged != after.run.deopts_logged:
         warnings.append(reasons.ONE_LOGGED_DEOPTS)

@@ -21,6 +21,7 @@ class FrameState(NamedTuple):
     tier: str | None
     inlined: bool
     unsure: str | None
+    awaits: bool
 
 
 def is_managed(function: Function) -> bool:

@@ -1,13 +1,17 @@
 """What each route, or each value of another label, cost in every kind of time; and its requests."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.amounts import is_timed
-from truestack.analysis.selection import one_event
+from truestack.analysis.hotspots import holders
+from truestack.analysis.nodes import NO_NODE, innermost, leaves_of
+from truestack.analysis.selection import one_event, with_samples
 from truestack.analysis.sharing import per_profile
+from truestack.model.frames import Function, Owner
 from truestack.model.metrics import ROUTE, UNSURE, Metric
 from truestack.model.profile import Profile
 
@@ -72,6 +76,26 @@ def label_costs(profile: Profile, key: str = ROUTE) -> list[LabelCost]:
         if counts[i] or totals[i]
     ]
     return sorted(found, key=lambda row: (row.value is None, -sum(row.times_ns.values())))
+
+
+def main_functions(
+    profile: Profile, key: str, costs: Sequence[LabelCost]
+) -> dict[str | None, Function]:
+    """By value, where most of its largest time went: in the program's own code, if there is any."""
+    values, found = [dict(labels).get(key) for labels in profile.label_sets], {}
+    for metric, rows in _timed_rows(profile).items():
+        wanted = {row.value for row in costs if row.times_ns[metric] == max(row.times_ns.values())}
+        if not wanted or not len(rows):
+            continue
+        held = holders(with_samples(profile, rows))
+        own = innermost(held.profile, lambda f: f.owner is Owner.OWN)[leaves_of(held.profile)]
+        functions = held.labels[np.where(own == NO_NODE, held.holder, own)]
+        for value in wanted:
+            chosen = np.array([each == value for each in values], np.bool_)[rows["labels"]]
+            if chosen.any():
+                sums = np.bincount(functions[chosen], rows["value"][chosen])
+                found[value] = held.functions[sums.argmax()]
+    return found
 
 
 def slowest_requests(

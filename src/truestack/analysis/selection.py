@@ -147,6 +147,9 @@ def why_empty(whole: Profile, selected: Profile) -> str | None:
         held = f"readings from {times[0]:.2f} to {times[-1]:.2f} s, of which the last one counts"
     else:
         held = f"samples from 0 to {times[-1]:.2f} s"
+    others = [each.label for each in selected.metrics if len(selected.showing(each).samples)]
+    if others and selected.metric is Metric.CPU:
+        held += f"; some of --metric {others[0]} pass"
     return f"no sample passes these filters; the profile has {held}"
 
 
@@ -216,9 +219,12 @@ def _requests(
 
 def _chosen_metric(profile: Profile, selection: Selection) -> Metric:
     metric = profile.metric if selection.metric is None else selection.metric
-    if metric is not profile.metric and metric not in profile.metrics:
+    # Where threads were watched, a lack of CPU time or of blocked time is itself the measurement.
+    is_watched = len(profile.stretches) and metric in (Metric.CPU, Metric.BLOCKED)
+    if metric is not profile.metric and metric not in profile.metrics and not is_watched:
         held = ", ".join(each.label for each in profile.metrics)
         rest = f"; --metric takes {held}" if held else ", nor any other samples"
+        rest += "; record --async measures it" * (metric is Metric.AWAITED)
         raise SelectionError(f"the profile has no {metric.title}{rest}")
     if selection.event is not None and metric is not Metric.CPU:
         raise SelectionError(f"--event is for the metric cpu, and {metric.title} has no events")

@@ -16,7 +16,7 @@ from truestack.model.profile import NO_PARENT, Profile
 from truestack.model.stack_tree import StackTree
 
 # Columns of `_marks`.
-_INLINED, _UNSURE = 0, 1
+_INLINED, _UNSURE, _AWAITS = 0, 1, 2
 
 
 class TreeRow(NamedTuple):
@@ -33,13 +33,15 @@ class TreeRow(NamedTuple):
     unsure: float
     # Calls of the function to itself were merged into this row.
     recursive: bool
+    # The share of `total` in which it was suspended, and awaited its callee.
+    awaits: float
 
 
 class _Tree(NamedTuple):
     parents: NDArray[np.int32]
     functions: NDArray[np.int32]
     own: NDArray[np.float64]
-    # Samples, weight, and the weight that is inlined, unsure and recursive.
+    # Samples, weight, and the weight that is inlined, unsure, awaiting and recursive.
     totals: NDArray[np.float64]
 
 
@@ -64,7 +66,7 @@ def top_down(
     marks = _marks(profile, repeats)
     # A sample counts at the first of a row's merged calls, and as unsure at the first that is.
     marks[:, _UNSURE] &= ~(repeats & lookup(marks[:, _UNSURE], profile.stack_parent, False))
-    marks[repeats, _INLINED] = False
+    marks[repeats, _INLINED] = marks[repeats, _AWAITS] = False
     totals = _with_marks(below, marks)
     totals[repeats, :2] = 0
     whole = _Tree(
@@ -133,7 +135,8 @@ def _marks(profile: Profile, repeats: NDArray[np.bool_]) -> NDArray[np.bool_]:
     # A call is as unsure as any of those above it that it is merged with.
     own = unsure_nodes(profile)
     unsure = own[nearest(profile.stack_parent, own | ~repeats)]
-    return np.column_stack([inlined, unsure, repeats])
+    awaits = by_state(profile, lambda state: state.awaits, np.bool_)
+    return np.column_stack([inlined, unsure, awaits, repeats])
 
 
 def _with_marks(amounts: NDArray[np.float64], marks: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -155,7 +158,7 @@ def _rows(profile: Profile, tree: _Tree, least: float, max_depth: int | None) ->
         node, parent, depth = pending.pop()
         if depth + 1 != max_depth:
             pending += [(child, len(rows), depth + 1) for child in children.get(node, ())]
-        samples, weight, inlined, unsure, recursive = tree.totals[node].tolist()
+        samples, weight, inlined, unsure, awaits, recursive = tree.totals[node].tolist()
         function = profile.functions[tree.functions[node]]
         rows.append(
             TreeRow(
@@ -168,6 +171,7 @@ def _rows(profile: Profile, tree: _Tree, least: float, max_depth: int | None) ->
                 unsure / (weight or 1),
                 # Two unresolved functions need not be the same one.
                 recursive > 0 and function.kind is not Kind.MARKER,
+                awaits / (weight or 1),
             )
         )
     return rows

@@ -96,7 +96,7 @@ def _stalls(profile: Profile, whole: Profile) -> Iterator[Finding]:
             "caller": worst.stack[1].function if len(worst.stack) > 1 else None,
             "callee": worst.callee,
             "route": worst.route,
-            "mostly": worst.mostly,
+            "mostly": None if worst.mostly is Activity.RUNNING else worst.mostly,
             "unsure": worst.unsure or None,
         }
         arguments = {name: value for name, value in known.items() if value is not None}

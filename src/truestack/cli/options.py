@@ -95,6 +95,13 @@ _FILTERS = (
         help="Only samples with this label.",
     ),
     click.option(
+        "--request",
+        type=click.IntRange(1, 2**32 - 1),
+        multiple=True,
+        metavar="ID",
+        help="Only this request, of those that report --by route lists.",
+    ),
+    click.option(
         "--focus",
         multiple=True,
         metavar="TEXT",
@@ -119,6 +126,7 @@ def filter_options(command: _Command) -> _Command:
         event: str | None,
         metric: str | None,
         label: Sequence[tuple[str, str]],
+        request: Sequence[int],
         since: Moment | None,
         until: Moment | None,
         **others: Any,
@@ -133,6 +141,7 @@ def filter_options(command: _Command) -> _Command:
             event=event,
             metric=None if metric is None else METRICS[metric],
             labels=label,
+            requests=request,
             since=since,
             until=until,
         )

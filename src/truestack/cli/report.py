@@ -8,17 +8,21 @@ from typing import Any, NamedTuple
 import click
 
 from truestack.analysis import trees
-from truestack.analysis.amounts import unit_of
-from truestack.analysis.breakdown import groups
+from truestack.analysis.amounts import is_timed, unit_of
+from truestack.analysis.breakdown import BY_THREAD, groups, is_label
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.doubts import unsure_shares
 from truestack.analysis.findings import findings
 from truestack.analysis.folding import fold, fold_internals
 from truestack.analysis.lines import FunctionLines, function_lines
 from truestack.analysis.lookup import find_functions, matching_functions
+from truestack.analysis.routes import TIMES, LabelCost, label_costs, slowest_requests
 from truestack.analysis.selection import Selection, SelectionError, one_event, select, why_empty
 from truestack.analysis.source import Sources
+from truestack.analysis.spans import WAITS
+from truestack.analysis.stalls import stalls
 from truestack.analysis.totals import function_totals
+from truestack.analysis.wait_findings import wait_findings
 from truestack.cli.options import (
     Number,
     files_argument,
@@ -35,21 +39,28 @@ from truestack.views.terminal import as_json as documents
 from truestack.views.terminal.call_trees import print_functions, print_threshold, print_tree
 from truestack.views.terminal.groups import print_groups
 from truestack.views.terminal.line_listing import print_lines
+from truestack.views.terminal.routes import print_costs, print_requests
 from truestack.views.terminal.screen import Screen
 from truestack.views.terminal.summary import print_summary
+from truestack.views.terminal.waiting import print_stalls, print_states
+from truestack.views.terminal.waiting_json import cost_document, request_document, waiting_document
 from truestack.views.terminal.wording import Scale, print_remarks, print_scope, why_no_samples
 
 _MIN_PERCENT = 0.5
+_ROWS_SHOWN = 20
+_REQUESTS_SHOWN = 5
 
 
 class _View(NamedTuple):
-    """At most one of the first five is set."""
+    """At most one of the first six is set."""
 
     top_down: bool
     bottom_up: bool
     functions: bool
     query: str | None
     by: str | None
+    stalls: bool
+    limit: int | None
     min_percent: float | None
     depth: int | None
     internals: bool
@@ -67,6 +78,21 @@ class _View(NamedTuple):
             max_depth=self.depth,
             merge_recursion=as_text,
         )
+
+    def costs(self, profile: Profile) -> list[LabelCost]:
+        """The rows of `--by LABEL`, where there is more to them than the metric that is shown."""
+        if self.by is None or not is_label(profile, self.by) or profile.metric not in TIMES:
+            return []
+        if len(profile.samples) and not is_timed(profile):
+            return []
+        rows = label_costs(profile, self.by)
+        others = [metric for metric in TIMES if metric is not profile.metric]
+        has_more = any(row.requests or any(row.times_ns[m] for m in others) for row in rows)
+        return rows if has_more else []
+
+    def shows_wall_time(self, profile: Profile) -> bool:
+        is_by_thread = self.by == BY_THREAD and not is_label(profile, BY_THREAD)
+        return is_by_thread and len(profile.stretches) > 0
 
     def lines(
         self, profile: Profile, whole: Profile, query: str
@@ -101,7 +127,15 @@ class _View(NamedTuple):
 @click.option(
     "--by",
     metavar="process|thread|LABEL",
-    help="A row for each process or thread, or each value of a label.",
+    help="A row for each process or thread, or each value of a label, such as route.",
+)
+@click.option("--stalls", is_flag=True, help="The turns of event loops that took 50 ms or more.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"List N stalls or threads' states ({_ROWS_SHOWN}), or N slowest requests"
+    f" ({_REQUESTS_SHOWN}).",
 )
 @click.option(
     "--min-percent",
@@ -119,20 +153,32 @@ def command(files: Sequence[Path], selection: Selection, as_json: bool, **option
     FILE is a profile, or anything that `truestack import` takes.
     """
     view = _View(**options)
-    chosen = view.top_down + view.bottom_up + view.functions
+    chosen = view.top_down + view.bottom_up + view.functions + view.stalls
     chosen += (view.query is not None) + (view.by is not None)
     if chosen > 1:
         raise click.UsageError(
-            "choose one of --top-down, --bottom-up, --functions, --lines and --by"
+            "choose one of --top-down, --bottom-up, --functions, --lines, --by and --stalls"
         )
     whole = load(files)
     profile = select(whole, selection)
+    screen = Screen(sys.stdout)
+    # A thread's states tell of a time in which it has no samples.
+    has_states = view.shows_wall_time(profile) or (not chosen and len(profile.stretches) > 0)
     if as_json:
         documents.print_json(_document(profile, whole, view), sys.stdout)
-    elif reason := why_empty(whole, profile):
+    elif view.stalls:
+        print_stalls(stalls(profile, whole), profile, screen, view.limit or _ROWS_SHOWN)
+        print_remarks(profile, screen)
+    elif view.by is not None and selection.metric is None and (costs := view.costs(profile)):
+        print_costs(costs, view.by, profile, screen, view.min_share())
+        if requests := slowest_requests(profile, view.limit or _REQUESTS_SHOWN, whole):
+            screen.line()
+            print_requests(requests, screen)
+        print_remarks(profile, screen)
+    elif not has_states and (reason := why_empty(whole, profile)):
         raise SelectionError(reason)
     elif chosen:
-        _print_view(one_event(profile), whole, view, Screen(sys.stdout))
+        _print_view(one_event(profile), whole, view, screen)
     else:
         print_summary(profile, sys.stdout, whole=whole, internals=view.internals)
 
@@ -141,11 +187,17 @@ def _document(profile: Profile, whole: Profile, view: _View) -> documents.Docume
     shown = one_event(profile)
     flat = view.flat(shown)
     document = documents.report_document(profile, function_totals(flat), unsure_shares(flat))
-    document["findings"] = [finding_document(each, shown) for each in findings(shown, whole)]
+    found = findings(shown, whole) + wait_findings(profile, whole)
+    document["findings"] = [finding_document(each, shown) for each in found]
+    document |= waiting_document(profile, whole)
     if view.query is not None:
         document |= documents.lines_document(*view.lines(shown, whole, view.query), unit_of(shown))
     elif view.by is not None:
         document["groups"] = documents.group_rows(groups(flat, view.by), unit_of(shown))
+        if is_label(profile, view.by):
+            requests = slowest_requests(profile, view.limit or _REQUESTS_SHOWN, whole)
+            document["costs"] = list(map(cost_document, label_costs(profile, view.by)))
+            document["requests"] = [request_document(each, profile) for each in requests]
     elif view.top_down or view.bottom_up:
         # The whole bottom-up tree is quadratic in the depth of stacks.
         min_share = view.min_share(0 if view.top_down else _MIN_PERCENT)
@@ -170,6 +222,16 @@ def _print_view(shown: Profile, whole: Profile, view: _View, screen: Screen) -> 
     else:
         rows = view.tree(shown, min_share, as_text=True)
         print_tree(rows, scale, screen, bottom_up=view.bottom_up, abridge=not view.internals)
-        if min_share * scale.whole.samples > 1:
+        if min_share > _least_share(shown, scale):
             print_threshold("calls", min_share, screen)
+    if view.shows_wall_time(shown):
+        screen.line()
+        print_states(shown, whole, screen, view.limit or _ROWS_SHOWN)
     print_remarks(shown, screen)
+
+
+def _least_share(shown: Profile, scale: Scale) -> float:
+    """That any call can have. Samples weigh about the same, and waits do not."""
+    if shown.metric in WAITS:
+        return float(shown.samples["value"].min() / (scale.whole.weight or 1))
+    return 1 / scale.whole.samples

@@ -11,6 +11,7 @@ import click
 
 from truestack import store
 from truestack.analysis.history import History
+from truestack.analysis.routes import TIMES
 from truestack.capture import descriptors, procfs
 from truestack.capture.signals import RELAYED, handling
 from truestack.capture.target import RecorderFailure, describe_failure
@@ -23,6 +24,7 @@ from truestack.cli.record import OWN_FAILURE, RecordingCommand, exit_as, optiona
 from truestack.cli.saving import save_somewhere
 from truestack.cli.top_session import PlainSession, Session, TerminalSession
 from truestack.errors import LaunchError, TruestackError
+from truestack.model.metrics import METRICS, Metric
 from truestack.pipeline.record import Windowing, recording
 from truestack.views.live.terminal import find_terminal
 from truestack.views.terminal.summary import print_summary
@@ -47,12 +49,19 @@ _STDOUT, _STDERR = 1, 2
     default=1,
     help="How often the table is renewed.  [default: 1]",
 )
+@click.option(
+    "--metric",
+    type=click.Choice([metric.label for metric in TIMES]),
+    default="cpu",
+    help="What the table shows.  [default: cpu]",
+)
 @click.option("--plain", is_flag=True, help="Print one table after another, as without a terminal.")
 def command(
     program: tuple[str, ...],
     rate: int | None,
     output: Path | None,
     interval: float,
+    metric: str,
     plain: bool,
     **sampling: Any,
 ) -> None:
@@ -62,7 +71,7 @@ def command(
             store.check_writable(output)
         with ExitStack() as cleanup:
             history = History(recent_windows=max(round(_RECENT_SECONDS / interval), 1))
-            session = _session(history, launches=bool(program), plain=plain)
+            session = _session(history, METRICS[metric], launches=bool(program), plain=plain)
             cleanup.callback(session.close)
             if program:
                 descriptors.hand_over(output or Path(os.devnull))
@@ -85,14 +94,14 @@ def command(
     exit_as(status)
 
 
-def _session(history: History, *, launches: bool, plain: bool) -> Session:
+def _session(history: History, metric: Metric, *, launches: bool, plain: bool) -> Session:
     # Standard output is a launched program's, and serves only where it is a terminal anyway.
     if not plain and (terminal := find_terminal([_STDERR, _STDOUT] if launches else [_STDOUT])):
         try:
-            return TerminalSession(history, terminal, launches=launches)
+            return TerminalSession(history, terminal, metric, launches=launches)
         except OSError as error:
             say(f"printing plain tables, as the program cannot be given a terminal: {error}")
-    return PlainSession(history, sys.stderr if launches else sys.stdout)
+    return PlainSession(history, sys.stderr if launches else sys.stdout, metric)
 
 
 def _follow(

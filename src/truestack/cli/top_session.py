@@ -13,6 +13,7 @@ from truestack.capture import procfs
 from truestack.capture.target import Capture, describe_failure
 from truestack.cli.messages import say
 from truestack.cli.saving import save_as_new
+from truestack.model.metrics import Metric
 from truestack.model.profile import Profile, Run
 from truestack.views.live.board import Board
 from truestack.views.live.display import Display, Leaving
@@ -55,9 +56,9 @@ class Session:
 
 
 class PlainSession(Session):
-    def __init__(self, history: History, stream: TextIO) -> None:
+    def __init__(self, history: History, stream: TextIO, metric: Metric) -> None:
         super().__init__(history, stream)
-        self._tables = PlainTables(stream)
+        self._tables = PlainTables(stream, metric)
 
     def deliver(self, window: Profile) -> None:
         super().deliver(window)
@@ -65,7 +66,9 @@ class PlainSession(Session):
 
 
 class TerminalSession(Session):
-    def __init__(self, history: History, terminal: Terminal, *, launches: bool) -> None:
+    def __init__(
+        self, history: History, terminal: Terminal, metric: Metric, *, launches: bool
+    ) -> None:
         """Raises OSError if a program that is to be launched cannot have a terminal."""
         super().__init__(history, sys.stderr if launches else sys.stdout)
         try:
@@ -73,7 +76,7 @@ class TerminalSession(Session):
         except termios.error as error:
             raise OSError(*error.args) from error
         output = self._program.last_lines if self._program else None
-        self._board = Board(history, output=output, is_launched=launches)
+        self._board = Board(history, output=output, is_launched=launches, metric=metric)
         self._display = Display(
             self._board, terminal, self._program, save=self._save, on_leaving=self._leave
         )

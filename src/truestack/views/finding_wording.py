@@ -20,7 +20,7 @@ from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.views.terminal.wording import percent
 from truestack.views.units import QUANTITIES, duration, quantity
-from truestack.views.wait_wording import ACTIVITY_WORDS, CAUSE_WORDS
+from truestack.views.wait_wording import ACTIVITY_WORDS, CAUSE_WORDS, cpu_count
 
 _ORIGIN = ["{origin:name} sets off the most: {origin_weight:amount}."]
 _DEOPT_COST = [
@@ -166,7 +166,7 @@ def _styles(finding: Finding, profile: Profile) -> dict[str, Callable[[Any], str
         "time": duration,
         "wall": lambda weight: f"{percent(weight / finding.whole, 0)} of the wall time",
         "stalls": lambda count: "for" if count == 1 else f"{count:,} times, for up to",
-        "cpus": lambda cpus: f"{cpus:.3g} CPU{'s' * (cpus > 1)}",
+        "cpus": cpu_count,
         "cause": CAUSE_WORDS.__getitem__,
         "activity": ACTIVITY_WORDS.__getitem__,
         "nothing": lambda _: "",

@@ -7,7 +7,7 @@ from truestack.model.profile import Profile
 from truestack.model.traits import TurnCause
 from truestack.views.units import duration
 
-_NOTABLE_ERROR_NS = 1_000_000
+NOTABLE_ERROR_NS = 1_000_000
 
 CAUSE_WORDS = {
     TurnCause.START_UP: "start-up",
@@ -36,7 +36,7 @@ def stall_remarks(stall: Stall) -> list[str]:
         stall.route and f"served {stall.route}",
         stall.callee and f"mostly in {stall.callee.name}",
         *(f"{duration(ns)} {ACTIVITY_WORDS[part]}" for part, ns in stall.parts_ns.items() if ns),
-        stall.error_ns >= _NOTABLE_ERROR_NS and f"length ± {duration(stall.error_ns)}",
+        stall.error_ns >= NOTABLE_ERROR_NS and f"length ± {duration(stall.error_ns)}",
     ]
     return [each for each in known if each]
 
@@ -45,6 +45,10 @@ def stall_range_us(stall: Stall) -> tuple[int, int]:
     """Rounded inwards, so that the turns before and after it stay out."""
     start = max(-(-stall.time_ns // 1000), 0)
     return start, max((stall.time_ns + stall.span_ns) // 1000, start + 1)
+
+
+def cpu_count(cpus: float) -> str:
+    return f"{cpus:.3g} CPU{'s' * (cpus != 1)}"
 
 
 def stall_filter(stall: Stall, profile: Profile) -> str:

@@ -6,7 +6,9 @@ from enum import Enum, auto
 
 from truestack.analysis.breakdown import Task
 from truestack.analysis.history import History
+from truestack.analysis.routes import TIMES
 from truestack.model.frames import Function
+from truestack.model.metrics import Metric
 from truestack.model.profile import Process
 from truestack.views.live.figures import ORDERS, Figures, Scope
 
@@ -70,6 +72,7 @@ class Board:
     is_launched: bool = False
 
     page: Page = Page.FUNCTIONS
+    metric: Metric = Metric.CPU
     order: str = "share"
     scope: Scope = None
     shows_all_time: bool = False
@@ -90,9 +93,10 @@ class Board:
         history = self.paused or self.history
         if not history.windows:
             return None
-        key = history, self.shows_all_time, self.scope, self.internals
+        key = history, self.shows_all_time, self.scope, self.internals, self.metric
         if self._figures is None or self._figures[0] != key:
             whole = history.totals() if self.shows_all_time else history.recent()
+            whole = whole.showing(self.metric)
             self._figures = key, Figures(whole, self.scope, internals=self.internals)
         return self._figures[1]
 
@@ -104,6 +108,9 @@ class Board:
             case "s":
                 orders = list(ORDERS)
                 self.order = orders[(orders.index(self.order) + 1) % len(orders)]
+                self._open(Page.FUNCTIONS)
+            case "m":
+                self.metric = TIMES[(TIMES.index(self.metric) + 1) % len(TIMES)]
                 self._open(Page.FUNCTIONS)
             case "a":
                 self.shows_all_time = not self.shows_all_time

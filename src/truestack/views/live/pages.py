@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from truestack.model.frames import Function
+from truestack.model.metrics import Metric
 from truestack.views.live import tables
 from truestack.views.live.board import Board, Page
 from truestack.views.live.figures import Figures
@@ -23,6 +24,7 @@ _HELP = {
     "Enter c": "the function's callers; among threads, show only this one",
     "Esc": "back to the functions, and then to all threads",
     "s": "sort by share, total, unsure or name",
+    "m": "CPU time, blocked time or awaited time",
     "t": "processes and threads",
     "a": "the whole session, or its last seconds",
     "i": "the runtime's internal frames",
@@ -32,7 +34,7 @@ _HELP = {
     "w": "save the session as a new profile in this folder",
     "q Ctrl-C": "leave, which interrupts a program that was started here",
     "": "",
-    "CPU": "the function's time, as a share of one core",
+    "CPU": "the function's time, as a share of one core; for waits, of the wall time",
     "share": "the same, of all that is shown; with the runtime's work for it",
     "total": "with all that it called",
     "unsure": "the part of its share that may be another function's",
@@ -71,10 +73,13 @@ def _print_head(board: Board, figures: Figures | None, sheet: Sheet) -> None:
     length = f"{seconds / 60:.0f} min" if seconds >= 600 else f"{seconds:.{seconds < 1:d}f} s"
     is_all = board.shows_all_time and board.history.began is None
     tables.print_activity(figures, f"{'all' if is_all else 'last'} {length}", sheet)
-    # One line, however long, so that the rows below stay in their place.
-    stacks = Sheet(1 << 16)
+    # One line each, however long, so that the rows below stay in their place.
+    stacks, states = Sheet(1 << 16), Sheet(1 << 16)
     print_stacks(figures.shown, figures.whole, stacks)
     sheet.line(*(stacks.lines[0] if stacks.lines else ()))
+    tables.print_wall_time(figures, states)
+    for line in states.lines:
+        sheet.line(*line)
     sheet.line()
 
 
@@ -117,6 +122,7 @@ def _keys(board: Board, width: int) -> list[Span]:
         keys |= {"s": "sort", "p": "resume" if board.paused else "pause", "w": "save"}
         keys |= {"t": "threads", "d": "details"} | ({"o": "output"} if board.output else {})
         keys["a"] = "last seconds" if board.shows_all_time else "all time"
+        keys["m"] = "metric"
     spans: list[Span] = []
     for key, action in keys.items():
         if (width := width - len(f"{key} {action}  ")) >= -2 or not spans:
@@ -133,12 +139,12 @@ def _print_body(board: Board, figures: Figures | None, sheet: Sheet, room: int) 
         return None
     if figures and board.page is Page.FUNCTIONS and (rows := figures.functions(board.order)):
         if has_titles:
-            tables.print_function_titles(board.order, sheet)
+            tables.print_function_titles(figures, board.order, sheet)
         shown = cursor.visible([row.function for row in rows], room - has_titles)
         tables.print_functions(figures, rows[shown], sheet)
     elif figures and board.page is Page.THREADS and len(figures.whole.samples):
         if has_titles:
-            tables.print_task_titles(sheet)
+            tables.print_task_titles(figures, sheet)
         tasks = [None, *figures.tasks]
         shown = cursor.visible([row and row.key for row in tasks], room - has_titles)
         tables.print_tasks(figures, tasks[shown], sheet)
@@ -164,6 +170,9 @@ def _print_text(board: Board, figures: Figures | None, sheet: Sheet) -> None:
             sheet.paragraph(Span("note: ", Style.DIM), notice)
     elif board.page is Page.CALLERS and board.callee:
         _print_callers(board.callee, figures, sheet, abridge=not board.internals)
+    elif board.metric is not Metric.CPU:
+        hint = " It is measured with --async." if board.metric is Metric.AWAITED else ""
+        sheet.paragraph("", f"No {board.metric.title} in this time.{hint}")
     elif figures.whole.run.lost and not len(figures.whole.samples):
         sheet.paragraph("", "No samples: all that were taken were lost.")
     else:

@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from truestack.analysis.amounts import Amount, whole_amount
 from truestack.analysis.breakdown import Group, Task
 from truestack.analysis.hotspots import Hotspot
+from truestack.analysis.thread_states import leading_thread, thread_states
 from truestack.formats.text import counted
+from truestack.model.metrics import Metric
 from truestack.model.profile import Process
 from truestack.views.live.figures import Figures, Scope
 from truestack.views.terminal.groups import task_name
 from truestack.views.terminal.screen import Screen, Span, Style, padded, shortened, width_of
 from truestack.views.terminal.summary import callee_mark
-from truestack.views.terminal.wording import name_of, percent, place_of
+from truestack.views.terminal.waiting import state_shares
+from truestack.views.terminal.wording import counted_rows, label, name_of, percent, place_of
+from truestack.views.units import duration
 
 _WIDEST_NAME = 40
 _WIDEST_TASK = 30
@@ -20,15 +24,27 @@ _WIDTH_FOR_ALL_COLUMNS = 56
 
 
 def print_activity(figures: Figures, when: str, screen: Screen) -> None:
-    amount = figures.scale.whole
-    facts = [when, f"{_cpu(figures, amount)} CPU", counted(amount.samples, "sample")]
+    amount, metric = figures.scale.whole, figures.whole.metric
+    name = "CPU" if metric is Metric.CPU else metric.label
+    facts = [when, f"{_cpu(figures, amount)} {name}", counted_rows(amount.samples, metric)]
     screen.line(" · ".join(facts), Span(_scope(figures.scope), Style.CYAN))
 
 
-def print_function_titles(order: str, screen: Screen) -> None:
+def print_wall_time(figures: Figures, screen: Screen) -> None:
+    shown = figures.shown
+    if (thread := leading_thread(shown)) is None:
+        return
+    facts: list[str | Span] = [*state_shares(thread_states(shown)[thread])]
+    if len(shown.stalls):
+        longest = duration(shown.stalls["span_ns"].max())
+        facts.append(Span(f"{counted(len(shown.stalls), 'stall')}, up to {longest}", Style.YELLOW))
+    screen.items(label("Wall time"), facts)
+
+
+def print_function_titles(figures: Figures, order: str, screen: Screen) -> None:
     titles = []
     for name, width in _columns(screen).items():
-        title = ("▾" if name == order else " ") + name
+        title = ("▾" if name == order else " ") + (_title(figures) if name == "CPU" else name)
         titles.append(Span(f"{title:>{width}} ", Style.BOLD if name == order else Style.DIM))
     screen.line(*titles)
 
@@ -59,8 +75,8 @@ def print_functions(figures: Figures, rows: Sequence[Hotspot], screen: Screen) -
         )
 
 
-def print_task_titles(screen: Screen) -> None:
-    title = f"{'CPU':>6}  {'process and thread':{_WIDEST_TASK}}  most in"
+def print_task_titles(figures: Figures, screen: Screen) -> None:
+    title = f"{_title(figures):>6}  {'process and thread':{_WIDEST_TASK}}  most in"
     screen.line(Span(title, Style.DIM))
 
 
@@ -84,6 +100,10 @@ def _columns(screen: Screen) -> dict[str, int]:
     if screen.width and screen.width < _WIDTH_FOR_ALL_COLUMNS:
         return {"share": 6, "unsure": 7, "function": 0}
     return {"CPU": 6, "share": 6, "total": 6, "unsure": 7, "function": 0}
+
+
+def _title(figures: Figures) -> str:
+    return "CPU" if figures.whole.metric is Metric.CPU else "wait"
 
 
 def _cpu(figures: Figures, amount: Amount) -> str:

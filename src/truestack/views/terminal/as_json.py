@@ -67,7 +67,7 @@ def report_document(
         "owners": {owner.value: _amount(owners.get(owner, Amount()), unit) for owner in Owner},
         "tiers": {tier: _amount(amount, unit) for tier, amount in tier_split(shown).items()},
         "threads": [
-            _thread(shown, index) | _amount(amount, unit)
+            thread_document(shown, index) | _amount(amount, unit)
             for index, amount in overview.thread_split(shown).items()
         ],
         "functions": [
@@ -89,6 +89,7 @@ def tree_rows(rows: Sequence[TreeRow], unit: Unit) -> list[Document]:
             **_self_and_total(row.self, row.total, unit),
             "inlined": row.inlined,
             "unsure": row.unsure,
+            "async": row.awaits > 0.5,
         }
         for row in rows
     ]
@@ -173,7 +174,7 @@ def function_document(function: Function) -> Document:
     return _place(function, function) | {"kind": function.kind, "owner": function.owner}
 
 
-def _thread(profile: Profile, index: int) -> Document:
+def thread_document(profile: Profile, index: int) -> Document:
     thread = profile.threads[index]
     return _process(profile.processes[thread.process]) | {"tid": thread.tid, "name": thread.name}
 

@@ -41,6 +41,7 @@ def print_tree(
         if not bottom_up:
             numbers += f"{scale.share(row.self):>6} "
         marks = [
+            Span(mark("async", row.awaits), Style.DIM),
             Span("  recursive" if row.recursive else "", Style.DIM),
             Span(mark("inlined", row.inlined) if row.inlined >= _WORTH_A_MARK else "", Style.DIM),
             Span(mark("unsure", row.unsure), Style.YELLOW),

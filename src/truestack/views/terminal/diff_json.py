@@ -9,15 +9,22 @@ from truestack.views.terminal.as_json import (
     Document,
     codes,
     function_document,
+    milliseconds,
     site_document,
 )
+from truestack.views.terminal.waiting_json import states_document
 
 
 def diff_document(difference: Difference, names: tuple[str, str], gate: Gate | None) -> Document:
     unit, deopts = difference.unit, difference.deopts
     before, after = (
-        {"file": name, "samples": samples}
-        for name, samples in zip(names, difference.samples, strict=True)
+        {
+            "file": names[side],
+            "samples": difference.samples[side],
+            "wall_ms": milliseconds(difference.wall_ns[side]),
+            "main_thread": states_document(difference.main_threads[side]),
+        }
+        for side in (0, 1)
     )
     return {
         "before": before,

@@ -8,14 +8,23 @@ from truestack.analysis.diff import Difference, FunctionChange
 from truestack.analysis.gate import Gate
 from truestack.analysis.highlights import FEW_ROWS, Row, changed_functions, drifted, notable_deopts
 from truestack.analysis.noise import Change, Verdict
+from truestack.analysis.spans import WAITS
+from truestack.analysis.thread_states import SHORTEST_WAIT_NS
 from truestack.formats.text import counted, printable
 from truestack.model.metrics import Metric, Unit
+from truestack.model.wall_time import STATES
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
-from truestack.views.terminal.wording import mark, name_of, place_of
+from truestack.views.terminal.wording import counted_rows, mark, name_of, place_of
 from truestack.views.units import duration, quantity
 
 _FUNCTIONS_SHOWN = 12
 _NAME_WIDTH = 40
+_MUCH_LONGER = 0.25
+_ADVICE = {
+    "idle": "which takes no CPU time: see --metric awaited, of runs recorded with --async",
+    "blocked": "which takes no CPU time: see --metric blocked",
+    "queued": "so it had more competition for a CPU",
+}
 _STYLES = {Verdict.SLOWER: Style.RED, Verdict.FASTER: Style.GREEN, Verdict.UNCLEAR: Style.DIM}
 
 
@@ -31,8 +40,10 @@ def gate_outcome(gate: Gate, difference: Difference) -> str:
     if gate.whole_run:
         subject = "the run" if difference.metric is Metric.CPU else difference.metric.title
         evenly = "; most functions are, as on a busier machine" * drifted(difference)
-        growth = whole.delta / whole.before
-        return f"failed: {subject} is {growth:.1%} {worse}, above {limit}{evenly}"
+        if whole.relative is None:
+            size = quantity(whole.after, difference.unit)
+            return f"failed: {subject} grew from nothing to {size}"
+        return f"failed: {subject} is {whole.relative:.1%} {worse}, above {limit}{evenly}"
     if gate.functions:
         worst = gate.functions[0]
         added = f"{worst.self.delta / whole.before:.1%} of the run's {noun}"
@@ -40,7 +51,7 @@ def gate_outcome(gate: Gate, difference: Difference) -> str:
     if gate.inconclusive:
         or_noise = ", or lower --noise on a steady machine" * (difference.noise > 0)
         return (
-            f"passed, but inconclusive: {whole.delta / whole.before:+.1%} is above {limit} and"
+            f"passed, but inconclusive: {_growth(difference)} is above {limit} and"
             f" within noise; record for longer{or_noise}"
         )
     for row in difference.functions:
@@ -77,6 +88,13 @@ def verdict_word(verdict: Verdict, difference: Difference) -> str:
     return more if verdict is Verdict.SLOWER else less
 
 
+def _growth(difference: Difference) -> str:
+    whole = difference.overall
+    if whole.relative is None:
+        return f"+{quantity(whole.delta, difference.unit)}"
+    return f"{whole.relative:+.1%}"
+
+
 def _noun(difference: Difference) -> str:
     return "bytes" if difference.unit is Unit.BYTES else "time"
 
@@ -87,8 +105,9 @@ class _Printer:
 
     def print(self, names: tuple[str, str]) -> None:
         difference, screen = self._difference, self._screen
-        if difference.functions:
+        if difference.functions or difference.metric in WAITS:
             self._print_overall(names)
+            self._print_wall_times()
             self._print_functions()
         elif not any(difference.deopts or ()):
             screen.line("No deopt came or went.")
@@ -122,7 +141,8 @@ class _Printer:
         for side, name, amount, samples in sides:
             size = "" if difference.unit is Unit.COUNT else f"{self._amount(amount)} in "
             screen.line(
-                Span(f"{side:<8}", Style.DIM), f"{size}{counted(samples, 'sample')}  {name}"
+                Span(f"{side:<8}", Style.DIM),
+                f"{size}{counted_rows(samples, difference.metric)}  {name}",
             )
         lead = Span("change  ", Style.DIM)
         if difference.scale != 1:
@@ -135,16 +155,34 @@ class _Printer:
         if whole.verdict is Verdict.UNCLEAR:
             allowance = ": no function accounts for it (see --noise)"
             verdict = "within noise" + (allowance if abs(whole.delta) > whole.error else "")
+        error = f"{whole.error / whole.before:.1%}" if whole.before else self._amount(whole.error)
         screen.line(
             lead,
-            Span(
-                f"{whole.delta / whole.before:+.1%} ± {whole.error / whole.before:.1%}", Style.BOLD
-            ),
+            Span(f"{_growth(difference)} ± {error}", Style.BOLD),
             "  ",
             Span(verdict, _STYLES[whole.verdict]),
         )
         if remark := drift_remark(difference):
             screen.paragraph(" " * len(lead.text), remark)
+
+    def _print_wall_times(self) -> None:
+        difference, screen = self._difference, self._screen
+        before, after = difference.wall_ns
+        if not before or not after:
+            return
+        change = f"{duration(before)} before, {duration(after)} after ({after / before - 1:+.0%})"
+        screen.line(Span("wall    ", Style.DIM), change)
+        old, new = difference.main_threads
+        if old is None or new is None:
+            return
+        changes = [each for each in zip(STATES, old, new, strict=True) if any(each[1:])]
+        listed = [f"{state} {duration(a)} to {duration(b)}" for state, a, b in changes]
+        screen.items(Span("main    ", Style.DIM), listed)
+        much = max(_MUCH_LONGER * old.wall, SHORTEST_WAIT_NS)
+        for state, earlier, later in changes:
+            if difference.metric is Metric.CPU and state in _ADVICE and later - earlier > much:
+                text = f"The main thread was {state} for longer, {_ADVICE[state]}."
+                screen.paragraph(" " * 8, text, Style.YELLOW)
 
     def _print_table(self, heading: str, rows: Sequence[Row], limit: int) -> None:
         if not rows:

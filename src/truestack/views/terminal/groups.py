@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from truestack.analysis.breakdown import Group, Task
 from truestack.formats.text import counted, printable
-from truestack.model.profile import Process
+from truestack.model.profile import Process, Profile
 from truestack.views.terminal.call_trees import print_threshold
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
 from truestack.views.terminal.wording import Scale, name_of
@@ -36,10 +36,19 @@ def print_groups(
 
 def _name(row: Group, by: str) -> str:
     if isinstance(row.key, Task):
-        return f"{task_name(row.key)} in {task_name(row.key.process)}"
+        return _full_name(row.key)
     if isinstance(row.key, Process):
         return task_name(row.key) + (f" on {row.key.host}" if row.key.host else "")
     return f"(no {by})" if row.key is None else row.key
+
+
+def thread_name(profile: Profile, index: int) -> str:
+    thread = profile.threads[index]
+    return _full_name(Task(profile.processes[thread.process], thread.tid, thread.name))
+
+
+def _full_name(task: Task) -> str:
+    return f"{task_name(task)} in {task_name(task.process)}"
 
 
 def task_name(task: Process | Task) -> str:

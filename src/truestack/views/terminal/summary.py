@@ -13,18 +13,24 @@ from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.hotspots import NOTABLE_CALLEE_SHARE, USER_OWNERS, Hotspot, hotspots
 from truestack.analysis.owners import idle_samples, owner_split, tier_split
 from truestack.analysis.selection import event_counts, one_event, with_samples
+from truestack.analysis.spans import WAITS
+from truestack.analysis.stalls import stalls
 from truestack.analysis.summing import summed
+from truestack.analysis.thread_states import Condition, condition, leading_thread
 from truestack.formats.text import counted
 from truestack.model.frames import ANONYMOUS, Kind, Owner
-from truestack.model.metrics import Metric
+from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import End, Profile
 from truestack.views.terminal.deopts import how_often
+from truestack.views.terminal.routes import print_served
 from truestack.views.terminal.screen import Screen, Span, Style, padded, width_of
+from truestack.views.terminal.waiting import print_lead, print_stall_count, print_wall_time
 from truestack.views.terminal.wording import (
     OWNER_NAMES,
     OWNER_STYLES,
     Scale,
     bar,
+    label,
     mark,
     name_of,
     percent,
@@ -36,6 +42,7 @@ from truestack.views.terminal.wording import (
 from truestack.views.units import duration
 
 _ROWS = 10
+_ROWS_OF_WAITS = 3
 _ROWS_KEPT_FOR_OWN_CODE = 4
 _ROWS_ELSEWHERE = 3
 # The section after one for each of the user's owners.
@@ -71,28 +78,38 @@ def print_summary(
     shown = one_event(totals := summed(profile))
     whole = totals if whole is None or whole is profile else whole
     _print_heading(shown, whole, screen)
+    has_time = shown.metric.unit is Unit.NANOSECONDS
+    if has_time:
+        print_lead(profile, unfiltered, screen)
+    waits = _explaining_waits(profile) if shown.metric is Metric.CPU else None
     idle = idle_samples(shown)
     busy = with_samples(shown, shown.samples[~idle]) if idle.any() else shown
     all_rows = hotspots(busy, internals=internals)
     rows = _choose(all_rows, Scale.of(busy))
     screen.line()
+    if waits:
+        _print_waits(waits, screen, internals=internals)
     if rows:
-        _print_hotspots(rows, Scale.of(busy), screen)
+        heading = "CPU" if waits else Scale.of(busy).heading
+        _print_hotspots(rows, Scale.of(busy), heading, screen)
         _print_remainder(rows, all_rows, Scale.of(busy), screen)
         screen.line()
         print_splits(busy, screen)
     else:
         screen.paragraph("", why_no_samples(shown, whole))
+    if has_time:
+        print_wall_time(profile, unfiltered, screen)
+        print_stall_count(stalls(profile, unfiltered), profile, screen)
+        print_served(profile, unfiltered, screen)
     print_stacks(shown, whole, screen)
     has_deopts = _print_deopts(profile, unfiltered, screen)
     print_remarks(profile, screen, notes=True)
-    if file and rows and os.path.isfile(file):
+    if file and (rows or waits) and os.path.isfile(file):
+        views = [f"--metric {waits.metric.label} --top-down"] if waits else []
+        views += ["--stalls"] * (len(profile.stalls) > 1)
+        views += ["--by route"] * (len(profile.requests) > 0)
         screen.line()
-        _print_next_steps(rows, has_deopts, file, shown.metric, screen)
-
-
-def _label(text: str) -> Span:
-    return Span(text.ljust(10), Style.BOLD)
+        _print_next_steps(rows, views, has_deopts, file, shown.metric, screen)
 
 
 def _print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
@@ -108,14 +125,36 @@ def _print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
     screen.items(Span(""), facts)
 
     print_scope(shown, whole, screen)
-    if clocks.mostly_waited and clocks.wall_ns and shown.metric is Metric.CPU:
+    is_watched = len(whole.stretches) > 0
+    if clocks.mostly_waited and clocks.wall_ns and shown.metric is Metric.CPU and not is_watched:
         busy = percent((clocks.busy_ns or 0) / clocks.wall_ns, 0)
         screen.paragraph(
             "",
-            f"The program mostly waited: it ran for {busy} of the wall time. Waiting (for I/O, "
-            "timers, other processes or a free CPU) is not in the figures below.",
+            f"The program mostly waited: it ran for {busy} of the wall time. This profile does not"
+            " tell whether it was idle, blocked or starved of CPU.",
             Style.YELLOW,
         )
+
+
+def _explaining_waits(profile: Profile) -> Profile | None:
+    """The waits that say more about the run than its CPU time does."""
+    held = condition(profile)
+    if held is Condition.BLOCKED:
+        blocked = profile.showing(Metric.BLOCKED)
+        own = blocked.samples["thread"] == leading_thread(profile)
+        waits = with_samples(blocked, blocked.samples[own])
+    elif held is Condition.IDLE:
+        waits = profile.showing(Metric.AWAITED)
+    else:
+        return None
+    return waits if waits.samples["value"].any() else None
+
+
+def _print_waits(waits: Profile, screen: Screen, *, internals: bool) -> None:
+    scale, rows = Scale.of(waits), hotspots(waits, internals=internals)[:_ROWS_OF_WAITS]
+    rows = [row for row in rows if scale.fraction(row.charged) >= _LARGE_SHARE] or rows
+    _print_hotspots(sorted(rows, key=_section), scale, waits.metric.label, screen)
+    screen.line()
 
 
 def _times(clocks: overview.Clocks) -> Iterator[str]:
@@ -157,7 +196,7 @@ def _choose(rows: list[Hotspot], scale: Scale) -> list[Hotspot]:
     return sorted(chosen, key=lambda row: (_section(row), -row.charged.weight, -row.total.weight))
 
 
-def _print_hotspots(rows: list[Hotspot], scale: Scale, screen: Screen) -> None:
+def _print_hotspots(rows: list[Hotspot], scale: Scale, heading: str, screen: Screen) -> None:
     titles = [
         "Own code",
         "Dependencies",
@@ -177,9 +216,7 @@ def _print_hotspots(rows: list[Hotspot], scale: Scale, screen: Screen) -> None:
     heaviest = max(row.charged.weight for row in rows) or 1
     for index, (row, name) in enumerate(zip(rows, names, strict=True)):
         if index == 0 or _section(row) != _section(rows[index - 1]):
-            columns = (
-                "" if index else f"{scale.heading:>8} {'share':>6} {'':{bar_width}} {'total':>6}"
-            )
+            columns = "" if index else f"{heading:>8} {'share':>6} {'':{bar_width}} {'total':>6}"
             title = Span(titles[_section(row)], Style.BOLD)
             screen.line(Span(columns.ljust(bar_width + 25), Style.DIM), title)
         screen.line(
@@ -231,25 +268,25 @@ def print_splits(profile: Profile, screen: Screen) -> None:
 
     owners = owner_split(profile)
     screen.items(
-        _label("Split"),
+        label("Split"),
         (
             Span(f"{OWNER_NAMES[owner]} {percent(scale.fraction(amount), 0)}", OWNER_STYLES[owner])
             for owner, amount in owners.items()
         ),
     )
-    screen.items(_label("Tiers"), shares(tier_split(profile).items()))
+    screen.items(label("Tiers"), shares(tier_split(profile).items()))
     if next(iter(owners)) is Owner.NATIVE:
         modules = overview.module_split(profile).items()
-        screen.items(_label("Binaries"), shares((os.path.basename(m), a) for m, a in modules if m))
+        screen.items(label("Binaries"), shares((os.path.basename(m), a) for m, a in modules if m))
 
     processes, threads = overview.process_split(profile), overview.thread_split(profile)
     if len(processes) > 1:
         listed = shares((_task(each.name, each.pid), amount) for each, amount in processes.items())
-        screen.items(_label("Processes"), _and_more(listed, len(processes)))
+        screen.items(label("Processes"), _and_more(listed, len(processes)))
     elif len(threads) > 1:
         named = ((profile.threads[index], amount) for index, amount in threads.items())
         listed = shares((_task(each.name, each.tid), amount) for each, amount in named)
-        screen.items(_label("Threads"), _and_more(listed[:3], len(threads)))
+        screen.items(label("Threads"), _and_more(listed[:3], len(threads)))
 
 
 def _task(name: str | None, number: int | None) -> str:
@@ -273,22 +310,25 @@ def print_stacks(shown: Profile, whole: Profile, screen: Screen) -> None:
     if run.throttled:
         times = counted(run.throttled, "time")
         facts.append(Span(f"throttled {times} by the kernel: lower -F", Style.YELLOW))
-    if 0 < found.samples < FEW_SAMPLES:
+    if 0 < found.samples < FEW_SAMPLES and shown.metric not in WAITS:
         facts.append(Span("few samples, so shares are rough", Style.YELLOW))
-    screen.items(_label("Stacks"), facts)
+    screen.items(label("Stacks"), facts)
 
-    reasons = [(count, f"cut short: {_ENDS[end]}") for end, count in found.ends.items()]
-    reasons += [(count, f"unsure: {doubt}") for doubt, count in found.doubts.items()]
-    for index, (count, reason) in enumerate(sorted(reasons, reverse=True)[:3]):
-        if index == 0 or count >= 2 * _SMALL_SHARE * found.samples:
-            screen.paragraph(_label(""), f"{percent(count / found.samples)} {reason}", Style.DIM)
+    ends = {end: f"cut short: {text}" for end, text in _ENDS.items()}
+    if shown.metric is Metric.BLOCKED:
+        ends[End.NO_STACK] = "in waits that ended before their stack was read"
+    reasons = [(found.shares[end], ends[end]) for end in found.ends]
+    reasons += [(found.shares[doubt], f"unsure: {doubt}") for doubt in found.doubts]
+    for index, (part, reason) in enumerate(sorted(reasons, reverse=True)[:3]):
+        if index == 0 or part >= 2 * _SMALL_SHARE:
+            screen.paragraph(label(""), f"{percent(part)} {reason}", Style.DIM)
 
 
 def _print_deopts(profile: Profile, whole: Profile, screen: Screen) -> bool:
     sites = [site for site in deopt_sites(profile, whole) if site.notable]
     if not sites:
         if profile.run.deopts_logged:
-            screen.line(_label("Deopts"), "none in own code or dependencies")
+            screen.line(label("Deopts"), "none in own code or dependencies")
         return False
     site = sites[0]
     cost = sum(each.cost_ns or 0 for each in sites)
@@ -299,11 +339,11 @@ def _print_deopts(profile: Profile, whole: Profile, screen: Screen) -> bool:
         facts.append(f"cost about {duration(cost)}" if cost else "no measured cost")
     if loops := sum(each.loop for each in sites):
         facts.append(Span(counted(loops, "deopt loop"), Style.RED))
-    screen.items(_label("Deopts"), facts)
+    screen.items(label("Deopts"), facts)
     if site.cost_ns:
         place = place_of(site.stack[0] if site.stack else site.function, screen, column=True)
         screen.paragraph(
-            _label(""),
+            label(""),
             f"costliest: {duration(site.cost_ns)} in {site.function.name}, {site.reason} at {place}"
             f" ({how_often(site)})",
         )
@@ -311,11 +351,16 @@ def _print_deopts(profile: Profile, whole: Profile, screen: Screen) -> bool:
 
 
 def _print_next_steps(
-    rows: list[Hotspot], has_deopts: bool, file: Path, metric: Metric, screen: Screen
+    rows: list[Hotspot],
+    views: list[str],
+    has_deopts: bool,
+    file: Path,
+    metric: Metric,
+    screen: Screen,
 ) -> None:
     path = shlex.quote(f"./{file}" if str(file).startswith("-") else str(file))
     same = path if metric is Metric.CPU else f"{path} --metric {metric.label}"
-    steps = [f"truestack report {same} --top-down"]
+    steps = [f"truestack report {same} --top-down"] * bool(rows)
     with_lines = [row for row in rows if row.function.file and row.function.line]
     if with_lines:
         function = min(with_lines, key=lambda row: (_section(row), -row.charged.weight)).function
@@ -323,5 +368,6 @@ def _print_next_steps(
         can_be_typed = function.name != ANONYMOUS and function.name.isprintable()
         name = function.name if can_be_typed else by_place
         steps = [f"truestack report {same} --lines {shlex.quote(name)}"]
+    steps = [f"truestack report {path} {view}" for view in views] + steps
     steps += [f"truestack deopts {path}"] * has_deopts + [f"truestack view {same}"]
-    screen.items(_label("Next"), (Span(step, Style.DIM) for step in steps))
+    screen.items(label("Next"), (Span(step, Style.DIM) for step in steps))

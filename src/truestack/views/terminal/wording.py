@@ -8,6 +8,7 @@ from truestack.analysis.amounts import Amount, unit_of, whole_amount
 from truestack.analysis.lines import LONG_LINE
 from truestack.analysis.selection import event_counts
 from truestack.analysis.source import local_path
+from truestack.analysis.spans import WAITS
 from truestack.formats.text import counted
 from truestack.model.frames import Frame, Function, Owner
 from truestack.model.metrics import Metric, Unit
@@ -70,6 +71,15 @@ class Scale(NamedTuple):
         return quantity(amount.weight, self.unit) if amount.samples else ""
 
 
+def label(text: str) -> Span:
+    """What a line of the summary starts with."""
+    return Span(text.ljust(10), Style.BOLD)
+
+
+def counted_rows(count: int, metric: Metric) -> str:
+    return counted(count, "wait" if metric in WAITS else "sample")
+
+
 def percent(fraction: float, decimals: int = 1) -> str:
     """Never rounds a part to nothing or to the whole."""
     step = 10.0**-decimals
@@ -82,7 +92,7 @@ def percent(fraction: float, decimals: int = 1) -> str:
 
 
 def mark(word: str, share: float) -> str:
-    """What follows a row of which this share is inlined, or unsure."""
+    """What follows a row of which this share is async, inlined or unsure."""
     if not share:
         return ""
     return f"  {word}" if share > 0.95 else f"  {percent(share, 0)} {word}"
@@ -121,6 +131,10 @@ def place_of(at: Function | Frame, screen: Screen, *, column: bool = False, room
 
 def why_no_samples(shown: Profile, whole: Profile) -> str:
     run = whole.run
+    if not len(shown.samples) and len(whole.showing(shown.metric).samples):
+        return f"No {shown.metric.title} passes the filters."
+    if shown.metric in WAITS:
+        return f"No {shown.metric.title}."
     if shown.metric is not Metric.CPU:
         return f"No samples of {shown.metric.title}."
     if len(shown.samples):
@@ -145,9 +159,11 @@ def print_scope(shown: Profile, whole: Profile, screen: Screen) -> bool:
             remarks.append(f"Showing {names[event]}; --event also takes {others}.")
         elif scale.unit is Unit.COUNT and names[event] not in ("cpu-clock", "samples"):
             remarks.append(f"Samples are of {names[event]}.")
-        if scale.whole.samples < events[event]:
+        # A range of time may keep every wait, and only a part of each.
+        is_cut = shown.metric in WAITS and scale.whole != whole_amount(whole)
+        if scale.whole.samples < events.get(event, 0) or is_cut:
             size = "" if scale.unit is Unit.COUNT else f" ({scale.size(scale.whole)})"
-            selected = counted(scale.whole.samples, "sample")
+            selected = counted_rows(scale.whole.samples, shown.metric)
             remarks.append(f"Shares are of the {selected}{size} that pass the filters.")
     for remark in remarks:
         screen.paragraph("", remark)
