@@ -13,6 +13,7 @@ from typing import Any
 from truestack.analysis.amounts import unit_of
 from truestack.analysis.findings import Finding, Place, Value
 from truestack.analysis.lines import LONG_LINE
+from truestack.analysis.spans import WAITS
 from truestack.analysis.wait_findings import NO_FUNCTION
 from truestack.formats.text import counted
 from truestack.model.frames import ANONYMOUS, INTERPRETER, Function
@@ -103,6 +104,14 @@ _WAIT_SENTENCES = {
 _IN_PACKAGE = re.compile(r".*node_modules/((?:@[^/]+/)?[^/]+)/(.*/)?")
 
 
+def sentences_for(metric: Metric) -> dict[str, list[list[str]]]:
+    """Code that waits is not hot."""
+    if metric not in WAITS:
+        return SENTENCES
+    first = ["{function:name} waits the longest, with {weight:share}."]
+    return SENTENCES | {"hottest": [first, *SENTENCES["hottest"][1:]]}
+
+
 def whole_name(profile: Profile) -> str:
     """What a share is of, as in "3% of the time"."""
     return QUANTITIES[unit_of(profile)] if profile.metric is Metric.CPU else profile.metric.title
@@ -118,7 +127,7 @@ def message(finding: Finding, profile: Profile) -> str:
     if finding.weight:
         arguments["weight"] = finding.weight
     styles, sentences = _styles(finding, profile), []
-    for templates in (SENTENCES | _WAIT_SENTENCES)[finding.code]:
+    for templates in (sentences_for(profile.metric) | _WAIT_SENTENCES)[finding.code]:
         for template in templates:
             pieces = list(string.Formatter().parse(template))
             if all(name in arguments for _, name, _, _ in pieces if name):

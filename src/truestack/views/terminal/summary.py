@@ -8,7 +8,7 @@ from typing import TextIO
 
 from truestack.analysis import overview
 from truestack.analysis.amounts import Amount
-from truestack.analysis.certainty import FEW_SAMPLES, certainty
+from truestack.analysis.certainty import FEW_SAMPLES, certainty, reason_shares
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.hotspots import NOTABLE_CALLEE_SHARE, USER_OWNERS, Hotspot, hotspots
 from truestack.analysis.owners import idle_samples, owner_split, tier_split
@@ -317,8 +317,9 @@ def print_stacks(shown: Profile, whole: Profile, screen: Screen) -> None:
     ends = {end: f"cut short: {text}" for end, text in _ENDS.items()}
     if shown.metric is Metric.BLOCKED:
         ends[End.NO_STACK] = "in waits that ended before their stack was read"
-    reasons = [(found.shares[end], ends[end]) for end in found.ends]
-    reasons += [(found.shares[doubt], f"unsure: {doubt}") for doubt in found.doubts]
+    cut, doubted = reason_shares(shown)
+    reasons = [(part, ends[end]) for end, part in cut.items()]
+    reasons += [(part, f"unsure: {doubt}") for doubt, part in doubted.items()]
     for index, (part, reason) in enumerate(sorted(reasons, reverse=True)[:3]):
         if index == 0 or part >= 2 * _SMALL_SHARE:
             screen.paragraph(label(""), f"{percent(part)} {reason}", Style.DIM)
