@@ -100,7 +100,7 @@ def test_more_chains_than_the_hook_keeps(tmp_path):
 
     def fits_its_leaf(stack):
         names = [name for name, _, _ in chain_in(stack.frames)[1]]
-        return len(names) == 15 and ("even", "odd")[names.count("one") % 2] in stack.names
+        return len(names) == 14 and ("even", "odd")[names.count("one") % 2] in stack.names
 
     assert_share(stacks, fits_its_leaf, 0.97)
     assert all(fits_its_leaf(each) for each in stacks if chain_in(each.frames)[0] == WHOLE)

@@ -119,3 +119,17 @@ def test_a_wait_that_spans_windows_is_in_one_of_them(capfd):
     ]
     line, timed = line_of(PROGRAMS / "others.js", "// long"), float(capfd.readouterr().out)
     assert waits == [(line, pytest.approx(timed, rel=0.05))]
+
+
+@pytest.mark.exhaustive
+def test_a_flood_of_new_chains_loses_callers_but_no_wait(tmp_path):
+    profile = store.load(record_async(tmp_path, None, "others.js", "flood").path)
+    awaited = profile.showing(Metric.AWAITED)
+    line = line_of(PROGRAMS / "others.js", "void (await null)")
+    counts = Counter()
+    for row in awaited.samples:
+        if (frames := awaited.stack(int(row["stack"])))[-1].line == line:
+            counts[frames[0].function.name] += int(row["count"])
+            assert len(frames) == 21 or frames[0].unsure
+    assert counts.keys() == {"(nothing awaits it)", "(async callers not seen)"}
+    assert counts.total() == 1 << 18

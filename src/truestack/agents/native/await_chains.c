@@ -7,6 +7,9 @@ enum {
     /* Beyond that number, each run of this many doubles what is long enough. */
     WAITS_TO_DOUBLE = 256,
     SHORTEST_ALONE_NS = 20000,
+    /* A recursion can make new chains far faster than the recorder could name and keep them. */
+    NS_TO_EARN_A_LINK = 200000,
+    MOST_LINKS_SAVED_UP = 50000,
 };
 
 static void tell_of_sum(Chains *chains, Chain *chain) {
@@ -32,6 +35,7 @@ static void forget_chains(Chains *chains, uint64_t now) {
 
 void begin_chains(Chains *chains, Ring *ring) {
     chains->ring = ring, chains->long_enough = SHORTEST_ALONE_NS, chains->last_id = AWAITED;
+    chains->links_left = MOST_LINKS_SAVED_UP;
 }
 
 void prepare_chains(Chains *chains, uint64_t now) {
@@ -40,6 +44,8 @@ void prepare_chains(Chains *chains, uint64_t now) {
     tell_of_all_sums(chains);
     if (chains->told_in_period < WAITS_IN_A_PERIOD / 2) chains->long_enough /= 4;
     if (chains->long_enough < SHORTEST_ALONE_NS) chains->long_enough = SHORTEST_ALONE_NS;
+    chains->links_left += (now - chains->period_start) / NS_TO_EARN_A_LINK;
+    if (chains->links_left > MOST_LINKS_SAVED_UP) chains->links_left = MOST_LINKS_SAVED_UP;
     chains->period_start = now, chains->told_in_period = 0;
 }
 
@@ -54,11 +60,13 @@ Chain *extend_chain(Chains *chains, uint32_t parent, const AwaitSite *site, bool
             chain->function == site->function && chain->script == site->script &&
             chain->repeats == repeats)
             return chain;
+    if (parent >= AWAITED && !chains->links_left)
+        return extend_chain(chains, NOT_SEEN, site, repeats, now);
     uint32_t id = chains->last_id + 1;
     uint16_t kind = repeats ? RECORD_REPEATED_LINK : RECORD_LINK;
     Record link = {kind, 0, id, parent, site->offset, site->bytecode, now};
     if (!id || !write_record(chains->ring, link, NULL)) return NULL;
-    chains->last_id = id, chains->used++;
+    chains->last_id = id, chains->used++, chains->links_left -= parent >= AWAITED;
     *chain = (Chain){parent, site->script, site->function, site->offset, id, repeats};
     return chain;
 }

@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
     Ring *ring;
     uint32_t last_id, used;
+    uint64_t links_left;
     /* A sum is told of once it is this long. That rises and falls to bound the rate of records. */
     uint64_t long_enough, period_start;
     uint32_t told_in_period, listed;
@@ -42,7 +43,8 @@ typedef struct {
 void begin_chains(Chains *chains, Ring *ring);
 /* Call before the chains of each job are asked for. It makes earlier ones invalid. */
 void prepare_chains(Chains *chains, uint64_t now);
-/* The chain `parent` and then this await. NULL if the recorder cannot be told. */
+/* The chain `parent` and then this await. If new chains come too fast, it may start anew at this
+ * await, after NOT_SEEN. NULL if the recorder cannot be told. */
 Chain *extend_chain(Chains *chains, uint32_t parent, const AwaitSite *site, bool repeats,
                     uint64_t now);
 void add_wait(Chains *chains, Chain *chain, uint64_t start, uint64_t end, uint32_t context);

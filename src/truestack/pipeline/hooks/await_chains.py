@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from truestack.model.frames import UNRESOLVED, Frame, marker
+from truestack.model.builder import ProfileBuilder
+from truestack.model.frames import UNRESOLVED, Frame, Owner, marker
 from truestack.pipeline.hooks import hook_reasons
 from truestack.pipeline.hooks.ring import Kind, Records
 from truestack.pipeline.naming import all_doubted, name_all
@@ -24,11 +25,13 @@ NOT_SEEN = 0
 
 
 class _Link(NamedTuple):
-    # The number of the chain that leads up to it is lower than its own.
+    # The await above it, or the number of a chain that is none of these.
     parent: "_Link | int"
     location: Location | None
     time: int
     repeats: bool
+    # It and all above it are known to be in Node's own code.
+    is_nodes: bool
 
     @property
     def frame(self) -> Frame:
@@ -64,7 +67,25 @@ class Chains:
         while isinstance(link, _Link):
             frames.append(link.frame)
             link = link.parent
-        return [CHAIN_ENDS[link if link < len(CHAIN_ENDS) else NOT_SEEN], *reversed(frames)]
+        return [_end(link), *reversed(frames)]
+
+    def is_nodes_own(self, chain: int) -> bool:
+        return chain in self._links and self._links[chain].is_nodes
+
+    def stacks(self, builder: ProfileBuilder, chains: Iterable[int]) -> list[int]:
+        """The node for the `frames` of each. What they share is added once."""
+        nodes: dict[int, int] = {}
+        found = []
+        for chain in chains:
+            link, inner = self._links.get(chain, chain), []
+            while isinstance(link, _Link) and id(link) not in nodes:
+                inner.append(link)
+                link = link.parent
+            node = nodes[id(link)] if isinstance(link, _Link) else builder.stack([_end(link)])
+            for link in reversed(inner):
+                node = nodes[id(link)] = builder.stacks.add([builder.frame(link.frame)], node)
+            found.append(node)
+        return found
 
     def forget_all_but(self, wanted: Iterable[int]) -> None:
         """Keeps also those that the hook may yet mention."""
@@ -75,6 +96,16 @@ class Chains:
         kind, _, chain, parent, offset, bytecode, time = record
         if location := self._process.space.locate_interpreted([(bytecode, offset)]):
             name_all([location])
-        repeats = kind == Kind.REPEATED_LINK
-        self._links[chain] = _Link(self._links.get(parent, parent), location, time, repeats)
+        above = self._links.get(parent, parent)
+        is_nodes = _is_nodes(location) and (isinstance(above, int) or above.is_nodes)
+        self._links[chain] = _Link(above, location, time, kind == Kind.REPEATED_LINK, is_nodes)
         self.named_up_to = chain
+
+
+def _end(chain: int) -> Frame:
+    return CHAIN_ENDS[chain if chain < len(CHAIN_ENDS) else NOT_SEEN]
+
+
+def _is_nodes(location: Location | None) -> bool:
+    frames = (location and location.frames) or ()
+    return any(frame.function.owner in (Owner.RUNTIME, Owner.PROFILER) for frame in frames)

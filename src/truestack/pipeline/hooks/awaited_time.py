@@ -2,15 +2,11 @@
 
 import numpy as np
 
-from truestack.model.builder import ProfileBuilder
-from truestack.model.frames import UNRESOLVED, Owner
 from truestack.model.metrics import Metric
 from truestack.model.profile import SAMPLE, End
 from truestack.pipeline.hooks.await_chains import Chains
 from truestack.pipeline.hooks.isolate import Isolate, Reading, Window
 from truestack.pipeline.hooks.ring import RECORD, Kind
-
-_LEFT_OUT = -1
 
 
 class AwaitedTime:
@@ -33,24 +29,14 @@ class AwaitedTime:
         waits = np.concatenate(self._waits)
         is_named = waits["a"] <= self._chains.named_up_to
         waits, self._waits = waits[is_named], [waits[~is_named]]
-        chains, which = np.unique(waits["a"], return_inverse=True)
-        stacks = np.array([self._stack(window.builder, x) for x in chains.tolist()], np.int32)[
-            which
-        ]
-        if not len(waits := waits[stacks != _LEFT_OUT]):
+        # Node's own awaits, such as its loader's for a whole module, would count time twice.
+        chains = [x for x in np.unique(waits["a"]).tolist() if not self._chains.is_nodes_own(x)]
+        if not len(waits := waits[np.isin(waits["a"], chains)]):
             return
+        stacks = np.array(self._chains.stacks(window.builder, chains), np.int32)
         samples = np.zeros(len(waits), SAMPLE)
         samples["time_ns"], samples["value"] = waits["time"], waits["wide"]
-        samples["count"], samples["stack"] = waits["b"], stacks[stacks != _LEFT_OUT]
+        samples["count"], samples["stack"] = waits["b"], stacks[np.searchsorted(chains, waits["a"])]
         samples["metric"], samples["end"] = Metric.AWAITED, End.ROOT
         samples["thread"] = window.thread(self._isolate.process, self._isolate.tid)
         window.builder.add_samples(samples)
-
-    def _stack(self, builder: ProfileBuilder, chain: int) -> int:
-        """Node's own awaits, such as its loader's for a whole module, would count time twice."""
-        frames = self._chains.frames(chain)
-        is_of_program = any(
-            function.owner in (Owner.OWN, Owner.DEPENDENCY) or function == UNRESOLVED.function
-            for function in (frame.function for frame in frames)
-        )
-        return builder.stack(frames) if is_of_program else _LEFT_OUT

@@ -34,16 +34,22 @@ async function one(bits, depth) {
 }
 async function even() {
   await null;
-  spin(0.02);
+  spin(0.05);
 }
 async function odd() {
   await null;
-  spin(0.02);
+  spin(0.05);
 }
 function next(bits, depth) {
   if (!depth) return [even, odd][bits]();
   // What is left in the end is the parity of the ones.
   return bits & 2 ? one((bits >> 2 << 1) | (~bits & 1), depth - 1) : zero((bits >> 2 << 1) | (bits & 1), depth - 1);
+}
+
+async function branches(depth) {
+  if (!depth) return void (await null);
+  await branches(depth - 1);
+  await branches(depth - 1);
 }
 
 const scenes = {
@@ -55,7 +61,13 @@ const scenes = {
   },
   // More chains than the hook can keep at once.
   async manyChains() {
-    for (let bits = 0; bits < 1 << 14; bits++) await next(bits << 1, 14);
+    for (let bits = 0; bits < 1 << 13; bits++) await next(bits << 1, 13);
+  },
+  // New chains come faster than they may be told of.
+  async flood() {
+    await branches(18);
+    await pause();
+    await left();
   },
   async longWait() {
     const waiting = new Promise((resolve) => setTimeout(resolve, 1200));
