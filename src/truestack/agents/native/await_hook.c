@@ -10,6 +10,7 @@
 enum {
     /* v8::PromiseHookType */
     INIT = 0, RESOLVE, BEFORE, AFTER,
+    MOST_CALLERS = 48,
     MOST_STEPS = 4 * DEEPEST_CHAIN,
     /* Taking a sample holds a thread up for longer than this, so no shorter job has had one. */
     SHORTEST_SAMPLED_JOB_NS = 700,
@@ -175,16 +176,34 @@ static void on_promise(int event, const Tagged *promise, const Tagged *parent) {
     }
     switch (event) {
     case INIT:
+        set_context(*promise, hooked.shared.context);
         if (is_promise(*parent)) note_on(*promise)->mark = monotonic_ns() >> TICK_BITS;
         return;
     case RESOLVE:
         if (note_on(*promise)->is_of_call) uncover_caller(*promise);
         return;
     case BEFORE:
+        enter_job(context_of(*promise));
         return before(self, *promise);
     case AFTER:
+        leave_job();
         return end_job(self, monotonic_ns());
     }
+}
+
+uint32_t chain_of_callers(void) {
+    AwaitSite sites[MOST_CALLERS];
+    Follower *self = follower;
+    int depth = self ? read_callers(sites, MOST_CALLERS) : 0;
+    if (!depth) return NOT_SEEN;
+    uint64_t now = monotonic_ns();
+    uint32_t id = depth == MOST_CALLERS ? TOO_LONG : self->job_start ? self->job_chain : OUTSIDE_JOBS;
+    prepare_chains(&self->chains, now);
+    while (depth--) {
+        Chain *chain = extend_chain(&self->chains, id, &sites[depth], false, now);
+        id = chain ? chain->id : NOT_SEEN;
+    }
+    return id;
 }
 
 void prepare_awaits(Version v8_version) {

@@ -2,6 +2,7 @@
 #pragma once
 #include "modules.h"
 #include "node_api.h"
+#include "promises.h"
 #include "ring.h"
 #include "versions.h"
 
@@ -17,6 +18,10 @@ typedef struct {
     Version v8_version;
     /* NULL before the hooks start, and once the isolate's environment has ended. */
     Ring *ring;
+    /* Our scripts see these two in an array. */
+    struct {
+        uint32_t context, completes_job;
+    } shared;
 } Hooked;
 
 /* Safe to read in a signal handler. */
@@ -28,6 +33,25 @@ void prepare_awaits(Version v8_version);
 /* These two are for the isolate of the calling thread, while it has a ring. */
 void follow_awaits(void);
 void end_awaits(void);
+/* The functions that are running, under those that await them. 0 if they cannot be told. */
+uint32_t chain_of_callers(void);
+
+/* node_callers.c */
+
+void prepare_callers(void);
+/* Innermost first. Gives their number, which is 0 if any is unknown. */
+int read_callers(AwaitSite *sites, int most);
+
+/* node_context.c: the request or the labels that a thread works for. */
+
+void enter_job(uint32_t context);
+void leave_job(void);
+void export_contexts(NodeEnv env, NodeValue exports);
+
+/* node_pool.c: libuv's thread pool. */
+
+void prepare_pool(void);
+void export_pool(NodeEnv env, NodeValue exports);
 
 /* node_bridge.c: the native functions that our scripts call. */
 

@@ -16,6 +16,7 @@ typedef NodeValue NodeFunction(NodeEnv env, NodeCall call);
     F(add_env_cleanup_hook, NodeEnv, void (*)(void *), void *)                            \
     F(call_function, NodeEnv, NodeValue, NodeValue, size_t, const NodeValue *, NodeValue *) \
     F(create_double, NodeEnv, double, NodeValue *)                                        \
+    F(create_external_arraybuffer, NodeEnv, void *, size_t, void *, void *, NodeValue *)  \
     F(create_function, NodeEnv, const char *, size_t, NodeFunction *, void *, NodeValue *) \
     F(create_string_utf8, NodeEnv, const char *, size_t, NodeValue *)                     \
     F(get_and_clear_last_exception, NodeEnv, NodeValue *)                                 \

@@ -75,6 +75,8 @@ static void end_hooks(void *unused) {
 void export_bridge(NodeEnv env, NodeValue exports) {
     napi.add_env_cleanup_hook(env, end_hooks, NULL);
     follow_awaits();
+    export_contexts(env, exports);
+    export_pool(env, exports);
     export_function(env, exports, "readScript", read_script);
     export_function(env, exports, "write", write_numbers);
     export_function(env, exports, "writeText", write_text);

@@ -96,5 +96,5 @@ void prepare_node_hooks(Version v8_version) {
     bool builds_snapshot = user_gave("build-snapshot* build-sea* *-sea-config*");
     if (settings.wants_hooks && settings.is_being_recorded && !builds_snapshot &&
         has_trait(v8_version, NODE_TAKES_HOOKS) && find_v8_api() && find_node_api())
-        prepare_awaits(hooked_version = v8_version);
+        prepare_awaits(hooked_version = v8_version), prepare_callers(), prepare_pool();
 }

@@ -22,6 +22,10 @@ enum {
     INTERPRETER_DATA_BYTECODE = 8,
     DEBUG_INFO_SCRIPT = 24,
     SCRIPT_ID = 64,
+    /* Of a StackFrameInfo, in debug-objects.tq. */
+    FRAME_SHARED = 8,
+    FRAME_FLAGS = 24,
+    FRAME_OFFSET_SHIFT = 1,
     /* The roots, with the running job among them, lie well within this much of an isolate. */
     ISOLATE_WORDS = 2048,
 };
@@ -43,12 +47,12 @@ static const Layout LAYOUTS[] = {
 static Layout layout;
 /* What Node exports for debuggers. */
 static struct {
-    int tagged_size, map_type, function_shared, function_context;
+    int tagged_size, map_type, function_shared, function_context, bytecode_start;
 } published;
 static struct {
     int promise, capability, reaction, fulfil_job, reject_job, thenable_job, request;
     int function, async_function, async_generator, script, debug_info;
-    int bytecode, code, interpreter_data, oddball;
+    int bytecode, code, interpreter_data, oddball, shared, stack_frame;
 } types;
 
 static bool constant(const Module *v8, int *value, const char *symbol) {
@@ -66,6 +70,9 @@ bool learn_promise_layout(const Module *v8, Version version) {
            HAS(map_type, "class_Map__instance_type__uint16_t") &&
            HAS(function_shared, "class_JSFunction__shared__SharedFunctionInfo") &&
            HAS(function_context, "class_JSFunction__context__Context") &&
+           HAS(bytecode_start, "class_BytecodeArray__data__uintptr_t") &&
+           TYPE(shared, "SharedFunctionInfo__SHARED_FUNCTION_INFO") &&
+           TYPE(stack_frame, "StackFrameInfo__STACK_FRAME_INFO") &&
            TYPE(promise, "JSPromise__JS_PROMISE") &&
            TYPE(capability, "PromiseCapability__PROMISE_CAPABILITY") &&
            TYPE(reaction, "PromiseReaction__PROMISE_REACTION") &&
@@ -211,16 +218,28 @@ ChainEnd find_awaiter(Tagged promise, Awaiter *found, int *steps) {
     return TOO_LONG;
 }
 
-bool read_await_site(Tagged generator, AwaitSite *site) {
-    /* V8 also awaits for a generator that is closed, to return from it. */
-    Tagged offset = field(generator, GENERATOR_OFFSET);
-    if (is_object(offset) || number(field(generator, GENERATOR_CONTINUATION)) < 0) return false;
-    Tagged shared = field(field(generator, GENERATOR_FUNCTION), published.function_shared);
+static bool read_site(Tagged shared, uint32_t offset, AwaitSite *site) {
     Tagged script = script_in(shared), data = field(shared, SHARED_DATA);
     if (type_of(data) == types.code) data = field(data, layout.baseline_bytecode);
     if (type_of(data) == types.interpreter_data) data = field(data, INTERPRETER_DATA_BYTECODE);
     if (!script || type_of(data) != types.bytecode) return false;
     uint32_t function = *(const uint32_t *)(shared - 1 + layout.shared_literal_id);
-    *site = (AwaitSite){number(field(script, SCRIPT_ID)), function, number(offset), data};
+    *site = (AwaitSite){number(field(script, SCRIPT_ID)), function, offset, data};
     return true;
+}
+
+bool read_await_site(Tagged generator, AwaitSite *site) {
+    /* V8 also awaits for a generator that is closed, to return from it. */
+    Tagged offset = field(generator, GENERATOR_OFFSET);
+    if (is_object(offset) || number(field(generator, GENERATOR_CONTINUATION)) < 0) return false;
+    Tagged function = field(generator, GENERATOR_FUNCTION);
+    return read_site(field(function, published.function_shared), number(offset), site);
+}
+
+bool read_call_site(Tagged frame, AwaitSite *site) {
+    if (type_of(frame) != types.stack_frame || type_of(field(frame, FRAME_SHARED)) != types.shared)
+        return false;
+    /* The interpreter counts from the tagged pointer. */
+    int offset = number(field(frame, FRAME_FLAGS)) >> FRAME_OFFSET_SHIFT;
+    return read_site(field(frame, FRAME_SHARED), offset + published.bytecode_start - 1, site);
 }

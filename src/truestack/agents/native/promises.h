@@ -13,6 +13,7 @@ typedef enum {
     SEVERAL_WAIT,
     NO_LONGER_AWAITED,
     TOO_LONG,
+    OUTSIDE_JOBS,
     /* It goes on. Also the number of the ends. */
     AWAITED,
 } ChainEnd;
@@ -47,6 +48,8 @@ bool is_async_generator(Tagged generator);
 /* Looks through `then`, combinators and resolving functions, each of which takes one of `steps`. */
 ChainEnd find_awaiter(Tagged promise, Awaiter *found, int *steps);
 bool read_await_site(Tagged generator, AwaitSite *site);
+/* The same for a call in a running function, given as a v8::StackFrame. */
+bool read_call_site(Tagged frame, AwaitSite *site);
 
 /* Node gives each promise a word for an embedder, and leaves it zero. */
 typedef struct __attribute__((may_alias)) {

@@ -18,9 +18,9 @@ typedef union {
 
 /* Counts of slots never wrap. Each side has a cache line of its own. */
 struct Ring {
-    uint64_t published, lost, reserved, gap_start, writers, job_start, job_chain, unused;
+    uint64_t published, lost, reserved, gap_start, writers, job_start, job_chain, context_left;
     /* The recorder writes these. */
-    uint64_t taken, is_closed, unused_too[6];
+    uint64_t taken, is_closed, unused[6];
     Slot slots[SLOT_COUNT];
 };
 
@@ -125,6 +125,10 @@ void show_running_job(Ring *ring, uint64_t start, uint32_t chain) {
     __atomic_store_n(&ring->job_start, 0, __ATOMIC_RELEASE);
     __atomic_store_n(&ring->job_chain, chain, __ATOMIC_RELEASE);
     __atomic_store_n(&ring->job_start, start, __ATOMIC_RELEASE);
+}
+
+void show_context_left(Ring *ring, uint64_t time) {
+    __atomic_store_n(&ring->context_left, time, __ATOMIC_RELEASE);
 }
 
 bool is_abandoned(const Ring *ring) {

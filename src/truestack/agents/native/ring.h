@@ -31,6 +31,8 @@ bool write_record(Ring *ring, Record record, const void *payload);
 bool is_crowded(const Ring *ring);
 /* A promise job gets its record when it ends, which may be never. A start of 0 shows none. */
 void show_running_job(Ring *ring, uint64_t start, uint32_t chain);
+/* When the context of the last record was left, which the next will tell. 0 while it lasts. */
+void show_context_left(Ring *ring, uint64_t time);
 /* Whether the recorder has said that it reads no more, or has not read for minutes. */
 bool is_abandoned(const Ring *ring);
 void release_ring(Ring *ring);

@@ -1,52 +1,47 @@
-// The one set of promise hooks that our scripts share, and their end when the recording has ended.
+// What our scripts share: subscriptions that cannot fail, and their end when the recording has ended.
 "use strict";
 const native = require("native");
-const { promiseHooks } = require("node:v8");
+const { channel } = require("node:diagnostics_channel");
 
 // As `Kind` in pipeline/hooks/ring.py.
-const STARTED = 3;
-const FAILED = 4;
-const JOBS_BETWEEN_CHECKS = 4096;
+const [STARTED, FAILED] = [3, 4];
+const CALLS_BETWEEN_CHECKS = 256;
 
-const wanted = { init: undefined, before: undefined, after: undefined, settled: undefined };
 const stoppers = [];
-let jobsLeft = JOBS_BETWEEN_CHECKS;
-
-// Takes what v8.promiseHooks.createHook does. Hooks run in the order in which they were given, and
-// must not throw, which would end the program.
-function onPromise(hooks) {
-  for (const [name, second] of Object.entries(hooks)) {
-    const first = wanted[name];
-    wanted[name] = first ? both(first, second) : second;
-  }
-}
-
-function both(first, second) {
-  return function runBoth(promise, parent) {
-    first(promise, parent);
-    second(promise, parent);
-  };
-}
+let callsLeft = CALLS_BETWEEN_CHECKS;
 
 // For when nobody reads our records any more, as after `record --duration`.
 function onStop(stopper) {
   stoppers.push(stopper);
 }
 
-// Call it now and then, outside any promise hook.
 function stopIfAbandoned() {
-  if (--jobsLeft > 0) return;
-  jobsLeft = JOBS_BETWEEN_CHECKS;
+  if (--callsLeft > 0) return;
+  callsLeft = CALLS_BETWEEN_CHECKS;
   if (native.isAbandoned()) while (stoppers.length) stoppers.pop()();
 }
 
-function reportFailure(error) {
-  native.writeText(FAILED, 0, 0, 0, 0, `${error?.message}`);
+function subscribe(name, take) {
+  function onMessage(message) {
+    try {
+      take(message);
+    } catch {
+      // Node would raise it as an uncaught exception, and a program can publish anything.
+    }
+  }
+  // Node holds a channel only weakly, so the stopper keeps it.
+  const subscribed = channel(name);
+  subscribed.subscribe(onMessage);
+  onStop(() => subscribed.unsubscribe(onMessage));
 }
 
-function start() {
-  if (Object.values(wanted).some(Boolean)) onStop(promiseHooks.createHook(wanted));
+function start(loadParts) {
+  try {
+    loadParts();
+  } catch (error) {
+    native.writeText(FAILED, 0, 0, 0, 0, `${error?.message}`);
+  }
   native.write(STARTED, 0, 0, 0, 0);
 }
 
-module.exports = { onPromise, onStop, stopIfAbandoned, reportFailure, start };
+module.exports = { onStop, stopIfAbandoned, subscribe, start };

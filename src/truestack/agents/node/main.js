@@ -21,14 +21,8 @@
     return loaded.get(name);
   }
 
-  const hooks = require("./hooks");
-  // Each registers with `hooks`. The one that fails is left out, and the rest go on.
-  for (const part of []) {
-    try {
-      require(part);
-    } catch (error) {
-      hooks.reportFailure(error);
-    }
-  }
-  hooks.start();
+  require("./hooks").start(() => {
+    require("./callbacks");
+    require("./labels");
+  });
 });

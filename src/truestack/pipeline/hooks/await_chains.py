@@ -20,6 +20,7 @@ CHAIN_ENDS = (
     marker("(several wait for it)"),
     marker("(no longer awaited)"),
     marker("(async chain too long)"),
+    marker("(outside any promise job)"),
 )
 NOT_SEEN = 0
 

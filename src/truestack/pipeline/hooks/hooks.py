@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,17 +16,21 @@ from truestack.model.events import END_OF_TIME
 from truestack.model.reasons import Reason
 from truestack.pipeline.hooks import hook_reasons
 from truestack.pipeline.hooks.awaits import Awaits
+from truestack.pipeline.hooks.contexts import Contexts
 from truestack.pipeline.hooks.isolate import Isolate, Reader, Reading, Window
 from truestack.pipeline.hooks.ring import Kind, Records, Ring
+from truestack.pipeline.hooks.routes import Routes
+from truestack.pipeline.hooks.vocabulary import Vocabulary
 from truestack.pipeline.process import FollowedProcess
 
 # Pid, tid, time of creation, and the namespaces of pids and of time.
 _RING_NAME = re.compile(r"(\d+)-(\d+)-(\d+)-(\d+)-(\d+)")
 
 
-def _readers_of(isolate: Isolate) -> list[Reader]:
+def _readers_of(isolate: Isolate, vocabulary: Vocabulary) -> list[Reader]:
     """In the order in which they take records and amend a window."""
-    return [Awaits(isolate)]
+    contexts = Contexts(vocabulary)
+    return [Routes(isolate, contexts), Awaits(isolate, contexts)]
 
 
 @dataclass
@@ -46,6 +51,7 @@ class Hooks:
         self._followed: list[_Followed] = []
         self._drained: list[tuple[_Followed, Records]] = []
         self._warnings: dict[Reason, None] = {}
+        self._vocabulary = Vocabulary()
         self._lost = 0
         self._has_started = False
 
@@ -59,7 +65,7 @@ class Hooks:
             self._drained.append((each, records))
             self._lost += ring.take_lost()
             self._has_started |= bool(len(records.of(Kind.STARTED)))
-            for _, cause in records.with_payloads(Kind.FAILED):
+            for *_, cause in records.with_texts([Kind.FAILED]):
                 self._warnings[hook_reasons.PART_FAILED(cause=cause.decode(errors="replace"))] = (
                     None
                 )
@@ -74,8 +80,9 @@ class Hooks:
     def deliver(self, samples: NDArray[np.void], until: int) -> None:
         drained, self._drained = self._drained, []
         for each, records in drained:
+            ended = None if each.ring else min(each.ended, time.monotonic_ns())
             for reader in each.readers:
-                reader.take(Reading(records, samples, until))
+                reader.take(Reading(records, samples, until, ended))
 
     def amend(self, builder: ProfileBuilder, until: int) -> None:
         """Call when the builder has all other samples. `until` is as in `Window`."""
@@ -108,14 +115,18 @@ class Hooks:
                     ring.close()
                 else:
                     isolate = Isolate(process, tid)
-                    self._followed.append(_Followed(isolate, _readers_of(isolate), ring))
+                    self._followed.append(
+                        _Followed(isolate, _readers_of(isolate, self._vocabulary), ring)
+                    )
             with suppress(OSError):
                 path.unlink()
 
 
-def _holder(processes: list[FollowedProcess], pid: int, time: int) -> FollowedProcess | None:
+def _holder(processes: list[FollowedProcess], pid: int, moment: int) -> FollowedProcess | None:
     for each in processes:
-        if each.host.target.pid == pid and each.host.started <= time < (each.ended or END_OF_TIME):
+        if each.host.target.pid == pid and each.host.started <= moment < (
+            each.ended or END_OF_TIME
+        ):
             return each
     return None
 

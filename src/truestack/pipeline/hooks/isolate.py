@@ -26,6 +26,8 @@ class Reading(NamedTuple):
     samples: NDArray[np.void]
     # No later batch has a CPU sample from before this time.
     until: int
+    # In the last reading: when the isolate, its process or the recording ended.
+    ended: int | None = None
 
 
 class Window:

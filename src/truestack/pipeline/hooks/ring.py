@@ -2,7 +2,7 @@
 
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +25,7 @@ _WHOLE_RECORD = np.dtype((np.void, RECORD.itemsize))
 _KIND_BYTES = 2
 # The header's words.
 _PUBLISHED, _LOST, _GAP_START, _TAKEN, _IS_CLOSED, _HEADER_WORDS = 0, 1, 3, 8, 9, 16
-_JOB_START, _JOB_CHAIN = 5, 6
+_JOB_START, _JOB_CHAIN, _CONTEXT_LEFT = 5, 6, 7
 
 
 class Kind(IntEnum):
@@ -37,8 +37,21 @@ class Kind(IntEnum):
     GAP = 1
     ENDED = 2
     STARTED = 3
-    # A part of the hooks could not start. The payload says why.
+    # The hooks could not start. The payload says why.
     FAILED = 4
+    # The thread entered context `a`, and had left the one before at `wide`.
+    ENTERED = 8
+    # A request has come, and has context `a`. The payload is its method and its path.
+    BEGAN = 9
+    # The payload is the method and the pattern of the request of context `a`.
+    ROUTED = 10
+    ANSWERED = 11
+    # The payload is labels, in JSON, for all of the request of context `a`.
+    LABELLED = 12
+    # Context `a` is context `b` with the labels in the payload.
+    SCOPED = 13
+    # Thread `a` ran a job from this time for `wide`. Chain `b` had queued it, in context `c`.
+    POOL_JOB = 14
     # Chain `a` is chain `b`, and then an await at offset `c` of the bytecode now at `wide`.
     LINK = 32
     # The same, where that call of the function had come past this await before.
@@ -60,17 +73,24 @@ class Records(NamedTuple):
     slots: NDArray[np.void]
     # The start and the chain of the promise job that was running just before they were read.
     running: tuple[int, int] | None = None
+    # As of that moment too, or 0: when the last context was left, and since when all has been lost.
+    context_left: int = 0
+    open_gap: int = 0
 
     def of(self, kind: Kind) -> NDArray[np.void]:
         found: NDArray[np.void] = self.slots[self.slots["kind"] == kind]
         return found
 
-    def with_payloads(self, kind: Kind) -> Iterator[tuple[np.void, bytes]]:
-        payloads = self.slots.view(np.uint8).reshape(-1, RECORD.itemsize)[:, _KIND_BYTES:]
-        for index in np.flatnonzero(self.slots["kind"] == kind).tolist():
-            size = int(self.slots["payload_size"][index])
-            end = index + 1 - (-size // payloads.shape[1])
-            yield self.slots[index], payloads[index + 1 : end].tobytes()[:size]
+    def with_texts(self, kinds: Sequence[Kind]) -> Iterator[tuple[int, int, int, int, bytes]]:
+        """The kind, `a`, `b`, time and payload of each record of these kinds."""
+        if not len(places := np.flatnonzero(np.isin(self.slots["kind"], kinds))):
+            return
+        room = RECORD.itemsize - _KIND_BYTES
+        data = self.slots.view(np.uint8).reshape(-1, RECORD.itemsize)[:, _KIND_BYTES:].tobytes()
+        starts = ((places + 1) * room).tolist()
+        for start, record in zip(starts, self.slots[places].tolist(), strict=True):
+            kind, size, a, b, _, _, time = record
+            yield kind, a, b, time, data[start : start + size]
 
 
 class Ring:
@@ -87,16 +107,12 @@ class Ring:
         self._slots = np.frombuffer(memory, _WHOLE_RECORD, offset=self._header.nbytes)
         self._taken = self._lost = 0
 
-    @property
-    def open_gap(self) -> int | None:
-        """Since when all records have been lost, if none has been written since."""
-        return int(self._header[_GAP_START]) or None
-
     def read(self) -> Records:
         running = self._running_job()
+        left, gap = self._header.view(np.int64)[[_CONTEXT_LEFT, _GAP_START]].clip(0).tolist()
         count = int(self._header[_PUBLISHED]) - self._taken
         if not 0 < count <= len(self._slots):
-            return Records(np.zeros(0, RECORD), running)
+            return Records(np.zeros(0, RECORD), running, left, gap)
         _order_memory()
         first = self._taken % len(self._slots)
         before_wrap = self._slots[first : first + count]
@@ -104,7 +120,7 @@ class Ring:
         _order_memory()
         self._taken += count
         self._header[_TAKEN] = self._taken
-        return Records(slots.view(RECORD), running)
+        return Records(slots.view(RECORD), running, left, gap)
 
     def take_lost(self) -> int:
         """How many records were dropped since the last call."""

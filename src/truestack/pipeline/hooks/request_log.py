@@ -1,0 +1,73 @@
+"""Lists a window's requests: the slow ones each in a row, and the rest summed."""
+
+import heapq
+from collections import deque
+from collections.abc import Iterable
+
+import numpy as np
+
+from truestack.model.builder import ProfileBuilder
+from truestack.model.metrics import ROUTE
+from truestack.model.wall_time import REQUEST
+from truestack.pipeline.hooks.contexts import Contexts, Request
+
+# Of one isolate in one window: the first requests, and each route's slowest among the rest.
+FIRST_KEPT, SLOWEST_KEPT = 2000, 100
+_SUMMED_OVER_NS = 250_000_000
+
+
+class RequestLog:
+    def __init__(self, contexts: Contexts) -> None:
+        self._contexts = contexts
+        # Those that were answered after the time up to which samples have come.
+        self._early: deque[Request] = deque()
+        self._kept: list[Request] = []
+        self._slowest: dict[str, list[tuple[int, int, Request]]] = {}
+        # By route and period: the first one's start, their time together, and their number.
+        self._sums: dict[tuple[str, int], list[int]] = {}
+
+    def add(self, answered: Iterable[Request], until: int) -> None:
+        self._early += answered
+        while self._early and self._early[0].end <= until:
+            request = self._early.popleft()
+            if request.is_cited or len(self._kept) < FIRST_KEPT:
+                self._kept.append(request)
+            else:
+                self._compete(request)
+
+    def end_open_ones(self, time: int) -> None:
+        """A request that is never answered may be the very one that is sought."""
+        for request in self._contexts.open.values():
+            request.end = max(time, request.start)
+            self._kept.append(request)
+        self._contexts.open.clear()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._kept
+
+    def fill(self, builder: ProfileBuilder, thread: int) -> None:
+        alone = [*self._kept, *(each[2] for heap in self._slowest.values() for each in heap)]
+        route_of = self._contexts.route_of
+        rows = [(route_of(each), each.start, each.end - each.start, each.id, 1) for each in alone]
+        rows += [(key[0], start, span, 0, n) for key, (start, span, n) in self._sums.items()]
+        labels = {
+            route: builder.labels({ROUTE: route}) for route in dict.fromkeys(x[0] for x in rows)
+        }
+        table = [(start, span, thread, labels[route], *rest) for route, start, span, *rest in rows]
+        builder.tables["requests"].append(np.array(table, REQUEST))
+        self._kept, self._slowest, self._sums = [], {}, {}
+
+    def _compete(self, request: Request) -> None:
+        route = self._contexts.route_of(request)
+        heap = self._slowest.setdefault(route, [])
+        entry = request.end - request.start, request.id, request
+        if len(heap) < SLOWEST_KEPT:
+            heapq.heappush(heap, entry)
+            return
+        span, _, fastest = heapq.heappushpop(heap, entry)
+        fastest.id = 0
+        total = self._sums.setdefault(
+            (route, fastest.start // _SUMMED_OVER_NS), [fastest.start, 0, 0]
+        )
+        total[:] = min(total[0], fastest.start), total[1] + span, total[2] + 1
