@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.command import truestack
 from tests.support.profiles import Sketch, js
+from tests.support.waiting import Timeline
 from truestack.analysis.diff import compare
 from truestack.model.metrics import Metric
 from truestack.views.html.report import render_diff
@@ -103,3 +104,30 @@ def test_memory_is_compared_in_bytes(show):
     report = show(render_diff(before, after, compare(before, after)))
     assert report.texts("p", report.region("Overall"))[0] == "Larger"
     assert report.texts(".finding") == ["f takes 1.50 MiB more in itself (+300.0%)."]
+
+
+def test_both_wall_times_show_what_cpu_time_cannot(show):
+    before = Timeline().compute(200, "work").spend(idle=300).build()
+    after = Timeline().compute(200, "work").block(500, "callGit").spend(idle=300).build()
+    report = show(render_diff(before, after, compare(before, after)))
+    assert report.texts("p", report.region("Overall"))[0] == "No clear change"
+    assert report.texts("p", report.region("Wall time")) == [
+        "500 ms → 1.00 s (+100%)",
+        "running 200 ms → 200 ms",
+        "idle 300 ms → 300 ms",
+        "blocked 0 ms → 500 ms",
+        "The main thread was blocked for longer, which takes no CPU time: see --metric blocked.",
+    ]
+
+
+@pytest.mark.parametrize(("waits", "facts"), [(1, "0 → 1 waits"), (0, "0 → 0 waits")])
+def test_a_run_that_never_waited_can_be_compared(show, waits, facts):
+    made = Timeline().compute(20, "work")
+    for _ in range(waits):
+        made.block(500, "callGit")
+    runs = [Timeline().compute(20, "work").build(), made.build()]
+    before, after = (each.showing(Metric.BLOCKED) for each in runs)
+    report = show(render_diff(before, after, compare(before, after)))
+    assert report.text(".facts") == facts
+    assert ("callGit" in report.visit_every_view()[1]) == bool(waits)
+    assert "NaN" not in report.text("body")

@@ -9,6 +9,7 @@ import pytest
 from tests.support import machine
 from tests.support.capturing import require_sampler
 from tests.support.command import truestack
+from tests.support.pages import WAIT_FINDINGS
 from tests.support.recording import record, run_plainly
 from truestack import store
 from truestack.analysis.amounts import whole_amount
@@ -68,7 +69,9 @@ def test_a_dragged_range_equals_the_terminals_filter(show, demo, page):
     start, end = report.state["range"].split("_")
     document = terminal(demo, "report", "--time", f"{start}ms-{end}ms")
     assert 0 < document["samples"] < demo.report["samples"]
-    assert report.texts(".finding") == [each["message"] for each in document["findings"]]
+    assert report.texts(".finding", report.region("Findings")) == [
+        each["message"] for each in document["findings"] if each["code"] not in WAIT_FINDINGS
+    ]
     assert report.text(".facts").startswith(f"{document['samples']:,} samples")
     assert_same_functions(report, document)
 
@@ -85,7 +88,9 @@ def test_the_sidebar_equals_the_summary(show, demo, page):
     profile = store.load(demo.path)
     first = next(row for row in hotspots(profile) if row.function.kind != "marker")
     share = percent(first.charged.weight / whole_amount(profile).weight)
-    assert report.texts(".finding")[0].startswith(
+    # Those about waiting, which a busy machine brings, come before it.
+    waiting = sum(each["code"] in WAIT_FINDINGS for each in document["findings"])
+    assert report.texts(".finding")[waiting].startswith(
         f"{first.function.name} is the hottest code, with {share} of the time."
     )
 

@@ -7,6 +7,8 @@ from urllib.parse import parse_qsl, urlsplit
 from playwright.sync_api import expect, sync_playwright
 
 ROW_HEIGHT = 20
+# These are for a whole page, and stand apart under a filter.
+WAIT_FINDINGS = {"stall", "sync-call", "serial-awaits", "starved"}
 _QUIET = [
     "--disable-gpu",
     "--disable-quic",

@@ -164,8 +164,8 @@ export interface RecordingData extends Tables {
   stacks: Table<"owner" | "tier" | "doubt">;
   /** A stack's holder, which is charged with it, is so many frames above its leaf. */
   trees: Record<TreeName, PackedTree & Table<"leafSteps" | "holder">>;
-  /** By a finding's code, as views/finding_wording.py describes. */
-  sentences: Record<string, string[][]>;
+  /** By metric and a finding's code, as views/finding_wording.py describes. */
+  sentences: Record<string, Record<string, string[][]>>;
   foldedFrame: number;
   sites: Site[];
   deopts: Table<"time" | "process" | "site">;
@@ -193,6 +193,11 @@ export interface ComparisonData extends Tables {
   names: [string, string];
   unit: Unit;
   samples: [number, number];
+  isWaiting: boolean;
+  wall: [before: number, after: number] | null;
+  /** Those of the main threads. */
+  states: [state: string, before: number, after: number][];
+  wallRemarks: string[];
   scale: number;
   overall: Change;
   verdict: string;

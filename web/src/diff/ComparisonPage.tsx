@@ -27,7 +27,7 @@ export function ComparisonPage({ comparison }: { comparison: Comparison }) {
   return (
     <Page
       title={data.names.join(" → ")}
-      facts={[`${data.samples.map(integer).join(" → ")} samples`]}
+      facts={[`${data.samples.map(integer).join(" → ")} ${data.isWaiting ? "waits" : "samples"}`]}
       sidebar={<DiffSidebar comparison={comparison} />}
     >
       <div class="tabs">

@@ -86,11 +86,16 @@ export function DiffFlame({ comparison, matches }: Props) {
       {root.weight ? (
         <FlameGraph root={root} look={look} describe={describe} />
       ) : (
-        <p class="empty">This function is in no sample of that run.</p>
+        <p class="empty">
+          {route.focus === null
+            ? "That run has none of this time."
+            : "This function is in no sample of that run."}
+        </p>
       )}
       <Legend parts={LEGEND}>
         <span class="signs">
           <span class="sign inlined">inlined</span>
+          {comparison.code.hasAsync && <span class="sign async">async</span>}
           <span class="sign unsure">unsure</span>
           <span class="deopt-sign">new deopt</span>
         </span>

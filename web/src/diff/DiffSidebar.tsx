@@ -1,15 +1,41 @@
 /** The verdict on two runs, and the changes behind it. */
 
-import type { Site } from "../data/document";
+import type { ComparisonData, Site } from "../data/document";
+import { Swatch } from "../ui/bars";
 import { duration, placeText, shortPath, times } from "../ui/format";
 import { focusOn, Link } from "../ui/links";
-import { cssColour } from "../ui/palette";
+import { cssColour, statePart } from "../ui/palette";
 import { Name } from "../views/FindingCard";
 import { Remarks } from "../views/Sidebar";
 import { type Comparison, relative } from "./comparison";
 
 const LISTED = 6;
 const PARTS = { self: "in itself", total: "through what it calls" };
+
+function WallTimes({ data }: { data: ComparisonData }) {
+  if (!data.wall) return null;
+  const [before, after] = data.wall;
+  return (
+    <section aria-label="Wall time">
+      <h2>Wall time</h2>
+      <p>
+        {duration(before)} → {duration(after)} ({relative({ before, after })})
+      </p>
+      {data.states.length > 0 && <h3 class="small">Main thread</h3>}
+      {data.states.map(([state, ...times]) => (
+        <p key={state} class="share both">
+          <Swatch colour={state} />
+          <span>{statePart(state).label}</span> <span>{times.map(duration).join(" → ")}</span>
+        </p>
+      ))}
+      {data.wallRemarks.map((remark) => (
+        <p key={remark} class="small warning">
+          {remark}
+        </p>
+      ))}
+    </section>
+  );
+}
 
 export function DiffSidebar({ comparison }: { comparison: Comparison }) {
   const { code, data } = comparison;
@@ -47,6 +73,7 @@ export function DiffSidebar({ comparison }: { comparison: Comparison }) {
           <p class="muted small">The later run is scaled to the total of the earlier.</p>
         )}
       </section>
+      <WallTimes data={data} />
       <section aria-label="Findings">
         <h2>Findings</h2>
         {clear.slice(0, LISTED).map(({ fn, part, row, change }) => (

@@ -82,7 +82,8 @@ function message(finding: Finding, session: Session): ComponentChildren[] {
   if (finding.weight) given.weight = finding.weight;
   const canBeFilled = (template: string) =>
     [...template.matchAll(FIELD)].every(([, name]) => name in given);
-  const sentences = session.recording.data.sentences[finding.code];
+  const { data } = session.recording;
+  const sentences = data.sentences[session.slice.series.metric || data.metric][finding.code];
   // Texts take turns with the name and the style of a field.
   const pieces = sentences
     .flatMap((each) => each.find(canBeFilled) ?? [])

@@ -9,13 +9,20 @@ from truestack.analysis.diff import Difference, comparable
 from truestack.analysis.folding import fold
 from truestack.analysis.highlights import changed_functions, notable_deopts
 from truestack.analysis.noise import Change, Verdict
+from truestack.analysis.spans import WAITS
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Function
 from truestack.model.metrics import Unit
 from truestack.model.profile import Profile, Run
+from truestack.model.wall_time import STATES
 from truestack.views.html.numbering import Tables
 from truestack.views.html.recording import describe_site
-from truestack.views.terminal.diff_text import chance_deopts_remark, drift_remark, verdict_word
+from truestack.views.terminal.diff_text import (
+    chance_deopts_remark,
+    drift_remark,
+    verdict_word,
+    wall_remarks,
+)
 
 
 def describe(
@@ -37,6 +44,10 @@ def describe(
         "names": names,
         "unit": difference.unit,
         "samples": difference.samples,
+        "isWaiting": difference.metric in WAITS,
+        "wall": difference.wall_ns if all(difference.wall_ns) else None,
+        "states": _states(difference),
+        "wallRemarks": wall_remarks(difference),
         "scale": difference.scale,
         "overall": _change(difference.overall),
         "verdict": _overall_verdict(difference),
@@ -67,6 +78,13 @@ def describe(
             "chance": chance_deopts_remark(difference.deopts, deopts),
         },
     }
+
+
+def _states(difference: Difference) -> list[tuple[str, int, int]]:
+    old, new = difference.main_threads
+    if old is None or new is None:
+        return []
+    return [each for each in zip(STATES, old, new, strict=True) if any(each[1:])]
 
 
 def _overall_verdict(difference: Difference) -> str:

@@ -26,7 +26,7 @@ from truestack.model.frames import Owner, marker
 from truestack.model.metrics import Metric
 from truestack.model.passes import nearest
 from truestack.model.profile import End, Profile
-from truestack.views.finding_wording import SENTENCES
+from truestack.views.finding_wording import sentences_for
 from truestack.views.html.finding_rules import describe_rules
 from truestack.views.html.numbering import Tables
 from truestack.views.html.series import describe_series, joined, split_into_series
@@ -80,7 +80,7 @@ def describe(profile: Profile, whole: Profile, tables: Tables) -> dict[str, Any]
         "processes": [process._asdict() for process in profile.processes],
         "threads": [thread._asdict() for thread in profile.threads],
         "samples": {name: tables.payload.column(values) for name, values in columns.items()},
-        "sentences": SENTENCES,
+        "sentences": {m.label: sentences_for(m) for m in (profile.metric, *profile.metrics)},
         **describe_wall_time(profile, whole, series, tables),
         "foldedFrame": tables.frame(_FOLDED),
         "sites": [describe_site(site, tables) for site in sites],

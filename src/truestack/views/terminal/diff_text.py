@@ -88,6 +88,19 @@ def verdict_word(verdict: Verdict, difference: Difference) -> str:
     return more if verdict is Verdict.SLOWER else less
 
 
+def wall_remarks(difference: Difference) -> list[str]:
+    """What grew that a comparison of CPU time cannot show."""
+    old, new = difference.main_threads
+    if old is None or new is None or difference.metric is not Metric.CPU:
+        return []
+    much = max(_MUCH_LONGER * old.wall, SHORTEST_WAIT_NS)
+    return [
+        f"The main thread was {state} for longer, {_ADVICE[state]}."
+        for state, earlier, later in zip(STATES, old, new, strict=True)
+        if state in _ADVICE and later - earlier > much
+    ]
+
+
 def _growth(difference: Difference) -> str:
     whole = difference.overall
     if whole.relative is None:
@@ -178,11 +191,8 @@ class _Printer:
         changes = [each for each in zip(STATES, old, new, strict=True) if any(each[1:])]
         listed = [f"{state} {duration(a)} to {duration(b)}" for state, a, b in changes]
         screen.items(Span("main    ", Style.DIM), listed)
-        much = max(_MUCH_LONGER * old.wall, SHORTEST_WAIT_NS)
-        for state, earlier, later in changes:
-            if difference.metric is Metric.CPU and state in _ADVICE and later - earlier > much:
-                text = f"The main thread was {state} for longer, {_ADVICE[state]}."
-                screen.paragraph(" " * 8, text, Style.YELLOW)
+        for remark in wall_remarks(difference):
+            screen.paragraph(" " * 8, remark, Style.YELLOW)
 
     def _print_table(self, heading: str, rows: Sequence[Row], limit: int) -> None:
         if not rows:
