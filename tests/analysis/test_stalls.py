@@ -150,6 +150,13 @@ def test_a_lifelong_loop_is_a_fault_only_in_a_script_that_mostly_waits():
     assert codes(loop(Timeline(exit_status=0), 10, work=30)) == []
 
 
+def test_a_loop_that_waits_for_commands_is_no_fault():
+    made = Timeline(exit_status=0)
+    for turn, ms in enumerate((50, 900, 50)):
+        made.wait_for(ms, awaiting("obey", 2, repeats=turn > 0))
+    assert codes(made) == []
+
+
 def test_a_slow_route_does_not_hide_anothers_loop():
     made = Timeline()
     with made.request(USERS):

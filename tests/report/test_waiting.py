@@ -191,12 +191,25 @@ def test_diff_takes_a_side_without_waits(tmp_path, metric):
     gate = ("--metric", metric, "--fail-above", "10", "-o", tmp_path / "d.html")
     result = truestack("diff", none, some, *gate, status=1)
     assert "100 ms before, 700 ms after (+600%)" in result.stdout
-    assert "grew from nothing to 300 ms" in result.stderr
+    assert "grew from 0 ms to 300 ms" in result.stderr
     found = document("diff", some, none, *gate)
     assert (found["before"]["wall_ms"], found["after"]["wall_ms"]) == (700, 100)
     assert found["warning_codes"] == ["diff-nothing-awaited"] * (metric == "awaited")
     # Only for blocked time is it known that both runs were measured.
     truestack("diff", none, none, *gate, status=int(metric == "awaited"))
+
+
+def test_a_diff_of_blocked_time_names_who_waits():
+    old, new = (handler(blocks=[ms]).build().showing(Metric.BLOCKED) for ms in (100, 400))
+    assert compare(old, new).functions[0].function.name == "handler"
+    assert compare(old, new, internals=True).functions[0].function.name == "epoll_pwait"
+
+
+def test_waits_may_differ_more_on_a_crowded_machine():
+    old = handler([10] * 100).build().showing(Metric.AWAITED)
+    for queued, fails in ((0, True), (2000, False)):
+        new = handler([14] * 100).spend(queued=queued).build().showing(Metric.AWAITED)
+        assert apply_gate(compare(old, new), 10).failed is fails
 
 
 def test_a_diff_of_cpu_time_points_to_the_waits(tmp_path):

@@ -21,6 +21,7 @@ from truestack.analysis.deopt_changes import DeoptChanges, deopt_changes
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.doubts import unsure_shares
 from truestack.analysis.folding import fold_internals
+from truestack.analysis.hotspots import hotspots
 from truestack.analysis.matching.functions import match_functions
 from truestack.analysis.noise import (
     DEFAULT_NOISE,
@@ -128,7 +129,9 @@ def compare(
     scale = earlier.whole.weight / later.whole.weight if shares else 1.0
     of_waits = old.metric in WAITS and unit is Unit.NANOSECONDS
     floor = noise * _STRAY_WAITS_NS if of_waits else 0.0
-    judge = Judge(earlier.step, later.step * scale, noise, floor=floor)
+    # A wait ends only when its thread has a CPU again.
+    crowding = max(map(_queued_share, (before, after))) if of_waits and noise else 0.0
+    judge = Judge(earlier.step, later.step * scale, noise + crowding, floor=floor)
     rows = _paired(earlier, later, matches)
     # For each row, its self and its total time, each before and after.
     pairs = [(_weights(a, 1), _weights(b, scale)) for a, b in rows]
@@ -159,6 +162,12 @@ def compare(
 def _main_states(profile: Profile) -> States | None:
     thread = main_thread(profile)
     return None if thread is None else thread_states(profile)[thread]
+
+
+def _queued_share(profile: Profile) -> float:
+    """Of the main thread's wall time."""
+    states = _main_states(profile)
+    return states.queued / states.wall if states else 0.0
 
 
 def comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
@@ -214,6 +223,10 @@ def _measure(profile: Profile, unit: Unit, internals: bool) -> _Measured:
         profile.samples["value"] = 0
     flat = profile if internals else fold_internals(profile)
     totals = {each.function: each for each in function_totals(flat)}
+    if profile.metric in WAITS and not internals:
+        # Every blocked stack ends in one of a few system calls, which says nothing of who waits.
+        charged = {row.function: row.charged for row in hotspots(flat)}
+        totals = {f: each._replace(self=charged.get(f, Amount())) for f, each in totals.items()}
     return _Measured(totals, whole_amount(profile), _step(profile), unsure_shares(flat))
 
 
@@ -339,7 +352,10 @@ def _warnings(before: Profile, after: Profile) -> list[Reason]:
     if before.run.sampler != after.run.sampler:
         warnings.append(reasons.OTHER_SAMPLER(before=before.run.sampler, after=after.run.sampler))
     old, new = (certainty(each).complete for each in (before, after))
-    if old is not None and new is not None and abs(old - new) > _COMPLETENESS_GAP:
+    less, more = sorted(whole_amount(each).weight for each in (before, after))
+    # Next to many waits, a few that were too short to see mislead nobody.
+    matters = before.metric not in WAITS or less > _COMPLETENESS_GAP * more
+    if matters and old is not None and new is not None and abs(old - new) > _COMPLETENESS_GAP:
         warnings.append(reasons.UNEQUALLY_WHOLE(before=old, after=new))
     if before.metric is Metric.CPU and before.run.deopts_logged != after.run.deopts_logged:
         warnings.append(reasons.ONE_LOGGED_DEOPTS)

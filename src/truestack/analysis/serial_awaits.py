@@ -20,6 +20,8 @@ class AwaitLoop(NamedTuple):
     at: Frame
     # In the turns after each first, less what a loop further in accounts for.
     repeated_ns: int
+    # The longest of those waits.
+    longest_ns: int
     # For each time that the loop was entered.
     turns: float
     # The route with the most of `repeated_ns`, and the share of its awaited time that this is.
@@ -68,6 +70,7 @@ def await_loops(profile: Profile) -> list[AwaitLoop]:
             AwaitLoop(
                 loops[loop],
                 int(sums[loop]),
+                int(sample_spans(rows[charged == loop]).max()),
                 int(within["count"].sum()) / max(entries, 1),
                 route,
                 float(by_route.max() / of_routes[by_route.argmax()]),

@@ -81,7 +81,7 @@ def _stalls(profile: Profile, whole: Profile) -> Iterator[Finding]:
     for stall in stalls(profile, whole):
         # Any turn is long on a machine that does not run it.
         own_ns = stall.span_ns - stall.parts_ns[Activity.QUEUED]
-        is_own_fault = 2 * own_ns >= SHORTEST_STALL_NS
+        is_own_fault = stall.mostly is not Activity.QUEUED or own_ns >= SHORTEST_STALL_NS
         if is_own_fault and stall.thread in responding and stall.cause not in LOADING:
             alike[stall.function or NO_FUNCTION].append(stall)
     for group in sorted(alike.values(), key=lambda each: -sum(s.span_ns for s in each)):
@@ -148,6 +148,8 @@ def _serial_awaits(profile: Profile, whole: Profile) -> Iterator[Finding]:
     for loop in await_loops(profile):
         if (
             loop.repeated_ns >= SHORTEST_STALL_NS
+            # Side by side, they would still take as long as the longest.
+            and loop.repeated_ns > 1.5 * loop.longest_ns
             and loop.turns >= _LEAST_TURNS
             and loop.share >= _SERIAL_SHARE
             and (is_script or not loop.is_lifelong)

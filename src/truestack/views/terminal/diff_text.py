@@ -19,6 +19,7 @@ from truestack.views.units import duration, quantity
 
 _FUNCTIONS_SHOWN = 12
 _NAME_WIDTH = 40
+_MANIFOLD = 100
 _MUCH_LONGER = 0.25
 _ADVICE = {
     "idle": "which takes no CPU time: see --metric awaited, of runs recorded with --async",
@@ -40,9 +41,9 @@ def gate_outcome(gate: Gate, difference: Difference) -> str:
     if gate.whole_run:
         subject = "the run" if difference.metric is Metric.CPU else difference.metric.title
         evenly = "; most functions are, as on a busier machine" * drifted(difference)
-        if whole.relative is None:
-            size = quantity(whole.after, difference.unit)
-            return f"failed: {subject} grew from nothing to {size}"
+        if _is_manifold(difference):
+            before, after = (quantity(each, difference.unit) for each in whole[:2])
+            return f"failed: {subject} grew from {before} to {after}, above {limit}"
         return f"failed: {subject} is {whole.relative:.1%} {worse}, above {limit}{evenly}"
     if gate.functions:
         worst = gate.functions[0]
@@ -101,9 +102,15 @@ def wall_remarks(difference: Difference) -> list[str]:
     ]
 
 
+def _is_manifold(difference: Difference) -> bool:
+    """Whether a percentage would say little, as when a run begins to wait."""
+    whole = difference.overall
+    return difference.metric is not Metric.CPU and whole.delta >= _MANIFOLD * whole.before
+
+
 def _growth(difference: Difference) -> str:
     whole = difference.overall
-    if whole.relative is None:
+    if _is_manifold(difference):
         return f"+{quantity(whole.delta, difference.unit)}"
     return f"{whole.relative:+.1%}"
 
@@ -168,7 +175,9 @@ class _Printer:
         if whole.verdict is Verdict.UNCLEAR:
             allowance = ": no function accounts for it (see --noise)"
             verdict = "within noise" + (allowance if abs(whole.delta) > whole.error else "")
-        error = f"{whole.error / whole.before:.1%}" if whole.before else self._amount(whole.error)
+        error = self._amount(whole.error)
+        if not _is_manifold(difference):
+            error = f"{whole.error / whole.before:.1%}"
         screen.line(
             lead,
             Span(f"{_growth(difference)} ± {error}", Style.BOLD),
