@@ -96,6 +96,15 @@ def succeeds(*command):
     return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
 
+def cpu_cgroup():
+    """A cgroup, at its usual place, under which we may make one with a limit on CPU time."""
+    root = Path("/sys/fs/cgroup")
+    control = root / "cgroup.subtree_control"
+    if control.exists():
+        return root if os.access(root, os.W_OK) and "cpu" in control.read_text().split() else None
+    return root / "cpu" if os.access(root / "cpu" / "cpu.cfs_quota_us", os.W_OK) else None
+
+
 def hides_kernel_addresses():
     return not re.search(r"(?m)^f\w+ T ", Path("/proc/kallsyms").read_text())
 

@@ -46,6 +46,7 @@ EXPECTED = {
     "this kernel runs no 32-bit": lambda: not machine.succeeds("sh", "-c", "/lib32/libc.so.6"),
     "this Node is a shared library|no Node here can move": without_official_node,
     "this kernel has no PR_SET_MDWE": lambda: kernel_version() < [6, 3],
+    "no cgroup with a CPU limit": lambda: machine.cpu_cgroup() is None,
     "Yama lets ptrace": lambda: os.path.exists("/proc/sys/kernel/yama/ptrace_scope"),
     "the user cannot be changed|a setuid file cannot": lambda: (
         not machine.succeeds("setpriv", "--reuid=1", "true")

@@ -96,15 +96,15 @@ class PtraceSampler:
         self._merged += sum(report.merged for report in reports)
         if self._merged and self._complete_until == END_OF_TIME:
             self.notes.append(capture_reasons.RATE_LOWERED(merged=self._merged))
-        news = [_event(event) for report in reports for event in report.events]
-        if self.watch:
-            self.watch.follow(news)
-        return Batch(
-            news,
+        batch = Batch(
+            [_event(event) for report in reports for event in report.events],
             _samples([sample for report in reports for sample in report.samples]),
             self._complete_until,
             sum(report.lost for report in reports),
         )
+        if self.watch:
+            self.watch.follow(batch)
+        return batch
 
     def halt(self) -> None:
         if self.watch:

@@ -145,6 +145,8 @@ class Capture:
                 opened.callback(os.close, pidfd)
                 exit_notice.register(pidfd, select.POLLIN)
             while not self._has_ended() and (left := deadline() - time.monotonic()) > 0:
+                if self.watch and not self._halted.is_set():
+                    self.quotas.follow()
                 if exit_notice.poll(1000 * min(left, BATCH_SECONDS)):
                     return
 

@@ -14,7 +14,12 @@ _NATIVE_POOL = re.compile(
     r"|CallJavaMainInNewThread|blas_thread_server|gomp_thread_start|__kmp_launch_worker"
     r"|tbb::.*private_worker|queue_state_wait"
 )
+# For stripped binaries. The kernel cuts a thread's name after 15 bytes.
+_POOL_THREAD = re.compile(r"V8 DefaultWork|V8Worker|tokio-r|libuv-worker")
+# After a signal or a stop, a wait with a timeout goes on under the second name.
+_RESTING_CALLS = ("futex", "restart_syscall")
 _LOCK = re.compile(r"mutex_lock|lll_lock_wait|rwlock_")
+_CONDITION = re.compile(r"cond_(timed|clock)?wait")
 _JAVA_POOL = re.compile(
     r"java\.(util\.concurrent\.(ThreadPoolExecutor\.getTask|ForkJoinPool\.awaitWork)"
     r"|lang\.ref\.(Reference\.processPendingReferences|Finalizer\$FinalizerThread\.run)"
@@ -30,12 +35,14 @@ def is_event_loop(frames: Sequence[Frame]) -> bool:
     return not any(frame.function.kind in (Kind.JS, Kind.BUILTIN) for frame in frames)
 
 
-def is_pool_at_rest(frames: Sequence[Frame]) -> bool:
-    """`frames` are root first."""
+def is_pool_at_rest(frames: Sequence[Frame], call: str | None, thread_name: str | None) -> bool:
+    """`frames` are root first, and wait in the system call `call`."""
     program = [frame.function for frame in frames if frame.function.kind in _PROGRAM_KINDS]
     if not program:
         names = [frame.function.name for frame in frames]
-        return any(map(_NATIVE_POOL.match, names)) and not any(map(_LOCK.search, names))
+        wants_lock = any(map(_LOCK.search, names)) and not any(map(_CONDITION.search, names))
+        is_pool = _POOL_THREAD.match(thread_name or "") or any(map(_NATIVE_POOL.match, names))
+        return bool(is_pool) and call in _RESTING_CALLS and not wants_lock
     for function in reversed(program):
         file = function.file or ""
         if function.kind is Kind.PYTHON:

@@ -14,18 +14,24 @@ _MOST_HELD_BYTES = 16 << 20
 
 
 class Mappings:
-    """Holds samples back until the mappings have been read after them."""
+    """Holds samples back until the mappings have been read after them.
 
-    def __init__(self, pid: int, outbox: Outbox, inherited: "Mappings | None") -> None:
+    Waits are copied without us, so whenever the process has run, all later time is held too.
+    """
+
+    def __init__(self, pid: int, outbox: Outbox, inherited: "Mappings | None", now: int) -> None:
         self._pid = pid
         self._outbox = outbox
         self._regions: list[Region] = inherited._regions if inherited else []
         self._held: list[Sample] = []
         self._due = self._held_bytes = 0
+        # The regions are right until then, and the process had used this much CPU time.
+        self._known_until, self._cpu_ns = now, 0
+        self._has_run = False
 
     @property
     def oldest_held(self) -> int | None:
-        return self._held[0].time if self._held else None
+        return self._known_until + 1 if self._held or self._has_run else None
 
     def add(self, sample: Sample) -> None:
         self._held.append(sample)
@@ -33,8 +39,11 @@ class Mappings:
         if self._region_at(sample.pc) is None or self._held_bytes > _MOST_HELD_BYTES:
             self.read(sample.tid, sample.time)
 
-    def settle(self, now: int, tid: int, at_once: bool = False) -> None:
-        if self._held and (at_once or now >= self._due):
+    def settle(self, now: int, tid: int, cpu_ns: int, at_once: bool = False) -> None:
+        self._has_run, self._cpu_ns = self._has_run or cpu_ns != self._cpu_ns, cpu_ns
+        if self.oldest_held is None:
+            self._known_until = now
+        elif at_once or now >= self._due:
             self.read(tid, now)
 
     def read(self, tid: int, now: int) -> None:
@@ -43,18 +52,21 @@ class Mappings:
         cost = time.thread_time_ns() - before
         self._due = now + min(_WAIT_FACTOR * cost, _LONGEST_WAIT_NS)
         new = sorted(set(regions).difference(self._regions))
-        since = self._held[0].time - 1 if self._held else now
+        is_replaced = any(map(self._replaces_file, new))
+        since = now if is_replaced else min(self._known_until, now)
+        self._known_until, self._has_run = now, False
         for region in new:
             self._outbox.tell("Mapped", time=since, pid=self._pid, region=region)
-        if any(map(self._replaces_file, new)):
+        if is_replaced:
             # Nothing says which of the two files these samples ran in.
             self._outbox.lost += len(self._held)
             self._held.clear()
         self._regions = regions or self._regions
         self._release()
 
-    def clear(self) -> None:
+    def clear(self, now: int) -> None:
         self._release()
+        self._known_until, self._has_run = now, False
         self._regions, self._due = [], 0
 
     def _release(self) -> None:

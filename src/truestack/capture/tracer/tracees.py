@@ -95,9 +95,8 @@ class Tracees:
     def settle(self, now: int, at_once: bool = False) -> int:
         """Returns the time before which everything is in the outbox."""
         for pid, process in self._processes.items():
-            process.mappings.settle(now, pid, at_once)
-            if at_once:
-                process.cpu.read_clock()
+            if pid != self._before_exec:
+                process.mappings.settle(now, pid, process.cpu.read_clock(), at_once)
         held = (process.mappings.oldest_held for process in self._processes.values())
         return min((time for time in held if time is not None), default=now) - 1
 
@@ -142,8 +141,7 @@ class Tracees:
         elif event == ptrace.EVENT_EXIT and thread:
             process = self._processes[thread.pid]
             process.cpu.update(thread, now)
-            process.cpu.read_clock()
-            process.mappings.settle(now, tid, at_once=True)
+            process.mappings.settle(now, tid, process.cpu.read_clock(), at_once=True)
         ptrace.resume(tid)
 
     def _on_interruption(
@@ -224,7 +222,7 @@ class Tracees:
         thread.forget_past(now)
         if former != pid:
             self._on_death(former, now)
-        self._processes[pid].mappings.clear()
+        self._processes[pid].mappings.clear(now)
         self._before_exec = None
         stat = thread.stat()
         thread.name = stat.name if stat else ""
@@ -248,14 +246,14 @@ class Tracees:
         process = self._processes[thread.pid]
         process.cpu.remove(tid)
         if not process.cpu.threads:
-            process.mappings.clear()
+            process.mappings.clear(now)
             process.cpu.read_clock()
             self._ended_cpu_ns += process.cpu.used_ns
             del self._processes[thread.pid]
 
     def _add(self, pid: int, tid: int, now: int, parent: _Process | None = None) -> Thread:
         if pid not in self._processes:
-            mappings = Mappings(pid, self._outbox, parent.mappings if parent else None)
+            mappings = Mappings(pid, self._outbox, parent.mappings if parent else None, now)
             self._processes[pid] = _Process(CpuUse(pid), mappings)
         thread = self._threads[tid] = Thread(pid, tid, now)
         self._processes[pid].cpu.add(thread)

@@ -3,10 +3,37 @@
 # They say how long it ran and was queued since the last look; it slept for the rest. Their order is
 # not known, so a wait that began or ended in between gets an equal part of that sleep.
 
+cdef extern from "<dirent.h>" nogil:
+    ctypedef struct DIR:
+        pass
+    struct dirent:
+        char* d_name
+    DIR* opendir(const char* path)
+    dirent* readdir(DIR* folder)
+    int closedir(DIR* folder)
+
 cdef enum:
     # The total of running time is brought up to date at each tick of the kernel.
     LONGEST_TICK_NS = 10_000_000
     RAREST_POLL_NS = 40_000_000
+    LISTING_GAP_NS = 20_000_000
+
+
+cdef void add_new_threads(Ledger ledger, uint32_t pid, int64_t now) noexcept nogil:
+    """The tracer tells of them too, but late."""
+    cdef char[32] path
+    cdef uint32_t tid
+    snprintf(path, sizeof(path), "/proc/%u/task", pid)
+    cdef DIR* folder = opendir(path)
+    if folder == NULL:
+        return
+    cdef dirent* entry = readdir(folder)
+    while entry != NULL:
+        tid = atoi(entry.d_name)
+        if tid and ledger.find(tid) == NULL:
+            ledger.add(pid, tid, now)
+        entry = readdir(folder)
+    closedir(folder)
 
 
 cdef bint is_poll_due(const Thread* thread, int64_t now) noexcept nogil:
@@ -54,3 +81,13 @@ cdef bint poll_thread(Ledger ledger, Thread* thread, int64_t now) noexcept nogil
         spend(ledger, thread, ASLEEP, asleep - first - part * is_asleep)
     thread.state = ASLEEP if is_asleep else RUNNING
     return True
+
+
+cdef void list_threads(Ledger ledger, int64_t now) noexcept nogil:
+    """Of each process whose main thread has run lately."""
+    cdef Py_ssize_t index
+    cdef Thread* thread
+    for index in range(ledger.count()):
+        thread = ledger.at(index)
+        if thread.tid == thread.pid and (thread.state != ASLEEP or now - thread.since < 2 * LISTING_GAP_NS):
+            add_new_threads(ledger, thread.pid, now)

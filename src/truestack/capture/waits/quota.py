@@ -17,25 +17,38 @@ class QuotaWatch:
 
     def __init__(self, pid: int) -> None:
         self._pid = pid
-        self._throttled_ns: dict[Path, int] = {}
-        self.take()
+        self._membership = b""
+        self._folders: list[Path] = []
+        # The latest of each cgroup that has a limit, and its total when it was last taken.
+        self._latest: dict[Path, Quota] = {}
+        self._taken_ns: dict[Path, int] = {}
+
+    def follow(self) -> None:
+        """Call it often, from any thread: a process may move, and its cgroup may end with it."""
+        if (membership := procfs.read(f"/proc/{self._pid}/cgroup")) not in (b"", self._membership):
+            self._folders = list({*self._latest, *filter(_limit, folders_of(membership))})
+            self._membership = membership
+        for folder in self._folders:
+            total, cpus = _throttled_ns(folder), _limit(folder)
+            if cpus:
+                self._taken_ns.setdefault(folder, total)
+                self._latest[folder] = Quota(cpus, total)
 
     def take(self) -> Quota | None:
         """Since the last call, of the limit that held it back the longest, or else the tightest."""
-        # A launcher may move it, and once it has ended only the folders that we know are left.
+        self._membership = b""  # a limit may have been set meanwhile
+        self.follow()
         quotas = []
-        for folder in {*self._throttled_ns, *folders_of(self._pid)}:
-            if cpus := _limit(folder):
-                total = _throttled_ns(folder)
-                quotas.append(Quota(cpus, max(total - self._throttled_ns.get(folder, total), 0)))
-                self._throttled_ns[folder] = total
+        for folder, total in list(self._latest.items()):
+            quotas.append(Quota(total.cpus, max(total.throttled_ns - self._taken_ns[folder], 0)))
+            self._taken_ns[folder] = total.throttled_ns
         return max(quotas, key=lambda each: (each.throttled_ns, -each.cpus), default=None)
 
 
-def folders_of(pid: int) -> Iterator[Path]:
-    """Its cgroup and those above, wherever the CPU controller may be."""
+def folders_of(membership: bytes) -> Iterator[Path]:
+    """For the text of /proc/PID/cgroup: its cgroup of the CPU controller, and those above."""
     paths = {}
-    for line in os.fsdecode(procfs.read(f"/proc/{pid}/cgroup")).splitlines():
+    for line in os.fsdecode(membership).split("\n")[:-1]:
         _, controllers, path = line.split(":", 2)
         if not controllers or "cpu" in controllers.split(","):
             paths["cgroup" if controllers else "cgroup2"] = PurePosixPath(path)

@@ -1,18 +1,22 @@
 """A watcher with its thread, and what it could not see."""
 
 import os
+import struct
 import threading
-from collections.abc import Iterable
 from contextlib import ExitStack
 
+from truestack import arch
 from truestack.capture import capture_reasons, procfs
 from truestack.capture.access import why_memory_is_unreadable
+from truestack.capture.now.thread_copy import REGISTERS
 from truestack.capture.scheduling import wake_promptly
 from truestack.capture.waits import wait_reasons
 from truestack.capture.waits.changes import Kind, Switches
 from truestack.capture.waits.watcher import Watcher
-from truestack.model.events import Forked, Named, TaskEvent
+from truestack.model.events import Batch, Forked, Named
 from truestack.model.reasons import Reason
+
+_SP_AT = 8 * REGISTERS.index(arch.host().sp)
 
 
 class Watch:
@@ -38,9 +42,15 @@ class Watch:
         """For a thread whose start no switch tells of."""
         self._watcher.tell(Kind.FOUND, pid, tid)
 
-    def follow(self, events: Iterable[TaskEvent]) -> None:
-        """Without switches, this is how it learns of threads."""
-        for event in events:
+    def follow(self, batch: Batch) -> None:
+        """Without switches, this is how it learns of processes, and where stacks are."""
+        rows, data = batch.samples
+        latest = {
+            (pid, tid): at for pid, tid, at in rows[["pid", "tid", "registers_offset"]].tolist()
+        }
+        for (pid, tid), at in latest.items():
+            self._watcher.tell(Kind.SAMPLED, pid, tid, *struct.unpack_from("Q", data, at + _SP_AT))
+        for event in batch.events:
             if isinstance(event, Forked | Named):
                 self.add(event.pid, event.tid)
 

@@ -8,7 +8,7 @@ cimport cython
 from libc.errno cimport EAGAIN, EACCES, ENOSYS, EPERM, errno
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdio cimport FILE, fclose, fgets, fopen, snprintf, sscanf
-from libc.stdlib cimport calloc, free, malloc, qsort
+from libc.stdlib cimport atoi, calloc, free, malloc, qsort
 from libc.string cimport memcmp, memcpy, memmove, memset, strcmp, strcspn, strrchr, strstr
 from posix.fcntl cimport O_CLOEXEC, O_RDONLY, open as open_file
 from posix.time cimport CLOCK_THREAD_CPUTIME_ID, clock_gettime, timespec
@@ -126,8 +126,8 @@ cdef class Watcher:
         free(self.copies.start)
         free(self.turns.start)
 
-    def tell(self, Kind kind, uint32_t pid, uint32_t tid):
-        cdef Change change = Change(monotonic_ns() - self.own_shift, pid, tid, 0, kind)
+    def tell(self, Kind kind, uint32_t pid, uint32_t tid, uint64_t sp=0):
+        cdef Change change = Change(monotonic_ns() - self.own_shift, pid, tid, sp, kind)
         with nogil:
             pthread_mutex_lock(&self.lock)
             extend(&self.changes, &change, sizeof(Change), -1)
@@ -194,6 +194,8 @@ cdef class Watcher:
             self.apply_changes()
         else:
             self.apply_changes()
+            if self.now // LISTING_GAP_NS != self.earlier // LISTING_GAP_NS:
+                list_threads(self.ledger, self.now)
             for index in range(self.ledger.count() - 1, -1, -1):
                 thread = self.ledger.at(index)
                 if is_poll_due(thread, self.now) and not poll_thread(self.ledger, thread, self.now):
@@ -235,7 +237,7 @@ cdef class Watcher:
         cdef Thread* thread = self.ledger.find(change.tid)
         if thread == NULL and kind != Kind.ENDED and kind != Kind.SAMPLED:
             thread = self.ledger.add(change.pid, change.tid, change.time)
-        if thread == NULL or kind == Kind.FOUND or not self.ledger.has_switches:
+        if thread == NULL or kind == Kind.FOUND:
             return
         if kind == Kind.SAMPLED:
             thread.last_sp = change.sp

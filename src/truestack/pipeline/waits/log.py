@@ -41,8 +41,8 @@ class WaitLog:
         """Without switches, a short sleep may as well be a stop by our own tracer."""
         self._has_switches = has_switches
         self._times, self._turns = [np.zeros(0, THREAD_TIME)], [np.zeros(0, TURN)]
-        # Whether it is in epoll, for each copy that is yet to be walked.
-        self._unwalked: dict[_Key, bool] = {}
+        # The system call of each copy that is yet to be walked.
+        self._unwalked: dict[_Key, str | None] = {}
         self._early_copies: list[WaitCopy] = []
         self._waits: dict[_Key, _Wait] = {}
         # By tid, for a thread that was seen idle: so may its short waits be.
@@ -53,7 +53,7 @@ class WaitLog:
         self._turns.append(waits.turns)
         self._early_copies += waits.copies
         for copy in waits.copies:
-            self._unwalked[copy.tid, copy.time] = call_name(copy.call) in EPOLL
+            self._unwalked[copy.tid, copy.time] = call_name(copy.call)
 
     def take_copies(self, until: int) -> list[WaitCopy]:
         due = [copy for copy in self._early_copies if copy.time < until]
@@ -69,7 +69,7 @@ class WaitLog:
     ) -> None:
         """`walked` are the copies, with the builder's nodes. Later ones are still to come."""
         times, turns = np.concatenate(self._times), np.concatenate(self._turns)
-        nodes = self._learn_stacks(builder, walked)
+        nodes = self._learn_stacks(builder, listing, walked)
         self._unwalked = {key: x for key, x in self._unwalked.items() if key[1] >= replayed_until}
         is_early = np.isin(times["seen_at"], [time for _, time in self._unwalked])
         self._times, self._turns = [times[is_early]], [turns[:0]]
@@ -83,19 +83,24 @@ class WaitLog:
         builder.run.loops_watched = bool(times["has_loop"].any())
         self._forget(times)
 
-    def _learn_stacks(self, builder: ProfileBuilder, walked: NDArray[np.void]) -> dict[_Key, int]:
+    def _learn_stacks(
+        self, builder: ProfileBuilder, listing: Listing, walked: NDArray[np.void]
+    ) -> dict[_Key, int]:
         parents, items = builder.stacks.parents, builder.stacks.frames
         nodes: dict[_Key, int] = {}
-        known: dict[tuple[int, bool], _Wait] = {}
-        for tid, time, node, end in walked[["tid", "time", "stack", "end"]].tolist():
-            in_epoll = self._unwalked.pop((tid, time), False)
-            if (wait := known.get((node, in_epoll))) is None:
+        known: dict[tuple[int, str | None, str | None], _Wait] = {}
+        for serial, tid, time, node, end in walked[
+            ["process", "tid", "time", "stack", "end"]
+        ].tolist():
+            call = self._unwalked.pop((tid, time), None)
+            name = builder.threads[listing.thread(serial, tid)].name
+            if (wait := known.get((node, call, name))) is None:
                 frames, outer = [], node
                 while outer >= 0:
                     frames.append(builder.frames[items[outer]])
                     outer = int(parents[outer])
                 stack = tuple(reversed(frames))
-                wait = known[node, in_epoll] = _Wait(stack, End(end), _kind(stack, in_epoll))
+                wait = known[node, call, name] = _Wait(stack, End(end), _kind(stack, call, name))
             self._waits[tid, time], nodes[tid, time] = wait, node
             if wait.kind is not _Kind.BLOCKED:
                 self._habits[tid] = wait.kind
@@ -160,7 +165,7 @@ class WaitLog:
         self._habits = {tid: habit for tid, habit in self._habits.items() if tid in living}
 
 
-def _kind(frames: tuple[Frame, ...], in_epoll: bool) -> _Kind:
-    if in_epoll and idleness.is_event_loop(frames):
+def _kind(frames: tuple[Frame, ...], call: str | None, thread_name: str | None) -> _Kind:
+    if call in EPOLL and idleness.is_event_loop(frames):
         return _Kind.IN_POLL
-    return _Kind.FOR_WORK if idleness.is_pool_at_rest(frames) else _Kind.BLOCKED
+    return _Kind.FOR_WORK if idleness.is_pool_at_rest(frames, call, thread_name) else _Kind.BLOCKED

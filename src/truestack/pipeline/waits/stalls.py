@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.model.builder import ProfileBuilder
+from truestack.model.frames import Kind
 from truestack.model.passes import nearest
 from truestack.model.profile import End
 from truestack.model.wall_time import SHORTEST_STALL_NS, STALL
@@ -21,7 +22,11 @@ def stalls_of(
     samples = samples[(samples["end"] == End.ROOT) & np.isin(samples["thread"], threads)]
     samples = samples[np.argsort(samples["time_ns"], kind="stable")]
     runs_loop = np.array([bool(_IN_LOOP.match(f.function.name)) for f in builder.frames], bool)
-    in_loop = nearest(builder.stacks.parents, runs_loop[builder.stacks.frames]) >= 0
+    is_script = np.array([frame.function.kind is Kind.JS for frame in builder.frames], bool)
+    parents, frames = builder.stacks.parents, builder.stacks.frames
+    # execSync runs a loop of its own.
+    is_outermost = runs_loop[frames] & (nearest(parents, is_script[frames]) < 0)
+    in_loop = nearest(parents, is_outermost) >= 0
     times, stalls = np.ascontiguousarray(samples["time_ns"]), []
     for turn, thread in zip(turns, threads.tolist(), strict=True):
         start, end, error = int(turn["time"]), int(turn["time"] + turn["span"]), int(turn["error"])
@@ -35,7 +40,7 @@ def stalls_of(
                 error += moments[first] - start
             if last + 1 < len(own):
                 end = moments[last + 1]
-        elif turn["is_at_edge"] or (len(own) and runs_loop.any()):
+        elif turn["is_at_edge"] or (len(own) and is_outermost.any()):
             continue
         if end - start >= SHORTEST_STALL_NS:
             stalls.append((start, end - start, thread, error))

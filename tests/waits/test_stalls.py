@@ -1,0 +1,75 @@
+"""Stalls, against a program that times its own."""
+
+import pytest
+
+from tests.support import machine
+from tests.support.recording import record
+from tests.support.waits import PROGRAMS, attached, launched, stalls_by_function
+from truestack import store
+
+STALLS = PROGRAMS / "stalls.js"
+# libuv's clock, which helps to place a turn, counts whole milliseconds.
+ROUNDING_MS = 2
+
+
+def assert_stalls_are_found(profile, own):
+    found = stalls_by_function(profile, own["stalls"])
+    assert found.keys() == own["stalls"].keys()
+    assert len({int(stall["time_ns"]) for stall in found.values()}) == len(found)
+    for function, stall in found.items():
+        length, error = stall["span_ns"] / 1e6, stall["error_ns"] / 1e6 + ROUNDING_MS
+        timed = own["stalls"][function]
+        assert timed["took"] - error <= length <= timed["around"] + error, (timed, stall)
+    first, last = (f(stall["time_ns"] for stall in found.values()) for f in (min, max))
+    times = profile.stalls["time_ns"][profile.stalls["thread"] == stall["thread"]]
+    assert ((first <= times) & (times <= last)).sum() <= own["gaps"]
+    assert profile.run.loops_watched
+
+
+@pytest.mark.parametrize("major", machine.NODE_MAJORS)
+@pytest.mark.parametrize("loop", ["idle", "busy"])
+def test_launched(tmp_path, major, loop):
+    assert_stalls_are_found(*launched(tmp_path, machine.node(major), STALLS, loop, 6, 60))
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("place", [[], ["worker"]], ids=["main", "worker"])
+@pytest.mark.parametrize("major", [20, 26])
+def test_attached(tmp_path, sampler, major, place):
+    command = machine.node(major), STALLS, "busy", 6, 100, *place
+    assert_stalls_are_found(*attached(tmp_path, *command, options=sampler))
+
+
+@pytest.mark.exhaustive
+def test_in_a_time_namespace(tmp_path):
+    shifted = machine.program("unshare"), "-Tf", "--monotonic", "86400"
+    if not machine.succeeds(*shifted, "true"):
+        pytest.skip("time namespaces cannot be made")
+    assert_stalls_are_found(*launched(tmp_path, *shifted, machine.node(), STALLS, "idle", 3, 60))
+
+
+WAIT = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400)"
+
+
+@pytest.mark.parametrize(
+    ("program", "count"),
+    [
+        (f"{WAIT}; setTimeout(() => {{}}, 20)", 0),
+        ("child_process.execSync('sleep 0.4')", 0),
+        (f"process.on('exit', () => {WAIT}); setTimeout(() => {{}}, 20)", 0),
+        ("setTimeout(() => {}, 400)", 0),
+        (f"setTimeout(() => {WAIT}, 1); for (const t = Date.now(); Date.now() - t < 400; );", 1),
+        (f"setTimeout(() => {WAIT}, 100)", 1),
+        (f"setTimeout(() => ({WAIT}, process.exit()), 100)", 1),
+    ],
+    ids=["start-up", "nested", "exit", "idle", "first-turn", "last-turn", "cut-turn"],
+)
+def test_only_turns_of_the_loop_are_stalls(tmp_path, program, count):
+    profile = store.load(record(tmp_path, machine.node(), "-e", program).path)
+    lengths = profile.stalls["span_ns"] / 1e6
+    assert profile.run.loops_watched
+    assert [length < 780 for length in lengths if length > 390] == [True] * count
+
+
+def test_a_program_without_a_loop_is_not_said_to_have_no_stalls(tmp_path):
+    assert not store.load(record(tmp_path, "sleep", 0.1).path).run.loops_watched
