@@ -17,6 +17,7 @@ from benchmarks.sections import (
     peers,
     real,
     scaling,
+    service,
     slowdown,
     stalls,
     startup,
@@ -41,6 +42,8 @@ SECTIONS = {
     "imports": imports.run,
     "startup": startup.run,
     "scaling": scaling.run,
+    "waits": service.run_waits,
+    "async": service.run_async,
 }
 
 

@@ -54,7 +54,7 @@ def measure(
         ) as child:
             peak_mb = _watch_memory(child.pid, watch)
             ended = time.monotonic()
-            own_cpu, children_cpu = _cpu_times(child.pid)
+            own_cpu, children_cpu = cpu_times(child.pid)
         out.seek(0)
         err.seek(0)
         output = out.read(), err.read()
@@ -78,8 +78,8 @@ def _watch_memory(pid: int, watch: Callable[[int], None] | None) -> float:
     return peak_kb / 1024
 
 
-def _cpu_times(pid: int) -> tuple[float, float]:
-    """Of a process that has exited and is not yet reaped."""
+def cpu_times(pid: int) -> tuple[float, float]:
+    """Its own and its reaped children's, of a process that is not yet reaped itself."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     user, system, children_user, children_system = (
         int(ticks) / os.sysconf("SC_CLK_TCK") for ticks in fields[11:15]
