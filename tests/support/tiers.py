@@ -16,6 +16,7 @@ from tests.support import machine
 SLOW_FILES = {
     "agents/test_lost_names.py": ["log_ends.fileSizeLimit-perf", "killed_recorder"],
     "agents/test_shifted_clock.py": [],
+    "agents/test_unharmed_hooks.py": ["looksAtItself", "permission"],
     "agents/test_unharmed_node.py": ["test_out_of_descriptors"],
     "agents/test_unharmed_others.py": ["limits.reuses_descriptors", "start_a_child.musl"],
     "capture/test_descendants.py": ["runs_on_undisturbed.*perf"],
@@ -56,6 +57,7 @@ SLOW_FILES = {
     "node/test_positions.py": ["offsets_wrappers"],
     "node/test_preloaded_streams.py": ["whole_loads"],
     "node/test_real_programs.py": [],
+    "node/test_routes.py": ["promise_code.20", "express5", "pool_work.20", "need_a_command"],
     "node/test_source_maps.py": ["test_tsc"],
     "node/test_true_paths.py": ["test_optimized_code"],
     "node/test_undisturbed.py": ["as_without_us"],

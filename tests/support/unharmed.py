@@ -13,6 +13,7 @@ import pytest
 import truestack
 from tests.support import machine
 from tests.support.command import TRUESTACK
+from truestack import store
 
 WAYS = ("perf", "ptrace", "run")
 # What the recorder prints once the program has ended: the command, then a line of totals.
@@ -49,6 +50,21 @@ class Stage:
         for way in possible:
             outcome = self.run(way, command, env)
             assert outcome == plain, f"under {way}:\n{outcome}\nplainly:\n{plain}"
+
+    def assert_unharmed_by_hooks(self, *command, says="survived", sampler="perf", has_hooks=True):
+        """Under --async, with the other sampler if this one is refused."""
+        if machine.refusal(sampler):
+            machine.require_sampler(sampler := "ptrace" if sampler == "perf" else "perf")
+        self.record_options = [*self.record_options, "--async"]
+        self.assert_unharmed(*command, says=says, ways=[sampler])
+        codes = {warning.code for warning in self.profile().run.warnings}
+        assert codes & {"async-not-hooked", "async-part-failed"} == (
+            set() if has_hooks else {"async-not-hooked"}
+        )
+
+    def profile(self):
+        """That of the last recording."""
+        return store.load(self.folder / "profile.truestack")
 
     def run(self, way, command, env):
         shutil.rmtree(self.work.parent, ignore_errors=True)

@@ -50,7 +50,7 @@ class Contexts:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self.open: dict[int, Request] = {}
+        self._open: dict[int, Request] = {}
         self._lasting: dict[int, Context] = {}
         self._young: dict[int, Context] = {}
         self._old: dict[int, Context] = {}
@@ -64,10 +64,8 @@ class Contexts:
             elif kind == Kind.SCOPED:
                 self._scope(number, self.find(parent), vocabulary.labels(text))
             elif kind == Kind.ANSWERED:
-                if request := self.open.pop(number, None):
-                    request.end = max(time, request.start)
-                    answered.append(request)
-                    self._remember(number, Context(request))
+                if number in self._open:
+                    answered.append(self._end(number, time))
             elif (context := self.find(number)) and (request := context.request):
                 if kind == Kind.ROUTED:
                     request.route = vocabulary.pattern(text)
@@ -75,9 +73,12 @@ class Contexts:
                     request.labels = _merged(request.labels, vocabulary.labels(text))
         return answered
 
+    def end_open_requests(self, time: int) -> list[Request]:
+        return [self._end(number, time) for number in list(self._open)]
+
     def find(self, number: int) -> Context | None:
         key = number & ~_IS_UNSURE
-        if request := self.open.get(key):
+        if request := self._open.get(key):
             return Context(request, NO_LABELS, IN_CALLBACK if number & _IS_UNSURE else None)
         found = self._young.get(key) or self._lasting.get(key)
         if found is None and (found := self._old.get(key)):
@@ -140,9 +141,15 @@ class Contexts:
 
     def _begin(self, number: int, request: Request) -> None:
         # The news of an answer may have been lost.
-        if len(self.open) >= _GENERATION:
-            del self.open[next(iter(self.open))]
-        self.open[number] = request
+        if len(self._open) >= _GENERATION:
+            del self._open[next(iter(self._open))]
+        self._open[number] = request
+
+    def _end(self, number: int, time: int) -> Request:
+        request = self._open.pop(number)
+        request.end = max(time, request.start)
+        self._remember(number, Context(request))
+        return request
 
     def _scope(self, number: int, parent: Context | None, labels: Labels) -> None:
         if not number & _IN_REQUEST:

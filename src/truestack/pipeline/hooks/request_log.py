@@ -35,13 +35,6 @@ class RequestLog:
             else:
                 self._compete(request)
 
-    def end_open_ones(self, time: int) -> None:
-        """A request that is never answered may be the very one that is sought."""
-        for request in self._contexts.open.values():
-            request.end = max(time, request.start)
-            self._kept.append(request)
-        self._contexts.open.clear()
-
     @property
     def is_empty(self) -> bool:
         return not self._kept

@@ -26,10 +26,10 @@ class Routes:
 
     def take(self, reading: Reading) -> None:
         records, samples = reading.records, reading.samples
-        is_last = reading.ended is not None
-        self._requests.add(self._contexts.take(records), END_OF_TIME if is_last else reading.until)
+        self._requests.add(self._contexts.take(records), reading.until)
         if reading.ended is not None:
-            self._requests.end_open_ones(reading.ended)
+            # A request that is never answered may be the very one that is sought.
+            self._requests.add(self._contexts.end_open_requests(reading.ended), END_OF_TIME)
         times = np.concatenate(
             [self._early_times, samples["time"][samples["tid"] == self._isolate.tid]]
         )
