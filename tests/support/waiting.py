@@ -7,7 +7,8 @@ import numpy as np
 from tests.support.profiles import MS, NODE, Sketch, js, native
 from truestack.model.frames import SHORT_WAITS, Owner, marker
 from truestack.model.metrics import FOR_WORK, Metric
-from truestack.model.wall_time import SHORTEST_STALL_NS, STATES, TABLES
+from truestack.model.tables import TABLES
+from truestack.model.wall_time import SHORTEST_STALL_NS, STATES
 
 USERS, ORDERS, REPORT = "GET /users/:id", "GET /orders", "GET /report"
 

@@ -8,7 +8,7 @@ from truestack.analysis.history_reasons import START_DROPPED
 from truestack.analysis.joining import join_windows
 from truestack.analysis.summing import summed
 from truestack.model.profile import Profile
-from truestack.model.wall_time import TABLES
+from truestack.model.tables import TABLES
 
 _MOST_BYTES = 32 << 20
 # Windows repeat one another's frames, so they are joined, this many at a time, into blocks.

@@ -8,7 +8,7 @@ import numpy as np
 from truestack.analysis.merge import merge
 from truestack.model.profile import Profile, Thread
 from truestack.model.reasons import Reason, as_reason
-from truestack.model.wall_time import TABLES
+from truestack.model.tables import TABLES
 
 
 def join_windows(windows: Sequence[Profile]) -> Profile:

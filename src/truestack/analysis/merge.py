@@ -22,7 +22,8 @@ from truestack.model.metrics import Measure, Metric, Unit
 from truestack.model.profile import MAX_EVENTS, Profile, Run
 from truestack.model.reasons import as_reason
 from truestack.model.source_versions import unversioned
-from truestack.model.wall_time import TABLES, Quota
+from truestack.model.tables import TABLES
+from truestack.model.wall_time import Quota
 
 T = TypeVar("T")
 

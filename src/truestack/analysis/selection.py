@@ -21,6 +21,7 @@ from truestack.analysis.spans import (
 from truestack.errors import TruestackError
 from truestack.formats.perf_event_names import parse_event
 from truestack.model.frames import Function
+from truestack.model.memory import Gauge
 from truestack.model.metrics import FOR_WORK, Metric
 from truestack.model.profile import Deopt, Profile
 
@@ -71,7 +72,8 @@ def select(profile: Profile, selection: Selection) -> Profile:
     """The same profile with fewer samples and deopts. Frames and stacks keep their indexes.
 
     The filters narrow every metric, so another may still be chosen afterwards. A range of time
-    cuts waits and stretches to fit, and keeps whole the stalls and requests that overlap it.
+    cuts waits and stretches to fit, and keeps whole the stalls, requests and collections that
+    overlap it.
     """
     if selection == Selection():
         return profile
@@ -129,6 +131,8 @@ def select(profile: Profile, selection: Selection) -> Profile:
         stretches=stretches_within(stretches, start, end),
         stalls=_stalls(profile, selection, threads, rows),
         requests=_requests(profile, selection, threads, rows),
+        memory=_memory(profile, selection, threads),
+        collections=_collections(profile, selection, threads),
         samples=narrowed.samples,
         metric=metric,
         other_samples=narrowed.other_samples,
@@ -215,6 +219,27 @@ def _requests(
         has_samples = (rows["id"] != 0) & np.isin(rows["id"], passing["request"])
         keep &= _labelled(profile, selection.labels)[rows["labels"]] | has_samples
     return rows[keep]
+
+
+def _memory(profile: Profile, selection: Selection, threads: NDArray[np.bool_]) -> NDArray[np.void]:
+    """Resident memory stays while any thread of its process does."""
+    rows, (start, end) = profile.memory, _time_range(profile, selection)
+    process = np.array([thread.process for thread in profile.threads], np.intp)
+    has_chosen = np.isin(process, process[threads])
+    chosen = np.where(
+        rows["gauge"] == Gauge.RESIDENT, has_chosen[rows["thread"]], threads[rows["thread"]]
+    )
+    return rows.compress(chosen & (rows["time_ns"] >= start) & (rows["time_ns"] < end))
+
+
+def _collections(
+    profile: Profile, selection: Selection, threads: NDArray[np.bool_]
+) -> NDArray[np.void]:
+    """Nothing says which function or label a collection was for."""
+    rows = profile.collections
+    spans = np.where(rows["count"] == 1, rows["span_ns"], 0)
+    in_time = overlapping(rows["time_ns"], spans, *_time_range(profile, selection))
+    return rows.compress(in_time & threads[rows["thread"]] & (not selection.picks_work))
 
 
 def _chosen_metric(profile: Profile, selection: Selection) -> Metric:

@@ -14,7 +14,7 @@ from truestack.model.reasons import Argument, Reason, Wording
 from truestack.model.reports import Reports, Review, Tally
 from truestack.model.source_versions import SourceTexts
 from truestack.model.stack_tree import StackTree
-from truestack.model.wall_time import TABLES
+from truestack.model.tables import TABLES
 
 _ROWS_IN_A_CHUNK = 65536
 # NumPy moves a row without fields several times faster.
@@ -37,7 +37,7 @@ class ProfileBuilder:
         self.deopts: list[Deopt] = []
         self.compilations: list[Compilation] = []
         self.texts = SourceTexts()
-        # Arrays of rows for each of `wall_time.TABLES`, in any order.
+        # Arrays of rows for each of `TABLES`, in any order.
         self.tables = {name: [np.zeros(0, row)] for name, row in TABLES.items()}
         self._frame_ids: dict[Frame, int] = {}
         self._label_sets: dict[Labels, int] = {NO_LABELS: 0}
@@ -171,6 +171,8 @@ class ProfileBuilder:
             stretches=self._table("stretches", origin_ns),
             stalls=self._table("stalls", origin_ns),
             requests=self._table("requests", origin_ns),
+            memory=self._table("memory", origin_ns),
+            collections=self._table("collections", origin_ns),
         ).holding(samples)
         for review, pids in self._reviews.items():
             review(profile, pids)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.model.frames import Frame, Function
+from truestack.model.memory import COLLECTION, READING
 from truestack.model.metrics import CPU_CLOCK, FOR_WORK, NO_LABELS, Labels, Measure, Metric
 from truestack.model.reasons import Reason
 from truestack.model.traits import RuntimeTraits, declared
@@ -167,6 +168,9 @@ class Profile:
     stretches: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, STRETCH))
     stalls: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, STALL))
     requests: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, REQUEST))
+    # See the module `memory`. A thread may be listed for these alone, too.
+    memory: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, READING))
+    collections: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, COLLECTION))
     # Without this, blocked time that is labelled `FOR_WORK` stays in `other_samples`.
     shows_waits_for_work: bool = False
 

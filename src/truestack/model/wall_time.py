@@ -45,9 +45,6 @@ REQUEST = np.dtype(
     ]
 )
 
-# The `Profile`'s tables of such rows. Each is in order of `time_ns`.
-TABLES = {"stretches": STRETCH, "stalls": STALL, "requests": REQUEST}
-
 
 @dataclass(frozen=True)
 class Quota:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.formats import zstd
-from truestack.model.wall_time import TABLES
+from truestack.model.tables import TABLES
 
 FORMAT_VERSION = 2
 APPLICATION_ID = b"TRUS"
@@ -56,12 +56,12 @@ COLUMN_TYPES: dict[str, np.dtype[Any]] = {
     "samples.labels": np.dtype("<i4"),
     "samples.request": np.dtype("<u4"),
 }
-_WALL_TIME_COLUMNS = {
+_TABLE_COLUMNS = {
     f"{table}.{name}": row[name] for table, row in TABLES.items() for name in row.names or ()
 }
-COLUMN_TYPES |= _WALL_TIME_COLUMNS
+COLUMN_TYPES |= _TABLE_COLUMNS
 # Zeros stand in for one of these that is missing.
-OPTIONAL_COLUMNS = {"samples.metric", "samples.labels", "samples.request", *_WALL_TIME_COLUMNS}
+OPTIONAL_COLUMNS = {"samples.metric", "samples.labels", "samples.request", *_TABLE_COLUMNS}
 
 # The rows of the tables that do not hold one of the model's own types.
 

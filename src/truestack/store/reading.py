@@ -17,11 +17,13 @@ from numpy.typing import NDArray
 from truestack.errors import FormatError
 from truestack.formats import zstd
 from truestack.model.frames import Frame, Function
+from truestack.model.memory import COLLECTION, READING
 from truestack.model.metrics import NO_LABELS, Labels, Measure, Unit, label_set
 from truestack.model.profile import SAMPLE, Compilation, Deopt, Process, Profile, Run, Thread
 from truestack.model.reasons import FREE_TEXT, Reason
 from truestack.model.reasons_catalog import from_json, from_sentence
-from truestack.model.wall_time import REQUEST, STALL, STRETCH, TABLES
+from truestack.model.tables import TABLES
+from truestack.model.wall_time import REQUEST, STALL, STRETCH
 from truestack.store.format_1 import declare_events, placed, position
 from truestack.store.layout import (
     APPLICATION_ID,
@@ -131,6 +133,8 @@ def _read(database: sqlite3.Connection, name: str, version: int) -> Profile:
         stretches=_rows(blobs, "stretches", STRETCH),
         stalls=_rows(blobs, "stalls", STALL),
         requests=_rows(blobs, "requests", REQUEST),
+        memory=_rows(blobs, "memory", READING),
+        collections=_rows(blobs, "collections", COLLECTION),
     )
     check_references(profile)
     check_values(profile)

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.errors import FormatError
+from truestack.model.memory import Collection, Gauge
 from truestack.model.metrics import NO_LABELS, Metric
 from truestack.model.profile import MAX_EVENTS, End, Profile
-from truestack.model.wall_time import TABLES
+from truestack.model.tables import TABLES
 
 # 73 years: a few such times still add up within 64 bits.
 _LONGEST_NS = 2**61
+_MOST_BYTES = 2**48
 _RUN_RANGES: dict[str, tuple[float, float]] = {
     "rate_hz": (1e-9, 1e12),
     "started": (0, 2**33),
@@ -39,6 +41,8 @@ def check_references(profile: Profile) -> None:
         ("metric", samples["metric"], len(Metric)),
         ("set of labels", samples["labels"], len(profile.label_sets)),
         ("set of labels", profile.requests["labels"], len(profile.label_sets)),
+        ("gauge", profile.memory["gauge"], len(Gauge)),
+        ("kind of collection", profile.collections["kind"], len(Collection)),
         *(("thread", getattr(profile, name)["thread"], len(profile.threads)) for name in TABLES),
         ("process", np.array(processes, np.int64), len(profile.processes)),
     ]
@@ -72,13 +76,13 @@ def check_values(profile: Profile) -> None:
         raise FormatError("its samples are not in order of time")
     if samples["event"][samples["metric"] != Metric.CPU].any():
         raise FormatError("a sample has both an event and a metric other than CPU time")
-    _check_wall_time(profile)
+    _check_tables(profile)
     label_sets = profile.label_sets
     if list(label_sets[:1]) != [NO_LABELS] or len(set(label_sets)) < len(label_sets):
         raise FormatError("its sets of labels repeat, or do not start with the empty one")
 
 
-def _check_wall_time(profile: Profile) -> None:
+def _check_tables(profile: Profile) -> None:
     quota = profile.run.quota
     if quota and not (0 < quota.cpus < 2**32 and 0 <= quota.throttled_ns <= _LONGEST_NS):
         raise FormatError("its run has an impossible `quota`")
@@ -92,8 +96,10 @@ def _check_wall_time(profile: Profile) -> None:
             raise FormatError(f"its {table} have impossible times")
         if np.any(times[1:] < times[:-1]):
             raise FormatError(f"its {table} are not in order of time")
-    if not profile.requests["count"].all():
-        raise FormatError("some of its requests count for less than one")
+        if "count" in (row.names or ()) and not rows["count"].all():
+            raise FormatError(f"some of its {table} count for less than one")
+    if np.any((profile.memory["bytes"] < 0) | (profile.memory["bytes"] > _MOST_BYTES)):
+        raise FormatError("its memory has impossible sizes")
 
 
 def check_joint_length(profiles: Sequence[Profile]) -> None:

@@ -17,7 +17,7 @@ from truestack.formats.atomic import replacing
 from truestack.model.frames import Function
 from truestack.model.profile import SAMPLE, Deopt, Profile, Run
 from truestack.model.reasons_catalog import to_json
-from truestack.model.wall_time import TABLES
+from truestack.model.tables import TABLES
 from truestack.store.layout import (
     COLUMN_TYPES,
     SCHEMA,
