@@ -145,9 +145,11 @@ def test_a_route_and_then_one_of_its_requests_filter_every_view(show, service):
         ["(no route)", "", "", "", "280 ms 77.8%", "30 ms 9.1%", "", ""],
     ]
     report.click("cell", ORDERS)
-    assert report.texts(".tabs .chip, .tabs .badge") == [ORDERS, "100% unsure"]
+    assert report.texts(".tabs .chip, .tabs .badge") == [ORDERS, "CPU: 100% unsure"]
     assert [row[1] for row in report.rows(".routes section tbody tr")] == ["11", "12"]
     assert report.texts(".thread") == ["main thread 20 ms"]
+    assert report.region("Stalls").count() == 0
+    assert report.colours(".stalls canvas", 0.74, 11) == {report.colour_named("stall")}
     assert self_times(report) == {"render": "20 ms"}
 
     report.press("5")

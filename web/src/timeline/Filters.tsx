@@ -1,6 +1,6 @@
 import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
-import { counted, moment, routeName } from "../ui/format";
+import { counted, metricName, moment, routeName } from "../ui/format";
 import { Link } from "../ui/links";
 
 /** The filters that have been chosen, each with a way to undo it. */
@@ -25,7 +25,7 @@ export function Filters() {
           class="badge caution"
           title="This much may have served other requests, as in a callback from a shared queue"
         >
-          {share(slice.mislabelled)} unsure
+          {metricName(slice.series.metric)}: {share(slice.mislabelled)} unsure
         </span>
       )}
       {threads.length > 0 && (

@@ -2,7 +2,6 @@
 
 import { Fragment } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { chosenStalls } from "../analysis/wall";
 import type { Stall } from "../data/document";
 import { runningSum } from "../data/payload";
 import { useRouter } from "../state/route";
@@ -60,13 +59,10 @@ export function Timeline() {
 
   const states = useMemo(() => binStates(recording, apart, span, bins), [groups, width, ...span]);
   const stateParts = data.states.map((state) => statePart(state));
+  // All of them under any filter: a request is also held up by stalls in which it does not run.
   const stalls = useMemo(() => {
-    const served = chosenStalls(slice.sieve.with({ range: null, threads: [] }));
-    const of = (track: Track) => served.filter(({ thread }) => track.threads.includes(thread));
-    // A strip stays when a route has none of its stalls, so that nothing moves under the pointer.
-    const stalled = new Set(data.stalls.map(({ thread }) => thread));
-    const withStrip = tracks.filter((track) => track.threads.some((id) => stalled.has(id)));
-    return new Map(withStrip.map((track) => [track, of(track)]));
+    const of = (track: Track) => data.stalls.filter(({ thread }) => track.threads.includes(thread));
+    return new Map(tracks.map((track) => [track, of(track)]));
   }, [groups]);
 
   const marks = useMemo(() => {
@@ -112,7 +108,7 @@ export function Timeline() {
                 <Fragment key={track.threads[0]}>
                   <TrackName track={track} class="thread" />
                   <div class={route.threads.length && !isChosen(track) ? "lane off" : "lane"}>
-                    {stalls.has(track) && (
+                    {!!stalls.get(track)?.length && (
                       <StallStrip stalls={stalls.get(track) as Stall[]} {...scale} />
                     )}
                     <Activity
@@ -180,7 +176,7 @@ function TrackName({ track, class: kind }: { track: Track; class: string }) {
       title={`Show only ${track.name}. With Shift, add it.`}
       onClick={choose}
     >
-      <bdi>{track.name}</bdi> <span class="muted">{amount(track.weight)}</span>
+      <bdi>{track.name}</bdi> <span class="muted">{amount(track.chosen)}</span>
     </button>
   );
 }

@@ -13,7 +13,10 @@ const MANY = { processes: 100, threads: 100 };
 export interface Track {
   name: string;
   threads: number[];
+  /** This decides the rows, so that choosing a route moves nothing under the pointer. */
   weight: number;
+  /** The part of it in the chosen route or request. */
+  chosen: number;
 }
 
 export interface Group extends Track {
@@ -32,9 +35,11 @@ export function groupThreads(sieve: Sieve, series: number, all: boolean): Group[
   const { data } = sieve.recording;
   const { samples, threads, processes } = data;
   const byThread = new Float64Array(threads.length);
+  const ofWork = new Float64Array(threads.length);
   for (let i = 0; i < samples.thread.length; i++) {
-    if (samples.series[i] === series && sieve.hasWork(i))
-      byThread[samples.thread[i]] += samples.weight[i];
+    if (samples.series[i] !== series) continue;
+    byThread[samples.thread[i]] += samples.weight[i];
+    if (sieve.hasWork(i)) ofWork[samples.thread[i]] += samples.weight[i];
   }
   // These have something to show even without samples.
   const watched = new Set(data.stalls.map((stall) => stall.thread));
@@ -46,6 +51,7 @@ export function groupThreads(sieve: Sieve, series: number, all: boolean): Group[
     name,
     threads: ids,
     weight: sum(ids.map((id) => byThread[id])),
+    chosen: sum(ids.map((id) => ofWork[id])),
   });
   const limit = all ? MANY : FEW;
   const hosts = new Set(processes.map(({ host }) => host));

@@ -75,7 +75,7 @@ export function StallList() {
             {duration(stall.length)}
           </span>
           <span>
-            <bdi>{stall.at ? label(code.functions[stall.at.fn]) : stall.remarks[0]}</bdi>
+            <bdi>{stall.at ? label(code.functions[stall.at.fn]) : "no one function"}</bdi>
             {stall.unsure && (
               <span class="caution" title="Unsure">
                 ?
