@@ -35,6 +35,13 @@ def test_pprof_has_the_type_and_the_unit(metric, sample_type, tmp_path):
     assert own(viewers.pprof_totals(path, unit="kB" if metric in MEMORY else "ms")) == SELF[metric]
 
 
+@pytest.mark.parametrize("metric", MEMORY)
+def test_pprof_s_flags_switch_between_the_metrics_of_memory(metric, tmp_path):
+    path = exported(showing(metric), "pprof", tmp_path)
+    assert own(viewers.pprof_totals(path, "-alloc_space", unit="kB")) == SELF["allocated"]
+    assert own(viewers.pprof_totals(path, "-inuse_space", unit="kB")) == SELF["retained"]
+
+
 def test_pprof_filters_by_a_program_s_labels_which_never_replace_ours(tmp_path):
     made = add(every_metric(), Metric.CPU, MS, "sly", end="never")
     path = exported(made.build(), "pprof", tmp_path)

@@ -18,6 +18,8 @@ class Format(NamedTuple):
     explains: bool = False
     # Has no way to keep several events apart.
     one_event: bool = False
+    # Its writer gets the samples of both metrics of memory, if it is to show either.
+    all_memory: bool = False
     # Has no way to say that a frame is unsure, so a marker is put before it.
     bare_frames: bool = False
     # What takes the place of sample counts when runs at different rates were merged.
@@ -38,7 +40,9 @@ FORMATS = {
         waits="the numbers are microseconds",
         memory="the numbers are bytes",
     ),
-    "pprof": Format("gzipped protobuf, for pprof, Pyroscope and Parca", binary=True),
+    "pprof": Format(
+        "gzipped protobuf, for pprof, Pyroscope and Parca", binary=True, all_memory=True
+    ),
     "speedscope": Format("for speedscope", bare_frames=True),
     "cpuprofile": Format(
         "for Chrome DevTools and VS Code",

@@ -4,6 +4,7 @@ import gzip
 from typing import BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from truestack.analysis.amounts import unit_of
 from truestack.analysis.nodes import NO_NODE, by_state
@@ -27,7 +28,10 @@ def write(profile: Profile, out: BinaryIO) -> None:
 
 class _Encoder:
     def __init__(self, profile: Profile) -> None:
-        self._profile = profile
+        is_shown = profile.samples["metric"] == profile.metric
+        self._profile = with_samples(profile, profile.samples[is_shown])
+        # Like Go's heap profiles, a file of either metric of memory holds the other too.
+        self._other_memory = profile.samples[~is_shown]
         self._message = new_profile()
         self._strings = {"": 0}
         self._mappings: dict[str, int] = {}
@@ -40,7 +44,9 @@ class _Encoder:
         # pprof takes the first mapping for the program.
         self._mapping(None)
         self._add_functions()
-        self._add_samples(self._add_sample_types(), self._add_locations())
+        places, locations = self._add_sample_types(), self._add_locations()
+        self._add_samples(self._profile.samples, places, locations)
+        self._add_samples(self._other_memory, {(0, "value"): len(places)}, locations)
         message.string_table.extend(
             text.encode(errors="backslashreplace") for text in self._strings
         )
@@ -69,6 +75,9 @@ class _Encoder:
                 is_periodic = profile.metric is Metric.CPU and "value" in types
                 message.period = round(interval_ns(own)) if is_periodic else 1
                 message.default_sample_type = message.period_type.type
+        for metric in self._other_memory["metric"][:1].tolist():
+            kind = _SAMPLE_TYPES[Metric(metric)]
+            message.sample_type.add(type=self._text(kind), unit=self._text(Unit.BYTES))
         return places
 
     def _add_functions(self) -> None:
@@ -95,7 +104,8 @@ class _Encoder:
             chain_of.append(chains.add([frame], chain_of[parent] if inlined else NO_PARENT))
             callers.append(callers[parent] if inlined else parent)
         spelled = Paths(chains.parents, chains.frames, profile.frames)
-        used = {*callers, *np.unique(profile.samples["stack"]).tolist()} - {NO_PARENT}
+        leaves = [profile.samples["stack"], self._other_memory["stack"]]
+        used = {*callers, *np.unique(np.concatenate(leaves)).tolist()} - {NO_PARENT}
         for chain in sorted({chain_of[node] for node in used}):
             frames = spelled.leaf_first(chain)
             mapping = self._mapping(frames[-1].function.module)
@@ -106,15 +116,17 @@ class _Encoder:
         ids = range(1, len(chains) + 1)
         return Paths(np.array(callers, np.int32), np.array(chain_of, np.int32), ids)
 
-    def _add_samples(self, places: dict[tuple[int, str], int], locations: Paths[int]) -> None:
+    def _add_samples(
+        self, samples: NDArray[np.void], places: dict[tuple[int, str], int], locations: Paths[int]
+    ) -> None:
         unsure = by_state(self._profile, lambda state: state.unsure is not None, np.bool_)
         doubtful = nearest(self._profile.stack_parent, unsure) != NO_NODE
-        rows = totals_by(self._profile.samples, "event", "thread", "stack", "end", "labels")
+        rows = totals_by(samples, "event", "thread", "stack", "end", "labels")
         for event, thread_id, node, end, label_set, count, value in rows:
-            values = [0] * len(places)
-            values[places[event, "count"]] = count
-            if (event, "value") in places:
-                values[places[event, "value"]] = value
+            values = [0] * len(self._message.sample_type)
+            for column, amount in ("count", count), ("value", value):
+                if (event, column) in places:
+                    values[places[event, column]] = amount
             sample = self._message.sample.add(location_id=locations.leaf_first(node), value=values)
             thread = self._profile.threads[thread_id]
             process = self._profile.processes[thread.process]

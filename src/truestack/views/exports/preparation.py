@@ -9,7 +9,7 @@ from truestack.analysis.doubts import unsure_nodes
 from truestack.analysis.folding import fold_internals
 from truestack.analysis.merge import has_mixed_rates
 from truestack.analysis.nodes import nodes_where
-from truestack.analysis.selection import event_counts, one_event
+from truestack.analysis.selection import event_counts, one_event, with_samples
 from truestack.model.frames import UNKNOWN, UNRESOLVED, Frame, marker
 from truestack.model.metrics import Metric, Unit
 from truestack.model.passes import subtree_sums
@@ -25,6 +25,9 @@ def prepare(profile: Profile, name: str, *, internals: bool, source: bool) -> Pr
     form = FORMATS[name]
     if form.one_event:
         profile = one_event(profile)
+    if form.all_memory and profile.metric.unit is Unit.BYTES:
+        memory = [profile.showing(each).samples for each in Metric if each.unit is Unit.BYTES]
+        profile = with_samples(profile, np.concatenate(memory))
     if not source:
         profile = replace(profile, sources={})
     if form.every_frame:
