@@ -15,6 +15,7 @@ TARGETS = (
     *("binaries.eh_frame", "binaries.elf", "binaries.dwarf", "binaries.demangle"),
     *("binaries.placed_object", "binaries.kallsyms"),
     *("recordings.perf_data", "recordings.v8_log", "recordings.cpuprofile"),
+    "recordings.heapprofile",
     *("recordings.perf_script", "recordings.folded", "recordings.saved_profile"),
     *("scripts.source_map", "scripts.python_source"),
     *("engines.v8_files", "engines.jvm_file"),

@@ -46,7 +46,7 @@ def _imported(data: bytes) -> None:
     views.use(load([Path("input")]), data)
 
 
-perf_data = v8_log = cpuprofile = perf_script = folded = _imported
+perf_data = v8_log = cpuprofile = heapprofile = perf_script = folded = _imported
 
 
 def _public_files(kind: str) -> Iterator[bytes]:
@@ -83,6 +83,16 @@ def cpuprofile_seeds() -> list[bytes]:
     old = {"head": frame | {"children": [frame | {"hitCount": 2}]}, "startTime": 1, "endTime": 2}
     texts = [json.dumps(each).encode() for each in (listed, counted, old, {"profile": listed})]
     return [*texts, texts[0][:-5]]
+
+
+def heapprofile_seeds() -> list[bytes]:
+    frame = {"functionName": "f", "url": "file:///a.js", "lineNumber": 1, "columnNumber": 2}
+    leaf = {"callFrame": {"functionName": "(deopt)"}, "selfSize": 48, "id": 3, "children": []}
+    site = {"callFrame": frame, "selfSize": 524368, "id": 2, "children": [leaf]}
+    head = {"callFrame": {"functionName": "(root)"}, "selfSize": 0, "id": 1, "children": [site]}
+    listed = {"head": head, "samples": [{"size": 524368, "nodeId": 2, "ordinal": 1}]}
+    texts = [json.dumps(each).encode() for each in (listed, {"head": head}, {"profile": listed})]
+    return [*texts, texts[1][:-5]]
 
 
 def perf_script_seeds() -> list[bytes]:

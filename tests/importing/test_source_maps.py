@@ -69,6 +69,16 @@ def test_a_cpuprofile(tmp_path, major, flags):
     assert lines == set() if flags else 7 in lines and lines <= set(range(5, 10))
 
 
+def test_a_heapprofile(tmp_path):
+    bundle = build(tmp_path, "--minify")
+    subprocess.run([machine.node(), "--cpu-prof", "--cpu-prof-name=p", bundle], cwd=tmp_path)
+    # `churn` keeps nothing alive, so its place is taken from V8's other profiler.
+    calls = [node["callFrame"] for node in json.loads((tmp_path / "p").read_text())["nodes"]]
+    sites = [{"callFrame": call, "selfSize": 64} for call in calls[1:]]
+    (tmp_path / "h").write_text(json.dumps({"head": {"callFrame": calls[0], "children": sites}}))
+    assert_mapped(load([tmp_path / "h"]), tmp_path)
+
+
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
 def test_a_perf_data_without_a_log(bundle, tmp_path, flag):
     record("perf.data", "-k", "mono", "-g", machine.node(), flag, bundle, cwd=tmp_path)

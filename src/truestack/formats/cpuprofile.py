@@ -33,6 +33,8 @@ class CallFrame(msgspec.Struct, rename="camel"):
     url: str | None = None
     line_number: _Small = -1
     column_number: _Small = -1
+    # A number, often in a string; 0 for a builtin.
+    script_id: Any = None
 
 
 class Node(msgspec.Struct, rename="camel"):

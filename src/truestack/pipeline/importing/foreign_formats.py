@@ -16,7 +16,9 @@ _BY_START = {
     r'\s*[{\[].{0,4096}?"(?:traceEvents|ph)"\s*:': (
         "it is a Chrome trace; a .cpuprofile comes from `node --cpu-prof` or the inspector"
     ),
-    r'\s*\{\s*"snapshot"|\s*\{.{0,4096}"selfSize"': "it is of the heap, not a CPU profile",
+    r'\s*\{\s*"snapshot"': (
+        "it is a heap snapshot, which is not read; `node --heap-prof` writes a .heapprofile"
+    ),
     r'\s*\{.*?"\$schema"\s*:\s*"https://www\.speedscope': "it is speedscope's, which is not read",
     r'\s*\{.*?"(?:preprocessedProfileVersion|stackwalk)"': (
         "it is the Firefox Profiler's, which is not read"

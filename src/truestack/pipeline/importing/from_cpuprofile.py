@@ -1,6 +1,5 @@
 """Imports a .cpuprofile."""
 
-import re
 from collections import defaultdict
 
 import numpy as np
@@ -8,31 +7,23 @@ from numpy.typing import NDArray
 
 from truestack.errors import FormatError
 from truestack.formats import cpuprofile
-from truestack.formats.cpuprofile import CallFrame, CpuProfile, Node
+from truestack.formats.cpuprofile import CpuProfile, Node
 from truestack.formats.input import Input
 from truestack.model.builder import ProfileBuilder
-from truestack.model.frames import ANONYMOUS, TRUNCATED, Frame, Function, Kind, Owner
-from truestack.model.profile import NO_PARENT, SAMPLE, End, Process, Profile, Run, Thread
+from truestack.model.frames import TRUNCATED, Frame
+from truestack.model.profile import NO_PARENT, SAMPLE, End, Profile, Run
 from truestack.pipeline.importing import import_reasons as reasons
-from truestack.pipeline.importing.named_stacks import MARKERS, UNSURE_MARK
-from truestack.runtimes.v8.code import regexp_frame
-from truestack.runtimes.v8.owners import script_owner
-from truestack.runtimes.v8.scripts import file_name
+from truestack.pipeline.importing.inspector_files import ROOT, add_thread, frame_of, whole_text
+from truestack.pipeline.importing.named_stacks import UNSURE_MARK
 
 # V8 keeps this many of a stack's innermost frames, and does not say whether there were more.
 _V8_DEPTH = 255
-_ROOT = "(root)"
-_NODE_FILE_NAME = re.compile(r"CPU\.\d{8}\.\d{6}\.(\d{1,9})\.(\d{1,9})\.\d+\.cpuprofile")
 
 
 def import_cpuprofile(source: Input) -> Profile:
-    if source.file().stat().st_size > cpuprofile.MAX_BYTES:
-        raise FormatError(
-            f"it exceeds the limit of {cpuprofile.MAX_BYTES >> 30} GiB for its format"
-        )
-    parsed = cpuprofile.parse(source.whole_text())
+    parsed = cpuprofile.parse(whole_text(source))
     builder = ProfileBuilder(Run("cpuprofile", notes=[reasons.CPUPROFILE_LIMITS]))
-    _add_thread(builder, source.path.name)
+    add_thread(builder, source.path.name)
     if parsed.is_cut:
         builder.warn(reasons.CPUPROFILE_CUT_SHORT(file=source.name))
     # A cut may have taken samples that the nodes' hit counts still tell of.
@@ -59,14 +50,6 @@ def import_cpuprofile(source: Input) -> Profile:
         builder.run.rate_hz = round(int(samples["count"].sum()) * 1e9 / weight_ns) or None
         builder.run.wall_ns = max(weight_ns, round((parsed.duration_us or 0) * 1000))
     return builder.build()
-
-
-def _add_thread(builder: ProfileBuilder, name: str) -> None:
-    """Node's default file name holds the pid and the worker's number."""
-    named = _NODE_FILE_NAME.match(name)
-    process = builder.add_process(Process(int(named[1]) if named else None, None))
-    worker = f"worker {named[2]}" if named and int(named[2]) else None
-    builder.add_thread(Thread(process, None, worker))
 
 
 def _timed(parsed: CpuProfile) -> NDArray[np.void]:
@@ -112,13 +95,13 @@ def _add_stacks(builder: ProfileBuilder, nodes: list[Node]) -> dict[int, tuple[i
     pending = [(node, NO_PARENT, cut, 1) for node in children[None]]
     while pending:
         node, whole_caller, cut_caller, depth = pending.pop()
-        frame = _frame(node.call_frame)
+        frame = frame_of(node.call_frame)
         if node.id in doubted:
             frame = frame._replace(unsure=reasons.MARKED_UNSURE)
         if frame.function.name == UNSURE_MARK and children[node.id]:
             doubted.update(child.id for child in children[node.id])
             pending += [(child, whole_caller, cut_caller, depth) for child in children[node.id]]
-        elif depth == 1 and frame.function.name == _ROOT:
+        elif depth == 1 and frame.function.name == ROOT:
             placed[node.id] = NO_PARENT, frame, End.ROOT
             pending += [(child, NO_PARENT, cut, 1) for child in children[node.id]]
         elif depth == 1 and frame == TRUNCATED:
@@ -145,23 +128,3 @@ def _lines(node: Node, count: int) -> list[int]:
         np.searchsorted(bounds, (ranks + 0.5) * total / count, "right")
     ].tolist()
     return dealt
-
-
-def _frame(call: CallFrame) -> Frame:
-    # JSON may hold half of a surrogate pair, which cannot be printed.
-    name, url = (
-        (text or "").encode(errors="replace").decode() for text in (call.function_name, call.url)
-    )
-    if not url and name in MARKERS:
-        return MARKERS[name]
-    if not url and name == _ROOT:
-        return Frame(Function(name, Kind.MARKER, Owner.RUNTIME))
-    if not url and name.startswith("RegExp: "):
-        return regexp_frame(name.removeprefix("RegExp: "))
-    if not url and name and call.line_number < 0:
-        return Frame(Function(name, Kind.BUILTIN, Owner.RUNTIME))
-    file = file_name(url)
-    kind = Kind.WASM if url.startswith("wasm://") else Kind.JS
-    line, column = (max(each + 1, 0) or None for each in (call.line_number, call.column_number))
-    owner = script_owner(file) if file else Owner.OWN
-    return Frame(Function(name or ANONYMOUS, kind, owner, file or None, line, column))

@@ -61,6 +61,17 @@ CPUPROFILE_STRAY_SAMPLES = template(
     "cpuprofile-stray-samples", "Some samples of {file} point outside its tree, and have no stack."
 )
 
+HEAPPROFILE_LIMITS = fixed(
+    "heapprofile-limits",
+    "A .heapprofile holds the sampled objects of one thread that were alive when it was written,"
+    " or all of them if V8 was told to keep collected ones, which the file does not say. It has no"
+    " times, lines, inlined functions or contents of Buffers. `truestack record --allocations`"
+    " shows all of these.",
+)
+HEAPPROFILE_HIDES_INLINED = fixed(
+    "heapprofile-hides-inlined", "V8's heap sampler leaves out the functions inlined into this one"
+)
+
 SCRIPT_LIMITS = fixed(
     "perf-script-limits",
     "perf script text holds no deopts or inlined JIT functions, and a stack counts as whole only if"

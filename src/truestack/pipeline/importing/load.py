@@ -131,6 +131,10 @@ def _import(source: Input, kind: Format, sides: GivenFiles) -> Profile:
             from truestack.pipeline.importing.from_cpuprofile import import_cpuprofile
 
             return import_cpuprofile(source)
+        case Format.HEAPPROFILE:
+            from truestack.pipeline.importing.from_heapprofile import import_heapprofile
+
+            return import_heapprofile(source)
         case Format.PERF_SCRIPT:
             from truestack.pipeline.importing.from_perf_script import import_perf_script
 

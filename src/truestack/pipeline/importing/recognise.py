@@ -8,6 +8,7 @@ from truestack.errors import FormatError
 from truestack.formats import (
     cpuprofile,
     folded,
+    heapprofile,
     jitdump,
     perf_data,
     perf_map,
@@ -34,6 +35,7 @@ class Format(Enum):
     PERF_DATA = "perf.data"
     PERF_SCRIPT = "perf script text"
     CPUPROFILE = ".cpuprofile"
+    HEAPPROFILE = ".heapprofile"
     FOLDED = "folded stacks"
     V8_LOG = "V8 log"
     JITDUMP = "jitdump"
@@ -57,12 +59,14 @@ def recognise(source: Input) -> Format:
     if "\0" not in text[:1024] and (found := _text_format(text)):
         return found
     raise UnknownFormatError(
-        "it is not a truestack profile, perf.data, perf script text, V8 log, .cpuprofile"
-        " or folded stacks"
+        "it is not a truestack profile, perf.data, perf script text, V8 log, .cpuprofile,"
+        " .heapprofile or folded stacks"
     )
 
 
 def _text_format(text: str) -> Format | None:
+    if heapprofile.looks_like_heapprofile(text):
+        return Format.HEAPPROFILE
     if cpuprofile.looks_like_cpuprofile(text):
         return Format.CPUPROFILE
     lines = text.split("\n", _LINES_EXAMINED)[:_LINES_EXAMINED]
