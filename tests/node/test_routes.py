@@ -2,6 +2,8 @@
 
 import json
 import signal
+import subprocess
+import time
 from collections import Counter
 from typing import NamedTuple
 
@@ -230,6 +232,40 @@ def test_pool_work_hangs_under_the_code_that_queued_it(tmp_path, major, sampler)
                 seen.append({frame.line for frame in own})
         assert all(each in (wanted, set()) for each in seen), seen
         assert seen.count(wanted) >= 0.8 * len(seen) > 0
+
+
+def test_an_addons_work_is_tied_too(tmp_path):
+    addon = tmp_path / "spin.node"
+    subprocess.run(
+        [machine.program("cc"), "-shared", "-fPIC", "-std=gnu11", "-o", addon, PROGRAMS / "spin.c"],
+        check=True,
+    )
+    profile, _ = run(tmp_path, NEWEST, "addon.js", addon)
+    rows = rows_of(profile)
+    for name in ("left", "right"):
+        assert_labels(rows, f"spin_{name}", {"side": name})
+        assert all(row.has(f"{name}Caller") for row in rows if row.has(f"spin_{name}"))
+
+
+def test_lost_records_cost_labels_and_make_none_wrong(tmp_path):
+    windows = []
+
+    def take_slowly(window):
+        windows.append(window)
+        while not (tmp_path / "done").exists():
+            time.sleep(0.05)
+
+    command = [machine.node(NEWEST), str(PROGRAMS / "plain.js"), "flood", f"{tmp_path}/done"]
+    with recording(command, async_=True, rate_hz=200, windowing=Windowing(0.3, take_slowly)) as (
+        last,
+        wait,
+    ):
+        assert wait() == 0
+    windows.append(last)
+    assert "async-records-lost" in {each.code for x in windows for each in x.run.warnings}
+    rows = [row for window in windows for row in rows_of(window)]
+    for name in ("forA", "forB"):
+        assert {row.labels.get("of") for row in rows if row.has(name)} == {name, None}
 
 
 def test_a_recording_without_node_says_so(tmp_path):

@@ -12,11 +12,14 @@ const { AsyncResource, asyncWrapProviders, createHook, executionAsyncResource } 
 const { NONE, UNSURE, shared } = context;
 
 // Connections and the like, which outlive whoever opened them, and then serve others.
-const SHARED = /^(?:PROMISE|(?:TCP|PIPE)(?:SERVER)?WRAP|(?:TLS|UDP|TTY|SIGNAL|FSEVENT)WRAP|JSSTREAM|MESSAGEPORT|WORKER|DNSCHANNEL|STATWATCHER|HTTP2SESSION|HTTPINCOMINGMESSAGE)$/;
+const SHARED = new RegExp(
+  "^(?:(?:TCP|PIPE)(?:SERVER)?WRAP|(?:TLS|UDP|TTY|SIGNAL|FSEVENT)WRAP|JSSTREAM|MESSAGEPORT|WORKER|" +
+    "DNSCHANNEL|STATWATCHER|HTTP2SESSION|HTTPINCOMINGMESSAGE|PROMISE)$",
+);
 const OF_THE_POOL = /^(?:FSREQ\w+|ZLIB|GET\w+INFOREQWRAP|FILEHANDLECLOSEREQ|(?!HTTP)\w+REQUEST)$/;
 const [IGNORED, CALLBACK, POOL_JOB] = [1, 2, 3];
 
-// The context of a resource's callbacks; and who queued a job, as [callers, context].
+// The context of a resource's callbacks; and who queued a job.
 const Stamp = context.hiddenField();
 const Origin = context.hiddenField();
 const kinds = { __proto__: null };

@@ -17,7 +17,6 @@ const shared = new Uint32Array(native.shared);
 // The contexts to go back to. -1 for a callback that has changed nothing.
 const outer = new Int32Array(256);
 let depth = 0;
-let lastInRequest = IN_REQUEST;
 
 function current() {
   return shared[0];
@@ -38,12 +37,6 @@ function push(context) {
 
 function pop() {
   if (depth > 0 && --depth < outer.length && outer[depth] >= 0) enter(outer[depth]);
-}
-
-// These come round again after four million.
-function nextInRequest() {
-  lastInRequest = (lastInRequest + STEP) % LIMIT;
-  return lastInRequest;
 }
 
 // Makes a way to keep a value on any object, where nothing of the program's can see it.
@@ -70,11 +63,11 @@ module.exports = {
   UNSURE,
   IN_REQUEST,
   STEP,
+  LIMIT,
   shared,
   current,
   enter,
   push,
   pop,
-  nextInRequest,
   hiddenField,
 };

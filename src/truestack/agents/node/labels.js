@@ -3,6 +3,7 @@
 const native = require("native");
 const context = require("./context");
 const { subscribe } = require("./hooks");
+const { newContext } = require("./requests");
 
 const { NONE, UNSURE, IN_REQUEST, STEP } = context;
 const { stringify } = JSON;
@@ -51,8 +52,9 @@ function outsideRequests(now, given) {
 function withLabels(labels) {
   const now = context.current();
   if (!(now & IN_REQUEST)) return outsideRequests(now, labels);
-  const number = context.nextInRequest();
-  return native.writeText(SCOPED, number, now, 0, 0, stringify(labels)) ? number | (now & UNSURE) : now;
+  const number = newContext();
+  const isTold = native.writeText(SCOPED, number, now, 0, 0, stringify(labels));
+  return isTold ? number | (now & UNSURE) : now;
 }
 
 subscribe("truestack:labels", (given) => {

@@ -18,11 +18,18 @@ const LOOK_EVERY_NS = 50000;
 const Served = context.hiddenField();
 const open = new Map();
 let nextLook = 0;
+let lastContext = context.IN_REQUEST;
+
+// For a request, or a part of one. The numbers come round again after four million.
+function newContext() {
+  do lastContext = (lastContext + context.STEP) % context.LIMIT;
+  while (open.has(lastContext));
+  return lastContext;
+}
 
 class Request {
   constructor(method, incoming, outgoing) {
-    do this.context = context.nextInRequest();
-    while (open.has(this.context));
+    this.context = newContext();
     this.method = method;
     this.incoming = incoming;
     this.outgoing = outgoing;
@@ -114,4 +121,4 @@ subscribe("tracing:fastify.request.handler:start", ({ request: { raw }, route })
 });
 subscribe("tracing:fastify.request.handler:end", context.pop);
 
-module.exports = { contextOf, lookOver };
+module.exports = { contextOf, lookOver, newContext };

@@ -117,6 +117,20 @@ const scenes = {
     console.log(JSON.stringify(slow));
   },
 
+  // Changes context more often than a ring holds, and then makes the file that it is given.
+  async flood() {
+    async function churn(burn) {
+      for (let round = 0; round < 100; round++) {
+        for (let n = 0; n < 3000; n++) await null;
+        burn(3);
+      }
+    }
+    process.on("exit", () => require("node:fs").writeFileSync(process.argv[3], ""));
+    await pause(500);
+    const tracing = tracingChannel("truestack");
+    for (const burn of [forA, forB]) tracing.traceSync(churn, { labels: { of: burn.name } }, null, burn);
+  },
+
   // The client of one request leaves, and the program ends in the middle of another.
   async unanswered() {
     const server = await listen(async (request) => {
