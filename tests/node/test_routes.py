@@ -14,7 +14,8 @@ from tests.support.command import truestack
 from tests.support.machine import NODE_MAJORS
 from tests.support.recording import ENOUGH, NODE_PROGRAMS, line_of, record
 from truestack import store
-from truestack.model.metrics import ROUTE, UNSURE, Metric
+from truestack.model.frames import Owner
+from truestack.model.metrics import ROUTE, UNSURE, Metric, label_set
 from truestack.pipeline.hooks.pool_work import QUEUED
 from truestack.pipeline.record import Windowing, recording
 
@@ -171,6 +172,8 @@ def test_a_program_sets_labels_of_its_own(tmp_path, major):
         of_route = [row for row in rows if row.labels.get(ROUTE) == labels[ROUTE]]
         assert_labels(of_route, "forC", {**labels, "step": "c"})
     assert request_counts(profile) == {"GET /a/:id": 30, "mine": 30}
+    listed = {profile.label_sets[each] for each in profile.requests["labels"]}
+    assert listed == {label_set(of_a), label_set(of_b)}
 
 
 def test_fast_requests_are_summed_and_slow_ones_can_be_opened(tmp_path):
@@ -178,6 +181,8 @@ def test_fast_requests_are_summed_and_slow_ones_can_be_opened(tmp_path):
     assert request_counts(profile) == {"GET /a/:id": 5000}
     requests, rows = profile.requests, rows_of(profile)
     assert len(requests) < 2500
+    assert any(frame.function.owner is Owner.PROFILER and frame.tier for frame in profile.frames)
+    assert not any(deopt.function.owner is Owner.PROFILER for deopt in profile.deopts)
     ids = set(requests["id"].tolist())
     assert len(ids - {0}) == (requests["id"] > 0).sum()
     assert {row.request for row in rows} <= ids

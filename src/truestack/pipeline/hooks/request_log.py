@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from truestack.model.builder import ProfileBuilder
-from truestack.model.metrics import ROUTE
+from truestack.model.metrics import ROUTE, Labels
 from truestack.model.wall_time import REQUEST
 from truestack.pipeline.hooks.contexts import Contexts, Request
 
@@ -23,8 +23,8 @@ class RequestLog:
         self._early: deque[Request] = deque()
         self._kept: list[Request] = []
         self._slowest: dict[str, list[tuple[int, int, Request]]] = {}
-        # By route and period: the first one's start, their time together, and their number.
-        self._sums: dict[tuple[str, int], list[int]] = {}
+        # By labels and period: the first one's start, their time together, and their number.
+        self._sums: dict[tuple[Labels, int], tuple[int, int, int]] = {}
 
     def add(self, answered: Iterable[Request], until: int) -> None:
         self._early += answered
@@ -41,26 +41,26 @@ class RequestLog:
 
     def fill(self, builder: ProfileBuilder, thread: int) -> None:
         alone = [*self._kept, *(each[2] for heap in self._slowest.values() for each in heap)]
-        route_of = self._contexts.route_of
-        rows = [(route_of(each), each.start, each.end - each.start, each.id, 1) for each in alone]
+        rows = [(self._labels(x), x.start, x.end - x.start, x.id, 1) for x in alone]
         rows += [(key[0], start, span, 0, n) for key, (start, span, n) in self._sums.items()]
-        labels = {
-            route: builder.labels({ROUTE: route}) for route in dict.fromkeys(x[0] for x in rows)
-        }
-        table = [(start, span, thread, labels[route], *rest) for route, start, span, *rest in rows]
+        table = [
+            (start, span, thread, builder.labels(dict(labels)), number, count)
+            for labels, start, span, number, count in rows
+        ]
         builder.tables["requests"].append(np.array(table, REQUEST))
         self._kept, self._slowest, self._sums = [], {}, {}
 
     def _compete(self, request: Request) -> None:
-        route = self._contexts.route_of(request)
-        heap = self._slowest.setdefault(route, [])
+        heap = self._slowest.setdefault(self._contexts.route_of(request), [])
         entry = request.end - request.start, request.id, request
         if len(heap) < SLOWEST_KEPT:
             heapq.heappush(heap, entry)
             return
         span, _, fastest = heapq.heappushpop(heap, entry)
         fastest.id = 0
-        total = self._sums.setdefault(
-            (route, fastest.start // _SUMMED_OVER_NS), [fastest.start, 0, 0]
-        )
-        total[:] = min(total[0], fastest.start), total[1] + span, total[2] + 1
+        key = self._labels(fastest), fastest.start // _SUMMED_OVER_NS
+        first, total, count = self._sums.get(key, (fastest.start, 0, 0))
+        self._sums[key] = min(first, fastest.start), total + span, count + 1
+
+    def _labels(self, request: Request) -> Labels:
+        return (ROUTE, self._contexts.route_of(request)), *request.labels

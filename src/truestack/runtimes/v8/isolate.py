@@ -191,7 +191,10 @@ class Isolate:
         row = self.table.code_at(record.start)
         code = self.objects.code(row) if row and row.function else None
         deopt = self._deopt_reader.read(record, code if isinstance(code, JsCode) else None)
-        self._deopts.append(deopt)
+        # Those of our own hooks are nothing that the user could mend.
+        functions = [deopt.function, *(frame.function for frame in deopt.stack)]
+        if all(function.owner is not Owner.PROFILER for function in functions):
+            self._deopts.append(deopt)
 
     def _create(self, record: CodeCreation) -> CodeEvent | None:
         table = self.table
