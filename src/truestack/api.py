@@ -52,12 +52,14 @@ def record(
     precise: bool = False,
     passive: bool = False,
     async_: bool = False,
+    allocations: bool = False,
 ) -> "Profile":
     """Profiles a command, or the running process `pid`, until it ends or for `duration` seconds.
 
     The command shares this process's standard streams, and is waited for even after `duration`.
     Its failure is no error: see `exit_status`. With `passive`, nothing in it is changed.
-    `async_` puts hooks into Node, for async callers, awaited time and routes.
+    `async_` puts hooks into Node, for async callers, awaited time and routes, and
+    `allocations` for allocated and retained memory.
     """
     if isinstance(command, str | os.PathLike):
         raise TypeError("command is a list of words, such as ['node', 'app.js']")
@@ -67,10 +69,11 @@ def record(
         raise ValueError("passive is for a command; attaching to a pid changes nothing as it is")
     if passive and precise:
         raise ValueError("precise changes the runtime's flags, which passive forbids")
-    if async_ and (passive or pid is not None):
-        raise ValueError(
-            "async_ puts hooks into a command as it starts, so not with pid or passive"
-        )
+    for name, is_wanted in ("async_", async_), ("allocations", allocations):
+        if is_wanted and (passive or pid is not None):
+            raise ValueError(
+                f"{name} puts hooks into a command as it starts, so not with pid or passive"
+            )
     if sampler not in ("auto", "perf", "ptrace"):
         raise ValueError(f"sampler is 'auto', 'perf' or 'ptrace', not {sampler!r}")
     if not all(value is None or isinstance(value, Integral) for value in (pid, rate_hz)):
@@ -92,6 +95,7 @@ def record(
             precise=precise,
             passive=passive,
             async_=async_,
+            allocations=allocations,
         )
     )
 

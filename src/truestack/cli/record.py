@@ -39,8 +39,9 @@ class RecordingCommand(click.Command):
                 raise click.UsageError("give either a command, after --, or -p PID", ctx)
             if ctx.params.get("passive") and not ctx.resilient_parsing:
                 _check_passive(ctx)
-            if ctx.params.get("async_") and not ctx.resilient_parsing:
-                _check_async(ctx)
+            for name, flag in ("async_", "--async"), ("allocations", "--allocations"):
+                if ctx.params.get(name) and not ctx.resilient_parsing:
+                    _check_hooks(ctx, flag)
         except click.UsageError as error:
             fail(f"{error.format_message()} (see `{ctx.command_path} --help`)", OWN_FAILURE)
         return rest
@@ -55,13 +56,13 @@ def _check_passive(ctx: click.Context) -> None:
         )
 
 
-def _check_async(ctx: click.Context) -> None:
+def _check_hooks(ctx: click.Context, flag: str) -> None:
     if ctx.params["pid"]:
         raise click.UsageError(
-            "--async puts hooks into a program as it starts; give a command instead of -p", ctx
+            f"{flag} puts hooks into a program as it starts; give a command instead of -p", ctx
         )
     if ctx.params["passive"]:
-        raise click.UsageError("--async puts hooks into the program, which --passive forbids", ctx)
+        raise click.UsageError(f"{flag} puts hooks into the program, which --passive forbids", ctx)
 
 
 @click.command(cls=RecordingCommand, context_settings={"allow_interspersed_args": False})
@@ -112,6 +113,9 @@ def _check_async(ctx: click.Context) -> None:
     is_flag=True,
     help="Put hooks into Node, for async callers, awaited time and HTTP routes.",
 )
+@click.option(
+    "--allocations", is_flag=True, help="Sample what Node allocates, and what of that stays alive."
+)
 @click.option("--open", "opens", is_flag=True, help="Write the HTML report too, and open it.")
 def command(
     program: tuple[str, ...],
@@ -124,6 +128,7 @@ def command(
     passive: bool,
     no_waits: bool,
     async_: bool,
+    allocations: bool,
     opens: bool,
 ) -> None:
     """Profile a command, with all its threads and children, and show where the time went."""
@@ -141,6 +146,7 @@ def command(
             passive=passive,
             waits=not no_waits,
             async_=async_,
+            allocations=allocations,
             notify=say,
         ) as (profile, wait):
             saved = save_somewhere(profile, path, keep_old=output is None)

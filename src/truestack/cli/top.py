@@ -30,7 +30,17 @@ from truestack.views.live.terminal import find_terminal
 from truestack.views.terminal.summary import print_summary
 
 _RECENT_SECONDS = 10
-_AS_IN_RECORD = ("program", "pid", "rate", "duration", "sampler", "precise", "passive", "async_")
+_AS_IN_RECORD = (
+    "program",
+    "pid",
+    "rate",
+    "duration",
+    "sampler",
+    "precise",
+    "passive",
+    "async_",
+    "allocations",
+)
 _STDOUT, _STDERR = 1, 2
 
 

@@ -50,6 +50,10 @@ class ProfileBuilder:
     def sources(self) -> dict[str, str]:
         return self.texts.by_name
 
+    @property
+    def label_sets(self) -> list[Labels]:
+        return list(self._label_sets)
+
     def frame(self, frame: Frame) -> int:
         index = self._frame_ids.setdefault(frame, len(self.frames))
         if index == len(self.frames):
@@ -167,7 +171,7 @@ class ProfileBuilder:
             deopts=sorted(deopts, key=lambda deopt: deopt.time_ns),
             compilations=sorted(compilations, key=lambda compilation: compilation.time_ns),
             sources=self.texts.by_name,
-            label_sets=list(self._label_sets),
+            label_sets=self.label_sets,
             stretches=self._table("stretches", origin_ns),
             stalls=self._table("stalls", origin_ns),
             requests=self._table("requests", origin_ns),

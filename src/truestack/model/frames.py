@@ -80,6 +80,8 @@ PROGRAM = marker("(program)")
 # Each is the whole stack of blocked time whose own is not known.
 SHORT_WAITS = marker("(waits too short to see)", Owner.NATIVE)
 UNSEEN_WAIT = marker("(stack not seen)", Owner.NATIVE)
+# Ends the stack of bytes that are not in a runtime's heap, such as the contents of a Buffer.
+OUTSIDE_HEAP = marker("(outside the heap)")
 
 ANONYMOUS = "(anonymous)"
 UNKNOWN = "[unknown]"

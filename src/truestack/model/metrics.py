@@ -75,6 +75,8 @@ NO_LABELS: Labels = ()
 ROUTE = "route"
 # Says why the sample's other labels may be wrong.
 UNSURE = "unsure"
+# On memory that V8 took for this line's object and for those that follow it, at once.
+FOLDED = ("folded", "yes")
 # On blocked time in which a pool's thread only waited for work. Views leave it out unless asked.
 FOR_WORK = ("waiting", "for work")
 

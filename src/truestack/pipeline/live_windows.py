@@ -13,7 +13,7 @@ from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME
 from truestack.model.frames import Kind
 from truestack.model.profile import Profile, Run
-from truestack.pipeline.hooks.hooks import Hooks
+from truestack.pipeline.hooks.hooks import Hooks, Wanted
 from truestack.pipeline.live_target import LiveTarget
 from truestack.pipeline.replay import Replay
 from truestack.pipeline.waits.log import WaitLog
@@ -37,7 +37,7 @@ class LiveWindows:
         began: float | None,
         *,
         may_outlast: bool,
-        hooked: bool = False,
+        hooked: Wanted,
     ) -> None:
         """`folder`, `began` and `may_outlast` are as for `LiveTarget`."""
         self._capture, self._files = capture, files
@@ -50,7 +50,7 @@ class LiveWindows:
             hostname=os.uname().nodename,
             hurries=folder is None,
             waits=self._waits,
-            hooks=Hooks(folder / agents.RING_FOLDER) if hooked and folder else None,
+            hooks=Hooks(folder / agents.RING_FOLDER, hooked) if any(hooked) and folder else None,
         )
         self._origin_ns = capture.started_ns
         # Without a log, names are read from memory, and last only as long as their code.

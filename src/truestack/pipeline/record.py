@@ -45,6 +45,7 @@ def record(
     passive: bool = False,
     waits: bool = True,
     async_: bool = False,
+    allocations: bool = False,
 ) -> Profile:
     with recording(
         command,
@@ -56,6 +57,7 @@ def record(
         passive=passive,
         waits=waits,
         async_=async_,
+        allocations=allocations,
     ) as (profile, wait):
         profile.run.exit_status = wait()
         return profile
@@ -73,6 +75,7 @@ def recording(
     passive: bool = False,
     waits: bool = True,
     async_: bool = False,
+    allocations: bool = False,
     notify: Callable[[str], None] = lambda _: None,
     windowing: Windowing | None = None,
     on_start: Callable[[targets.Capture, Run], None] = lambda _capture, _run: None,
@@ -81,7 +84,7 @@ def recording(
 
     `on_start` is called once sampling has begun. Any thread may `stop` the capture that it gets.
     A `passive` command is started with nothing changed. Without `waits`, only CPU time is taken.
-    `async_` puts hooks into Node.
+    `async_` puts hooks into Node, and `allocations` samples what it allocates.
     """
     with ExitStack() as resources:
         folder = began = None
@@ -95,7 +98,8 @@ def recording(
             folder, began = resources.enter_context(scratch_folder()), time.time()
             original = original_environment()
             program = find_program(command, original)
-            env = Launch(folder, precise, hooks=async_).environment(program.path, original, notify)
+            launch = Launch(folder, precise, hooks=async_, allocations=allocations)
+            env = launch.environment(program.path, original, notify)
             begin = partial(targets.start, command, env)
         else:
             begin = partial(targets.attach, pid)
@@ -113,10 +117,17 @@ def recording(
             notify(MEMORY_UNREAD(cause=unreadable))
         on_start(capture, run)
         # This takes a tenth of a second to load, for which a program that logs need not wait.
+        from truestack.pipeline.hooks.hooks import Wanted
         from truestack.pipeline.live_windows import LiveWindows
 
         windows = LiveWindows(
-            capture, files, run, folder, began, may_outlast=duration is not None, hooked=async_
+            capture,
+            files,
+            run,
+            folder,
+            began,
+            may_outlast=duration is not None,
+            hooked=Wanted(async_, allocations),
         )
         seconds, deliver = windowing or (None, lambda _: None)
         for window in windows.until_the_last(seconds):

@@ -11,11 +11,15 @@ from numpy.typing import NDArray
 from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME
 from truestack.model.frames import GARBAGE_COLLECTOR, Frame, Owner
+from truestack.model.metrics import Metric
 from truestack.model.passes import nearest
-from truestack.model.profile import NO_PARENT, SAMPLE, Process, Thread
+from truestack.model.profile import MAX_EVENTS, NO_PARENT, SAMPLE, Process, Thread
 from truestack.model.reports import Reports
 from truestack.pipeline.naming import all_doubted, frames_of
 from truestack.unwind.walk import Walked
+
+# Of a stack that was copied as its thread allocated. The hooks give it its value.
+ALLOCATION_EVENT = MAX_EVENTS - 2
 
 
 @dataclass(slots=True)
@@ -107,6 +111,8 @@ def add_samples(
     samples["time_ns"], samples["value"], samples["count"] = rows["time"], rows["weight_ns"], 1
     samples["event"], samples["end"], samples["stack"] = rows["event"], rows["end"], nodes
     samples["thread"] = listing.threads(rows["process"], rows["tid"], rows["time"])
+    allocated = rows["event"] == ALLOCATION_EVENT
+    samples["event"][allocated], samples["metric"][allocated] = 0, Metric.ALLOCATED
     builder.add_samples(samples)
 
 

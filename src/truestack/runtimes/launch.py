@@ -29,12 +29,13 @@ class Launch:
     max_size: int = DEFAULT_MAX_SIZE
     # Those of --async.
     hooks: bool = False
+    allocations: bool = False
 
     def environment(
         self, program: str, original: Mapping[str, str], notify: Callable[[str], None]
     ) -> dict[str, str]:
         """The user's variables, with ours added. `program` is the path that will be executed."""
-        switches = (agents.PRECISE_VARIABLE, agents.HOOKS_VARIABLE)
+        switches = (agents.PRECISE_VARIABLE, agents.HOOKS_VARIABLE, agents.ALLOCATIONS_VARIABLE)
         env = {name: value for name, value in original.items() if name not in switches}
         env[agents.FOLDER_VARIABLE] = str(self.folder)
         env[agents.MAX_SIZE_VARIABLE] = str(self.max_size)
@@ -42,6 +43,8 @@ class Launch:
             env[agents.PRECISE_VARIABLE] = "1"
         if self.hooks:
             env[agents.HOOKS_VARIABLE] = "1"
+        if self.allocations:
+            env[agents.ALLOCATIONS_VARIABLE] = "1"
         if (dumps := self.folder / agents.JITDUMP_FOLDER).is_dir():
             env.setdefault("JITDUMPDIR", str(dumps))
         if (library := self._library()) is None:

@@ -1,4 +1,4 @@
-/* The parts of the preloaded library that serve `record --async`. */
+/* The parts of the preloaded library that serve `record --async` and `--allocations`. */
 #pragma once
 #include "modules.h"
 #include "node_api.h"
@@ -55,4 +55,6 @@ void export_pool(NodeEnv env, NodeValue exports);
 
 /* node_bridge.c: the native functions that our scripts call. */
 
+/* Ends the hooks with the isolate's environment. */
+void end_hooks_with(NodeEnv env);
 void export_bridge(NodeEnv env, NodeValue exports);

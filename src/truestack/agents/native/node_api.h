@@ -15,6 +15,7 @@ typedef NodeValue NodeFunction(NodeEnv env, NodeCall call);
 #define NODE_API(F)                                                                       \
     F(add_env_cleanup_hook, NodeEnv, void (*)(void *), void *)                            \
     F(call_function, NodeEnv, NodeValue, NodeValue, size_t, const NodeValue *, NodeValue *) \
+    F(close_handle_scope, NodeEnv, void *)                                                \
     F(create_double, NodeEnv, double, NodeValue *)                                        \
     F(create_external_arraybuffer, NodeEnv, void *, size_t, void *, void *, NodeValue *)  \
     F(create_function, NodeEnv, const char *, size_t, NodeFunction *, void *, NodeValue *) \
@@ -26,6 +27,7 @@ typedef NodeValue NodeFunction(NodeEnv env, NodeCall call);
     F(get_value_double, NodeEnv, NodeValue, double *)                                     \
     F(get_value_string_utf8, NodeEnv, NodeValue, char *, size_t, size_t *)                \
     F(get_value_uint32, NodeEnv, NodeValue, uint32_t *)                                   \
+    F(open_handle_scope, NodeEnv, void **)                                                \
     F(run_script, NodeEnv, NodeValue, NodeValue *)                                        \
     F(set_named_property, NodeEnv, NodeValue, const char *, NodeValue)
 

@@ -1,7 +1,9 @@
 /* What our scripts know as `native`. */
 #include "node.h"
 
+#include "allocations.h"
 #include "preload.h"
+#include "settings.h"
 
 enum { LONGEST_TEXT = 8192, LARGEST_SCRIPT = 1 << 16 };
 
@@ -66,14 +68,16 @@ static NodeValue tell_if_abandoned(NodeEnv env, NodeCall call) {
 
 static void end_hooks(void *unused) {
     enum { RECORD_ENDED = 2 };
-    end_awaits();
+    stop_allocations();
+    if (settings.wants_async) end_awaits();
     Ring *ring = __atomic_exchange_n(&hooked.ring, NULL, __ATOMIC_SEQ_CST);
     write_record(ring, (Record){RECORD_ENDED, .time = monotonic_ns()}, NULL);
     release_ring(ring);
 }
 
+void end_hooks_with(NodeEnv env) { napi.add_env_cleanup_hook(env, end_hooks, NULL); }
+
 void export_bridge(NodeEnv env, NodeValue exports) {
-    napi.add_env_cleanup_hook(env, end_hooks, NULL);
     follow_awaits();
     export_contexts(env, exports);
     export_pool(env, exports);

@@ -6,6 +6,7 @@
  */
 #include "node.h"
 
+#include "allocations.h"
 #include "settings.h"
 #include "v8.h"
 
@@ -37,14 +38,20 @@ __thread Hooked hooked;
 /* Zero unless hooks are wanted and can be had. */
 static Version hooked_version;
 
-/* Node takes this for the start of an addon, which is how we come by Node-API. */
-static NodeValue start_scripts(NodeEnv env, NodeValue native) {
+static void start_scripts(NodeEnv env, NodeValue native) {
     NodeValue source, loader, ignored;
     export_bridge(env, native);
     if (napi.create_string_utf8(env, LOADER, strlen(LOADER), &source) == 0 &&
         napi.run_script(env, source, &loader) == 0)
         napi.call_function(env, native, loader, 1, &native, &ignored);
     napi.get_and_clear_last_exception(env, &ignored);
+}
+
+/* Node takes this for the start of an addon, which is how we come by Node-API. */
+static NodeValue start_hooks(NodeEnv env, NodeValue native) {
+    end_hooks_with(env);
+    if (settings.wants_async) start_scripts(env, native);
+    if (settings.wants_allocations) start_allocations(env);
     return NULL;
 }
 
@@ -67,7 +74,7 @@ static void before_call(void *isolate) {
     if (hooked.ring || !(hooked.ring = create_ring())) return;
     hooked.isolate = isolate, hooked.v8_version = hooked_version;
     v8.load_addon(v8.new_object(isolate), v8.new_object(isolate), v8.current_context(isolate),
-                  start_scripts, NODE_API_VERSION);
+                  start_hooks, NODE_API_VERSION);
 }
 
 void hook_new_isolate(void) {
@@ -94,7 +101,11 @@ static bool find_v8_api(void) {
 void prepare_node_hooks(Version v8_version) {
     /* Our hooks must not end up in a snapshot. */
     bool builds_snapshot = user_gave("build-snapshot* build-sea* *-sea-config*");
-    if (settings.wants_hooks && settings.is_being_recorded && !builds_snapshot &&
-        has_trait(v8_version, NODE_TAKES_HOOKS) && find_v8_api() && find_node_api())
-        prepare_awaits(hooked_version = v8_version), prepare_callers(), prepare_pool();
+    bool is_wanted = settings.wants_async || settings.wants_allocations;
+    if (!is_wanted || !settings.is_being_recorded || builds_snapshot ||
+        !has_trait(v8_version, NODE_TAKES_HOOKS) || !find_v8_api() || !find_node_api())
+        return;
+    hooked_version = v8_version;
+    if (settings.wants_async) prepare_awaits(v8_version), prepare_callers(), prepare_pool();
+    if (settings.wants_allocations) prepare_allocations();
 }

@@ -159,11 +159,6 @@ bool is_job_of(Tagged job, Tagged promise) {
     return type_of(job) == types.thenable_job && field(job, layout.promise_to_resolve) == promise;
 }
 
-/* The kernel reads the set before it refuses the request, so this tests an address and does nothing. */
-static bool is_readable(uintptr_t address) {
-    return address && SYSTEM_CALL(SYS_rt_sigprocmask, -1, address, NULL, WORD) == -EINVAL;
-}
-
 static bool has_readable_type(Tagged value) {
     return (value & 7) == 1 && is_readable(value - 1) && (field(value, 0) & 7) == 1 &&
            is_readable(field(value, 0) - 1 + published.map_type);

@@ -117,9 +117,11 @@ bool write_record(Ring *ring, Record record, const void *payload) {
     return is_written;
 }
 
-bool is_crowded(const Ring *ring) {
-    return ring->reserved - __atomic_load_n(&ring->taken, __ATOMIC_RELAXED) > SLOT_COUNT / 4 * 3;
+int sixteenths_used(const Ring *ring) {
+    return (ring->reserved - __atomic_load_n(&ring->taken, __ATOMIC_RELAXED)) / (SLOT_COUNT / 16);
 }
+
+bool is_crowded(const Ring *ring) { return sixteenths_used(ring) >= 12; }
 
 void show_running_job(Ring *ring, uint64_t start, uint32_t chain) {
     __atomic_store_n(&ring->job_start, 0, __ATOMIC_RELEASE);

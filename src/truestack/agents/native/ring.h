@@ -27,6 +27,8 @@ typedef struct Ring Ring;
 Ring *create_ring(void);
 /* False if it was dropped. */
 bool write_record(Ring *ring, Record record, const void *payload);
+/* How much of it the recorder has yet to take. */
+int sixteenths_used(const Ring *ring);
 /* Whether the recorder lags so far that a record which can be spared should be. */
 bool is_crowded(const Ring *ring);
 /* A promise job gets its record when it ends, which may be never. A start of 0 shows none. */

@@ -8,7 +8,7 @@ typedef struct {
     char folder[PATH_MAX];
     /* For all of a process's side files, when they have no name. */
     uint64_t size_cap;
-    bool is_precise, wants_hooks;
+    bool is_precise, wants_async, wants_allocations;
     /* Otherwise the process may run for weeks, with nobody looking. */
     bool is_being_recorded;
 } Settings;

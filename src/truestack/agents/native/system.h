@@ -70,6 +70,11 @@ static inline char *map_memory(size_t size, int protection, int flags, int descr
     return start < 0 ? NULL : (char *)start;
 }
 
+/* The kernel reads the set before it refuses the request, so this tests an address and does nothing. */
+static inline bool is_readable(uintptr_t address) {
+    return address && SYSTEM_CALL(SYS_rt_sigprocmask, -1, address, NULL, sizeof address) == -EINVAL;
+}
+
 static inline bool is_same_file(const struct stat *one, const struct stat *other) {
     return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
 }

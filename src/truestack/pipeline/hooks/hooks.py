@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,8 @@ from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME
 from truestack.model.reasons import Reason
 from truestack.pipeline.hooks import hook_reasons
+from truestack.pipeline.hooks.allocations import allocation_reasons
+from truestack.pipeline.hooks.allocations.reader import Allocations
 from truestack.pipeline.hooks.awaits import Awaits
 from truestack.pipeline.hooks.contexts import Contexts
 from truestack.pipeline.hooks.isolate import Isolate, Reader, Reading, Window
@@ -25,6 +28,11 @@ from truestack.pipeline.process import FollowedProcess
 
 # Pid, tid, time of creation, and the namespaces of pids and of time.
 _RING_NAME = re.compile(r"(\d+)-(\d+)-(\d+)-(\d+)-(\d+)")
+
+
+class Wanted(NamedTuple):
+    async_: bool = False
+    allocations: bool = False
 
 
 def _readers_of(isolate: Isolate, vocabulary: Vocabulary) -> list[Reader]:
@@ -39,21 +47,22 @@ class _Followed:
     readers: list[Reader]
     # None once all has been read.
     ring: Ring | None
+    allocations: Allocations | None
     ended: int = END_OF_TIME
 
 
 class Hooks:
     """Those of one recording. For each batch call `drain`, read the sources, and then `deliver`."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, wanted: Wanted) -> None:
+        self._folder, self._wanted = folder, wanted
         self._namespaces = [_namespace("pid"), _namespace("time")]
         self._followed: list[_Followed] = []
         self._drained: list[tuple[_Followed, Records]] = []
         self._warnings: dict[Reason, None] = {}
         self._vocabulary = Vocabulary()
         self._lost = 0
-        self._has_started = False
+        self._has_started = self._has_sampled = False
 
     def drain(self, processes: Iterable[FollowedProcess], until: int) -> None:
         """Comes first, so that the sources then hold all the code that a record can mention."""
@@ -65,6 +74,9 @@ class Hooks:
             self._drained.append((each, records))
             self._lost += ring.take_lost()
             self._has_started |= bool(len(records.of(Kind.STARTED)))
+            self._has_sampled |= bool(len(records.of(Kind.SAMPLING)))
+            if len(records.of(Kind.HEAP_UNKNOWN)):
+                self._warnings[allocation_reasons.UNKNOWN_BUILD] = None
             for *_, cause in records.with_texts([Kind.FAILED]):
                 self._warnings[hook_reasons.PART_FAILED(cause=cause.decode(errors="replace"))] = (
                     None
@@ -81,8 +93,12 @@ class Hooks:
         drained, self._drained = self._drained, []
         for each, records in drained:
             ended = None if each.ring else min(each.ended, time.monotonic_ns())
+            own = each.allocations.queue(records) if each.allocations else samples[:0]
+            reading = Reading(
+                records, np.concatenate([samples, own]) if len(own) else samples, until, ended
+            )
             for reader in each.readers:
-                reader.take(Reading(records, samples, until, ended))
+                reader.take(reading)
 
     def amend(self, builder: ProfileBuilder, until: int) -> None:
         """Call when the builder has all other samples. `until` is as in `Window`."""
@@ -91,8 +107,10 @@ class Hooks:
             for reader in each.readers:
                 reader.amend(window)
         self._followed = [each for each in self._followed if each.ring or each.ended > until]
-        if until == END_OF_TIME and not self._has_started:
+        if until == END_OF_TIME and self._wanted.async_ and not self._has_started:
             builder.warn(hook_reasons.NOT_HOOKED)
+        if until == END_OF_TIME and self._wanted.allocations and not self._has_sampled:
+            builder.warn(allocation_reasons.NOT_SAMPLED)
         for warning in self._warnings:
             builder.warn(warning)
         if self._lost:
@@ -114,12 +132,15 @@ class Hooks:
                 if is_foreign or (process := _holder(processes, pid, created)) is None:
                     ring.close()
                 else:
-                    isolate = Isolate(process, tid)
-                    self._followed.append(
-                        _Followed(isolate, _readers_of(isolate, self._vocabulary), ring)
-                    )
+                    self._follow(Isolate(process, tid), ring)
             with suppress(OSError):
                 path.unlink()
+
+    def _follow(self, isolate: Isolate, ring: Ring) -> None:
+        readers = _readers_of(isolate, self._vocabulary) if self._wanted.async_ else []
+        if allocations := Allocations(isolate) if self._wanted.allocations else None:
+            readers.append(allocations)
+        self._followed.append(_Followed(isolate, readers, ring, allocations))
 
 
 def _holder(processes: list[FollowedProcess], pid: int, moment: int) -> FollowedProcess | None:

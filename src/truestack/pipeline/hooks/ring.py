@@ -65,6 +65,21 @@ class Kind(IntEnum):
     WAIT = 36
     # The promise hook does not know this V8.
     AWAITS_UNKNOWN = 37
+    # Allocations are sampled from now on, in V8 of version `a`; or cannot be, in this build.
+    SAMPLING = 40
+    HEAP_UNKNOWN = 41
+    # The payload is blocks of the thread's stack that have changed.
+    STACK_BLOCKS = 42
+    # Sample `a` stands for `wide` bytes, outside the heap if `c`. Its stack has `b` bytes, and the
+    # payload is its registers.
+    ALLOCATED = 43
+    FREED = 44
+    # Sample `a` is larger than its first object.
+    FOLDED = 45
+    # A collection of kind `a` has ended. A full one began to mark at `wide`.
+    COLLECTED = 46
+    # Samples of `wide` bytes found no room.
+    UNRECORDED = 47
 
 
 class Records(NamedTuple):

@@ -1,0 +1,1 @@
+"""What `record --allocations` brings from each isolate: allocated and retained bytes."""
