@@ -116,6 +116,15 @@ def test_a_choice_of_work_keeps_its_stalls_and_claims_no_states(selection):
     assert len(part.requests) == (13 if selection.focus else 1)
 
 
+def test_a_request_keeps_the_stalls_that_held_it_up():
+    made = Timeline()
+    with made.request(USERS), made.turn():
+        made.spend(running=80)
+    with made.turn():
+        made.compute(90, "later")
+    assert select(made.build(), Selection(requests=[1])).stalls["span_ns"].tolist() == [80 * MS]
+
+
 def test_a_request_that_is_not_there_is_an_error():
     with pytest.raises(SelectionError, match="no request 14"):
         select(SERVICE, Selection(requests=[14]))

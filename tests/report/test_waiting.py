@@ -114,6 +114,11 @@ def test_the_summary_tells_idle_from_blocked_and_starved():
     assert "mostly" not in summary(Timeline().compute(400, "spin"))
 
 
+def test_the_summary_of_a_route_leads_with_its_largest_time(path):
+    text = truestack("report", path, "--label", f"route={ORDERS}").stdout
+    assert re.findall(r"ms .* (\w+) +/app/app.js", text)[:2] == ["query", "render"]
+
+
 def test_a_time_without_samples_still_has_a_summary(path):
     text = truestack("report", path, "--time", "1.6-1.9").stdout
     assert "running 0% · idle 100%" in text

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from truestack.analysis.amounts import is_timed
 from truestack.analysis.hotspots import holders
 from truestack.analysis.nodes import NO_NODE, innermost, leaves_of
-from truestack.analysis.selection import one_event, with_samples
+from truestack.analysis.selection import one_event, one_metric, with_samples
 from truestack.analysis.sharing import per_profile
 from truestack.model.frames import Function, Owner
 from truestack.model.metrics import ROUTE, UNSURE, Metric
@@ -121,5 +121,5 @@ def slowest_requests(
 
 @per_profile
 def _timed_rows(profile: Profile) -> dict[Metric, NDArray[np.void]]:
-    shown = {metric: one_event(profile.showing(metric)) for metric in TIMES}
+    shown = {metric: one_event(one_metric(profile, metric)) for metric in TIMES}
     return {m: each.samples if is_timed(each) else each.samples[:0] for m, each in shown.items()}

@@ -161,6 +161,15 @@ def with_samples(profile: Profile, samples: NDArray[np.void]) -> Profile:
     return with_same_frames(profile, samples=samples)
 
 
+def one_metric(profile: Profile, metric: Metric) -> Profile:
+    """As `showing`, and far quicker, for a caller that will not choose another afterwards."""
+    if metric is profile.metric:
+        return profile
+    others = profile.other_samples
+    rows = profile.holding(others.compress(others["metric"] == metric), metric).samples
+    return with_same_frames(profile, samples=rows, metric=metric, other_samples=others[:0])
+
+
 @per_profile
 def event_counts(profile: Profile) -> dict[int, int]:
     """The number of samples of each event that has any, by its index in `event_names`."""
@@ -201,6 +210,14 @@ def _stalls(
     rows = rows.compress(in_time & threads[rows["thread"]])
     if not selection.picks_work or not len(rows):
         return rows
+    if selection.requests:
+        # A stall holds up every request of its thread, whichever it works for.
+        delays = np.zeros(len(rows), np.bool_)
+        for request in profile.requests[np.isin(profile.requests["id"], selection.requests)]:
+            start, end = request["time_ns"], request["time_ns"] + request["span_ns"]
+            during = overlapping(rows["time_ns"], rows["span_ns"], start, end)
+            delays |= during & (rows["thread"] == request["thread"])
+        return rows.compress(delays)
     on_thread = passing[np.isin(passing["metric"], (Metric.CPU, Metric.BLOCKED))]
     return rows.compress([len(found) > 0 for found, _ in samples_in_stalls(on_thread, rows)])
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from truestack.analysis.nodes import NO_NODE, lookup
+from truestack.analysis.selection import one_metric
 from truestack.analysis.spans import sample_spans
 from truestack.analysis.thread_states import thread_states
 from truestack.model.frames import Frame, Owner
@@ -47,7 +48,7 @@ def await_loops(profile: Profile) -> list[AwaitLoop]:
     of_frame = [NO_NODE if place is None else numbers.get(place, NO_NODE) for place in places]
     of_node = np.array(of_frame, np.int32)[profile.stack_frame]
     repeats = repeats[profile.stack_frame] & (of_node != NO_NODE)
-    rows, parents = profile.showing(Metric.AWAITED).samples, profile.stack_parent
+    rows, parents = one_metric(profile, Metric.AWAITED).samples, profile.stack_parent
     charged = lookup(of_node, nearest(parents, repeats)[rows["stack"]])
     sums = np.bincount(charged + 1, rows["value"], len(loops) + 1)[1:]
 

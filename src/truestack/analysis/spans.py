@@ -49,16 +49,25 @@ def samples_in_stalls(
 ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.int64]]]:
     """For each stall, its thread's rows that overlap it, and the part of each one's value in it."""
     times, spans = rows["time_ns"], sample_spans(rows)
-    tracks = {}
+    bounds = turns[["time_ns", "span_ns"]].tolist()
+    for (start, span), near in zip(bounds, rows_in_stalls(rows, spans, turns), strict=True):
+        ends = np.minimum(times[near] + spans[near], start + span)
+        inside = ends - np.maximum(times[near], start)
+        yield near, np.where(spans[near] > 0, inside, rows["value"][near])
+
+
+def rows_in_stalls(
+    rows: NDArray[np.void], spans: NDArray[np.int64], turns: NDArray[np.void]
+) -> Iterator[NDArray[np.intp]]:
+    """For each stall, its thread's rows that overlap it, of any table that is in order of time."""
+    times, tracks = rows["time_ns"], {}
     for thread in np.unique(turns["thread"]).tolist():
         own = np.flatnonzero(rows["thread"] == thread)
         tracks[thread] = own, times[own], np.maximum.accumulate(times[own] + spans[own])
     for start, span, thread in turns[["time_ns", "span_ns", "thread"]].tolist():
         (own, starts, reached), end = tracks[thread], start + span
         near = own[np.searchsorted(reached, start) : np.searchsorted(starts, end)]
-        near = near[overlapping(times[near], spans[near], start, end)]
-        inside = np.minimum(times[near] + spans[near], end) - np.maximum(times[near], start)
-        yield near, np.where(spans[near] > 0, inside, rows["value"][near])
+        yield near[overlapping(times[near], spans[near], start, end)]
 
 
 def _clipped(

@@ -12,9 +12,9 @@ from truestack.analysis.doubts import unsure_nodes
 from truestack.analysis.hotspots import holders
 from truestack.analysis.nodes import NO_NODE, leaves_of, lookup, nodes_where
 from truestack.analysis.owners import working_for
-from truestack.analysis.selection import one_event, with_samples
+from truestack.analysis.selection import one_event, one_metric, with_samples
 from truestack.analysis.sharing import per_profile
-from truestack.analysis.spans import overlapping, samples_in_stalls
+from truestack.analysis.spans import rows_in_stalls, samples_in_stalls
 from truestack.analysis.turn_causes import CAUSES, NO_CAUSE, node_causes
 from truestack.model.frames import Frame, Function, Owner
 from truestack.model.metrics import ROUTE, UNSURE, Metric
@@ -81,9 +81,9 @@ def stalls(profile: Profile, whole: Profile | None = None) -> list[Stall]:
 
 class _Explainer:
     def __init__(self, whole: Profile) -> None:
-        on_cpu = one_event(whole.showing(Metric.CPU))
+        on_cpu = one_event(one_metric(whole, Metric.CPU))
         timed = on_cpu.samples if is_cpu_time(on_cpu) else on_cpu.samples[:0]
-        rows = np.concatenate([timed, whole.showing(Metric.BLOCKED).samples])
+        rows = np.concatenate([timed, one_metric(whole, Metric.BLOCKED).samples])
         rows = rows[np.argsort(rows["time_ns"], kind="stable")]
         self._whole, self._rows = whole, rows
         both = with_samples(whole, rows)
@@ -108,14 +108,16 @@ class _Explainer:
         self._route_of_labels = np.array([numbers[route] for route in routes], np.intp)
 
     def stalls(self) -> Iterator[Stall]:
-        turns = self._whole.stalls
+        turns, stretches = self._whole.stalls, self._whole.stretches
+        around = rows_in_stalls(stretches, stretches["span_ns"], turns)
         found = samples_in_stalls(self._rows, turns)
-        for turn, (rows, weights) in zip(turns, found, strict=True):
+        for turn, (rows, weights), near in zip(turns, found, around, strict=True):
             thread, start, span = (int(turn[key]) for key in ("thread", "time_ns", "span_ns"))
             seen = int(weights.sum())
             blocked = int(weights[self._rows["metric"][rows] == Metric.BLOCKED].sum())
             in_gc = int(weights[self._in_gc[rows]].sum())
-            queued = max(min(span - seen, self._queued_near(thread, start, start + span)), 0)
+            # A stretch does not say when it was queued, so it gives only the most that can be.
+            queued = max(min(span - seen, int(stretches["queued_ns"][near].sum())), 0)
             stack, is_doubted = self._stack(rows, weights)
             causes = self._causes[rows]
             known = causes != NO_CAUSE
@@ -139,14 +141,6 @@ class _Explainer:
                     Activity.QUEUED: queued,
                 },
             )
-
-    def _queued_near(self, thread: int, start: int, end: int) -> int:
-        """The most that can lie in the range, since a stretch does not say when it was queued."""
-        rows = self._whole.stretches
-        near = (rows["thread"] == thread) & overlapping(
-            rows["time_ns"], rows["span_ns"], start, end
-        )
-        return int(rows["queued_ns"][near].sum())
 
     def _stack(
         self, rows: NDArray[np.intp], weights: NDArray[np.int64]

@@ -13,7 +13,7 @@ import numpy as np
 from truestack.analysis.findings import Finding, Place, Value
 from truestack.analysis.hotspots import USER_OWNERS, holders
 from truestack.analysis.nodes import NO_NODE, lookup
-from truestack.analysis.selection import with_samples
+from truestack.analysis.selection import one_metric, with_samples
 from truestack.analysis.serial_awaits import await_loops
 from truestack.analysis.spans import sample_spans
 from truestack.analysis.stalls import Activity, Stall, stalls
@@ -105,7 +105,7 @@ def _stalls(profile: Profile, whole: Profile) -> Iterator[Finding]:
 
 
 def _sync_calls(profile: Profile, whole: Profile) -> Iterator[Finding]:
-    blocked = profile.showing(Metric.BLOCKED)
+    blocked = one_metric(profile, Metric.BLOCKED)
     rows = blocked.samples
     causes = node_causes(whole)[rows["stack"]]
     threads = [t for t in np.unique(rows["thread"]).tolist() if _must_respond(whole, t)]
@@ -144,7 +144,7 @@ def _sync_calls(profile: Profile, whole: Profile) -> Iterator[Finding]:
 def _serial_awaits(profile: Profile, whole: Profile) -> Iterator[Finding]:
     # In a server, a loop that goes on for ever polls on purpose. In a script, it is the work.
     is_script = whole.run.exit_status == 0 and not len(whole.requests)
-    awaited = float(profile.showing(Metric.AWAITED).samples["value"].sum())
+    awaited = float(one_metric(profile, Metric.AWAITED).samples["value"].sum())
     for loop in await_loops(profile):
         if (
             loop.repeated_ns >= SHORTEST_STALL_NS

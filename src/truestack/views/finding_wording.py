@@ -91,10 +91,10 @@ _WAIT_SENTENCES = {
         ["It was mostly {mostly:activity}."],
     ],
     "serial-awaits": [
-        ["{function:name} awaits {turns:times} in a row, in a loop:"],
+        ["{function:name} awaits {turns:times} in a row, in a loop."],
         [
-            "{weight:time} of {route:text} passes after the first.",
-            "{weight:time} passes after the first.",
+            "The turns after the first add {weight:time} to {route:text}.",
+            "The turns after the first add {weight:time}.",
         ],
         ["Ask for all at once, or start them together."],
         _LOOK,

@@ -22,6 +22,7 @@ from truestack.views.wait_wording import request_filter
 
 _NAME_WIDTH = 40
 _IN_THE_SUMMARY = 3
+_TIMES = "\N{MULTIPLICATION SIGN}"
 _TITLES = {Metric.CPU: "CPU", Metric.BLOCKED: "blocked", Metric.AWAITED: "awaited"}
 
 
@@ -91,7 +92,7 @@ def print_served(profile: Profile, whole: Profile, screen: Screen) -> None:
         rows = [row for row in label_costs(profile) if row.requests and row.value is not None]
         rows.sort(key=lambda row: -row.latency_ns)
         listed = [
-            f"{row.value} {row.requests:,} of {duration(row.latency_ns / row.requests)}"
+            f"{row.value} {row.requests:,} {_TIMES} {duration(row.latency_ns / row.requests)}"
             for row in rows[:_IN_THE_SUMMARY]
         ]
         more = [f"{len(rows) - len(listed):,} more"] * (len(rows) > len(listed))

@@ -12,7 +12,8 @@ from truestack.analysis.certainty import FEW_SAMPLES, certainty, reason_shares
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.hotspots import NOTABLE_CALLEE_SHARE, USER_OWNERS, Hotspot, hotspots
 from truestack.analysis.owners import idle_samples, owner_split, tier_split
-from truestack.analysis.selection import event_counts, one_event, with_samples
+from truestack.analysis.routes import TIMES
+from truestack.analysis.selection import event_counts, one_event, one_metric, with_samples
 from truestack.analysis.spans import WAITS
 from truestack.analysis.stalls import stalls
 from truestack.analysis.summing import summed
@@ -140,14 +141,19 @@ def _explaining_waits(profile: Profile) -> Profile | None:
     """The waits that say more about the run than its CPU time does."""
     held = condition(profile)
     if held is Condition.BLOCKED:
-        blocked = profile.showing(Metric.BLOCKED)
+        blocked = one_metric(profile, Metric.BLOCKED)
         own = blocked.samples["thread"] == leading_thread(profile)
         waits = with_samples(blocked, blocked.samples[own])
     elif held is Condition.IDLE:
-        waits = profile.showing(Metric.AWAITED)
+        waits = one_metric(profile, Metric.AWAITED)
+    elif held is None and len(profile.requests):
+        # Filters have chosen a route or a request, which has no states of its own.
+        waits = max(
+            (one_metric(profile, m) for m in TIMES), key=lambda each: each.samples["value"].sum()
+        )
     else:
         return None
-    return waits if waits.samples["value"].any() else None
+    return waits if waits.metric in WAITS and waits.samples["value"].any() else None
 
 
 def _print_waits(waits: Profile, screen: Screen, *, internals: bool) -> None:

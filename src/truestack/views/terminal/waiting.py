@@ -15,7 +15,6 @@ from truestack.analysis.thread_states import (
 )
 from truestack.analysis.wait_findings import wait_findings
 from truestack.formats.text import counted
-from truestack.model.frames import Kind
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.model.wall_time import SHORTEST_STALL_NS, STATES
@@ -74,7 +73,7 @@ def _idle(profile: Profile, whole: Profile, thread: int) -> str:
     states = thread_states(profile)[thread]
     if Metric.AWAITED in whole.metrics:
         advice = "If it is slow, look at what it awaits."
-    elif any(function.kind is Kind.JS for function in whole.functions):
+    elif whole.run.loops_watched:
         advice = "If it is slow, record --async shows what it awaits."
     else:
         advice = "If it is slow, the cause lies in what it waits for."
