@@ -121,8 +121,8 @@ def _keys(board: Board, width: int) -> list[Span]:
             keys["Enter"] = "callers" if board.page is Page.FUNCTIONS else "choose"
         keys |= {"s": "sort", "p": "resume" if board.paused else "pause", "w": "save"}
         keys |= {"t": "threads", "d": "details"} | ({"o": "output"} if board.output else {})
-        keys["a"] = "last seconds" if board.shows_all_time else "all time"
         keys["m"] = "metric"
+        keys["a"] = "last seconds" if board.shows_all_time else "all time"
     spans: list[Span] = []
     for key, action in keys.items():
         if (width := width - len(f"{key} {action}  ")) >= -2 or not spans:

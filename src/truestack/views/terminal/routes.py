@@ -1,6 +1,6 @@
 """What each route or other label cost, and the slowest requests."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from truestack.analysis.routes import (
     TIMES,
@@ -34,10 +34,9 @@ def print_costs(
     shown = [
         row
         for row in rows
-        if any(row.times_ns[m] >= min_share * totals[m] > 0 for m in TIMES)
-        or row.requests >= min_share * requests > 0
-        or not min_share
-    ]
+        if any(row.times_ns[m] >= max(min_share * totals[m], 1) for m in TIMES)
+        or row.requests >= max(min_share * requests, 1)
+    ] or rows
     columns = {
         "requests": [f"{row.requests:,}" if row.requests else "" for row in shown],
         "mean": [_time(row.latency_ns / (row.requests or 1)) for row in shown],
@@ -47,24 +46,20 @@ def print_costs(
     }
     if screen.width and screen.width < 100:
         del columns["slowest"]
-    columns = {title: cells for title, cells in columns.items() if any(cells)}
+    titles, *numbers = _aligned(columns)
     names = [f"(no {by})" if row.value is None else row.value for row in shown]
     title, *names = map(printable, [f"By {by}", *names])
     width = min(max(map(width_of, [title, *names])), _NAME_WIDTH)
     screen.line(
-        Span("".join(f"{each:>8} " for each in columns) + " ", Style.DIM),
+        Span(titles, Style.DIM),
         Span(padded(title, width), Style.BOLD),
         Span("  most in", Style.DIM),
     )
     functions = main_functions(profile, by, shown)
-    for index, (row, name) in enumerate(zip(shown, names, strict=True)):
+    for row, cells, name in zip(shown, numbers, names, strict=True):
         function = functions.get(row.value)
         screen.line(
-            *(
-                Span(f"{cells[index]:>8} ", Style.YELLOW if key == "unsure" else Style.PLAIN)
-                for key, cells in columns.items()
-            ),
-            f" {padded(name, width)}  ",
+            f"{cells}{padded(name, width)}  ",
             Span(told_apart(function), OWNER_STYLES[function.owner]) if function else "",
         )
     if hidden := len(rows) - len(shown):
@@ -72,13 +67,14 @@ def print_costs(
 
 
 def print_requests(requests: Sequence[Request], screen: Screen) -> None:
-    titles = "".join(f"{title:>8} " for title in ("length", *_TITLES.values()))
-    screen.line(Span(f"{titles} ", Style.DIM), Span("Slowest requests", Style.BOLD))
+    columns = {"length": [duration(request.span_ns) for request in requests]}
+    columns |= {_TITLES[m]: [_time(request.times_ns[m]) for request in requests] for m in TIMES}
+    titles, *numbers = _aligned(columns)
+    screen.line(Span(titles, Style.DIM), Span("Slowest requests", Style.BOLD))
     filters = list(map(request_filter, requests))
     width = max(map(len, filters))
-    for request, options in zip(requests, filters, strict=True):
-        cells = "".join(f"{_time(ns):>8} " for ns in (request.span_ns, *request.times_ns.values()))
-        screen.line(cells, Span(f" {options:{width}}  ", Style.DIM), request.route or "")
+    for request, cells, options in zip(requests, numbers, filters, strict=True):
+        screen.line(cells, Span(f"{options:{width}}  ", Style.DIM), request.route or "")
 
 
 def print_served(profile: Profile, whole: Profile, screen: Screen) -> None:
@@ -97,6 +93,16 @@ def print_served(profile: Profile, whole: Profile, screen: Screen) -> None:
         ]
         more = [f"{len(rows) - len(listed):,} more"] * (len(rows) > len(listed))
         screen.items(label("Routes"), listed + more)
+
+
+def _aligned(columns: Mapping[str, Sequence[str]]) -> list[str]:
+    """The titles and then each row, without the columns that are empty."""
+    kept = [[title, *cells] for title, cells in columns.items() if any(cells)]
+    widths = [max(map(len, column)) for column in kept]
+    return [
+        "".join(f"{cell:>{width}}  " for cell, width in zip(row, widths, strict=True))
+        for row in zip(*kept, strict=True)
+    ]
 
 
 def _time(nanoseconds: float) -> str:

@@ -146,7 +146,7 @@ def print_stalls(found: Sequence[Stall], profile: Profile, screen: Screen, limit
     )
     for stall in sorted(found, key=lambda each: -each.span_ns)[:limit]:
         cause = CAUSE_WORDS[stall.cause] if stall.cause else "(not known)"
-        place = place_of(stall.stack[0], screen) if stall.stack else ""
+        place = place_of(stall.stack[0], screen, room=0) if stall.stack else ""
         numbers = f"{duration(stall.span_ns):>8} {stall.time_ns / 1e9:>7.3f} s  {cause:16}"
         screen.line(numbers, _culprit(stall), Span(f"  {place}", Style.DIM))
         facts = [Span(stall.route)] if stall.route else []
