@@ -18,9 +18,9 @@ def main(fixed, major, options):
     with backends() as found, Shop(found, machine.node(major), ".", faults, launcher) as shop:
         journal = shop.serve(VISITORS)
     click.echo(f"{shop.said}\nBy the shop's own clock:")
-    for name, spans in sorted(journal.spans.items()):
-        total, longest = journal.total_ms(name), max(span.ms for span in spans)
-        click.echo(f"{name:20}{len(spans):6} times{total:8.0f} ms{longest:7.0f} ms at most")
+    for name, lengths in sorted(journal.lengths.items()):
+        total, longest = sum(lengths), max(lengths)
+        click.echo(f"{name:20}{len(lengths):6} times{total:8.0f} ms{longest:7.0f} ms at most")
 
 
 if __name__ == "__main__":

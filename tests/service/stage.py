@@ -27,27 +27,14 @@ _PROGRAMS = Path(__file__).with_name("programs")
 _PATIENCE_S = 180
 
 
-class Span(NamedTuple):
-    # Since 1970.
-    start_ms: float
-    ms: float
-
-    @property
-    def end_ms(self):
-        return self.start_ms + self.ms
-
-
 class Journal(NamedTuple):
     """What the shop measured of itself under one load, and what the load's sender counted."""
 
-    # By the name of a function or a route, and "heartbeat".
-    spans: dict[str, list[Span]]
+    # In milliseconds and in order, by the name of a function or a route, and "heartbeat".
+    lengths: dict[str, list[float]]
     cpu_ms: float
     requests: int
     seconds: float
-
-    def total_ms(self, name):
-        return sum(span.ms for span in self.spans[name])
 
 
 @contextmanager
@@ -107,12 +94,7 @@ class Shop(_Server):
         self._tell("begin")
         load = [machine.node(), _PROGRAMS / "load.js", str(self.port), json.dumps(clients)]
         sent = json.loads(subprocess.check_output(load, timeout=_PATIENCE_S))
-        kept = self._tell("end")
-        spans = {
-            name: [Span(kept["origin"] + start, ms) for start, ms in pairs]
-            for name, pairs in kept["spans"].items()
-        }
-        return Journal(spans, kept["cpu_ms"], **sent)
+        return Journal(**self._tell("end"), **sent)
 
     def _tell(self, command):
         print(command, file=self.process.stdin, flush=True)

@@ -30,13 +30,17 @@ def attached(folder, *command, options=()):
         arguments = [*TRUESTACK, "record", "-o", path, *options, "-p", program.pid]
         with subprocess.Popen(list(map(str, arguments)), stderr=subprocess.PIPE) as recorder:
             try:
-                eventually(lambda: _catches(recorder.pid, signal.SIGHUP))
+                wait_until_attached(recorder)
                 output = program.communicate("\n")[0]
             finally:
                 program.kill()
             errors = recorder.communicate()[1]
     assert recorder.returncode == 0, errors
     return store.load(path), json.loads(output.splitlines()[-1])
+
+
+def wait_until_attached(recorder):
+    eventually(lambda: _catches(recorder.pid, signal.SIGHUP))
 
 
 def _catches(pid, number):

@@ -15,8 +15,10 @@ function renderInvoice(id) {
 }
 
 async function renderInvoiceAsync(id) {
-  const { stdout } = await promisify(execFile)('sh', [...CONVERT, id]);
-  return stdout;
+  const began = now();
+  const converting = promisify(execFile)('sh', [...CONVERT, id]);
+  note('renderInvoiceAsync', began);
+  return (await converting).stdout;
 }
 
 module.exports = { renderInvoice, renderInvoiceAsync };

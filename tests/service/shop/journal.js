@@ -5,13 +5,13 @@ const { createInterface } = require('node:readline');
 
 const HEARTBEAT_MS = 10;
 
-// By name, each as [start, length] in milliseconds. Null while nothing is being measured.
-let spans = null;
+// Lengths in milliseconds, by name. Null while nothing is being measured.
+let lengths = null;
 
 const now = () => performance.now();
 
 function note(name, began) {
-  if (spans) (spans[name] ??= []).push([began, now() - began]);
+  if (lengths) (lengths[name] ??= []).push(now() - began);
 }
 
 // A turn of the loop lies within two successive beats, so they bound each stall from above.
@@ -23,26 +23,29 @@ function startHeartbeat() {
   }, HEARTBEAT_MS);
 }
 
-// Obeys standard input until it ends: `begin` starts measuring, and `end` prints the result.
-// The shop's periodic work, which `startTimer` starts, runs only between the two.
-async function keep(startTimer) {
+// Obeys standard input: `begin` starts measuring, `end` prints the result, and its end calls `stop`.
+// The shop's periodic work, which `startTimer` starts, runs only while it is measured.
+function keep(startTimer, stop) {
   let timers = [];
   let cpuBefore;
-  for await (const command of createInterface({ input: process.stdin })) {
+  const commands = createInterface({ input: process.stdin });
+  commands.on('line', (command) => {
     if (command === 'begin') {
-      spans = {};
+      lengths = {};
       timers = [startHeartbeat(), startTimer()];
       cpuBefore = process.cpuUsage();
       console.log('{}');
     } else {
       const { user, system } = process.cpuUsage(cpuBefore);
       timers.forEach(clearInterval);
-      const origin = Date.now() - now();
-      console.log(JSON.stringify({ spans, origin, cpu_ms: (user + system) / 1000 }));
-      spans = null;
+      console.log(JSON.stringify({ lengths, cpu_ms: (user + system) / 1000 }));
+      lengths = null;
     }
-  }
-  timers.forEach(clearInterval);
+  });
+  commands.on('close', () => {
+    timers.forEach(clearInterval);
+    stop();
+  });
 }
 
 module.exports = { keep, note, now };

@@ -49,13 +49,25 @@ app.addHook('onResponse', (request, reply, done) => {
   done();
 });
 
+// The pause counts from a refresh's end, so that a slow machine still has time to serve.
+function startRefreshing() {
+  const timer = setTimeout(() => {
+    refresh();
+    timer.refresh();
+  }, REFRESH_MS);
+  return timer;
+}
+
+async function stop() {
+  await app.close();
+  await database.end();
+}
+
 async function main() {
   await catalog.load();
   await app.listen({ host: '127.0.0.1', port: 0 });
   console.log(app.server.address().port);
-  await journal.keep(() => setInterval(refresh, REFRESH_MS));
-  await app.close();
-  await database.end();
+  journal.keep(startRefreshing, stop);
 }
 
 main();
