@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack import store
+from truestack.analysis.allocation_sites import allocation_sites
 from truestack.analysis.amounts import unit_of
 from truestack.analysis.certainty import Certainty, certainty
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.folding import fold_internals
 from truestack.analysis.moments import Moment, parse_moment
-from truestack.analysis.routes import TIMES, label_costs, slowest_requests
+from truestack.analysis.routes import SIZES, TIMES, label_costs, slowest_requests
 from truestack.analysis.selection import Selection, one_event, parse_label, select
 from truestack.analysis.stalls import Activity, stalls
 from truestack.analysis.thread_states import main_thread, thread_states
@@ -25,6 +26,7 @@ from truestack.analysis.totals import function_totals
 from truestack.formats.atomic import replacing
 from truestack.model import profile as model
 from truestack.model.frames import Frame, Function
+from truestack.model.memory import Collection, Gauge
 from truestack.model.metrics import METRICS, ROUTE, Metric, Unit
 from truestack.model.reasons import as_reason
 from truestack.model.wall_time import STATES
@@ -269,6 +271,9 @@ class Profile:
             "callee": _texts(row.callee.name if row.callee else None for row in rows),
             "cause": _texts(row.cause and row.cause.value for row in rows),
             "route": _texts(row.route for row in rows),
+            "collection": _texts(
+                None if r.collection is None else r.collection.label for r in rows
+            ),
             **{f"{part}_ms": _times(row.parts_ns[part] for row in rows) for part in Activity},
         }
 
@@ -281,6 +286,11 @@ class Profile:
             "latency_ms": _times(row.latency_ns for row in rows),
             "slowest_ms": _times(row.slowest_ns for row in rows),
             **{f"{each.label}_ms": _times(row.times_ns[each] for row in rows) for each in TIMES},
+            **{
+                f"{each.label}_bytes": _numbers(row.sizes[each] for row in rows)
+                for each in SIZES
+                if each in self._profile.metrics
+            },
             "unsure": np.array([row.unsure for row in rows], np.float64),
         }
 
@@ -294,6 +304,46 @@ class Profile:
             "start_ms": _times(row.time_ns for row in rows),
             "duration_ms": _times(row.span_ns for row in rows),
             **{f"{each.label}_ms": _times(row.times_ns[each] for row in rows) for each in TIMES},
+        }
+
+    def memory(self) -> Columns:
+        """A row for each reading of a process's resident memory or a thread's heap, in order."""
+        rows = self._profile.memory
+        return {
+            **self._thread_columns(rows["thread"].tolist()),
+            "time_ms": rows["time_ns"] / 1e6,
+            "gauge": _texts(gauge.label for gauge in Gauge)[rows["gauge"]],
+            "bytes": rows["bytes"].astype(np.int64),
+        }
+
+    def collections(self) -> Columns:
+        """A row for each pause of a collector, or for `count` short ones, in order of time."""
+        rows = self._profile.collections
+        return {
+            **self._thread_columns(rows["thread"].tolist()),
+            "start_ms": rows["time_ns"] / 1e6,
+            "kind": _texts(kind.label for kind in Collection)[rows["kind"]],
+            "count": rows["count"].astype(np.int64),
+            "pause_ms": rows["span_ns"] / 1e6,
+            "longest_ms": rows["longest_ns"] / 1e6,
+            "estimated": rows["exact"] == 0,
+        }
+
+    def allocation_sites(self) -> Columns:
+        """A row for each line that allocated on each thread, by the most that it retained."""
+        sites = allocation_sites(self._profile)
+        courses = [site.course for site in sites]
+        return {
+            **self._thread_columns([site.thread for site in sites]),
+            "function": _texts(site.at.function.name for site in sites),
+            "file": _texts(site.at.function.file for site in sites),
+            "line": _numbers(site.at.line for site in sites),
+            "allocated_bytes": _numbers(site.allocated for site in sites),
+            "retained_bytes": _numbers(site.retained if site.course else None for site in sites),
+            "peak_bytes": _numbers(site.peak if site.course else None for site in sites),
+            "trend": _texts(each.trend.value if each else None for each in courses),
+            "bytes_per_second": np.array([c and c.bytes_per_second for c in courses], np.float64),
+            "unsure": np.array([site.unsure for site in sites], np.bool_),
         }
 
     def filter(

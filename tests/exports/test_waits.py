@@ -9,6 +9,7 @@ from tests.exports.cases import exported
 from tests.exports.test_viewers import VIEWERS
 from tests.support import viewers
 from tests.support.command import truestack
+from tests.support.memory import MIB, leaking_service
 from tests.support.profiles import MS, Sketch, js
 from tests.support.waiting import ORDERS, REPORT, USERS, slow_service
 from truestack.model.metrics import Metric
@@ -112,6 +113,20 @@ def test_firefox_has_stalls_and_requests_as_markers_over_their_length(tmp_path):
         (REPORT, 310),
     ]
     assert (requests[-1]["data"]["cpu"], requests[-1]["data"]["blocked"]) == (10, 300)
+
+
+@pytest.mark.exhaustive
+def test_firefox_has_memory_as_a_counter_and_collections_as_markers(tmp_path):
+    path = exported(leaking_service().build(), "firefox", tmp_path)
+    with viewers.firefox(path) as ask:
+        [thread] = ask("thread", "list")["threads"]
+        options = ("--thread", thread["threadHandle"], "--list", "--limit", "0")
+        markers = ask("thread", "markers", *options)["flatMarkers"]
+    pauses = [each for each in markers if each["name"] == "Collection"]
+    assert [each["duration"] for each in pauses if each["label"] == "major"] == [80]
+    assert sum(each["data"]["count"] for each in pauses) == 201
+    [counter] = json.loads(path.read_text())["counters"]
+    assert sum(counter["samples"]["count"]) == 191 * MIB
 
 
 def test_a_filter_does_not_change_what_a_marker_says_and_it_needs_no_samples(tmp_path):

@@ -8,7 +8,15 @@ from playwright.sync_api import expect, sync_playwright
 
 ROW_HEIGHT = 20
 # These are for a whole page, and stand apart under a filter.
-WAIT_FINDINGS = {"stall", "sync-call", "serial-awaits", "starved"}
+WAIT_FINDINGS = {
+    "stall",
+    "sync-call",
+    "serial-awaits",
+    "starved",
+    "leak",
+    "garbage",
+    "memory-growth",
+}
 _QUIET = [
     "--disable-gpu",
     "--disable-quic",

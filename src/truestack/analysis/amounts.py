@@ -10,6 +10,8 @@ from truestack.formats.perf_event_names import measure_of
 from truestack.model.metrics import Measure, Metric, Unit
 from truestack.model.profile import Profile, Run
 
+_INTERVALS_OF_A_SURE_SAMPLE = 4
+
 
 class Amount(NamedTuple):
     samples: int = 0
@@ -46,6 +48,20 @@ def sample_amounts(profile: Profile) -> NDArray[np.float64]:
     """A row for each sample, with the fields of `Amount` as its columns."""
     weight = profile.samples["count" if unit_of(profile) is Unit.COUNT else "value"]
     return np.array([profile.samples["count"], weight], np.float64).T
+
+
+def largest_step(rows: NDArray[np.void]) -> float:
+    """An object far above the sampling interval is always seen, so its size adds no more error."""
+    each = (rows["value"] / np.maximum(rows["count"], 1))[rows["value"] > 0]
+    return _INTERVALS_OF_A_SURE_SAMPLE * float(np.median(each)) if len(each) else 0.0
+
+
+def byte_step(rows: NDArray[np.void], largest: float) -> float:
+    """The variance that sampling gives the sum of these rows, for each of its bytes."""
+    if not rows["value"].any():
+        return 0.0
+    steps = np.minimum(rows["value"] / np.maximum(rows["count"], 1), largest)
+    return float(np.average(steps, weights=rows["value"]))
 
 
 def sum_by(groups: NDArray[Any], amounts: NDArray[np.float64], size: int) -> NDArray[np.float64]:

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from truestack.analysis import comparison_reasons as reasons
 from truestack.analysis.amounts import (
     Amount,
+    byte_step,
     is_timed,
+    largest_step,
     measure,
     sample_amounts,
     unit_of,
@@ -50,6 +52,8 @@ _COMPLETENESS_GAP = 0.05
 _LEAST_STEP_OF_WAITS_NS = 1e6
 # Times `noise`, by how much a program's waits may differ between equal runs, however few it has.
 _STRAY_WAITS_NS = 500e6
+# A small heap has few samples, and by those alone one in forty equal runs would seem larger.
+_CAUTION_WITH_BYTES = 1.7
 
 
 class FunctionChange(NamedTuple):
@@ -131,7 +135,10 @@ def compare(
     floor = noise * _STRAY_WAITS_NS if of_waits else 0.0
     # A wait ends only when its thread has a CPU again.
     crowding = max(map(_queued_share, (before, after))) if of_waits and noise else 0.0
-    judge = Judge(earlier.step, later.step * scale, noise + crowding, floor=floor)
+    caution = _CAUTION_WITH_BYTES if unit is Unit.BYTES else 1.0
+    # A run without samples was sampled like the other.
+    steps = earlier.step or later.step, (later.step or earlier.step) * scale
+    judge = Judge(*steps, noise + crowding, floor=floor, caution=caution)
     rows = _paired(earlier, later, matches)
     # For each row, its self and its total time, each before and after.
     pairs = [(_weights(a, 1), _weights(b, scale)) for a, b in rows]
@@ -182,8 +189,9 @@ def comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
     # A profile that does not tell our work apart has it among the program's, so the other keeps it.
     if all(profiler_samples(each).any() for each in profiles):
         profiles = [with_samples(each, each.samples[~profiler_samples(each)]) for each in profiles]
-    # Not to wait at all is as good a result as any.
-    if before.metric in WAITS:
+    # Not to wait at all is as good a result as any, and so is a reading that found nothing.
+    were_read = before.metric is Metric.RETAINED and all(p.metric in p.metrics for p in profiles)
+    if before.metric in WAITS or were_read:
         return profiles[0], profiles[1]
     old, new = (
         {each.event_names[event]: event for event in event_counts(each)} for each in profiles
@@ -223,8 +231,8 @@ def _measure(profile: Profile, unit: Unit, internals: bool) -> _Measured:
         profile.samples["value"] = 0
     flat = profile if internals else fold_internals(profile)
     totals = {each.function: each for each in function_totals(flat)}
-    if profile.metric in WAITS and not internals:
-        # Every blocked stack ends in one of a few system calls, which says nothing of who waits.
+    if profile.metric is not Metric.CPU and not internals:
+        # Stacks end in one of a few system calls or builtins, which says nothing of who asked.
         charged = {row.function: row.charged for row in hotspots(flat)}
         totals = {f: each._replace(self=charged.get(f, Amount())) for f, each in totals.items()}
     return _Measured(totals, whole_amount(profile), _step(profile), unsure_shares(flat))
@@ -236,8 +244,7 @@ def _step(profile: Profile) -> float:
     if profile.metric in WAITS and is_timed(profile):
         return _step_of_waits(profile.samples["stack"], counts, each)
     if unit_of(profile) is Unit.BYTES:
-        # An object far above the sampling interval is always seen, so its size adds no error.
-        return float(np.median(each[each > 0]))
+        return byte_step(profile.samples, largest_step(profile.samples))
     return float((weights * each).sum() / (weights.sum() or 1))
 
 

@@ -27,7 +27,7 @@ def apply_gate(difference: Difference, limit: float) -> Gate:
     A function must be in both runs and have grown in self and in total time, which code that was
     only renamed, split off or inlined has not.
     """
-    if not difference.functions and difference.metric is not Metric.BLOCKED:
+    if not difference.functions and difference.metric not in (Metric.BLOCKED, Metric.RETAINED):
         raise TruestackError("--fail-above judges time, and neither profile has samples")
     allowed = difference.overall.before * limit / 100
 

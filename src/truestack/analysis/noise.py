@@ -63,6 +63,8 @@ class Judge(NamedTuple):
     drift: float = 1.0
     # A change no greater than this is noise, however small the function.
     floor: float = 0.0
+    # How many times its sampling error a change must be.
+    caution: float = 1.0
 
     def change(self, before: float, after: float) -> Change:
         verdict = Verdict.UNCLEAR
@@ -84,7 +86,7 @@ class Judge(NamedTuple):
 
     def _beyond_noise(self, expected: float, found: float) -> float:
         margin = math.hypot(
-            self._sampling_error(expected, found), self.noise * min(expected, found)
+            self.caution * self._sampling_error(expected, found), self.noise * min(expected, found)
         )
         return found - expected if abs(found - expected) > max(margin, self.floor) else 0
 

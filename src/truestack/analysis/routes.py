@@ -16,6 +16,7 @@ from truestack.model.metrics import ROUTE, UNSURE, Metric
 from truestack.model.profile import Profile
 
 TIMES = (Metric.CPU, Metric.BLOCKED, Metric.AWAITED)
+SIZES = (Metric.ALLOCATED, Metric.RETAINED)
 
 
 class LabelCost(NamedTuple):
@@ -29,6 +30,8 @@ class LabelCost(NamedTuple):
     times_ns: dict[Metric, int]
     # The share of those times whose labels may be wrong.
     unsure: float
+    # In bytes, for those of `SIZES` that the profile has.
+    sizes: dict[Metric, int]
 
 
 class Request(NamedTuple):
@@ -57,6 +60,12 @@ def label_costs(profile: Profile, key: str = ROUTE) -> list[LabelCost]:
         of_labels = np.bincount(rows["labels"], rows["value"], len(sets))
         times[metric] = np.bincount(group, of_labels, size)
         doubted += np.bincount(group, of_labels * is_unsure, size)
+    sizes = {
+        metric: np.bincount(group[rows["labels"]], rows["value"], size)
+        for metric in SIZES
+        if metric in profile.metrics
+        for rows in [profile.showing(metric).samples]
+    }
     requests, totals = profile.requests, np.sum(list(times.values()), axis=0)
     of_request, single = group[requests["labels"]], requests["count"] == 1
     counts = np.bincount(of_request, requests["count"], size)
@@ -71,9 +80,10 @@ def label_costs(profile: Profile, key: str = ROUTE) -> list[LabelCost]:
             int(slowest[i]) if slowest[i] >= 0 else None,
             {metric: int(column[i]) for metric, column in times.items()},
             float(doubted[i] / (totals[i] or 1)),
+            {metric: int(column[i]) for metric, column in sizes.items()},
         )
         for value, i in numbers.items()
-        if counts[i] or totals[i]
+        if counts[i] or totals[i] or any(column[i] for column in sizes.values())
     ]
     return sorted(found, key=lambda row: (row.value is None, -sum(row.times_ns.values())))
 

@@ -22,7 +22,7 @@ from truestack.errors import TruestackError
 from truestack.formats.perf_event_names import parse_event
 from truestack.model.frames import Function
 from truestack.model.memory import Gauge
-from truestack.model.metrics import FOR_WORK, Metric
+from truestack.model.metrics import FOR_WORK, Metric, Unit
 from truestack.model.profile import Deopt, Profile
 
 _CHOICES_SHOWN = 8
@@ -267,6 +267,7 @@ def _chosen_metric(profile: Profile, selection: Selection) -> Metric:
         held = ", ".join(each.label for each in profile.metrics)
         rest = f"; --metric takes {held}" if held else ", nor any other samples"
         rest += "; record --async measures it" * (metric is Metric.AWAITED)
+        rest += "; record --allocations measures it" * (metric.unit is Unit.BYTES)
         raise SelectionError(f"the profile has no {metric.title}{rest}")
     if selection.event is not None and metric is not Metric.CPU:
         raise SelectionError(f"--event is for the metric cpu, and {metric.title} has no events")

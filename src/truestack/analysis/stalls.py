@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from truestack.analysis.amounts import is_cpu_time
 from truestack.analysis.doubts import unsure_nodes
 from truestack.analysis.hotspots import holders
+from truestack.analysis.memory import pauses_within
 from truestack.analysis.nodes import NO_NODE, leaves_of, lookup, nodes_where
 from truestack.analysis.owners import working_for
 from truestack.analysis.selection import one_event, one_metric, with_samples
@@ -17,6 +18,7 @@ from truestack.analysis.sharing import per_profile
 from truestack.analysis.spans import rows_in_stalls, samples_in_stalls
 from truestack.analysis.turn_causes import CAUSES, NO_CAUSE, node_causes
 from truestack.model.frames import Frame, Function, Owner
+from truestack.model.memory import Collection
 from truestack.model.metrics import ROUTE, UNSURE, Metric
 from truestack.model.passes import nearest, outermost
 from truestack.model.profile import Profile
@@ -47,6 +49,8 @@ class Stall(NamedTuple):
     route: str | None
     # Running leaves out the collector. They need not add up to `span_ns`.
     parts_ns: dict[Activity, int]
+    # If collections paused the thread for most of it: the kind that did so for longest.
+    collection: Collection | None = None
 
     @property
     def function(self) -> Function | None:
@@ -54,6 +58,8 @@ class Stall(NamedTuple):
 
     @property
     def mostly(self) -> Activity | None:
+        if self.collection is not None:
+            return Activity.GC
         return next((part for part, ns in self.parts_ns.items() if 2 * ns > self.span_ns), None)
 
     @property
@@ -124,6 +130,9 @@ class _Explainer:
             cause = _heaviest(causes[known], weights[known], 0)
             callee = _heaviest(self._callees[rows], weights, seen / 2)
             route = _heaviest(self._route_of_labels[self._rows["labels"][rows]], weights, seen / 2)
+            paused = pauses_within(self._whole, thread, start, start + span)
+            # A pause is long on a machine that does not run it.
+            was_collection = 2 * sum(paused.values()) > span > 2 * queued
             yield Stall(
                 thread,
                 start,
@@ -140,6 +149,7 @@ class _Explainer:
                     Activity.BLOCKED: blocked,
                     Activity.QUEUED: queued,
                 },
+                max(paused, key=paused.__getitem__) if was_collection else None,
             )
 
     def _stack(

@@ -97,6 +97,7 @@ def _stalls(profile: Profile, whole: Profile) -> Iterator[Finding]:
             "callee": worst.callee,
             "route": worst.route,
             "mostly": None if worst.mostly is Activity.RUNNING else worst.mostly,
+            "collection": None if worst.collection is None else worst.collection.label,
             "unsure": worst.unsure or None,
         }
         arguments = {name: value for name, value in known.items() if value is not None}

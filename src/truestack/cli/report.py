@@ -16,6 +16,7 @@ from truestack.analysis.findings import findings
 from truestack.analysis.folding import fold, fold_internals
 from truestack.analysis.lines import FunctionLines, function_lines
 from truestack.analysis.lookup import find_functions, matching_functions
+from truestack.analysis.memory_findings import memory_findings
 from truestack.analysis.routes import TIMES, LabelCost, label_costs, slowest_requests
 from truestack.analysis.selection import Selection, SelectionError, one_event, select, why_empty
 from truestack.analysis.source import Sources
@@ -39,6 +40,7 @@ from truestack.views.terminal import as_json as documents
 from truestack.views.terminal.call_trees import print_functions, print_threshold, print_tree
 from truestack.views.terminal.groups import print_groups
 from truestack.views.terminal.line_listing import print_lines
+from truestack.views.terminal.memory_json import memory_document
 from truestack.views.terminal.routes import print_costs, print_requests
 from truestack.views.terminal.screen import Screen
 from truestack.views.terminal.summary import print_summary
@@ -88,7 +90,7 @@ class _View(NamedTuple):
         rows = label_costs(profile, self.by)
         others = [metric for metric in TIMES if metric is not profile.metric]
         has_more = any(row.requests or any(row.times_ns[m] for m in others) for row in rows)
-        return rows if has_more else []
+        return rows if has_more or any(any(row.sizes.values()) for row in rows) else []
 
     def shows_wall_time(self, profile: Profile) -> bool:
         is_by_thread = self.by == BY_THREAD and not is_label(profile, BY_THREAD)
@@ -187,9 +189,9 @@ def _document(profile: Profile, whole: Profile, view: _View) -> documents.Docume
     shown = one_event(profile)
     flat = view.flat(shown)
     document = documents.report_document(profile, function_totals(flat), unsure_shares(flat))
-    found = findings(shown, whole) + wait_findings(profile, whole)
+    found = findings(shown, whole) + wait_findings(profile, whole) + memory_findings(profile, whole)
     document["findings"] = [finding_document(each, shown) for each in found]
-    document |= waiting_document(profile, whole)
+    document |= waiting_document(profile, whole) | memory_document(profile)
     if view.query is not None:
         document |= documents.lines_document(*view.lines(shown, whole, view.query), unit_of(shown))
     elif view.by is not None:

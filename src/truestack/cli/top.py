@@ -11,7 +11,6 @@ import click
 
 from truestack import store
 from truestack.analysis.history import History
-from truestack.analysis.routes import TIMES
 from truestack.capture import descriptors, procfs
 from truestack.capture.signals import RELAYED, handling
 from truestack.capture.target import RecorderFailure, describe_failure
@@ -61,7 +60,7 @@ _STDOUT, _STDERR = 1, 2
 )
 @click.option(
     "--metric",
-    type=click.Choice([metric.label for metric in TIMES]),
+    type=click.Choice(list(METRICS)),
     default="cpu",
     help="What the table shows.  [default: cpu]",
 )

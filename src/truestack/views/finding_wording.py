@@ -17,11 +17,12 @@ from truestack.analysis.spans import WAITS
 from truestack.analysis.wait_findings import NO_FUNCTION
 from truestack.formats.text import counted
 from truestack.model.frames import ANONYMOUS, INTERPRETER, Function
+from truestack.model.memory import Collection
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.views.terminal.wording import percent
-from truestack.views.units import QUANTITIES, duration, quantity
-from truestack.views.wait_wording import ACTIVITY_WORDS, CAUSE_WORDS, cpu_count
+from truestack.views.units import QUANTITIES, byte_rate, byte_size, duration, quantity
+from truestack.views.wait_wording import ACTIVITY_WORDS, CAUSE_WORDS, COLLECTING, cpu_count
 
 _ORIGIN = ["{origin:name} sets off the most: {origin_weight:amount}."]
 _DEOPT_COST = [
@@ -88,7 +89,7 @@ _WAIT_SENTENCES = {
             "It began with {cause:cause}.",
             "It served {route:text}.",
         ],
-        ["It was mostly {mostly:activity}."],
+        ["It was mostly {collection:collection}.", "It was mostly {mostly:activity}."],
     ],
     "serial-awaits": [
         ["{function:name} awaits {turns:times} in a row, in a loop."],
@@ -101,15 +102,56 @@ _WAIT_SENTENCES = {
     ],
 }
 
+_MADE_BY = [
+    "It is called by {caller:name}, for {route:text}.",
+    "It is called by {caller:name}.",
+    "It is for {route:text}.",
+]
+_OUTSIDE = ["These are the contents of buffers, outside the heap.{outside_heap:nothing}"]
+_GREW = "grew from {start_bytes:bytes} to {peak_bytes:bytes} in {duration_ns:time}."
+_LEAKS = "{function:name} seems to leak {bytes_per_second:rate}"
+_WASTED = "makes {bytes_per_second:rate} of garbage"
+
+# These too come to the page in words.
+_MEMORY_SENTENCES = {
+    "leak": [
+        [_LEAKS + " at {place:place}:", _LEAKS + ":"],
+        [
+            "what stays alive grew steadily,"
+            " by {bytes:bytes} from {start_ns:moment} to {end_ns:moment}."
+        ],
+        _OUTSIDE,
+        _MADE_BY,
+        _UNSURE,
+    ],
+    "garbage": [
+        ["{function:name} " + _WASTED + " at {place:place}:", "{function:name} " + _WASTED + ":"],
+        ["{bytes:bytes}, {weight:of_all} of all that was allocated."],
+        _OUTSIDE,
+        _MADE_BY,
+        _UNSURE,
+    ],
+    "memory-growth": [
+        ["The resident memory of {process:text} " + _GREW, "Resident memory " + _GREW],
+        ["record {advice:text} shows which lines keep it."],
+    ],
+}
+
 _IN_PACKAGE = re.compile(r".*node_modules/((?:@[^/]+/)?[^/]+)/(.*/)?")
 
 
 def sentences_for(metric: Metric) -> dict[str, list[list[str]]]:
-    """Code that waits is not hot."""
-    if metric not in WAITS:
+    """Code that waits or allocates is not hot."""
+    if metric is Metric.CPU:
         return SENTENCES
-    first = ["{function:name} waits the longest, with {weight:share}."]
-    return SENTENCES | {"hottest": [first, *SENTENCES["hottest"][1:]]}
+    first, callee, place = (
+        ["{function:name} waits the longest, with {weight:share}."],
+        *SENTENCES["hottest"][1:],
+    )
+    if metric not in WAITS:
+        first = ["{function:name} made the most, with {weight:share}."]
+        callee = ["{callee_weight:part} of that comes from {callee:name}."]
+    return SENTENCES | {"hottest": [first, callee, place]}
 
 
 def whole_name(profile: Profile) -> str:
@@ -127,7 +169,9 @@ def message(finding: Finding, profile: Profile) -> str:
     if finding.weight:
         arguments["weight"] = finding.weight
     styles, sentences = _styles(finding, profile), []
-    for templates in (sentences_for(profile.metric) | _WAIT_SENTENCES)[finding.code]:
+    for templates in (sentences_for(profile.metric) | _WAIT_SENTENCES | _MEMORY_SENTENCES)[
+        finding.code
+    ]:
         for template in templates:
             pieces = list(string.Formatter().parse(template))
             if all(name in arguments for _, name, _, _ in pieces if name):
@@ -178,6 +222,11 @@ def _styles(finding: Finding, profile: Profile) -> dict[str, Callable[[Any], str
         "cpus": cpu_count,
         "cause": CAUSE_WORDS.__getitem__,
         "activity": ACTIVITY_WORDS.__getitem__,
+        "collection": lambda kind: COLLECTING[Collection[kind.upper()]],
+        "bytes": byte_size,
+        "rate": byte_rate,
+        "moment": lambda time_ns: f"{time_ns / 1e9:.2f} s",
+        "of_all": lambda weight: percent(weight / finding.whole, 0),
         "nothing": lambda _: "",
     }
 

@@ -33,3 +33,7 @@ def byte_size(size: float) -> str:
             break
     decimals = 2 if size < 9.995 else 1 if size < 99.95 else 0
     return f"{size:,.{decimals}f} {prefix}iB"
+
+
+def byte_rate(bytes_per_second: float) -> str:
+    return f"{byte_size(bytes_per_second)}/s"

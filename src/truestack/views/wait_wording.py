@@ -2,6 +2,7 @@
 
 from truestack.analysis.routes import Request
 from truestack.analysis.stalls import Activity, Stall
+from truestack.model.memory import Collection
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.model.traits import TurnCause
@@ -27,6 +28,11 @@ ACTIVITY_WORDS = {
     Activity.BLOCKED: "blocked",
     Activity.QUEUED: "queued for a CPU",
 }
+COLLECTING = {
+    Collection.UNKNOWN: ACTIVITY_WORDS[Activity.GC],
+    Collection.MINOR: "collecting garbage (minor collections)",
+    Collection.MAJOR: "collecting garbage (a major collection)",
+}
 
 
 def stall_remarks(stall: Stall) -> list[str]:
@@ -35,6 +41,7 @@ def stall_remarks(stall: Stall) -> list[str]:
         stall.cause and f"began with {CAUSE_WORDS[stall.cause]}",
         stall.route and f"served {stall.route}",
         stall.callee and f"mostly in {stall.callee.name}",
+        stall.collection is not None and f"mostly {COLLECTING[stall.collection]}",
         *(f"{duration(ns)} {ACTIVITY_WORDS[part]}" for part, ns in stall.parts_ns.items() if ns),
         stall.error_ns >= NOTABLE_ERROR_NS and f"length ± {duration(stall.error_ns)}",
     ]

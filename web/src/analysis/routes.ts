@@ -12,22 +12,30 @@ export interface RouteCost {
   slowest: number;
   /** For each of the recording's `routeSeries`. */
   times: number[];
+  /** For each of its `routeSizes`. */
+  sizes: number[];
   /** The part of those times whose labels may be wrong. */
   unsure: number;
 }
 
 /** Those with the most time first, and last what served no route. */
 export function routeCosts(sieve: Sieve): RouteCost[] {
-  const { routes, routeSeries, labelSets, samples, requests, series } = sieve.recording.data;
+  const { routes, routeSeries, routeSizes, labelSets, samples, requests, series } =
+    sieve.recording.data;
   const rows = routes.map((_, endpoint) => {
     const times = routeSeries.map(() => 0);
-    return { endpoint, requests: 0, latency: 0, slowest: 0, times, unsure: 0 };
+    const sizes = routeSizes.map(() => 0);
+    return { endpoint, requests: 0, latency: 0, slowest: 0, times, sizes, unsure: 0 };
   });
   const columns = series.map((_, index) => routeSeries.indexOf(index));
   sieve.eachSample((i, weight) => {
     const column = columns[samples.series[i]];
-    if (column < 0) return;
     const row = rows[labelSets.route[samples.labels[i]]];
+    if (column < 0) {
+      const size = routeSizes.indexOf(samples.series[i]);
+      if (size >= 0) row.sizes[size] += weight;
+      return;
+    }
     row.times[column] += weight;
     if (labelSets.unsure[samples.labels[i]]) row.unsure += weight;
   });
@@ -38,7 +46,7 @@ export function routeCosts(sieve: Sieve): RouteCost[] {
     if (requests.count[i] === 1) row.slowest = Math.max(row.slowest, requests.length[i]);
   }
   return rows
-    .filter((row) => row.requests || sum(row.times))
+    .filter((row) => row.requests || sum(row.times) || sum(row.sizes))
     .sort((a, b) => +!a.endpoint - +!b.endpoint || sum(b.times) - sum(a.times));
 }
 

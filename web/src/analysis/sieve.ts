@@ -74,11 +74,12 @@ export class Sieve {
   /** Visits the samples that pass, of any series, each with the part of its weight that does. */
   eachSample(visit: (sample: number, weight: number) => void): void {
     const { data, time, reached } = this.recording;
-    const { thread, weight, lasts } = data.samples;
+    const { thread, weight, lasts, replacedAt } = data.samples;
     const first = firstWhere(time.length, (i) => reached[i] >= this.from);
     const last = firstWhere(time.length, (i) => time[i] >= this.to);
     for (let i = first; i < last; i++) {
       if (!this.threads[thread[i]] || !this.hasWork(i)) continue;
+      if (replacedAt[i] && replacedAt[i] < this.to) continue;
       if (!lasts[i]) {
         if (time[i] >= this.from) visit(i, weight[i]);
       } else if (this.overlaps(time[i], weight[i])) visit(i, this.inside(time[i], weight[i]));

@@ -25,6 +25,7 @@ const NO_SERIES: Series = {
   whole: "",
   isCpuTime: false,
   isWaiting: false,
+  isLevel: false,
   holdsThread: false,
   stackSteps: new Int32Array(),
   rules: [],

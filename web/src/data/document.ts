@@ -61,6 +61,8 @@ export interface Series {
   whole: string;
   isCpuTime: boolean;
   isWaiting: boolean;
+  /** Its samples are readings of heaps, of which only each thread's last one counts. */
+  isLevel: boolean;
   /** Its thread does nothing else meanwhile, so it can be part of a stall. */
   holdsThread: boolean;
   /** The distinct stacks that it has, which are the rows of its rules. */
@@ -106,7 +108,7 @@ export interface Stall {
   remarks: string[];
 }
 
-/** One of analysis/wait_findings.py, for all of the page's profile. */
+/** One of analysis/wait_findings.py or memory_findings.py, for all of the page's profile. */
 export interface WaitFinding {
   code: string;
   message: string;
@@ -114,6 +116,17 @@ export interface WaitFinding {
   /** Its evidence: the metric in which to look at that place, or an index in `stalls`. */
   metric: string | null;
   stall: number;
+}
+
+/** The readings of one gauge of model/memory.py. */
+export interface Level extends Table<"timeSteps" | "bytes"> {
+  thread: number;
+  gauge: string;
+  name: string;
+  /** It is of its thread's whole process. */
+  ofProcess: boolean;
+  /** It is one of those that stand for the run. */
+  leads: boolean;
 }
 
 export type TreeName = "flame" | "totals" | "full";
@@ -139,9 +152,10 @@ export interface RecordingData extends Tables {
   ends: string[];
   processes: { pid: number | null; name: string | null; host: string | null }[];
   threads: { process: number; tid: number | null; name: string | null }[];
-  /** One that `lasts` does so from its moment for as long as its weight. */
+  /** One that `lasts` does so from its moment for as long as its weight.
+   * One of a reading holds until it is `replacedAt` the next, which is 0 for any other. */
   samples: Table<"timeSteps" | "weight" | "count" | "stack" | "thread" | "series" | "end"> &
-    Table<"slowedBy" | "recompiledFor" | "labels" | "request" | "lasts">;
+    Table<"slowedBy" | "recompiledFor" | "labels" | "request" | "lasts" | "replacedAt">;
   /** As in model/wall_time.py, with `span` and the amount of each of `states` in microseconds. */
   stretches: Table<"timeSteps" | "span" | "thread"> & { amounts: Column[] };
   states: string[];
@@ -150,11 +164,23 @@ export interface RecordingData extends Tables {
   /** In order of time. */
   stalls: Stall[];
   waitFindings: WaitFinding[];
+  memoryFindings: WaitFinding[];
+  /** In the order in which to draw them. */
+  levels: Level[];
+  /** As in model/memory.py. `kind` is an index in `collectionKinds`. */
+  collections: Table<"time" | "length" | "longest" | "thread" | "count" | "kind" | "exact">;
+  collectionKinds: { kind: string; name: string }[];
+  mostPausedThread: number | null;
+  collectionAdvice: string | null;
+  /** The lines whose trend is worth showing, over all of the page's profile. */
+  retainers: { at: Place; peak: number; trend: string; grows: boolean }[];
   /** The first stands for none. */
   routes: string[];
   labelSets: Table<"route" | "unsure">;
   /** The series that the table of routes has, and for which a request has `times`. */
   routeSeries: number[];
+  /** Those of bytes, which the table of routes has too. */
+  routeSizes: number[];
   /** `metric`, an index in `metricNames`, is the one that shows the most of a request. */
   requests: Table<"time" | "length" | "thread" | "labels" | "id" | "count" | "metric"> & {
     times: Column[];

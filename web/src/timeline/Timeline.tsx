@@ -11,11 +11,12 @@ import { useSize } from "../ui/canvas";
 import { label } from "../ui/format";
 import { statePart } from "../ui/palette";
 import { BIN_WIDTH, bandsOf, binSamples } from "./bins";
+import { MemoryStrip, memoryParts } from "./MemoryStrip";
 import { useRange } from "./range";
 import { StallStrip } from "./StallStrip";
 import { binStates } from "./states";
 import { Activity, Axis, type Mark, Marks, xOf } from "./strips";
-import { groupThreads, type Track } from "./tracks";
+import { type Group, groupThreads, type Track } from "./tracks";
 
 export function Timeline() {
   const { route, go } = useRouter();
@@ -87,6 +88,19 @@ export function Timeline() {
   );
   const isTall = ({ threads }: Track, rank: number) =>
     threads[0] === data.mainThread || (!rank && groups.length <= 2);
+  const measured = useMemo(() => {
+    const threads = [...data.levels.map(({ thread }) => thread), ...data.collections.thread];
+    return new Set(threads.map((id) => data.threads[id].process));
+  }, [data]);
+  // A row for each of many processes would crowd out the samples.
+  const hasMemory = (group: Group) =>
+    group.processes.length === 1 &&
+    measured.has(group.processes[0]) &&
+    (all ||
+      groups.indexOf(group) < 1 ||
+      data.levels.some(
+        (each) => each.leads && data.threads[each.thread].process === group.processes[0],
+      ));
   const edge = (time: number) => `${Math.min(Math.max(xOf(scale, time), 0), width)}px`;
   return (
     <section class="timeline" aria-label="Timeline">
@@ -104,6 +118,7 @@ export function Timeline() {
             <Fragment key={group.processes[0]}>
               <TrackName track={group} class="process" />
               <Marks marks={marks[index]} {...scale} />
+              {hasMemory(group) && <MemoryStrip process={group.processes[0]} {...scale} />}
               {group.tracks.map((track, rank) => (
                 <Fragment key={track.threads[0]}>
                   <TrackName track={track} class="thread" />
@@ -147,6 +162,11 @@ export function Timeline() {
             <Swatch colour="stall" />
             stall
           </span>
+        )}
+        {groups.some(hasMemory) && (
+          <Legend parts={memoryParts(data)}>
+            <span class="muted lead">Memory:</span>
+          </Legend>
         )}
         {states.size > 0 && (
           <Legend parts={stateParts}>

@@ -59,13 +59,25 @@ export function binSamples(sieve: Sieve, binning: Binning): Float32Array[] {
   const tracks = Array.from({ length: binning.tracks }, () => new Float32Array(bins * bands));
   const series = data.series[binning.series];
   const perBin = (span[1] - span[0]) / bins;
-  const first = series?.isWaiting ? 0 : firstWhere(time.length, (at) => time[at] >= span[0]);
+  const first =
+    series?.isWaiting || series?.isLevel ? 0 : firstWhere(time.length, (at) => time[at] >= span[0]);
   for (let i = first; time[i] < span[1]; i++) {
     if (data.samples.series[i] !== binning.series || !sieve.hasWork(i)) continue;
     const track = tracks[trackOf(i)];
     const band = bandOf(i);
     if (!track || band < 0) continue;
     const at = (time[i] - span[0]) / perBin;
+    if (series.isLevel) {
+      // A reading holds until the next.
+      const next = ((data.samples.replacedAt[i] || span[1]) - span[0]) / perBin;
+      for (
+        let bin = Math.max(Math.floor(at), 0);
+        bin < Math.min(Math.floor(next + 1e-6), bins);
+        bin++
+      )
+        track[bin * bands + band] += data.samples.weight[i];
+      continue;
+    }
     if (series.unit !== "nanoseconds") {
       track[Math.floor(at) * bands + band] += data.samples.weight[i];
       continue;

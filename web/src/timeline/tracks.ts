@@ -37,13 +37,17 @@ export function groupThreads(sieve: Sieve, series: number, all: boolean): Group[
   const byThread = new Float64Array(threads.length);
   const ofWork = new Float64Array(threads.length);
   for (let i = 0; i < samples.thread.length; i++) {
-    if (samples.series[i] !== series) continue;
+    if (samples.series[i] !== series || samples.replacedAt[i]) continue;
     byThread[samples.thread[i]] += samples.weight[i];
     if (sieve.hasWork(i)) ofWork[samples.thread[i]] += samples.weight[i];
   }
   // These have something to show even without samples.
   const watched = new Set(data.stalls.map((stall) => stall.thread));
   if (data.mainThread !== null) watched.add(data.mainThread);
+  // A heap whose last reading is empty still has its earlier ones.
+  samples.replacedAt.forEach((time: number, i: number) => {
+    if (time && samples.series[i] === series) watched.add(samples.thread[i]);
+  });
   const listed = new Set([...ranked(byThread), ...watched, ...(all ? data.stretches.thread : [])]);
   const members = processes.map((): number[] => []);
   for (const thread of listed) members[threads[thread].process].push(thread);

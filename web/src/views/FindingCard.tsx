@@ -15,6 +15,8 @@ import { showingStall } from "./Stalls";
 // Findings are of the default view, and their evidence must not be folded or filtered away.
 const DEFAULT_VIEW: Partial<Route> = { fold: [], internals: false, search: "" };
 const FIELD = /\{(\w+):(\w+)\}/g;
+// For the findings that have no metric to take a colour from.
+const COLOURS: Record<string, string> = { "memory-growth": "retained" };
 
 type Style = (value: never, session: Session, finding: Finding) => ComponentChildren;
 
@@ -60,7 +62,11 @@ export function WaitFindingCard({ finding }: { finding: WaitFinding }) {
   const start = fn ? ` ${message.replace(/\.(?= |$)/g, " ")} `.indexOf(` ${label(fn)} `) : -1;
   return (
     <Link class="finding" to={{ ...DEFAULT_VIEW, ...shown }}>
-      <i style={{ background: cssColour(stall ? "stall" : (metric ?? "queued")) }} />
+      <i
+        style={{
+          background: cssColour(stall ? "stall" : (metric ?? COLOURS[finding.code] ?? "queued")),
+        }}
+      />
       <span>
         {start >= 0 && message.slice(0, start)}
         {start >= 0 && <Name fn={fn} />}

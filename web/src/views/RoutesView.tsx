@@ -8,7 +8,15 @@ import type { RecordingData } from "../data/document";
 import { type Route, useRouter } from "../state/route";
 import { showingMetric, useSession } from "../state/session";
 import { meter } from "../ui/bars";
-import { duration, integer, metricName, moment, percent, routeName } from "../ui/format";
+import {
+  amountText,
+  duration,
+  integer,
+  metricName,
+  moment,
+  percent,
+  routeName,
+} from "../ui/format";
 import { Link } from "../ui/links";
 import { type Column, Table } from "../ui/Table";
 
@@ -30,23 +38,23 @@ export function RoutesView() {
     order: of,
     cell: (row: RouteCost) => of(row) > 0 && duration(of(row)),
   });
-  const time = (series: number, column: number): Column<RouteCost> => {
-    const { metric } = data.series[series];
-    const whole = sum(rows.map((row) => row.times[column]));
+  const amount = (series: number, of: (row: RouteCost) => number): Column<RouteCost> => {
+    const { metric, unit } = data.series[series];
+    const whole = sum(rows.map(of));
     return {
       key: metric,
       title: metricName(metric),
       class: "amount",
-      order: (row) => row.times[column],
+      order: of,
       cell: (row) =>
-        row.times[column] > 0 && (
+        of(row) > 0 && (
           <Link
             to={{ ...choosing(row), ...showingMetric(data, metric), view: "flame" }}
-            title="Show this time as a flame graph"
+            title="Show this as a flame graph"
           >
-            <span class="meter pair" style={meter(row.times[column], whole)}>
-              <span>{duration(row.times[column])}</span>{" "}
-              <span class="muted">{percent(row.times[column], whole)}</span>
+            <span class="meter pair" style={meter(of(row), whole)}>
+              <span>{amountText(of(row), unit)}</span>{" "}
+              <span class="muted">{percent(of(row), whole)}</span>
             </span>
           </Link>
         ),
@@ -72,7 +80,8 @@ export function RoutesView() {
     },
     figure("mean", "Mean", "From arrival to response", (row) => row.latency / (row.requests || 1)),
     figure("slowest", "Slowest", "From arrival to response", (row) => row.slowest),
-    ...data.routeSeries.map(time),
+    ...data.routeSeries.map((series, column) => amount(series, (row) => row.times[column])),
+    ...data.routeSizes.map((series, column) => amount(series, (row) => row.sizes[column])),
     {
       key: "unsure",
       title: "Unsure",

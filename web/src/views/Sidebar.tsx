@@ -10,6 +10,7 @@ import { SplitBar, Swatch } from "../ui/bars";
 import { counted, duration, percent } from "../ui/format";
 import { ownerPart, type Part, statePart, tierParts } from "../ui/palette";
 import { FindingCard, WaitFindingCard } from "./FindingCard";
+import { Memory, Retainers } from "./Memory";
 import { StallList } from "./Stalls";
 
 export function Sidebar() {
@@ -17,9 +18,9 @@ export function Sidebar() {
   const ofSamples = { whole: slice.busy, amount };
   const { run, owners } = recording.data;
   const found = useMemo(() => findings(slice), [slice]);
-  const waiting = recording.data.waitFindings.map((finding) => (
-    <WaitFindingCard key={finding.message} finding={finding} />
-  ));
+  const waiting = [...recording.data.waitFindings, ...recording.data.memoryFindings].map(
+    (finding) => <WaitFindingCard key={finding.message} finding={finding} />,
+  );
   const byOwner = slice.owners;
   return (
     <>
@@ -39,8 +40,10 @@ export function Sidebar() {
           <p class="muted">Nothing stands out in these {slice.noun}s.</p>
         )}
       </section>
+      <Retainers />
       <WallTime />
       <StallList />
+      <Memory />
       {slice.samples > 0 && <Certainty />}
       <Remarks title="Warnings" class="warning" texts={run.warnings} />
       {!slice.series.isWaiting && (

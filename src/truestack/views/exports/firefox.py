@@ -15,6 +15,7 @@ from truestack.views.exports.firefox_markers import (
     schemas,
     spans_by_thread,
 )
+from truestack.views.exports.firefox_memory import counters
 from truestack.views.exports.firefox_tables import SharedTables
 from truestack.views.exports.firefox_waits import piece_ns, wait_columns
 from truestack.views.exports.tracks import (
@@ -34,7 +35,7 @@ _NO_THREAD = -1
 
 def write(profile: Profile, out: BinaryIO, whole: Profile) -> None:
     tables = SharedTables(profile)
-    threads = _threads(profile, whole, tables)
+    threads, first_tracks = _threads(profile, whole, tables)
     shared, libs, categories = tables.finish()
     document = {
         "meta": _meta(profile, categories),
@@ -43,6 +44,8 @@ def write(profile: Profile, out: BinaryIO, whole: Profile) -> None:
         "shared": shared,
         "threads": threads,
     }
+    if memory := counters(profile, first_tracks):
+        document["counters"] = memory
     out.write(json.dumps(document, separators=(",", ":")).encode() + b"\n")
 
 
@@ -70,8 +73,13 @@ def _meta(profile: Profile, categories: list[dict[str, object]]) -> dict[str, ob
     }
 
 
-def _threads(profile: Profile, whole: Profile, tables: SharedTables) -> list[dict[str, object]]:
-    """A deopt is known by its process alone, and goes to the track of that one's main thread."""
+def _threads(
+    profile: Profile, whole: Profile, tables: SharedTables
+) -> tuple[list[dict[str, object]], dict[int, tuple[int, str]]]:
+    """The tracks, and by process the index and the pid of its first.
+
+    A deopt is known by its process alone, and goes to the track of that one's main thread.
+    """
     deopts, spans = deopts_by_process(profile, tables), spans_by_thread(profile, whole)
     found = tracks(profile)
     # Markers need a track even without samples, and the viewer refuses a profile that has none.
@@ -88,8 +96,8 @@ def _threads(profile: Profile, whole: Profile, tables: SharedTables) -> list[dic
 
     pids = _unique_ids(process.pid for process in processes)
     tids = _unique_ids(thread.tid for thread, _, _ in rows)
-    threads = []
-    seen = set()
+    threads: list[dict[str, object]] = []
+    seen: dict[int, tuple[int, str]] = {}
     longest_ns = piece_ns(profile.samples)
     for (thread, name, track), tid in zip(rows, tids, strict=True):
         process = processes[thread.process]
@@ -111,8 +119,8 @@ def _threads(profile: Profile, whole: Profile, tables: SharedTables) -> list[dic
                 "markers": marker_table(markers, tables),
             }
         )
-        seen.add(thread.process)
-    return threads
+        seen.setdefault(thread.process, (len(threads) - 1, pids[thread.process]))
+    return threads, seen
 
 
 def _unique_ids(ids: Iterable[int | None]) -> list[str]:

@@ -1,12 +1,15 @@
-"""Deopts, stalls and requests as the Firefox Profiler's markers."""
+"""Deopts, stalls, requests and collections as the Firefox Profiler's markers."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from truestack.analysis.routes import Request, slowest_requests
 from truestack.analysis.stalls import Stall, stalls
 from truestack.model.frames import Frame
+from truestack.model.memory import Collection
 from truestack.model.profile import Deopt, Profile
 from truestack.views.exports.firefox_tables import CATEGORIES, SharedTables, table
 from truestack.views.wait_wording import stall_remarks
@@ -56,20 +59,31 @@ _REQUEST_SCHEMA = _schema(
     ("{route}", "{route}", "{route}"),
     {"route": "string", "id": "integer"} | dict.fromkeys(("cpu", "blocked", "awaited"), "duration"),
 )
+_COLLECTION_SCHEMA = _schema(
+    "Collection",
+    ("{kind}", "Collection: {kind}", "{kind}"),
+    {"kind": "string", "count": "integer", "paused": "duration", "source": "string"},
+)
 
 
 def schemas(profile: Profile) -> list[dict[str, object]]:
-    further = ((_STALL_SCHEMA, profile.stalls), (_REQUEST_SCHEMA, profile.requests))
+    further = (
+        (_STALL_SCHEMA, profile.stalls),
+        (_REQUEST_SCHEMA, profile.requests),
+        (_COLLECTION_SCHEMA, profile.collections),
+    )
     return [_DEOPT_SCHEMA, *(schema for schema, rows in further if len(rows))]
 
 
 def spans_by_thread(profile: Profile, whole: Profile) -> dict[int, list[Marker]]:
-    """Stalls, and the requests that were kept one by one."""
+    """Stalls, collections, and the requests that were kept one by one."""
     found = defaultdict(list)
     for stall in stalls(profile, whole):
         found[stall.thread].append(_stall(stall))
     for request in slowest_requests(profile, None, whole):
         found[request.thread].append(_request(request))
+    for row in profile.collections:
+        found[int(row["thread"])].append(_collection(row))
     return found
 
 
@@ -125,6 +139,20 @@ def _request(request: Request) -> Marker:
     times = {metric.label: ns / 1e6 for metric, ns in request.times_ns.items()}
     data = {"type": "Request", "route": request.route or "(no route)", "id": request.id, **times}
     return Marker("Request", request.time_ns, request.span_ns, "Requests", data)
+
+
+def _collection(row: np.void) -> Marker:
+    count, span = int(row["count"]), int(row["span_ns"])
+    data = {
+        "type": "Collection",
+        "kind": Collection(row["kind"]).label,
+        "count": count,
+        "paused": span / 1e6,
+        "source": "counted" if row["exact"] else "estimated from samples",
+    }
+    return Marker(
+        "Collection", int(row["time_ns"]), span if count == 1 else None, "Garbage collector", data
+    )
 
 
 def _place(frame: Frame) -> str:

@@ -28,8 +28,14 @@ from truestack.model.passes import nearest
 from truestack.model.profile import End, Profile
 from truestack.views.finding_wording import sentences_for
 from truestack.views.html.finding_rules import describe_rules
+from truestack.views.html.memory import describe_memory
 from truestack.views.html.numbering import Tables
-from truestack.views.html.series import describe_series, joined, split_into_series
+from truestack.views.html.series import (
+    describe_series,
+    joined,
+    replacement_times,
+    split_into_series,
+)
 from truestack.views.html.source_rows import Place, excerpts
 from truestack.views.html.wall_time import describe_wall_time
 
@@ -60,6 +66,7 @@ def describe(profile: Profile, whole: Profile, tables: Tables) -> dict[str, Any]
         "timeSteps": np.diff(samples["time_ns"] // 1000, prepend=0),
         "stack": stacks,
         **{name: samples[name] for name in ("count", "thread", "end", "labels", "request")},
+        "replacedAt": replacement_times(samples, profile),
         "lasts": sample_spans(samples) > 0,
         **_charges(on_cpu, whole, sites, samples["metric"] == Metric.CPU),
     }
@@ -82,6 +89,7 @@ def describe(profile: Profile, whole: Profile, tables: Tables) -> dict[str, Any]
         "samples": {name: tables.payload.column(values) for name, values in columns.items()},
         "sentences": {m.label: sentences_for(m) for m in (profile.metric, *profile.metrics)},
         **describe_wall_time(profile, whole, series, tables),
+        **describe_memory(profile, whole, tables),
         "foldedFrame": tables.frame(_FOLDED),
         "sites": [describe_site(site, tables) for site in sites],
         **_history(profile, sites, tables),

@@ -7,7 +7,7 @@ import numpy as np
 
 from truestack.analysis.amounts import is_timed
 from truestack.analysis.findings import Finding
-from truestack.analysis.routes import TIMES, slowest_requests
+from truestack.analysis.routes import SIZES, TIMES, slowest_requests
 from truestack.analysis.stalls import Stall, stalls
 from truestack.analysis.thread_states import main_thread
 from truestack.analysis.wait_findings import NO_FUNCTION, wait_findings
@@ -88,6 +88,7 @@ def _routes(
         "routes": [route or "" for route in routes.values()],
         "labelSets": {"route": column(of_set), "unsure": column([UNSURE in s for s in sets])},
         "routeSeries": list(map(metrics.index, shown)),
+        "routeSizes": [metrics.index(metric) for metric in SIZES if metric in metrics],
         "metricNames": [metric.label for metric in Metric],
         "requests": {
             "time": column(rows["time_ns"] // 1000),

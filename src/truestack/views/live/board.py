@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from truestack.analysis.breakdown import Task
 from truestack.analysis.history import History
-from truestack.analysis.routes import TIMES
+from truestack.analysis.routes import SIZES, TIMES
 from truestack.model.frames import Function
 from truestack.model.metrics import Metric
 from truestack.model.profile import Process
@@ -96,9 +96,17 @@ class Board:
         key = history, self.shows_all_time, self.scope, self.internals, self.metric
         if self._figures is None or self._figures[0] != key:
             whole = history.totals() if self.shows_all_time else history.recent()
+            # A heap's last reading holds however old it is.
+            if self.metric is Metric.RETAINED:
+                whole = history.totals()
             whole = whole.showing(self.metric)
             self._figures = key, Figures(whole, self.scope, internals=self.internals)
         return self._figures[1]
+
+    def _next_metric(self) -> Metric:
+        has_sizes = self.history.windows and Metric.ALLOCATED in self.history.totals().metrics
+        offered = TIMES + SIZES if has_sizes else TIMES
+        return next((each for each in offered if each > self.metric), offered[0])
 
     def press(self, key: str) -> None:
         self.message = ""
@@ -110,7 +118,7 @@ class Board:
                 self.order = orders[(orders.index(self.order) + 1) % len(orders)]
                 self._open(Page.FUNCTIONS)
             case "m":
-                self.metric = TIMES[(TIMES.index(self.metric) + 1) % len(TIMES)]
+                self.metric = self._next_metric()
                 self._open(Page.FUNCTIONS)
             case "a":
                 self.shows_all_time = not self.shows_all_time

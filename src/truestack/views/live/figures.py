@@ -10,6 +10,7 @@ from truestack.analysis.folding import fold, fold_internals
 from truestack.analysis.hotspots import Hotspot, hotspots
 from truestack.analysis.selection import Selection, SelectionError, select, with_samples
 from truestack.model.frames import Function
+from truestack.model.metrics import Metric
 from truestack.model.profile import Process, Profile
 from truestack.views.terminal.wording import Scale
 
@@ -37,6 +38,10 @@ class Figures:
     def cores(self, amount: Amount) -> float:
         """How many it kept busy."""
         return amount.weight / (self.whole.run.wall_ns or 1)
+
+    def size(self, amount: Amount) -> float:
+        """The bytes that are retained, or those that are allocated in a second."""
+        return amount.weight if self.whole.metric is Metric.RETAINED else self.cores(amount) * 1e9
 
     def functions(self, order: str) -> list[Hotspot]:
         return sorted(self._hotspots, key=ORDERS[order])

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from truestack.model.frames import Function
-from truestack.model.metrics import Metric
+from truestack.model.metrics import Metric, Unit
 from truestack.views.live import tables
 from truestack.views.live.board import Board, Page
 from truestack.views.live.figures import Figures
@@ -172,6 +172,8 @@ def _print_text(board: Board, figures: Figures | None, sheet: Sheet) -> None:
         _print_callers(board.callee, figures, sheet, abridge=not board.internals)
     elif board.metric is not Metric.CPU:
         hint = " It is measured with --async." if board.metric is Metric.AWAITED else ""
+        if board.metric.unit is Unit.BYTES:
+            hint = " It is measured with --allocations."
         sheet.paragraph("", f"No {board.metric.title} in this time.{hint}")
     elif figures.whole.run.lost and not len(figures.whole.samples):
         sheet.paragraph("", "No samples: all that were taken were lost.")

@@ -21,6 +21,9 @@ class PlainTables:
 
     def print(self, window: Profile) -> None:
         window = window.showing(self._metric)
+        if self._metric is Metric.RETAINED and self._metric not in window.metrics:
+            self._screen.line(time.strftime("%H:%M:%S"), " · no new reading of a heap")
+            return
         figures, screen = Figures(window), self._screen
         tables.print_activity(figures, time.strftime("%H:%M:%S"), screen)
         if rows := [row for row in figures.functions("share")[:_ROWS] if row.charged.samples]:

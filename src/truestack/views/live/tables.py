@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from truestack.analysis.amounts import Amount, whole_amount
 from truestack.analysis.breakdown import Group, Task
 from truestack.analysis.hotspots import Hotspot
+from truestack.analysis.memory import largest_process
 from truestack.analysis.thread_states import leading_thread, thread_states
 from truestack.formats.text import counted
-from truestack.model.metrics import Metric
+from truestack.model.memory import Gauge
+from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import Process
 from truestack.views.live.figures import Figures, Scope
 from truestack.views.terminal.groups import task_name
@@ -15,7 +17,7 @@ from truestack.views.terminal.screen import Screen, Span, Style, padded, shorten
 from truestack.views.terminal.summary import callee_mark
 from truestack.views.terminal.waiting import state_shares
 from truestack.views.terminal.wording import counted_rows, label, name_of, percent, place_of
-from truestack.views.units import duration
+from truestack.views.units import byte_size, duration
 
 _WIDEST_NAME = 40
 _WIDEST_TASK = 30
@@ -26,6 +28,8 @@ _WIDTH_FOR_ALL_COLUMNS = 56
 def print_activity(figures: Figures, when: str, screen: Screen) -> None:
     amount, metric = figures.scale.whole, figures.whole.metric
     name = "CPU" if metric is Metric.CPU else metric.label
+    if metric.unit is Unit.BYTES:
+        name = f"{_title(figures)} {name}"
     facts = [when, f"{_cpu(figures, amount)} {name}", counted_rows(amount.samples, metric)]
     screen.line(" · ".join(facts), Span(_scope(figures.scope), Style.CYAN))
 
@@ -38,6 +42,8 @@ def print_wall_time(figures: Figures, screen: Screen) -> None:
     if len(shown.stalls):
         longest = duration(shown.stalls["span_ns"].max())
         facts.append(Span(f"{counted(len(shown.stalls), 'stall')}, up to {longest}", Style.YELLOW))
+    if resident := largest_process(shown).get(Gauge.RESIDENT):
+        facts.append(f"{byte_size(resident.end)} resident")
     screen.items(label("Wall time"), facts)
 
 
@@ -103,10 +109,14 @@ def _columns(screen: Screen) -> dict[str, int]:
 
 
 def _title(figures: Figures) -> str:
-    return "CPU" if figures.whole.metric is Metric.CPU else "wait"
+    titles = {Metric.CPU: "CPU", Metric.ALLOCATED: "MiB/s", Metric.RETAINED: "MiB"}
+    return titles.get(figures.whole.metric, "wait")
 
 
 def _cpu(figures: Figures, amount: Amount) -> str:
+    if figures.whole.metric.unit is Unit.BYTES:
+        mib = figures.size(amount) / 2**20
+        return f"{mib:,.{1 if mib < 1000 else 0}f}"
     cores = figures.cores(amount)
     return percent(cores) if cores < 1 else f"{cores:.0%}"
 

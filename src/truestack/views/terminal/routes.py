@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from truestack.analysis.routes import (
+    SIZES,
     TIMES,
     LabelCost,
     Request,
@@ -17,7 +18,7 @@ from truestack.views.finding_wording import told_apart
 from truestack.views.terminal.call_trees import print_threshold
 from truestack.views.terminal.screen import Screen, Span, Style, padded, width_of
 from truestack.views.terminal.wording import OWNER_STYLES, label, percent
-from truestack.views.units import duration
+from truestack.views.units import byte_size, duration
 from truestack.views.wait_wording import request_filter
 
 _NAME_WIDTH = 40
@@ -31,10 +32,12 @@ def print_costs(
 ) -> None:
     totals = {metric: sum(row.times_ns[metric] for row in rows) for metric in TIMES}
     requests = sum(row.requests for row in rows)
+    sizes = {metric: sum(row.sizes.get(metric, 0) for row in rows) for metric in SIZES}
     shown = [
         row
         for row in rows
         if any(row.times_ns[m] >= max(min_share * totals[m], 1) for m in TIMES)
+        or any(size >= max(min_share * sizes[m], 1) for m, size in row.sizes.items())
         or row.requests >= max(min_share * requests, 1)
     ] or rows
     columns = {
@@ -42,6 +45,7 @@ def print_costs(
         "mean": [_time(row.latency_ns / (row.requests or 1)) for row in shown],
         "slowest": [_time(row.slowest_ns or 0) for row in shown],
         **{_TITLES[m]: [_time(row.times_ns[m]) for row in shown] for m in TIMES},
+        **{m.label: [_size(row.sizes.get(m, 0)) for row in shown] for m in SIZES},
         "unsure": [percent(row.unsure, 0) if row.unsure else "" for row in shown],
     }
     if screen.width and screen.width < 100:
@@ -103,6 +107,10 @@ def _aligned(columns: Mapping[str, Sequence[str]]) -> list[str]:
         "".join(f"{cell:>{width}}  " for cell, width in zip(row, widths, strict=True))
         for row in zip(*kept, strict=True)
     ]
+
+
+def _size(size: int) -> str:
+    return byte_size(size) if size else ""
 
 
 def _time(nanoseconds: float) -> str:

@@ -12,17 +12,18 @@ from truestack.analysis.certainty import FEW_SAMPLES, certainty, reason_shares
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.hotspots import NOTABLE_CALLEE_SHARE, USER_OWNERS, Hotspot, hotspots
 from truestack.analysis.owners import idle_samples, owner_split, tier_split
-from truestack.analysis.routes import TIMES
+from truestack.analysis.routes import SIZES, TIMES
 from truestack.analysis.selection import event_counts, one_event, one_metric, with_samples
 from truestack.analysis.spans import WAITS
 from truestack.analysis.stalls import stalls
 from truestack.analysis.summing import summed
 from truestack.analysis.thread_states import Condition, condition, leading_thread
 from truestack.formats.text import counted
-from truestack.model.frames import ANONYMOUS, Kind, Owner
+from truestack.model.frames import ANONYMOUS, OUTSIDE_HEAP, Kind, Owner
 from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import End, Profile
 from truestack.views.terminal.deopts import how_often
+from truestack.views.terminal.memory import print_memory, print_memory_lead, print_trends
 from truestack.views.terminal.routes import print_served
 from truestack.views.terminal.screen import Screen, Span, Style, padded, width_of
 from truestack.views.terminal.waiting import print_lead, print_stall_count, print_wall_time
@@ -82,6 +83,7 @@ def print_summary(
     has_time = shown.metric.unit is Unit.NANOSECONDS
     if has_time:
         print_lead(profile, unfiltered, screen)
+    print_memory_lead(profile, unfiltered, screen)
     waits = _explaining_waits(profile) if shown.metric is Metric.CPU else None
     idle = idle_samples(shown)
     busy = with_samples(shown, shown.samples[~idle]) if idle.any() else shown
@@ -95,19 +97,24 @@ def print_summary(
         _print_hotspots(rows, Scale.of(busy), heading, screen)
         _print_remainder(rows, all_rows, Scale.of(busy), screen)
         screen.line()
-        print_splits(busy, screen)
     else:
         screen.paragraph("", why_no_samples(shown, whole))
+    if shown.metric is Metric.RETAINED:
+        print_trends(profile, screen)
+    if rows:
+        print_splits(busy, screen)
     if has_time:
         print_wall_time(profile, unfiltered, screen)
         print_stall_count(stalls(profile, unfiltered), profile, screen)
         print_served(profile, unfiltered, screen)
+    print_memory(profile, unfiltered, screen)
     print_stacks(shown, whole, screen)
     has_deopts = _print_deopts(profile, unfiltered, screen)
     print_remarks(profile, screen, notes=True)
     if file and (rows or waits) and os.path.isfile(file):
         views = [f"--metric {waits.metric.label} --top-down"] if waits else []
         views += ["--stalls"] * (len(profile.stalls) > 1)
+        views += [f"--metric {m.label}" for m in SIZES if m in profile.metrics and has_time]
         views += ["--by route"] * (len(profile.requests) > 0)
         screen.line()
         _print_next_steps(rows, views, has_deopts, file, shown.metric, screen)
@@ -261,6 +268,8 @@ def callee_mark(row: Hotspot) -> str:
         return ""
     if row.function.module and row.callee.module == row.function.module:
         return ""
+    if row.callee == OUTSIDE_HEAP.function:
+        return f"  {percent(share, 0)} outside the heap"
     name = "the kernel" if row.callee.kind is Kind.KERNEL else row.callee.name
     return f"  {percent(share, 0)} in {name}"
 

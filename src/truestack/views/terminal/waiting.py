@@ -26,6 +26,7 @@ from truestack.views.units import duration
 from truestack.views.wait_wording import (
     ACTIVITY_WORDS,
     CAUSE_WORDS,
+    COLLECTING,
     NOTABLE_ERROR_NS,
     cpu_count,
     stall_filter,
@@ -180,5 +181,7 @@ def _culprit(stall: Stall) -> str:
 def _remarks(stall: Stall) -> Iterator[Span]:
     if stall.unsure:
         yield Span("unsure", Style.YELLOW)
-    if stall.mostly not in (None, Activity.RUNNING):
+    if stall.collection is not None:
+        yield Span(f"mostly {COLLECTING[stall.collection]}", Style.YELLOW)
+    elif stall.mostly not in (None, Activity.RUNNING):
         yield Span(f"mostly {ACTIVITY_WORDS[stall.mostly]}", Style.YELLOW)

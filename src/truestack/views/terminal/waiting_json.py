@@ -38,6 +38,7 @@ def cost_document(row: LabelCost) -> Document:
         "latency_ms": milliseconds(row.latency_ns),
         "slowest_ms": milliseconds(row.slowest_ns),
         **_metric_times(row.times_ns),
+        **{f"{metric.label}_bytes": size for metric, size in row.sizes.items()},
         "unsure": row.unsure,
     }
 
@@ -64,6 +65,7 @@ def _stall(stall: Stall, profile: Profile) -> Document:
         "callee": stall.callee and stall.callee.name,
         "cause": stall.cause,
         "route": stall.route,
+        "collection": None if stall.collection is None else stall.collection.label,
         **{f"{part}_ms": milliseconds(time_ns) for part, time_ns in stall.parts_ns.items()},
         "error_ms": milliseconds(stall.error_ns),
         "filter": stall_filter(stall, profile),

@@ -4,6 +4,7 @@ import contextlib
 import os
 from typing import NamedTuple
 
+from truestack.analysis.allocation_sites import reading_times
 from truestack.analysis.amounts import Amount, unit_of, whole_amount
 from truestack.analysis.lines import LONG_LINE
 from truestack.analysis.selection import event_counts
@@ -152,7 +153,9 @@ def print_scope(shown: Profile, whole: Profile, screen: Screen) -> bool:
     """Says which of the samples a view is of, unless that is plain. Returns whether it did."""
     whole = whole.showing(shown.metric)
     names, events, scale = whole.event_names, event_counts(whole), Scale.of(shown)
-    remarks = [] if shown.metric is Metric.CPU else [f"Showing {shown.metric.title}."]
+    remarks = (
+        [] if shown.metric is Metric.CPU else [f"Showing {shown.metric.title}{_when_read(shown)}."]
+    )
     for event in event_counts(shown):
         others = ", ".join(f"{names[i]} ({n:,})" for i, n in events.items() if i != event)
         if others:
@@ -168,6 +171,20 @@ def print_scope(shown: Profile, whole: Profile, screen: Screen) -> bool:
     for remark in remarks:
         screen.paragraph("", remark)
     return bool(remarks)
+
+
+def _when_read(shown: Profile) -> str:
+    read = reading_times(shown) if shown.metric is Metric.RETAINED else {}
+    lasts = [f"{times[-1] / 1e9:.2f}" for times in read.values()]
+    # A file of another profiler has no times.
+    if not any(times.any() for times in read.values()):
+        return ""
+    first, last = min(lasts, key=float), max(lasts, key=float)
+    when = f"at {last} s" if first == last else f"between {first} and {last} s"
+    if len(read) > 1:
+        return f", as {len(read)} heaps were last read {when}"
+    count = sum(map(len, read.values()))
+    return f", as read {when}" + f", the last of {count:,} readings" * (count > 1)
 
 
 def print_remarks(profile: Profile, screen: Screen, *, notes: bool = False) -> None:
