@@ -58,23 +58,27 @@ void prepare_allocations(void) {
     prepare_script_scopes();
 }
 
-static size_t size_of_array(const Tagged *words) {
+/* By its map, or else by its length. 0 if neither tells. */
+static size_t size_of(const Tagged *words) {
+    if ((words[0] & 7) != 1 || !is_readable(words[0] - 1 + INSTANCE_WORDS)) return 0;
+    size_t fixed = ((const uint8_t *)words[0] - 1)[INSTANCE_WORDS];
+    if (fixed) return fixed * sizeof(Tagged);
     return (uint32_t)words[1] ? 0 : ARRAY_HEADER + (words[1] >> 32) * sizeof(Tagged);
 }
 
 /* Optimized code takes the room for neighbouring objects at once. Then the first, with its own
- * elements, is smaller than the sample. Its map gives its size, unless it has a length. */
+ * elements, is smaller than the sample. */
 static void look_at_last_sample(void) {
     const Tagged *words = own.last.words;
     own.last.words = NULL;
-    if (!words || (words[0] & 7) != 1 || !is_readable(words[0] - 1 + INSTANCE_WORDS)) return;
-    size_t size = ((const uint8_t *)words[0] - 1)[INSTANCE_WORDS] * sizeof(Tagged);
+    if (!words) return;
+    size_t size = size_of(words);
+    if (size < ARRAY_HEADER || size + ARRAY_HEADER > own.last.size) return;
     const Tagged *next = words + size / sizeof(Tagged);
-    if (!size)
-        size = size_of_array(words);
-    else if (size + ARRAY_HEADER <= own.last.size && words[ELEMENTS] == (Tagged)next + 1)
-        size += size_of_array(next);
-    if (size >= ARRAY_HEADER && size + ARRAY_HEADER <= own.last.size && !is_crowded(hooked.ring))
+    bool has_third_word = size + ARRAY_HEADER < own.last.size;
+    if (words[ELEMENTS] == (Tagged)next + 1 || (has_third_word && next[ELEMENTS] == (Tagged)words + 1))
+        size += size_of(next);
+    if (size + ARRAY_HEADER <= own.last.size && !is_crowded(hooked.ring))
         write_record(hooked.ring, (Record){RECORD_FOLDED, 0, own.last.id}, NULL);
 }
 

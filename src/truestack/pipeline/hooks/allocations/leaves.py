@@ -14,10 +14,8 @@ from truestack.pipeline.hooks.allocations import allocation_reasons
 from truestack.runtimes.v8.code import MAGLEV, TURBOFAN
 
 _SHARE_WORTH_A_NOTE, _PLACES_IN_A_NOTE = 0.02, 3
-# The builtins that optimized code calls when it has run out of room.
-_SLOW_PATHS = {
-    f"Allocate{size}In{age}Generation" for size in ("", "Regular") for age in ("Young", "Old")
-}
+# What optimized code calls, through one builtin, when it has run out of room.
+_SLOW_PATHS = {f"v8::internal::Runtime_AllocateIn{age}Generation" for age in ("Young", "Old")}
 # As VERSION in agents/native/versions.h.
 _PLACES_ALLOCATIONS_FROM = 12_000_000
 
@@ -38,7 +36,8 @@ def cut_allocator(builder: ProfileBuilder, samples: NDArray[np.void], v8_version
     if v8_version >= _PLACES_ALLOCATIONS_FROM:
         return
     is_slow_path = np.array([x.function.name in _SLOW_PATHS for x in builder.frames], bool)[items]
-    callers = np.append(parents, -1)[nearest(parents, is_slow_path)[whole]]
+    above = np.append(parents, -1)
+    callers = above[above[nearest(parents, is_slow_path)[whole]]]
     for node in np.unique(callers[callers == samples["stack"]]).tolist():
         if (frame := builder.frames[items[node]]).tier == TURBOFAN and not frame.unsure:
             doubted = builder.frame(frame._replace(unsure=allocation_reasons.PLACED_ROUGHLY))

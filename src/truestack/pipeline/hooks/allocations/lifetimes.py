@@ -4,6 +4,7 @@ Only a full collection tells garbage from what lives, and we start none. So a mo
 them is read backwards from the later one.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ OBJECT = np.dtype(
 _YOUNG, _FULL, _AT_EXIT = range(3)
 # Other threads free the contents of buffers, after the collection that found them dead.
 _SWEEPING_NS = 250_000_000
+_MOST_IN_DOUBT = 1.15
 _READINGS_A_WINDOW, _SHORTEST_STEP_NS = 24, 10_000_000
 
 
@@ -103,15 +105,24 @@ class Lifetimes:
         if not due:
             return
         step = max((due[-1].began - since) // _READINGS_A_WINDOW, _SHORTEST_STEP_NS)
+        aged = self._have_aged(objects)
         for full in due:
             survives = self._survivors(objects, full)
+            survivors, others = objects[survives], objects[aged & ~survives]
+            is_proof = survivors["made"] < full.began
+            # What a cache replaced during a long marking was found dead, though it lived when
+            # that began. A later collection may tell better.
+            at_most = _read_backwards(survivors, others, full.began)["bytes"].sum()
+            survivors = survivors[is_proof]
+            if at_most > survivors["bytes"].sum() * _MOST_IN_DOUBT and full is not due[-1]:
+                continue
             for moment in range(since + step, full.began - step // 2, step):
-                yield moment, self._read_backwards(objects, survives, moment)
+                yield moment, _read_backwards(survivors, others, moment)
                 since = moment
             if full is due[-1] or full.began - since > step // 2:
                 # One that began in an earlier window is told at the start of this one.
                 since = max(full.began, since)
-                yield since, self._read_backwards(objects, survives, full.began)
+                yield since, survivors
             self._last_read = full
 
     def forget_before(self, until: int) -> None:
@@ -120,7 +131,7 @@ class Lifetimes:
         earliest = min([until, *(each.began for each in self._full)])
         was_lost = (objects["origin"] < 0) & (objects["made"] < until)
         self._objects = [objects[(objects["freed"] > earliest) & ~was_lost]]
-        self._ends = [end for end in self._ends if end >= earliest]
+        self._ends = self._ends[max(bisect_left(self._ends, earliest) - 1, 0) :]
 
     def _survivors(self, objects: NDArray[np.void], full: _Full) -> NDArray[np.bool_]:
         is_off_heap = objects["is_off_heap"]
@@ -131,24 +142,28 @@ class Lifetimes:
             survives &= ~is_off_heap | (objects["made"] < self._last_read.began)
         return survives & (objects["made"] < full.ended)
 
-    def _read_backwards(
-        self, objects: NDArray[np.void], survives: NDArray[np.bool_], moment: int
-    ) -> NDArray[np.void]:
-        """The survivors that had been made by then, and stand-ins for those that had not.
+    def _have_aged(self, objects: NDArray[np.void]) -> NDArray[np.bool_]:
+        """Whether each outlived a collection of any kind."""
+        ends = np.array([*sorted(self._ends), END_OF_TIME])
+        aged: NDArray[np.bool_] = objects["freed"] > ends[ends[:-1].searchsorted(objects["made"])]
+        return aged
 
-        A full cache replaces its entries, so its survivors are all young. An object that outlived
-        the next collection and died later may have been alive, and counts as far as its site then
-        holds no more than the full collection proved it to. The newest go first.
-        """
-        next_end = min((end for end in self._ends if end > moment), default=END_OF_TIME)
-        existed = objects["made"] <= moment
-        sites, sizes = objects["site"], objects["bytes"]
-        room = np.bincount(sites, sizes * (survives & ~existed))
-        rows = np.flatnonzero(existed & ~survives & (objects["freed"] > next_end))[::-1]
-        rows = rows[np.argsort(sites[rows], kind="stable")]
-        before = np.cumsum(sizes[rows]) - sizes[rows]
-        before -= before[sites[rows].searchsorted(sites[rows])]
-        counts = existed & survives
-        counts[rows[before + sizes[rows] // 2 < room[sites[rows]]]] = True
-        found: NDArray[np.void] = objects[counts]
-        return found
+
+def _read_backwards(
+    survivors: NDArray[np.void], others: NDArray[np.void], moment: int
+) -> NDArray[np.void]:
+    """The survivors of a collection that had been made by an earlier moment, and stand-ins.
+
+    A full cache replaces its entries, so its survivors are all young. Others that had not been
+    freed by then may have been alive, and count as far as their site then holds no more than the
+    collection proved it to. The newest go first.
+    """
+    later = survivors[survivors["made"] > moment]
+    others = others[(others["made"] <= moment) & (others["freed"] > moment)][::-1]
+    others = others[np.argsort(others["site"], kind="stable")]
+    sites, sizes = others["site"], others["bytes"]
+    room = np.bincount(later["site"], later["bytes"], minlength=sites.max(initial=0) + 1)
+    before = np.cumsum(sizes) - sizes
+    before -= before[sites.searchsorted(sites)]
+    stand_ins = others[before + sizes // 2 < room[sites]]
+    return np.concatenate([survivors[survivors["made"] <= moment], stand_ins])
