@@ -151,6 +151,20 @@ def test_what_dies_only_as_the_program_ends_has_leaked():
     assert messages(read(sizes)) == []
 
 
+def test_objects_that_move_to_another_line_neither_make_a_leak_nor_hide_one():
+    def two_lines(first, second):
+        made = Heap()
+        for sizes in zip(first, second, strict=True):
+            made.spend(idle=1000)
+            for line, size in enumerate(sizes, 5):
+                made.bytes(Metric.RETAINED, size, js("keep", line))
+        return messages(made)
+
+    assert two_lines([60, 50, 40, 30, 20, 10], [0, 10, 20, 30, 40, 50]) == []
+    (found,) = two_lines([10, 20, 30, 40, 50, 50], [0, 0, 0, 0, 0, 10])
+    assert "keep seems to leak 10.0 MiB/s at app.js:6" in found
+
+
 def test_what_may_still_be_alive_after_a_kill_is_not_garbage():
     def killed(resident):
         made = growing([resident] * 5)

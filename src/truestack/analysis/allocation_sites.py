@@ -15,7 +15,7 @@ from truestack.analysis.nodes import NO_NODE, innermost, leaves_of, lookup
 from truestack.analysis.selection import with_samples
 from truestack.analysis.sharing import per_profile
 from truestack.analysis.trends import LEAST_READINGS, Course, Trend, course
-from truestack.model.frames import OUTSIDE_HEAP, Frame, Owner
+from truestack.model.frames import OUTSIDE_HEAP, Frame, Function, Owner
 from truestack.model.metrics import ROUTE, UNSURE, Metric
 from truestack.model.passes import nearest
 from truestack.model.profile import Profile
@@ -154,7 +154,17 @@ class _Census:
             groups[key // len(places)].append(group)
         for thread in sorted(groups.keys() | read.keys()):
             times = read.get(thread, np.zeros(0, np.int64))
-            sites = [self._site(group, places, times) for group in groups[thread]]
+            by_function: dict[Function, list[NDArray[np.intp]]] = defaultdict(list)
+            for group in groups[thread]:
+                by_function[places[self._place[group[0]]].function].append(group)
+            sites = []
+            for lines in by_function.values():
+                own = [self._site(group, places, times) for group in lines]
+                if len(own) > 1 and len(times) >= LEAST_READINGS:
+                    own = _reconciled(
+                        own, self._follow(self._rows[np.concatenate(lines)], times)[1]
+                    )
+                sites += own
             rows = self._rows[self._rows["thread"] == thread]
             yield Heap(thread, times, *self._follow(rows, times)[:2], sites)
 
@@ -204,6 +214,27 @@ class _Census:
             mostly(self._is_outside) == 1,
             mostly(self._is_unsure) == 1,
         )
+
+
+def _reconciled(lines: list[Site], of_function: Course | None) -> list[Site]:
+    """New code for a function may charge the same objects to another of its lines.
+
+    Then one line seems to grow while a cache replaces its entries, or a leak is split in two.
+    """
+    if of_function is None:
+        return lines
+    if of_function.trend is not Trend.GROWING:
+        lost = sum(site.peak - site.retained for site in lines if not site.grows)
+        return [
+            site._replace(course=site.course._replace(trend=Trend.UNEVEN))
+            if site.course and site.grows and 2 * lost > site.course.gain
+            else site
+            for site in lines
+        ]
+    if any(site.grows for site in lines):
+        return lines
+    latest = max(lines, key=lambda site: site.peak - site.sizes[2 * len(site.sizes) // 3 - 1])
+    return [site._replace(course=of_function) if site is latest else site for site in lines]
 
 
 def _is_kept(found: Course | None, garbage: int, allocated: int) -> bool:
