@@ -31,6 +31,11 @@ OFFICIAL_NODE = Path(playwright.__file__).parent / "driver" / "node"
 FOR_EVER = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)"
 
 
+def all_waits(profile):
+    """With those for work, which `samples` leaves out."""
+    return profile.all_samples[profile.all_samples["metric"] == Metric.BLOCKED]
+
+
 def assert_waits_are_found(profile, waits):
     assert set(waits) == {"onAtomics", "onChild", "onFile", "inWorker"}
     found = {function: blocked_ms(profile, function) for function in waits}
@@ -71,7 +76,7 @@ def test_python_sleeps_locks_and_pools(tmp_path, sampler):
         assert 0.9 * 60 * len(waits[function]) <= blocked_ms(profile, function)
         assert blocked_ms(profile, function) <= 1.1 * sum(waits[function])
     blocked = profile.showing(Metric.BLOCKED)
-    resting = [row for row in blocked.samples if names(blocked, row).count("_worker")]
+    resting = [row for row in all_waits(blocked) if names(blocked, row).count("_worker")]
     assert {is_for_work(blocked, row) for row in resting if "in_pool" in names(blocked, row)} == {
         False
     }
@@ -79,6 +84,25 @@ def test_python_sleeps_locks_and_pools(tmp_path, sampler):
     # asyncio's poll is idle time.
     assert states_ms(profile, first_thread(profile))["idle"] > 400
     assert blocked_ms(profile, "_run_once") < 100
+
+
+@pytest.mark.parametrize(
+    ("program", "state"),
+    [
+        ("socketserver.TCPServer(('127.0.0.1', 0), None).serve_forever(9)", "idle"),
+        ("socket.create_server(('127.0.0.1', 0)).accept()", "idle"),
+        ("select.epoll().poll()", "idle"),
+        ("async def job(): select.epoll().poll()\nasyncio.run(job())", "blocked"),
+        ("subprocess.run(['sleep', '0.9'], capture_output=True); os._exit(0)", "blocked"),
+    ],
+    ids=["socketserver", "accept", "own-loop", "in-a-coroutine", "child"],
+)
+def test_a_python_server_is_idle_only_while_it_waits_for_work(tmp_path, program, state):
+    start = "import asyncio, os, select, signal, socket, socketserver, subprocess\n"
+    start += "signal.signal(signal.SIGALRM, lambda *_: os._exit(0)); signal.alarm(1)\n"
+    profile = store.load(record(tmp_path, machine.python("3.13"), "-c", start + program).path)
+    states = states_ms(profile, first_thread(profile))
+    assert states[state] > 0.8 * (states["idle"] + states["blocked"]) > 300
 
 
 @pytest.mark.parametrize("runtime", ["node", "deno", "java"])
@@ -90,7 +114,7 @@ def test_a_runtimes_resting_threads_are_not_blocked(tmp_path, runtime):
     arguments = {"node": ["-e", script], "deno": ["eval", script], "java": ["Rest.java"]}[runtime]
     profile = store.load(record(tmp_path, machine.program(runtime), *arguments).path)
     blocked = profile.showing(Metric.BLOCKED)
-    long_waits = [row for row in blocked.samples if row["value"] > 700e6]
+    long_waits = [row for row in all_waits(blocked) if row["value"] > 700e6]
     held_up = [names(blocked, row) for row in long_waits if not is_for_work(blocked, row)]
     assert len(long_waits) - len(held_up) >= 2
     assert ["Rest.main" in stack for stack in held_up] == [True] * (runtime == "java")

@@ -4,7 +4,14 @@ import pytest
 
 from tests.support import machine
 from tests.support.recording import record
-from tests.support.waits import PROGRAMS, attached, launched, stalls_by_function
+from tests.support.waits import (
+    PROGRAMS,
+    attached,
+    first_thread,
+    launched,
+    stalls_by_function,
+    states_ms,
+)
 from truestack import store
 
 STALLS = PROGRAMS / "stalls.js"
@@ -61,14 +68,27 @@ WAIT = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400)"
         (f"setTimeout(() => {WAIT}, 1); for (const t = Date.now(); Date.now() - t < 400; );", 1),
         (f"setTimeout(() => {WAIT}, 100)", 1),
         (f"setTimeout(() => ({WAIT}, process.exit()), 100)", 1),
+        (f"setTimeout(() => {WAIT}, 1); {WAIT}; {WAIT}; {WAIT}", 1),
+        (f"process.once('beforeExit', () => {WAIT}); setTimeout(() => {{}}, 20)", 1),
     ],
-    ids=["start-up", "nested", "exit", "idle", "first-turn", "last-turn", "cut-turn"],
+    ids=[
+        "start-up",
+        "nested",
+        "exit",
+        "idle",
+        "first-turn",
+        "last-turn",
+        "cut-turn",
+        "after-a-wait",
+        "before-exit",
+    ],
 )
 def test_only_turns_of_the_loop_are_stalls(tmp_path, program, count):
     profile = store.load(record(tmp_path, machine.node(), "-e", program).path)
     lengths = profile.stalls["span_ns"] / 1e6
+    queued_ms = states_ms(profile, first_thread(profile))["queued"]
     assert profile.run.loops_watched
-    assert [length < 780 for length in lengths if length > 390] == [True] * count
+    assert [length < 590 + queued_ms for length in lengths if length > 390] == [True] * count
 
 
 def test_a_program_without_a_loop_is_not_said_to_have_no_stalls(tmp_path):

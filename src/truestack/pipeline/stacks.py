@@ -145,7 +145,7 @@ def _state(
         return State.RUNNING, None
     if stat.state in _HOLDS:
         return State.BLOCKED, _HOLDS[stat.state]
-    is_idle = copy and copy.call in EPOLL and is_event_loop(frames)
+    is_idle = copy and is_event_loop(frames, copy.call in EPOLL)
     return State.IDLE if is_idle else State.BLOCKED, None
 
 

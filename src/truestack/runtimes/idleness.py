@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from truestack.model.frames import Frame, Kind
+from truestack.model.frames import Frame, Function, Kind
 
 _PROGRAM_KINDS = frozenset([Kind.JS, Kind.PYTHON, Kind.WASM, Kind.JIT])
 # Where the native threads of Node, Deno, the JVM and the numerical libraries rest.
@@ -27,12 +27,32 @@ _JAVA_POOL = re.compile(
 )
 # By the end of its file's path. All that it calls to wait is of the standard library too.
 _PYTHON_POOL = {"concurrent/futures/thread.py": "_worker", "multiprocessing/pool.py": "worker"}
+# Where asyncio and socketserver poll, and call their callbacks from.
+_PYTHON_LOOPS = frozenset(["_run_once", "serve_forever"])
+_ACCEPT = re.compile(r"(__libc_)?accept4?")
 _PYTHON_QUEUES = re.compile(r"/(queue|threading|multiprocessing/\w+)\.py$")
 
 
-def is_event_loop(frames: Sequence[Frame]) -> bool:
-    """Of a wait in epoll. execSync polls a loop of its own, with JavaScript waiting below it."""
-    return not any(frame.function.kind in (Kind.JS, Kind.BUILTIN) for frame in frames)
+def is_event_loop(frames: Sequence[Frame], in_epoll: bool) -> bool:
+    """Whether a wait is that of a server for its next event. `frames` are root first."""
+    functions = [frame.function for frame in frames]
+    # execSync polls a loop of its own, with JavaScript waiting below it.
+    if any(function.kind in (Kind.JS, Kind.BUILTIN) for function in functions):
+        return False
+    callers = [
+        function.name.rpartition(".")[2]
+        for function in functions
+        if function.kind is Kind.PYTHON and not _is_selector(function)
+    ]
+    if _PYTHON_LOOPS.intersection(callers[:-1]):  # a callback's own wait
+        return False
+    if in_epoll or any(_ACCEPT.fullmatch(function.name) for function in functions):
+        return True
+    return bool(_PYTHON_LOOPS.intersection(callers[-1:])) and any(map(_is_selector, functions))
+
+
+def _is_selector(function: Function) -> bool:
+    return (function.file or "").endswith("/selectors.py")
 
 
 def is_pool_at_rest(frames: Sequence[Frame], call: str | None, thread_name: str | None) -> bool:

@@ -166,6 +166,6 @@ class WaitLog:
 
 
 def _kind(frames: tuple[Frame, ...], call: str | None, thread_name: str | None) -> _Kind:
-    if call in EPOLL and idleness.is_event_loop(frames):
+    if idleness.is_event_loop(frames, call in EPOLL):
         return _Kind.IN_POLL
     return _Kind.FOR_WORK if idleness.is_pool_at_rest(frames, call, thread_name) else _Kind.BLOCKED

@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Kind
+from truestack.model.metrics import Metric
 from truestack.model.passes import nearest
 from truestack.model.profile import End
 from truestack.model.wall_time import SHORTEST_STALL_NS, STALL
 
-_IN_LOOP = re.compile(r"uv_run$|uv__run_|uv__io_poll$")
+_IN_LOOP = re.compile(r"uv_run$|uv__run_|uv__io_poll$|node::EmitProcessBeforeExit")
 
 
 def stalls_of(
@@ -36,7 +37,9 @@ def stalls_of(
         if len(inside):
             first, last, moments = inside[0], inside[-1], own["time_ns"].tolist()
             if first:
-                start = (moments[first - 1] + moments[first]) // 2
+                before = own[first - 1]
+                outside_until = moments[first - 1] + int(before["value"]) * _is_one_wait(before)
+                start = (min(outside_until, moments[first]) + moments[first]) // 2
                 error += moments[first] - start
             if last + 1 < len(own):
                 end = moments[last + 1]
@@ -45,3 +48,7 @@ def stalls_of(
         if end - start >= SHORTEST_STALL_NS:
             stalls.append((start, end - start, thread, error))
     return np.array(stalls, STALL)
+
+
+def _is_one_wait(sample: np.void) -> bool:
+    return bool(sample["metric"] == Metric.BLOCKED and sample["count"] == 1)
