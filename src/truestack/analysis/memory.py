@@ -112,14 +112,20 @@ def is_elsewhere(profile: Profile, thread: int) -> bool:
 
 def pauses_within(profile: Profile, thread: int, start: int, end: int) -> dict[Collection, int]:
     """By kind, the time for which collections paused a thread in that range."""
-    rows = profile.collections
-    rows = rows[: np.searchsorted(rows["time_ns"], end)]
+    starts, longest = _starts_and_longest(profile)
+    rows = profile.collections[starts.searchsorted(start - longest) : starts.searchsorted(end)]
     rows = rows[rows["thread"] == thread]
     times, spans = rows["time_ns"], rows["span_ns"]
     clipped = np.maximum(np.minimum(times + spans, end) - np.maximum(times, start), 0)
     inside = np.where(rows["count"] == 1, clipped, spans * (times >= start))
     sums = np.bincount(rows["kind"], inside, len(Collection))
     return {kind: min(int(sums[kind]), end - start) for kind in Collection}
+
+
+@per_profile
+def _starts_and_longest(profile: Profile) -> tuple[NDArray[np.int64], int]:
+    rows = profile.collections
+    return rows["time_ns"].copy(), int(rows["longest_ns"].max(initial=0))
 
 
 def _process(profile: Profile, level: Level) -> int:

@@ -13,6 +13,7 @@ from truestack.analysis.allocation_sites import Site, allocation_sites, heaps
 from truestack.analysis.findings import Finding, Place, Value
 from truestack.analysis.hotspots import USER_OWNERS
 from truestack.analysis.memory import Level, is_elsewhere, levels
+from truestack.analysis.selection import one_metric
 from truestack.analysis.wait_findings import NO_FUNCTION
 from truestack.model.frames import Frame, Kind
 from truestack.model.memory import Gauge
@@ -85,9 +86,9 @@ def _leaks(profile: Profile) -> list[Finding]:
 
 
 def _garbage(profile: Profile) -> Iterator[Finding]:
-    made = profile.showing(Metric.ALLOCATED).samples
-    if not len(made):
+    if Metric.ALLOCATED not in profile.metrics:
         return
+    made = one_metric(profile, Metric.ALLOCATED).samples
     total, seconds = float(made["value"].sum()), int(np.ptp(profile.all_samples["time_ns"])) / 1e9
     least = max(_GARBAGE_SHARE * total, _LEAST_GARBAGE, _LEAST_GARBAGE_A_SECOND * seconds)
     groups = _by_line(sorted(allocation_sites(profile), key=lambda site: -site.garbage))

@@ -64,7 +64,7 @@ def label_costs(profile: Profile, key: str = ROUTE) -> list[LabelCost]:
         metric: np.bincount(group[rows["labels"]], rows["value"], size)
         for metric in SIZES
         if metric in profile.metrics
-        for rows in [profile.showing(metric).samples]
+        for rows in [one_metric(profile, metric).samples]
     }
     requests, totals = profile.requests, np.sum(list(times.values()), axis=0)
     of_request, single = group[requests["labels"]], requests["count"] == 1
