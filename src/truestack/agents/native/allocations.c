@@ -56,6 +56,7 @@ void prepare_allocations(void) {
     /* V8 would print our collection. */
     may_collect = !user_gave("trace-gc*");
     prepare_script_scopes();
+    prepare_buffers();
 }
 
 /* By its map, or else by its length. 0 if neither tells. */
@@ -83,11 +84,12 @@ static void look_at_last_sample(void) {
 }
 
 /* Whether the recorder has been told of all that was freed. */
-static bool tell_of_frees(void) { return write_late_frees(); }
+static bool tell_of_frees(void) { return write_late_frees() && tell_of_freed_buffers(); }
 
 static void fall_silent(void) {
     own.is_sampling = false, own.last.words = NULL;
     forget_watched_objects();
+    stop_buffers();
     close_script_scopes();
     close_allocation_log();
 }
@@ -132,13 +134,15 @@ static void after_collection(void *isolate, int type, int flags) {
 
 static size_t raise_limit(void *unused, size_t current, size_t initial) { return 2 * current; }
 
-/* One that is under way spares what has died since it began, so it is only finished first. */
+/* One that is under way spares what has died since it began, so it is only finished first. Dead
+ * buffers are swept behind a collection, and only the next waits for that. */
 static void collect_at_exit(void) {
     void *scope;
     if (napi.open_handle_scope(own.env, &scope) != 0) return;
     hold_script_scopes();
     api.add_near_limit(hooked.isolate, raise_limit, NULL);
     if (own.marking_since) collect_garbage();
+    if (has_sampled_buffers()) collect_garbage();
     own.is_last_collection = true;
     collect_garbage();
     api.remove_near_limit(hooked.isolate, raise_limit, 0);
@@ -166,6 +170,7 @@ void start_allocations(NodeEnv env) {
     own.env = env, own.is_sampling = true, own.is_last_collection = false, own.marking_since = 0;
     const Tagged *context = api.current_context(hooked.isolate);
     open_script_scopes(*context);
+    start_buffers();
     api.before(hooked.isolate, before_collection, ANY_COLLECTION);
     api.after(hooked.isolate, after_collection, ANY_COLLECTION);
     api.at_exit(api.environment_of(context), stop_at_exit, NULL);

@@ -13,6 +13,7 @@ enum {
     RECORD_FOLDED,
     RECORD_COLLECTED,
     RECORD_UNRECORDED,
+    RECORD_BUFFERS_UNSEEN,
 };
 
 /* On average, for as long as the recorder keeps up. */
@@ -82,3 +83,26 @@ void note_script_scopes(void);
 /* Keeps those that have not been collected, until they are closed. */
 void hold_script_scopes(void);
 void close_script_scopes(void);
+
+/* buffers.c: samples the contents of Buffers and ArrayBuffers. */
+
+void prepare_buffers(void);
+void start_buffers(void);
+/* True if the recorder has been told of all. */
+bool tell_of_freed_buffers(void);
+bool has_sampled_buffers(void);
+void stop_buffers(void);
+
+/* watched_buffers.c: tells when those have been freed. A watch is one thread's. */
+
+typedef struct BufferWatch BufferWatch;
+
+BufferWatch *open_buffer_watch(void);
+/* An id of 0 is ignored. */
+void watch_buffer(BufferWatch *watch, uint32_t id, const void *contents);
+/* For any thread, and any buffer. */
+void note_buffer_freed(const void *contents);
+/* Tries again to write the frees that found no room. True if none is left. */
+bool write_buffer_frees(BufferWatch *watch);
+bool has_watched_buffers(const BufferWatch *watch);
+void close_buffer_watch(BufferWatch *watch);

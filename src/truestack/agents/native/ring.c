@@ -5,7 +5,7 @@
 
 #include "settings.h"
 
-enum { SLOT_COUNT = 1 << 18, FREE_RINGS_TO_START = 4 };
+enum { SLOT_COUNT = 1 << 18, GUEST_COUNT = 1 << 12, FREE_RINGS_TO_START = 4 };
 #define LONGEST_GAP_NS UINT64_C(120000000000)
 
 typedef union {
@@ -20,8 +20,11 @@ typedef union {
 struct Ring {
     uint64_t published, lost, reserved, gap_start, writers, job_start, job_chain, context_left;
     /* The recorder writes these. */
-    uint64_t taken, is_closed, unused[6];
+    uint64_t taken, is_closed, guests_taken;
+    /* Other threads write this. */
+    uint64_t guests_published, unused[4];
     Slot slots[SLOT_COUNT];
+    Record guests[GUEST_COUNT];
 };
 
 static bool can_afford(int descriptor) {
@@ -115,6 +118,15 @@ bool write_record(Ring *ring, Record record, const void *payload) {
         is_done = ring->writers || ring->published == ring->reserved;
     }
     return is_written;
+}
+
+bool write_as_guest(Ring *ring, Record record) {
+    uint64_t at = ring->guests_published;
+    if (at - __atomic_load_n(&ring->guests_taken, __ATOMIC_ACQUIRE) >= GUEST_COUNT) return false;
+    record.wide = __atomic_load_n(&ring->published, __ATOMIC_ACQUIRE);
+    ring->guests[at % GUEST_COUNT] = record;
+    __atomic_store_n(&ring->guests_published, at + 1, __ATOMIC_RELEASE);
+    return true;
 }
 
 int sixteenths_used(const Ring *ring) {

@@ -27,6 +27,9 @@ typedef struct Ring Ring;
 Ring *create_ring(void);
 /* False if it was dropped. */
 bool write_record(Ring *ring, Record record, const void *payload);
+/* For any thread, one at a time. The record has no payload, and its `wide` is ours: it keeps the
+ * record from being read before those written earlier. False if there was no room. */
+bool write_as_guest(Ring *ring, Record record);
 /* How much of it the recorder has yet to take. */
 int sixteenths_used(const Ring *ring);
 /* Whether the recorder lags so far that a record which can be spared should be. */

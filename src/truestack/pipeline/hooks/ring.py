@@ -26,6 +26,8 @@ _KIND_BYTES = 2
 # The header's words.
 _PUBLISHED, _LOST, _GAP_START, _TAKEN, _IS_CLOSED, _HEADER_WORDS = 0, 1, 3, 8, 9, 16
 _JOB_START, _JOB_CHAIN, _CONTEXT_LEFT = 5, 6, 7
+# The last slots are a ring of their own, for records from other threads.
+_GUESTS_TAKEN, _GUESTS_PUBLISHED, _GUEST_COUNT = 10, 11, 1 << 12
 
 
 class Kind(IntEnum):
@@ -80,10 +82,12 @@ class Kind(IntEnum):
     COLLECTED = 46
     # Samples of `wide` bytes found no room.
     UNRECORDED = 47
+    # The isolate gets the contents of its buffers from an allocator that we do not know.
+    BUFFERS_UNSEEN = 48
 
 
 class Records(NamedTuple):
-    """Whole records, in the order in which they were written."""
+    """Whole records, in the order in which they were written. Those of other threads come last."""
 
     slots: NDArray[np.void]
     # The start and the chain of the promise job that was running just before they were read.
@@ -119,22 +123,22 @@ class Ring:
         finally:
             os.close(descriptor)
         self._header = np.frombuffer(memory, np.uint64, _HEADER_WORDS)
-        self._slots = np.frombuffer(memory, _WHOLE_RECORD, offset=self._header.nbytes)
-        self._taken = self._lost = 0
+        slots = np.frombuffer(memory, _WHOLE_RECORD, offset=self._header.nbytes)
+        self._slots, self._guests = slots[:-_GUEST_COUNT], slots[-_GUEST_COUNT:]
+        self._taken = self._guests_taken = self._lost = 0
 
     def read(self) -> Records:
         running = self._running_job()
         left, gap = self._header.view(np.int64)[[_CONTEXT_LEFT, _GAP_START]].clip(0).tolist()
-        count = int(self._header[_PUBLISHED]) - self._taken
-        if not 0 < count <= len(self._slots):
-            return Records(np.zeros(0, RECORD), running, left, gap)
-        _order_memory()
-        first = self._taken % len(self._slots)
-        before_wrap = self._slots[first : first + count]
-        slots = np.concatenate([before_wrap, self._slots[: count - len(before_wrap)]])
-        _order_memory()
-        self._taken += count
+        slots = _copied(self._slots, self._taken, int(self._header[_PUBLISHED]))
+        self._taken += len(slots)
         self._header[_TAKEN] = self._taken
+        guests = _copied(self._guests, self._guests_taken, int(self._header[_GUESTS_PUBLISHED]))
+        # A guest waits for what was written before it.
+        guests = guests[np.logical_and.accumulate(guests.view(RECORD)["wide"] <= self._taken)]
+        self._guests_taken += len(guests)
+        self._header[_GUESTS_TAKEN] = self._guests_taken
+        slots = np.concatenate([slots, guests]) if len(guests) else slots
         return Records(slots.view(RECORD), running, left, gap)
 
     def take_lost(self) -> int:
@@ -153,6 +157,17 @@ class Ring:
         chain = int(self._header[_JOB_CHAIN]) & 0xFFFFFFFF
         _order_memory()
         return (start, chain) if self._header[_JOB_START] == start else None
+
+
+def _copied(slots: NDArray[np.void], taken: int, published: int) -> NDArray[np.void]:
+    if not 0 < (count := published - taken) <= len(slots):
+        return np.zeros(0, _WHOLE_RECORD)
+    _order_memory()
+    first = taken % len(slots)
+    before_wrap = slots[first : first + count]
+    copy = np.concatenate([before_wrap, slots[: count - len(before_wrap)]])
+    _order_memory()
+    return copy
 
 
 def _order_memory() -> None:

@@ -11,6 +11,11 @@ UNKNOWN_BUILD = fixed(
     "allocations-unknown-build",
     "--allocations left out a Node whose V8 is not built as those that we know.",
 )
+BUFFERS_UNSEEN = fixed(
+    "allocations-buffers-unseen",
+    "The contents of Buffers and ArrayBuffers are missing from allocated and retained memory: a "
+    "Node does not use its usual allocator for them.",
+)
 UNRECORDED = fixed(
     "allocations-unrecorded",
     "The recorder fell so far behind that some allocations were not recorded. Allocated and "

@@ -31,7 +31,7 @@ OBJECT = np.dtype(
 # `a` of Kind.COLLECTED.
 _YOUNG, _FULL, _AT_EXIT = range(3)
 # Other threads free the contents of buffers, after the collection that found them dead.
-_SWEEPING_NS = 250_000_000
+_USUAL_SWEEP_NS, _SWEEPING_NS = 50_000_000, 250_000_000
 _MOST_IN_DOUBT = 1.15
 _READINGS_A_WINDOW, _SHORTEST_STEP_NS = 24, 10_000_000
 
@@ -80,6 +80,10 @@ class Lifetimes:
                 self._full.append(_Full(began, ended))
             self.was_read_at_exit |= kind == _AT_EXIT
         self._heard_until = max([self._heard_until, *self._ends[-1:], *new["made"][-1:].tolist()])
+
+    def hear_until(self, moment: int) -> None:
+        """The threads that free buffers tell of it themselves, so silence is news too."""
+        self._heard_until = max(self._heard_until, moment)
 
     def objects(self) -> NDArray[np.void]:
         """As of the last record. They may be changed in place."""
@@ -137,8 +141,8 @@ class Lifetimes:
         is_off_heap = objects["is_off_heap"]
         found_dead_by = np.where(is_off_heap, full.ended + _SWEEPING_NS, full.ended)
         survives: NDArray[np.bool_] = objects["freed"] > found_dead_by
-        if self._heard_until <= full.ended and not self.was_read_at_exit:
-            # Its thread never told what the sweepers freed.
+        if self._heard_until < full.ended + _USUAL_SWEEP_NS and not self.was_read_at_exit:
+            # The program was killed before the sweepers were done.
             survives &= ~is_off_heap | (objects["made"] < self._last_read.began)
         return survives & (objects["made"] < full.ended)
 

@@ -26,7 +26,7 @@ class Allocations:
         self._isolate = isolate
         self._image = StackImage(isolate.process.host.target.pid, isolate.tid)
         self._lifetimes, self._origins = Lifetimes(), Origins()
-        self._unrecorded = 0
+        self._unrecorded, self._misses_buffers = 0, False
         self._ended: int | None = None
         # 0 until sampling has started.
         self._v8_version = 0
@@ -42,6 +42,8 @@ class Allocations:
         for version in reading.records.of(ring.Kind.SAMPLING)["a"].tolist():
             self._v8_version = version
         self._unrecorded += sum(reading.records.of(ring.Kind.UNRECORDED)["wide"].tolist())
+        self._misses_buffers |= bool(len(reading.records.of(ring.Kind.BUFFERS_UNSEEN)))
+        self._lifetimes.hear_until(reading.ended or reading.until)
         self._ended = reading.ended
 
     def amend(self, window: Window) -> None:
@@ -52,6 +54,8 @@ class Allocations:
         self._fill_allocated(window)
         for time, objects in lifetimes.readings(window.until, is_last):
             self._add_reading(window, time, objects)
+        if self._misses_buffers:
+            builder.warn(allocation_reasons.BUFFERS_UNSEEN)
         if self._unrecorded:
             builder.warn(allocation_reasons.UNRECORDED)
             self._unrecorded = 0
