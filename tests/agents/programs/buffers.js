@@ -63,7 +63,7 @@ const scenes = {
 };
 
 if (isMainThread) {
-  Promise.resolve(scenes[process.argv[2]]()).then(() => console.log("done"));
+  Promise.resolve(scenes[process.argv[2]]()).then(() => console.log("survived"));
 } else {
   for (let turn = 0; turn < 2000; turn++) Buffer.allocUnsafeSlow(140_000);
   const buffers = SIZES.map((size) => new Uint8Array(size).fill(7).buffer);
