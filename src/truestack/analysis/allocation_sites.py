@@ -23,6 +23,8 @@ from truestack.model.profile import Profile
 # A last reading that has lost this share may have been taken after the program let go of its data.
 _RELEASED_SHARE = 0.1
 _NOTABLE_SHARE = 0.01
+# A few samples have no course to speak of.
+_LEAST_NOTABLE = 2 << 20
 _MOST_NOTABLE = 8
 
 
@@ -93,7 +95,7 @@ def notable_sites(profile: Profile) -> list[Site]:
     """The few whose trend is worth showing: those that grow, and then those that held the most."""
     least = _NOTABLE_SHARE * sum(heap.sizes.max(initial=0) for heap in heaps(profile))
     sites = [site for site in allocation_sites(profile) if len(site.sizes) >= LEAST_READINGS]
-    sites = [site for site in sites if site.grows or site.peak >= least > 0]
+    sites = [site for site in sites if site.grows or site.peak >= max(least, _LEAST_NOTABLE)]
     return sorted(sites, key=lambda site: not site.grows)[:_MOST_NOTABLE]
 
 
