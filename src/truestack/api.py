@@ -304,6 +304,7 @@ class Profile:
             "start_ms": _times(row.time_ns for row in rows),
             "duration_ms": _times(row.span_ns for row in rows),
             **{f"{each.label}_ms": _times(row.times_ns[each] for row in rows) for each in TIMES},
+            "stalled_ms": _times(row.stalled_ns for row in rows),
         }
 
     def memory(self) -> Columns:

@@ -125,6 +125,29 @@ def test_a_request_keeps_the_stalls_that_held_it_up():
     assert select(made.build(), Selection(requests=[1])).stalls["span_ns"].tolist() == [80 * MS]
 
 
+def test_the_part_of_a_request_that_passed_in_stalls():
+    made = Timeline().spend(running=500)
+    for start, span in ((0, 100), (98, 62), (300, 100)):
+        made.row("stalls", time_ns=start * MS, span_ns=span * MS)
+    for id_, (start, span) in enumerate(((50, 300), (170, 100), (310, 20)), 1):
+        made.row("requests", time_ns=start * MS, span_ns=span * MS, id=id_, count=1)
+    profile = made.build()
+    assert in_ms(each.stalled_ns for each in slowest_requests(profile)) == [160, 0, 20]
+    for stall in stalls(profile):
+        start, end = stall.alone_ns
+        assert stalls(select(profile, Selection(start_ns=start, end_ns=end)), profile) == [stall]
+
+
+def test_a_route_is_not_given_the_stall_of_another():
+    made = Timeline()
+    with made.turn():
+        for route, ms in ((USERS, 3), (REPORT, 90)):
+            with made.request(route):
+                made.compute(ms, "work")
+    parts = (select(made.build(), Selection(labels=[("route", r)])) for r in (USERS, REPORT))
+    assert [len(part.stalls) for part in parts] == [0, 1]
+
+
 def test_a_request_that_is_not_there_is_an_error():
     with pytest.raises(SelectionError, match="no request 14"):
         select(SERVICE, Selection(requests=[14]))

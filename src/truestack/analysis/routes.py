@@ -42,6 +42,8 @@ class Request(NamedTuple):
     span_ns: int
     # For each of `TIMES`. Awaits that run side by side add up to more than `span_ns`.
     times_ns: dict[Metric, int]
+    # The part of `span_ns` in which its thread's loop was stalled, by whichever work.
+    stalled_ns: int
 
     @property
     def metric(self) -> Metric:
@@ -122,11 +124,28 @@ def slowest_requests(
         sums = np.bincount(np.searchsorted(ids, served["request"]), served["value"], len(ids))
         times[metric] = sums[np.searchsorted(ids, rows["id"])].astype(np.int64).tolist()
     routes = [dict(labels).get(ROUTE) for labels in profile.label_sets]
+    stalled = _time_in_stalls(rows, (whole or profile).stalls).tolist()
     fields = rows[["id", "thread", "labels", "time_ns", "span_ns"]].tolist()
     return [
-        Request(id_, thread, routes[labels], start, span, {m: times[m][i] for m in TIMES})
+        Request(
+            id_, thread, routes[labels], start, span, {m: times[m][i] for m in TIMES}, stalled[i]
+        )
         for i, (id_, thread, labels, start, span) in enumerate(fields)
     ]
+
+
+def _time_in_stalls(requests: NDArray[np.void], stalls: NDArray[np.void]) -> NDArray[np.int64]:
+    found = np.zeros(len(requests), np.int64)
+    for thread in np.unique(stalls["thread"]):
+        own, turns = requests["thread"] == thread, stalls[stalls["thread"] == thread]
+        edges = np.column_stack([turns["time_ns"], turns["time_ns"] + turns["span_ns"]]).ravel()
+        edges = np.maximum.accumulate(edges)
+        # At each edge, for how long the thread has been stalled so far.
+        so_far = np.cumsum(np.diff(edges, prepend=edges[0]) * (np.arange(len(edges)) % 2))
+        starts, spans = requests["time_ns"][own], requests["span_ns"][own]
+        before, after = np.interp([starts, starts + spans], edges, so_far)
+        found[own] = np.rint(after - before)
+    return found
 
 
 @per_profile

@@ -26,6 +26,7 @@ from truestack.model.metrics import FOR_WORK, Metric, Unit
 from truestack.model.profile import Deopt, Profile
 
 _CHOICES_SHOWN = 8
+_PART_IN_A_STALL = 0.25
 
 
 class SelectionError(TruestackError):
@@ -129,7 +130,7 @@ def select(profile: Profile, selection: Selection) -> Profile:
     return with_same_frames(
         profile,
         stretches=stretches_within(stretches, start, end),
-        stalls=_stalls(profile, selection, threads, rows),
+        stalls=_stalls(profile, selection, threads, rows, samples),
         requests=_requests(profile, selection, threads, rows),
         memory=_memory(profile, selection, threads),
         collections=_collections(profile, selection, threads),
@@ -203,7 +204,11 @@ def _serving(profile: Profile, samples: NDArray[np.void], ids: Sequence[int]) ->
 
 
 def _stalls(
-    profile: Profile, selection: Selection, threads: NDArray[np.bool_], passing: NDArray[np.void]
+    profile: Profile,
+    selection: Selection,
+    threads: NDArray[np.bool_],
+    passing: NDArray[np.void],
+    samples: NDArray[np.void],
 ) -> NDArray[np.void]:
     rows = profile.stalls
     in_time = overlapping(rows["time_ns"], rows["span_ns"], *_time_range(profile, selection))
@@ -218,8 +223,16 @@ def _stalls(
             during = overlapping(rows["time_ns"], rows["span_ns"], start, end)
             delays |= during & (rows["thread"] == request["thread"])
         return rows.compress(delays)
-    on_thread = passing[np.isin(passing["metric"], (Metric.CPU, Metric.BLOCKED))]
-    return rows.compress([len(found) > 0 for found, _ in samples_in_stalls(on_thread, rows)])
+
+    def time_in_stalls(samples: NDArray[np.void]) -> NDArray[np.int64]:
+        on_thread = samples[np.isin(samples["metric"], (Metric.CPU, Metric.BLOCKED))]
+        return np.array([parts.sum() for _, parts in samples_in_stalls(on_thread, rows)], np.int64)
+
+    # In a busy server, every route has a sample or two in the turn that another one stalls.
+    start, end = _time_range(profile, selection)
+    in_range = samples.compress(overlapping(samples["time_ns"], sample_spans(samples), start, end))
+    clip_samples(in_range, start, end)
+    return rows.compress(time_in_stalls(passing) > _PART_IN_A_STALL * time_in_stalls(in_range))
 
 
 def _requests(

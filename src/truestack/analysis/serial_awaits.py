@@ -25,6 +25,7 @@ class AwaitLoop(NamedTuple):
     longest_ns: int
     # For each time that the loop was entered.
     turns: float
+    entries: int
     # The route with the most of `repeated_ns`, and the share of its awaited time that this is.
     route: str | None
     share: float
@@ -73,6 +74,7 @@ def await_loops(profile: Profile) -> list[AwaitLoop]:
                 int(sums[loop]),
                 int(sample_spans(rows[charged == loop]).max()),
                 int(within["count"].sum()) / max(entries, 1),
+                entries,
                 route,
                 float(by_route.max() / of_routes[by_route.argmax()]),
                 route is None and 2 * (awaited / entries if entries > 1 else span) > life,

@@ -49,6 +49,8 @@ class Stall(NamedTuple):
     route: str | None
     # Running leaves out the collector. They need not add up to `span_ns`.
     parts_ns: dict[Activity, int]
+    # The range of time that it shares with no other: neighbours may overlap by their errors.
+    alone_ns: tuple[int, int]
     # If collections paused the thread for most of it: the kind that did so for longest.
     collection: Collection | None = None
 
@@ -117,7 +119,9 @@ class _Explainer:
         turns, stretches = self._whole.stalls, self._whole.stretches
         around = rows_in_stalls(stretches, stretches["span_ns"], turns)
         found = samples_in_stalls(self._rows, turns)
-        for turn, (rows, weights), near in zip(turns, found, around, strict=True):
+        for turn, (rows, weights), near, alone in zip(
+            turns, found, around, _alone(turns), strict=True
+        ):
             thread, start, span = (int(turn[key]) for key in ("thread", "time_ns", "span_ns"))
             seen = int(weights.sum())
             blocked = int(weights[self._rows["metric"][rows] == Metric.BLOCKED].sum())
@@ -149,6 +153,7 @@ class _Explainer:
                     Activity.BLOCKED: blocked,
                     Activity.QUEUED: queued,
                 },
+                alone,
                 max(paused, key=paused.__getitem__) if was_collection else None,
             )
 
@@ -179,6 +184,15 @@ class _Explainer:
         is_sure = (its_node != NO_NODE) & (self._doubts[rows] < its_node)
         stack = tuple(self._profile.frames[frame] for frame in frames.tolist())
         return stack, bool(weights[is_sure].sum() <= half)
+
+
+def _alone(turns: NDArray[np.void]) -> list[tuple[int, int]]:
+    starts, ends = turns["time_ns"].copy(), turns["time_ns"] + turns["span_ns"]
+    for thread in np.unique(turns["thread"]):
+        own = np.flatnonzero(turns["thread"] == thread)
+        starts[own[1:]] = np.maximum(starts[own[1:]], ends[own[:-1]])
+        ends[own[:-1]] = np.minimum(ends[own[:-1]], turns["time_ns"][own[1:]])
+    return list(zip(starts.tolist(), ends.tolist(), strict=True))
 
 
 def _heaviest(values: NDArray[np.integer], weights: NDArray[np.number], above: float) -> int | None:

@@ -157,6 +157,8 @@ def _serial_awaits(profile: Profile, whole: Profile) -> Iterator[Finding]:
             and not loop.mostly_works
         ):
             arguments: dict[str, Value | float] = {"turns": round(loop.turns)}
+            if loop.entries > 1:
+                arguments["each_ns"] = loop.repeated_ns / loop.entries
             if loop.at.line:
                 arguments["place"] = Place(loop.at.line)
             if loop.route is not None:

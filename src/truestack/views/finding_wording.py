@@ -92,9 +92,12 @@ _WAIT_SENTENCES = {
         ["It was mostly {collection:collection}.", "It was mostly {mostly:activity}."],
     ],
     "serial-awaits": [
-        ["{function:name} awaits {turns:times} in a row, in a loop."],
         [
-            "The turns after the first add {weight:time} to {route:text}.",
+            "{function:name} awaits {turns:times} in a row, in a loop of {route:text}.",
+            "{function:name} awaits {turns:times} in a row, in a loop.",
+        ],
+        [
+            "The turns after the first add {each_ns:time} each time, {weight:time} in all.",
             "The turns after the first add {weight:time}.",
         ],
         ["Ask for all at once, or start them together."],

@@ -50,8 +50,8 @@ def stall_remarks(stall: Stall) -> list[str]:
 
 def stall_range_us(stall: Stall) -> tuple[int, int]:
     """Rounded inwards, so that the turns before and after it stay out."""
-    start = max(-(-stall.time_ns // 1000), 0)
-    return start, max((stall.time_ns + stall.span_ns) // 1000, start + 1)
+    start = max(-(-stall.alone_ns[0] // 1000), 0)
+    return start, max(stall.alone_ns[1] // 1000, start + 1)
 
 
 def cpu_count(cpus: float) -> str:

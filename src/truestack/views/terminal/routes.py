@@ -73,6 +73,7 @@ def print_costs(
 def print_requests(requests: Sequence[Request], screen: Screen) -> None:
     columns = {"length": [duration(request.span_ns) for request in requests]}
     columns |= {_TITLES[m]: [_time(request.times_ns[m]) for request in requests] for m in TIMES}
+    columns["stalled"] = [_time(request.stalled_ns) for request in requests]
     titles, *numbers = _aligned(columns)
     screen.line(Span(titles, Style.DIM), Span("Slowest requests", Style.BOLD))
     filters = list(map(request_filter, requests))
@@ -88,6 +89,9 @@ def print_served(profile: Profile, whole: Profile, screen: Screen) -> None:
         times = [f"{_TITLES[metric]} {duration(ns)}" for metric, ns in request.times_ns.items()]
         length = f"{duration(request.span_ns)} at {request.time_ns / 1e9:.3f} s"
         screen.items(label("Request"), [request.route or f"(no {ROUTE})", length, *times])
+        if request.stalled_ns:
+            text = f"{duration(request.stalled_ns)} of it passed in stalls of its event loop"
+            screen.paragraph(label(""), text, Style.YELLOW)
     elif len(profile.requests):
         rows = [row for row in label_costs(profile) if row.requests and row.value is not None]
         rows.sort(key=lambda row: -row.latency_ns)
@@ -97,6 +101,18 @@ def print_served(profile: Profile, whole: Profile, screen: Screen) -> None:
         ]
         more = [f"{len(rows) - len(listed):,} more"] * (len(rows) > len(listed))
         screen.items(label("Routes"), listed + more)
+        if rows:
+            _print_slowest(
+                max(rows, key=lambda row: row.latency_ns / row.requests), profile, screen
+            )
+
+
+def _print_slowest(row: LabelCost, profile: Profile, screen: Screen) -> None:
+    metric = max(TIMES, key=row.times_ns.__getitem__)
+    if function := main_functions(profile, ROUTE, [row]).get(row.value):
+        each = f"{duration(row.times_ns[metric] / row.requests)} {_TITLES[metric]}"
+        text = f"slowest: {row.value}, with {each} a request, most in {told_apart(function)}"
+        screen.paragraph(label(""), text)
 
 
 def _aligned(columns: Mapping[str, Sequence[str]]) -> list[str]:

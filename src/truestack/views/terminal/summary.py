@@ -109,7 +109,7 @@ def print_summary(
         print_served(profile, unfiltered, screen)
     print_memory(profile, unfiltered, screen)
     print_stacks(shown, whole, screen)
-    has_deopts = _print_deopts(profile, unfiltered, screen)
+    has_deopts = shown.metric not in WAITS and _print_deopts(profile, unfiltered, screen)
     print_remarks(profile, screen, notes=True)
     if file and (rows or waits) and os.path.isfile(file):
         views = [f"--metric {waits.metric.label} --top-down"] if waits else []
@@ -275,12 +275,19 @@ def callee_mark(row: Hotspot) -> str:
 
 
 def print_splits(profile: Profile, screen: Screen) -> None:
+    # Whose code runs, and in which tier, says nothing of a wait.
+    if profile.metric not in WAITS:
+        _print_code_splits(profile, screen)
+    _print_task_split(profile, screen)
+
+
+def _shares(amounts: Iterable[tuple[str, Amount]], scale: Scale) -> list[str]:
+    large = [each for each in amounts if scale.fraction(each[1]) >= _SMALL_SHARE]
+    return [f"{name} {percent(scale.fraction(amount), 0)}" for name, amount in large[:_ITEMS]]
+
+
+def _print_code_splits(profile: Profile, screen: Screen) -> None:
     scale = Scale.of(profile)
-
-    def shares(amounts: Iterable[tuple[str, Amount]]) -> list[str]:
-        large = [each for each in amounts if scale.fraction(each[1]) >= _SMALL_SHARE]
-        return [f"{name} {percent(scale.fraction(amount), 0)}" for name, amount in large[:_ITEMS]]
-
     owners = owner_split(profile)
     screen.items(
         label("Split"),
@@ -289,18 +296,25 @@ def print_splits(profile: Profile, screen: Screen) -> None:
             for owner, amount in owners.items()
         ),
     )
-    screen.items(label("Tiers"), shares(tier_split(profile).items()))
+    screen.items(label("Tiers"), _shares(tier_split(profile).items(), scale))
     if next(iter(owners)) is Owner.NATIVE:
         modules = overview.module_split(profile).items()
-        screen.items(label("Binaries"), shares((os.path.basename(m), a) for m, a in modules if m))
+        named = ((os.path.basename(module), amount) for module, amount in modules if module)
+        screen.items(label("Binaries"), _shares(named, scale))
 
+
+def _print_task_split(profile: Profile, screen: Screen) -> None:
+    scale = Scale.of(profile)
     processes, threads = overview.process_split(profile), overview.thread_split(profile)
     if len(processes) > 1:
-        listed = shares((_task(each.name, each.pid), amount) for each, amount in processes.items())
+        listed = _shares(((_task(p.name, p.pid), amount) for p, amount in processes.items()), scale)
         screen.items(label("Processes"), _and_more(listed, len(processes)))
+        if profile.metric is Metric.BLOCKED:
+            text = "a parent and the child that it waits for both count: --process PID shows one"
+            screen.paragraph(label(""), text, Style.DIM)
     elif len(threads) > 1:
         named = ((profile.threads[index], amount) for index, amount in threads.items())
-        listed = shares((_task(each.name, each.tid), amount) for each, amount in named)
+        listed = _shares(((_task(each.name, each.tid), amount) for each, amount in named), scale)
         screen.items(label("Threads"), _and_more(listed[:3], len(threads)))
 
 

@@ -32,6 +32,7 @@ from truestack.views.wait_wording import (
     stall_filter,
 )
 
+_NEARLY_ALL = 0.9
 _LONG = f"of {duration(SHORTEST_STALL_NS)} or more"
 
 
@@ -39,6 +40,8 @@ def print_lead(profile: Profile, whole: Profile, screen: Screen) -> None:
     """Says what held the run up, unless that was only its own computing."""
     found, held = _one_of_each_kind(wait_findings(profile, whole)), condition(profile)
     thread = leading_thread(profile)
+    if thread is not None and _is_one_stall(profile, thread):
+        found = [finding for finding in found if finding.code != "serial-awaits"]
     if held is Condition.STARVED:
         found.sort(key=lambda finding: finding.code != "starved")
     elif held is Condition.BLOCKED and thread is not None:
@@ -48,6 +51,12 @@ def print_lead(profile: Profile, whole: Profile, screen: Screen) -> None:
         screen.paragraph("", _idle(profile, whole, thread), Style.YELLOW)
     for finding in found:
         screen.paragraph("", message(finding, profile), Style.YELLOW)
+
+
+def _is_one_stall(profile: Profile, thread: int) -> bool:
+    """As under a stall's filter. Awaits that merely go on meanwhile do not explain it."""
+    wall = thread_states(profile)[thread].wall
+    return len(profile.stalls) == 1 and bool(profile.stalls["span_ns"][0] > _NEARLY_ALL * wall)
 
 
 def _one_of_each_kind(findings: Sequence[Finding]) -> list[Finding]:

@@ -49,6 +49,7 @@ def request_document(request: Request, profile: Profile) -> Document:
         **_span(profile, request),
         "route": request.route,
         **_metric_times(request.times_ns),
+        "stalled_ms": milliseconds(request.stalled_ns),
         "filter": request_filter(request),
     }
 
