@@ -165,6 +165,16 @@ def test_objects_that_move_to_another_line_neither_make_a_leak_nor_hide_one():
     assert "keep seems to leak 10.0 MiB/s at app.js:6" in found
 
 
+def test_a_leak_stays_whole_when_a_tier_without_lines_takes_over():
+    made = Heap()
+    for second in range(1, 9):
+        made.spend(idle=1000).bytes(Metric.RETAINED, 10, js("keep", 5))
+        made.bytes(Metric.RETAINED, 10 * second - 10, js("keep"))
+    (found,) = messages(made)
+    assert "keep seems to leak 10.0 MiB/s at app.js:5" in found
+    assert "unsure" in found
+
+
 def test_what_may_still_be_alive_after_a_kill_is_not_garbage():
     def killed(resident):
         made = growing([resident] * 5)

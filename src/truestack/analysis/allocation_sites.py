@@ -22,6 +22,7 @@ from truestack.model.profile import Profile
 
 # A last reading that has lost this share may have been taken after the program let go of its data.
 _RELEASED_SHARE = 0.1
+_ONLY_LINE_SHARE = 0.8
 _NOTABLE_SHARE = 0.01
 # A few samples have no course to speak of.
 _LEAST_NOTABLE = 2 << 20
@@ -126,6 +127,7 @@ class _Census:
             own, nodes, [ready.frames[i] for i in ready.stack_frame[nodes]]
         )
         self._is_unsure = nearest(ready.stack_parent, unsure_nodes(ready))[leaves] >= held.holder
+        self._lend_lines()
         self._is_outside = innermost(ready, lambda f: f == OUTSIDE_HEAP.function)[leaves] != NO_NODE
 
         sets = list(map(dict, profile.label_sets))
@@ -145,6 +147,22 @@ class _Census:
         numbers = [self._places.setdefault(place, len(self._places)) for place in places]
         index = np.where(of_rows == NO_NODE, NO_NODE, np.searchsorted(nodes, of_rows))
         return lookup(np.array(numbers, np.int32), index)
+
+    def _lend_lines(self) -> None:
+        """Bytes without a line go, as unsure, to one that has nearly all the function's others."""
+        lines: dict[Function, list[int]] = defaultdict(list)
+        for place, number in self._places.items():
+            lines[place.function] += [number] * bool(place.line)
+        for metric in (Metric.ALLOCATED, Metric.RETAINED):
+            rows, lent = self._rows["metric"] == metric, np.arange(len(self._places))
+            before = self._place[rows]
+            sums = np.bincount(before, self._rows["value"][rows], len(lent))
+            for place, number in self._places.items():
+                known = [] if place.line else lines[place.function]
+                if known and sums[known].max() > _ONLY_LINE_SHARE * sums[known].sum():
+                    lent[number] = known[sums[known].argmax()]
+            self._place[rows] = lent[before]
+            self._is_unsure[rows] |= lent[before] != before
 
     def heaps(self) -> Iterator[Heap]:
         places, read = list(self._places), reading_times(self._profile)
