@@ -102,3 +102,13 @@ def test_another_allocator_is_left_alone_and_the_profile_says_so(tmp_path):
     recording, _ = run(tmp_path, 22, "turns", "--debug-arraybuffer-allocations")
     assert recording.warnings("contents of Buffers")
     assert not buffers(recording, "allocated")
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("build", [20, 24])
+def test_a_collection_after_the_script_has_ended_spares_its_variables(tmp_path, build):
+    program = NODE_PROGRAMS / "buffers_at_top.js"
+    recording = record(tmp_path, node_of(build), program, options=["--allocations"])
+    rows = buffers(recording, "retained")
+    kept = [row for row in rows if "remember" in [frame["name"] for frame in row["frames"]]]
+    assert sum(row["bytes"] for row in kept) == 20 << 20

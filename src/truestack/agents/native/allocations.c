@@ -115,6 +115,7 @@ static void before_collection(void *isolate, int type, int flags) {
     tell_of_frees();
     if (type == START_OF_MARKING || (type == FULL_COLLECTION && !own.marking_since))
         own.marking_since = monotonic_ns();
+    if (type == FULL_COLLECTION) spare_script_scopes_if_done(flags);
 }
 
 static void after_collection(void *isolate, int type, int flags) {
@@ -125,6 +126,7 @@ static void after_collection(void *isolate, int type, int flags) {
     Record record = {RECORD_COLLECTED, 0, YOUNG, .wide = own.marking_since, monotonic_ns()};
     if (type == FULL_COLLECTION) {
         record.a = own.is_last_collection ? AT_EXIT : FULL, own.marking_since = 0;
+        stop_sparing_script_scopes();
     } else {
         if (record.time - own.young_told_at < NS_BETWEEN_YOUNG_RECORDS || is_crowded(hooked.ring)) return;
         own.young_told_at = record.time;

@@ -82,6 +82,9 @@ void open_script_scopes(Tagged native_context);
 void note_script_scopes(void);
 /* Keeps those that have not been collected, until they are closed. */
 void hold_script_scopes(void);
+/* For the start and the end of a full collection. It spares them if the program has no work left. */
+void spare_script_scopes_if_done(int collection_flags);
+void stop_sparing_script_scopes(void);
 void close_script_scopes(void);
 
 /* buffers.c: samples the contents of Buffers and ArrayBuffers. */

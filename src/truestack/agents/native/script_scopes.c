@@ -1,10 +1,13 @@
 /* A script that keeps all in a top-level variable holds nothing by the time that the program exits,
  * since nothing refers to its scope any more. So the scopes of scripts that allocate are noted, by
- * weak handles, and the last collection spares those that are still there.
+ * weak handles, and the last collection spares those that are still there. So does one that V8 makes
+ * by itself, between the end of the program's work and its exit.
  */
 #include "allocations.h"
 
 enum { MOST_SCOPES = 256, MOST_FRAMES = 48, DEEPEST_SCOPE = 32, LARGEST_FRAME_MARK = 255 };
+/* v8::GCCallbackFlags: forced, and for all available garbage. */
+enum { ASKED_FOR = 4 | 16 };
 /* In words: from a frame pointer, and from the start of a context as contexts.tq has it. */
 enum { CALLERS_FRAME, RETURN_ADDRESS, CONTEXT_OR_MARK = -1, FUNCTION = -2, OUTER_CONTEXT = 3 };
 
@@ -16,11 +19,16 @@ typedef struct {
 static struct {
     void (*code_range)(void *isolate, uintptr_t *, size_t *);
     void (*builtins_range)(void *isolate, uintptr_t *, size_t *);
+    bool (*runs_microtasks)(void *isolate);
+    double (*execution_id)(void *isolate);
+    void *(*current_loop)(void *isolate);
+    int (*is_loop_alive)(void *loop);
     const int *map_type, *function, *first_context, *last_context;
 } v8;
 
 static __thread struct Scopes {
     Range code, builtins;
+    bool are_held_for_good;
     Tagged *native_context, *weak[MOST_SCOPES], *strong[MOST_SCOPES];
 } *scopes __attribute__((tls_model("initial-exec")));
 
@@ -28,6 +36,10 @@ void prepare_script_scopes(void) {
 #define HAS(field, symbol) (v8.field = find_symbol(symbol))
     bool has_all = HAS(code_range, "_ZN2v87Isolate12GetCodeRangeEPPvPm") &&
                    HAS(builtins_range, "_ZN2v87Isolate20GetEmbeddedCodeRangeEPPKvPm") &&
+                   HAS(runs_microtasks, "_ZN2v815MicrotasksScope19IsRunningMicrotasksEPNS_7IsolateE") &&
+                   HAS(execution_id, "_ZN4node29AsyncHooksGetExecutionAsyncIdEPN2v87IsolateE") &&
+                   HAS(current_loop, "_ZN4node19GetCurrentEventLoopEPN2v87IsolateE") &&
+                   HAS(is_loop_alive, "uv_loop_alive") &&
                    HAS(map_type, "v8dbg_class_Map__instance_type__uint16_t") &&
                    HAS(function, "v8dbg_type_JSFunction__JS_FUNCTION_TYPE") &&
                    HAS(first_context, "v8dbg_FirstContextType") &&
@@ -99,9 +111,27 @@ void note_script_scopes(void) {
     }
 }
 
+static void hold_all(void) {
+    for (int index = 0; index < MOST_SCOPES; index++)
+        if (scopes->weak[index] && !scopes->strong[index])
+            scopes->strong[index] = strong_handle(*scopes->weak[index]);
+}
+
 void hold_script_scopes(void) {
-    for (int index = 0; scopes && index < MOST_SCOPES; index++)
-        if (scopes->weak[index]) scopes->strong[index] = strong_handle(*scopes->weak[index]);
+    if (scopes) hold_all(), scopes->are_held_for_good = true;
+}
+
+void spare_script_scopes_if_done(int collection_flags) {
+    if (!scopes || collection_flags & ASKED_FOR) return;
+    void *loop = v8.current_loop(hooked.isolate);
+    if (loop && !v8.is_loop_alive(loop) && !v8.execution_id(hooked.isolate) &&
+        !v8.runs_microtasks(hooked.isolate))
+        hold_all();
+}
+
+void stop_sparing_script_scopes(void) {
+    for (int index = 0; scopes && !scopes->are_held_for_good && index < MOST_SCOPES; index++)
+        drop_handle(&scopes->strong[index]);
 }
 
 void close_script_scopes(void) {
