@@ -8,6 +8,7 @@ import click
 
 from benchmarks.process import installed
 from benchmarks.sections import (
+    allocations,
     attach,
     churn,
     deep,
@@ -44,6 +45,7 @@ SECTIONS = {
     "scaling": scaling.run,
     "waits": service.run_waits,
     "async": service.run_async,
+    "allocations": allocations.run,
 }
 
 

@@ -62,6 +62,14 @@ class Stage:
             set() if has_hooks else {"async-not-hooked"}
         )
 
+    def assert_unharmed_by_sampling(self, *command, says="survived", is_sampled=True):
+        """Under --allocations."""
+        machine.require_sampler(sampler := "ptrace" if machine.refusal("perf") else "perf")
+        self.record_options = [*self.record_options, "--allocations"]
+        self.assert_unharmed(*command, says=says, ways=[sampler])
+        codes = {warning.code for warning in self.profile().run.warnings}
+        assert ("allocations-not-sampled" not in codes) == is_sampled
+
     def profile(self):
         """That of the last recording."""
         return store.load(self.folder / "profile.truestack")

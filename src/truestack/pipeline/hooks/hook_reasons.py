@@ -9,8 +9,8 @@ NOT_HOOKED = fixed(
 )
 OTHER_NAMESPACE = fixed(
     "async-other-namespace",
-    "--async left out a process that has pids or a clock of its own, as in a container. Run "
-    "truestack inside it.",
+    "The hooks of --async and --allocations left out a process that has pids or a clock of its "
+    "own, as in a container. Run truestack inside it.",
 )
 PART_FAILED = template("async-part-failed", "A part of --async could not start: {cause}")
 RECORDS_LOST = template(
