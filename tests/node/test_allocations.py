@@ -127,6 +127,15 @@ def test_a_kill_before_any_full_collection_is_told(tmp_path):
 
 
 @exhaustive
+def test_a_signal_to_itself_ends_nothing(tmp_path):
+    script = """process.kill(process.pid, "SIGWINCH");
+        (function after() { globalThis.kept = Array.from(Array(2500), () => new Array(994)); })();
+        process.exit();"""
+    profile, _ = run(tmp_path, machine.node(), "-e", script)
+    assert bytes_in(retained(profile), "after") == pytest.approx(20e6, rel=0.15)
+
+
+@exhaustive
 @pytest.mark.parametrize("major", [NODE_MAJORS[0], NEWEST])
 def test_workers_and_children(tmp_path, major):
     profile, _ = run(tmp_path, machine.node(major), PROGRAMS / "family.js")

@@ -60,6 +60,8 @@ const scenes = {
     globalThis.registry.register({}, 0);
     const weak = new WeakRef({});
     await fs.promises.open(__filename);
+    await pause(1);
+    process.kill(process.pid, 'SIGWINCH');
     for (let round = 0; round < 10; round++) await pause(50);
     process.on('exit', () => console.log(full, weak.deref()));
   },

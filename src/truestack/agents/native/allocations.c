@@ -27,7 +27,8 @@ static bool is_prepared, may_collect;
 static __thread struct {
     /* NULL unless we have started. */
     NodeEnv env;
-    bool is_sampling, is_last_collection;
+    void *environment, *process;
+    bool is_sampling, is_last_collection, awaits_exit;
     /* When the full collection that is under way began to mark, or 0. */
     uint64_t marking_since;
     uint64_t scopes_noted_at, young_told_at;
@@ -94,8 +95,11 @@ static void fall_silent(void) {
     close_allocation_log();
 }
 
+static void await_exit(void);
+
 static void take_sample(uintptr_t address, size_t size, uint64_t weight) {
     if (!own.is_sampling) return;
+    await_exit();
     look_at_last_sample();
     tell_of_frees();
     uint32_t id = record_allocation(weight, IN_HEAP);
@@ -160,8 +164,37 @@ void stop_allocations(void) {
     own.env = NULL;
 }
 
-/* Node calls no hook of an environment for process.exit() or an uncaught exception, but this. */
-static void stop_at_exit(void *unused) { stop_allocations(); }
+static bool is_exiting(void) {
+    NodeValue process, flag;
+    void *scope;
+    bool is_set = false;
+    if (napi.open_handle_scope(own.env, &scope) != 0) return false;
+    if (napi.get_reference_value(own.env, own.process, &process) == 0 &&
+        napi.get_named_property(own.env, process, "_exiting", &flag) == 0)
+        napi.get_value_bool(own.env, flag, &is_set);
+    napi.get_and_clear_last_exception(own.env, &flag);
+    napi.close_handle_scope(own.env, scope);
+    return is_set;
+}
+
+/* Node calls no hook of an environment for process.exit() or an uncaught exception, but this. It also
+ * does when a process sends itself any signal, which it may well outlive, and then forgets the hook. */
+static void stop_at_exit(void *unused) {
+    own.awaits_exit = false;
+    if (own.env && is_exiting()) stop_allocations();
+}
+
+static void await_exit(void) {
+    if (!own.awaits_exit) api.at_exit(own.environment, stop_at_exit, NULL);
+    own.awaits_exit = true;
+}
+
+static void find_process(NodeEnv env) {
+    NodeValue global, process;
+    own.process = NULL;
+    if (napi.get_global(env, &global) == 0 && napi.get_named_property(env, global, "process", &process) == 0)
+        napi.create_reference(env, process, 1, &own.process);
+}
 
 void start_allocations(NodeEnv env) {
     if (!is_prepared || !open_allocation_log() || !start_observing(take_sample)) {
@@ -175,6 +208,8 @@ void start_allocations(NodeEnv env) {
     start_buffers();
     api.before(hooked.isolate, before_collection, ANY_COLLECTION);
     api.after(hooked.isolate, after_collection, ANY_COLLECTION);
-    api.at_exit(api.environment_of(context), stop_at_exit, NULL);
+    own.environment = api.environment_of(context), own.awaits_exit = false;
+    find_process(env);
+    await_exit();
     write_record(hooked.ring, (Record){RECORD_SAMPLING, 0, hooked.v8_version, .time = monotonic_ns()}, NULL);
 }

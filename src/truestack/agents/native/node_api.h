@@ -19,11 +19,16 @@ typedef NodeValue NodeFunction(NodeEnv env, NodeCall call);
     F(create_double, NodeEnv, double, NodeValue *)                                        \
     F(create_external_arraybuffer, NodeEnv, void *, size_t, void *, void *, NodeValue *)  \
     F(create_function, NodeEnv, const char *, size_t, NodeFunction *, void *, NodeValue *) \
+    F(create_reference, NodeEnv, NodeValue, uint32_t, void **)                            \
     F(create_string_utf8, NodeEnv, const char *, size_t, NodeValue *)                     \
     F(get_and_clear_last_exception, NodeEnv, NodeValue *)                                 \
     F(get_boolean, NodeEnv, bool, NodeValue *)                                            \
     F(get_cb_info, NodeEnv, NodeCall, size_t *, NodeValue *, NodeValue *, void **)        \
+    F(get_global, NodeEnv, NodeValue *)                                                   \
+    F(get_named_property, NodeEnv, NodeValue, const char *, NodeValue *)                  \
+    F(get_reference_value, NodeEnv, void *, NodeValue *)                                  \
     F(get_uv_event_loop, NodeEnv, void **)                                                \
+    F(get_value_bool, NodeEnv, NodeValue, bool *)                                         \
     F(get_value_double, NodeEnv, NodeValue, double *)                                     \
     F(get_value_string_utf8, NodeEnv, NodeValue, char *, size_t, size_t *)                \
     F(get_value_uint32, NodeEnv, NodeValue, uint32_t *)                                   \
