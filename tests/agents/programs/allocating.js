@@ -6,7 +6,7 @@ const v8 = require('v8');
 const { Worker, isMainThread, parentPort } = require('worker_threads');
 
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
-const sink = [];
+const sink = (globalThis.sink = []);
 
 function churn(megabytes) {
   for (let n = 0; n < megabytes * 1000; n++) sink[0] = new Array(119);
