@@ -161,7 +161,7 @@ def test_objects_that_move_to_another_line_neither_make_a_leak_nor_hide_one():
         return messages(made)
 
     assert two_lines([60, 50, 40, 30, 20, 10], [0, 10, 20, 30, 40, 50]) == []
-    (found,) = two_lines([10, 20, 30, 40, 50, 50], [0, 0, 0, 0, 0, 10])
+    (found,) = two_lines([10, 20, 30, 40, 40, 40], [0, 0, 0, 0, 10, 20])
     assert "keep seems to leak 10.0 MiB/s at app.js:6" in found
 
 
