@@ -4,6 +4,7 @@ import mmap
 import os
 import re
 import stat
+import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -54,27 +55,31 @@ class _HeldRoots:
 
 
 class _OpenMemories:
-    """Keeps /proc/PID/mem open for the latest of a family's processes that were read."""
+    """Keeps /proc/PID/mem open for the latest of a family's processes that any thread read."""
 
     def __init__(self) -> None:
         self._open: dict[int, int] = {}
+        self._lock = threading.RLock()
         finalize(self, self._release, self._open, 0)
 
     def open(self, key: int, task: int) -> None:
-        self.close(key)
-        with suppress(OSError):
-            self._open[key] = os.open(f"/proc/{task}/mem", os.O_RDONLY)
-        self._release(self._open, _MOST_OPEN_MEMORIES)
+        with self._lock:
+            self.close(key)
+            with suppress(OSError):
+                self._open[key] = os.open(f"/proc/{task}/mem", os.O_RDONLY)
+            self._release(self._open, _MOST_OPEN_MEMORIES)
 
     def read(self, key: int, address: int, size: int) -> bytes:
         try:
-            return os.pread(self._open[key], size, address)
+            with self._lock:
+                return os.pread(self._open[key], size, address)
         except (KeyError, OSError, OverflowError):
             return b""
 
     def close(self, key: int) -> None:
-        if key in self._open:
-            os.close(self._open.pop(key))
+        with self._lock:
+            if key in self._open:
+                os.close(self._open.pop(key))
 
     @staticmethod
     def _release(held: dict[int, int], keep: int) -> None:

@@ -1,5 +1,6 @@
 """What /proc says of a process. A process that is gone reads as empty."""
 
+import mmap
 import os
 import re
 from contextlib import suppress
@@ -49,6 +50,18 @@ class Stat(NamedTuple):
     @property
     def is_exiting(self) -> bool:
         return bool(self.flags & _PF_EXITING)
+
+
+def stack_start(pid: int) -> int:
+    """Of its main thread, or 0."""
+    fields = read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
+    return int(fields[25]) if fields else 0
+
+
+def resident_bytes(task: int) -> int:
+    """Of its process. 0 for a thread that has ended."""
+    fields = read(f"/proc/{task}/statm").split()
+    return int(fields[1]) * mmap.PAGESIZE if fields else 0
 
 
 def read(path: str) -> bytes:

@@ -43,7 +43,9 @@ COLLECTION = np.dtype(
     [
         ("time_ns", "<i8"),
         ("span_ns", "<i8"),  # summed
-        ("longest_ns", "<i8"),  # the longest that is known, and never less than their mean
+        # One of them took at least this long. It is the `span_ns` of a single exact pause.
+        ("longest_ns", "<i8"),
+        ("error_ns", "<i8"),  # by which it may have begun later than `time_ns`
         ("thread", "<i4"),
         ("count", "<u4"),
         ("kind", "u1"),

@@ -13,6 +13,8 @@ from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME
 from truestack.model.frames import Kind
 from truestack.model.profile import Profile, Run
+from truestack.pipeline.gauges.log import GaugeLog
+from truestack.pipeline.gauges.reading import reading_steadily
 from truestack.pipeline.hooks.hooks import Hooks, Wanted
 from truestack.pipeline.live_target import LiveTarget
 from truestack.pipeline.replay import Replay
@@ -42,6 +44,7 @@ class LiveWindows:
         """`folder`, `began` and `may_outlast` are as for `LiveTarget`."""
         self._capture, self._files = capture, files
         self._waits = WaitLog(has_switches=capture.watch.has_switches) if capture.watch else None
+        self._gauges = GaugeLog(capture.started_ns)
         self._replay = Replay(
             ProfileBuilder(run),
             arch.host(),
@@ -50,6 +53,7 @@ class LiveWindows:
             hostname=os.uname().nodename,
             hurries=folder is None,
             waits=self._waits,
+            gauges=self._gauges,
             hooks=Hooks(folder / agents.RING_FOLDER, hooked) if any(hooked) and folder else None,
         )
         self._origin_ns = capture.started_ns
@@ -58,6 +62,10 @@ class LiveWindows:
 
     def until_the_last(self, seconds: float | None) -> Iterator[Profile]:
         """Follows the capture to its end. Without `seconds`, the last window is the only one."""
+        with reading_steadily(self._gauges):
+            yield from self._windows(seconds)
+
+    def _windows(self, seconds: float | None) -> Iterator[Profile]:
         capture = self._capture
         length = END_OF_TIME if seconds is None else round(seconds * 1e9)
         cut_at = capture.started_ns
@@ -77,6 +85,7 @@ class LiveWindows:
 
     def last(self) -> Profile:
         capture = self._capture
+        self._gauges.ended_ns = capture.started_ns + capture.wall_ns
         run = self._describe(capture.started_ns + capture.wall_ns)
         # Only the whole recording's is known.
         if self._origin_ns == capture.started_ns:

@@ -31,6 +31,7 @@ from truestack.model.source_versions import SourceTexts
 from truestack.pipeline import window
 from truestack.pipeline.binaries import Binaries
 from truestack.pipeline.binary import Binary
+from truestack.pipeline.gauges.log import GaugeLog
 from truestack.pipeline.hooks.hooks import Hooks
 from truestack.pipeline.lost_frame_pointer import FramePointers
 from truestack.pipeline.naming import UNKNOWN_CODE, KernelCode, marker_location, name_all
@@ -75,6 +76,7 @@ class Replay:
         hurries: bool = False,
         waits: WaitLog | None = None,
         hooks: Hooks | None = None,
+        gauges: GaugeLog | None = None,
     ) -> None:
         """`builder` takes the first window, and later ones start from its run as it is now.
 
@@ -110,6 +112,7 @@ class Replay:
         self._closed: list[ProcessRecord] = []
         self._named = 0
         self._hurries, self._waits, self._hooks = hurries, waits, hooks
+        self._gauges = gauges
         self._frame_pointers = FramePointers(arch)
         # The CPU time that the last batch took before any sample was walked.
         self.reading_seconds = 0.0
@@ -131,6 +134,8 @@ class Replay:
         self._early_events = [event for event in events if event.time > until]
         for event in events[: len(events) - len(self._early_events)]:
             self._read_event(event)
+        if self._gauges:
+            self._gauges.follow(self._running.values(), batch.samples, until)
         self._deal_samples(batch.samples, until)
         if self._waits:
             self._deal_waits(self._waits.take_copies(until))
@@ -171,7 +176,9 @@ class Replay:
         for process in self._followed:
             process.report()
         records = [*self._closed, *(process.record for process in self._followed)]
-        self._fill(builder, window.Listing(builder, records))
+        self._fill(builder, listing := window.Listing(builder, records))
+        if self._gauges:
+            self._gauges.fill(builder, listing)
         if self._hooks:
             self._hooks.amend(builder, self.replayed_until)
         builder.texts = self._texts.cut(builder.files())

@@ -45,6 +45,10 @@ class Listing:
         self._processes: dict[int, int] = {}
         self._threads: dict[tuple[int, int], int] = {}
 
+    def knows(self, serial: int) -> bool:
+        """It does not know a process that has ended without a sample."""
+        return serial in self._records
+
     def add_reports(self, sampled: Set[int]) -> None:
         for serial, record in self._records.items():
             reports = record.reports
@@ -87,6 +91,10 @@ class Listing:
             thread = Thread(self._process(serial), tid, name)
             self._threads[serial, tid] = self._builder.add_thread(thread)
         return self._threads[serial, tid]
+
+    def listed(self, serial: int, tid: int) -> int:
+        """A thread's index, or -1 if nothing has needed it."""
+        return self._threads.get((serial, tid), -1)
 
     def _process(self, serial: int) -> int:
         if serial not in self._processes:

@@ -10,6 +10,7 @@ from truestack.model.code import BytecodePlace, Code, CodeAddress, CodeEvent, Fo
 from truestack.model.events import Mapped
 from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.runtimes.code_source import CodeSource
+from truestack.runtimes.heap_meter import HeapMeter
 from truestack.runtimes.jit_code import DumpedCode, MappedCode
 from truestack.runtimes.jitdump import Dumped
 from truestack.runtimes.target import Host
@@ -40,6 +41,7 @@ class Runtime(CodeSource):
 
     def __init__(self, host: Host) -> None:
         self.host = host
+        self.heap_meter = HeapMeter()
 
     def sources(self) -> Sequence[CodeSource]:
         """Asked once. Earlier ones are read first."""

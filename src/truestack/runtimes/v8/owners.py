@@ -40,6 +40,10 @@ _COLLECTOR = re.compile(
     r"|PerformGarbageCollection|Scavenge|MarkCompact|MinorMark|HandleGCRequest|CompleteSweeping"
     r"|StartIncrementalMarking$|FinalizeIncrementalMarking))"
 )
+# The call in which a thread pauses for one collection, and those in it that tell its kind.
+PAUSES_TO_COLLECT = re.compile(r"v8::internal::Heap::CollectGarbage$")
+COLLECTS_YOUNG = re.compile(r"v8::internal::(?:Heap::(?:Scavenge|MinorMark)|ScavengerCollector::)")
+COLLECTS_ALL = re.compile(r"v8::internal::(?:Heap::MarkCompact|MarkCompactCollector::Collect)")
 _COMPILER = re.compile(
     r"v8::internal::(?:compiler::|maglev::|baseline::|interpreter::(?:Bytecode|\w+Job)|parsing::"
     r"|(?:Pre)?Parser\b|Compiler::|OptimizingCompile|OptimizedCompilationJob|Deoptimizer::"

@@ -39,6 +39,7 @@ from truestack.runtimes.v8.code import JsCode, MachineCode, ProcessContext, forg
 from truestack.runtimes.v8.followed_log import FollowedLog
 from truestack.runtimes.v8.heap import heap_reasons
 from truestack.runtimes.v8.heap.build import V8Binary
+from truestack.runtimes.v8.heap.meter import V8Meter
 from truestack.runtimes.v8.heap.source import HeapSource
 from truestack.runtimes.v8.isolate import Isolate
 from truestack.runtimes.v8.labels import labelled_code
@@ -72,6 +73,7 @@ class V8(Runtime):
         )
         self._scripts = Scripts(host.reports, self._read_file, self._environment)
         self._memory: HeapSource = HeapSource(host, self._context, self._scripts)
+        self.heap_meter = V8Meter(host, self._memory.new_memory)
         self._bytecode = BytecodeFinder()
         self._paired = PairedDump(self._context, dates_logs=host.monotonic)
         new_isolate = partial(Isolate, self._context, self._scripts, LogStore())

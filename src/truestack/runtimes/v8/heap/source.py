@@ -93,6 +93,12 @@ class HeapSource(CodeSource):
         if self._host.target.live and binary not in self._binaries:
             self._binaries.append(binary)
 
+    def new_memory(self) -> Memory | None:
+        """For another reader, if the layout is known."""
+        builds = (each.build for each in self._binaries)
+        build = next((each for each in builds if isinstance(each, Build)), None)
+        return Memory(build, self._host.target.read_memory) if build else None
+
     def take_over(self, time: int, *, from_log: bool = False) -> None:
         """A log that began after an earlier call has put its own builtins in the place of ours."""
         if self._since is None or (from_log and not self._follows_log):

@@ -1,0 +1,172 @@
+"""Reads each process's memory and collections, and holds the rows until a window is cut."""
+
+import threading
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.capture import procfs
+from truestack.model.builder import ProfileBuilder
+from truestack.model.events import END_OF_TIME, Samples
+from truestack.model.memory import COLLECTION, READING, Gauge
+from truestack.pipeline.gauges.estimates import estimated_collections
+from truestack.pipeline.gauges.sightings import sightings
+from truestack.pipeline.gauges.thinning import Rows, summed_collections, thinned_readings
+from truestack.pipeline.process import FollowedProcess
+from truestack.pipeline.window import Listing
+from truestack.runtimes.heap_meter import HeapMeter, HeapNews
+
+# A process's serial, and a tid.
+_Key = tuple[int, int]
+
+
+@dataclass
+class _Watched:
+    serial: int
+    pid: int
+    # Those that are older than the recording.
+    elder_threads: set[int]
+    threads: frozenset[int] = frozenset()
+    births: dict[int, int] = field(default_factory=dict)
+    meter: HeapMeter = field(default_factory=HeapMeter)
+    ended: int = END_OF_TIME
+    resident: int = 0
+    # When `resident` was last read, if no row says so yet.
+    unchanged_at: int | None = None
+    # By tid, the times between which collections were counted; and whose still are.
+    counted: dict[int, tuple[int, int]] = field(default_factory=dict)
+    counting: set[int] = field(default_factory=set)
+
+
+class GaugeLog:
+    """Any thread may `read`. Until a cut, a row's `thread` is an index into `_keys`."""
+
+    def __init__(self, started_ns: int) -> None:
+        # What happened after the recording's end is left out.
+        self.ended_ns = END_OF_TIME
+        self._started_ns = self._followed_until = started_ns
+        self._lock = threading.Lock()
+        # By serial: all that the open window may have rows of, and those that still run.
+        self._watched: dict[int, _Watched] = {}
+        self._running: dict[int, FollowedProcess] = {}
+        self._keys: dict[_Key, int] = {}
+        self._readings = Rows(READING, thinned_readings)
+        self._collections = Rows(COLLECTION, summed_collections)
+
+    def follow(self, running: Collection[FollowedProcess], samples: Samples, until: int) -> None:
+        """`running` are as the events up to `until` have left them."""
+        with self._lock:
+            before, self._running = self._running, {each.record.serial: each for each in running}
+            for serial in before.keys() - self._running.keys():
+                watched = self._watched[serial]
+                watched.ended, watched.meter = before[serial].ended or until, HeapMeter()
+                watched.counting.clear()
+            for serial, process in self._running.items():
+                watched = self._watch(process)
+                watched.meter = process.sources.runtimes[0].heap_meter
+                watched.meter.find(
+                    sightings(samples, watched.pid, watched.counting), watched.births
+                )
+                if serial not in before:
+                    self._read_resident(watched)
+            self._followed_until = until
+
+    def read(self) -> None:
+        with self._lock:
+            for watched in map(self._watched.__getitem__, self._running):
+                self._read_resident(watched)
+                for news in watched.meter.read():
+                    self._add_news(watched, news)
+
+    def fill(self, builder: ProfileBuilder, listing: Listing) -> None:
+        """The builder must have the window's samples."""
+        with self._lock:
+            for watched in self._watched.values():
+                self._close_level(watched)
+                # Each window gets a reading of its own.
+                watched.resident = 0
+            readings = self._readings.take()
+            # The last reading is taken just after the end, and stands for it.
+            is_late = (readings["gauge"] == Gauge.RESIDENT) & (readings["time_ns"] > self.ended_ns)
+            readings["time_ns"][is_late] = self.ended_ns
+            builder.tables["memory"].append(self._listed(readings, listing))
+            builder.tables["collections"].append(self._listed(self._collections.take(), listing))
+            counted = self._counted(listing)
+            self._forget_window(listing)
+        builder.tables["collections"].append(estimated_collections(builder, counted))
+
+    def _watch(self, process: FollowedProcess) -> _Watched:
+        serial, threads, host = process.record.serial, process.running_threads, process.host
+        if serial not in self._watched:
+            elders = set(threads) if host.started <= self._started_ns else set()
+            self._watched[serial] = _Watched(serial, host.target.pid, elders)
+        if (watched := self._watched[serial]).threads != threads:
+            watched.threads = frozenset(threads)
+            watched.elder_threads &= threads
+            birth, known = max(host.started, self._followed_until), watched.births
+            watched.births = {tid: known.get(tid, birth) for tid in threads - watched.elder_threads}
+        return watched
+
+    def _read_resident(self, watched: _Watched) -> None:
+        # The main thread may end before the others.
+        task = watched.pid if watched.pid in watched.threads else min(watched.threads)
+        resident, now = procfs.resident_bytes(task), time.monotonic_ns()
+        if resident and resident == watched.resident:
+            watched.unchanged_at = now
+        elif resident:
+            self._close_level(watched)
+            watched.resident = resident
+            self._readings.add((now, self._index(watched, watched.pid), Gauge.RESIDENT, resident))
+
+    def _close_level(self, watched: _Watched) -> None:
+        """Of a run of equal readings, the first and the last are kept."""
+        if watched.unchanged_at is not None:
+            thread = self._index(watched, watched.pid)
+            self._readings.add((watched.unchanged_at, thread, Gauge.RESIDENT, watched.resident))
+            watched.unchanged_at = None
+
+    def _add_news(self, watched: _Watched, news: HeapNews) -> None:
+        thread = self._index(watched, news.tid)
+        for time_ns, gauge, size in news.levels:
+            self._readings.add((time_ns, thread, gauge, size))
+        for time_ns, span, longest, error, number, kind in news.pauses:
+            self._collections.add((time_ns, span, longest, error, thread, number, kind, True))
+        watched.counted[news.tid] = news.counted_from, news.counted_until
+        (watched.counting.add if news.goes_on else watched.counting.discard)(news.tid)
+
+    def _index(self, watched: _Watched, tid: int) -> int:
+        return self._keys.setdefault((watched.serial, tid), len(self._keys))
+
+    def _listed(self, rows: NDArray[np.void], listing: Listing) -> NDArray[np.void]:
+        """Without what was read of a pid after it had passed to another program."""
+        keys, threads = list(self._keys), np.full(len(self._keys), -1, np.int32)
+        ends = np.array([self._watched[serial].ended for serial, _ in keys], np.int64)
+        rows = rows.compress(rows["time_ns"] <= ends.clip(max=self.ended_ns)[rows["thread"]])
+        for index in np.unique(rows["thread"]).tolist():
+            if listing.knows(keys[index][0]):
+                threads[index] = listing.thread(*keys[index])
+        rows["thread"] = threads[rows["thread"]]
+        return rows.compress(rows["thread"] >= 0)
+
+    def _counted(self, listing: Listing) -> dict[int, tuple[int, int]]:
+        """By the window's threads. A later reading counts what the last was too early for."""
+        has_ended = self.ended_ns < END_OF_TIME
+        return {
+            thread: (start, end if has_ended or tid not in watched.counting else END_OF_TIME)
+            for watched in self._watched.values()
+            for tid, (start, end) in watched.counted.items()
+            if (thread := listing.listed(watched.serial, tid)) >= 0
+        }
+
+    def _forget_window(self, listing: Listing) -> None:
+        """What has ended is kept for one more window, since its samples may be walked late."""
+        self._keys = {}
+        self._watched = {serial: x for serial, x in self._watched.items() if listing.knows(serial)}
+        for watched in self._watched.values():
+            for tid in watched.counted.keys() - watched.threads:
+                if listing.listed(watched.serial, tid) < 0:
+                    del watched.counted[tid]
+                    watched.counting.discard(tid)

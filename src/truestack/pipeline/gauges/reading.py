@@ -1,0 +1,42 @@
+"""Takes readings on a thread of their own, since one batch may keep the replay busy for seconds."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from truestack.pipeline.gauges.log import GaugeLog
+
+_INTERVAL_SECONDS, _LONGEST_INTERVAL_SECONDS = 0.1, 2.0
+# With many processes, readings come less often, so as to take no more than a hundredth of a core.
+_INTERVAL_FOR_ITS_COST = 100
+
+
+@contextmanager
+def reading_steadily(log: GaugeLog) -> Iterator[None]:
+    """Takes a last reading as the block ends, and only then raises what the thread did."""
+    stop, failures = threading.Event(), list[Exception]()
+
+    def run() -> None:
+        interval, last_cost = _INTERVAL_SECONDS, 0.0
+        try:
+            while not stop.wait(interval):
+                began = time.thread_time()
+                log.read()
+                # The lesser of two, since a new heap makes one reading dear.
+                cost, last_cost = last_cost, time.thread_time() - began
+                interval = min(cost, last_cost) * _INTERVAL_FOR_ITS_COST
+                interval = min(max(interval, _INTERVAL_SECONDS), _LONGEST_INTERVAL_SECONDS)
+        except Exception as failure:
+            failures.append(failure)
+
+    thread = threading.Thread(target=run, name="truestack-memory", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+    if failures:
+        raise failures[0]
+    log.read()

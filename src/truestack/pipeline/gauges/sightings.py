@@ -1,0 +1,32 @@
+"""The registers of a few of each thread's samples, by which a runtime finds the thread's heap."""
+
+import struct
+from collections.abc import Collection, Iterator
+from functools import cache
+
+import numpy as np
+
+from truestack import arch
+from truestack.model.events import Samples
+from truestack.runtimes.heap_meter import Sighting
+
+_OF_A_THREAD = 3
+
+
+def sightings(samples: Samples, pid: int, known: Collection[int]) -> Iterator[Sighting]:
+    """Of the threads that are not `known`. Nothing is done until they are asked for."""
+    rows = samples.rows
+    own = np.flatnonzero((rows["pid"] == pid) & (rows["registers_offset"] >= 0))
+    tids = rows["tid"][own]
+    for tid in set(tids.tolist()).difference(known):
+        its = own[tids == tid]
+        for row in rows[its[:: -(-len(its) // _OF_A_THREAD)]]:
+            numbers = _register_numbers(int(row["register_mask"]))
+            values = struct.unpack_from(f"{len(numbers)}Q", samples.data, row["registers_offset"])
+            yield Sighting(tid, dict(zip(numbers, values, strict=True)))
+
+
+@cache
+def _register_numbers(mask: int) -> list[int]:
+    numbers = arch.host().perf_registers
+    return [numbers.get(bit, -1) for bit in range(mask.bit_length()) if mask >> bit & 1]
