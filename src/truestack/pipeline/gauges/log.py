@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -27,10 +28,11 @@ _Key = tuple[int, int]
 class _Watched:
     serial: int
     pid: int
-    # Those that are older than the recording.
+    # Those whose collections do not count from their start, as that was before the recording's.
     elder_threads: set[int]
     threads: frozenset[int] = frozenset()
     births: dict[int, int] = field(default_factory=dict)
+    batches: Counter[int] = field(default_factory=Counter)
     meter: HeapMeter = field(default_factory=HeapMeter)
     ended: int = END_OF_TIME
     resident: int = 0
@@ -67,9 +69,8 @@ class GaugeLog:
             for serial, process in self._running.items():
                 watched = self._watch(process)
                 watched.meter = process.sources.runtimes[0].heap_meter
-                watched.meter.find(
-                    sightings(samples, watched.pid, watched.counting), watched.births
-                )
+                seen = sightings(samples, watched.pid, watched.counting, watched.batches)
+                watched.meter.find(seen, watched.births)
                 if serial not in before:
                     self._read_resident(watched)
             self._followed_until = until
@@ -83,20 +84,22 @@ class GaugeLog:
 
     def fill(self, builder: ProfileBuilder, listing: Listing) -> None:
         """The builder must have the window's samples."""
+        self.read()
         with self._lock:
             for watched in self._watched.values():
                 self._close_level(watched)
                 # Each window gets a reading of its own.
                 watched.resident = 0
             readings = self._readings.take()
-            # The last reading is taken just after the end, and stands for it.
+            # The first reading after the end stands for it.
             is_late = (readings["gauge"] == Gauge.RESIDENT) & (readings["time_ns"] > self.ended_ns)
-            readings["time_ns"][is_late] = self.ended_ns
+            _, firsts = np.unique(readings["thread"][is_late], return_index=True)
+            readings["time_ns"][np.flatnonzero(is_late)[firsts]] = self.ended_ns
             builder.tables["memory"].append(self._listed(readings, listing))
             builder.tables["collections"].append(self._listed(self._collections.take(), listing))
-            counted = self._counted(listing)
-            self._forget_window(listing)
-        builder.tables["collections"].append(estimated_collections(builder, counted))
+            estimates = estimated_collections(builder, self._counted(listing))
+            builder.tables["collections"].append(estimates)
+            self._forget_window(listing, set(estimates["thread"].tolist()))
 
     def _watch(self, process: FollowedProcess) -> _Watched:
         serial, threads, host = process.record.serial, process.running_threads, process.host
@@ -106,6 +109,7 @@ class GaugeLog:
         if (watched := self._watched[serial]).threads != threads:
             watched.threads = frozenset(threads)
             watched.elder_threads &= threads
+            watched.batches = Counter({tid: watched.batches[tid] for tid in threads})
             birth, known = max(host.started, self._followed_until), watched.births
             watched.births = {tid: known.get(tid, birth) for tid in threads - watched.elder_threads}
         return watched
@@ -161,11 +165,17 @@ class GaugeLog:
             if (thread := listing.listed(watched.serial, tid)) >= 0
         }
 
-    def _forget_window(self, listing: Listing) -> None:
+    def _forget_window(self, listing: Listing, estimated: set[int]) -> None:
         """What has ended is kept for one more window, since its samples may be walked late."""
         self._keys = {}
         self._watched = {serial: x for serial, x in self._watched.items() if listing.knows(serial)}
         for watched in self._watched.values():
+            # Should its heap be found later, what was estimated must not be counted again.
+            for tid in [
+                x for x in watched.births if listing.listed(watched.serial, x) in estimated
+            ]:
+                del watched.births[tid]
+                watched.elder_threads.add(tid)
             for tid in watched.counted.keys() - watched.threads:
                 if listing.listed(watched.serial, tid) < 0:
                     del watched.counted[tid]

@@ -14,7 +14,7 @@ _INTERVAL_FOR_ITS_COST = 100
 
 @contextmanager
 def reading_steadily(log: GaugeLog) -> Iterator[None]:
-    """Takes a last reading as the block ends, and only then raises what the thread did."""
+    """What the thread raises is raised as the block ends."""
     stop, failures = threading.Event(), list[Exception]()
 
     def run() -> None:
@@ -39,4 +39,3 @@ def reading_steadily(log: GaugeLog) -> Iterator[None]:
         thread.join()
     if failures:
         raise failures[0]
-    log.read()

@@ -1,6 +1,8 @@
 """The registers of a few of each thread's samples, by which a runtime finds the thread's heap."""
 
+import math
 import struct
+from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import cache
 
@@ -10,17 +12,25 @@ from truestack import arch
 from truestack.model.events import Samples
 from truestack.runtimes.heap_meter import Sighting
 
-_OF_A_THREAD = 3
+# A thread's first batches are searched well. Most threads have no heap, so later ones are not.
+_EAGER_BATCHES, _MANY, _FEW = 8, 48, 2
 
 
-def sightings(samples: Samples, pid: int, known: Collection[int]) -> Iterator[Sighting]:
-    """Of the threads that are not `known`. Nothing is done until they are asked for."""
+def sightings(
+    samples: Samples, pid: int, known: Collection[int], batches: Counter[int]
+) -> Iterator[Sighting]:
+    """Of the threads that are not `known`. Nothing is done until they are asked for.
+
+    `batches` counts, by tid, those that had samples of it.
+    """
     rows = samples.rows
     own = np.flatnonzero((rows["pid"] == pid) & (rows["registers_offset"] >= 0))
     tids = rows["tid"][own]
     for tid in set(tids.tolist()).difference(known):
         its = own[tids == tid]
-        for row in rows[its[:: -(-len(its) // _OF_A_THREAD)]]:
+        batches[tid] += 1
+        wanted = _MANY if batches[tid] <= _EAGER_BATCHES else _FEW
+        for row in rows[its[:: math.ceil(len(its) / wanted)]]:
             numbers = _register_numbers(int(row["register_mask"]))
             values = struct.unpack_from(f"{len(numbers)}Q", samples.data, row["registers_offset"])
             yield Sighting(tid, dict(zip(numbers, values, strict=True)))
