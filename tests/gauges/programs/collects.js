@@ -36,7 +36,7 @@ async function work() {
   fs.renameSync(`${file}.part`, file);
 }
 
-setInterval(() => {}, 1e6);
+setTimeout(() => process.exit(), 150_000);
 if (isMainThread && place === "worker") {
   new Worker(__filename, { argv: process.argv.slice(2) });
 } else if (attached) {
