@@ -31,6 +31,14 @@ def test_programs_that_use_what_we_hook(stage, major, scene):
     stage.assert_unharmed_by_hooks(machine.node(major), HOOKED, scene)
 
 
+@oldest_and_newest
+def test_node_still_complains_of_an_async_overflow(stage, major):
+    source = "(async function descend() { await descend(); })().catch(() => console.log('caught'))"
+    command = [machine.node(major), "-e", source]
+    assert b"Exception in PromiseRejectCallback" in stage.run(None, command, {}).stderr
+    stage.assert_unharmed_by_hooks(*command, says="caught")
+
+
 def test_other_builds_and_the_other_sampler(stage):
     stage.assert_unharmed_by_hooks(machine.node(UNTESTED), HOOKED, "serves")
     stage.assert_unharmed_by_hooks(OFFICIAL_NODE, HOOKED, "hasWorkers", sampler="ptrace")
@@ -122,9 +130,10 @@ def test_a_small_disk_is_left_to_the_program(stage):
     stage.assert_unharmed_by_hooks(*hostile(NODE_MAJORS[-1], "needsDisk"), has_hooks=False)
 
 
-def test_a_snapshot_that_is_built_and_run_under_us(stage):
+@oldest_and_newest
+def test_a_snapshot_that_is_built_and_run_under_us(stage, major):
     (stage.folder / "entry.js").write_text(FROM_SNAPSHOT)
-    node = [machine.node(NODE_MAJORS[-1]), "--snapshot-blob", stage.folder / "start.blob"]
+    node = [machine.node(major), "--snapshot-blob", stage.folder / "start.blob"]
     subprocess.run([*node, "--build-snapshot", "entry.js"], cwd=stage.folder, check=True)
     stage.assert_unharmed_by_hooks(*node, says="woke")
     stage.assert_unharmed_by_hooks(

@@ -19,7 +19,6 @@ bool v8_has_started;
 
 static SideFile jitdump;
 static char jitdump_name[32];
-static bool has_opened_jitdump;
 /* Each is set from the call that makes it until V8's next call, which is about it. */
 static __thread FILE *new_stream;
 static __thread bool has_new_jitdump;
@@ -79,15 +78,15 @@ static int old_status_of(int layout, int descriptor, struct stat *status) {
 
 static bool is_our_jitdump(const char *path, int flags) {
     if (!jitdump.creator || !path || !(flags & O_CREAT)) return false;
-    /* Once JavaScript runs, a file in the current folder may be the program's. */
-    const char *folder = has_opened_jitdump || is_ours(path) ? V8_FOLDER "/" : "./";
+    /* A file in the current folder may be the program's. libuv opens all with O_CLOEXEC, and V8 does
+     * not. V8 opens its dump again after a time without isolates, as when it builds a snapshot. */
+    const char *folder = flags & O_CLOEXEC || is_ours(path) ? V8_FOLDER "/" : "./";
     return starts_with(path, folder) && strcmp(path + strlen(folder), jitdump_name) == 0;
 }
 
 /* V8 maps the descriptor, as a marker, and makes a stream of it. */
 static int open_descriptor(const char *path, int flags, mode_t mode) {
     if (!is_our_jitdump(path, flags)) return real.open(path, flags, mode);
-    has_opened_jitdump = true;
     return (has_new_jitdump = is_held(&jitdump)) ? jitdump.descriptor : -1;
 }
 
