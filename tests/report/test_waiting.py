@@ -163,7 +163,7 @@ def test_top_switches_its_metric():
 
 
 def handler(awaits=(), blocks=()):
-    made = Timeline().compute(100, "render")
+    made = Timeline(hooked_metrics=["awaited"]).compute(100, "render")
     for ms in awaits:
         made.wait_for(ms, awaiting("handler", 2))
     for ms in blocks:
@@ -199,9 +199,18 @@ def test_diff_takes_a_side_without_waits(tmp_path, metric):
     assert "grew from 0 ms to 300 ms" in result.stderr
     found = document("diff", some, none, *gate)
     assert (found["before"]["wall_ms"], found["after"]["wall_ms"]) == (700, 100)
-    assert found["warning_codes"] == ["diff-nothing-awaited"] * (metric == "awaited")
-    # Only for blocked time is it known that both runs were measured.
-    truestack("diff", none, none, *gate, status=int(metric == "awaited"))
+    assert found["warning_codes"] == []
+    truestack("diff", none, none, *gate)
+
+
+def test_diff_refuses_a_side_whose_awaits_were_not_measured(tmp_path):
+    measured = handler([300]).save(tmp_path / "a")
+    plain = Timeline().compute(100, "render").save(tmp_path / "b")
+    merged = tmp_path / "merged"
+    truestack("merge", handler().save(tmp_path / "c"), plain, "-o", merged)
+    for sides in (measured, plain), (plain, measured), (measured, merged):
+        result = truestack("diff", *sides, "--metric", "awaited", "--fail-above", "10", status=1)
+        assert "record --async measures it" in result.stderr
 
 
 def test_a_diff_of_blocked_time_names_who_waits():

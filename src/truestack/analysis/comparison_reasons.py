@@ -41,9 +41,6 @@ UNEQUALLY_WHOLE = template(
 ONE_LOGGED_DEOPTS = fixed(
     "diff-one-logged-deopts", "only one run logged deopts, so they are not compared"
 )
-NOTHING_AWAITED = template(
-    "diff-nothing-awaited", "{side}: there is no awaited time, as in any recording without --async"
-)
 PROGRAM_FAILED = template("diff-program-failed", "{side}: the program failed ({ending})")
 # `side` is "before", "after" or "both".
 INHERITED = template("diff-inherited", "{side}: {warning}")

@@ -353,9 +353,6 @@ def _warnings(before: Profile, after: Profile) -> list[Reason]:
         first, second = (each.event_names[event] for each, event in events)
         if first != second and not all(measure(each.run, event).is_clock for each, event in events):
             warnings.append(reasons.OTHER_EVENT(before=first, after=second))
-    for side, profile in (("before", before), ("after", after)):
-        if profile.metric is Metric.AWAITED and Metric.AWAITED not in profile.metrics:
-            warnings.append(reasons.NOTHING_AWAITED(side=side))
     if before.run.sampler != after.run.sampler:
         warnings.append(reasons.OTHER_SAMPLER(before=before.run.sampler, after=after.run.sampler))
     old, new = (certainty(each).complete for each in (before, after))

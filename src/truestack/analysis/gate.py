@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from truestack.analysis.diff import Difference, FunctionChange
 from truestack.analysis.noise import Change, Verdict
+from truestack.analysis.spans import WAITS
 from truestack.errors import TruestackError
 from truestack.model.metrics import Metric
 
@@ -27,7 +28,7 @@ def apply_gate(difference: Difference, limit: float) -> Gate:
     A function must be in both runs and have grown in self and in total time, which code that was
     only renamed, split off or inlined has not.
     """
-    if not difference.functions and difference.metric not in (Metric.BLOCKED, Metric.RETAINED):
+    if not difference.functions and difference.metric not in (*WAITS, Metric.RETAINED):
         raise TruestackError("--fail-above judges time, and neither profile has samples")
     allowed = difference.overall.before * limit / 100
 

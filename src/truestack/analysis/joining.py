@@ -29,6 +29,7 @@ def join_windows(windows: Sequence[Profile]) -> Profile:
         joint.run,
         exit_status=windows[-1].run.exit_status,
         loops_watched=any(window.run.loops_watched for window in windows),
+        hooked_metrics=sorted({each for window in windows for each in window.run.hooked_metrics}),
         # The merge takes the rounding of each window's date for a pause.
         pauses={},
         # Not the merge's own, which would find fault with a window that has no process.

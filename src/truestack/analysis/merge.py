@@ -187,6 +187,9 @@ def _joint_run(runs: Sequence[Run], span_ns: int) -> Run:
         warnings=warnings,
         notes=_distinct(note for run in runs for note in run.notes),
         loops_watched=all(run.loops_watched for run in runs),
+        hooked_metrics=[
+            each for each in runs[0].hooked_metrics if all(each in x.hooked_metrics for x in runs)
+        ],
         quota=_joint_quota([run.quota for run in runs if run.quota]),
     )
 

@@ -276,7 +276,8 @@ def _chosen_metric(profile: Profile, selection: Selection) -> Metric:
     metric = profile.metric if selection.metric is None else selection.metric
     # Where threads were watched, a lack of CPU time or of blocked time is itself the measurement.
     is_watched = len(profile.stretches) and metric in (Metric.CPU, Metric.BLOCKED)
-    if metric is not profile.metric and metric not in profile.metrics and not is_watched:
+    is_measured = is_watched or metric.label in profile.run.hooked_metrics
+    if metric is not profile.metric and metric not in profile.metrics and not is_measured:
         held = ", ".join(each.label for each in profile.metrics)
         rest = f"; --metric takes {held}" if held else ", nor any other samples"
         rest += "; record --async measures it" * (metric is Metric.AWAITED)

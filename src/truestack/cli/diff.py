@@ -15,7 +15,6 @@ from truestack.cli.options import filter_options, internals_option, json_option
 from truestack.cli.paths import FILE_TO_WRITE, PATH, refuse_to_overwrite
 from truestack.errors import TruestackError
 from truestack.formats.atomic import replacing
-from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.pipeline.importing.load import load
 from truestack.views.terminal.as_json import print_json
@@ -80,9 +79,6 @@ def command(
     """Show what got slower or faster from BEFORE to AFTER, and which deopts came or went."""
     refuse_to_overwrite(output, [before, after])
     wholes = load([before]), load([after])
-    # A run that awaits nothing can still be compared with one that does.
-    if selection.metric is Metric.AWAITED and any(Metric.AWAITED in p.metrics for p in wholes):
-        wholes = wholes[0].showing(Metric.AWAITED), wholes[1].showing(Metric.AWAITED)
     old, new = _selected(before, wholes[0], selection), _selected(after, wholes[1], selection)
     difference = compare(old, new, noise=noise / 100, shares=shares, internals=internals)
     gate = None if limit is None else apply_gate(difference, limit)

@@ -127,6 +127,8 @@ class Run:
     # Without this, a lack of stalls proves nothing.
     loops_watched: bool = False
     quota: Quota | None = None
+    # The labels of the metrics that hooks measured. Of any other, a lack of samples proves nothing.
+    hooked_metrics: list[str] = field(default_factory=list)
 
     @property
     def ending(self) -> str:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME
+from truestack.model.metrics import Metric
 from truestack.model.reasons import Reason
 from truestack.pipeline.hooks import hook_reasons
 from truestack.pipeline.hooks.allocations import allocation_reasons
@@ -62,7 +63,7 @@ class Hooks:
         self._warnings: dict[Reason, None] = {}
         self._vocabulary = Vocabulary()
         self._lost = 0
-        self._has_started = self._has_sampled = False
+        self._has_started = self._has_sampled = self._lacks_awaits = False
 
     def drain(self, processes: Iterable[FollowedProcess], until: int) -> None:
         """Comes first, so that the sources then hold all the code that a record can mention."""
@@ -75,6 +76,7 @@ class Hooks:
             self._lost += ring.take_lost()
             self._has_started |= bool(len(records.of(Kind.STARTED)))
             self._has_sampled |= bool(len(records.of(Kind.SAMPLING)))
+            self._lacks_awaits |= bool(len(records.of(Kind.AWAITS_UNKNOWN)))
             if len(records.of(Kind.HEAP_UNKNOWN)):
                 self._warnings[allocation_reasons.UNKNOWN_BUILD] = None
             for *_, cause in records.with_texts([Kind.FAILED]):
@@ -111,6 +113,9 @@ class Hooks:
             builder.warn(hook_reasons.NOT_HOOKED)
         if until == END_OF_TIME and self._wanted.allocations and not self._has_sampled:
             builder.warn(allocation_reasons.NOT_SAMPLED)
+        measured = [Metric.AWAITED] * (self._has_started and not self._lacks_awaits)
+        measured += [Metric.ALLOCATED, Metric.RETAINED] * self._has_sampled
+        builder.run.hooked_metrics = [each.label for each in measured]
         for warning in self._warnings:
             builder.warn(warning)
         if self._lost:
