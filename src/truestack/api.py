@@ -305,6 +305,7 @@ class Profile:
             "duration_ms": _times(row.span_ns for row in rows),
             **{f"{each.label}_ms": _times(row.times_ns[each] for row in rows) for each in TIMES},
             "stalled_ms": _times(row.stalled_ns for row in rows),
+            "open": np.array([row.is_open for row in rows], np.bool_),
         }
 
     def memory(self) -> Columns:

@@ -90,6 +90,14 @@ def test_only_later_turns_of_a_loop_are_marked(waits):
     assert {name: waits.repeated(name) for name in callers if waits.repeated(name)} == {"inLoop": 9}
 
 
+def test_a_for_await_repeats_only_in_its_body(waits):
+    readers = {"readsLines", "savesLines", "readsWidely"}
+    seen = [frame for frames, _ in waits.rows for frame in frames if frame.function.name in readers]
+    assert {frame.function.name for frame in seen} == readers
+    assert {frame.function.name for frame in seen if frame.repeats} == {"savesLines"}
+    assert waits.repeated("savesLines") == 3
+
+
 def test_nodes_awaits_count_only_below_the_programs(waits):
     assert all(any(x.function.owner is Owner.OWN for x in frames) for frames, _ in waits.rows)
     below = [frames for frames, _ in waits.rows if frames[-1].function.owner is Owner.RUNTIME]

@@ -16,6 +16,7 @@ from tests.support.recording import ENOUGH, NODE_PROGRAMS, line_of, record
 from truestack import store
 from truestack.model.frames import Owner
 from truestack.model.metrics import ROUTE, UNSURE, Metric, label_set
+from truestack.pipeline.hooks.contexts import IN_QUEUE
 from truestack.pipeline.hooks.pool_work import QUEUED
 from truestack.pipeline.record import Windowing, recording
 
@@ -146,6 +147,48 @@ def test_a_wrong_label_from_a_shared_queue_is_marked(tmp_path, major):
     assert all(UNSURE in row.labels for row in wrong)
 
 
+@oldest_and_newest
+def test_queues_of_promises_are_marked_and_pools_are_not(tmp_path, major):
+    for package in "p-limit", "pg":
+        machine.npm_package(package)
+    rows = rows_of(run(tmp_path, major, "queues.js", options=["-F", 999])[0])
+    for kind in "drained", "forwarded", "adopted", "batched", "limited":
+        wrong = [
+            row.labels
+            for side, other in ("ab", "ba")
+            for row in rows
+            if row.has(f"{kind}_{side}") and row.labels.get(ROUTE) == f"GET /{kind}/{other}"
+        ]
+        assert len(wrong) >= ENOUGH, kind
+        assert {labels.get(UNSURE) for labels in wrong} == {IN_QUEUE}, kind
+    for side in "ab":
+        assert_labels(rows, f"afterwards_{side}", {ROUTE: f"GET /drained/{side}"})
+        for kind in "bound", "chained", "pooled":
+            assert_labels(rows, f"{kind}_{side}", {ROUTE: f"GET /{kind}/{side}"})
+
+
+@pytest.mark.parametrize(
+    ("framework", "wanted"),
+    [
+        ("express4", {"/myApi": 2, r"/^\/t\/[^/]+/": 2, "/two/:name": 1}),
+        ("express5", {"/myApi": 2, r"/^\/t\/[^/]+/": 2, "/two/:name": 1}),
+        ("earlyExpress5", {"/myapi": 2, "/(regexp)": 2, "/two/:name": 1}),
+    ],
+)
+def test_a_mount_is_named_in_the_programs_words(tmp_path, framework, wanted):
+    machine.npm_package("express4" if framework == "express4" else "express")
+    profile, _ = run(tmp_path, NEWEST, "patterns.js", framework)
+    routes = {f"GET {mount.removesuffix('/')}/x/:id": n for mount, n in wanted.items()}
+    assert request_counts(profile) == routes
+
+
+def test_fastify_names_a_request_that_never_reaches_its_handler(tmp_path):
+    machine.npm_package("fastify")
+    profile, _ = run(tmp_path, NEWEST, "patterns.js", "fastify")
+    routes = ["GET /users/:name", "POST /small/:key", "GET /nowhere/:id"]
+    assert request_counts(profile) == dict.fromkeys(routes, 1)
+
+
 @pytest.mark.parametrize("sampler", ["perf", "ptrace"])
 def test_waits_have_routes(tmp_path, sampler):
     machine.require_sampler(sampler)
@@ -193,12 +236,18 @@ def test_fast_requests_are_summed_and_slow_ones_can_be_opened(tmp_path):
 
 
 def test_requests_that_get_no_answer_are_listed(tmp_path):
-    profile, _ = run(tmp_path, NEWEST, "plain.js", "unanswered", status=-signal.SIGKILL)
+    profile, recorded = run(tmp_path, NEWEST, "plain.js", "unanswered", status=-signal.SIGKILL)
     left, killed = profile.requests
     assert request_counts(profile) == {"GET /a": 1, "GET /b": 1}
     assert killed["span_ns"] >= 600e6
     assert left["time_ns"] + left["span_ns"] < killed["time_ns"] + 500e6
     assert_labels(rows_of(profile), "forB", {ROUTE: "GET /b"})
+    assert profile.requests["is_open"].tolist() == [False, True]
+    assert "async-requests-open" in {note.code for note in profile.run.notes}
+    lines = truestack("report", recorded.path, "--by", "route").stdout.splitlines()
+    (marked,) = [line for line in lines if "still open, and its pending" in line]
+    assert "GET /b" in marked
+    assert not any("GET" in line and "(profiler)" in line for line in lines)
 
 
 def test_windows_have_their_routes_and_count_each_request_once():
@@ -274,7 +323,14 @@ def test_lost_records_cost_labels_and_make_none_wrong(tmp_path):
 
 
 def test_a_recording_without_node_says_so(tmp_path):
-    assert record(tmp_path, "true", options=["--async"]).warnings("started in no process")
+    recorded = record(tmp_path, "true", options=["--async"])
+    assert recorded.warnings("started in no process")
+    assert store.load(recorded.path).run.hooked_metrics == []
+
+
+def test_a_run_that_awaits_nothing_is_known_to_be_measured(tmp_path):
+    recorded = record(tmp_path, machine.node(), "-e", "0", options=["--async"])
+    truestack("diff", recorded.path, recorded.path, "--metric", "awaited", "--fail-above", 10)
 
 
 @pytest.mark.parametrize("command", ["record", "top"])

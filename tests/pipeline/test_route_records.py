@@ -20,7 +20,7 @@ from truestack.pipeline.hooks.ring import RECORD, Kind, Records
 from truestack.pipeline.hooks.routes import Routes
 
 TID, MS = 7, 1_000_000
-A, B = 6, 10
+A, B = 10, 18
 OF_A, OF_B = {ROUTE: "GET /a"}, {ROUTE: "GET /b"}
 
 
@@ -151,7 +151,7 @@ def test_memory_does_not_grow_with_requests(monkeypatch):
     for batch in range(12):
         records = []
         for number in range(batch * 1000, (batch + 1) * 1000):
-            context, time = 14 + 4 * number, 1000 * (number + 1)
+            context, time = 26 + 8 * number, 1000 * (number + 1)
             records += [slots(Kind.BEGAN, context, time, f"GET /a/{number}")]
             records += [
                 entered(context, time, left=time - 5),

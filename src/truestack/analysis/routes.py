@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from truestack.analysis.amounts import is_timed
 from truestack.analysis.hotspots import holders
 from truestack.analysis.nodes import NO_NODE, innermost, leaves_of
+from truestack.analysis.overhead import profiler_samples
 from truestack.analysis.selection import one_event, one_metric, with_samples
 from truestack.analysis.sharing import per_profile
 from truestack.model.frames import Function, Owner
@@ -32,6 +33,8 @@ class LabelCost(NamedTuple):
     unsure: float
     # In bytes, for those of `SIZES` that the profile has.
     sizes: dict[Metric, int]
+    # Those of its requests that are open, as `Request` has it.
+    open_requests: int
 
 
 class Request(NamedTuple):
@@ -44,6 +47,8 @@ class Request(NamedTuple):
     times_ns: dict[Metric, int]
     # The part of `span_ns` in which its thread's loop was stalled, by whichever work.
     stalled_ns: int
+    # It had no answer when the recording ended, and `times_ns` lacks its pending awaits.
+    is_open: bool
 
     @property
     def metric(self) -> Metric:
@@ -71,6 +76,7 @@ def label_costs(profile: Profile, key: str = ROUTE) -> list[LabelCost]:
     requests, totals = profile.requests, np.sum(list(times.values()), axis=0)
     of_request, single = group[requests["labels"]], requests["count"] == 1
     counts = np.bincount(of_request, requests["count"], size)
+    still_open = np.bincount(of_request, requests["is_open"], size)
     latencies = np.bincount(of_request, requests["span_ns"], size)
     slowest = np.full(size, -1, np.int64)
     np.maximum.at(slowest, of_request[single], requests["span_ns"][single])
@@ -83,6 +89,7 @@ def label_costs(profile: Profile, key: str = ROUTE) -> list[LabelCost]:
             {metric: int(column[i]) for metric, column in times.items()},
             float(doubted[i] / (totals[i] or 1)),
             {metric: int(column[i]) for metric, column in sizes.items()},
+            int(still_open[i]),
         )
         for value, i in numbers.items()
         if counts[i] or totals[i] or any(column[i] for column in sizes.values())
@@ -95,7 +102,8 @@ def main_functions(
 ) -> dict[str | None, Function]:
     """By value, where most of its largest time went: in the program's own code, if there is any."""
     values, found = [dict(labels).get(key) for labels in profile.label_sets], {}
-    for metric, rows in _timed_rows(profile).items():
+    for metric, timed in _timed_rows(profile).items():
+        rows = timed[~profiler_samples(with_samples(profile, timed))]
         wanted = {row.value for row in costs if row.times_ns[metric] == max(row.times_ns.values())}
         if not wanted or not len(rows):
             continue
@@ -125,12 +133,19 @@ def slowest_requests(
         times[metric] = sums[np.searchsorted(ids, rows["id"])].astype(np.int64).tolist()
     routes = [dict(labels).get(ROUTE) for labels in profile.label_sets]
     stalled = _time_in_stalls(rows, (whole or profile).stalls).tolist()
-    fields = rows[["id", "thread", "labels", "time_ns", "span_ns"]].tolist()
+    fields = rows[["id", "thread", "labels", "time_ns", "span_ns", "is_open"]].tolist()
     return [
         Request(
-            id_, thread, routes[labels], start, span, {m: times[m][i] for m in TIMES}, stalled[i]
+            id_,
+            thread,
+            routes[labels],
+            start,
+            span,
+            {m: times[m][i] for m in TIMES},
+            stalled[i],
+            bool(is_open),
         )
-        for i, (id_, thread, labels, start, span) in enumerate(fields)
+        for i, (id_, thread, labels, start, span, is_open) in enumerate(fields)
     ]
 
 

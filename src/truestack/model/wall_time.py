@@ -42,6 +42,8 @@ REQUEST = np.dtype(
         # 0 for a row that only counts requests, and cannot be opened.
         ("id", "<u4"),
         ("count", "<u4"),
+        # 1 if it had no answer when the program or the recording ended, and lasts until then.
+        ("is_open", "u1"),
     ]
 )
 

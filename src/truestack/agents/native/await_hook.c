@@ -131,6 +131,7 @@ static void begin_job(Follower *self, Tagged job, Tagged promise) {
     /* A job may run others, in a context with a queue of its own. */
     end_job(self, now);
     prepare_chains(chains, now);
+    look_at_job(job, promise);
     Tagged resumed = resumed_by(job), awaited = resumed ? promise_of(resumed) : promise;
     ChainEnd end;
     int depth = find_awaiters(self, awaited, &end);
@@ -143,15 +144,16 @@ static void begin_job(Follower *self, Tagged job, Tagged promise) {
             id = NOT_SEEN;
             continue;
         }
-        /* A generator's results can only come one after another. */
-        bool repeats = is_repeated(awaiter->generator, &site) && !(inner && is_async_generator(inner));
+        /* An iterator's results can only come one after another. */
+        bool repeats = is_repeated(awaiter->generator, &site) &&
+                       !(inner && is_async_generator(inner)) && !is_of_for_await(&site);
         Chain *chain = extend_chain(chains, id, &site, repeats, now);
         id = chain ? chain->id : NOT_SEEN;
         if (resumed) cover(self, awaiter->ticket, chain, depth ? awaiter[-1].ticket : promise, now);
     }
     if (resumed && read_await_site(resumed, &site)) {
         bool repeats = is_repeated(resumed, &site);
-        Chain *chain = extend_chain(chains, id, &site, repeats, now);
+        Chain *chain = extend_chain(chains, id, &site, repeats && !is_of_for_await(&site), now);
         count_wait(self, promise, chain, waiting_since(promise, now), now);
         if (awaited && !repeats)
             note_on(awaited)->mark = site.offset, note_on(awaited)->is_of_call = true;
@@ -181,6 +183,7 @@ static void on_promise(int event, const Tagged *promise, const Tagged *parent) {
         return;
     case RESOLVE:
         if (note_on(*promise)->is_of_call) uncover_caller(*promise);
+        else if (self->job_start) look_at_settling(*self->job_slot, *promise);
         return;
     case BEFORE:
         enter_job(context_of(*promise));

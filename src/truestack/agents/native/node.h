@@ -44,9 +44,20 @@ int read_callers(AwaitSite *sites, int most);
 
 /* node_context.c: the request or the labels that a thread works for. */
 
+/* Flags of a context. */
+enum { IS_UNSURE = 1, HAS_HANDED_BACK = 4 };
+
+void enter_context(uint32_t context);
 void enter_job(uint32_t context);
 void leave_job(void);
 void export_contexts(NodeEnv env, NodeValue exports);
+
+/* node_queues.c: work that one request does for others. */
+
+/* At the start of each job, with the promise that V8 names for it. */
+void look_at_job(Tagged job, Tagged promise);
+/* When a job is about to resolve or reject a promise, other than that of an async function. */
+void look_at_settling(Tagged job, Tagged promise);
 
 /* node_pool.c: libuv's thread pool. */
 

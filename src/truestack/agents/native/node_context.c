@@ -18,7 +18,7 @@ static __thread struct {
     uint32_t depth, outer[DEEPEST_JOBS];
 } state __attribute__((tls_model("initial-exec")));
 
-static void enter_context(uint32_t context) {
+void enter_context(uint32_t context) {
     if (context == hooked.shared.context || !hooked.ring) return;
     uint64_t now = monotonic_ns(), left_at = hooked.shared.context ? now : state.left_at;
     hooked.shared.context = context;

@@ -28,6 +28,11 @@ enum {
     FRAME_OFFSET_SHIFT = 1,
     /* The roots, with the running job among them, lie well within this much of an isolate. */
     ISOLATE_WORDS = 2048,
+    /* Opcodes, from src/interpreter/bytecodes.h. */
+    WIDE = 0x00,
+    LDAR = 0x0b,
+    /* In bytes from an await. */
+    FURTHEST_RETHROW = 48,
 };
 
 typedef struct {
@@ -35,13 +40,15 @@ typedef struct {
     /* V8 turns a reaction into its job in place, so both have these two at the same offsets. */
     int handler, derived;
     int reaction_next, promise_to_resolve, shared_script, shared_literal_id, baseline_bytecode;
+    /* Opcodes. */
+    int move, rethrow, jump_if_receiver;
 } Layout;
 
 static const Layout LAYOUTS[] = {
-    {VERSION(11, 3, 0), 24, 32, 8, 16, 32, 52, 16},
-    {VERSION(12, 4, 0), 32, 40, 16, 24, 32, 52, 8},
-    {VERSION(13, 6, 0), 32, 40, 16, 24, 40, 60, 8},
-    {VERSION(14, 6, 0), 32, 40, 16, 24, 40, 60, 8},
+    {VERSION(11, 3, 0), 24, 32, 8, 16, 32, 52, 16, 0x19, 0xa8, 0x9f},
+    {VERSION(12, 4, 0), 32, 40, 16, 24, 32, 52, 8, 0x19, 0xad, 0xa4},
+    {VERSION(13, 6, 0), 32, 40, 16, 24, 40, 60, 8, 0x1b, 0xb2, 0xa9},
+    {VERSION(14, 6, 0), 32, 40, 16, 24, 40, 60, 8, 0x1b, 0xb6, 0xac},
 };
 
 static Layout layout;
@@ -188,6 +195,18 @@ Tagged resumed_by(Tagged job) {
     return is_reaction_job(job) ? generator_in(builtin_context(field(job, layout.handler))) : 0;
 }
 
+bool is_adoption(Tagged job) { return type_of(job) == types.thenable_job; }
+
+bool is_forwarding(Tagged job) {
+    Tagged context = is_reaction_job(job) ? builtin_context(field(job, layout.handler)) : 0;
+    return slots_in(context) >= 2 && (settled_from(context) || is_spent(context));
+}
+
+bool has_reactions(Tagged promise) {
+    return !(number(field(promise, PROMISE_FLAGS)) & PROMISE_STATUS_MASK) &&
+           type_of(field(promise, PROMISE_REACTIONS)) == types.reaction;
+}
+
 Tagged promise_of(Tagged generator) {
     Tagged held = field(generator, GENERATOR_PROMISE_OR_QUEUE);
     if (type_of(held) != types.request) return as_promise(held);
@@ -229,6 +248,24 @@ bool read_await_site(Tagged generator, AwaitSite *site) {
     if (is_object(offset) || number(field(generator, GENERATOR_CONTINUATION)) < 0) return false;
     Tagged function = field(generator, GENERATOR_FUNCTION);
     return read_site(field(function, published.function_shared), number(offset), site);
+}
+
+/* What follows this instruction, if it is the one at `code`. */
+static const uint8_t *past(const uint8_t *code, int opcode, int operands) {
+    bool is_wide = *code == WIDE;
+    return code[is_wide] == opcode ? code + ((1 + operands) << is_wide) : code;
+}
+
+/* Each await is followed by `Ldar; ReThrow`, for a rejection. Only that of an iterator's result goes
+ * on with `Ldar; Mov; JumpIfJSReceiver`. See BuildAwait and BuildIteratorNext in bytecode-generator.cc. */
+bool is_of_for_await(const AwaitSite *site) {
+    const uint8_t *code = (const uint8_t *)site->bytecode + site->offset;
+    for (const uint8_t *end = code + FURTHEST_RETHROW; code < end; code++) {
+        const uint8_t *next = past(code, LDAR, 1);
+        if (next == code || *next != layout.rethrow) continue;
+        return *past(past(next + 1, LDAR, 1), layout.move, 2) == layout.jump_if_receiver;
+    }
+    return false;
 }
 
 bool read_call_site(Tagged frame, AwaitSite *site) {

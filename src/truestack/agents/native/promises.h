@@ -40,22 +40,31 @@ const Tagged *find_job_slot(const void *isolate, Tagged promise);
 bool is_job_of(Tagged job, Tagged promise);
 /* The generator that a job resumes, or 0. */
 Tagged resumed_by(Tagged job);
+/* Whether a job makes a promise follow the one with which it was resolved. */
+bool is_adoption(Tagged job);
+/* Whether it only passes a result on to another promise, as that of `then(resolve)` does. */
+bool is_forwarding(Tagged job);
 
 bool is_promise(Tagged value);
+/* Whether it is pending, and has an `await` or a `then`. */
+bool has_reactions(Tagged promise);
 /* What a generator's callers wait for, or 0 if they wait for several things or none. */
 Tagged promise_of(Tagged generator);
 bool is_async_generator(Tagged generator);
 /* Looks through `then`, combinators and resolving functions, each of which takes one of `steps`. */
 ChainEnd find_awaiter(Tagged promise, Awaiter *found, int *steps);
 bool read_await_site(Tagged generator, AwaitSite *site);
-/* The same for a call in a running function, given as a v8::StackFrame. */
+/* Whether it is the one by which a `for await` gets its next item. */
+bool is_of_for_await(const AwaitSite *site);
+/* As `read_await_site`, for a call in a running function, given as a v8::StackFrame. */
 bool read_call_site(Tagged frame, AwaitSite *site);
 
 /* Node gives each promise a word for an embedder, and leaves it zero. */
 typedef struct __attribute__((may_alias)) {
     /* Stays 0, so that the collector takes the word for a number. */
     uint64_t tag : 1;
-    /* await_hook.c says what these mean. */
+    /* await_hook.c says what these mean. On a promise that another context has settled,
+     * node_queues.c sets `is_covered`, and keeps that context in `mark`. */
     uint64_t is_of_call : 1, is_covered : 1, was_covered : 1, mark : 36;
     /* The request and labels under which it was made. */
     uint64_t context : 24;

@@ -1,15 +1,15 @@
 // The context in which the thread runs: a request, labels of the program's own, or none.
 //
-// It is a number of 24 bits, which fits in a promise: a serial, whether that is of a request, and
-// whether it may be wrong. native/await_hook.c carries it through promises, and ./callbacks through
-// all else. pipeline/hooks/contexts.py reads what each serial stands for.
+// It is a number of 24 bits, which fits in a promise: a serial, a flag of native/node_queues.c,
+// whether it is of a request, and whether it may be wrong. native/await_hook.c carries it through
+// promises, and ./callbacks through all else. pipeline/hooks/contexts.py reads what each serial stands for.
 "use strict";
 const native = require("native");
 
 const NONE = 0;
 const UNSURE = 1;
 const IN_REQUEST = 2;
-const STEP = 4;
+const STEP = 8;
 const LIMIT = 1 << 24;
 
 // The current context, and whether a job of the thread pool is being completed: see native/node.h.

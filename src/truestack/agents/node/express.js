@@ -2,13 +2,12 @@
 // are mounted. Express keeps those only as matchers, so each is asked what it makes of the request.
 // Nothing of Express's is changed.
 "use strict";
+const { matchOf, patternOf } = require("./express_mounts");
 
 const DEEPEST_MOUNT = 16;
 
 // For each route: the ways to it, each with its own layer and those that mount a router or an app.
 const waysByRoute = new WeakMap();
-// Most versions keep a layer's last match in it, so a copy takes ours.
-const standIns = new WeakMap();
 
 // Undefined if it cannot be told.
 function expressPattern(request, route) {
@@ -60,54 +59,12 @@ function follow(mounts, rest) {
   let prefix = "";
   for (const layer of mounts) {
     const match = matchOf(layer, rest || "/");
-    const pattern = match && patternOf(layer, match);
+    const pattern = match && patternOf(layer, rest || "/", match);
     if (pattern === undefined) return undefined;
     prefix += pattern.endsWith("/") ? pattern.slice(0, -1) : pattern;
     rest = rest.slice(match.path.length);
   }
   return { prefix, rest };
-}
-
-function matchOf(layer, path) {
-  if (!standIns.has(layer)) standIns.set(layer, { __proto__: Object.getPrototypeOf(layer), ...layer });
-  const standIn = standIns.get(layer);
-  const match = standIn.match(path);
-  return match === true ? { path: standIn.path, params: standIn.params } : match || undefined;
-}
-
-// The matched text, with each parameter's name in the place of its value.
-function patternOf(layer, { path, params }) {
-  const names = Object.keys(params).filter((name) => params[name]);
-  if (names.length === 0) return path;
-  const text = decodeURIComponent(path);
-  let pattern = "";
-  let done = 0;
-  for (const name of names) {
-    const value = valueIn(params, name);
-    const at = placeOf(layer, text, done, name, value);
-    if (at < 0) return undefined;
-    const sign = Array.isArray(params[name]) ? "*" : ":";
-    pattern += text.slice(done, at) + (name >= 0 ? "*" : sign + name);
-    done = at + value.length;
-  }
-  return pattern + text.slice(done);
-}
-
-function valueIn(params, name) {
-  return Array.isArray(params[name]) ? params[name].join("/") : params[name];
-}
-
-// A value may also occur in the fixed text, as in /users/users. Its own place is where a change
-// changes the parameter.
-function placeOf(layer, text, from, name, value) {
-  const first = text.indexOf(value, from);
-  if (first === text.lastIndexOf(value)) return first;
-  for (let at = first; at >= 0; at = text.indexOf(value, at + 1)) {
-    const doubled = encodeURI(text.slice(0, at) + value + text.slice(at));
-    const params = matchOf(layer, doubled)?.params;
-    if (params && valueIn(params, name) === value + value) return at;
-  }
-  return -1;
 }
 
 module.exports = { expressPattern };

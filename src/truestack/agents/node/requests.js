@@ -5,6 +5,7 @@ const native = require("native");
 const { executionAsyncResource } = require("node:async_hooks");
 const context = require("./context");
 const { expressPattern } = require("./express");
+const { watchRoutes } = require("./fastify");
 const { subscribe } = require("./hooks");
 
 // As `Kind` in pipeline/hooks/ring.py.
@@ -20,7 +21,7 @@ const open = new Map();
 let nextLook = 0;
 let lastContext = context.IN_REQUEST;
 
-// For a request, or a part of one. The numbers come round again after four million.
+// For a request, or a part of one. The numbers come round again after two million.
 function newContext() {
   do lastContext = (lastContext + context.STEP) % context.LIMIT;
   while (open.has(lastContext));
@@ -33,7 +34,7 @@ class Request {
     this.method = method;
     this.incoming = incoming;
     this.outgoing = outgoing;
-    this.expressRoute = undefined;
+    this.expressRoute = this.pattern = undefined;
   }
 
   // False if it cannot be followed.
@@ -46,6 +47,8 @@ class Request {
   }
 
   name(pattern) {
+    if (pattern === undefined || pattern === this.pattern) return;
+    this.pattern = pattern;
     native.writeText(ROUTED, this.context, 0, 0, 0, `${this.method} ${pattern}`);
   }
 
@@ -53,8 +56,7 @@ class Request {
     const route = this.incoming.route;
     if (route === this.expressRoute) return;
     this.expressRoute = route;
-    const pattern = expressPattern(this.incoming, route);
-    if (pattern !== undefined) this.name(pattern);
+    this.name(expressPattern(this.incoming, route));
   }
 
   end() {
@@ -114,6 +116,9 @@ subscribe("http2.server.stream.start", ({ stream, headers }) => {
 });
 subscribe("http2.server.stream.close", ({ stream }) => Served.get(stream)?.end());
 
+subscribe("fastify.initialization", ({ fastify }) => {
+  watchRoutes(fastify, (raw, pattern) => Served.get(raw.stream ?? raw)?.name(pattern));
+});
 subscribe("tracing:fastify.request.handler:start", ({ request: { raw }, route }) => {
   const request = Served.get(raw.stream ?? raw);
   context.push(request?.context);

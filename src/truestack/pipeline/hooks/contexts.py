@@ -16,13 +16,25 @@ from truestack.pipeline.hooks.vocabulary import Vocabulary
 # The values of the label UNSURE.
 IN_CALLBACK = "in a callback, which may be doing another's work"
 AFTER_RESPONSE = "after the response, so it may be another request's work"
+IN_QUEUE = "in a shared queue or batch, so it may be another's work"
 SUMMED = "short waits of several routes were summed"
 
-_IS_UNSURE, _IN_REQUEST = 1, 2
-_DEFINING = [Kind.BEGAN, Kind.ROUTED, Kind.ANSWERED, Kind.LABELLED, Kind.SCOPED]
+_IS_UNSURE, _IN_REQUEST, _HAS_HANDED_BACK = 1, 2, 4
+_SHARING = [Kind.WENT_ON, Kind.SHARED, Kind.TOOK_ON]
+_DEFINING = [Kind.BEGAN, Kind.ROUTED, Kind.ANSWERED, Kind.LABELLED, Kind.SCOPED, *_SHARING]
 # A context of a request that has ended is forgotten once between one and two times as many others
 # have been met since it last ran. More requests than this are not open at once.
 _GENERATION = 1 << 16
+
+
+@dataclass(slots=True)
+class Sharing:
+    """What agents/native/node_queues.c has seen of work that was done for others."""
+
+    # Whatever it did after handing its own result back may be theirs.
+    went_on: bool = False
+    # So may all that it began up to this time.
+    until: int = -1
 
 
 @dataclass(slots=True, eq=False)
@@ -36,6 +48,9 @@ class Request:
     labels: Labels = NO_LABELS
     # Some sample has its id, so it must get a row of its own.
     is_cited: bool = False
+    # It had no answer when the program or the recording ended.
+    is_open: bool = False
+    sharing: Sharing | None = None
 
 
 class Context(NamedTuple):
@@ -43,6 +58,7 @@ class Context(NamedTuple):
     labels: Labels = NO_LABELS
     # Why it may be wrong.
     doubt: str | None = None
+    has_handed_back: bool = False
 
 
 class Contexts:
@@ -54,6 +70,8 @@ class Contexts:
         self._lasting: dict[int, Context] = {}
         self._young: dict[int, Context] = {}
         self._old: dict[int, Context] = {}
+        # Of the labels outside requests.
+        self._sharing: dict[Labels, Sharing] = {}
 
     def take(self, records: Records) -> list[Request]:
         """Gives the requests that have been answered."""
@@ -63,6 +81,8 @@ class Contexts:
                 self._begin(number, Request(vocabulary.new_request_id(), time, text))
             elif kind == Kind.SCOPED:
                 self._scope(number, self.find(parent), vocabulary.labels(text))
+            elif kind in _SHARING:
+                self._share(kind, self.find(number), self.find(parent), time)
             elif kind == Kind.ANSWERED:
                 if number in self._open:
                     answered.append(self._end(number, time))
@@ -74,16 +94,19 @@ class Contexts:
         return answered
 
     def end_open_requests(self, time: int) -> list[Request]:
+        for request in self._open.values():
+            request.is_open = True
         return [self._end(number, time) for number in list(self._open)]
 
     def find(self, number: int) -> Context | None:
-        key = number & ~_IS_UNSURE
+        key = number & ~(_IS_UNSURE | _HAS_HANDED_BACK)
+        flags = IN_CALLBACK if number & _IS_UNSURE else None, bool(number & _HAS_HANDED_BACK)
         if request := self._open.get(key):
-            return Context(request, NO_LABELS, IN_CALLBACK if number & _IS_UNSURE else None)
+            return Context(request, NO_LABELS, *flags)
         found = self._young.get(key) or self._lasting.get(key)
         if found is None and (found := self._old.get(key)):
             self._remember(key, found)
-        return found._replace(doubt=IN_CALLBACK) if found and number & _IS_UNSURE else found
+        return Context(found.request, found.labels, *flags) if found and number != key else found
 
     def find_all(self, numbers: NDArray[np.integer[Any]]) -> list[Context | None]:
         listed: list[int] = numbers.tolist()
@@ -113,6 +136,9 @@ class Contexts:
                 continue
             request, route, shared = context.request, None, NO_LABELS
             doubt = context.doubt
+            sharing = request.sharing if request else self._sharing.get(context.labels)
+            if sharing and (time <= sharing.until or (sharing.went_on and context.has_handed_back)):
+                doubt = doubt or IN_QUEUE
             if request is not None:
                 route, shared = self.route_of(request), request.labels
                 doubt = AFTER_RESPONSE if time > request.end else doubt
@@ -150,6 +176,25 @@ class Contexts:
         request.end = max(time, request.start)
         self._remember(number, Context(request))
         return request
+
+    def _share(self, kind: int, worker: Context | None, other: Context | None, time: int) -> None:
+        # Code without labels often waits for labelled work that is rightly so.
+        if worker is None or (other is None and kind != Kind.WENT_ON):
+            return
+        if request := worker.request:
+            if other and other.request is request:
+                return
+            sharing = request.sharing = request.sharing or Sharing()
+        elif other and (other.request or not set(other.labels) <= set(worker.labels)):
+            if len(self._sharing) >= _GENERATION:
+                return
+            sharing = self._sharing.setdefault(worker.labels, Sharing())
+        else:
+            return
+        if kind == Kind.WENT_ON:
+            sharing.went_on = True
+        else:
+            sharing.until = max(sharing.until, time if kind == Kind.SHARED else END_OF_TIME)
 
     def _scope(self, number: int, parent: Context | None, labels: Labels) -> None:
         if not number & _IN_REQUEST:

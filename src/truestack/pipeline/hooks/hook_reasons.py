@@ -18,6 +18,11 @@ RECORDS_LOST = template(
     "The recorder fell behind the hooks of --async, and {count:,} of their records were lost. Some "
     "samples lack their route or async callers, and some requests and awaits are not counted.",
 )
+REQUESTS_OPEN = fixed(
+    "async-requests-open",
+    "Some requests were still open when the program or the recording ended. Their pending awaits "
+    "are missing from the awaited time. `report --by route` marks them.",
+)
 AWAITS_UNKNOWN = fixed(
     "async-awaits-unknown",
     "There are no async callers and no awaited time for a Node whose promises we cannot read. "

@@ -9,6 +9,7 @@ import numpy as np
 from truestack.model.builder import ProfileBuilder
 from truestack.model.metrics import ROUTE, Labels
 from truestack.model.wall_time import REQUEST
+from truestack.pipeline.hooks import hook_reasons
 from truestack.pipeline.hooks.contexts import Contexts, Request
 
 # Of one isolate in one window: the first requests, and each route's slowest among the rest.
@@ -30,7 +31,7 @@ class RequestLog:
         self._early += answered
         while self._early and self._early[0].end <= until:
             request = self._early.popleft()
-            if request.is_cited or len(self._kept) < FIRST_KEPT:
+            if request.is_cited or request.is_open or len(self._kept) < FIRST_KEPT:
                 self._kept.append(request)
             else:
                 self._compete(request)
@@ -41,13 +42,15 @@ class RequestLog:
 
     def fill(self, builder: ProfileBuilder, thread: int) -> None:
         alone = [*self._kept, *(each[2] for heap in self._slowest.values() for each in heap)]
-        rows = [(self._labels(x), x.start, x.end - x.start, x.id, 1) for x in alone]
-        rows += [(key[0], start, span, 0, n) for key, (start, span, n) in self._sums.items()]
+        rows = [(self._labels(x), x.start, x.end - x.start, x.id, 1, x.is_open) for x in alone]
+        rows += [(key[0], start, span, 0, n, False) for key, (start, span, n) in self._sums.items()]
         table = [
-            (start, span, thread, builder.labels(dict(labels)), number, count)
-            for labels, start, span, number, count in rows
+            (start, span, thread, builder.labels(dict(labels)), *rest)
+            for labels, start, span, *rest in rows
         ]
         builder.tables["requests"].append(np.array(table, REQUEST))
+        if any(each.is_open for each in alone):
+            builder.note(hook_reasons.REQUESTS_OPEN)
         self._kept, self._slowest, self._sums = [], {}, {}
 
     def _compete(self, request: Request) -> None:

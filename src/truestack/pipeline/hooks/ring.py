@@ -54,6 +54,12 @@ class Kind(IntEnum):
     SCOPED = 13
     # Thread `a` ran a job from this time for `wide`. Chain `b` had queued it, in context `c`.
     POOL_JOB = 14
+    # Context `a` has handed its own result back, and then settled a promise of context `b`.
+    WENT_ON = 15
+    # Work of context `a` up to now has given context `b` a result.
+    SHARED = 16
+    # Context `a` has resolved a promise of context `b` with one for work that goes on.
+    TOOK_ON = 17
     # Chain `a` is chain `b`, and then an await at offset `c` of the bytecode now at `wide`.
     LINK = 32
     # The same, where that call of the function had come past this await before.

@@ -23,6 +23,7 @@ from truestack.views.wait_wording import request_filter
 
 _NAME_WIDTH = 40
 _IN_THE_SUMMARY = 3
+_STILL_OPEN = "still open, and its pending awaits are missing"
 _TIMES = "\N{MULTIPLICATION SIGN}"
 _TITLES = {Metric.CPU: "CPU", Metric.BLOCKED: "blocked", Metric.AWAITED: "awaited"}
 
@@ -38,10 +39,12 @@ def print_costs(
         for row in rows
         if any(row.times_ns[m] >= max(min_share * totals[m], 1) for m in TIMES)
         or any(size >= max(min_share * sizes[m], 1) for m, size in row.sizes.items())
+        or row.open_requests
         or row.requests >= max(min_share * requests, 1)
     ] or rows
     columns = {
         "requests": [f"{row.requests:,}" if row.requests else "" for row in shown],
+        "open": [f"{row.open_requests:,}" if row.open_requests else "" for row in shown],
         "mean": [_time(row.latency_ns / (row.requests or 1)) for row in shown],
         "slowest": [_time(row.slowest_ns or 0) for row in shown],
         **{_TITLES[m]: [_time(row.times_ns[m]) for row in shown] for m in TIMES},
@@ -79,7 +82,12 @@ def print_requests(requests: Sequence[Request], screen: Screen) -> None:
     filters = list(map(request_filter, requests))
     width = max(map(len, filters))
     for request, cells, options in zip(requests, numbers, filters, strict=True):
-        screen.line(cells, Span(f"{options:{width}}  ", Style.DIM), request.route or "")
+        screen.line(
+            cells,
+            Span(f"{options:{width}}  ", Style.DIM),
+            request.route or "",
+            Span(f"  {_STILL_OPEN}", Style.DIM) if request.is_open else "",
+        )
 
 
 def print_served(profile: Profile, whole: Profile, screen: Screen) -> None:
@@ -88,7 +96,8 @@ def print_served(profile: Profile, whole: Profile, screen: Screen) -> None:
         (request,) = found
         times = [f"{_TITLES[metric]} {duration(ns)}" for metric, ns in request.times_ns.items()]
         length = f"{duration(request.span_ns)} at {request.time_ns / 1e9:.3f} s"
-        screen.items(label("Request"), [request.route or f"(no {ROUTE})", length, *times])
+        parts = [request.route or f"(no {ROUTE})", length, *times]
+        screen.items(label("Request"), parts + [_STILL_OPEN] * request.is_open)
         if request.stalled_ns:
             text = f"{duration(request.stalled_ns)} of it passed in stalls of its event loop"
             screen.paragraph(label(""), text, Style.YELLOW)

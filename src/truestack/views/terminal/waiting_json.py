@@ -35,6 +35,7 @@ def cost_document(row: LabelCost) -> Document:
     return {
         "value": row.value,
         "requests": row.requests,
+        "open_requests": row.open_requests,
         "latency_ms": milliseconds(row.latency_ns),
         "slowest_ms": milliseconds(row.slowest_ns),
         **_metric_times(row.times_ns),
@@ -48,6 +49,7 @@ def request_document(request: Request, profile: Profile) -> Document:
         "id": request.id,
         **_span(profile, request),
         "route": request.route,
+        "open": request.is_open,
         **_metric_times(request.times_ns),
         "stalled_ms": milliseconds(request.stalled_ns),
         "filter": request_filter(request),

@@ -109,6 +109,29 @@ async function readsPages() {
   for await (const page of pages()) spin(5);
 }
 
+function lines() {
+  let left = 4;
+  const next = () => sleep(5).then(() => ({ done: left-- === 0 }));
+  return { [Symbol.asyncIterator]: () => ({ next }) };
+}
+async function readsLines() {
+  for await (const line of lines()) spin(1);
+  // Here the iterator has awaits of its own.
+  let left = 4;
+  const next = async () => (await query("lines", 5), { done: left-- === 0 });
+  for await (const line of { [Symbol.asyncIterator]: () => ({ next }) }) spin(1);
+}
+async function savesLines() {
+  for await (const line of lines()) await query("saves", 5);
+}
+// With so many registers, its instructions are of the wide kind.
+const names = Array.from({ length: 200 }, (_, index) => `v${index}`);
+const readsWidely = eval(`(async function readsWidely() {
+  let ${names.map((name) => `${name} = now()`)};
+  for await (const line of lines()) spin(1);
+  return [${names}];
+})`);
+
 // Far more than are recorded one by one.
 async function shortWait() {
   const waiting = new Promise(setImmediate);
@@ -143,6 +166,7 @@ async function main() {
   await null;
   const scenes = [twoAwaits, inLoop, atOnce, manyCalls, afterReturn, slowestOfAll, beforeInner];
   scenes.push(timesOut, rejected, readsPages, shortWaits, fetches, readsFile);
+  scenes.push(readsLines, savesLines, readsWidely);
   for (const scene of scenes) await scene(); // scenes
   console.log(JSON.stringify(timed));
 }
