@@ -53,6 +53,14 @@ def test_garbage_that_waited_for_a_full_collection_never_counts():
     assert set(levels(*steadily(240), *dropped, collected(FULL, 2400, 2401)).values()) == {0}
 
 
+def test_a_fall_between_two_collections_is_given_no_time():
+    dropped = [freed(n, 2401) for n in range(100)]
+    found = levels(
+        *steadily(120), collected(FULL, 1200, 1201), *dropped, collected(FULL, 2400, 2401)
+    )
+    assert list(found.items())[-2:] == [(1200, 120), (2400, 20)]
+
+
 def test_nothing_is_read_beyond_the_last_full_collection():
     assert levels(*steadily(240)) == {}
 

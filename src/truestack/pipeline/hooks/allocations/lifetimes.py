@@ -32,7 +32,7 @@ OBJECT = np.dtype(
 _YOUNG, _FULL, _AT_EXIT = range(3)
 # Other threads free the contents of buffers, after the collection that found them dead.
 _USUAL_SWEEP_NS, _SWEEPING_NS = 50_000_000, 250_000_000
-_MOST_IN_DOUBT = 1.15
+_MOST_IN_DOUBT, _MOST_FALL = 1.15, 1.5
 _READINGS_A_WINDOW, _SHORTEST_STEP_NS = 24, 10_000_000
 
 
@@ -54,7 +54,7 @@ class Lifetimes:
         self._ends: list[int] = []
         # No reading is to come from before the first, and none of a free from before the second.
         self._read_until, self._heard_until = 0, 0
-        self._last_read = _Full(0, 0)
+        self._last_read, self._last_level = _Full(0, 0), 0
         self.was_read_at_exit = False
 
     @property
@@ -118,16 +118,19 @@ class Lifetimes:
             # that began. A later collection may tell better.
             at_most = _read_backwards(survivors, others, full.began)["bytes"].sum()
             survivors = survivors[is_proof]
-            if at_most > survivors["bytes"].sum() * _MOST_IN_DOUBT and full is not due[-1]:
+            level = int(survivors["bytes"].sum())
+            if at_most > level * _MOST_IN_DOUBT and full is not due[-1]:
                 continue
-            for moment in range(since + step, full.began - step // 2, step):
+            # Nothing tells when, since the collection before, much was let go.
+            has_fallen = self._last_level > level * _MOST_FALL
+            for moment in () if has_fallen else range(since + step, full.began - step // 2, step):
                 yield moment, _read_backwards(survivors, others, moment)
                 since = moment
             if full is due[-1] or full.began - since > step // 2:
                 # One that began in an earlier window is told at the start of this one.
                 since = max(full.began, since)
                 yield since, survivors
-            self._last_read = full
+            self._last_read, self._last_level = full, level
 
     def forget_before(self, until: int) -> None:
         """Lets go of what no later reading can count."""
