@@ -137,6 +137,12 @@ def test_heavy_estimated_collections_say_both(tmp_path):
     assert "47% of the thread's busy time; record --allocations" in text
 
 
+def test_a_last_estimate_does_not_make_the_counted_ones_estimates(tmp_path):
+    made = Heap().compute(1, HANDLE).collect(Collection.MINOR, 90, count=30)
+    made.collect(Collection.MINOR, 2, exact=False)
+    assert "GC 31 minor: 92 ms" in report(made.save(tmp_path / "saved"))
+
+
 def read(sizes, **run):
     made = Heap(**run)
     for size in sizes:

@@ -11,7 +11,9 @@ from truestack.analysis.thread_states import leading_thread, thread_states
 from truestack.model.memory import Collection, Gauge
 from truestack.model.profile import Profile
 
-# Of a thread's running time.
+# Of their time, beyond which pauses count as estimated. Those just before an exit often are.
+ESTIMATED_SHARE = 0.1
+# Of a thread's busy time.
 _HEAVY_SHARE = 0.1
 _LEAST_HEAVY_PAUSES_NS = 50_000_000
 
@@ -45,7 +47,7 @@ class Pauses(NamedTuple):
     collections: int
     total_ns: int
     longest_ns: int
-    # Some of it is from samples, which miss the shortest.
+    # Much of it is from samples, which miss the shortest.
     estimated: bool
 
 
@@ -68,7 +70,9 @@ def pauses(profile: Profile) -> list[Pauses]:
             int(rows["count"].sum()),
             int(rows["span_ns"].sum()),
             int(rows["longest_ns"].max()),
-            not rows["exact"].all(),
+            bool(
+                rows["span_ns"][rows["exact"] == 0].sum() > ESTIMATED_SHARE * rows["span_ns"].sum()
+            ),
         )
         for thread, kind, rows in _grouped(profile.collections, "kind")
     ]
@@ -125,7 +129,7 @@ def pauses_within(profile: Profile, thread: int, start: int, end: int) -> dict[C
 @per_profile
 def _starts_and_longest(profile: Profile) -> tuple[NDArray[np.int64], int]:
     rows = profile.collections
-    return rows["time_ns"].copy(), int(rows["longest_ns"].max(initial=0))
+    return rows["time_ns"].copy(), int(rows["span_ns"][rows["count"] == 1].max(initial=0))
 
 
 def _process(profile: Profile, level: Level) -> int:

@@ -82,15 +82,16 @@ def _trend(
         return Trend.FLAT
     if gain < 0:
         return Trend.SHRANK
-    if (np.maximum.accumulate(sizes) - sizes).max() > _LARGEST_FALL * gain:
-        return Trend.UNEVEN
+    fall = (np.maximum.accumulate(sizes) - sizes).max()
     thirds = np.linspace(times[0], times[-1], 4)
     levels = np.interp(thirds, times, sizes)
     _, middle, late = np.diff(levels)
     least, rises = _STEADY_PART * gain / 3, np.diff(sizes) > 0
-    if late < least:
+    if late < least and fall <= max(
+        _LARGEST_FALL * gain, _CLEAR * math.sqrt(2 * sizes.max() * step)
+    ):
         return Trend.LEVELLED
-    if middle < least or rises.sum() < LEAST_READINGS - 1:
+    if min(middle, late) < least or fall > _LARGEST_FALL * gain or rises.sum() < LEAST_READINGS - 1:
         return Trend.UNEVEN
     # The error is that of the objects that came or went. Those that stayed add none.
     exchanged = levels[2] + levels[3]

@@ -37,10 +37,10 @@ export function extents(sieve: Sieve, levels: Level[]): Extent[] {
 
 /** Of one thread, by kind. Nothing ties a collection to a route or a request. */
 export function pauses(sieve: Sieve, thread: number): Pauses[] {
-  const { collections: rows, collectionKinds } = sieve.recording.data;
+  const { collections: rows, collectionKinds, estimatedShare } = sieve.recording.data;
   if (sieve.picksWork || !sieve.hasThread(thread)) return [];
   const sums = collectionKinds.map((_, kind) => {
-    return { kind, count: 0, total: 0, longest: 0, estimated: false };
+    return { kind, count: 0, total: 0, longest: 0, guessed: 0 };
   });
   for (let i = 0; i < rows.time.length; i++) {
     const lasting = rows.count[i] === 1 ? rows.length[i] : 0;
@@ -49,7 +49,9 @@ export function pauses(sieve: Sieve, thread: number): Pauses[] {
     sum.count += rows.count[i];
     sum.total += rows.length[i];
     sum.longest = Math.max(sum.longest, rows.longest[i]);
-    sum.estimated ||= !rows.exact[i];
+    if (!rows.exact[i]) sum.guessed += rows.length[i];
   }
-  return sums.filter((each) => each.count);
+  return sums
+    .filter((each) => each.count)
+    .map((each) => ({ ...each, estimated: each.guessed > estimatedShare * each.total }));
 }

@@ -170,6 +170,8 @@ export interface RecordingData extends Tables {
   /** As in model/memory.py. `kind` is an index in `collectionKinds`. */
   collections: Table<"time" | "length" | "longest" | "thread" | "count" | "kind" | "exact">;
   collectionKinds: { kind: string; name: string }[];
+  /** Of their time, beyond which pauses count as estimated. */
+  estimatedShare: number;
   mostPausedThread: number | null;
   collectionAdvice: string | null;
   /** The lines whose trend is worth showing, over all of the page's profile. */

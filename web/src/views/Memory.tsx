@@ -12,7 +12,7 @@ const size = (bytes: number) => amountText(bytes, "bytes");
 
 export function pausesText(each: Pauses, { collectionKinds }: RecordingData): string {
   const count = `${each.estimated ? "about " : ""}${integer(each.count)}`;
-  const longest = each.count > 1 ? `, longest ${duration(each.longest)}` : "";
+  const longest = each.count > 1 && each.longest ? `, longest ${duration(each.longest)}` : "";
   return `${count} ${collectionKinds[each.kind].name}: ${duration(each.total)}${longest}`;
 }
 

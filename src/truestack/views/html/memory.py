@@ -6,7 +6,13 @@ import numpy as np
 
 from truestack.analysis.allocation_sites import notable_sites
 from truestack.analysis.findings import Finding
-from truestack.analysis.memory import collects_heavily, largest_process, levels, most_paused_thread
+from truestack.analysis.memory import (
+    ESTIMATED_SHARE,
+    collects_heavily,
+    largest_process,
+    levels,
+    most_paused_thread,
+)
 from truestack.analysis.memory_findings import lacks_allocations, memory_findings
 from truestack.analysis.wait_findings import NO_FUNCTION
 from truestack.model.memory import Collection, Gauge
@@ -53,6 +59,7 @@ def describe_memory(profile: Profile, whole: Profile, tables: Tables) -> dict[st
             **{name: column(rows[name]) for name in ("thread", "count", "kind", "exact")},
         },
         "collectionKinds": [{"kind": e.label, "name": COLLECTION_WORDS[e]} for e in Collection],
+        "estimatedShare": ESTIMATED_SHARE,
         "mostPausedThread": most_paused_thread(profile),
         "collectionAdvice": GARBAGE_ADVICE if advises else None,
         "retainers": [

@@ -82,7 +82,7 @@ def _print_collections(profile: Profile, whole: Profile, screen: Screen) -> None
         f"{'about ' * each.estimated}{each.collections:,} {COLLECTION_WORDS[each.kind]}:"
         f" {duration(each.total_ns)}"
         + f", longest {duration(each.longest_ns)}"
-        * (each.collections > 1)
+        * (each.collections > 1 and each.longest_ns > 0)
         for each in found
     ]
     if any(each.estimated for each in found):
