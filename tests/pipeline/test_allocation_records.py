@@ -70,7 +70,7 @@ def test_what_was_made_during_the_marking_is_not_proved():
 
 
 def test_a_buffer_that_a_sweeper_frees_later_was_dead():
-    records = made(1, 1, True), made(2, 2, True), collected(FULL, 5, 6), freed(1, 9), made(3, 10)
+    records = made(1, 1, True), made(2, 2, True), collected(FULL, 5, 6), freed(1, 9), made(3, 99)
     assert levels(*records) == {5: 1}
     # A thread that is killed at once has told of no sweeping.
     assert levels(*records[:3]) == {5: 0}
