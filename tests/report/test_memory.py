@@ -9,11 +9,13 @@ import pytest
 import truestack as api
 from tests.support.command import truestack
 from tests.support.memory import HANDLE, MIB, STEP, Heap, leaking_service
-from tests.support.profiles import js, native
-from tests.support.waiting import ORDERS, USERS
+from tests.support.profiles import internal, js, native
+from tests.support.waiting import ORDERS, TIMER, USERS
 from truestack.analysis.diff import compare
 from truestack.analysis.gate import apply_gate
 from truestack.analysis.memory_findings import memory_findings
+from truestack.analysis.wait_findings import wait_findings
+from truestack.model.frames import Owner
 from truestack.model.memory import Collection, Gauge
 from truestack.model.metrics import Metric
 from truestack.views.finding_wording import message
@@ -128,6 +130,18 @@ def test_a_process_that_grows_a_lot_is_pointed_to_allocations():
 )
 def test_start_up_a_spike_and_small_growth_get_no_remark(sizes):
     assert messages(growing(sizes)) == []
+
+
+def test_a_launched_process_that_was_first_read_late_began_with_nothing():
+    made = Heap(exit_status=0).compute(1, HANDLE).spend(running=2999)
+    made.gauge(Gauge.RESIDENT, 190).spend(running=1000).gauge(Gauge.RESIDENT, 210)
+    assert "grew from 0 B to 210 MiB in 4.00 s" in messages(made)[0]
+
+
+def test_a_collection_that_waits_for_its_helpers_is_no_blocking_call():
+    made = Heap().spend(idle=100)
+    made.block(300, *TIMER, HANDLE, internal("Scavenge", Owner.GC), native("futex_wait"))
+    assert wait_findings(made.build()) == []
 
 
 def test_heavy_estimated_collections_say_both(tmp_path):

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
 from truestack.analysis.allocation_sites import Site, allocation_sites, heaps
 from truestack.analysis.findings import Finding, Place, Value
@@ -102,31 +103,46 @@ def _garbage(profile: Profile) -> Iterator[Finding]:
 
 def _growth(profile: Profile, whole: Profile) -> Iterator[Finding]:
     for level in levels(profile):
-        if level.gauge is not Gauge.RESIDENT or (since := _growing_since(level)) is None:
+        if level.gauge is not Gauge.RESIDENT:
             continue
-        top = since + int(level.sizes[since:].argmax())
-        start, peak = int(level.sizes[since]), int(level.sizes[top])
+        times, sizes = _from_birth(level, whole)
+        if not _has_grown(times, sizes):
+            continue
+        top = int(sizes.argmax())
+        low = int(sizes[: top + 1].argmin())
+        start, peak = int(sizes[low]), int(sizes[top])
         arguments: dict[str, Value | float] = {
             "start_bytes": start,
             "peak_bytes": peak,
-            "duration_ns": int(level.times_ns[top] - level.times_ns[since]),
+            "duration_ns": int(times[top] - times[low]),
         }
         if is_elsewhere(profile, level.thread):
             process = profile.processes[profile.threads[level.thread].process]
             arguments["process"] = f"{process.name or ''} {process.pid or ''}".strip()
         if lacks_allocations(whole):
             arguments["advice"] = "--allocations"
-        at = Frame(NO_FUNCTION)
-        yield Finding("memory-growth", NO_FUNCTION, at, peak - start, peak, arguments)
+        if peak > start:
+            at = Frame(NO_FUNCTION)
+            yield Finding("memory-growth", NO_FUNCTION, at, peak - start, peak, arguments)
 
 
-def _growing_since(level: Level) -> int | None:
-    """The reading from which a process grew a lot. Memory that it gave back does not count."""
+def _from_birth(level: Level, whole: Profile) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """A busy recorder reads a process late, and one that it launched began with nothing."""
     times, sizes = level.times_ns, level.sizes
-    warm, late = (int(np.searchsorted(times, times[0] + n * np.ptp(times) // 4)) for n in (1, 3))
+    first = next(each for each in levels(whole) if each[:2] == level[:2]).times_ns[0]
+    if whole.run.exit_status is None or first != times[0]:
+        return times, sizes
+    stretches = whole.stretches
+    born = stretches["time_ns"][stretches["thread"] == level.thread].min(initial=first)
+    if 4 * (first - born) <= times[-1] - born:
+        return times, sizes
+    return np.insert(times, 0, born), np.insert(sizes, 0, 0)
+
+
+def _has_grown(times: NDArray[np.int64], sizes: NDArray[np.int64]) -> bool:
+    """Memory that was given back does not count."""
+    _, quarter, _, late, _ = np.linspace(times[0], times[-1], 5)
     # An exit frees memory, so the last reading may say little.
-    reached = int(sizes[late:].max())
-    for since, least in ((0, _SUDDEN_GROWTH), (warm, _LATE_GROWTH)):
-        if reached - sizes[since] >= max(least, _GROWTH_SHARE * sizes[since]):
-            return 0 if sizes[0] < sizes[since] else since
-    return None
+    reached = sizes[times >= late].max()
+    starts = (sizes[0], _SUDDEN_GROWTH), (np.interp(quarter, times, sizes), _LATE_GROWTH)
+    return any(reached - start >= max(least, _GROWTH_SHARE * start) for start, least in starts)

@@ -13,6 +13,8 @@ import numpy as np
 from truestack.analysis.findings import Finding, Place, Value
 from truestack.analysis.hotspots import USER_OWNERS, holders
 from truestack.analysis.nodes import NO_NODE, lookup
+from truestack.analysis.overhead import PROFILER
+from truestack.analysis.owners import working_for
 from truestack.analysis.selection import one_metric, with_samples
 from truestack.analysis.serial_awaits import await_loops
 from truestack.analysis.spans import sample_spans
@@ -26,7 +28,7 @@ from truestack.analysis.thread_states import (
     throttling,
 )
 from truestack.analysis.turn_causes import CAUSES, LOADING, NO_CAUSE, node_causes
-from truestack.model.frames import PROGRAM, Frame, Function
+from truestack.model.frames import PROGRAM, Frame, Function, Owner
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.model.wall_time import SHORTEST_STALL_NS
@@ -82,6 +84,7 @@ def _stalls(profile: Profile, whole: Profile) -> Iterator[Finding]:
         # Any turn is long on a machine that does not run it.
         own_ns = stall.span_ns - stall.parts_ns[Activity.QUEUED]
         is_own_fault = stall.mostly is not Activity.QUEUED or own_ns >= SHORTEST_STALL_NS
+        is_own_fault &= stall.callee != PROFILER.function
         if is_own_fault and stall.thread in responding and stall.cause not in LOADING:
             alike[stall.function or NO_FUNCTION].append(stall)
     for group in sorted(alike.values(), key=lambda each: -sum(s.span_ns for s in each)):
@@ -112,6 +115,8 @@ def _sync_calls(profile: Profile, whole: Profile) -> Iterator[Finding]:
     threads = [t for t in np.unique(rows["thread"]).tolist() if _must_respond(whole, t)]
     on_loop = np.isin(rows["thread"], [t for t in threads if has_loop(whole, t)])
     on_loop |= np.isin(rows["thread"], threads) & (causes != NO_CAUSE)
+    # A collection that waits for its helpers is no call of the program's.
+    on_loop &= ~working_for(blocked, Owner.GC)
     if not on_loop.any():
         return
     rows, is_loading = rows[on_loop], np.isin(causes[on_loop], list(map(CAUSES.index, LOADING)))

@@ -64,7 +64,8 @@ export function MemoryStrip({ process, ...scale }: Scale & { process: number }) 
         for (let i = 0; i < rows.time.length; i++) {
           if (rows.kind[i] !== index || !isOwn(rows.thread[i])) continue;
           const left = xOf(scale, rows.time[i]);
-          const right = xOf(scale, rows.time[i] + rows.length[i] / 1000);
+          const lasting = rows.count[i] === 1 ? rows.length[i] : 0;
+          const right = xOf(scale, rows.time[i] + lasting / 1000);
           context.fillRect(
             left,
             floor + 1,
