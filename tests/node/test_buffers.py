@@ -71,6 +71,14 @@ def test_a_loop_cannot_fall_into_step_with_the_samples(tmp_path, sampler):
 
 
 @pytest.mark.exhaustive
+def test_a_burst_from_a_deep_stack_outgrows_what_the_recorder_holds(tmp_path):
+    recording, sizes = run(tmp_path, 22, "deep")
+    assert by_site(buffers(recording, "allocated")).total() == pytest.approx(
+        sizes["discard"], rel=0.05
+    )
+
+
+@pytest.mark.exhaustive
 def test_what_the_sweepers_freed_is_known_after_a_kill(tmp_path):
     recording, sizes = run(tmp_path, 24, "killed", status=-9)
     assert by_site(buffers(recording, "allocated"))["lend"] == 100 << 20

@@ -154,7 +154,8 @@ class Replay:
         self._binaries.release_pages()
         self.reading_seconds = thread_time() - began
         self._advance(until, at_least=0)
-        while self._held_bytes() > MOST_HELD_BYTES:
+        # Samples from rings may be newer than the batch, and those have to wait for the next.
+        while self._held_bytes() > MOST_HELD_BYTES and self.replayed_until < until:
             self._advance(until, at_least=self.replayed_until + _FORCED_STEP_NS)
         self._walker.forget_stack_reads(self.replayed_until)
         if (extents := self._walker.take_extents()) and batch.learn_extents:

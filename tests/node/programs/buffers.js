@@ -93,6 +93,11 @@ const scenes = {
     return { quarter: 4000 * (32 << 10), rest: 4000 * (96 << 10) };
   },
   leak,
+  deep(depth = 2000) {
+    if (depth) return { ...scenes.deep(depth - 1) };
+    for (let turn = 0; turn < 2500; turn++) discard();
+    return { discard: 2500 * 800_000 };
+  },
   // Nothing of the program's runs between the last collection and the kill.
   killed() {
     const sizes = leak();
