@@ -30,4 +30,4 @@ def use(profile: Profile, data: bytes) -> None:
         print_summary(profile, io.StringIO())
         deopt_sites(profile)
     elif view != "cpuprofile" or profile.samples["count"].sum() < _MOST_LISTED_SAMPLES:
-        writer(view)(prepare(profile, view, internals=False, source=True), io.BytesIO())
+        writer(view, profile)(prepare(profile, view, internals=False, source=True), io.BytesIO())

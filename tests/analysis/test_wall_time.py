@@ -243,5 +243,6 @@ def test_the_main_thread_is_not_a_launchers_or_a_childs():
     made.block(5000, native("wait4"))
     made.compute(200, "npm", thread=npm).spend(npm, idle=4800)
     made.compute(50, "serve", thread=server).block(900, "exec", thread=server)
+    made.spend(server, idle=3000)
     made.compute(800, "build", thread=child)
     assert main_thread(made.build()) == server

@@ -22,7 +22,7 @@ from truestack.errors import TruestackError
 from truestack.formats.perf_event_names import parse_event
 from truestack.model.frames import Function
 from truestack.model.memory import Gauge
-from truestack.model.metrics import FOR_WORK, Metric, Unit
+from truestack.model.metrics import WAITING, Metric, Unit
 from truestack.model.profile import Deopt, Profile
 
 _CHOICES_SHOWN = 8
@@ -122,8 +122,8 @@ def select(profile: Profile, selection: Selection) -> Profile:
     rows, emptied = samples.compress(stays), ~keep[stays]
     rows["count"][emptied] = rows["value"][emptied] = 0
     clip_samples(rows, start, end)
-    if any(key == FOR_WORK[0] for key, _ in selection.labels):
-        profile = with_same_frames(profile, shows_waits_for_work=True)
+    if any(key == WAITING for key, _ in selection.labels):
+        profile = with_same_frames(profile, shows_all_waits=True)
     narrowed = profile.holding(rows, metric)
     # Nothing says which part of a thread's wall time belongs to a function or a label.
     stretches = profile.stretches[threads[profile.stretches["thread"]] & (not selection.picks_work)]

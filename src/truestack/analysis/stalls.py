@@ -16,6 +16,7 @@ from truestack.analysis.owners import working_for
 from truestack.analysis.selection import one_event, one_metric, with_samples
 from truestack.analysis.sharing import per_profile
 from truestack.analysis.spans import rows_in_stalls, samples_in_stalls
+from truestack.analysis.thread_states import must_respond
 from truestack.analysis.turn_causes import CAUSES, NO_CAUSE, node_causes
 from truestack.model.frames import Frame, Function, Owner
 from truestack.model.memory import Collection
@@ -85,6 +86,13 @@ def stalls(profile: Profile, whole: Profile | None = None) -> list[Stall]:
         return []
     explained = _explained(whole or profile)
     return [explained[key] for key in profile.stalls[["thread", "time_ns"]].tolist()]
+
+
+def notable_stalls(profile: Profile, whole: Profile) -> list[Stall]:
+    """Without those in which a thread that need not respond only waited, as workers do."""
+    responds = {t: must_respond(whole, t) for t in set(profile.stalls["thread"].tolist())}
+    found = stalls(profile, whole)
+    return [x for x in found if responds[x.thread] or x.mostly is not Activity.BLOCKED]
 
 
 class _Explainer:

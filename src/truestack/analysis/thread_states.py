@@ -16,6 +16,7 @@ SHORTEST_WAIT_NS = 200_000_000
 # Of a thread's wall time, and of the time for which it could have run.
 _STARVED_SHARE_OF_WALL = 0.2
 _STARVED_SHARE_OF_RUNNABLE = 0.3
+_WRAPPED_SHARE = 0.7
 
 
 class States(NamedTuple):
@@ -82,6 +83,28 @@ def runs_program(profile: Profile) -> NDArray[np.bool_]:
     return found
 
 
+def is_wrapper(profile: Profile, thread: int) -> bool:
+    """It serves nothing, and spends its life blocked while one later program runs."""
+    states = thread_states(profile)
+    own, process = states.get(thread, States()), profile.threads[thread].process
+    if own.blocked < _WRAPPED_SHARE * (own.wall - own.queued) or own.idle > SHORTEST_WAIT_NS:
+        return False
+    return thread not in profile.stalls["thread"] and any(
+        each.wall >= _WRAPPED_SHARE * own.blocked
+        and profile.threads[other].process > process
+        and is_main(profile, other)
+        and (runs_program(profile)[other] or has_loop(profile, other))
+        for other, each in states.items()
+    )
+
+
+def must_respond(profile: Profile, thread: int) -> bool:
+    """A wrapper, or a worker that serves no requests, is where long and blocking work belongs."""
+    if is_main(profile, thread):
+        return not is_wrapper(profile, thread)
+    return bool((profile.requests["thread"] == thread).any())
+
+
 @per_profile
 def main_thread(profile: Profile) -> int | None:
     """The first thread of the process that matters most, if its states are known.
@@ -93,7 +116,7 @@ def main_thread(profile: Profile) -> int | None:
     firsts = [thread for thread in states if is_main(profile, thread)]
     if len(firsts) > 1:
         programs = [t for t in firsts if runs_program(profile)[t] or has_loop(profile, t)]
-        if programs:
+        if programs := [t for t in programs if not is_wrapper(profile, t)]:
             return max(programs, key=lambda thread: states[thread].wall - states[thread].idle)
     return next(iter(firsts), None)
 

@@ -23,6 +23,7 @@ from truestack.analysis.thread_states import (
     SHORTEST_WAIT_NS,
     has_loop,
     is_main,
+    must_respond,
     starved_thread,
     thread_states,
     throttling,
@@ -59,11 +60,6 @@ def _wall_ns(profile: Profile, whole: Profile, thread: int) -> int:
     return states.wall if states else whole.run.wall_ns or 0
 
 
-def _must_respond(whole: Profile, thread: int) -> bool:
-    """A worker that serves no requests is where long and blocking work belongs."""
-    return is_main(whole, thread) or bool((whole.requests["thread"] == thread).any())
-
-
 def _starved(profile: Profile, whole: Profile) -> Iterator[Finding]:
     if (thread := starved_thread(profile)) is None:
         return
@@ -79,7 +75,7 @@ def _starved(profile: Profile, whole: Profile) -> Iterator[Finding]:
 
 def _stalls(profile: Profile, whole: Profile) -> Iterator[Finding]:
     alike: dict[Function, list[Stall]] = defaultdict(list)
-    responding = {t for t in set(profile.stalls["thread"].tolist()) if _must_respond(whole, t)}
+    responding = {t for t in set(profile.stalls["thread"].tolist()) if must_respond(whole, t)}
     for stall in stalls(profile, whole):
         # Any turn is long on a machine that does not run it.
         own_ns = stall.span_ns - stall.parts_ns[Activity.QUEUED]
@@ -112,7 +108,7 @@ def _sync_calls(profile: Profile, whole: Profile) -> Iterator[Finding]:
     blocked = one_metric(profile, Metric.BLOCKED)
     rows = blocked.samples
     causes = node_causes(whole)[rows["stack"]]
-    threads = [t for t in np.unique(rows["thread"]).tolist() if _must_respond(whole, t)]
+    threads = [t for t in np.unique(rows["thread"]).tolist() if must_respond(whole, t)]
     on_loop = np.isin(rows["thread"], [t for t in threads if has_loop(whole, t)])
     on_loop |= np.isin(rows["thread"], threads) & (causes != NO_CAUSE)
     # A collection that waits for its helpers is no call of the program's.

@@ -77,8 +77,12 @@ ROUTE = "route"
 UNSURE = "unsure"
 # On memory that V8 took for this line's object and for those that follow it, at once.
 FOLDED = ("folded", "yes")
-# On blocked time in which a pool's thread only waited for work. Views leave it out unless asked.
-FOR_WORK = ("waiting", "for work")
+# Views leave out blocked time that has this key, unless asked.
+WAITING = "waiting"
+# A pool's thread only waited for work.
+FOR_WORK = (WAITING, "for work")
+# In a native program beside a runtime, such as a shell. The same time is its caller's or callee's.
+IN_A_HELPER = (WAITING, "in a helper")
 
 
 def label_set(labels: Mapping[str, str]) -> Labels:

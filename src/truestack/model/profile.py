@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from truestack.model.frames import Frame, Function
 from truestack.model.memory import COLLECTION, READING
-from truestack.model.metrics import CPU_CLOCK, FOR_WORK, NO_LABELS, Labels, Measure, Metric
+from truestack.model.metrics import CPU_CLOCK, NO_LABELS, WAITING, Labels, Measure, Metric
 from truestack.model.reasons import Reason
 from truestack.model.traits import RuntimeTraits, declared
 from truestack.model.wall_time import REQUEST, STALL, STRETCH, Quota
@@ -173,8 +173,8 @@ class Profile:
     # See the module `memory`. A thread may be listed for these alone, too.
     memory: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, READING))
     collections: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, COLLECTION))
-    # Without this, blocked time that is labelled `FOR_WORK` stays in `other_samples`.
-    shows_waits_for_work: bool = False
+    # Without this, blocked time that has the label `WAITING` stays in `other_samples`.
+    shows_all_waits: bool = False
 
     @property
     def all_samples(self) -> NDArray[np.void]:
@@ -207,8 +207,10 @@ class Profile:
         shown = rows["metric"] == metric
         if metric is Metric.RETAINED:
             shown[shown] = self._in_last_reading(rows[shown])
-        elif metric is Metric.BLOCKED and not self.shows_waits_for_work:
-            shown &= np.array([FOR_WORK not in each for each in self.label_sets])[rows["labels"]]
+        elif metric is Metric.BLOCKED and not self.shows_all_waits:
+            shown &= np.array([WAITING not in dict(each) for each in self.label_sets])[
+                rows["labels"]
+            ]
         samples, others = (rows, rows[:0]) if shown.all() else (rows[shown], rows[~shown])
         return replace(self, samples=samples, metric=metric, other_samples=others)
 

@@ -64,7 +64,7 @@ class FollowedProcess:
         self._next_sweep = 0
         self._swept_mappings = self._swept_bytecode = 0
         if parent is not None:
-            parent.has_forks = True
+            parent.has_forks, record.has_runtime = True, parent.record.has_runtime
             parent.timeline.add_change(host.started, self._inherit, parent.space)
 
     def named(self, event: Named) -> None:
@@ -156,6 +156,7 @@ class FollowedProcess:
         elif mapping.path != ANONYMOUS_MEMORY:
             known = catalog.recognise(mapping, None)
         if known is not None:
+            self.record.has_runtime = True
             self.sources.recognised(known, self._history.binaries_and_others())
         self._history.add(mapping, code is not None)
         self.sources.mapped(mapping, code is not None)

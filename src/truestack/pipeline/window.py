@@ -34,6 +34,7 @@ class ProcessRecord:
     thread_names: dict[int, str | None] = field(default_factory=dict)
     # In any window so far.
     was_sampled: bool = False
+    has_runtime: bool = False
 
 
 class Listing:
@@ -95,6 +96,13 @@ class Listing:
     def listed(self, serial: int, tid: int) -> int:
         """A thread's index, or -1 if nothing has needed it."""
         return self._threads.get((serial, tid), -1)
+
+    def threads_without_runtime(self) -> list[int]:
+        """None unless some process has one."""
+        records = self._records
+        if not any(record.has_runtime for record in records.values()):
+            return []
+        return [at for (serial, _), at in self._threads.items() if not records[serial].has_runtime]
 
     def _process(self, serial: int) -> int:
         if serial not in self._processes:

@@ -33,6 +33,10 @@ _ACCEPT = re.compile(r"(__libc_)?accept4?")
 _PYTHON_QUEUES = re.compile(r"/(queue|threading|multiprocessing/\w+)\.py$")
 
 
+def runs_program(frames: Sequence[Frame]) -> bool:
+    return any(frame.function.kind in _PROGRAM_KINDS for frame in frames)
+
+
 def is_event_loop(frames: Sequence[Frame], in_epoll: bool) -> bool:
     """Whether a wait is that of a server for its next event. `frames` are root first."""
     functions = [frame.function for frame in frames]

@@ -4,12 +4,12 @@ import json
 from functools import lru_cache
 from itertools import count
 
-from truestack.model.metrics import FOR_WORK, ROUTE, UNSURE, Labels, label_set
+from truestack.model.metrics import ROUTE, UNSURE, WAITING, Labels, label_set
 from truestack.pipeline.hooks.paths import OTHER, Paths
 
 MOST_PATTERNS, MOST_PATHS = 2000, 300
 MOST_KEYS, MOST_VALUES = 32, 500
-_OURS = (UNSURE, FOR_WORK[0], "")
+_OURS = (UNSURE, WAITING, "")
 _TEXTS_REMEMBERED = 4096
 
 

@@ -10,7 +10,7 @@ from truestack.capture.now.calls import EPOLL, call_name
 from truestack.model.builder import ProfileBuilder
 from truestack.model.events import THREAD_TIME, TURN, WaitCopy, Waits
 from truestack.model.frames import SHORT_WAITS, UNSEEN_WAIT, Frame
-from truestack.model.metrics import FOR_WORK, Metric
+from truestack.model.metrics import FOR_WORK, IN_A_HELPER, Metric
 from truestack.model.profile import SAMPLE, End
 from truestack.model.wall_time import STRETCH
 from truestack.pipeline.waits.stalls import stalls_of
@@ -74,7 +74,9 @@ class WaitLog:
         is_early = np.isin(times["seen_at"], [time for _, time in self._unwalked])
         self._times, self._turns = [times[is_early]], [turns[:0]]
         threads = listing.threads_at(times := times[~is_early])
-        self._add_times(builder, times[threads >= 0], threads[threads >= 0], nodes)
+        times, threads = times[threads >= 0], threads[threads >= 0]
+        in_helper = np.isin(threads, listing.threads_without_runtime())
+        self._add_times(builder, times, threads, nodes, in_helper)
         if len(turns):
             threads = listing.threads_at(turns)
             builder.tables["stalls"].append(
@@ -112,6 +114,7 @@ class WaitLog:
         times: NDArray[np.void],
         threads: NDArray[np.int32],
         nodes: dict[_Key, int],
+        in_helper: NDArray[np.bool_],
     ) -> None:
         stretches, samples = np.zeros(len(times), STRETCH), np.zeros(len(times), SAMPLE)
         for rows in stretches, samples:
@@ -125,7 +128,7 @@ class WaitLog:
 
         in_pool, may_poll = (
             np.isin(times["tid"], [tid for tid, habit in self._habits.items() if habit is kind])
-            & ~times["has_loop"]
+            & ~np.isin(times["tid"], times["tid"][times["has_loop"]])
             for kind in (_Kind.FOR_WORK, _Kind.IN_POLL)
         )
         is_idle = in_pool.copy()
@@ -135,6 +138,7 @@ class WaitLog:
             if wait := self._waits.get(key):
                 is_idle[row], is_unseen[row] = wait.kind is not _Kind.BLOCKED, False
                 in_pool[row] = wait.kind is _Kind.FOR_WORK
+                in_helper[row] &= not idleness.runs_program(wait.frames)
                 node = nodes[key] if key in nodes else builder.stack(wait.frames)
                 samples["stack"][row], samples["end"][row] = node, wait.end
 
@@ -148,8 +152,9 @@ class WaitLog:
             lacks_stack = is_kept & (samples["stack"] < 0) & (times["is_one_wait"] == is_one)
             if lacks_stack.any():
                 samples["stack"][lacks_stack] = builder.stack([marker])
-        if (is_kept & in_pool).any():
-            samples["labels"][in_pool] = builder.labels(dict([FOR_WORK]))
+        for label, has_it in (IN_A_HELPER, in_helper), (FOR_WORK, in_pool):
+            if (is_kept & has_it).any():
+                samples["labels"][has_it] = builder.labels(dict([label]))
         builder.add_samples(samples[is_kept])
 
     def _forget(self, times: NDArray[np.void]) -> None:

@@ -15,7 +15,7 @@ from truestack.analysis.owners import idle_samples, owner_split, tier_split
 from truestack.analysis.routes import SIZES, TIMES
 from truestack.analysis.selection import event_counts, one_event, one_metric, with_samples
 from truestack.analysis.spans import WAITS
-from truestack.analysis.stalls import stalls
+from truestack.analysis.stalls import notable_stalls
 from truestack.analysis.summing import summed
 from truestack.analysis.thread_states import Condition, condition, leading_thread
 from truestack.formats.text import counted
@@ -105,7 +105,7 @@ def print_summary(
         print_splits(busy, screen)
     if has_time:
         print_wall_time(profile, unfiltered, screen)
-        print_stall_count(stalls(profile, unfiltered), profile, screen)
+        print_stall_count(notable_stalls(profile, unfiltered), profile, screen)
         print_served(profile, unfiltered, screen)
     print_memory(profile, unfiltered, screen)
     print_stacks(shown, whole, screen)
@@ -309,9 +309,6 @@ def _print_task_split(profile: Profile, screen: Screen) -> None:
     if len(processes) > 1:
         listed = _shares(((_task(p.name, p.pid), amount) for p, amount in processes.items()), scale)
         screen.items(label("Processes"), _and_more(listed, len(processes)))
-        if profile.metric is Metric.BLOCKED:
-            text = "a parent and the child that it waits for both count: --process PID shows one"
-            screen.paragraph(label(""), text, Style.DIM)
     elif len(threads) > 1:
         named = ((profile.threads[index], amount) for index, amount in threads.items())
         listed = _shares(((_task(each.name, each.tid), amount) for each, amount in named), scale)

@@ -134,7 +134,8 @@ def print_stall_count(found: Sequence[Stall], profile: Profile, screen: Screen) 
     if not found:
         thread = leading_thread(profile)
         if profile.run.loops_watched and thread is not None and has_loop(profile, thread):
-            screen.line(label("Stalls"), f"none {_LONG}")
+            where = " in the main thread" * bool(len(profile.stalls))
+            screen.line(label("Stalls"), f"none {_LONG}{where}")
         return
     total, longest = sum(each.span_ns for each in found), max(found, key=lambda s: s.span_ns)
     screen.items(label("Stalls"), [f"{len(found):,} {_LONG}", f"{duration(total)} in all"])
