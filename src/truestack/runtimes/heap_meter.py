@@ -41,6 +41,8 @@ class Sighting(NamedTuple):
 
     tid: int
     registers: Mapping[int, int]
+    # It is among the thread's first, which are worth a dearer search.
+    is_early: bool
 
 
 class HeapMeter:

@@ -29,11 +29,12 @@ def sightings(
     for tid in set(tids.tolist()).difference(known):
         its = own[tids == tid]
         batches[tid] += 1
-        wanted = _MANY if batches[tid] <= _EAGER_BATCHES else _FEW
+        is_early = batches[tid] <= _EAGER_BATCHES
+        wanted = _MANY if is_early else _FEW
         for row in rows[its[:: math.ceil(len(its) / wanted)]]:
             numbers = _register_numbers(int(row["register_mask"]))
             values = struct.unpack_from(f"{len(numbers)}Q", samples.data, row["registers_offset"])
-            yield Sighting(tid, dict(zip(numbers, values, strict=True)))
+            yield Sighting(tid, dict(zip(numbers, values, strict=True)), is_early)
 
 
 @cache

@@ -77,30 +77,44 @@ class V8Meter(HeapMeter):
         self._memory: Memory | None = None
         self._births: Mapping[int, int] = {}
         self._followed: dict[int, _Followed] = {}
+        # By tid, an address in the stack of each thread that has lately begun to be sampled.
+        self._new_stacks: dict[int, int] = {}
         self._readings = self._failed_searches = 0
 
     def find(self, sightings: Iterable[Sighting], births: Mapping[int, int]) -> None:
         self._memory, self._births = self._memory or self._new_memory(), births
         if self._memory is not None:
-            for tid, registers in sightings:
-                isolate = registers.get(_ROOT_REGISTER, 0) - _ROOT_BIAS
-                self._follow(self._memory, tid, isolate, registers.get(X86_64.sp, 0))
+            for tid, registers, is_early in sightings:
+                sp = registers.get(X86_64.sp, 0)
+                self._follow(self._memory, tid, registers.get(_ROOT_REGISTER, 0) - _ROOT_BIAS, sp)
+                if is_early:
+                    self._new_stacks[tid] = sp
 
     def read(self) -> list[HeapNews]:
         if self._memory is None:
             return []
         self._readings += 1
-        if self._readings in _SEARCHES_OF_PAGES and self._host.target.pid not in self._followed:
-            self._find_main_heap(self._memory)
+        stacks = {tid: sp for tid, sp in self._new_stacks.items() if tid not in self._followed}
+        self._new_stacks = {}
+        lacks_main = self._host.target.pid not in self._followed
+        if stacks or (lacks_main and self._readings in _SEARCHES_OF_PAGES):
+            self._search_pages(self._memory, stacks)
         news = [each.read() for each in self._followed.values()]
         self._followed = {tid: x for tid, x in self._followed.items() if not x.heap.has_ended}
         return [each for each in news if each]
 
-    def _find_main_heap(self, memory: Memory) -> None:
-        """Without a sample, since the thread may be asleep."""
-        target = self._host.target
-        for heap in Heaps(memory).among(target.mapped_ranges()[:_RANGES_SEARCHED]):
-            self._follow(memory, target.pid, heap.isolate, procfs.stack_start(target.pid))
+    def _search_pages(self, memory: Memory, stacks: Mapping[int, int]) -> None:
+        """For threads that no sample has caught in JavaScript. The main one needs no sample."""
+        pid, ranges = self._host.target.pid, self._host.target.mapped_ranges()
+        for heap in Heaps(memory).among(ranges[:_RANGES_SEARCHED]):
+            self._follow(memory, pid, heap.isolate, procfs.stack_start(pid))
+            with suppress(UnreadableError):
+                limit = memory.word(heap.isolate + _STACK_LIMIT)
+                # A guard page parts each stack from the next.
+                end = next((end for start, end in ranges if start <= limit < end), 0)
+                for tid, sp in stacks.items():
+                    if limit < sp < end:
+                        self._follow(memory, tid, heap.isolate, sp)
 
     def _follow(self, memory: Memory, tid: int, isolate: int, sp: int) -> None:
         """If this is an isolate, and runs on the stack that `sp` is in."""
