@@ -1,12 +1,13 @@
 """The contents of Buffers under --allocations, against the sizes that Node itself gives."""
 
 import json
+import sys
 from collections import Counter
 
 import pytest
 
 from tests.support.awaits import BUILDS, node_of, rows_of
-from tests.support.recording import NODE_PROGRAMS, line_of, record
+from tests.support.recording import NODE_PROGRAMS, line_of, record, run_plainly
 
 PROGRAM = NODE_PROGRAMS / "buffers.js"
 OUTSIDE = "(outside the heap)"
@@ -49,7 +50,8 @@ def test_a_leak_among_garbage_ranks_first(tmp_path, build):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("build", [20, 24, "official"])
 def test_each_way_to_make_one_has_its_bytes_and_its_line(tmp_path, build):
-    recording, sizes = run(tmp_path, build, "ways")
+    # Before Node 26, these two tiers have no lines.
+    recording, sizes = run(tmp_path, build, "ways", "--no-sparkplug", "--no-maglev")
     rows = buffers(recording, "retained")
     retained = by_site(rows)
     assert retained.total() == pytest.approx(sum(sizes.values()), rel=0.05)
@@ -71,11 +73,17 @@ def test_a_loop_cannot_fall_into_step_with_the_samples(tmp_path, sampler):
 
 
 @pytest.mark.exhaustive
-def test_a_burst_from_a_deep_stack_outgrows_what_the_recorder_holds(tmp_path):
+def test_a_burst_from_a_deep_stack_is_whole(tmp_path):
     recording, sizes = run(tmp_path, 22, "deep")
-    assert by_site(buffers(recording, "allocated")).total() == pytest.approx(
-        sizes["discard"], rel=0.05
-    )
+    assert by_site(buffers(recording, "allocated"))["discard"] == sizes["discard"]
+
+
+@pytest.mark.exhaustive
+def test_a_recorder_that_may_hold_nothing_does_not_wait_for_samples_beyond_its_batch(tmp_path):
+    start = "import truestack.pipeline.replay as r; r.MOST_HELD_BYTES=0; import truestack.__main__"
+    command = ["record", "--allocations", "--", node_of(22), "--expose-gc", PROGRAM, "leak"]
+    result = run_plainly(sys.executable, "-c", start, *command, cwd=tmp_path, timeout=120)
+    assert result.returncode == 0 and "--metric allocated" in result.stderr
 
 
 @pytest.mark.exhaustive

@@ -95,8 +95,9 @@ const scenes = {
   leak,
   deep(depth = 2000) {
     if (depth) return { ...scenes.deep(depth - 1) };
-    for (let turn = 0; turn < 2500; turn++) discard();
-    return { discard: 2500 * 800_000 };
+    // Too few to be thinned, so each weighs what it is.
+    for (let turn = 0; turn < 900; turn++) discard();
+    return { discard: 900 * 800_000 };
   },
   // Nothing of the program's runs between the last collection and the kill.
   killed() {
