@@ -42,7 +42,7 @@ def messages(made):
 def test_the_summary_gives_memory_collections_and_the_kind_of_a_stall(saved):
     text = report(saved)
     assert "Memory resident 50.0 MiB to 191 MiB · heap 39.0 MiB to 97.0 MiB" in text
-    assert "GC 200 minor: 400 ms, longest 2 ms · 1 major: 80 ms" in text
+    assert "GC 200 minor: 400 ms, longest 2 ms or more · 1 major: 80 ms" in text
     assert "mostly collecting garbage (a major collection)" in text
     assert "attach seems to leak 4.00 MiB/s at app.js:16" in text
     assert "--allocations" not in text
@@ -147,7 +147,7 @@ def test_a_collection_that_waits_for_its_helpers_is_no_blocking_call():
 def test_heavy_estimated_collections_say_both(tmp_path):
     made = Heap().compute(100, HANDLE).collect(Collection.MINOR, 90, count=30, exact=False)
     text = report(made.save(tmp_path / "saved"))
-    assert "about 30 minor: 90 ms, longest 3 ms · estimated from samples" in text
+    assert "about 30 minor: 90 ms, longest 3 ms or more · estimated from samples" in text
     assert "47% of the thread's busy time; record --allocations" in text
 
 

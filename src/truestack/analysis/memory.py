@@ -49,6 +49,8 @@ class Pauses(NamedTuple):
     longest_ns: int
     # Much of it is from samples, which miss the shortest.
     estimated: bool
+    # Some are known only by their sum, in which a longer one could hide.
+    may_be_longer: bool
 
 
 @per_profile
@@ -73,6 +75,7 @@ def pauses(profile: Profile) -> list[Pauses]:
             bool(
                 rows["span_ns"][rows["exact"] == 0].sum() > ESTIMATED_SHARE * rows["span_ns"].sum()
             ),
+            bool((rows["span_ns"][rows["count"] > 1] > rows["longest_ns"].max()).any()),
         )
         for thread, kind, rows in _grouped(profile.collections, "kind")
     ]

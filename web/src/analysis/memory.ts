@@ -17,6 +17,8 @@ export interface Pauses {
   count: number;
   total: number;
   longest: number;
+  /** Of the rows that sum several, in which a longer pause could hide. */
+  largestSum: number;
   estimated: boolean;
 }
 
@@ -40,7 +42,7 @@ export function pauses(sieve: Sieve, thread: number): Pauses[] {
   const { collections: rows, collectionKinds, estimatedShare } = sieve.recording.data;
   if (sieve.picksWork || !sieve.hasThread(thread)) return [];
   const sums = collectionKinds.map((_, kind) => {
-    return { kind, count: 0, total: 0, longest: 0, guessed: 0 };
+    return { kind, count: 0, total: 0, longest: 0, largestSum: 0, guessed: 0 };
   });
   for (let i = 0; i < rows.time.length; i++) {
     const lasting = rows.count[i] === 1 ? rows.length[i] : 0;
@@ -49,6 +51,7 @@ export function pauses(sieve: Sieve, thread: number): Pauses[] {
     sum.count += rows.count[i];
     sum.total += rows.length[i];
     sum.longest = Math.max(sum.longest, rows.longest[i]);
+    if (rows.count[i] > 1) sum.largestSum = Math.max(sum.largestSum, rows.length[i]);
     if (!rows.exact[i]) sum.guessed += rows.length[i];
   }
   return sums

@@ -12,7 +12,8 @@ const size = (bytes: number) => amountText(bytes, "bytes");
 
 export function pausesText(each: Pauses, { collectionKinds }: RecordingData): string {
   const count = `${each.estimated ? "about " : ""}${integer(each.count)}`;
-  const longest = each.count > 1 && each.longest ? `, longest ${duration(each.longest)}` : "";
+  const bound = `${duration(each.longest)}${each.largestSum > each.longest ? " or more" : ""}`;
+  const longest = each.count > 1 && each.longest ? `, longest ${bound}` : "";
   return `${count} ${collectionKinds[each.kind].name}: ${duration(each.total)}${longest}`;
 }
 

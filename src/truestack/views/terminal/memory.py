@@ -81,7 +81,7 @@ def _print_collections(profile: Profile, whole: Profile, screen: Screen) -> None
     facts: list[str | Span] = [
         f"{'about ' * each.estimated}{each.collections:,} {COLLECTION_WORDS[each.kind]}:"
         f" {duration(each.total_ns)}"
-        + f", longest {duration(each.longest_ns)}"
+        + f", longest {duration(each.longest_ns)}{' or more' * each.may_be_longer}"
         * (each.collections > 1 and each.longest_ns > 0)
         for each in found
     ]

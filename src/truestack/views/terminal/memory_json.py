@@ -22,6 +22,7 @@ def memory_document(profile: Profile) -> Document:
                 "count": each.collections,
                 "pause_ms": milliseconds(each.total_ns),
                 "longest_ms": milliseconds(each.longest_ns),
+                "longest_is_at_least": each.may_be_longer,
                 "estimated": each.estimated,
             }
             for each in pauses(profile)
