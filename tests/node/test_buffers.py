@@ -83,7 +83,8 @@ def test_a_recorder_that_may_hold_nothing_does_not_wait_for_samples_beyond_its_b
     start = "import truestack.pipeline.replay as r; r.MOST_HELD_BYTES=0; import truestack.__main__"
     command = ["record", "--allocations", "--", node_of(22), "--expose-gc", PROGRAM, "leak"]
     result = run_plainly(sys.executable, "-c", start, *command, cwd=tmp_path, timeout=120)
-    assert result.returncode == 0 and "--metric allocated" in result.stderr
+    assert result.returncode == 0
+    assert "--metric allocated" in result.stderr
 
 
 @pytest.mark.exhaustive
