@@ -1,7 +1,7 @@
 """What recording waits, and what `--async`, cost the shop of tests/service under full load.
 
 A process can be faster than its twin for life, and the machine's speed wanders by the second. So a
-round starts a shop for each arm, loads them in turns of under a second, and gives one ratio.
+round starts a shop for each arm, loads them in short turns, and gives one ratio.
 """
 
 import subprocess
@@ -24,8 +24,9 @@ from tests.support.command import TRUESTACK
 # No route here waits for a fixed time, which would hide a slowdown.
 _PATHS = ["/products/#", "/orders/#", "/products/#", "/shipping/#"]
 _CONNECTIONS = 16
-_WARMING_S = 2.5
-_TURN_S = 0.6
+# Counted, not timed, so that both shops' code is equally warm.
+_WARMING_REQUESTS = 10_000
+_TURN_REQUESTS = 2_400
 _TURNS = 6
 # For a recorder to finish its last batch before the other shop's turn.
 _SETTLING_S = 0.15
@@ -86,11 +87,11 @@ def _round(
             folder = stack.enter_context(scratch())
             launcher = [*TRUESTACK, "record", *options, "--"]
             shop = stack.enter_context(Shop(variables, settings.node, folder, launcher=launcher))
-            _turn(shop, _WARMING_S)
+            _turn(shop, _WARMING_REQUESTS)
             return shop
 
         shops = run_rounds({arm: partial(start, options) for arm, options in arms.items()}, most=1)
-        turns = {arm: partial(_turn, shop, _TURN_S) for arm, (shop,) in shops.items()}
+        turns = {arm: partial(_turn, shop, _TURN_REQUESTS) for arm, (shop,) in shops.items()}
         results = run_rounds(turns, most=1 if settings.quick else _TURNS)
     costs = {}
     for arm, turns_taken in results.items():
@@ -99,10 +100,10 @@ def _round(
     return costs
 
 
-def _turn(shop: Shop, seconds: float) -> tuple[int, float, float, float]:
+def _turn(shop: Shop, requests: int) -> tuple[int, float, float, float]:
     """The number of requests, and then the seconds behind each field of `_Cost`."""
     recorder_before, _ = cpu_times(shop.process.pid)
-    journal = shop.serve([{"paths": _PATHS, "seconds": seconds}] * _CONNECTIONS)
+    journal = shop.serve([{"paths": _PATHS, "requests": requests // _CONNECTIONS}] * _CONNECTIONS)
     time.sleep(_SETTLING_S)
     recorder_cpu = cpu_times(shop.process.pid)[0] - recorder_before
     return journal.requests, journal.seconds, journal.cpu_ms / 1000, recorder_cpu

@@ -1,7 +1,7 @@
 // node load.js PORT PLAN: sends requests on loopback, and prints how many and in what time.
 //
-// PLAN is a JSON list with a client for each connection: {paths, requests, seconds, pause_ms}. It
-// asks for its paths in turn, with a number in place of `#`, until either limit is reached.
+// PLAN is a JSON list with a client for each connection: {paths, requests, pause_ms}. It
+// asks for its paths in turn, with a number in place of `#`.
 // It speaks HTTP itself, since Node's client would take as much CPU as the server does.
 'use strict';
 
@@ -22,27 +22,26 @@ async function* responses(socket) {
   }
 }
 
-async function visit(port, { paths, requests = Infinity, seconds = Infinity, pause_ms }, client) {
+async function visit(port, { paths, requests, pause_ms }, client) {
   const socket = connect({ host: '127.0.0.1', port, noDelay: true });
   const answers = responses(socket);
-  const deadline = performance.now() + seconds * 1000;
-  let sent = 0;
-  for (; sent < requests && performance.now() < deadline; sent++) {
-    const path = paths[(client + sent) % paths.length].replace('#', 1 + ((client * 61 + sent) % IDS));
+  for (let sent = 0; sent < requests; sent++) {
+    const id = 1 + ((client * 61 + sent) % IDS);
+    const path = paths[(client + sent) % paths.length].replace('#', id);
     socket.write(`GET ${path} HTTP/1.1\r\nHost: shop\r\n\r\n`);
     const { value } = await answers.next();
     if (!value?.startsWith('HTTP/1.1 200')) throw new Error(`${path}: ${value}`);
     if (pause_ms) await sleep(pause_ms);
   }
   socket.destroy();
-  return sent;
 }
 
 async function main(port, plan) {
   const began = performance.now();
-  const counts = await Promise.all(plan.map((client, index) => visit(port, client, index)));
+  await Promise.all(plan.map((client, index) => visit(port, client, index)));
   const seconds = (performance.now() - began) / 1000;
-  console.log(JSON.stringify({ requests: counts.reduce((a, b) => a + b), seconds }));
+  const requests = plan.reduce((sum, client) => sum + client.requests, 0);
+  console.log(JSON.stringify({ requests, seconds }));
 }
 
 main(Number(process.argv[2]), JSON.parse(process.argv[3]));

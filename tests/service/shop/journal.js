@@ -23,7 +23,7 @@ function startHeartbeat() {
   }, HEARTBEAT_MS);
 }
 
-// Obeys standard input: `begin` starts measuring, `end` prints the result, and its end calls `stop`.
+// Obeys standard input: `begin` starts measuring, `end` prints the result, and closing it stops.
 // The shop's periodic work, which `startTimer` starts, runs only while it is measured.
 function keep(startTimer, stop) {
   let timers = [];

@@ -21,7 +21,8 @@ const refresh = faults.has('stall') ? catalog.refreshCatalog : catalog.refreshCa
 const app = require('fastify')();
 
 app.get('/products/:id', async function getProduct(request) {
-  const { rows } = await database.query('SELECT * FROM products WHERE id = $1', [request.params.id]);
+  const { id } = request.params;
+  const { rows } = await database.query('SELECT * FROM products WHERE id = $1', [id]);
   return rows[0];
 });
 
@@ -51,7 +52,7 @@ app.addHook('onResponse', (request, reply, done) => {
 
 // The pause counts from a refresh's end, so that a slow machine still has time to serve.
 function startRefreshing() {
-  const timer = setTimeout(() => {
+  const timer = setTimeout(function onRefreshDue() {
     refresh();
     timer.refresh();
   }, REFRESH_MS);
