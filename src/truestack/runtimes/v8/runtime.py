@@ -45,6 +45,7 @@ from truestack.runtimes.v8.isolate import Isolate
 from truestack.runtimes.v8.labels import labelled_code
 from truestack.runtimes.v8.log_store import LogStore
 from truestack.runtimes.v8.logs import Logs
+from truestack.runtimes.v8.overwriting import original_instructions
 from truestack.runtimes.v8.paired_dump import PairedDump
 from truestack.runtimes.v8.scripts import Scripts
 
@@ -259,7 +260,7 @@ class V8(Runtime):
             (self.host.read_mapped(code.start, code.size) if isinstance(code, Builtin) else None)
             or self._paired.instructions(code)
             # The record may still be in V8's buffer.
-            or self.host.target.read_memory(code.start, code.size)
+            or original_instructions(self.host.target.read_memory, code.start, code.size)
             or self._flushed_at_exit(code)
         )
 

@@ -18,6 +18,7 @@ from truestack.runtimes.v8.heap.heap_code import (
 )
 from truestack.runtimes.v8.heap.memory import Memory, UnreadableError, smi, strong
 from truestack.runtimes.v8.heap.objects import Bytecode, Objects, SharedFunction
+from truestack.runtimes.v8.overwriting import original_instructions
 
 # InliningPosition, in src/codegen/source-position.h.
 _INLINING = struct.Struct("<Qi4x")
@@ -64,13 +65,21 @@ class Copier:
         return self._objects.function(pointer), smi(data[self._build.deopt_optimization_id])
 
     def optimized(
-        self, header: CodeHeader, data: Sequence[int], function: JsFunction, name: Namer
+        self,
+        header: CodeHeader,
+        data: Sequence[int],
+        function: JsFunction,
+        name: Namer,
+        instructions: bytes | None = None,
     ) -> OptimizedCode:
+        """`instructions` that are known from elsewhere are better, since a deopt changes them."""
         memory, layout, build = self._memory, self._layout, self._build
-        whole = memory.read(header.start, header.size + header.metadata_size)
-        instructions, metadata = whole[: header.size], whole[header.size :]
+        instructions = instructions or original_instructions(memory.read, header.start, header.size)
+        metadata = memory.read(header.start + header.size, header.metadata_size)
         translations = memory.byte_array(data[_TRANSLATIONS]) or b""
-        points = DeoptPoints(layout, header.tier or "", data, translations, instructions, metadata)
+        points = DeoptPoints(
+            layout, header.tier or "", data, translations, instructions or b"", metadata
+        )
         packed = memory.byte_array(data[build.deopt_inlinings]) or b""
         if len(packed) % _INLINING.size or len(packed) > _MOST_INLINED * _INLINING.size:
             raise UnreadableError("not a table of inlined calls")

@@ -13,12 +13,19 @@ from truestack.model.frames import INTERPRETER, UNRESOLVED, Frame
 from truestack.model.positions import Inlining, PositionTable, SourceFrame, SourcePosition
 from truestack.model.reasons import Reason
 from truestack.runtimes.positions import inlined_frames
-from truestack.runtimes.v8.code import SPARKPLUG, JsCode, MachineCode, ProcessContext, regexp_frame
+from truestack.runtimes.v8.code import (
+    MAGLEV,
+    SPARKPLUG,
+    JsCode,
+    MachineCode,
+    ProcessContext,
+    regexp_frame,
+)
 from truestack.runtimes.v8.flags import NO_MAGLEV_INLINING
 from truestack.runtimes.v8.functions import JsFunction
 from truestack.runtimes.v8.heap.code_objects import CodeHeader
 from truestack.runtimes.v8.heap.deopt_points import DeoptPoints, Translation
-from truestack.runtimes.v8.heap.heap_reasons import BETWEEN_ANCHORS
+from truestack.runtimes.v8.heap.heap_reasons import BETWEEN_ANCHORS, OVERWRITTEN
 from truestack.runtimes.v8.heap.objects import Bytecode
 from truestack.runtimes.v8.position_tables import OnDemand
 
@@ -107,19 +114,27 @@ class OptimizedCode(JsCode):
         context: ProcessContext,
         header: CodeHeader,
         function: JsFunction,
-        instructions: bytes,
+        instructions: bytes | None,
         tables: OptimizedTables,
     ) -> None:
+        """`instructions` are None if V8 had overwritten them."""
         super().__init__(context, header.start, header.size, function, header.tier)
         self._instructions, self._tables = instructions, tables
+
+    def read_instructions(self) -> None:
+        """What was not copied with the tables is gone."""
 
     def frames(self, offset: int) -> Sequence[Frame]:
         # No instruction starts in the last byte of a call, so this is never a sample's own pc.
         if translation := self._tables.points.at_return(offset + 1):
             return self._shown(self._stack(translation))
-        if self.table is not None:
-            return self.frames_by_table(offset)
-        return self.frames_by_anchors(offset)
+        table = self.table
+        frames = self.frames_by_anchors(offset) if table is None else self.frames_by_table(offset)
+        # Only Maglev keeps its slow paths apart from the code that has positions.
+        is_placed = table is not None and self.tier == MAGLEV and offset <= table.code_offsets[-1]
+        if self._instructions is None and not is_placed:
+            return [frame._replace(unsure=OVERWRITTEN) for frame in frames]
+        return frames
 
     def is_deopt_point(self, offset: int) -> bool:
         return self._tables.points.at_return(offset + 1) is not None

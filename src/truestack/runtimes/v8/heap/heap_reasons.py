@@ -14,6 +14,11 @@ BETWEEN_ANCHORS = fixed(
     "v8-maglev-between-checks",
     "this V8 tells what Maglev inlined only at calls and checks, which leave it open here",
 )
+OVERWRITTEN = fixed(
+    "v8-code-overwritten",
+    "V8 overwrote this code at a deopt before it was read, so it may have been at another line "
+    "or in another inlined function",
+)
 
 NAMED_FROM_MEMORY = fixed(
     "v8-named-from-memory",

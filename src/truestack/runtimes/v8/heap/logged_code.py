@@ -24,4 +24,4 @@ def with_tables(logged: JsCode, header: CodeHeader, view: View) -> MachineCode |
     data = view.copier.deopt_data(header)
     if logged.sibling(*view.copier.optimized_function(data)[0].key) is not function:
         return None
-    return view.copier.optimized(header, data, function, name)
+    return view.copier.optimized(header, data, function, name, logged.instructions())
