@@ -13,7 +13,6 @@ import numpy as np
 from truestack.analysis.findings import Finding, Place, Value
 from truestack.analysis.hotspots import USER_OWNERS, holders
 from truestack.analysis.nodes import NO_NODE, lookup
-from truestack.analysis.overhead import PROFILER
 from truestack.analysis.owners import working_for
 from truestack.analysis.selection import one_metric, with_samples
 from truestack.analysis.serial_awaits import await_loops
@@ -80,7 +79,6 @@ def _stalls(profile: Profile, whole: Profile) -> Iterator[Finding]:
         # Any turn is long on a machine that does not run it.
         own_ns = stall.span_ns - stall.parts_ns[Activity.QUEUED]
         is_own_fault = stall.mostly is not Activity.QUEUED or own_ns >= SHORTEST_STALL_NS
-        is_own_fault &= stall.callee != PROFILER.function
         if is_own_fault and stall.thread in responding and stall.cause not in LOADING:
             alike[stall.function or NO_FUNCTION].append(stall)
     for group in sorted(alike.values(), key=lambda each: -sum(s.span_ns for s in each)):

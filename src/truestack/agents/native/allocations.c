@@ -147,6 +147,7 @@ static void collect_at_exit(void) {
     if (napi.open_handle_scope(own.env, &scope) != 0) return;
     hold_script_scopes();
     api.add_near_limit(hooked.isolate, raise_limit, NULL);
+    show_exit_collections(hooked.ring, monotonic_ns());
     if (own.marking_since) collect_garbage();
     if (has_sampled_buffers()) collect_garbage();
     own.is_last_collection = true;

@@ -22,7 +22,9 @@ struct Ring {
     /* The recorder writes these. */
     uint64_t taken, is_closed, guests_taken;
     /* Other threads write this. */
-    uint64_t guests_published, unused[4];
+    uint64_t guests_published;
+    /* The thread writes this, once. */
+    uint64_t exit_collections, unused[3];
     Slot slots[SLOT_COUNT];
     Record guests[GUEST_COUNT];
 };
@@ -143,6 +145,10 @@ void show_running_job(Ring *ring, uint64_t start, uint32_t chain) {
 
 void show_context_left(Ring *ring, uint64_t time) {
     __atomic_store_n(&ring->context_left, time, __ATOMIC_RELEASE);
+}
+
+void show_exit_collections(Ring *ring, uint64_t start) {
+    __atomic_store_n(&ring->exit_collections, start, __ATOMIC_RELEASE);
 }
 
 bool is_abandoned(const Ring *ring) {

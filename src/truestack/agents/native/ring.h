@@ -38,6 +38,8 @@ bool is_crowded(const Ring *ring);
 void show_running_job(Ring *ring, uint64_t start, uint32_t chain);
 /* When the context of the last record was left, which the next will tell. 0 while it lasts. */
 void show_context_left(Ring *ring, uint64_t time);
+/* All of the thread's collections from this time are ours. A record could be lost, or read late. */
+void show_exit_collections(Ring *ring, uint64_t start);
 /* Whether the recorder has said that it reads no more, or has not read for minutes. */
 bool is_abandoned(const Ring *ring);
 void release_ring(Ring *ring);

@@ -18,6 +18,7 @@ from truestack.model.metrics import Metric
 from truestack.model.reasons import Reason
 from truestack.pipeline.hooks import hook_reasons
 from truestack.pipeline.hooks.allocations import allocation_reasons
+from truestack.pipeline.hooks.allocations.exit_collections import ExitCollections
 from truestack.pipeline.hooks.allocations.reader import Allocations
 from truestack.pipeline.hooks.awaits import Awaits
 from truestack.pipeline.hooks.contexts import Contexts
@@ -29,6 +30,8 @@ from truestack.pipeline.process import FollowedProcess
 
 # Pid, tid, time of creation, and the namespaces of pids and of time.
 _RING_NAME = re.compile(r"(\d+)-(\d+)-(\d+)-(\d+)-(\d+)")
+# A thread's last turn ends with its teardown, which may be some windows after its isolate's end.
+_LONGEST_TEARDOWN_NS = 10_000_000_000
 
 
 class Wanted(NamedTuple):
@@ -60,6 +63,7 @@ class Hooks:
         self._namespaces = [_namespace("pid"), _namespace("time")]
         self._followed: list[_Followed] = []
         self._drained: list[tuple[_Followed, Records]] = []
+        self._exits: dict[Isolate, ExitCollections] = {}
         self._warnings: dict[Reason, None] = {}
         self._vocabulary = Vocabulary()
         self._lost = 0
@@ -88,6 +92,7 @@ class Hooks:
             if each.isolate.process.ended is not None:
                 each.ended = min(each.ended, each.isolate.process.ended)
             if each.ended <= until:
+                self._note_exit(each)
                 ring.close()
                 each.ring = None
 
@@ -103,11 +108,16 @@ class Hooks:
                 reader.take(reading)
 
     def amend(self, builder: ProfileBuilder, until: int) -> None:
-        """Call when the builder has all other samples. `until` is as in `Window`."""
+        """Call when the builder has all other samples and rows. `until` is as in `Window`."""
         window = Window(builder, until)
         for each in self._followed:
             for reader in each.readers:
                 reader.amend(window)
+            self._note_exit(each)
+        for isolate, collections in self._exits.items():
+            collections.remove(window, list(window.threads(*isolate)))
+        oldest = until - _LONGEST_TEARDOWN_NS
+        self._exits = {isolate: x for isolate, x in self._exits.items() if x.ended > oldest}
         self._followed = [each for each in self._followed if each.ring or each.ended > until]
         if until == END_OF_TIME and self._wanted.async_ and not self._has_started:
             builder.warn(hook_reasons.NOT_HOOKED)
@@ -121,6 +131,10 @@ class Hooks:
         if self._lost:
             builder.warn(hook_reasons.RECORDS_LOST(count=self._lost))
             self._lost = 0
+
+    def _note_exit(self, each: _Followed) -> None:
+        if each.ring and (began := each.ring.exit_collections_began()):
+            self._exits[each.isolate] = ExitCollections(began, each.ended)
 
     def _adopt_rings(self, processes: list[FollowedProcess], until: int) -> None:
         for path in self._folder.glob("*"):

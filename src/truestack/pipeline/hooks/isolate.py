@@ -42,11 +42,11 @@ class Window:
 
     def rows(self, process: FollowedProcess, tid: int) -> NDArray[np.intp]:
         """Where in `samples` those of a thread are, in no order."""
-        return np.flatnonzero(np.isin(self.samples["thread"], list(self._threads(process, tid))))
+        return np.flatnonzero(np.isin(self.samples["thread"], list(self.threads(process, tid))))
 
     def thread(self, process: FollowedProcess, tid: int) -> int:
         """The thread's index. It is added if it has no sample yet."""
-        for index in self._threads(process, tid):
+        for index in self.threads(process, tid):
             return index
         builder, record = self.builder, process.record
         listed = (at for at, each in enumerate(builder.processes) if each is record.process)
@@ -54,7 +54,7 @@ class Window:
             owner = builder.add_process(record.process)
         return builder.add_thread(Thread(owner, tid, record.thread_names.get(tid)))
 
-    def _threads(self, process: FollowedProcess, tid: int) -> Iterator[int]:
+    def threads(self, process: FollowedProcess, tid: int) -> Iterator[int]:
         # By identity, since the programs before and after an exec can be equal.
         processes, wanted = self.builder.processes, process.record.process
         for index, thread in enumerate(self.builder.threads):

@@ -25,7 +25,7 @@ _WHOLE_RECORD = np.dtype((np.void, RECORD.itemsize))
 _KIND_BYTES = 2
 # The header's words.
 _PUBLISHED, _LOST, _GAP_START, _TAKEN, _IS_CLOSED, _HEADER_WORDS = 0, 1, 3, 8, 9, 16
-_JOB_START, _JOB_CHAIN, _CONTEXT_LEFT = 5, 6, 7
+_JOB_START, _JOB_CHAIN, _CONTEXT_LEFT, _EXIT_COLLECTIONS = 5, 6, 7, 12
 # The last slots are a ring of their own, for records from other threads.
 _GUESTS_TAKEN, _GUESTS_PUBLISHED, _GUEST_COUNT = 10, 11, 1 << 12
 
@@ -151,6 +151,10 @@ class Ring:
         """How many records were dropped since the last call."""
         before, self._lost = self._lost, int(self._header[_LOST])
         return max(self._lost - before, 0)
+
+    def exit_collections_began(self) -> int:
+        """0 unless the agent has begun its own collections."""
+        return max(int(self._header.view(np.int64)[_EXIT_COLLECTIONS]), 0)
 
     def close(self) -> None:
         """Tells the hooks to stop."""
