@@ -196,3 +196,31 @@ def test_resident_memory_of_any_program(tmp_path):
     assert memory["bytes"][-1] == pytest.approx(watched.resident, rel=0.02)
     assert watched.resident > 80 * MB
     assert not len(watched.profile.collections)
+
+
+GROWS = """
+import os, subprocess, sys, time
+if sys.argv[1] == "parent":
+    child = subprocess.Popen([sys.executable, __file__, "child"])
+time.sleep(1)
+kept = b"x" * (80 << 20)
+time.sleep(1)
+if sys.argv[1] == "parent":
+    child.wait()
+"""
+
+
+def test_resident_memory_does_not_wait_for_the_replay(tmp_path):
+    """The replay begins only when both processes have ended, and the first has been another."""
+    (script := tmp_path / "grows.py").write_text(GROWS)
+    command = ["sh", "-c", 'exec "$@"', "sh", sys.executable, str(script), "parent"]
+
+    def wait_for_the_end(capture, _):
+        os.waitid(os.P_PID, capture.pid, os.WEXITED | os.WNOWAIT)
+
+    with recording(command, on_start=wait_for_the_end) as (profile, _):
+        memory = profile.memory
+    levels = [memory["bytes"][memory["thread"] == each] for each in set(memory["thread"].tolist())]
+    grown = [sizes for sizes in levels if sizes.max() - sizes[0] > 75 * MB]
+    lists_children = os.path.exists(f"/proc/self/task/{os.getpid()}/children")
+    assert len(grown) == 1 + lists_children

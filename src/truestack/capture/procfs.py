@@ -145,6 +145,11 @@ def live_thread(pid: int) -> int | None:
     return pid if lives(pid) else next(filter(lives, threads(pid)), None)
 
 
+def children(pid: int) -> list[int]:
+    """Those of its first thread, where the kernel lists them. It is far cheaper than `family`."""
+    return [int(each) for each in read(f"/proc/{pid}/task/{pid}/children").split()]
+
+
 def family(root: int, without: int) -> list[int]:
     """A process and its descendants, parents first, leaving out the branch that `without` heads."""
     children: dict[int, list[int]] = {}

@@ -15,6 +15,7 @@ from truestack.model.frames import Kind
 from truestack.model.profile import Profile, Run
 from truestack.pipeline.gauges.log import GaugeLog
 from truestack.pipeline.gauges.reading import reading_steadily
+from truestack.pipeline.gauges.resident import ResidentLog
 from truestack.pipeline.hooks.hooks import Hooks, Wanted
 from truestack.pipeline.live_target import LiveTarget
 from truestack.pipeline.replay import Replay
@@ -40,11 +41,12 @@ class LiveWindows:
         *,
         may_outlast: bool,
         hooked: Wanted,
+        resident: ResidentLog,
     ) -> None:
         """`folder`, `began` and `may_outlast` are as for `LiveTarget`."""
         self._capture, self._files = capture, files
         self._waits = WaitLog(has_switches=capture.watch.has_switches) if capture.watch else None
-        self._gauges = GaugeLog(capture.started_ns)
+        self._gauges = GaugeLog(capture.started_ns, resident)
         self._replay = Replay(
             ProfileBuilder(run),
             arch.host(),
@@ -62,7 +64,7 @@ class LiveWindows:
 
     def until_the_last(self, seconds: float | None) -> Iterator[Profile]:
         """Follows the capture to its end. Without `seconds`, the last window is the only one."""
-        with reading_steadily(self._gauges):
+        with reading_steadily(self._gauges.read):
             yield from self._windows(seconds)
 
     def _windows(self, seconds: float | None) -> Iterator[Profile]:

@@ -13,6 +13,8 @@ from truestack.capture.launch import find_program, original_environment
 from truestack.capture.process_files import ProcessFiles
 from truestack.model.profile import Profile, Run
 from truestack.model.reasons import as_reason
+from truestack.pipeline.gauges.reading import reading_steadily
+from truestack.pipeline.gauges.resident import ResidentLog
 from truestack.pipeline.pipeline_reasons import MEMORY_UNREAD, PASSIVE, PRECISE_UNNEEDED
 from truestack.pipeline.scratch import scratch_folder
 from truestack.runtimes.launch import Launch
@@ -106,6 +108,10 @@ def recording(
         capture = resources.enter_context(
             begin(rate_hz=rate_hz, sampler=sampler, duration=duration, waits=waits, notify=notify)
         )
+        resident, readings = ResidentLog(capture.pid), resources.enter_context(ExitStack())
+        if pid is not None:  # a program that we have started has nothing yet
+            resident.read()
+        readings.enter_context(reading_steadily(resident.read))
         files = ProcessFiles(capture.pid)
         run = Run(
             capture.sampler, list(command) or files.cmdline, capture.rate_hz, started=time.time()
@@ -128,10 +134,12 @@ def recording(
             began,
             may_outlast=duration is not None,
             hooked=Wanted(async_, allocations),
+            resident=resident,
         )
         seconds, deliver = windowing or (None, lambda _: None)
         for window in windows.until_the_last(seconds):
             deliver(window)
+        readings.close()
         profile = windows.last()
         if procfs.live_thread(capture.pid) is None:
             profile.run.exit_status = capture.wait()

@@ -135,7 +135,7 @@ class Replay:
         for event in events[: len(events) - len(self._early_events)]:
             self._read_event(event)
         if self._gauges:
-            self._gauges.follow(self._running.values(), batch.samples, until)
+            self._gauges.follow(self._followed, batch.samples, until)
         self._deal_samples(batch.samples, until)
         if self._waits:
             self._deal_waits(self._waits.take_copies(until))

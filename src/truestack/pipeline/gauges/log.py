@@ -1,7 +1,6 @@
-"""Reads each process's memory and collections, and holds the rows until a window is cut."""
+"""Reads each process's heaps and collections, and holds the rows until a window is cut."""
 
 import threading
-import time
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -9,11 +8,11 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from truestack.capture import procfs
 from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME, Samples
-from truestack.model.memory import COLLECTION, READING, Gauge
+from truestack.model.memory import COLLECTION, READING
 from truestack.pipeline.gauges.estimates import estimated_collections
+from truestack.pipeline.gauges.resident import ResidentLog
 from truestack.pipeline.gauges.sightings import sightings
 from truestack.pipeline.gauges.thinning import Rows, summed_collections, thinned_readings
 from truestack.pipeline.process import FollowedProcess
@@ -35,9 +34,6 @@ class _Watched:
     batches: Counter[int] = field(default_factory=Counter)
     meter: HeapMeter = field(default_factory=HeapMeter)
     ended: int = END_OF_TIME
-    resident: int = 0
-    # When `resident` was last read, if no row says so yet.
-    unchanged_at: int | None = None
     # By tid, the times between which collections were counted; and whose still are.
     counted: dict[int, tuple[int, int]] = field(default_factory=dict)
     counting: set[int] = field(default_factory=set)
@@ -46,7 +42,8 @@ class _Watched:
 class GaugeLog:
     """Any thread may `read`. Until a cut, a row's `thread` is an index into `_keys`."""
 
-    def __init__(self, started_ns: int) -> None:
+    def __init__(self, started_ns: int, resident: ResidentLog) -> None:
+        self._resident = resident
         # What happened after the recording's end is left out.
         self.ended_ns = END_OF_TIME
         self._started_ns = self._followed_until = started_ns
@@ -58,44 +55,35 @@ class GaugeLog:
         self._readings = Rows(READING, thinned_readings)
         self._collections = Rows(COLLECTION, summed_collections)
 
-    def follow(self, running: Collection[FollowedProcess], samples: Samples, until: int) -> None:
-        """`running` are as the events up to `until` have left them."""
+    def follow(self, processes: Collection[FollowedProcess], samples: Samples, until: int) -> None:
+        """`processes` are as the events up to `until` have left them, with those that ended."""
+        self._resident.follow(processes, until)
+        running = [each for each in processes if each.ended is None]
         with self._lock:
             before, self._running = self._running, {each.record.serial: each for each in running}
             for serial in before.keys() - self._running.keys():
                 watched = self._watched[serial]
                 watched.ended, watched.meter = before[serial].ended or until, HeapMeter()
                 watched.counting.clear()
-            for serial, process in self._running.items():
+            for process in running:
                 watched = self._watch(process)
                 watched.meter = process.sources.runtimes[0].heap_meter
                 seen = sightings(samples, watched.pid, watched.counting, watched.batches)
                 watched.meter.find(seen, watched.births)
-                if serial not in before:
-                    self._read_resident(watched)
             self._followed_until = until
 
     def read(self) -> None:
         with self._lock:
             for watched in map(self._watched.__getitem__, self._running):
-                self._read_resident(watched)
                 for news in watched.meter.read():
                     self._add_news(watched, news)
 
     def fill(self, builder: ProfileBuilder, listing: Listing) -> None:
         """The builder must have the window's samples."""
+        builder.tables["memory"].append(self._resident.take(listing, self.ended_ns))
         self.read()
         with self._lock:
-            for watched in self._watched.values():
-                self._close_level(watched)
-                # Each window gets a reading of its own.
-                watched.resident = 0
-            readings = self._readings.take()
-            # The first reading after the end stands for it.
-            is_late = (readings["gauge"] == Gauge.RESIDENT) & (readings["time_ns"] > self.ended_ns)
-            _, firsts = np.unique(readings["thread"][is_late], return_index=True)
-            readings["time_ns"][np.flatnonzero(is_late)[firsts]] = self.ended_ns
-            builder.tables["memory"].append(self._listed(readings, listing))
+            builder.tables["memory"].append(self._listed(self._readings.take(), listing))
             builder.tables["collections"].append(self._listed(self._collections.take(), listing))
             estimates = estimated_collections(builder, self._counted(listing))
             builder.tables["collections"].append(estimates)
@@ -113,24 +101,6 @@ class GaugeLog:
             birth, known = max(host.started, self._followed_until), watched.births
             watched.births = {tid: known.get(tid, birth) for tid in threads - watched.elder_threads}
         return watched
-
-    def _read_resident(self, watched: _Watched) -> None:
-        # The main thread may end before the others.
-        task = watched.pid if watched.pid in watched.threads else min(watched.threads)
-        resident, now = procfs.resident_bytes(task), time.monotonic_ns()
-        if resident and resident == watched.resident:
-            watched.unchanged_at = now
-        elif resident:
-            self._close_level(watched)
-            watched.resident = resident
-            self._readings.add((now, self._index(watched, watched.pid), Gauge.RESIDENT, resident))
-
-    def _close_level(self, watched: _Watched) -> None:
-        """Of a run of equal readings, the first and the last are kept."""
-        if watched.unchanged_at is not None:
-            thread = self._index(watched, watched.pid)
-            self._readings.add((watched.unchanged_at, thread, Gauge.RESIDENT, watched.resident))
-            watched.unchanged_at = None
 
     def _add_news(self, watched: _Watched, news: HeapNews) -> None:
         thread = self._index(watched, news.tid)

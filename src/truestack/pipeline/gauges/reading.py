@@ -2,10 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-from truestack.pipeline.gauges.log import GaugeLog
 
 _INTERVAL_SECONDS, _LONGEST_INTERVAL_SECONDS = 0.1, 2.0
 # With many processes, readings come less often, so as to take no more than a hundredth of a core.
@@ -13,7 +11,7 @@ _INTERVAL_FOR_ITS_COST = 100
 
 
 @contextmanager
-def reading_steadily(log: GaugeLog) -> Iterator[None]:
+def reading_steadily(read: Callable[[], None]) -> Iterator[None]:
     """What the thread raises is raised as the block ends."""
     stop, failures = threading.Event(), list[Exception]()
 
@@ -22,7 +20,7 @@ def reading_steadily(log: GaugeLog) -> Iterator[None]:
         try:
             while not stop.wait(interval):
                 began = time.thread_time()
-                log.read()
+                read()
                 # The lesser of two, since a new heap makes one reading dear.
                 cost, last_cost = last_cost, time.thread_time() - began
                 interval = min(cost, last_cost) * _INTERVAL_FOR_ITS_COST
