@@ -3,7 +3,11 @@
 import numpy as np
 import pytest
 
+from tests.support.profiles import internal, js, native
+from truestack.model.builder import ProfileBuilder
 from truestack.model.events import END_OF_TIME
+from truestack.model.profile import SAMPLE, Run
+from truestack.pipeline.hooks.allocations.leaves import cut_allocator
 from truestack.pipeline.hooks.allocations.lifetimes import Lifetimes
 from truestack.pipeline.hooks.allocations.stack_images import StackImage
 from truestack.pipeline.hooks.ring import RECORD, Kind, Records
@@ -12,8 +16,8 @@ MS = 1_000_000
 YOUNG, FULL = 0, 1
 
 
-def made(number, ms, off_heap=False):
-    return Kind.ALLOCATED, 0, number, 0, off_heap, 100, ms * MS
+def made(number, ms, off_heap=False, size=100):
+    return Kind.ALLOCATED, 0, number, 0, off_heap, size, ms * MS
 
 
 def freed(number, ms):
@@ -24,12 +28,12 @@ def collected(kind, began_ms, ms):
     return Kind.COLLECTED, 0, kind, 0, 0, began_ms * MS, ms * MS
 
 
-def levels(*records):
+def levels(*records, measure=len):
     lifetimes = Lifetimes()
     lifetimes.take(Records(np.array(list(records), RECORD)))
     objects = lifetimes.objects()
     objects["origin"] = objects["site"] = 0
-    return {time // MS: len(found) for time, found in lifetimes.readings(END_OF_TIME, True)}
+    return {time // MS: measure(found) for time, found in lifetimes.readings(END_OF_TIME, True)}
 
 
 def steadily(count):
@@ -46,6 +50,28 @@ def test_a_cache_that_replaces_its_entries_is_level():
     dropped = [freed(n, 2401) for n in range(210)]
     found = levels(*steadily(240), *dropped, collected(FULL, 2400, 2401))
     assert found == {ms: min(ms // 10, 30) for ms in range(100, 2401, 100)}
+
+
+def mib(objects):
+    return objects["bytes"].sum() >> 20
+
+
+@pytest.mark.parametrize("last_made", [1201, 2402], ids=["before", "during the marking"])
+def test_a_growing_map_counts_at_the_size_that_it_had(last_made):
+    births = {1: 151, 2: 301, 4: 601, 8: last_made}
+    stores = [made(size, ms, size=size << 20) for size, ms in births.items()]
+    dropped = [freed(size, 2405) for size in (1, 2, 4)]
+    found = levels(*stores, *dropped, collected(FULL, 2400, 2405), measure=mib)
+    assert found == {
+        ms: max((size for size, born in births.items() if born <= ms), default=0)
+        for ms in range(100, 2401, 100)
+    }
+
+
+def test_a_large_object_that_died_before_the_next_was_made_is_no_earlier_store():
+    first = made(1, 100, size=1 << 20), freed(1, 500), collected(YOUNG, 0, 501)
+    found = levels(*first, made(2, 2350, size=2 << 20), collected(FULL, 2400, 2401), measure=mib)
+    assert {ms: size for ms, size in found.items() if size} == {2400: 2}
 
 
 def test_garbage_that_waited_for_a_full_collection_never_counts():
@@ -74,6 +100,15 @@ def test_a_buffer_that_a_sweeper_frees_later_was_dead():
     assert levels(*records) == {5: 1}
     # A thread that is killed at once has told of no sweeping.
     assert levels(*records[:3]) == {5: 0}
+
+
+def test_an_allocation_that_v8_tried_twice_has_the_same_stack():
+    builder, push = ProfileBuilder(Run("perf")), js("push", 3)
+    retry = native("absl::InvokeObject<v8::internal::HeapAllocator::AllocateRawSlowPath(int)>")
+    samples = np.zeros(1, SAMPLE)
+    samples["stack"] = builder.stack([push, internal("Grow"), retry, internal("AllocateRaw")])
+    cut_allocator(builder, samples, 14_000_000)
+    assert samples["stack"][0] == builder.stack([push])
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -25,6 +25,9 @@ def _is_allocator(frame: Frame) -> bool:
     function = frame.function
     if (function.module or "").endswith(agents.PRELOAD_NAME):
         return True
+    # Where it must try again, V8 calls itself through a template of Abseil's.
+    if function.kind is Kind.NATIVE and "v8::internal::HeapAllocator::" in function.name:
+        return True
     return function.internal and function.owner is Owner.RUNTIME and frame.unsure is None
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.model.events import END_OF_TIME
+from truestack.pipeline.hooks.allocations.stores import Stores
 from truestack.pipeline.hooks.ring import Kind, Records
 
 OBJECT = np.dtype(
@@ -109,22 +110,21 @@ class Lifetimes:
         if not due:
             return
         step = max((due[-1].began - since) // _READINGS_A_WINDOW, _SHORTEST_STEP_NS)
-        aged = self._have_aged(objects)
+        aged, stores = self._have_aged(objects), Stores(objects)
         for full in due:
-            survives = self._survivors(objects, full)
-            survivors, others = objects[survives], objects[aged & ~survives]
-            is_proof = survivors["made"] < full.began
+            survives = stores.as_of(full.began, self._survivors(objects, full))
+            proved = survives & (objects["made"] < full.began)
             # What a cache replaced during a long marking was found dead, though it lived when
             # that began. A later collection may tell better.
-            at_most = _read_backwards(survivors, others, full.began)["bytes"].sum()
-            survivors = survivors[is_proof]
+            at_most = _read_backwards(objects, survives, aged, full.began)["bytes"].sum()
+            survivors = objects[proved]
             level = int(survivors["bytes"].sum())
             if at_most > level * _MOST_IN_DOUBT and full is not due[-1]:
                 continue
             # Nothing tells when, since the collection before, much was let go.
             has_fallen = self._last_level > level * _MOST_FALL
             for moment in () if has_fallen else range(since + step, full.began - step // 2, step):
-                yield moment, _read_backwards(survivors, others, moment)
+                yield moment, _read_backwards(objects, stores.as_of(moment, proved), aged, moment)
                 since = moment
             if full is due[-1] or full.began - since > step // 2:
                 # One that began in an earlier window is told at the start of this one.
@@ -157,7 +157,7 @@ class Lifetimes:
 
 
 def _read_backwards(
-    survivors: NDArray[np.void], others: NDArray[np.void], moment: int
+    objects: NDArray[np.void], survives: NDArray[np.bool_], aged: NDArray[np.bool_], moment: int
 ) -> NDArray[np.void]:
     """The survivors of a collection that had been made by an earlier moment, and stand-ins.
 
@@ -165,6 +165,7 @@ def _read_backwards(
     freed by then may have been alive, and count as far as their site then holds no more than the
     collection proved it to. The newest go first.
     """
+    survivors, others = objects[survives], objects[aged & ~survives]
     later = survivors[survivors["made"] > moment]
     others = others[(others["made"] <= moment) & (others["freed"] > moment)][::-1]
     others = others[np.argsort(others["site"], kind="stable")]
