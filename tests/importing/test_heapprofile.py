@@ -125,6 +125,13 @@ def test_commands_read_it(tmp_path, command, content):
     assert result.returncode == 0, result.stderr
 
 
+def test_the_heading_counts_its_samples(tmp_path):
+    count = imported(tmp_path, json.dumps(SMALL)).samples["count"].sum()
+    (tmp_path / "a").write_text(json.dumps(SMALL))
+    assert count > 1
+    assert f"{count} samples (heapprofile)" in truestack("report", "a", cwd=tmp_path).stdout
+
+
 @pytest.mark.parametrize("major", machine.NODE_MAJORS)
 def test_a_profile_that_node_wrote(tmp_path, major):
     script = tmp_path / "keep.js"

@@ -123,7 +123,9 @@ def print_summary(
 def _print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
     # The run's own figures are those of CPU time, whichever metric is shown.
     run, on_cpu = whole.run, whole.showing(Metric.CPU)
-    events = event_counts(on_cpu)
+    # A file of another profiler may have no CPU time at all.
+    is_foreign = run.wall_ns is None and not len(on_cpu.samples) and shown.metric not in WAITS
+    events = event_counts(whole.showing(shown.metric) if is_foreign else on_cpu)
     if run.command:
         status = f"  ({run.ending})" if run.exit_status else ""
         screen.line(Span(shlex.join(run.command), Style.BOLD), Span(status, Style.YELLOW))
