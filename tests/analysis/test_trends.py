@@ -70,6 +70,20 @@ def test_the_rate_is_of_the_time_in_which_it_grew():
     assert np.median(rates) == pytest.approx(30 / 5, rel=0.1)
 
 
+def store(factor, phase, full_at):
+    """The course of one array or Map that is filled at a constant rate, until it is full."""
+    times = np.arange(1, 25) / 24
+    steps = np.ceil(np.log(np.minimum(times, full_at)) / np.log(factor) + phase)
+    return course((times * 1e10).astype(np.int64), factor**steps * 2.0**26, STEP)
+
+
+@pytest.mark.parametrize("factor", [1.5, 2])
+def test_one_store_grows_wherever_its_last_step_falls_unless_it_is_full(factor):
+    phases = np.arange(0.01, 1, 0.02)
+    assert {store(factor, phase, 1).trend for phase in phases} == {Trend.GROWING}
+    assert {store(factor, phase, 0.35).trend for phase in phases} == {Trend.LEVELLED}
+
+
 @pytest.mark.parametrize(
     ("sizes", "trend"),
     [

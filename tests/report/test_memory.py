@@ -132,10 +132,10 @@ def test_start_up_a_spike_and_small_growth_get_no_remark(sizes):
     assert messages(growing(sizes)) == []
 
 
-def test_a_launched_process_that_was_first_read_late_began_with_nothing():
+def test_no_growth_is_claimed_for_the_time_before_a_late_first_reading():
     made = Heap(exit_status=0).compute(1, HANDLE).spend(running=2999)
     made.gauge(Gauge.RESIDENT, 190).spend(running=1000).gauge(Gauge.RESIDENT, 210)
-    assert "grew from 0 B to 210 MiB in 4.00 s" in messages(made)[0]
+    assert messages(made) == []
 
 
 def test_a_collection_that_waits_for_its_helpers_is_no_blocking_call():

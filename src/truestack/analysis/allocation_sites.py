@@ -15,7 +15,8 @@ from truestack.analysis.nodes import NO_NODE, innermost, leaves_of, lookup
 from truestack.analysis.selection import with_samples
 from truestack.analysis.sharing import per_profile
 from truestack.analysis.trends import LEAST_READINGS, Course, Trend, course
-from truestack.model.frames import OUTSIDE_HEAP, Frame, Function, Owner
+from truestack.analysis.unread_time import Unread, followed_up, unread_after
+from truestack.model.frames import OUTSIDE_HEAP, Frame, Function, Kind, Owner
 from truestack.model.metrics import ROUTE, UNSURE, Metric
 from truestack.model.passes import nearest
 from truestack.model.profile import Profile
@@ -23,10 +24,14 @@ from truestack.model.profile import Profile
 # A last reading that has lost this share may have been taken after the program let go of its data.
 _RELEASED_SHARE = 0.1
 _ONLY_LINE_SHARE = 0.8
+# Two lines take turns, and do not run side by side, if their samples alternate no more than this.
+_FEW_TURNS, _TURNS_A_SAMPLE = 4, 0.2
 _NOTABLE_SHARE = 0.01
 # A few samples have no course to speak of.
 _LEAST_NOTABLE = 2 << 20
 _MOST_NOTABLE = 8
+
+_Groups = tuple[NDArray[np.intp], ...]
 
 
 class Site(NamedTuple):
@@ -68,6 +73,8 @@ class Heap(NamedTuple):
     sizes: NDArray[np.float64]
     course: Course | None
     sites: list[Site]
+    # None if it was never read.
+    unread: Unread | None
 
 
 def reading_times(profile: Profile) -> dict[int, NDArray[np.int64]]:
@@ -127,6 +134,8 @@ class _Census:
             own, nodes, [ready.frames[i] for i in ready.stack_frame[nodes]]
         )
         self._is_unsure = nearest(ready.stack_parent, unsure_nodes(ready))[leaves] >= held.holder
+        self._unread: dict[tuple[int, int], Unread] = {}
+        self._return_inlined(ready, leaves)
         self._lend_lines()
         self._is_outside = innermost(ready, lambda f: f == OUTSIDE_HEAP.function)[leaves] != NO_NODE
 
@@ -147,6 +156,33 @@ class _Census:
         numbers = [self._places.setdefault(place, len(self._places)) for place in places]
         index = np.where(of_rows == NO_NODE, NO_NODE, np.searchsorted(nodes, of_rows))
         return lookup(np.array(numbers, np.int32), index)
+
+    def _return_inlined(self, ready: Profile, leaves: NDArray[np.intp]) -> None:
+        """Code that hides what it inlined is charged with its callee's bytes, as unsure.
+
+        They go back to the callee that has nearly all the others under that function, and to its
+        heaviest line, if the two took turns to allocate.
+        """
+        rows, places = self._rows, list(self._places)
+        doubted = np.bincount(self._place, rows["value"] * self._is_unsure, len(places))
+        heaviest = np.argsort(-doubted)[:_MOST_NOTABLE]
+        suspects = [places[n].function for n in heaviest if doubted[n] >= _LEAST_NOTABLE]
+        is_made = rows["metric"] == Metric.ALLOCATED
+        is_script = np.array([place.function.kind is Kind.JS for place in places], np.bool_)
+        for function in dict.fromkeys(suspects):
+            is_own = np.array([place.function == function for place in places])
+            hidden = is_own[self._place] & self._is_unsure
+            under = ~hidden & (innermost(ready, {function}.__contains__)[leaves] != NO_NODE)
+            for of_metric in (is_made, ~is_made):
+                known = under & of_metric & is_script[self._place]
+                sums = np.bincount(self._place[known], rows["value"][known], len(places))
+                line = int(sums.argmax())
+                is_callee = np.array([place.function == places[line].function for place in places])
+                if is_own[line] or sums[is_callee].sum() <= _ONLY_LINE_SHARE * sums.sum():
+                    continue
+                both = is_made & (hidden | under & is_callee[self._place])
+                if _take_turns(hidden[both], rows["thread"][both]):
+                    self._place[hidden & of_metric] = line
 
     def _lend_lines(self) -> None:
         """Bytes without a line go, as unsure, to one that has nearly all the function's others."""
@@ -177,21 +213,29 @@ class _Census:
             by_function: dict[Function, list[NDArray[np.intp]]] = defaultdict(list)
             for group in groups[thread]:
                 by_function[places[self._place[group[0]]].function].append(group)
-            sites = []
+            sites, of_thread = [], np.flatnonzero(self._rows["thread"] == thread)
+            unsure = of_thread[self._is_unsure[of_thread]]
             for lines in by_function.values():
-                own = [self._site(group, places, times) for group in lines]
+                # New code may charge a line's objects to its neighbour, or to a caller.
+                akin = (whole := np.concatenate(lines)), unsure
+                own = [self._site(group, akin, places, times) for group in lines]
                 if len(own) > 1 and len(times) >= LEAST_READINGS:
-                    own = _reconciled(
-                        own, self._follow(self._rows[np.concatenate(lines)], times)[1]
-                    )
+                    own = _reconciled(own, self._follow(whole, akin, times)[1])
                 sites += own
-            rows = self._rows[self._rows["thread"] == thread]
-            yield Heap(thread, times, *self._follow(rows, times)[:2], sites)
+            sizes, found, _ = self._follow(of_thread, (of_thread,), times)
+            unread = self._unread_after(thread, int(times[-1])) if len(times) else None
+            yield Heap(thread, times, sizes, found, sites, unread)
+
+    def _unread_after(self, thread: int, reading_ns: int) -> Unread:
+        if (thread, reading_ns) not in self._unread:
+            self._unread[thread, reading_ns] = unread_after(self._profile, thread, reading_ns)
+        return self._unread[thread, reading_ns]
 
     def _follow(
-        self, rows: NDArray[np.void], times: NDArray[np.int64]
+        self, group: NDArray[np.intp], akin: _Groups, times: NDArray[np.int64]
     ) -> tuple[NDArray[np.float64], Course | None, int]:
-        """The size at each reading, its course, and the garbage."""
+        """The size at each reading, its course, and the garbage. `akin` may add to its size."""
+        rows = self._rows[group]
         is_alive = rows["metric"] == Metric.RETAINED
         alive, made = rows[is_alive], rows[~is_alive]
         total = int(made["value"].sum())
@@ -206,14 +250,22 @@ class _Census:
         has_ended = self._profile.run.exit_status is not None and len(times) > 1
         last = len(times) - int(has_ended and sizes[-1] < (1 - _RELEASED_SHARE) * sizes[-2])
         found = course(times[:last], sizes[:last], step, allocated[:last] if len(made) else None)
+        if found.trend is Trend.GROWING and len(made):
+            unread = self._unread_after(int(rows["thread"][0]), int(times[last - 1]))
+            others = self._rows[np.unique(np.concatenate(akin))]
+            others = others[others["metric"] == Metric.ALLOCATED]
+            outside = np.average(self._is_outside[group][is_alive], weights=alive["value"]) > 0.5
+            found = followed_up(found, times[:last], sizes[:last], unread, others, bool(outside))
         # What was made after the last reading is taken to fare as the rest did.
         kept = sizes.max() / allocated[-1] if allocated[-1] else 1
         return sizes, found, int(total * max(1 - kept, 0))
 
-    def _site(self, group: NDArray[np.intp], places: list[Frame], times: NDArray[np.int64]) -> Site:
+    def _site(
+        self, group: NDArray[np.intp], akin: _Groups, places: list[Frame], times: NDArray[np.int64]
+    ) -> Site:
         rows = self._rows[group]
         is_alive = rows["metric"] == Metric.RETAINED
-        sizes, found, garbage = self._follow(rows, times)
+        sizes, found, garbage = self._follow(group, akin, times)
         allocated = int(rows["value"][~is_alive].sum())
         weights = rows["value"] * (is_alive if _is_kept(found, garbage, allocated) else ~is_alive)
 
@@ -236,6 +288,24 @@ class _Census:
         )
 
 
+def latest_gainer(sites: list[Site]) -> Site:
+    """Of some with several readings, the one that gained the most in the last third of those."""
+    return max(sites, key=lambda site: _late_gain(site.sizes))
+
+
+def _late_gain(sizes: NDArray[np.float64]) -> float:
+    late = sizes[2 * len(sizes) // 3 - 1 :]
+    return float(late.max() - late[0])
+
+
+def _take_turns(is_first: NDArray[np.bool_], threads: NDArray[np.int32]) -> bool:
+    """For the samples of two lines, in order of time."""
+    order = np.argsort(threads, kind="stable")
+    turns = (np.diff(is_first[order]) & (np.diff(threads[order]) == 0)).sum()
+    fewer = min(is_first.sum(), (~is_first).sum())
+    return bool(fewer > _FEW_TURNS and turns <= max(_FEW_TURNS, _TURNS_A_SAMPLE * fewer))
+
+
 def _reconciled(lines: list[Site], of_function: Course | None) -> list[Site]:
     """New code for a function may charge the same objects to another of its lines.
 
@@ -253,7 +323,7 @@ def _reconciled(lines: list[Site], of_function: Course | None) -> list[Site]:
         ]
     if any(site.grows for site in lines):
         return lines
-    latest = max(lines, key=lambda site: site.peak - site.sizes[2 * len(site.sizes) // 3 - 1])
+    latest = latest_gainer(lines)
     return [site._replace(course=of_function) if site is latest else site for site in lines]
 
 

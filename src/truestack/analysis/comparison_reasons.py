@@ -41,6 +41,11 @@ UNEQUALLY_WHOLE = template(
 ONE_LOGGED_DEOPTS = fixed(
     "diff-one-logged-deopts", "only one run logged deopts, so they are not compared"
 )
+READ_EARLY = template(
+    "diff-read-early",
+    "{side}: a heap was last read at {read_s:.2f} s of {end_s:.2f} s, so what it kept or let go "
+    "after that is not compared",
+)
 PROGRAM_FAILED = template("diff-program-failed", "{side}: the program failed ({ending})")
 # `side` is "before", "after" or "both".
 INHERITED = template("diff-inherited", "{side}: {warning}")

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis import comparison_reasons as reasons
+from truestack.analysis.allocation_sites import reading_times
 from truestack.analysis.amounts import (
     Amount,
     byte_step,
@@ -40,6 +41,7 @@ from truestack.analysis.selection import event_counts, with_samples
 from truestack.analysis.spans import WAITS
 from truestack.analysis.thread_states import States, main_thread, thread_states
 from truestack.analysis.totals import FunctionTotal, function_totals
+from truestack.analysis.unread_time import unread_after
 from truestack.errors import TruestackError
 from truestack.model.frames import Function, Kind
 from truestack.model.metrics import Metric, Unit
@@ -344,6 +346,15 @@ def _deopts(
     return deopt_changes(old, new, matches)
 
 
+def _read_early(side: str, profile: Profile) -> list[Reason]:
+    read = reading_times(profile).items()
+    gaps = [unread_after(profile, thread, int(times[-1])) for thread, times in read]
+    worst = max((gap for gap in gaps if gap.is_notable), key=lambda gap: gap.span_ns, default=None)
+    if worst is None:
+        return []
+    return [reasons.READ_EARLY(side=side, read_s=worst.start_ns / 1e9, end_s=worst.end_ns / 1e9)]
+
+
 def _warnings(before: Profile, after: Profile) -> list[Reason]:
     warnings: list[Reason] = []
     if unit_of(before) is not unit_of(after):
@@ -363,6 +374,8 @@ def _warnings(before: Profile, after: Profile) -> list[Reason]:
         warnings.append(reasons.UNEQUALLY_WHOLE(before=old, after=new))
     if before.metric is Metric.CPU and before.run.deopts_logged != after.run.deopts_logged:
         warnings.append(reasons.ONE_LOGGED_DEOPTS)
+    if before.metric is Metric.RETAINED:
+        warnings += [*_read_early("before", before), *_read_early("after", after)]
     for side, run, other in (("before", before.run, after.run), ("after", after.run, before.run)):
         if run.exit_status and run.exit_status != other.exit_status:
             warnings.append(reasons.PROGRAM_FAILED(side=side, ending=run.ending))

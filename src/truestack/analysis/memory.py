@@ -89,6 +89,13 @@ def largest_process(profile: Profile) -> dict[Gauge, Level]:
     return {e.gauge: e for e in reversed(own) if e.gauge is Gauge.RESIDENT or e.thread == heap}
 
 
+def gauges_of(profile: Profile, thread: int) -> dict[Gauge, Level]:
+    """Those of its heap, and the resident memory of its process."""
+    process = profile.threads[thread].process
+    own = [each for each in levels(profile) if _process(profile, each) == process]
+    return {e.gauge: e for e in own if e.gauge is Gauge.RESIDENT or e.thread == thread}
+
+
 def most_paused_thread(profile: Profile) -> int | None:
     rows = profile.collections
     return int(np.bincount(rows["thread"], rows["span_ns"] + 1).argmax()) if len(rows) else None

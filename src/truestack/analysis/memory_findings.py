@@ -5,18 +5,20 @@ Like those about waiting, the page takes them ready-made. Their weights are byte
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from truestack.analysis.allocation_sites import Site, allocation_sites, heaps
+from truestack.analysis.allocation_sites import Heap, Site, allocation_sites, heaps, latest_gainer
 from truestack.analysis.findings import Finding, Place, Value
 from truestack.analysis.hotspots import USER_OWNERS
-from truestack.analysis.memory import Level, is_elsewhere, levels
+from truestack.analysis.memory import Level, gauges_of, is_elsewhere, levels
 from truestack.analysis.selection import one_metric
+from truestack.analysis.trends import LEAST_READINGS, Course, Trend, course
+from truestack.analysis.unread_time import thread_times
 from truestack.analysis.wait_findings import NO_FUNCTION
-from truestack.model.frames import Frame, Kind
+from truestack.model.frames import OUTSIDE_HEAP, Frame, Kind
 from truestack.model.memory import Gauge
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
@@ -24,6 +26,8 @@ from truestack.model.profile import Profile
 _MIB = 1 << 20
 _MOST_OF_A_KIND = 3
 _LEAST_LEAK = 4 * _MIB
+# Over many lines. Loading and compiling code add a few MiB to any heap.
+_LEAST_SPREAD = 16 * _MIB
 # Of all that was allocated.
 _GARBAGE_SHARE = 0.1
 _LEAST_GARBAGE = 32 * _MIB
@@ -33,13 +37,15 @@ _LATE_GROWTH = 64 * _MIB
 _SUDDEN_GROWTH = 256 * _MIB
 # Of the size that it grew from.
 _GROWTH_SHARE = 0.2
+# Steady growth that no reading of the heap explains.
+_UNREAD_GROWTH = 24 * _MIB
 
 
 def memory_findings(profile: Profile, whole: Profile | None = None) -> list[Finding]:
     """Leaks first, for a profile that is not folded. `whole` is the profile before filters."""
     found = list(islice(_leaks(profile), _MOST_OF_A_KIND))
     if not found:
-        found += islice(_growth(profile, whole or profile), 1)
+        found += islice(chain(_unread_growth(profile), _growth(profile, whole or profile)), 1)
     return found + list(islice(_garbage(profile), _MOST_OF_A_KIND))
 
 
@@ -70,19 +76,35 @@ def _about(site: Site) -> dict[str, Value | float]:
 
 
 def _leaks(profile: Profile) -> list[Finding]:
-    held = sum(heap.sizes.max(initial=0) for heap in heaps(profile))
-    found = []
-    for group in _by_line(site for site in allocation_sites(profile) if site.grows):
-        courses, at = [site.course for site in group if site.course], group[0].at
-        gain = sum(each.gain for each in courses)
-        arguments = _about(group[0]) | {
+    by_thread = {heap.thread: heap for heap in heaps(profile)}
+    held = sum(heap.sizes.max(initial=0) for heap in by_thread.values())
+
+    def leak(site: Site, courses: list[Course], **more: Value | float) -> Finding:
+        gain, unread = sum(each.gain for each in courses), by_thread[site.thread].unread
+        arguments = (_about(site) | more) | {
             "bytes": gain,
             "bytes_per_second": round(sum(each.bytes_per_second for each in courses)),
             "start_ns": min(each.start_ns for each in courses),
             "end_ns": max(each.end_ns for each in courses),
         }
-        if gain >= _LEAST_LEAK:
-            found.append(Finding("leak", at.function, at, gain, held, arguments))
+        if courses[0].next_step_ns is not None:
+            arguments["in_steps"] = True
+        if unread and unread.is_notable:
+            arguments["unread_ns"] = unread.span_ns
+        if site.at.function == OUTSIDE_HEAP.function:
+            arguments["native"] = True
+        return Finding("leak", site.at.function, site.at, gain, held, arguments)
+
+    found, explained = [], set()
+    for group in _by_line(site for site in allocation_sites(profile) if site.grows):
+        finding = leak(group[0], [site.course for site in group if site.course])
+        if finding.weight >= _LEAST_LEAK:
+            found.append(finding)
+            explained |= {site.thread for site in group}
+    for thread, heap in by_thread.items():
+        grows = heap.course and heap.course.trend is Trend.GROWING
+        if heap.course and grows and heap.course.gain >= _LEAST_SPREAD and thread not in explained:
+            found.append(leak(latest_gainer(heap.sites), [heap.course], whole_heap=True))
     return sorted(found, key=lambda finding: -finding.weight)
 
 
@@ -103,40 +125,58 @@ def _garbage(profile: Profile) -> Iterator[Finding]:
 
 def _growth(profile: Profile, whole: Profile) -> Iterator[Finding]:
     for level in levels(profile):
-        if level.gauge is not Gauge.RESIDENT:
-            continue
-        times, sizes = _from_birth(level, whole)
-        if not _has_grown(times, sizes):
-            continue
-        top = int(sizes.argmax())
-        low = int(sizes[: top + 1].argmin())
-        start, peak = int(sizes[low]), int(sizes[top])
-        arguments: dict[str, Value | float] = {
-            "start_bytes": start,
-            "peak_bytes": peak,
-            "duration_ns": int(times[top] - times[low]),
-        }
-        if is_elsewhere(profile, level.thread):
-            process = profile.processes[profile.threads[level.thread].process]
-            arguments["process"] = f"{process.name or ''} {process.pid or ''}".strip()
-        if lacks_allocations(whole):
-            arguments["advice"] = "--allocations"
-        if peak > start:
-            at = Frame(NO_FUNCTION)
-            yield Finding("memory-growth", NO_FUNCTION, at, peak - start, peak, arguments)
+        if level.gauge is Gauge.RESIDENT and _has_grown(level.times_ns, level.sizes):
+            advice = {"advice": "--allocations"} if lacks_allocations(whole) else {}
+            yield from _rise(profile, level, **advice)
 
 
-def _from_birth(level: Level, whole: Profile) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """A busy recorder reads a process late, and one that it launched began with nothing."""
-    times, sizes = level.times_ns, level.sizes
-    first = next(each for each in levels(whole) if each[:2] == level[:2]).times_ns[0]
-    if whole.run.exit_status is None or first != times[0]:
-        return times, sizes
-    stretches = whole.stretches
-    born = stretches["time_ns"][stretches["thread"] == level.thread].min(initial=first)
-    if 4 * (first - born) <= times[-1] - born:
-        return times, sizes
-    return np.insert(times, 0, born), np.insert(sizes, 0, 0)
+def _unread_growth(profile: Profile) -> Iterator[Finding]:
+    """Where a heap was read too seldom to show a leak, its gauges still may."""
+    for heap in heaps(profile):
+        start, end = thread_times(profile, heap.thread)
+        if len(heap.times_ns) >= LEAST_READINGS and 3 * (end - heap.times_ns[-1]) < end - start:
+            continue
+        for level in _telling_gauges(profile, heap, start, end):
+            found = course(level.times_ns, level.sizes.astype(np.float64), 0)
+            if found.trend is Trend.GROWING and found.gain >= _UNREAD_GROWTH:
+                yield from _rise(profile, level, unread=True)
+
+
+def _telling_gauges(profile: Profile, heap: Heap, start: int, end: int) -> Iterator[Level]:
+    """Resident memory also grows as V8 takes room for garbage, so it comes second."""
+    gauges = gauges_of(profile, heap.thread)
+    used = gauges.get(Gauge.HEAP_USED)
+    # It is read only by collections.
+    if used and (len(used.sizes) < LEAST_READINGS or 3 * (end - used.times_ns[-1]) > end - start):
+        used = None
+    if used:
+        yield used
+    outside = sum(site.allocated for site in heap.sites if site.is_outside_heap)
+    if (resident := gauges.get(Gauge.RESIDENT)) and (not used or outside >= _UNREAD_GROWTH):
+        times, sizes = resident.times_ns, resident.sizes
+        # Neither the runtime's start counts, nor a last reading that caught the exit.
+        counts = (times >= start + (end - start) // 4) & (times < times[-1])
+        if counts.any():
+            yield resident._replace(times_ns=times[counts], sizes=sizes[counts])
+
+
+def _rise(profile: Profile, level: Level, **more: Value | float) -> Iterator[Finding]:
+    top = int(level.sizes.argmax())
+    low = int(level.sizes[: top + 1].argmin())
+    start, peak = int(level.sizes[low]), int(level.sizes[top])
+    arguments = more | {
+        "start_bytes": start,
+        "peak_bytes": peak,
+        "duration_ns": int(level.times_ns[top] - level.times_ns[low]),
+    }
+    if level.gauge is Gauge.HEAP_USED:
+        arguments["heap"] = True
+    if is_elsewhere(profile, level.thread):
+        process = profile.processes[profile.threads[level.thread].process]
+        arguments["process"] = f"{process.name or ''} {process.pid or ''}".strip()
+    if peak > start:
+        at = Frame(NO_FUNCTION)
+        yield Finding("memory-growth", NO_FUNCTION, at, peak - start, peak, arguments)
 
 
 def _has_grown(times: NDArray[np.int64], sizes: NDArray[np.int64]) -> bool:

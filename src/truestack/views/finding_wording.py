@@ -113,19 +113,39 @@ _MADE_BY = [
 _OUTSIDE = ["These are the contents of buffers, outside the heap.{outside_heap:nothing}"]
 _GREW = "grew from {start_bytes:bytes} to {peak_bytes:bytes} in {duration_ns:time}."
 _LEAKS = "{function:name} seems to leak {bytes_per_second:rate}"
+_GAIN = " by {bytes:bytes} from {start_ns:moment} to {end_ns:moment}."
 _WASTED = "makes {bytes_per_second:rate} of garbage"
 
 # These too come to the page in words.
 _MEMORY_SENTENCES = {
     "leak": [
-        [_LEAKS + " at {place:place}:", _LEAKS + ":"],
         [
-            "what stays alive grew steadily,"
-            " by {bytes:bytes} from {start_ns:moment} to {end_ns:moment}."
+            "The heap seems to leak {bytes_per_second:rate}:{whole_heap:nothing}",
+            "Buffers that Node filled seem to leak {bytes_per_second:rate}:{native:nothing}",
+            _LEAKS + " at {place:place}:",
+            _LEAKS + ":",
         ],
-        _OUTSIDE,
+        [
+            "what stays alive grew in steps, as one array or Map does,"
+            + _GAIN
+            + "{in_steps:nothing}",
+            "what stays alive grew steadily," + _GAIN,
+        ],
+        ["No one line accounts for that.{whole_heap:nothing}"],
+        [
+            "Of late, Node's own buffers gained the most.{whole_heap:nothing}{native:nothing}",
+            "Of late, {function:name} gained the most, at {place:place}.{whole_heap:nothing}",
+            "Of late, {function:name} gained the most.{whole_heap:nothing}",
+        ],
+        [
+            "No JavaScript made them: such buffers hold what was read from a socket or a pipe, as"
+            " the bodies of requests do. Look for code that keeps a stream's chunks, or slices of"
+            " them, such as a 'data' listener.{native:nothing}",
+            *_OUTSIDE,
+        ],
         _MADE_BY,
         _UNSURE,
+        ["The heap was not read in the last {unread_ns:time}, so that may have stopped."],
     ],
     "garbage": [
         ["{function:name} " + _WASTED + " at {place:place}:", "{function:name} " + _WASTED + ":"],
@@ -135,7 +155,16 @@ _MEMORY_SENTENCES = {
         _UNSURE,
     ],
     "memory-growth": [
-        ["The resident memory of {process:text} " + _GREW, "Resident memory " + _GREW],
+        [
+            "A heap in use in {process:text}{heap:nothing} " + _GREW,
+            "The heap in use{heap:nothing} " + _GREW,
+            "The resident memory of {process:text} " + _GREW,
+            "Resident memory " + _GREW,
+        ],
+        [
+            "That may be a leak, but too few full collections came to tell what stays alive."
+            " Record for longer, or let the program exit.{unread:nothing}"
+        ],
         ["record {advice:text} shows which lines keep it."],
     ],
 }
