@@ -77,6 +77,14 @@ def test_gauges_speak_for_a_heap_with_too_few_readings(gauge, read_until):
     assert remarks(killed(read_until=read_until, gauge=gauge, full_at=9)) == []
 
 
+def test_resident_memory_speaks_once_collections_have_stopped():
+    made = killed(read_until=0, gauge=Gauge.RESIDENT)
+    for second in range(18, 25):
+        made.now = second * 10**9
+        made.gauge(Gauge.HEAP_USED, second)
+    assert "may be a leak" in remarks(made)[0]
+
+
 @pytest.mark.parametrize("inlined_at", [3, 6, 9])
 def test_a_leak_stays_with_its_line_when_a_caller_hides_that_it_inlined_it(inlined_at):
     made = Heap()

@@ -146,8 +146,8 @@ def _telling_gauges(profile: Profile, heap: Heap, start: int, end: int) -> Itera
     """Resident memory also grows as V8 takes room for garbage, so it comes second."""
     gauges = gauges_of(profile, heap.thread)
     used = gauges.get(Gauge.HEAP_USED)
-    # It is read only by collections.
-    if used and (len(used.sizes) < LEAST_READINGS or 3 * (end - used.times_ns[-1]) > end - start):
+    # It is read only by collections, and those stop once V8 makes a leak's objects old at once.
+    if used and (len(used.sizes) < LEAST_READINGS or 10 * (end - used.times_ns[-1]) > end - start):
         used = None
     if used:
         yield used
