@@ -85,6 +85,19 @@ def test_resident_memory_speaks_once_collections_have_stopped():
     assert "may be a leak" in remarks(made)[0]
 
 
+def test_room_that_a_heap_took_for_garbage_is_no_growth():
+    def level_cache(heap_gain):
+        made = Heap()
+        for second in range(1, 11):
+            made.spend(idle=1000).bytes(Metric.RETAINED, 20, KEEP)
+            made.gauge(Gauge.HEAP_SIZE, 20 + heap_gain * second)
+            made.gauge(Gauge.RESIDENT, 60 + 12 * second)
+        return remarks(made)
+
+    assert level_cache(heap_gain=12) == []
+    assert level_cache(heap_gain=0)[0].startswith("Resident memory grew")
+
+
 @pytest.mark.parametrize("inlined_at", [3, 6, 9])
 def test_a_leak_stays_with_its_line_when_a_caller_hides_that_it_inlined_it(inlined_at):
     made = Heap()

@@ -125,9 +125,22 @@ def _garbage(profile: Profile) -> Iterator[Finding]:
 
 def _growth(profile: Profile, whole: Profile) -> Iterator[Finding]:
     for level in levels(profile):
-        if level.gauge is Gauge.RESIDENT and _has_grown(level.times_ns, level.sizes):
+        if level.gauge is not Gauge.RESIDENT:
+            continue
+        if _has_grown(level.times_ns, level.sizes, _spare_room(profile, level.thread)):
             advice = {"advice": "--allocations"} if lacks_allocations(whole) else {}
             yield from _rise(profile, level, **advice)
+
+
+def _spare_room(profile: Profile, thread: int) -> float:
+    """What the heaps of its process took for garbage, as far as readings to their end prove it."""
+    process, room = profile.threads[thread].process, 0.0
+    for heap in heaps(profile):
+        is_read = heap.unread is not None and not heap.unread.is_notable
+        size = heap.unread.gauges.get(Gauge.HEAP_SIZE) if heap.unread and is_read else None
+        if size and profile.threads[heap.thread].process == process:
+            room += max(size.peak - heap.sizes.max(), 0)
+    return room
 
 
 def _unread_growth(profile: Profile) -> Iterator[Finding]:
@@ -179,10 +192,10 @@ def _rise(profile: Profile, level: Level, **more: Value | float) -> Iterator[Fin
         yield Finding("memory-growth", NO_FUNCTION, at, peak - start, peak, arguments)
 
 
-def _has_grown(times: NDArray[np.int64], sizes: NDArray[np.int64]) -> bool:
+def _has_grown(times: NDArray[np.int64], sizes: NDArray[np.int64], spare: float) -> bool:
     """Memory that was given back does not count."""
     _, quarter, _, late, _ = np.linspace(times[0], times[-1], 5)
     # An exit frees memory, so the last reading may say little.
-    reached = sizes[times >= late].max()
+    reached = sizes[times >= late].max() - spare
     starts = (sizes[0], _SUDDEN_GROWTH), (np.interp(quarter, times, sizes), _LATE_GROWTH)
     return any(reached - start >= max(least, _GROWTH_SHARE * start) for start, least in starts)
