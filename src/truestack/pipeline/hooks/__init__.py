@@ -1,1 +1,1 @@
-"""What the hooks of `record --async` tell from inside Node, and what that adds to a window."""
+"""What `--async` and `--allocations` tell from inside Node, and what that adds to a window."""
