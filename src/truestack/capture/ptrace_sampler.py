@@ -29,6 +29,8 @@ _BOOTSTRAP = (
     "import sys; sys.path.append(sys.argv[1]); import truestack.capture.tracer.main as m; m.main()"
 )
 _EXIT_SECONDS = 2
+# Up to this, a batch takes all that waits: a process's files can be reached only while it lives.
+_FULL_BATCH_BYTES = 4 << 20
 
 
 class PtraceSampler:
@@ -80,6 +82,7 @@ class PtraceSampler:
         waiting = select.poll()
         waiting.register(self._reports, select.POLLIN)
         reports: list[Report] = []
+        size = 0
         while self._complete_until != END_OF_TIME and (self._halted or waiting.poll(0)):
             try:
                 reports.append(receive(self._reports))
@@ -91,7 +94,8 @@ class PtraceSampler:
                 self.warnings += [each for each in said if each not in self.warnings]
                 self.cpu_ns = reports[-1].cpu_ns
                 self._complete_until = reports[-1].complete_until or END_OF_TIME
-                if not self._halted and len(reports) > 1:
+                size += sum(len(sample.stack) for sample in reports[-1].samples)
+                if not self._halted and len(reports) > 1 and size > _FULL_BATCH_BYTES:
                     break
         self._merged += sum(report.merged for report in reports)
         if self._merged and self._complete_until == END_OF_TIME:
