@@ -57,7 +57,7 @@ SLOW_FILES = {
     "node/test_positions.py": ["offsets_wrappers"],
     "node/test_preloaded_streams.py": ["whole_loads"],
     "node/test_real_programs.py": [],
-    "node/test_routes.py": ["promise_code.20", "express5", "pool_work.20", "need_a_command"],
+    "node/test_routes.py": ["promise_code", "express5", "pool_work", "need_a_command"],
     "node/test_source_maps.py": ["test_tsc"],
     "node/test_true_paths.py": ["test_optimized_code"],
     "node/test_undisturbed.py": ["as_without_us"],
