@@ -46,6 +46,9 @@ from truestack.unwind.walk import LocationTable, SampleQueue, Walker
 MOST_HELD_BYTES = 48 << 20
 _FORCED_STEP_NS = 50_000_000
 
+# By pid, the processes that have had it, oldest first.
+_Holders = dict[int, list[FollowedProcess]]
+
 
 class Replay:
     """Plays a recording's events in order of time, and can `cut` a window from it at any point.
@@ -136,9 +139,12 @@ class Replay:
             self._read_event(event)
         if self._gauges:
             self._gauges.follow(self._followed, batch.samples, until)
-        self._deal_samples(batch.samples, until)
+        holders: _Holders = {}
+        for process in self._followed:
+            holders.setdefault(process.host.target.pid, []).append(process)
+        self._deal_samples(batch.samples, until, holders)
         if self._waits:
-            self._deal_waits(self._waits.take_copies(until))
+            self._deal_waits(self._waits.take_copies(until), holders)
         self._walker.add_stack_reads(batch.stack_reads)
         self._read_until = until
         for process in self._followed:
@@ -206,12 +212,9 @@ class Replay:
         window.add_samples(builder, listing, rows[~is_wait], nodes[~is_wait])
         self._waits.fill(builder, listing, rows[is_wait], self.replayed_until)
 
-    def _deal_waits(self, copies: Sequence[WaitCopy]) -> None:
-        holders: dict[int, list[FollowedProcess]] = {}
-        for process in reversed(self._followed if copies else []):
-            holders.setdefault(process.host.target.pid, []).append(process)
+    def _deal_waits(self, copies: Sequence[WaitCopy], holders: _Holders) -> None:
         for copy in copies:
-            for process in holders.get(copy.pid, []):
+            for process in reversed(holders.get(copy.pid, [])):
                 if process.host.started <= copy.time:
                     process.add_wait(copy, self._frame_pointers)
                     break
@@ -276,14 +279,11 @@ class Replay:
         )
         return process
 
-    def _deal_samples(self, new: Samples, until: int) -> None:
+    def _deal_samples(self, new: Samples, until: int, holders: _Holders) -> None:
         """Gives those before `until` to their processes, which only now are known."""
         waiting, self._early_samples = self._early_samples, []
         if len(new.rows):
             waiting.append((int(new.rows["time"].min()), new))
-        holders: dict[int, list[FollowedProcess]] = {}
-        for process in self._followed:
-            holders.setdefault(process.host.target.pid, []).append(process)
         for oldest, (rows, data) in waiting:
             if oldest >= until:
                 self._early_samples.append((oldest, Samples(rows, data)))

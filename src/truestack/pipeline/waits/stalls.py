@@ -5,9 +5,9 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from truestack.analysis.spans import sample_spans
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Kind
-from truestack.model.metrics import Metric
 from truestack.model.passes import nearest
 from truestack.model.profile import End
 from truestack.model.wall_time import SHORTEST_STALL_NS, STALL
@@ -37,8 +37,7 @@ def stalls_of(
         if len(inside):
             first, last, moments = inside[0], inside[-1], own["time_ns"].tolist()
             if first:
-                before = own[first - 1]
-                outside_until = moments[first - 1] + int(before["value"]) * _is_one_wait(before)
+                outside_until = moments[first - 1] + int(sample_spans(own)[first - 1])
                 start = (min(outside_until, moments[first]) + moments[first]) // 2
                 error += moments[first] - start
             if last + 1 < len(own):
@@ -48,7 +47,3 @@ def stalls_of(
         if end - start >= SHORTEST_STALL_NS:
             stalls.append((start, end - start, thread, error))
     return np.array(stalls, STALL)
-
-
-def _is_one_wait(sample: np.void) -> bool:
-    return bool(sample["metric"] == Metric.BLOCKED and sample["count"] == 1)

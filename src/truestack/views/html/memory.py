@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from truestack.analysis.allocation_sites import notable_sites
-from truestack.analysis.findings import Finding
 from truestack.analysis.memory import (
     ESTIMATED_SHARE,
     collects_heavily,
@@ -14,12 +13,11 @@ from truestack.analysis.memory import (
     most_paused_thread,
 )
 from truestack.analysis.memory_findings import lacks_allocations, memory_findings
-from truestack.analysis.wait_findings import NO_FUNCTION
 from truestack.model.memory import Collection, Gauge
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
-from truestack.views.finding_wording import message
 from truestack.views.html.numbering import Tables
+from truestack.views.html.ready_findings import describe_finding
 from truestack.views.memory_wording import (
     COLLECTION_WORDS,
     GARBAGE_ADVICE,
@@ -67,16 +65,8 @@ def describe_memory(profile: Profile, whole: Profile, tables: Tables) -> dict[st
             | {"grows": site.grows}
             for site in notable_sites(profile)
         ],
-        "memoryFindings": [_finding(f, profile, tables) for f in memory_findings(profile, whole)],
-    }
-
-
-def _finding(finding: Finding, profile: Profile, tables: Tables) -> dict[str, Any]:
-    metric = _EVIDENCE.get(finding.code)
-    return {
-        "code": finding.code,
-        "message": message(finding, profile),
-        "at": None if finding.function == NO_FUNCTION else tables.place(finding.at),
-        "metric": None if metric is None else metric.label,
-        "stall": -1,
+        "memoryFindings": [
+            describe_finding(f, profile, tables, _EVIDENCE.get(f.code))
+            for f in memory_findings(profile, whole)
+        ],
     }

@@ -10,15 +10,14 @@ from truestack.analysis.findings import Finding
 from truestack.analysis.routes import SIZES, TIMES, slowest_requests
 from truestack.analysis.stalls import Stall, stalls
 from truestack.analysis.thread_states import main_thread
-from truestack.analysis.wait_findings import NO_FUNCTION, wait_findings
+from truestack.analysis.wait_findings import wait_findings
 from truestack.model.metrics import ROUTE, UNSURE, Metric
 from truestack.model.profile import Profile
 from truestack.model.wall_time import STATES
-from truestack.views.finding_wording import message
 from truestack.views.html.numbering import Numbering, Tables
+from truestack.views.html.ready_findings import NO_STALL, describe_finding
 from truestack.views.wait_wording import stall_range_us, stall_remarks
 
-_NONE = -1
 # The metric that holds a finding's evidence, by its code.
 _EVIDENCE = {"sync-call": Metric.BLOCKED, "serial-awaits": Metric.AWAITED}
 
@@ -63,14 +62,8 @@ def _finding(
 ) -> dict[str, Any]:
     longest = finding.arguments.get("start_ns"), finding.arguments.get("longest_ns")
     its_stalls = (i for i, each in enumerate(explained) if (each.time_ns, each.span_ns) == longest)
-    metric = _EVIDENCE.get(finding.code)
-    return {
-        "code": finding.code,
-        "message": message(finding, profile),
-        "at": None if finding.function == NO_FUNCTION else tables.place(finding.at),
-        "metric": None if metric is None else metric.label,
-        "stall": next(its_stalls, _NONE),
-    }
+    evidence = _EVIDENCE.get(finding.code)
+    return describe_finding(finding, profile, tables, evidence, next(its_stalls, NO_STALL))
 
 
 def _routes(
