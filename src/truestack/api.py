@@ -1,7 +1,7 @@
 """The public functions. `Profile` here is a facade, which leaves the model free to change."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from numbers import Integral
@@ -9,34 +9,26 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from truestack import store
-from truestack.analysis.allocation_sites import allocation_sites
 from truestack.analysis.amounts import unit_of
 from truestack.analysis.certainty import Certainty, certainty
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.folding import fold_internals
 from truestack.analysis.moments import Moment, parse_moment
-from truestack.analysis.routes import SIZES, TIMES, label_costs, slowest_requests
 from truestack.analysis.selection import Selection, one_event, parse_label, select
-from truestack.analysis.stalls import Activity, stalls
-from truestack.analysis.thread_states import main_thread, thread_states
 from truestack.analysis.totals import function_totals
 from truestack.formats.atomic import replacing
 from truestack.model import profile as model
-from truestack.model.frames import Frame, Function
-from truestack.model.memory import Collection, Gauge
 from truestack.model.metrics import METRICS, ROUTE, Metric, Unit
 from truestack.model.reasons import as_reason
-from truestack.model.wall_time import STATES
 from truestack.pipeline.importing.load import load as load_files
+from truestack.views import columns
+from truestack.views.columns import Columns
 from truestack.views.exports.catalog import FORMATS, writer
 from truestack.views.exports.preparation import prepare
 
 StrPath = str | os.PathLike[str]
-# Arrays of one length, by name, as `pandas.DataFrame` takes them.
-Columns = dict[str, NDArray[Any]]
 
 
 def load(path: StrPath, *side_files: StrPath) -> "Profile":
@@ -184,11 +176,11 @@ class Profile:
         }
         sizes = {f"{key}_bytes": column.astype(np.int64) for key, column in weights.items()}
         return {
-            **_function_columns([row.function for row in rows]),
-            "line": _numbers(row.function.line for row in rows),
-            "column": _numbers(row.function.column for row in rows),
-            "self": _numbers(row.self.samples for row in rows),
-            "total": _numbers(row.total.samples for row in rows),
+            **columns.function_columns([row.function for row in rows]),
+            "line": columns.numbers(row.function.line for row in rows),
+            "column": columns.numbers(row.function.column for row in rows),
+            "self": columns.numbers(row.self.samples for row in rows),
+            "total": columns.numbers(row.total.samples for row in rows),
             **{f"{key}_ms": column * ms for key, column in weights.items()},
             **(sizes if unit is Unit.BYTES else {}),
         }
@@ -196,7 +188,10 @@ class Profile:
     def samples(self, *, internals: bool = False) -> Columns:
         """A row for each sample, in order of time, with its innermost frame."""
         profile = self._profile if internals else self._folded
-        samples, of_thread = profile.samples, self._thread_columns(range(len(profile.threads)))
+        samples, of_thread = (
+            profile.samples,
+            columns.thread_columns(profile, range(len(profile.threads))),
+        )
         leaves = profile.stack_frame[samples["stack"]]
         values, in_bytes = samples["value"], profile.metric.unit is Unit.BYTES
         label_sets = list(map(dict, profile.label_sets))
@@ -206,13 +201,17 @@ class Profile:
             **({"bytes": values.astype(np.int64)} if in_bytes else {}),
             "count": samples["count"].astype(np.int64),
             **{key: column[samples["thread"]] for key, column in of_thread.items()},
-            "event": _texts(profile.event_names)[samples["event"]],
-            "end": _texts(end.label for end in model.End)[samples["end"]],
+            "event": columns.texts(profile.event_names)[samples["event"]],
+            "end": columns.texts(end.label for end in model.End)[samples["end"]],
             "request": samples["request"].astype(np.int64),
             "stack": self._profile.samples["stack"].astype(np.int64),
-            **{key: column[leaves] for key, column in _frame_columns(profile.frames).items()},
             **{
-                f"label.{key}": _texts(each.get(key) for each in label_sets)[samples["labels"]]
+                key: column[leaves] for key, column in columns.frame_columns(profile.frames).items()
+            },
+            **{
+                f"label.{key}": columns.texts(each.get(key) for each in label_sets)[
+                    samples["labels"]
+                ]
                 for key in sorted({key for each in label_sets for key in each})
             },
         }
@@ -221,132 +220,55 @@ class Profile:
         """A row for every frame of a stack, root first. Takes a value of the column `stack`."""
         if not 0 <= stack < len(self._profile.stack_parent):
             raise IndexError(f"the profile has no stack {stack}")
-        return _frame_columns(self._profile.stack(stack))
+        return columns.frame_columns(self._profile.stack(stack))
 
     def deopts(self) -> Columns:
         """A row for each deopt site, costliest first, with the place of the check that failed."""
         sites = deopt_sites(self._profile.showing(Metric.CPU), self._whole)
         checks = [site.check for site in sites]
         return {
-            "function": _texts(site.function.name for site in sites),
-            "kind": _texts(site.kind for site in sites),
-            "reason": _texts(site.reason for site in sites),
-            "explanation": _texts(site.explanation for site in sites),
+            "function": columns.texts(site.function.name for site in sites),
+            "kind": columns.texts(site.kind for site in sites),
+            "reason": columns.texts(site.reason for site in sites),
+            "explanation": columns.texts(site.explanation for site in sites),
             "loop": np.array([site.loop for site in sites], np.bool_),
             "routine": np.array([site.routine for site in sites], np.bool_),
             "in_runtime": np.array([site.in_runtime for site in sites], np.bool_),
-            "count": _numbers(len(site.events) for site in sites),
+            "count": columns.numbers(len(site.events) for site in sites),
             "cost_ms": np.array([site.cost_ns for site in sites], np.float64) / 1e6,
-            "name": _texts(check.function.name for check in checks),
-            "file": _texts(check.function.file for check in checks),
-            "line": _numbers(check.line for check in checks),
-            "column": _numbers(check.column for check in checks),
+            "name": columns.texts(check.function.name for check in checks),
+            "file": columns.texts(check.function.file for check in checks),
+            "line": columns.numbers(check.line for check in checks),
+            "column": columns.numbers(check.column for check in checks),
         }
 
     def thread_states(self) -> Columns:
         """A row for each thread whose states are known, with where its wall time went."""
-        states, main = thread_states(self._profile), main_thread(self._profile)
-        return {
-            **self._thread_columns(list(states)),
-            "main": np.array([thread == main for thread in states], np.bool_),
-            **{
-                f"{state}_ms": _times(getattr(row, state) for row in states.values())
-                for state in STATES
-            },
-        }
+        return columns.state_columns(self._profile)
 
     def stalls(self) -> Columns:
         """A row for each turn of an event loop of 50 ms or more, in order of time."""
-        rows = stalls(self._profile, self._whole)
-        places = [row.stack[0] if row.stack else None for row in rows]
-        return {
-            **self._thread_columns([row.thread for row in rows]),
-            "start_ms": _times(row.time_ns for row in rows),
-            "duration_ms": _times(row.span_ns for row in rows),
-            "error_ms": _times(row.error_ns for row in rows),
-            "function": _texts(at.function.name if at else None for at in places),
-            "file": _texts(at.function.file if at else None for at in places),
-            "line": _numbers(at.line if at else None for at in places),
-            "unsure": np.array([row.unsure for row in rows], np.bool_),
-            "callee": _texts(row.callee.name if row.callee else None for row in rows),
-            "cause": _texts(row.cause and row.cause.value for row in rows),
-            "route": _texts(row.route for row in rows),
-            "collection": _texts(
-                None if r.collection is None else r.collection.label for r in rows
-            ),
-            **{f"{part}_ms": _times(row.parts_ns[part] for row in rows) for part in Activity},
-        }
+        return columns.stall_columns(self._profile, self._whole)
 
     def costs(self, label: str = ROUTE) -> Columns:
         """A row for each route, or each value of another label, as in `report --by`."""
-        rows = label_costs(self._profile, label)
-        return {
-            "value": _texts(row.value for row in rows),
-            "requests": _numbers(row.requests for row in rows),
-            "latency_ms": _times(row.latency_ns for row in rows),
-            "slowest_ms": _times(row.slowest_ns for row in rows),
-            **{f"{each.label}_ms": _times(row.times_ns[each] for row in rows) for each in TIMES},
-            **{
-                f"{each.label}_bytes": _numbers(row.sizes[each] for row in rows)
-                for each in SIZES
-                if each in self._profile.metrics
-            },
-            "unsure": np.array([row.unsure for row in rows], np.float64),
-        }
+        return columns.cost_columns(self._profile, label)
 
     def requests(self) -> Columns:
         """A row for each request that `filter` can open, slowest first."""
-        rows = slowest_requests(self._profile, whole=self._whole)
-        return {
-            "id": _numbers(row.id for row in rows),
-            **self._thread_columns([row.thread for row in rows]),
-            "route": _texts(row.route for row in rows),
-            "start_ms": _times(row.time_ns for row in rows),
-            "duration_ms": _times(row.span_ns for row in rows),
-            **{f"{each.label}_ms": _times(row.times_ns[each] for row in rows) for each in TIMES},
-            "stalled_ms": _times(row.stalled_ns for row in rows),
-            "open": np.array([row.is_open for row in rows], np.bool_),
-        }
+        return columns.request_columns(self._profile, self._whole)
 
     def memory(self) -> Columns:
         """A row for each reading of a process's resident memory or a thread's heap, in order."""
-        rows = self._profile.memory
-        return {
-            **self._thread_columns(rows["thread"].tolist()),
-            "time_ms": rows["time_ns"] / 1e6,
-            "gauge": _texts(gauge.label for gauge in Gauge)[rows["gauge"]],
-            "bytes": rows["bytes"].astype(np.int64),
-        }
+        return columns.memory_columns(self._profile)
 
     def collections(self) -> Columns:
         """A row for each pause of a collector, or for `count` short ones, in order of time."""
-        rows = self._profile.collections
-        return {
-            **self._thread_columns(rows["thread"].tolist()),
-            "start_ms": rows["time_ns"] / 1e6,
-            "kind": _texts(kind.label for kind in Collection)[rows["kind"]],
-            "count": rows["count"].astype(np.int64),
-            "pause_ms": rows["span_ns"] / 1e6,
-            "longest_ms": rows["longest_ns"] / 1e6,
-            "estimated": rows["exact"] == 0,
-        }
+        return columns.collection_columns(self._profile)
 
     def allocation_sites(self) -> Columns:
         """A row for each line that allocated on each thread, by the most that it retained."""
-        sites = allocation_sites(self._profile)
-        courses = [site.course for site in sites]
-        return {
-            **self._thread_columns([site.thread for site in sites]),
-            "function": _texts(site.at.function.name for site in sites),
-            "file": _texts(site.at.function.file for site in sites),
-            "line": _numbers(site.at.line for site in sites),
-            "allocated_bytes": _numbers(site.allocated for site in sites),
-            "retained_bytes": _numbers(site.retained if site.course else None for site in sites),
-            "peak_bytes": _numbers(site.peak if site.course else None for site in sites),
-            "trend": _texts(each.trend.value if each else None for each in courses),
-            "bytes_per_second": np.array([c and c.bytes_per_second for c in courses], np.float64),
-            "unsure": np.array([site.unsure for site in sites], np.bool_),
-        }
+        return columns.site_columns(self._profile)
 
     def filter(
         self,
@@ -398,14 +320,6 @@ class Profile:
         with replacing(Path(path)) as scratch, scratch.open("wb") as out:
             writer(format, self._whole)(profile, out)
 
-    def _thread_columns(self, indexes: Sequence[int]) -> Columns:
-        threads = [self._profile.threads[index] for index in indexes]
-        return {
-            "pid": _numbers(self._profile.processes[thread.process].pid for thread in threads),
-            "tid": _numbers(thread.tid for thread in threads),
-            "thread": _texts(thread.name for thread in threads),
-        }
-
     @cached_property
     def _certainty(self) -> Certainty:
         return certainty(self._profile)
@@ -413,40 +327,6 @@ class Profile:
     @cached_property
     def _folded(self) -> model.Profile:
         return fold_internals(self._profile)
-
-
-def _function_columns(functions: Sequence[Function]) -> Columns:
-    return {
-        "name": _texts(function.name for function in functions),
-        "kind": _texts(function.kind.value for function in functions),
-        "owner": _texts(function.owner.value for function in functions),
-        "file": _texts(function.file for function in functions),
-    }
-
-
-def _frame_columns(frames: Sequence[Frame]) -> Columns:
-    return {
-        **_function_columns([frame.function for frame in frames]),
-        "line": _numbers(frame.line for frame in frames),
-        "column": _numbers(frame.column for frame in frames),
-        "tier": _texts(frame.tier for frame in frames),
-        "inlined": np.array([frame.inlined for frame in frames], np.bool_),
-        "async": np.array([frame.awaits for frame in frames], np.bool_),
-        "unsure": _texts(frame.unsure and str(frame.unsure) for frame in frames),
-        "unsure_code": _texts(frame.unsure and as_reason(frame.unsure).code for frame in frames),
-    }
-
-
-def _texts(values: Iterable[str | None]) -> NDArray[np.object_]:
-    return np.fromiter(values, object)
-
-
-def _numbers(values: Iterable[int | None]) -> NDArray[np.int64]:
-    return np.fromiter((-1 if value is None else value for value in values), np.int64)
-
-
-def _times(nanoseconds: Iterable[int | None]) -> NDArray[np.float64]:
-    return np.array(list(nanoseconds), np.float64) / 1e6
 
 
 def _chosen(value: int | str | None) -> tuple[str, ...]:
