@@ -52,18 +52,11 @@ cdef extern from * nogil:
 cdef enum:
     # PERF_RECORD_* in include/uapi/linux/perf_event.h
     RECORD_LOST = 2
-    RECORD_COMM = 3
-    RECORD_EXIT = 4
-    RECORD_FORK = 7
     RECORD_SAMPLE = 9
     RECORD_SWITCH = 14
-    MISC_COMM_EXEC = 1 << 13
-    MISC_SWITCH_OUT = 1 << 13
-    MISC_SWITCH_OUT_PREEMPT = 1 << 14
     RECORD_DISCARDED = 0  # no record of the kernel's has this type
     # A sample is: header, ip, pid and tid, time, further words, call chain, registers, stack.
     TASK_OFFSET = 16
-    TIME_OFFSET = 24
     BEFORE_FURTHER_WORDS = 32
     ID_OFFSET = 32
     PERIOD_OFFSET = 40
@@ -142,6 +135,7 @@ cdef inline uint64_t scrambled(uint64_t value) noexcept nogil:
 
 include "stack_reader.pxi"
 include "prompt_wakes.pxi"
+include "change_records.pxi"
 
 
 @cython.no_gc_clear
@@ -346,8 +340,10 @@ cdef class RingDrain(Switches):
             copy_out(ring, tail, &header, sizeof(Header))
             if not sizeof(Header) <= header.size <= min(head - tail, ring.size):
                 break
-            if self.keeps_changes and header.kind != RECORD_SAMPLE:
-                self.notice_change(ring, tail, header)
+            if self.keeps_changes and header.kind == RECORD_LOST:
+                self._lost_changes = True
+            elif self.keeps_changes and tells_of_change(header):
+                self.keep_change(change_in(ring, tail, header))
             if header.kind == RECORD_SAMPLE:
                 self.keep_sample(ring, tail, header)
             elif header.kind == RECORD_SWITCH:
@@ -360,32 +356,12 @@ cdef class RingDrain(Switches):
             store_release(&ring.control.tail, tail)
         store_release(&ring.control.tail, head)
 
-    cdef void notice_change(self, const Ring* ring, uint64_t position, Header header) noexcept nogil:
-        # Each of these records ends with its time and its event's id.
-        cdef uint64_t time = word_at(ring, position + header.size - 16)
-        cdef uint64_t task = word_at(ring, position + 8)
-        if header.kind == RECORD_SWITCH:
-            if not header.misc & MISC_SWITCH_OUT:
-                self.keep_change(time, task, Kind.ARRIVED, 0)
-            elif header.misc & MISC_SWITCH_OUT_PREEMPT:
-                self.keep_change(time, task, Kind.PREEMPTED, 0)
-            else:
-                self.keep_change(time, task, Kind.SLEPT, 0)
-        elif header.kind == RECORD_FORK or header.kind == RECORD_EXIT:
-            task = <uint32_t>task | word_at(ring, position + 16) << 32
-            self.keep_change(time, task, Kind.BEGAN if header.kind == RECORD_FORK else Kind.ENDED, 0)
-        elif header.kind == RECORD_COMM and header.misc & MISC_COMM_EXEC:
-            self.keep_change(time, task, Kind.EXECUTED, 0)
-        elif header.kind == RECORD_LOST:
-            self._lost_changes = True
-
-    cdef void keep_change(self, int64_t time, uint64_t task, Kind kind, uint64_t sp) noexcept nogil:
-        cdef Change change = Change(time, <uint32_t>task, task >> 32, sp, kind)
+    cdef void keep_change(self, Change change) noexcept nogil:
         if not extend(&self._changes, &change, sizeof(Change), MOST_CHANGE_BYTES):
             self._lost_changes = True
 
     cdef void keep_sample(self, const Ring* ring, uint64_t position, Header header) noexcept nogil:
-        cdef uint64_t at = self._chain_offset, space, filled, registers, sp, time
+        cdef uint64_t at = self._chain_offset, space, filled, registers, sp
         at += 8 + 8 * <uint16_t>word_at(ring, position + at)
         registers = at + 8
         at += 8 + (self._register_bytes if word_at(ring, position + at) else 0)
@@ -398,8 +374,7 @@ cdef class RingDrain(Switches):
                 sp = word_at(ring, position + registers + self._sp_offset)
                 self._reader.notice(&sample, sp)
                 if self.keeps_changes:
-                    time = word_at(ring, position + TIME_OFFSET)
-                    self.keep_change(time, word_at(ring, position + TASK_OFFSET), Kind.SAMPLED, sp)
+                    self.keep_change(change_in_sample(ring, position, sp))
         if not (self.keep_in_group(&sample) if self._has_periods else self.append(&sample)):
             self._dropped += 1
 
