@@ -26,6 +26,7 @@ def folded(profile, folder, **options):
 def test_jsonl_has_a_line_for_each_thread_and_stack(tmp_path):
     rows = jsonl(cases.varied(), tmp_path)
     frame = {
+        "title": None,
         "kind": "js",
         "file": APP,
         "tier": "turbofan",

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from truestack.analysis.selection import SelectionError, matches
 from truestack.analysis.totals import function_totals
-from truestack.model.frames import Function
+from truestack.model.frames import ANONYMOUS, Function
 from truestack.model.profile import Profile
 
 _PLACE = re.compile(r"(?P<file>.+?):(?P<line>\d{1,18})(:(?P<column>\d{1,18}))?", re.DOTALL)
@@ -28,6 +28,18 @@ def find_functions(profile: Profile, query: str) -> list[Function]:
     else:
         remedy = "--functions, in place of --lines, lists those that were"
     raise SelectionError(f"no function that matches {query!r} was sampled; {remedy}")
+
+
+def query_for(profile: Profile, function: Function) -> str:
+    """The shortest words by which an option finds this function and no other. Not yet quoted."""
+    parts = (function.file or "").split("/")
+    tails = ["/".join(parts[at:]) for at in reversed(range(len(parts)))] if function.file else []
+    spellings = [function.name] if function.name != ANONYMOUS else []
+    for tail in tails:
+        spellings += [f"{tail}:{function.line}", f"{tail}:{function.line}:{function.column}"]
+    usable = (each for each in spellings if each.isprintable())
+    exact = (each for each in usable if matching_functions(profile, each) == [function])
+    return next(exact, function.name)
 
 
 def _known(profile: Profile) -> list[Function]:

@@ -46,6 +46,13 @@ class Function(NamedTuple):
     module: str | None = None
     # A runtime's machinery, which reports fold into its caller unless asked.
     internal: bool = False
+    # What the source calls a function that has no name, such as `filter callback in dedupe`.
+    title: str | None = None
+
+    @property
+    def label(self) -> str:
+        """What people are shown. Programs get `name` and `title` apart."""
+        return self.title or self.name
 
 
 class Frame(NamedTuple):

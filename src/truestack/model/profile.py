@@ -64,12 +64,26 @@ class Process(NamedTuple):
     pid: int | None
     name: str | None
     host: str | None = None
+    # What tells it from others of its `name`: its script, or the title that it gave itself.
+    title: str | None = None
+    # The pid of the process that started it, on the same host.
+    parent: int | None = None
+
+    @property
+    def label(self) -> str | None:
+        return self.title or self.name or None
 
 
 class Thread(NamedTuple):
     process: int
     tid: int | None
     name: str | None
+    # Of a worker: its script.
+    title: str | None = None
+
+    @property
+    def label(self) -> str | None:
+        return self.title or self.name or None
 
 
 class Deopt(NamedTuple):

@@ -20,10 +20,11 @@ SCHEMA = f"""
 PRAGMA application_id = {int.from_bytes(APPLICATION_ID)};
 PRAGMA user_version = {FORMAT_VERSION};
 CREATE TABLE run (id INTEGER PRIMARY KEY, json TEXT);
-CREATE TABLE processes (id INTEGER PRIMARY KEY, pid INT, name TEXT, host TEXT);
-CREATE TABLE threads (id INTEGER PRIMARY KEY, process INT, tid INT, name TEXT);
+CREATE TABLE processes (id INTEGER PRIMARY KEY, pid INT, name TEXT, host TEXT, title TEXT,
+    parent INT);
+CREATE TABLE threads (id INTEGER PRIMARY KEY, process INT, tid INT, name TEXT, title TEXT);
 CREATE TABLE functions (id INTEGER PRIMARY KEY, name TEXT, kind TEXT, owner TEXT, file TEXT,
-    line INT, "column" INT, module TEXT, internal INT);
+    line INT, "column" INT, module TEXT, internal INT, title TEXT);
 CREATE TABLE frame_states (id INTEGER PRIMARY KEY, tier TEXT, inlined INT, unsure TEXT,
     unsure_code TEXT, unsure_arguments TEXT, awaits INT, repeats INT);
 CREATE TABLE deopt_sites (id INTEGER PRIMARY KEY, function INT, tier TEXT, kind TEXT, reason TEXT,

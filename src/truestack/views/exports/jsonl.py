@@ -42,6 +42,7 @@ def _encode(frame: Frame) -> str:
 def frame_fields(frame: Frame) -> dict[str, Any]:
     return {
         "name": frame.function.name,
+        "title": frame.function.title,
         "kind": frame.function.kind.value,
         "file": frame.function.file,
         "line": frame.line,

@@ -105,7 +105,7 @@ def bar(fraction: float, width: int) -> str:
 
 
 def name_of(function: Function, screen: Screen, room: int | None = None) -> Span:
-    name = shortened(function.name, room) if screen.width and room else function.name
+    name = shortened(function.label, room) if screen.width and room else function.label
     return Span(name, OWNER_STYLES[function.owner])
 
 
