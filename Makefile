@@ -44,7 +44,7 @@ $(VENV)/built: pyproject.toml setup.py $(COMPILED) | $(BIN)/python
 	@touch $@
 
 $(VENV)/dev: pyproject.toml setup.py $(COMPILED) | $(BIN)/python
-	$(PIP) install --editable '.[dev,numba]'
+	$(PIP) install --editable '.[dev,fleet,numba]'
 	$(BIN)/python -m compileall -q src
 	@touch $@ $(VENV)/built
 
