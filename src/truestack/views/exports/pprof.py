@@ -1,7 +1,7 @@
 """pprof's gzipped profile.proto, with inlined frames, lines, and labels."""
 
 import gzip
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,11 @@ _SAMPLE_TYPES = {Metric.ALLOCATED: "alloc_space", Metric.RETAINED: "inuse_space"
 
 
 def write(profile: Profile, out: BinaryIO) -> None:
-    out.write(gzip.compress(_Encoder(profile).encode(), compresslevel=6, mtime=0))
+    out.write(gzip.compress(message_of(profile).SerializeToString(), compresslevel=6, mtime=0))
+
+
+def message_of(profile: Profile) -> Any:
+    return _Encoder(profile).encode()
 
 
 class _Encoder:
@@ -36,7 +40,7 @@ class _Encoder:
         self._strings = {"": 0}
         self._mappings: dict[str, int] = {}
 
-    def encode(self) -> bytes:
+    def encode(self) -> Any:
         run, message = self._profile.run, self._message
         message.time_nanos = round((run.started or 0) * 1e9)
         message.duration_nanos = run.wall_ns or 0
@@ -50,8 +54,7 @@ class _Encoder:
         message.string_table.extend(
             text.encode(errors="backslashreplace") for text in self._strings
         )
-        encoded: bytes = message.SerializeToString()
-        return encoded
+        return message
 
     def _add_sample_types(self) -> dict[tuple[int, str], int]:
         """Returns the place among a sample's values of each event's "count" and "value"."""

@@ -1,18 +1,11 @@
 """The messages of pprof's profile.proto, with the fields that we write."""
 
+from functools import cache
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from truestack.formats.protobuf import message_classes
 
-_Field = descriptor_pb2.FieldDescriptorProto
-_SCALARS = {
-    "bool": _Field.TYPE_BOOL,
-    "bytes": _Field.TYPE_BYTES,
-    "int64": _Field.TYPE_INT64,
-    "uint64": _Field.TYPE_UINT64,
-}
-
-# Field name -> number and type, with [] for repeated. Text is an int64 into `string_table`.
+# Text is an int64 into `string_table`.
 _MESSAGES = {
     "Profile": {
         "sample_type": (1, "ValueType[]"),
@@ -50,20 +43,11 @@ _MESSAGES = {
 }
 
 
+@cache
+def _profile_class() -> Any:
+    return message_classes(_MESSAGES)["Profile"]
+
+
 def new_profile() -> Any:
-    """An empty Profile message. Built at run time, it needs no protoc and suits any protobuf."""
-    file = descriptor_pb2.FileDescriptorProto(name="profile.proto", syntax="proto3")
-    for message_name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=message_name)
-        for name, (number, declared) in fields.items():
-            kind = declared.removesuffix("[]")
-            message.field.add(
-                name=name,
-                number=number,
-                label=_Field.LABEL_OPTIONAL if kind == declared else _Field.LABEL_REPEATED,
-                type=_SCALARS.get(kind, _Field.TYPE_MESSAGE),
-                type_name=None if kind in _SCALARS else kind,
-            )
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Profile"))()
+    """An empty Profile message."""
+    return _profile_class()()

@@ -14,7 +14,7 @@ from truestack.model.frames import UNKNOWN, UNRESOLVED, Frame, marker
 from truestack.model.metrics import Metric, Unit
 from truestack.model.passes import subtree_sums
 from truestack.model.profile import NO_PARENT, Profile
-from truestack.views.exports.catalog import FORMATS
+from truestack.views.exports.catalog import FORMATS, Format
 
 _UNSURE = marker("(unsure)")
 # Renaming an async frame would split its function's time in two.
@@ -22,7 +22,10 @@ _ASYNC = marker("(async)")
 
 
 def prepare(profile: Profile, name: str, *, internals: bool, source: bool) -> Profile:
-    form = FORMATS[name]
+    return prepare_for(profile, FORMATS[name], internals=internals, source=source)
+
+
+def prepare_for(profile: Profile, form: Format, *, internals: bool, source: bool) -> Profile:
     if form.one_event:
         profile = one_event(profile)
     if form.all_memory and profile.metric.unit is Unit.BYTES:
