@@ -20,7 +20,7 @@ from tests.support.profiles import (
 from tests.support.recording import record
 from truestack import agents, store
 from truestack.analysis.deopts import deopt_sites
-from truestack.analysis.diff import comparable
+from truestack.analysis.pairing import comparable
 from truestack.analysis.folding import fold
 from truestack.analysis.hotspots import hotspots
 from truestack.analysis.lines import function_lines

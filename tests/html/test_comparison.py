@@ -1,11 +1,16 @@
 """The page that `diff -o` writes."""
 
+import re
+
 import pytest
 
 from tests.support.command import truestack
-from tests.support.profiles import Sketch, js
+from tests.support.pages import squeezed
+from tests.support.profiles import NODE, Sketch, builtin, internal, js, native, profile_of
 from tests.support.waiting import Timeline
+from truestack import store
 from truestack.analysis.diff import compare
+from truestack.model.frames import Owner
 from truestack.model.metrics import Metric
 from truestack.views.html.report import render_diff
 
@@ -94,6 +99,97 @@ def test_the_page_tells_of_the_changes_that_the_terminal_does(show, tmp_path):
     for shown in (text, report.text("aside")):
         assert "8 new and 0 vanished deopt sites are rare and cheap" in shown
         assert "cold" not in shown
+
+
+def _both_views(show, folder, before, after, *options):
+    """The terminal's text and rows, and the page. A row is a function's name and its direction."""
+    for name, profile in (("before", before), ("after", after)):
+        store.save(profile, folder / name)
+    text = truestack("diff", "before", "after", "-o", "diff.html", *options, cwd=folder).stdout
+    report = show((folder / "diff.html").read_text())
+    changed = text.partition("Within noise")[0]
+    rows = re.findall(r"([-+])[\d.]+ m?s +± [\d.]+ m?s +\S+  (\S+)", changed)
+    cards = [re.match(r"(\S+) takes .* (more|less) ", each) for each in report.texts(".finding")]
+    assert [("+" if each[2] == "more" else "-", each[1]) for each in cards] == rows
+    return squeezed(text), ["".join(row) for row in rows], report
+
+
+def _served(*stacks):
+    """Stacks of the main thread, beneath the way by which Node reaches them."""
+    entry = (
+        native("__libc_start_main"),
+        native("uv_run", NODE),
+        internal("Invoke"),
+        js("emit", file="node:events", owner=Owner.RUNTIME),
+    )
+    return {(*entry, *frames): samples for *frames, samples in stacks}
+
+
+def test_a_gain_in_many_callees_is_the_callers_and_not_the_machines(show, tmp_path):
+    def run(each):
+        helpers = [("handle", "batch", f"helper{number}", each) for number in range(12)]
+        return profile_of(_served(*helpers, ("handle", "parse", 400), ("tick", 300)))
+
+    text, rows, report = _both_views(show, tmp_path, run(200), run(135))
+    assert rows == ["-batch"]
+    for shown in (text, report.text("aside")):
+        assert "machine" not in shown
+
+
+def test_a_slower_machine_is_named_in_both_views(show, tmp_path):
+    before, after = (
+        profile_of(_served(*((f"route{n % 2}", f"f{n}", each) for n in range(12))))
+        for each in (200, 260)
+    )
+    text, rows, report = _both_views(show, tmp_path, before, after)
+    assert rows == []
+    for shown in (text, report.text("aside")):
+        assert "changed by +30%, as another input or load on the machine would cause" in shown
+
+
+def test_a_gain_in_native_code_leads_to_the_users_function_and_to_no_entry(show, tmp_path):
+    def run(sorting, compiling):
+        worker = native("start_thread"), native("WorkerThread", NODE)
+        background = {(*worker, internal("Optimize", Owner.COMPILER)): compiling}
+        stacks = [("rank", builtin("sort"), sorting), ("page", builtin("sort"), 50), ("page", 500)]
+        return profile_of(_served(*stacks) | background)
+
+    text, rows, report = _both_views(show, tmp_path, run(900, 600), run(100, 50))
+    assert rows == ["-sort", "-(compiler)", "-rank"]
+    assert "sort under rank" in text
+    assert report.texts(".finding")[0].endswith(", under rank.")
+    assert "uv_run" in truestack("diff", "before", "after", "--all", cwd=tmp_path).stdout
+
+
+def test_only_a_function_that_clearly_came_or_went_is_called_so(show, tmp_path):
+    before = profile_of({"a;moves": 500, "b": 500, "rare": 1})
+    after = profile_of({"a": 10, "b": 500, "b;moves": 500, "added": 300})
+    _, _, report = _both_views(show, tmp_path, before, after)
+    tips = {report.hover_box(depth, across / 20) for depth in (1, 2) for across in range(20)}
+    assert {tip.split()[0] for tip in tips if tip} >= {"moves", "added"}
+    assert {tip.split()[0] for tip in tips if tip.endswith(("new", "gone"))} == {"added"}
+    report.press("2")
+    everything = truestack("diff", "before", "after", "--all", cwd=tmp_path).stdout
+    for shown in (everything, report.text("tbody")):
+        assert re.findall(r"\b(?:new|gone)\b", shown) in (["new"], ["new", "new"])
+
+
+@pytest.mark.parametrize("later", [{"a": 3000, "b": 1000}, {"a": 1500, "b": 500}])
+def test_shares_give_no_verdict_on_the_whole(show, tmp_path, later):
+    runs = profile_of({"a": 1000, "b": 1000}), profile_of(later)
+    text, rows, report = _both_views(show, tmp_path, *runs, "--shares")
+    assert sorted(rows) == ["+a", "-b"]
+    overall = " ".join(report.texts("p", report.region("Overall")))
+    assert "in shares" in text
+    assert "in shares" in overall
+    assert not re.search("[±%]", overall)
+
+
+def test_internal_frames_are_in_the_graph_when_they_are_compared(show, tmp_path):
+    runs = (profile_of({"f": 500, ("f", internal("LoadIC")): each}) for each in (100, 900))
+    _, rows, report = _both_views(show, tmp_path, *runs, "--internals")
+    assert rows[0] == "+LoadIC"
+    assert "LoadIC" in {report.hover_box(2, across).partition(" ")[0] for across in (0.1, 0.9)}
 
 
 def test_memory_is_compared_in_bytes(show):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from truestack.analysis.deopt_changes import DeoptChanges
 from truestack.analysis.diff import Difference, FunctionChange
 from truestack.analysis.noise import Change, Verdict
+from truestack.model.frames import Owner
 
 # So many rows of a lesser list are read.
 FEW_ROWS = 5
@@ -32,12 +33,12 @@ def changed_functions(difference: Difference, *, everything: bool = False) -> Ch
     for row in difference.functions:
         if row.self.verdict is not Verdict.UNCLEAR:
             in_self.append((row, row.self))
-        elif row.total.verdict is not Verdict.UNCLEAR:
+        elif row.total.verdict is not Verdict.UNCLEAR and (everything or not row.passes_on):
             through_calls.append((row, row.total))
         elif row.self.delta or everything:
             unclear.append((row, row.self))
     # Callers further out only dilute a change, so the clearest is nearest to its cause.
-    through_calls.sort(key=lambda entry: -abs(entry[1].delta) / entry[1].error)
+    through_calls.sort(key=lambda entry: (_rank(entry[0]), -abs(entry[1].delta) / entry[1].error))
     if not everything:
         through_calls = _one_of_each_chain(through_calls)
     return ChangedFunctions(in_self, through_calls, unclear)
@@ -53,10 +54,30 @@ def notable_deopts(deopts: DeoptChanges, difference: Difference) -> DeoptChanges
 
 
 def drifted(difference: Difference) -> bool:
-    """Whether the typical function accounts for much of a change that sampling does not."""
-    whole = difference.overall
-    shared = (difference.drift - 1) * whole.before
-    return abs(whole.delta) > whole.error and shared / whole.delta >= _NOTABLE_SHARE
+    """Whether much of a change that sampling does not explain is the typical function's.
+
+    It is not where functions that clearly changed account for it, by themselves or their callees.
+    """
+    whole, rows = difference.overall, difference.functions
+    if abs(whole.delta) <= whole.error:
+        return False
+    changed = [row.self for row in rows if row.self.verdict is not Verdict.UNCLEAR]
+    shared = (difference.drift - 1) * (whole.before - sum(each.before for each in changed))
+    parts = [sum(each.after - each.before * difference.drift for each in changed)]
+    parts += [row.total.delta for row in rows if row.stands_apart and row.is_clear]
+    return shared / whole.delta >= _NOTABLE_SHARE > max(part / whole.delta for part in parts)
+
+
+def novelty(row: FunctionChange) -> str | None:
+    """Whether it is "new" or "gone". Any small function may be in no sample of a run by chance."""
+    if (row.before and row.after) or not row.is_clear:
+        return None
+    return "new" if row.after else "gone"
+
+
+def _rank(row: FunctionChange) -> tuple[bool, bool, bool]:
+    owner = row.function.owner
+    return row.passes_on, owner is not Owner.OWN, owner is not Owner.DEPENDENCY
 
 
 def _one_of_each_chain(rows: Sequence[Row]) -> list[Row]:

@@ -23,6 +23,7 @@ UNEXPLAINED_FACTOR = 2
 # A ratio of fewer samples says little, and fewer functions than this may all have been changed.
 _SAMPLES_FOR_A_RATIO = 20
 _FUNCTIONS_FOR_A_DRIFT = 5
+_DEVIATIONS_OF_A_RATIO = 2
 
 
 class Verdict(StrEnum):
@@ -83,6 +84,16 @@ class Judge(NamedTuple):
             if before / self.step_before + after / self.step_after >= _SAMPLES_FOR_A_RATIO
         ]
         return median(ratios) if len(ratios) >= _FUNCTIONS_FOR_A_DRIFT else 1.0
+
+    def drift_allowed_by(self, before: float, after: float) -> float:
+        """As much of the drift as some code that took these amounts can have had."""
+        counts = before / self.step_before, after / self.step_after
+        if min(counts) < _SAMPLES_FOR_A_RATIO:
+            return self.drift
+        margin = math.exp(_DEVIATIONS_OF_A_RATIO * math.sqrt(1 / counts[0] + 1 / counts[1]))
+        if self.drift < 1:
+            return min(max(self.drift, after / before / margin), 1)
+        return max(min(self.drift, after / before * margin), 1)
 
     def _beyond_noise(self, expected: float, found: float) -> float:
         margin = math.hypot(

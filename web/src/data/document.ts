@@ -210,8 +210,11 @@ export interface Change {
 
 export interface FunctionChange {
   fn: number;
-  /** Whether it is in any sample of each run. */
-  presence: "both" | "new" | "gone";
+  novelty: "new" | "gone" | null;
+  /** The user's function under which most of the change lies. */
+  under: number | null;
+  /** The share of its total in which its frame is in doubt. */
+  unsure: number;
   self: Change;
   total: Change;
 }
@@ -227,6 +230,7 @@ export interface ComparisonData extends Tables {
   states: [state: string, before: number, after: number][];
   wallRemarks: string[];
   scale: number;
+  inShares: boolean;
   overall: Change;
   verdict: string;
   drift: string | null;

@@ -57,7 +57,7 @@ export function DiffFlame({ comparison, matches }: Props) {
         {fn && <p class="muted">{placeText(fn.path, fn.line)}</p>}
         <p>
           {comparison.amount(amounts.before)} → {comparison.amount(amounts.after)} ·{" "}
-          <b>{comparison.delta(amounts)}</b> {relative(amounts)}
+          <b>{comparison.delta(amounts)}</b> {relative(amounts, comparison.changes.get(branch.fn))}
         </p>
         {fn && colourOf(comparison, branch) === "unclear" && (
           <p class="muted">Over all its calls, no change this way is beyond noise.</p>

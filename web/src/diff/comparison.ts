@@ -36,9 +36,9 @@ type Amounts = Pick<Change, "before" | "after">;
 
 const sign = (delta: number) => (delta < 0 ? "−" : delta > 0 ? "+" : "");
 
-/** With its row, a function that ran in both runs is not called new or gone. */
+/** Only a whole function is new or gone, and not one of the paths to it. */
 export function relative({ before, after }: Amounts, row?: FunctionChange): string {
-  if (row?.presence === "both" && !before) return after ? "from 0" : "";
-  if (row?.presence !== "both" && !(before && after)) return before ? "gone" : after ? "new" : "";
+  if (row?.novelty) return row.novelty;
+  if (!before) return after ? "from 0" : "";
   return sign(after - before) + percent(Math.abs(after - before), before);
 }

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from truestack.analysis.diff import Difference, comparable
-from truestack.analysis.folding import fold
-from truestack.analysis.highlights import changed_functions, notable_deopts
+from truestack.analysis.diff import Difference
+from truestack.analysis.folding import fold, fold_entry
+from truestack.analysis.highlights import changed_functions, notable_deopts, novelty
 from truestack.analysis.noise import Change, Verdict
+from truestack.analysis.pairing import comparable
 from truestack.analysis.spans import WAITS
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Function
@@ -30,7 +31,8 @@ def describe(
 ) -> dict[str, Any]:
     renamed = {row.before: row.after for row in difference.functions if row.before and row.after}
     old, new = comparable(before, after)
-    joint = _overlay(fold(old), fold(new), renamed)
+    folded = fold_entry if difference.internals else fold
+    joint = _overlay(folded(old), folded(new), renamed)
     tree, nodes = tables.tree(joint)
     weights = joint.samples["count" if difference.unit is Unit.COUNT else "value"]
     sides = [
@@ -49,6 +51,7 @@ def describe(
         "states": _states(difference),
         "wallRemarks": wall_remarks(difference),
         "scale": difference.scale,
+        "inShares": difference.in_shares,
         "overall": _change(difference.overall),
         "verdict": _overall_verdict(difference),
         "drift": drift_remark(difference),
@@ -64,7 +67,9 @@ def describe(
         "changes": [
             {
                 "fn": tables.function(row.function),
-                "presence": "both" if row.before and row.after else "new" if row.after else "gone",
+                "novelty": novelty(row),
+                "under": row.under and tables.function(row.under),
+                "unsure": row.unsure,
                 "self": _change(row.self),
                 "total": _change(row.total),
             }
@@ -88,7 +93,7 @@ def _states(difference: Difference) -> list[tuple[str, int, int]]:
 
 
 def _overall_verdict(difference: Difference) -> str:
-    if difference.scale != 1:
+    if difference.in_shares:
         return "Compared in shares"
     if difference.overall.verdict is Verdict.UNCLEAR:
         return "No clear change"

@@ -57,6 +57,7 @@ def _row(row: FunctionChange, unit: Unit) -> Document:
         "self": _change(row.self, unit),
         "total": _change(row.total, unit),
         "unsure": row.unsure,
+        "under": function_document(row.under) if row.under else None,
     }
 
 

@@ -6,8 +6,15 @@ from truestack.analysis.deopt_changes import DeoptChanges
 from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.diff import Difference, FunctionChange
 from truestack.analysis.gate import Gate
-from truestack.analysis.highlights import FEW_ROWS, Row, changed_functions, drifted, notable_deopts
-from truestack.analysis.noise import Change, Verdict
+from truestack.analysis.highlights import (
+    FEW_ROWS,
+    Row,
+    changed_functions,
+    drifted,
+    notable_deopts,
+    novelty,
+)
+from truestack.analysis.noise import GREATEST_DRIFT, Change, Verdict
 from truestack.analysis.spans import WAITS
 from truestack.analysis.thread_states import SHORTEST_WAIT_NS
 from truestack.formats.text import counted, printable
@@ -48,7 +55,7 @@ def gate_outcome(gate: Gate, difference: Difference) -> str:
     if gate.functions:
         worst = gate.functions[0]
         added = f"{worst.self.delta / whole.before:.1%} of the run's {noun}"
-        return f"failed: {printable(worst.function.name)} is {worse} by {added}, above {limit}"
+        return f"failed: {printable(worst.function.label)} is {worse} by {added}, above {limit}"
     if gate.inconclusive:
         or_noise = ", or lower --noise on a steady machine" * (difference.noise > 0)
         return (
@@ -60,7 +67,7 @@ def gate_outcome(gate: Gate, difference: Difference) -> str:
             share = row.self.delta / whole.before
             if 100 * share <= gate.limit:
                 return (
-                    f"passed: {printable(row.function.name)} is {row.self.relative:.0%} {worse},"
+                    f"passed: {printable(row.function.label)} is {row.self.relative:.0%} {worse},"
                     f" but that is {share:.1%} of the run's {noun}, within {limit}"
                 )
     return f"passed: nothing is clearly {worse} by more than {limit}"
@@ -69,10 +76,15 @@ def gate_outcome(gate: Gate, difference: Difference) -> str:
 def drift_remark(difference: Difference) -> str | None:
     if not drifted(difference):
         return None
-    return (
-        f"The typical function changed by {difference.drift - 1:+.0%}, as another input"
-        " or load on the machine would cause."
-    )
+    change = f"changed by {difference.drift - 1:+.0%}"
+    if any(row.self.verdict is not Verdict.UNCLEAR for row in difference.functions):
+        return (
+            f"Beside those that are listed, the typical function {change}: through them, or with"
+            " another input or load on the machine."
+        )
+    if not 1 / GREATEST_DRIFT <= difference.drift <= GREATEST_DRIFT:
+        return f"The typical function {change}, as doing more or less of the same work would cause."
+    return f"The typical function {change}, as another input or load on the machine would cause."
 
 
 def chance_deopts_remark(deopts: DeoptChanges, shown: DeoptChanges) -> str | None:
@@ -165,7 +177,7 @@ class _Printer:
                 f"{size}{counted_rows(samples, difference.metric)}  {name}",
             )
         lead = Span("change  ", Style.DIM)
-        if difference.scale != 1:
+        if difference.in_shares:
             what = "sizes" if difference.unit is Unit.BYTES else "times"
             screen.paragraph(
                 lead, f"in shares: {what} after are multiplied by {difference.scale:.3g}"
@@ -224,6 +236,12 @@ class _Printer:
                 Span("  " + place_of(row.function, screen), Style.DIM),
                 Span(mark("unsure", row.unsure), Style.YELLOW),
             )
+            if row.under:
+                screen.line(
+                    Span(f"{'under':>46}  ", Style.DIM),
+                    name_of(row.under, screen, _NAME_WIDTH),
+                    Span("  " + place_of(row.under, screen), Style.DIM),
+                )
         self._print_omitted(len(rows) - len(shown))
 
     def _print_deopt_changes(self, deopts: DeoptChanges) -> None:
@@ -262,8 +280,6 @@ class _Printer:
 
 
 def _relative(row: FunctionChange, change: Change) -> str:
-    if row.before is None or row.after is None:
-        return "new" if row.after else "gone"
-    if change.relative is None:
-        return ""
+    if row.before is None or row.after is None or change.relative is None:
+        return novelty(row) or ""
     return f"{change.relative:+.0%}" if change.relative < 10 else f"{change.relative + 1:.0f}x"
