@@ -99,7 +99,7 @@ def deopt_sites(profile: Profile, whole: Profile | None = None) -> list[DeoptSit
             for column in ("value", "count")
         ]
     )
-    timed = is_cpu_time(profile)
+    timed = is_cpu_time(profile) and not whole.run.summed
     chosen = set(map(id, profile.deopts))
     start = samples["time_ns"].min() if len(samples) else 0
     sites = []

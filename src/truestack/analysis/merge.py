@@ -190,6 +190,7 @@ def _joint_run(runs: Sequence[Run], span_ns: int) -> Run:
         hooked_metrics=[
             each for each in runs[0].hooked_metrics if all(each in x.hooked_metrics for x in runs)
         ],
+        summed=any(run.summed for run in runs),
         quota=_joint_quota([run.quota for run in runs if run.quota]),
     )
 

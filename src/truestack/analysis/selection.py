@@ -22,7 +22,7 @@ from truestack.errors import TruestackError
 from truestack.formats.perf_event_names import parse_event
 from truestack.model.frames import Function
 from truestack.model.memory import Gauge
-from truestack.model.metrics import WAITING, Metric, Unit
+from truestack.model.metrics import WAITING, Labels, Metric, Unit
 from truestack.model.profile import Deopt, Profile
 
 _CHOICES_SHOWN = 8
@@ -93,7 +93,7 @@ def select(profile: Profile, selection: Selection) -> Profile:
         keep &= served
         processes &= np.isin(range(len(processes)), process_of_thread[samples["thread"][served]])
     if selection.labels:
-        labelled = _labelled(profile, selection.labels)[samples["labels"]]
+        labelled = labelled_sets(profile.label_sets, selection.labels)[samples["labels"]]
         keep &= labelled
         # A deopt has no labels, and goes with its process.
         processes &= np.isin(range(len(processes)), process_of_thread[samples["thread"][labelled]])
@@ -247,7 +247,7 @@ def _requests(
     if selection.labels:
         # A program may set a label in the middle of a request, which then only its samples have.
         has_samples = (rows["id"] != 0) & np.isin(rows["id"], passing["request"])
-        keep &= _labelled(profile, selection.labels)[rows["labels"]] | has_samples
+        keep &= labelled_sets(profile.label_sets, selection.labels)[rows["labels"]] | has_samples
     return rows[keep]
 
 
@@ -291,6 +291,11 @@ def _chosen_metric(profile: Profile, selection: Selection) -> Metric:
 def _time_range(profile: Profile, selection: Selection) -> tuple[float, float]:
     def times(*moments: Moment | None) -> Iterator[int]:
         for moment in (each for each in moments if each is not None):
+            if profile.run.summed:
+                raise SelectionError(
+                    "the profile's samples are sums, without times; choose the time when you read"
+                    " the place that it came from"
+                )
             if (time_ns := time_of(moment, profile.run)) is None:
                 raise SelectionError(
                     "the profile does not tell the date of every sample; give a time since its"
@@ -304,9 +309,11 @@ def _time_range(profile: Profile, selection: Selection) -> tuple[float, float]:
     )
 
 
-def _labelled(profile: Profile, wanted: Sequence[tuple[str, str]]) -> NDArray[np.bool_]:
-    """For each of the profile's sets of labels, whether it passes."""
-    sets = list(map(dict, profile.label_sets))
+def labelled_sets(
+    label_sets: Sequence[Labels], wanted: Sequence[tuple[str, str]]
+) -> NDArray[np.bool_]:
+    """For each set of labels, whether it passes."""
+    sets = list(map(dict, label_sets))
     by_key: dict[str, NDArray[np.bool_]] = defaultdict(lambda: np.zeros(len(sets), np.bool_))
     for key, pattern in wanted:
         values = [labels.get(key, "") for labels in sets]

@@ -143,6 +143,8 @@ class Run:
     quota: Quota | None = None
     # The labels of the metrics that hooks measured. Of any other, a lack of samples proves nothing.
     hooked_metrics: list[str] = field(default_factory=list)
+    # Samples were added up over long stretches, and only those in stalls have their true times.
+    summed: bool = False
 
     @property
     def ending(self) -> str:

@@ -271,7 +271,10 @@ class _RunExtras(msgspec.Struct):
 
 def _run(tables: _Tables) -> Run:
     [row] = tables.rows("run", JsonRow)
-    document = json.loads(row.json)
+    return run_from_document(json.loads(row.json))
+
+
+def run_from_document(document: dict[str, Any]) -> Run:
     saved = msgspec.convert(document, _RunExtras)
     run = msgspec.convert(
         document | {"warnings": [], "notes": [], "measures": {}}, Run, str_keys=True

@@ -102,7 +102,7 @@ def _tables(profile: Profile) -> dict[str, Sequence[NamedTuple]]:
         },
     }
     return {
-        "run": [JsonRow(_json(_run_document(profile.run)))],
+        "run": [JsonRow(_json(run_document(profile.run)))],
         "processes": profile.processes,
         "threads": profile.threads,
         "frame_states": [
@@ -151,7 +151,7 @@ def _tables(profile: Profile) -> dict[str, Sequence[NamedTuple]]:
     }
 
 
-def _run_document(run: Run) -> dict[str, object]:
+def run_document(run: Run) -> dict[str, object]:
     return dataclasses.asdict(run) | {
         "measures": {name: measure._asdict() for name, measure in run.measures.items()},
         "warning_codes": list(map(_coded, run.warnings)),

@@ -94,6 +94,8 @@ def _print_heading(
     scale, why_no_cost = Scale.of(profile), "the profile has no timed samples"
     if profile.metric is not Metric.CPU:
         why_no_cost = f"it is CPU time, and not {profile.metric.title}"
+    elif profile.run.summed:
+        why_no_cost = "the samples are sums; choose fewer windows"
     heading = f"{counted(_events(sites), 'deopt')} at {counted(len(sites), 'site')}"
     if sites[0].cost_ns is None:
         heading += f"; their cost is not known, as {why_no_cost}"
