@@ -1,0 +1,129 @@
+"""Which of a place's files may hold the windows of some services and times."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from truestack.errors import FormatError
+from truestack.fleet import layout
+from truestack.fleet.engine import Connection, EngineError, scan
+from truestack.fleet.layout import BatchKey, WindowKey
+from truestack.fleet.places import Place
+from truestack.fleet.tables import DAY_NS
+
+_Path = TypeVar("_Path", bound=str | os.PathLike[str])
+
+
+class Span(NamedTuple):
+    """In nanoseconds since the epoch. The end is not included."""
+
+    since_ns: int = 0
+    until_ns: int = 2**62
+
+
+class Batch(NamedTuple):
+    """What one rollup has finished."""
+
+    done: BatchKey
+    parts: dict[str, list[BatchKey]]
+
+
+class Listing(NamedTuple):
+    windows: list[WindowKey]
+    # A window belongs to the first that has it.
+    batches: list[Batch]
+    # Keys, with what is wrong.
+    damaged: dict[str, str]
+
+
+class _Done(msgspec.Struct):
+    tables: dict[str, list[str]]
+
+
+def check_format(place: Place) -> None:
+    found = [int(root[1]) for root in map(layout.ANY_ROOT.fullmatch, place.folders()) if root]
+    if not found:
+        raise FormatError(f"{place.location} holds no windows; `truestack watch --to` writes them")
+    refuse_newer(max(found), place)
+
+
+def refuse_newer(version: int, place: Place) -> None:
+    if version > layout.FORMAT:
+        raise FormatError(
+            f"{place.location} has windows from a newer truestack (format {version}; this one"
+            f" reads up to {layout.FORMAT}): upgrade truestack to read it"
+        )
+
+
+def services(place: Place) -> set[str]:
+    """As their folders are named."""
+    folders = place.folders(layout.WINDOWS) + place.folders(layout.DAILY)
+    return {each.removeprefix("service=") for each in folders if each.startswith("service=")}
+
+
+def list_files(place: Place, wanted: Sequence[str], span: Span) -> Listing:
+    """Windows come first: a rollup finishes its batch before it removes them, so none is missed."""
+    windows = [
+        key
+        for key in _keys(place, layout.WINDOWS, wanted, span)
+        if isinstance(key, WindowKey) and key.start_ns < span.until_ns
+        if key.end_ns > span.since_ns or key.start_ns >= span.since_ns
+    ]
+    finished = [
+        key
+        for key in _keys(place, layout.DAILY, wanted, span)
+        if isinstance(key, BatchKey) and key.table is None
+    ]
+    listing = Listing(sorted(windows), [], {})
+    for done in sorted(finished):
+        try:
+            listing.batches.append(Batch(done, _parts(done, place.get(done.key))))
+        except FileNotFoundError:
+            continue  # It has grown too old since.
+        except (ValueError, RecursionError, msgspec.ValidationError):
+            listing.damaged[done.key] = "it is no list of a rollup's tables"
+    return listing
+
+
+def sound_files(
+    connection: Connection, paths: Sequence[_Path]
+) -> tuple[list[_Path], dict[_Path, str]]:
+    """Those that can be read to their ends, and what is wrong with each of the others."""
+    faults = {path: fault for path in paths if (fault := _fault(connection, Path(path)))}
+    return [path for path in paths if path not in faults], faults
+
+
+def _fault(connection: Connection, path: Path) -> str | None:
+    try:
+        if promised := layout.promised_checksum(path.name):
+            return None if layout.checksum(path.read_bytes()) == promised else "wrong checksum"
+        connection.execute(f"SELECT max(hash(COLUMNS(*))) FROM {scan([path])}")
+    except OSError as error:
+        return error.strerror
+    except (EngineError, UnicodeDecodeError):
+        return "it cannot be read as Parquet"
+    return None
+
+
+def _keys(place: Place, root: str, wanted: Sequence[str], span: Span) -> Iterator[object]:
+    # A window is filed under the day on which it starts.
+    first, last = layout.date_of(max(span.since_ns - DAY_NS, 0)), layout.date_of(span.until_ns)
+    for service in wanted:
+        for folder in place.folders(f"{root}/service={service}"):
+            if f"date={first}" <= folder <= f"date={last}":
+                entries = place.list(f"{root}/service={service}/{folder}")
+                yield from (layout.parse(entry.key) for entry in entries)
+
+
+def _parts(done: BatchKey, data: bytes) -> dict[str, list[BatchKey]]:
+    parts = defaultdict(list)
+    for table, names in msgspec.convert(json.loads(data), _Done).tables.items():
+        parts[table] = [done._replace(table=table, name=name) for name in names]
+        if any(layout.parse(part.key) != part for part in parts[table]):
+            raise ValueError(table)
+    return parts

@@ -1,0 +1,86 @@
+"""DuckDB, as we run it: offline, and in bounded memory."""
+
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truestack.fleet import schema
+from truestack.fleet.extra import needs_extra
+
+with needs_extra():
+    import duckdb
+    from arro3.core import RecordBatch, RecordBatchReader, Table
+
+Connection = duckdb.DuckDBPyConnection
+EngineError = duckdb.Error
+
+# Each thread holds some windows unpacked, which cannot spill.
+_MOST_THREADS = 4
+_MEMORY_LIMIT = "600MB"
+
+
+def connect() -> Connection:
+    """What passes the memory limit goes to a temporary folder."""
+    spill = tempfile.TemporaryDirectory(prefix="truestack-spill-")
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "enable_external_file_cache": False,
+            "preserve_insertion_order": False,
+            "memory_limit": _MEMORY_LIMIT,
+            "temp_directory": spill.name,
+            # A window is one row, so the planner would take the files for a join's small side.
+            # Without these, it is the right side that is held in memory.
+            "disabled_optimizers": "join_order,build_side_probe_side",
+        }
+    )
+    weakref.finalize(connection, spill.cleanup)
+    connection.execute(
+        f"""SET threads = least(current_setting('threads'), {_MOST_THREADS});
+        SET enable_progress_bar = false; SET TimeZone = 'UTC'"""
+    )
+    return connection
+
+
+def quoted(text: str) -> str:
+    """As a literal of SQL."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def scan(paths: Iterable[str | PathLike[str]]) -> str:
+    """What follows FROM, to read these files. A folder's name may hold wildcards."""
+    escapes = {ord(each): f"[{each}]" for each in "*?["}
+    listed = ", ".join(quoted(str(Path(path).absolute()).translate(escapes)) for path in paths)
+    return f"read_parquet([{listed}], hive_partitioning = false)"
+
+
+def window_files(paths: Iterable[str | PathLike[str]]) -> str:
+    """A statement that gives the windows of these files, of which there may be none."""
+    if paths := list(paths):
+        return f"SELECT {', '.join(schema.WINDOW)} FROM {scan(paths)}"
+    nothing = (f"NULL::{schema.sql_type(kind)} AS {name}" for name, kind in schema.WINDOW.items())
+    return f"SELECT {', '.join(nothing)} LIMIT 0"
+
+
+def give(connection: Connection, name: str, **columns: NDArray[np.int64]) -> None:
+    """Makes a table of whole numbers."""
+    connection.execute(
+        f"CREATE OR REPLACE TABLE {name} ({', '.join(f'{each} BIGINT' for each in columns)})"
+    )
+    if len(next(iter(columns.values()))):
+        arrays: Any = {key: np.ascontiguousarray(each, np.int64) for key, each in columns.items()}
+        stream = Table.from_pydict(arrays).__arrow_c_stream__()
+        connection.from_arrow(stream).insert_into(name)
+
+
+def batches(connection: Connection, statement: str) -> Iterator[RecordBatch]:
+    """The rows, some at a time."""
+    yield from RecordBatchReader.from_stream(connection.sql(statement))
