@@ -21,6 +21,7 @@ from truestack.model.frames import Frame, Function
 from truestack.model.metrics import Measure, Metric, Unit
 from truestack.model.profile import MAX_EVENTS, Profile, Run
 from truestack.model.reasons import as_reason
+from truestack.model.retitling import retitled
 from truestack.model.source_versions import unversioned
 from truestack.model.tables import TABLES
 from truestack.model.wall_time import Quota
@@ -45,6 +46,10 @@ def merge(profiles: Sequence[Profile], *, share_requests: bool = False) -> Profi
     run = _joint_run([profile.run for profile in profiles], span_ns)
     builder = ProfileBuilder(replace(run, pauses=_pauses(profiles, offsets)))
     profiles = [_with_sources_kept(builder, profile) for profile in profiles]
+    # A run that had no source text has the same functions, without their titles.
+    titled = (each for profile in profiles for each in profile.functions if each.title)
+    titles = {each._replace(title=None): each.label for each in titled}
+    profiles = [retitled(profile, titles) for profile in profiles]
     parts = [_add(builder, *placed) for placed in zip(profiles, offsets, strict=True)]
     for event in range(len(builder.run.events)):
         _reconcile_weights(builder, parts, event)

@@ -36,6 +36,7 @@ from truestack.pipeline.hooks.hooks import Hooks
 from truestack.pipeline.lost_frame_pointer import FramePointers
 from truestack.pipeline.naming import UNKNOWN_CODE, KernelCode, marker_location, name_all
 from truestack.pipeline.process import FollowedProcess
+from truestack.pipeline.titles import Titles
 from truestack.pipeline.waits.log import WaitLog
 from truestack.pipeline.waits.sample import WAIT_EVENT
 from truestack.pipeline.window import ProcessRecord
@@ -100,7 +101,7 @@ class Replay:
             unresolved=marker_location(UNRESOLVED),
             unknown=marker_location(UNKNOWN_CODE),
         )
-        self._serials = count()
+        self._serials, self._titles = count(), Titles()
         # What has come early: from beyond the moment of reading.
         self._early_events: list[TaskEvent] = []
         self._early_samples: list[tuple[int, Samples]] = []
@@ -188,13 +189,15 @@ class Replay:
             self._gauges.fill(builder, listing)
         if self._hooks:
             self._hooks.amend(builder, self.replayed_until)
-        builder.texts = self._texts.cut(builder.files())
+        builder.texts = self._texts.cut(files := builder.files())
         if missing := self._binaries.why_missing({f.function.module for f in builder.frames}):
             builder.warn(missing)
         for reports, warnings in standing:
             reports.warnings = warnings
         self._forget_window()
-        return builder.build(origin_ns)
+        profile = self._titles.added(builder.build(origin_ns))
+        self._titles.keep_only(files | self._texts.by_name.keys())
+        return profile
 
     def finish(self, origin_ns: int | None = None) -> Profile:
         """The last window. Call after the batch that is complete until the end of time."""

@@ -12,6 +12,7 @@ from truestack.model.profile import Profile
 from truestack.model.stack_tree import StackTree
 from truestack.pipeline.importing import import_reasons as reasons
 from truestack.pipeline.importing.script_file import ScriptFile, has_place, read_file
+from truestack.pipeline.titles import Titles
 from truestack.runtimes.v8.owners import script_owner
 from truestack.symbols.source_text import SourceText
 
@@ -24,6 +25,7 @@ class Positions:
 
     def __init__(self) -> None:
         self._versions = cache(_versions)
+        self._titles = Titles()
 
     def corrected(self, profile: Profile) -> Profile:
         frames = {frame: _possible(frame) for frame in _all_frames(profile)}
@@ -35,9 +37,10 @@ class Positions:
             if frame.function.kind is Kind.JS and file.startswith("/") and not is_settled:
                 by_script[file].append(frame)
         sources = dict(profile.sources)
+        unmapped: dict[str, str] = {}
         faults = []
         for file, originals in by_script.items():
-            placed, fault = self._place(file, [frames[each] for each in originals], sources)
+            placed, fault = self._place(file, [frames[x] for x in originals], sources, unmapped)
             frames.update(zip(originals, placed, strict=True))
             # Many packages are published without the maps that they link, which no user can mend.
             if fault and script_owner(file) is Owner.OWN:
@@ -47,19 +50,23 @@ class Positions:
             profile.run.warnings.append(
                 reasons.source_map_unusable(file=file, cause=fault, more=len(others))
             )
-        if all(old == new for old, new in frames.items()):
-            return profile
-        return replace(_relabelled(profile, frames), sources=sources)
+        if any(old != new for old, new in frames.items()):
+            profile = replace(_relabelled(profile, frames), sources=sources)
+        return self._titles.added(profile, unmapped | sources)
 
     def _place(
-        self, file: str, frames: list[Frame], sources: dict[str, str]
+        self, file: str, frames: list[Frame], sources: dict[str, str], unmapped: dict[str, str]
     ) -> tuple[list[Frame], str | None]:
-        """The frames of one script, and what kept them from being mapped."""
+        """The frames of one script, and what kept them from being mapped.
+
+        Adds the texts that they are in: those of a map to `sources`, and its own to `unmapped`.
+        """
         if not (versions := self._versions(file)):
             return frames, None
         script = next((each for each in versions if each.could_have_run(frames)), None)
         if script is None:
             return [_possible(frame, versions[0].source) for frame in frames], _DIFFERS
+        unmapped[file] = script.source.text
         if not script.source_map:
             return frames, script.map_fault
         mapped = list(map(script.mapped_frame, frames))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from truestack.formats import v8_log
 from truestack.model.frames import ANONYMOUS, Function, Kind
+from truestack.model.retitling import top_level_title
 from truestack.runtimes.v8.owners import script_owner
 from truestack.runtimes.v8.scripts import Script, file_name, split_label
 
@@ -95,7 +96,10 @@ class JsFunction:
             if original is not None:
                 self._original_file = original.file
                 file, owner = script.keep_original(original.file), script.owner_of(original.file)
-                return Function(name or ANONYMOUS, Kind.JS, owner, file, *original[1:])
+                # In the original, nothing need show that a script starts at this place.
+                is_script = place == (1, 1) and not name and original[1:] != place
+                title = top_level_title(file) if is_script else None
+                return Function(name or ANONYMOUS, Kind.JS, owner, file, *original[1:], title=title)
         line, column = script.placement.in_file(*place) if place else (None, None)
         if script.is_own_original:
             self._original_file = script.file

@@ -1,0 +1,1 @@
+"""Titles for functions that have no name, from the text around them."""
