@@ -82,7 +82,7 @@ def list_files(place: Place, wanted: Sequence[str], span: Span) -> Listing:
     listing = Listing(sorted(windows), [], {})
     for done in sorted(finished):
         try:
-            listing.batches.append(Batch(done, _parts(done, place.get(done.key))))
+            listing.batches.append(Batch(done, parts_of(done, place.get(done.key))))
         except FileNotFoundError:
             continue  # It has grown too old since.
         except (ValueError, RecursionError, msgspec.ValidationError):
@@ -120,7 +120,7 @@ def _keys(place: Place, root: str, wanted: Sequence[str], span: Span) -> Iterato
                 yield from (layout.parse(entry.key) for entry in entries)
 
 
-def _parts(done: BatchKey, data: bytes) -> dict[str, list[BatchKey]]:
+def parts_of(done: BatchKey, data: bytes) -> dict[str, list[BatchKey]]:
     parts = defaultdict(list)
     for table, names in msgspec.convert(json.loads(data), _Done).tables.items():
         parts[table] = [done._replace(table=table, name=name) for name in names]
