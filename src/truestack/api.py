@@ -18,11 +18,11 @@ from truestack.analysis.folding import fold_internals
 from truestack.analysis.moments import Moment, parse_moment
 from truestack.analysis.selection import Selection, one_event, parse_label, select
 from truestack.analysis.totals import function_totals
+from truestack.fleet.loading import load_selected
 from truestack.formats.atomic import replacing
 from truestack.model import profile as model
 from truestack.model.metrics import METRICS, ROUTE, Metric, Unit
 from truestack.model.reasons import as_reason
-from truestack.pipeline.importing.load import load as load_files
 from truestack.views import columns
 from truestack.views.columns import Columns
 from truestack.views.exports.catalog import FORMATS, writer
@@ -31,9 +31,20 @@ from truestack.views.exports.preparation import prepare
 StrPath = str | os.PathLike[str]
 
 
-def load(path: StrPath, *side_files: StrPath) -> "Profile":
-    """Opens a saved profile, or anything that `truestack import` takes: any files, or a folder."""
-    return Profile(load_files([Path(each) for each in (path, *side_files)]))
+def load(
+    path: StrPath,
+    *side_files: StrPath,
+    since: datetime | str | float | None = None,
+    until: datetime | str | float | None = None,
+    label: Mapping[str, str] | str | None = None,
+) -> "Profile":
+    """Opens a saved profile, a place that `truestack watch` wrote to, or what `import` takes.
+
+    The filters are those of `Profile.filter`. Of a place, only the windows that pass are read.
+    """
+    selection = Selection(labels=_labels(label), since=_moment(since), until=_moment(until))
+    whole, rest = load_selected([Path(each) for each in (path, *side_files)], selection, apart=None)
+    return Profile(select(whole, rest), whole)
 
 
 def record(
@@ -289,7 +300,6 @@ class Profile:
         """The part that passes every filter given. They match as the command line's do."""
         if metric is not None and metric not in METRICS:
             raise ValueError(f"metric is one of {', '.join(METRICS)}, not {metric!r}")
-        labels = [parse_label(label)] if isinstance(label, str) else (label or {}).items()
         selection = Selection(
             processes=_chosen(process),
             threads=_chosen(thread),
@@ -299,7 +309,7 @@ class Profile:
             exclude=_chosen(exclude),
             event=event,
             metric=None if metric is None else METRICS[metric],
-            labels=tuple((key, str(value)) for key, value in labels),
+            labels=_labels(label),
             since=_moment(since),
             until=_moment(until),
             requests=() if request is None else (int(request),),
@@ -331,6 +341,11 @@ class Profile:
 
 def _chosen(value: int | str | None) -> tuple[str, ...]:
     return () if value is None else (str(value),)
+
+
+def _labels(label: Mapping[str, str] | str | None) -> tuple[tuple[str, str], ...]:
+    pairs = [parse_label(label)] if isinstance(label, str) else (label or {}).items()
+    return tuple((key, str(value)) for key, value in pairs)
 
 
 def _moment(value: datetime | str | float | None) -> Moment | None:

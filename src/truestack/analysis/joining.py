@@ -33,7 +33,7 @@ def join_windows(windows: Sequence[Profile]) -> Profile:
         # The merge takes the rounding of each window's date for a pause.
         pauses={},
         # Not the merge's own, which would find fault with a window that has no process.
-        warnings=_once_each(each for window in windows for each in window.run.warnings),
+        warnings=once_each(each for window in windows for each in window.run.warnings),
     )
     return replace(
         joint,
@@ -45,7 +45,7 @@ def join_windows(windows: Sequence[Profile]) -> Profile:
     )
 
 
-def _once_each(warnings: Iterable[Reason]) -> list[Reason]:
+def once_each(warnings: Iterable[Reason]) -> list[Reason]:
     """Of those that differ only in a count, the last."""
 
     def subject(reason: Reason) -> object:

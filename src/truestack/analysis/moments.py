@@ -1,7 +1,7 @@
 """Moments as users give them, and where they lie on a profile's timeline."""
 
 import math
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 from truestack.model.profile import Run
 
@@ -21,11 +21,16 @@ def parse_length(text: str) -> int:
 
 
 def parse_moment(text: str) -> Moment:
-    """A length into the profile, a length and `ago`, or a date, local unless it has a zone."""
+    """A length into the profile, a length and `ago`, a date, or the last such time of day.
+
+    Dates and times are local, unless they have a zone.
+    """
     try:
         if text.endswith("ago"):
             length_ns = parse_length(text.removesuffix("ago").strip())
             return datetime.now(UTC) - timedelta(microseconds=length_ns // 1000)
+        if text[2:3] == ":" or text[1:2] == ":":
+            return _last_time_of_day(time.fromisoformat("0" * (text[1] == ":") + text))
         if "-" in text[1:]:
             return datetime.fromisoformat(text).astimezone(UTC)
         return parse_length(text)
@@ -33,6 +38,12 @@ def parse_moment(text: str) -> Moment:
         raise ValueError(
             f"{text!r} is no moment such as 1.5s, '10m ago' or 2030-05-17T14:30"
         ) from None
+
+
+def _last_time_of_day(clock: time) -> datetime:
+    now = datetime.now(clock.tzinfo)
+    today = datetime.combine(now.date(), clock)
+    return (today if today <= now else today - timedelta(days=1)).astimezone(UTC)
 
 
 def time_of(moment: Moment, run: Run) -> int | None:

@@ -293,8 +293,8 @@ def _time_range(profile: Profile, selection: Selection) -> tuple[float, float]:
         for moment in (each for each in moments if each is not None):
             if profile.run.summed:
                 raise SelectionError(
-                    "the profile's samples are sums, without times; choose the time when you read"
-                    " the place that it came from"
+                    "the profile's samples are sums, without times; give --since and --until when"
+                    " you read the place that it came from"
                 )
             if (time_ns := time_of(moment, profile.run)) is None:
                 raise SelectionError(

@@ -10,8 +10,8 @@ import click
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.selection import Selection, one_event, select
 from truestack.cli.options import files_argument, filter_options, json_option
+from truestack.fleet.loading import load_selected
 from truestack.model.metrics import Metric
-from truestack.pipeline.importing.load import load
 from truestack.views.terminal.as_json import deopts_document, print_json
 from truestack.views.terminal.deopts import print_deopts
 from truestack.views.terminal.screen import Screen
@@ -46,7 +46,8 @@ def command(
     """
     if selection.metric not in (None, Metric.CPU):
         raise click.UsageError("deopts cost CPU time, so --metric can only be cpu")
-    whole = load(files).showing(Metric.CPU)
+    whole, selection = load_selected(files, selection)
+    whole = whole.showing(Metric.CPU)
     # Names choose sites, not samples: a function's compilation is on stacks that do not name it.
     profile = one_event(select(whole, replace(selection, focus=(), exclude=())))
     profile = replace(profile, deopts=select(whole, selection).deopts)

@@ -10,8 +10,8 @@ from truestack.analysis.selection import Selection, select, why_empty
 from truestack.cli.messages import say, warn
 from truestack.cli.options import files_argument, filter_options, internals_option
 from truestack.cli.paths import PATH, refuse_to_overwrite
+from truestack.fleet.loading import load_selected
 from truestack.formats.atomic import replacing
-from truestack.pipeline.importing.load import load
 from truestack.views.exports.catalog import FORMATS, writer
 from truestack.views.exports.preparation import prepare, remarks
 
@@ -54,7 +54,7 @@ def command(
     if to_stdout and FORMATS[name].binary and sys.stdout.isatty():
         raise click.UsageError(f"{name} is binary: give -o FILE, or redirect the output")
     refuse_to_overwrite(output, files)
-    whole = load(files)
+    whole, selection = load_selected(files, selection)
     profile = select(whole, selection)
     warn(profile.run.warnings)
     if reason := why_empty(whole, profile):

@@ -23,6 +23,7 @@ COMMANDS = {
     "view": "Open a profile in the browser.",
     "diff": "Compare two profiles.",
     "merge": "Join several profiles into one.",
+    "sql": "Query the windows that watch wrote.",
     "import": "Save another profiler's recording as a profile.",
     "export": "Write a profile in another tool's format.",
     "run": "Start a command so that it can be profiled later.",

@@ -64,6 +64,23 @@ internals_option = click.option(
     "--internals", is_flag=True, help="Show the runtime's internal frames, and how threads start."
 )
 
+_WINDOW_FILTERS = (
+    click.option(
+        "--since",
+        type=parse_moment,
+        metavar="WHEN",
+        help="Only from then on: '10m ago', 14:30 or 2030-05-17T14:30. A bare 2h is that far into"
+        " a profile, or that long ago in a place of windows.",
+    ),
+    click.option("--until", type=parse_moment, metavar="WHEN", help="Only before then."),
+    click.option(
+        "--label",
+        type=parse_label,
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Only samples with this label, such as route, or a window's host, service or version.",
+    ),
+)
 _FILTERS = (
     click.option(
         "--metric",
@@ -80,20 +97,7 @@ _FILTERS = (
         callback=_time_range,
         help="Only these seconds: 1.5-4, 2- or -200ms.",
     ),
-    click.option(
-        "--since",
-        type=parse_moment,
-        metavar="WHEN",
-        help="Only from then on: 1.5s into the profile, '10m ago' or 2030-05-17T14:30.",
-    ),
-    click.option("--until", type=parse_moment, metavar="WHEN", help="Only before then."),
-    click.option(
-        "--label",
-        type=parse_label,
-        multiple=True,
-        metavar="KEY=VALUE",
-        help="Only samples with this label.",
-    ),
+    *_WINDOW_FILTERS,
     click.option(
         "--request",
         type=click.IntRange(1, 2**32 - 1),
@@ -149,5 +153,24 @@ def filter_options(command: _Command) -> _Command:
 
     decorated: _Command = with_selection
     for option in reversed(_FILTERS):
+        decorated = option(decorated)
+    return decorated
+
+
+def window_options(command: _Command) -> _Command:
+    """As `filter_options`, with only the filters that choose among a place's windows."""
+
+    @functools.wraps(command)
+    def with_selection(
+        *,
+        label: Sequence[tuple[str, str]],
+        since: Moment | None,
+        until: Moment | None,
+        **others: Any,
+    ) -> Any:
+        return command(selection=Selection(labels=label, since=since, until=until), **others)
+
+    decorated: _Command = with_selection
+    for option in reversed(_WINDOW_FILTERS):
         decorated = option(decorated)
     return decorated

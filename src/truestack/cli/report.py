@@ -9,7 +9,7 @@ import click
 
 from truestack.analysis import trees
 from truestack.analysis.amounts import is_timed, unit_of
-from truestack.analysis.breakdown import BY_THREAD, groups, is_label
+from truestack.analysis.breakdown import BY_PROCESS, BY_THREAD, groups, is_label
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.doubts import unsure_shares
 from truestack.analysis.findings import findings
@@ -31,10 +31,10 @@ from truestack.cli.options import (
     internals_option,
     json_option,
 )
+from truestack.fleet.loading import load_selected
 from truestack.model.frames import Function
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
-from truestack.pipeline.importing.load import load
 from truestack.views.finding_wording import finding_document
 from truestack.views.terminal import as_json as documents
 from truestack.views.terminal.call_trees import print_functions, print_threshold, print_tree
@@ -152,7 +152,8 @@ class _View(NamedTuple):
 def command(files: Sequence[Path], selection: Selection, as_json: bool, **options: Any) -> None:
     """Show where the time went: a summary, or the view that an option asks for.
 
-    FILE is a profile, or anything that `truestack import` takes.
+    FILE is a profile, a place that `truestack watch` wrote to, or anything
+    that `truestack import` takes.
     """
     view = _View(**options)
     chosen = view.top_down + view.bottom_up + view.functions + view.stalls
@@ -161,7 +162,9 @@ def command(files: Sequence[Path], selection: Selection, as_json: bool, **option
         raise click.UsageError(
             "choose one of --top-down, --bottom-up, --functions, --lines, --by and --stalls"
         )
-    whole = load(files)
+    is_by_task = view.by in (BY_PROCESS, BY_THREAD)
+    apart = None if is_by_task else [view.by] if view.by else []
+    whole, selection = load_selected(files, selection, apart=apart)
     profile = select(whole, selection)
     screen = Screen(sys.stdout)
     # A thread's states tell of a time in which it has no samples.

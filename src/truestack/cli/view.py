@@ -9,8 +9,8 @@ from truestack.analysis.selection import Selection, select, why_empty
 from truestack.cli.messages import warn
 from truestack.cli.options import files_argument, filter_options
 from truestack.cli.paths import FILE_TO_WRITE, refuse_to_overwrite
+from truestack.fleet.loading import load_selected
 from truestack.formats.atomic import replacing
-from truestack.pipeline.importing.load import load
 from truestack.views.html import browser
 from truestack.views.html.report import render
 
@@ -32,7 +32,7 @@ def command(
     """Write a profile as one HTML page that works offline, print its path, and open it."""
     output = output or Path(f"{files[0].name}.html")
     refuse_to_overwrite(output, files)
-    whole = load(files)
+    whole, selection = load_selected(files, selection)
     profile = select(whole, selection)
     if reason := why_empty(whole, profile):
         warn([reason])

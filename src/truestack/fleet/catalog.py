@@ -11,11 +11,12 @@ import msgspec
 
 from truestack.errors import FormatError
 from truestack.fleet import layout
-from truestack.fleet.engine import Connection, EngineError, scan
+from truestack.fleet.engine import Connection, EngineError, scan, window_files
 from truestack.fleet.layout import BatchKey, WindowKey
 from truestack.fleet.places import Place
-from truestack.fleet.tables import DAY_NS
+from truestack.fleet.tables import DAY_NS, DUCKDB, WINDOW_FILES, daily_tables
 
+_TABLES = set(daily_tables(DUCKDB))
 _Path = TypeVar("_Path", bound=str | os.PathLike[str])
 
 
@@ -68,18 +69,19 @@ def services(place: Place) -> set[str]:
 
 def list_files(place: Place, wanted: Sequence[str], span: Span) -> Listing:
     """Windows come first: a rollup finishes its batch before it removes them, so none is missed."""
-    windows = [
-        key
-        for key in _keys(place, layout.WINDOWS, wanted, span)
-        if isinstance(key, WindowKey) and key.start_ns < span.until_ns
-        if key.end_ns > span.since_ns or key.start_ns >= span.since_ns
-    ]
+    listing, (since_ns, until_ns) = Listing([], [], {}), span
+    for key in _keys(place, layout.WINDOWS, wanted, span):
+        if not isinstance(window := layout.parse(key), WindowKey):
+            if key.endswith(".parquet"):
+                listing.damaged[key] = "its name is not that of a window"
+        elif since_ns < max(window.end_ns, window.start_ns + 1) and window.start_ns < until_ns:
+            listing.windows.append(window)
+    listing.windows.sort()
     finished = [
         key
-        for key in _keys(place, layout.DAILY, wanted, span)
+        for key in map(layout.parse, _keys(place, layout.DAILY, wanted, span))
         if isinstance(key, BatchKey) and key.table is None
     ]
-    listing = Listing(sorted(windows), [], {})
     for done in sorted(finished):
         try:
             listing.batches.append(Batch(done, parts_of(done, place.get(done.key))))
@@ -98,26 +100,35 @@ def sound_files(
     return [path for path in paths if path not in faults], faults
 
 
-def _fault(connection: Connection, path: Path) -> str | None:
+def reading_fault(connection: Connection, path: Path, table: str) -> str | None:
+    """What keeps a file from being read to its end as a part of one of a rollup's tables."""
+    model = f"WITH {WINDOW_FILES} AS ({window_files([])}) {daily_tables(DUCKDB)[table]}"
+    columns = ", ".join(f"max(hash({name}))" for name in connection.sql(model).columns)
     try:
-        if promised := layout.promised_checksum(path.name):
-            return None if layout.checksum(path.read_bytes()) == promised else "wrong checksum"
-        connection.execute(f"SELECT max(hash(COLUMNS(*))) FROM {scan([path])}")
-    except OSError as error:
-        return error.strerror
+        connection.execute(f"SELECT {columns} FROM {scan([path])}")
     except (EngineError, UnicodeDecodeError):
-        return "it cannot be read as Parquet"
+        return "it is not the Parquet that it should be"
     return None
 
 
-def _keys(place: Place, root: str, wanted: Sequence[str], span: Span) -> Iterator[object]:
+def _fault(connection: Connection, path: Path) -> str | None:
+    if not (promised := layout.promised_checksum(path.name)):
+        table = path.parent.name
+        return reading_fault(connection, path, table if table in _TABLES else WINDOW_FILES)
+    try:
+        return None if layout.checksum(path.read_bytes()) == promised else "wrong checksum"
+    except OSError as error:
+        return error.strerror
+
+
+def _keys(place: Place, root: str, wanted: Sequence[str], span: Span) -> Iterator[str]:
     # A window is filed under the day on which it starts.
     first, last = layout.date_of(max(span.since_ns - DAY_NS, 0)), layout.date_of(span.until_ns)
     for service in wanted:
         for folder in place.folders(f"{root}/service={service}"):
             if f"date={first}" <= folder <= f"date={last}":
                 entries = place.list(f"{root}/service={service}/{folder}")
-                yield from (layout.parse(entry.key) for entry in entries)
+                yield from (entry.key for entry in entries)
 
 
 def parts_of(done: BatchKey, data: bytes) -> dict[str, list[BatchKey]]:

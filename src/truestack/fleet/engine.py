@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 
 from truestack.fleet import schema
 from truestack.fleet.extra import needs_extra
+from truestack.formats.text import printable
 
 with needs_extra():
     import duckdb
-    from arro3.core import RecordBatch, RecordBatchReader, Table
+    from arro3.core import RecordBatch, RecordBatchReader, Table, list_flatten, list_offsets
 
 Connection = duckdb.DuckDBPyConnection
 EngineError = duckdb.Error
+# Faults of a statement, and not of the files that it reads.
+StatementError = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 
 # Each thread holds some windows unpacked, which cannot spill.
 _MOST_THREADS = 4
@@ -48,6 +51,11 @@ def connect() -> Connection:
         SET enable_progress_bar = false; SET TimeZone = 'UTC'"""
     )
     return connection
+
+
+def cause_of(error: Exception) -> str:
+    """Without the statement, which the engine quotes."""
+    return printable(" ".join(str(error).partition("\n\nLINE ")[0].split())[:400])
 
 
 def quoted(text: str) -> str:
@@ -84,3 +92,9 @@ def give(connection: Connection, name: str, **columns: NDArray[np.int64]) -> Non
 def batches(connection: Connection, statement: str) -> Iterator[RecordBatch]:
     """The rows, some at a time."""
     yield from RecordBatchReader.from_stream(connection.sql(statement))
+
+
+def lists_of(batch: RecordBatch, column: str) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """The bounds of a column's lists of numbers, and their items."""
+    lists = batch[column]
+    return list_offsets(lists).to_numpy().astype(np.int32), list_flatten(lists).to_numpy()
