@@ -99,7 +99,7 @@ class Assembly:
         keys = [*texts, "part", "track"] if "labels" in texts else texts
         run(f"CREATE OR REPLACE TABLE answer AS {statement}")
         if not keys:
-            return dict(run("FROM answer ORDER BY ALL").fetchnumpy())  # type: ignore[arg-type]
+            return dict(run("FROM answer ORDER BY ALL").fetchnumpy())
         listed = ", ".join(keys)
         run(
             f"""CREATE OR REPLACE TABLE codes AS

@@ -55,7 +55,8 @@ class Simulation:
 
     def write(self, location: str | os.PathLike[str]) -> Counter[tuple[str, str, str]]:
         """Gives the nanoseconds of the samples, by host, version and innermost function."""
-        place, encoder, stored = open_place(location), WindowEncoder(), set()
+        place, encoder = open_place(location), WindowEncoder()
+        stored: set[str] = set()
         truth: Counter[tuple[str, str, str]] = Counter()
         for window in self.each_window():
             encoded, profile = encoder.encode(window), window.profile
@@ -159,11 +160,11 @@ class _Program:
         self.leaf_functions = np.arange(max(simulation.stacks, count)) % count
         tree, leaves = StackTree(), []
         paths = [[main, *random.integers(main, size=simulation.depth).tolist()]]
-        for function in self.leaf_functions.tolist():
+        for rank in self.leaf_functions.tolist():
             trunk = paths[random.integers(len(paths))]
             fork = max(len(trunk) - random.geometric(0.3), 1)
             paths.append(trunk[:fork] + random.integers(main, size=len(trunk) - fork).tolist())
-            leaf = function * _LINES_OF_A_FUNCTION + int(random.integers(_LINES_OF_A_FUNCTION))
+            leaf = rank * _LINES_OF_A_FUNCTION + int(random.integers(_LINES_OF_A_FUNCTION))
             leaves.append(tree.add([*paths[-1], leaf]))
         self.stalling = tree.add([main, rebuild])
         self.leaves, self.parents, self.frame_of_node = np.array(leaves), tree.parents, tree.frames
