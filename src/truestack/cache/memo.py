@@ -48,6 +48,11 @@ class Memo(Generic[_T]):
         _unsaved.pop(self._name or "", None)
         self._name = None
 
+    def forget(self) -> None:
+        """For a recording so long that it would come to hold a result for every address."""
+        self.stop_saving()
+        self._known, self._new, self._saved = {}, [], {}
+
     @cached_property
     def _saved(self) -> dict[int, Raw]:
         if self._name is None or (data := folder.get(self._name)) is None:

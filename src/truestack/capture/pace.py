@@ -1,9 +1,10 @@
 """How often a capture yields a batch."""
 
+import math
 import time
 from collections import deque
 
-from truestack.model.events import END_OF_TIME, Batch
+from truestack.model.events import END_OF_TIME, Batch, Forked, Named, TaskEvent
 
 BATCH_SECONDS = 0.1
 
@@ -13,6 +14,9 @@ _MOST_SHARE = 0.1
 _REMEMBERED = 8
 # Short batches cost a busy server more than they gain, once it runs only code that is known.
 _FIRST_SECONDS, _ALERT_SECONDS, _MANY_DISCOVERIES = 3.0, 1.0, 20
+# At a low rate, waking up is most of the cost. But names from memory are the surer the sooner they
+# are read, and a process that starts may soon be gone.
+_LONGEST_THRIFTY_SECONDS, _THRIFTY_SAMPLES, _YOUNG_SECONDS = 0.5, 50, 10.0
 
 
 class Pace:
@@ -21,10 +25,17 @@ class Pace:
 
     def __init__(self) -> None:
         self.is_prompt = False
+        # By the monotonic clock, when a batch is wanted whatever the pace, to end a window.
+        self.wanted_at = math.inf
         self._costs = deque([0.0], maxlen=_REMEMBERED)
         self._quiet_until = 0
         self._alert_until = time.monotonic() + _FIRST_SECONDS
         self._discovered_at: deque[float] = deque(maxlen=_MANY_DISCOVERIES)
+
+    @property
+    def idle_seconds(self) -> float:
+        """How long a thread that only looks now and then may sleep."""
+        return BATCH_SECONDS
 
     @property
     def seconds(self) -> float:
@@ -57,3 +68,33 @@ class Pace:
 
     def _alert(self) -> None:
         self._alert_until = max(self._alert_until, time.monotonic() + _ALERT_SECONDS)
+
+
+class ThriftyPace(Pace):
+    """For a recording that is left on: long batches, unless they fill or there is much to name."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._alert_until = time.monotonic() + _YOUNG_SECONDS
+        self._calm_seconds = BATCH_SECONDS
+
+    @property
+    def idle_seconds(self) -> float:
+        return BATCH_SECONDS if time.monotonic() < self._alert_until else _LONGEST_THRIFTY_SECONDS
+
+    @property
+    def seconds(self) -> float:
+        return min(self.idle_seconds, self._calm_seconds)
+
+    def is_worth_yielding(self, batch: Batch) -> bool:
+        if any(map(_starts_program, batch.events)):
+            self._alert_until = time.monotonic() + _YOUNG_SECONDS
+        filling = self.seconds * _THRIFTY_SAMPLES / max(len(batch.samples.rows), 1)
+        self._calm_seconds = max(filling, BATCH_SECONDS)
+        return True
+
+
+def _starts_program(event: TaskEvent) -> bool:
+    if isinstance(event, Forked):
+        return event.pid != event.parent_pid
+    return isinstance(event, Named) and event.by_exec

@@ -18,6 +18,8 @@ KIB = 1024
 _LARGEST_RING = 8192 * KIB
 _SMALLEST_RING = max(32 * KIB, mmap.PAGESIZE)
 _ALL_RINGS = 64 * 1024 * KIB
+# Rings are resident memory, and at a low rate an eighth of those sizes holds as long a time.
+_LOW_RATE_HZ, _LOW_RATE_SAVING = 100, 8
 # The kernel grants every user this much for each CPU, whatever `ulimit -l` says.
 _GRANTED_RING = 512 * KIB
 # For a CPU on which the target is not allowed to run, unless it changes its affinity.
@@ -31,10 +33,11 @@ _SMALLEST_COPY, _LARGEST_COPY = 16 * KIB, 64 * KIB
 class Rings:
     """The rings belong to idle events of our own, so that they outlive any thread of the target."""
 
-    def __init__(self, busy_cpus: Set[int]) -> None:
+    def __init__(self, busy_cpus: Set[int], rate_hz: int | None = None) -> None:
         cpus = sorted(online_cpus() | busy_cpus)
-        self.size = _LARGEST_RING
-        while self.size > _GRANTED_RING and self.size * len(busy_cpus) > _ALL_RINGS:
+        saving = _LOW_RATE_SAVING if rate_hz and rate_hz <= _LOW_RATE_HZ else 1
+        self.size = _LARGEST_RING // saving
+        while self.size > _GRANTED_RING and self.size * len(busy_cpus) > _ALL_RINGS // saving:
             self.size //= 2
         self._wanted = self.size
         while self.size >= _SMALLEST_RING:

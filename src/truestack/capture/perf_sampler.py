@@ -202,7 +202,7 @@ class PerfSampler:
         cpus = os.sched_getaffinity(0)
         with suppress(OSError):
             cpus |= os.sched_getaffinity(pid)
-        self._rings = Rings(cpus)
+        self._rings = Rings(cpus, self.rate_hz)
         self._resources.callback(self._rings.close)
         size = record_size(self._rings.size, self.rate_hz)
         other_fields = 8 * (10 + self._attr.sample_regs_user.bit_count())

@@ -14,7 +14,7 @@ from typing import Self, TypeVar
 
 from truestack.capture import access, descriptors, procfs
 from truestack.capture.launch import find_program
-from truestack.capture.pace import BATCH_SECONDS, Pace
+from truestack.capture.pace import Pace, ThriftyPace
 from truestack.capture.perf_sampler import PerfSampler
 from truestack.capture.sampler import Sampler
 from truestack.capture.signals import RELAYED, GroupWitness, can_handle_signals, handling
@@ -98,7 +98,8 @@ class Capture:
         floor = self.started_ns
         due = self.started_ns / 1e9
         while floor != END_OF_TIME:
-            due = max(due + self.pace.seconds, time.monotonic())
+            due = max(min(due + self.pace.seconds, self.pace.wanted_at), time.monotonic())
+            self.pace.wanted_at = math.inf
             self._halted.wait(due - time.monotonic())
             if self._halting_failure:
                 raise self._halting_failure
@@ -110,6 +111,10 @@ class Capture:
                 self.cpu_ns = self._source.cpu_ns
             if self.pace.is_worth_yielding(batch):
                 yield batch
+
+    def leave_on(self) -> None:
+        """For a recording of days, which has to be cheap."""
+        self.pace = ThriftyPace()
 
     def stop(self, after: float = 0) -> None:
         """Ends the recording, and leaves the target running. Safe in a signal handler."""
@@ -147,7 +152,7 @@ class Capture:
             while not self._has_ended() and (left := deadline() - time.monotonic()) > 0:
                 if self.watch and not self._halted.is_set():
                     self.quotas.follow()
-                if exit_notice.poll(1000 * min(left, BATCH_SECONDS)):
+                if exit_notice.poll(1000 * min(left, self.pace.idle_seconds)):
                     return
 
 
@@ -169,6 +174,10 @@ class _Started(Capture):
             self._resources.callback(self._stop_sampling)
             release()
             self._resources = self._resources.pop_all()
+
+    def leave_on(self) -> None:
+        super().leave_on()
+        self._ending.discard(SIGHUP)  # which tells a server to reload
 
     def __exit__(self, _type: object, failure: BaseException | None, _traceback: object) -> None:
         with self._resources:

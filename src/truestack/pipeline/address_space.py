@@ -29,7 +29,6 @@ from truestack.unwind.walk import Location, LocationTable
 
 # How far apart a runtime's clock and ours may be.
 _CLOCK_SLACK_NS = 5_000_000
-_MOST_LOCATIONS_CARRIED_OVER = 1 << 17
 
 
 class _States(dict[str, SourceState]):
@@ -102,18 +101,18 @@ class AddressSpace:
         for state in self._states.values():
             state.free_dead_bytecode(before, is_mapped)
 
-    def end_window(self) -> None:
+    def end_window(self, most_locations: int) -> None:
         """Forgets what served only to mend the stacks of the window that was just cut."""
         for location in self.unnamed:
             self.locations.drop(location.offset, location.offset + 1)
         self.unnamed = {}
-        if max(self.locations.size, len(self._found)) > _MOST_LOCATIONS_CARRIED_OVER:
+        if max(self.locations.size, len(self._found)) > most_locations:
             self._found.clear(self.locations)
             self.locations.clear()
         for state in self._states.values():
             state.end_window()
         for fork in [each for each in self._forks if each._has_ended]:
-            fork.end_window()
+            fork.end_window(most_locations)
             fork._release()
             if not fork._forks:
                 del self._forks[fork]

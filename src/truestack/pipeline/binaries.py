@@ -19,7 +19,6 @@ from truestack.runtimes.target import Target
 
 VDSO = "[vdso]"
 _MOST_LISTED = 3
-_MOST_LOCATIONS_CARRIED_OVER = 1 << 16
 _NOT_A_FILE = re.compile(r"//anon|\[|/memfd:|/dev/zero|/SYSV|/anon_hugepage|anon_inode:|$")
 
 
@@ -50,8 +49,11 @@ class Binaries:
         listed, more = tuple(missing[:_MOST_LISTED]), len(missing[_MOST_LISTED:])
         return pipeline_reasons.binaries_missing(listed=listed, more=more) if missing else None
 
-    def end_window(self, in_use: Set[Code]) -> None:
-        """Lets go of those that no process maps, or has mapped since the last call."""
+    def end_window(self, in_use: Set[Code], most_locations: int) -> None:
+        """Lets go of those that no process maps, or has mapped since the last call.
+
+        `most_locations` is what a process may carry over, of which a binary may have half.
+        """
         opened, recent = self._opened, self._opened_in_window
         self._opened = {k: code for k, code in opened.items() if k in recent or code in in_use}
         self._opened_in_window = set()
@@ -59,8 +61,10 @@ class Binaries:
         self._missing = {path: why for path, why in self._missing.items() if path in paths}
         binaries = {key: code for key, code in opened.items() if isinstance(code, Binary)}
         for key, binary in binaries.items():
-            if key not in self._opened or len(binary.locations) > _MOST_LOCATIONS_CARRIED_OVER:
+            if key not in self._opened:
                 binary.locations.clear()
+            elif len(binary.locations) > most_locations // 2:
+                binary.forget()
         if binaries.keys() - self._opened.keys():
             memo.save_all()
 

@@ -85,6 +85,12 @@ class Binary(Code):
             self._runtimes[mapping.path] = recognise(mapping, self.elf)
         return self._runtimes[mapping.path]
 
+    def forget(self) -> None:
+        """Frees what was worked out for each address, all of which can be found again."""
+        self.locations.clear()
+        self._frames.forget()
+        self._symbols.forget()
+
     def release_pages(self) -> None:
         """The kernel maps megabytes around each byte that is read, and counts them as ours."""
         was_read, self._was_read = self._was_read, False

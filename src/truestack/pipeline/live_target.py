@@ -1,12 +1,14 @@
 """The files of a process that is being recorded."""
 
+import math
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from truestack.capture import procfs
 from truestack.capture.process_files import ProcessFiles
@@ -16,8 +18,31 @@ from truestack.runtimes.target import Target
 # A search of a server's descriptors is costly, so it is made this seldom after the first ones.
 _SEARCH_INTERVAL_SECONDS = 1.0
 _EAGER_SEARCHES = 10
+# A recording that is left on looks for an older process's files this seldom, or yet more so if it
+# has so many sockets that searches would take more than this share of a core.
+_YOUNG_SECONDS, _THRIFTY_INTERVAL_SECONDS, _THRIFTY_SHARE = 10.0, 5.0, 1 / 4000
 # File times come from a coarser clock.
 _FILE_TIME_SLACK_SECONDS = 0.05
+
+_T = TypeVar("_T")
+
+
+class _Thrift:
+    """When a kind of search is due."""
+
+    def __init__(self, is_on: bool) -> None:
+        self._from = time.monotonic() + _YOUNG_SECONDS if is_on else math.inf
+        self._next = 0.0
+
+    def search(self, find: Callable[[], _T]) -> _T | None:
+        if (now := time.monotonic()) < self._from:
+            return find()
+        if now < self._next:
+            return None
+        began, found = time.thread_time(), find()
+        cost = time.thread_time() - began
+        self._next = now + max(cost / _THRIFTY_SHARE, _THRIFTY_INTERVAL_SECONDS)
+        return found
 
 
 class LiveTarget:
@@ -29,6 +54,7 @@ class LiveTarget:
         origin: Target | None,
         *,
         may_outlast: bool = False,
+        is_thrifty: bool = False,
     ) -> None:
         """`folder` is the recording's own, and `began` its start; both are None when attached.
         A passive recording has no folder, and its processes count as attached to.
@@ -49,6 +75,7 @@ class LiveTarget:
         self._seen: set[tuple[int, int]] = set()
         self._searches = 0
         self._next_search = self._next_map_search = 0.0
+        self._for_map, self._for_files = _Thrift(is_thrifty), _Thrift(is_thrifty)
 
     @property
     def root(self) -> str:
@@ -72,6 +99,9 @@ class LiveTarget:
         return not self._may_outlast and self._private in Path(path).parents
 
     def open_perf_map(self) -> BinaryIO | None:
+        return self._for_map.search(self._find_perf_map)
+
+    def _find_perf_map(self) -> BinaryIO | None:
         # Without a folder, batches are too short to search the descriptors in each.
         searches = self._private is not None or time.monotonic() >= self._next_map_search
         if searches:
@@ -92,7 +122,7 @@ class LiveTarget:
         """Looks among the files that the process has open."""
         if not self._may_search():
             return []
-        found = self._starting_with(head, filter(self._is_new, self.files.descriptors().values()))
+        found = self._for_files.search(partial(self._new_starting_with, head)) or []
         self._seen.update(_identity(os.fstat(file.fileno())) for file in found)
         return found
 
@@ -135,9 +165,9 @@ class LiveTarget:
         has_data = stat.S_ISREG(found.st_mode) and found.st_blocks and found.st_size
         return bool(has_data) and _identity(found) not in self._seen
 
-    def _starting_with(self, head: bytes, paths: Iterable[str]) -> list[BinaryIO]:
+    def _new_starting_with(self, head: bytes) -> list[BinaryIO]:
         found: list[BinaryIO] = []
-        for path in paths:
+        for path in filter(self._is_new, self.files.descriptors().values()):
             with suppress(OSError), ExitStack() as unless_wanted:
                 file = unless_wanted.enter_context(open(path, "rb"))
                 if os.pread(file.fileno(), len(head), 0) == head:

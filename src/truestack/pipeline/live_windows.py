@@ -1,12 +1,14 @@
 """Replays a capture's batches as they come, and cuts them into windows."""
 
 import os
+import time
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from truestack import agents, arch
+from truestack.capture.pace import ThriftyPace
 from truestack.capture.process_files import ProcessFiles
 from truestack.capture.target import Capture
 from truestack.model.builder import ProfileBuilder
@@ -18,11 +20,13 @@ from truestack.pipeline.gauges.reading import reading_steadily
 from truestack.pipeline.gauges.resident import ResidentLog
 from truestack.pipeline.hooks.hooks import Hooks, Wanted
 from truestack.pipeline.live_target import LiveTarget
-from truestack.pipeline.replay import Replay
+from truestack.pipeline.replay import MOST_LOCATIONS, MOST_LOCATIONS_IF_THRIFTY, Replay
 from truestack.pipeline.waits.log import WaitLog
 from truestack.symbols.kernel import KernelSymbols
 
 _LARGEST_SOURCE = 4 << 20
+# A batch is complete until a moment before it is taken.
+_BATCH_LAG_SECONDS = 0.025
 
 
 class LiveWindows:
@@ -47,13 +51,15 @@ class LiveWindows:
         self._capture, self._files = capture, files
         self._waits = WaitLog(has_switches=capture.watch.has_switches) if capture.watch else None
         self._gauges = GaugeLog(capture.started_ns, resident)
+        is_thrifty = isinstance(capture.pace, ThriftyPace)
         self._replay = Replay(
             ProfileBuilder(run),
             arch.host(),
-            partial(LiveTarget, folder, began, may_outlast=may_outlast),
+            partial(LiveTarget, folder, began, may_outlast=may_outlast, is_thrifty=is_thrifty),
             KernelSymbols().frame,
             hostname=os.uname().nodename,
             hurries=folder is None,
+            most_locations=MOST_LOCATIONS_IF_THRIFTY if is_thrifty else MOST_LOCATIONS,
             waits=self._waits,
             gauges=self._gauges,
             hooks=Hooks(folder / agents.RING_FOLDER, hooked) if any(hooked) and folder else None,
@@ -64,26 +70,27 @@ class LiveWindows:
 
     def until_the_last(self, seconds: float | None) -> Iterator[Profile]:
         """Follows the capture to its end. Without `seconds`, the last window is the only one."""
-        with reading_steadily(self._gauges.read):
+        with reading_steadily(self._gauges.read, self._capture.pace):
             yield from self._windows(seconds)
 
     def _windows(self, seconds: float | None) -> Iterator[Profile]:
         capture = self._capture
         length = END_OF_TIME if seconds is None else round(seconds * 1e9)
-        cut_at = capture.started_ns
+        due = min(capture.started_ns + length, END_OF_TIME)
         for batch in capture.batches():
             if capture.watch and self._waits:
-                settles = min(cut_at + length, END_OF_TIME) <= batch.complete_until
-                self._waits.add(capture.watch.take(settles))
+                self._waits.add(capture.watch.take(due <= batch.complete_until))
                 capture.watch.check_access()
             self._replay.feed(batch)
             capture.pace.took(self._replay.reading_seconds)
             capture.pace.discovered(self._replay.take_discoveries())
-            if cut_at + length <= batch.complete_until < END_OF_TIME:
-                cut_at = batch.complete_until
-                self._describe(cut_at)
+            if due <= batch.complete_until < END_OF_TIME:
+                # Windows keep to their beat, and one that was late is followed by no sliver.
+                due = max(due + length, batch.complete_until + length // 2)
+                self._describe(batch.complete_until)
                 yield self._completed(self._replay.cut(self._origin_ns))
                 self._origin_ns = self._replay.replayed_until
+            capture.pace.wanted_at = max(due / 1e9, time.monotonic()) + _BATCH_LAG_SECONDS
 
     def last(self) -> Profile:
         capture = self._capture

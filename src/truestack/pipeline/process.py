@@ -125,8 +125,8 @@ class FollowedProcess:
         if self.record.was_sampled:
             self.sources.report(any(map(self._walker.has_met, self.space.unnamed)))
 
-    def end_window(self, replayed_until: int) -> None:
-        self.space.end_window()
+    def end_window(self, replayed_until: int, most_locations: int) -> None:
+        self.space.end_window(most_locations)
         # A thread may be sampled for a moment after the news of its exit.
         for tid in [t for t, at in self._exits.items() if at + _SETTLING_NS < replayed_until]:
             del self._exits[tid]

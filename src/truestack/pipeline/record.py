@@ -28,6 +28,8 @@ class Windowing(NamedTuple):
     seconds: float
     # Takes each but the last. Samples pile up for as long as it runs.
     deliver: Callable[[Profile], None]
+    # For days on end: it wakes seldom, and goes on after a SIGHUP to the command.
+    is_endless: bool = False
 
 
 class Recording(NamedTuple):
@@ -108,10 +110,12 @@ def recording(
         capture = resources.enter_context(
             begin(rate_hz=rate_hz, sampler=sampler, duration=duration, waits=waits, notify=notify)
         )
+        if windowing and windowing.is_endless:
+            capture.leave_on()
         resident, readings = ResidentLog(capture.pid), resources.enter_context(ExitStack())
         if pid is not None:  # a program that we have started has nothing yet
             resident.read()
-        readings.enter_context(reading_steadily(resident.read))
+        readings.enter_context(reading_steadily(resident.read, capture.pace))
         files = ProcessFiles(capture.pid)
         run = Run(
             capture.sampler, list(command) or files.cmdline, capture.rate_hz, started=time.time()
@@ -136,7 +140,7 @@ def recording(
             hooked=Wanted(async_, allocations),
             resident=resident,
         )
-        seconds, deliver = windowing or (None, lambda _: None)
+        seconds, deliver, _ = windowing or (None, lambda _: None, False)
         for window in windows.until_the_last(seconds):
             deliver(window)
         readings.close()

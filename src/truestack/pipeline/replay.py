@@ -46,6 +46,8 @@ from truestack.unwind.walk import LocationTable, SampleQueue, Walker
 # Samples wait for a jitdump that lags in its writer's buffer, until their copies take this much.
 MOST_HELD_BYTES = 48 << 20
 _FORCED_STEP_NS = 50_000_000
+# A process's locations outlive a window unless they are more than this. Each takes a kilobyte.
+MOST_LOCATIONS, MOST_LOCATIONS_IF_THRIFTY = 1 << 17, 1 << 14
 
 # By pid, the processes that have had it, oldest first.
 _Holders = dict[int, list[FollowedProcess]]
@@ -78,6 +80,7 @@ class Replay:
         monotonic: bool = True,
         hostname: str | None = None,
         hurries: bool = False,
+        most_locations: int = MOST_LOCATIONS,
         waits: WaitLog | None = None,
         hooks: Hooks | None = None,
         gauges: GaugeLog | None = None,
@@ -116,7 +119,7 @@ class Replay:
         self._closed: list[ProcessRecord] = []
         self._named = 0
         self._hurries, self._waits, self._hooks = hurries, waits, hooks
-        self._gauges = gauges
+        self._gauges, self._most_locations = gauges, most_locations
         self._frame_pointers = FramePointers(arch)
         # The CPU time that the last batch took before any sample was walked.
         self.reading_seconds = 0.0
@@ -368,9 +371,9 @@ class Replay:
         self._closed, self._named = [], 0
         replayed_until = self.replayed_until
         for process in self._followed:
-            process.end_window(replayed_until)
+            process.end_window(replayed_until, self._most_locations)
         in_use = {code for process in self._followed for code in process.space.code.binaries()}
-        self._binaries.end_window(in_use)
+        self._binaries.end_window(in_use, self._most_locations)
 
 
 def _by_pid(rows: NDArray[np.void]) -> Iterator[tuple[int, NDArray[np.void]]]:

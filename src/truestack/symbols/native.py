@@ -89,6 +89,12 @@ class NativeSymbols:
             self._frame(name, outer.file, outer.line),
         ]
 
+    def forget(self) -> None:
+        """Frees the names that lookups have left."""
+        self._names = {}
+        for table in self._tables:
+            table.forget()
+
     def _frame(
         self, name: str, file: str | None, line: int | None = None, inlined: bool = False
     ) -> Frame:

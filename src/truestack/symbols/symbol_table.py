@@ -87,6 +87,9 @@ class SymbolTable:
             self._chosen[row] = self._best_alias(row)
         return self._chosen[row]
 
+    def forget(self) -> None:
+        self._chosen = {}
+
     def _best_alias(self, last: int) -> Symbol:
         """Of the names for one piece of code, the one that a programmer would have called."""
         start, end = self._starts[last], self._ends[last]

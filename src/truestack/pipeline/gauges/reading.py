@@ -5,18 +5,20 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-_INTERVAL_SECONDS, _LONGEST_INTERVAL_SECONDS = 0.1, 2.0
+from truestack.capture.pace import Pace
+
+_LONGEST_INTERVAL_SECONDS = 2.0
 # With many processes, readings come less often, so as to take no more than a hundredth of a core.
 _INTERVAL_FOR_ITS_COST = 100
 
 
 @contextmanager
-def reading_steadily(read: Callable[[], None]) -> Iterator[None]:
+def reading_steadily(read: Callable[[], None], pace: Pace) -> Iterator[None]:
     """What the thread raises is raised as the block ends."""
     stop, failures = threading.Event(), list[Exception]()
 
     def run() -> None:
-        interval, last_cost = _INTERVAL_SECONDS, 0.0
+        interval, last_cost = pace.idle_seconds, 0.0
         try:
             while not stop.wait(interval):
                 began = time.thread_time()
@@ -24,7 +26,7 @@ def reading_steadily(read: Callable[[], None]) -> Iterator[None]:
                 # The lesser of two, since a new heap makes one reading dear.
                 cost, last_cost = last_cost, time.thread_time() - began
                 interval = min(cost, last_cost) * _INTERVAL_FOR_ITS_COST
-                interval = min(max(interval, _INTERVAL_SECONDS), _LONGEST_INTERVAL_SECONDS)
+                interval = min(max(interval, pace.idle_seconds), _LONGEST_INTERVAL_SECONDS)
         except Exception as failure:
             failures.append(failure)
 
