@@ -1,0 +1,1 @@
+"""What `truestack watch` costs: CPU, disk, slowdown and memory."""
