@@ -42,7 +42,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(reply)
 
-    do_GET = do_POST
+    do_GET = do_PUT = do_HEAD = do_POST
 
     def log_message(self, *arguments):
         pass

@@ -17,6 +17,7 @@ from truestack.errors import TruestackError
 COMMANDS = {
     "record": "Profile a command or a running process.",
     "top": "Show the hottest functions, live.",
+    "watch": "Profile continuously, into a folder or an object store.",
     "stacks": "Show every thread's stack in a running process, now.",
     "report": "Show where the time went.",
     "deopts": "List deoptimizations, costliest first.",

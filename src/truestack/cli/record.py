@@ -25,7 +25,7 @@ from truestack.model.profile import Profile
 from truestack.pipeline.record import recording
 
 OWN_FAILURE = 125
-_HIGHEST_RATE_HZ = 20_000
+HIGHEST_RATE_HZ = 20_000
 
 
 class RecordingCommand(click.Command):
@@ -34,17 +34,20 @@ class RecordingCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
             rest = super().parse_args(ctx, args)
-            has_one_target = bool(ctx.params["program"]) != bool(ctx.params["pid"])
-            if not has_one_target and not ctx.resilient_parsing:
-                raise click.UsageError("give either a command, after --, or -p PID", ctx)
-            if ctx.params.get("passive") and not ctx.resilient_parsing:
-                _check_passive(ctx)
-            for name, flag in ("async_", "--async"), ("allocations", "--allocations"):
-                if ctx.params.get(name) and not ctx.resilient_parsing:
-                    _check_hooks(ctx, flag)
+            if not ctx.resilient_parsing:
+                self.check(ctx)
         except click.UsageError as error:
             fail(f"{error.format_message()} (see `{ctx.command_path} --help`)", OWN_FAILURE)
         return rest
+
+    def check(self, ctx: click.Context) -> None:
+        if bool(ctx.params["program"]) == bool(ctx.params["pid"]):
+            raise click.UsageError("give either a command, after --, or -p PID", ctx)
+        if ctx.params.get("passive"):
+            _check_passive(ctx)
+        for name, flag in ("async_", "--async"), ("allocations", "--allocations"):
+            if ctx.params.get(name):
+                _check_hooks(ctx, flag)
 
 
 def _check_passive(ctx: click.Context) -> None:
@@ -83,7 +86,7 @@ def _check_hooks(ctx: click.Context, flag: str) -> None:
     "-F",
     "--rate",
     metavar="HZ",
-    type=click.IntRange(1, _HIGHEST_RATE_HZ),
+    type=click.IntRange(1, HIGHEST_RATE_HZ),
     help="Samples for each second of CPU time: 999, or fewer with ptrace.",
 )
 @click.option(

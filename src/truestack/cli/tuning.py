@@ -2,10 +2,12 @@
 
 import gc
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
+_TIDYING_SECONDS = 5
 
 
 @contextmanager
@@ -22,3 +24,21 @@ def loading() -> Iterator[None]:
         if is_ours:
             del os.environ[_BLAS_THREADS]
         gc.freeze()
+
+
+class Tidying:
+    """For a command that runs for weeks, and that `loading` has left with rare collections."""
+
+    def __init__(self) -> None:
+        self._due = 0.0
+        gc.freeze()
+
+    def if_due(self) -> None:
+        import ctypes  # which --help need not wait for
+
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + _TIDYING_SECONDS
+            gc.collect()
+            # glibc keeps what was freed below a block that is still in use. musl has no such call.
+            if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+                trim(0)

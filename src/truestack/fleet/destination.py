@@ -51,7 +51,7 @@ class Rejected(TruestackError):
 class Destination(Protocol):
     @property
     def name(self) -> str:
-        """For messages, and to tell its spool from others. It holds no secret."""
+        """A URL without secrets, or an absolute path. For messages, and to find its spool."""
 
     def pack(self, window: Window) -> list[bytes]:
         """Parcels may wait on disk, for a later watcher, so they are whole and hold no secret."""
