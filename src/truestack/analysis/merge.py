@@ -22,6 +22,7 @@ from truestack.model.metrics import Measure, Metric, Unit
 from truestack.model.profile import MAX_EVENTS, Profile, Run
 from truestack.model.reasons import as_reason
 from truestack.model.retitling import retitled
+from truestack.model.shapes import add_shapes
 from truestack.model.source_versions import unversioned
 from truestack.model.tables import TABLES
 from truestack.model.wall_time import Quota
@@ -223,6 +224,7 @@ def _add(builder: ProfileBuilder, profile: Profile, offset_ns: int) -> NDArray[n
         each._replace(time_ns=each.time_ns + offset_ns, process=each.process + first_process)
         for each in profile.compilations
     ]
+    add_shapes(builder.shapes, profile.shapes)
     frames = np.array([builder.frame(frame) for frame in profile.frames], np.int32)
     nodes = builder.stacks.graft(profile.stack_parent, profile.stack_frame, frames)
     events = np.array([builder.run.events.index(event) for event in profile.run.events], np.uint8)
@@ -281,6 +283,10 @@ def _with_sources_kept(builder: ProfileBuilder, profile: Profile) -> Profile:
     return replace(
         profile,
         frames=moved(profile.frames),
+        shapes={
+            spot._replace(file=names.get(spot.file, spot.file)): seen
+            for spot, seen in profile.shapes.items()
+        },
         deopts=[
             each._replace(function=renamed(each.function), stack=tuple(moved(each.stack)))
             for each in profile.deopts

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from truestack.model.model_reasons import SOURCE_VERSIONS
 from truestack.model.profile import SAMPLE, Compilation, Deopt, End, Process, Profile, Run, Thread
 from truestack.model.reasons import Argument, Reason, Wording
 from truestack.model.reports import Reports, Review, Tally
+from truestack.model.shapes import SeenShapes, Spot, add_shapes, spot_of
 from truestack.model.source_versions import SourceTexts
 from truestack.model.stack_tree import StackTree
 from truestack.model.tables import TABLES
@@ -36,6 +38,7 @@ class ProfileBuilder:
         self.threads: list[Thread] = []
         self.deopts: list[Deopt] = []
         self.compilations: list[Compilation] = []
+        self.shapes: dict[Spot, SeenShapes] = {}
         self.texts = SourceTexts()
         # Arrays of rows for each of `TABLES`, in any order.
         self.tables = {name: [np.zeros(0, row)] for name, row in TABLES.items()}
@@ -128,6 +131,7 @@ class ProfileBuilder:
         """Takes all of a process's events."""
         self.deopts += [each._replace(process=process) for each in reports.deopts]
         self.compilations += [each._replace(process=process) for each in reports.compilations]
+        add_shapes(self.shapes, reports.shapes)
         for review in reports.reviews:
             self._reviews.setdefault(review, set()).add(self.processes[process].pid or 0)
         reports.deopts, reports.compilations = [], []
@@ -172,6 +176,7 @@ class ProfileBuilder:
             compilations=sorted(compilations, key=lambda compilation: compilation.time_ns),
             sources=self.texts.by_name,
             label_sets=self.label_sets,
+            shapes=self._shapes_in_use(),
             stretches=self._table("stretches", origin_ns),
             stalls=self._table("stalls", origin_ns),
             requests=self._table("requests", origin_ns),
@@ -181,6 +186,14 @@ class ProfileBuilder:
         for review, pids in self._reviews.items():
             review(profile, pids)
         return profile
+
+    def _shapes_in_use(self) -> dict[Spot, SeenShapes]:
+        """A process offers each of its windows all that it has read."""
+        lines = {spot.line for spot in self.shapes}
+        checks = (frame for deopt in self.deopts for frame in deopt.stack[:1])
+        frames = chain(self.frames, checks) if lines else ()
+        used = {spot_of(frame) for frame in frames if frame.line in lines}
+        return {spot: seen for spot, seen in self.shapes.items() if spot in used}
 
     def _table(self, name: str, origin_ns: int) -> NDArray[np.void]:
         rows = np.concatenate(self.tables[name])

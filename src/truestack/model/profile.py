@@ -14,6 +14,7 @@ from truestack.model.frames import Frame, Function
 from truestack.model.memory import COLLECTION, READING
 from truestack.model.metrics import CPU_CLOCK, NO_LABELS, WAITING, Labels, Measure, Metric
 from truestack.model.reasons import Reason
+from truestack.model.shapes import SeenShapes, Spot
 from truestack.model.traits import RuntimeTraits, declared
 from truestack.model.wall_time import REQUEST, STALL, STRETCH, Quota
 
@@ -191,6 +192,8 @@ class Profile:
     collections: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, COLLECTION))
     # Without this, blocked time that has the label `WAITING` stays in `other_samples`.
     shows_all_waits: bool = False
+    # For some of the accesses that were slow or deoptimized. No filter applies to these.
+    shapes: Mapping[Spot, SeenShapes] = field(default_factory=dict)
 
     @property
     def all_samples(self) -> NDArray[np.void]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Set
 
 from truestack.model.profile import Compilation, Deopt, Profile
 from truestack.model.reasons import Argument, Reason, Wording
+from truestack.model.shapes import SeenShapes, Spot
 from truestack.model.source_versions import SourceTexts
 
 # For the `process` of a deopt or a compilation. Only a window knows the index of a process.
@@ -27,6 +28,8 @@ class Reports:
         self.texts = texts
         self.deopts: list[Deopt] = []
         self.compilations: list[Compilation] = []
+        # They hold for later windows too.
+        self.shapes: dict[Spot, SeenShapes] = {}
         # Without this, a lack of deopts proves nothing.
         self.logs_deopts = False
         self.warnings: dict[Reason, None] = {}

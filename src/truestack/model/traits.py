@@ -17,6 +17,17 @@ class TierRank(IntEnum):
     FULLY_OPTIMIZED = 3
 
 
+class Lookup(StrEnum):
+    """A slow way to reach a property, for a place that has met too many shapes of object."""
+
+    # As in `item.price`.
+    BY_NAME = "name"
+    # As in `table[key]`, where many keys are as bad as many shapes.
+    BY_KEY = "key"
+    # By name, in a routine that also serves other places. Only the shapes seen there can tell.
+    GENERAL = "general"
+
+
 class TurnCause(StrEnum):
     """What makes an event loop call the program."""
 
@@ -49,12 +60,19 @@ class RuntimeTraits:
     placeholders: frozenset[str] = frozenset()
     # Kinds of deopt that a frame meets on returning into code that is thrown away already.
     deopts_on_return: frozenset[str] = frozenset()
+    # Reasons of deopts that come of an object with a shape that the code did not expect.
+    shape_deopts: frozenset[str] = frozenset()
     # Tests of a builtin's name: optimized code does its work in a few instructions, with no call.
     inlined_builtins: tuple[Callable[[str], bool], ...] = ()
     # Tests of the names of a caller and its callee: that call is made only for a profiler.
     calls_for_profiler: tuple[tuple[Callable[[str], object], Callable[[str], object]], ...] = ()
     # Each says whether a function is one by which a loop calls the program, and for what.
     turn_causes: tuple[Callable[[Function], TurnCause | None], ...] = ()
+    # Each says whether a builtin, by its name, is a slow lookup.
+    lookups: tuple[Callable[[str], Lookup | None], ...] = ()
+    # Tests of a function of the runtime's library: it does at once what another does in the
+    # background.
+    sync_calls: tuple[Callable[[Function], bool], ...] = ()
 
     def __or__(self, other: "RuntimeTraits") -> "RuntimeTraits":
         return RuntimeTraits(
@@ -62,9 +80,12 @@ class RuntimeTraits:
             only_interpreted=self.only_interpreted | other.only_interpreted,
             placeholders=self.placeholders | other.placeholders,
             deopts_on_return=self.deopts_on_return | other.deopts_on_return,
+            shape_deopts=self.shape_deopts | other.shape_deopts,
             inlined_builtins=self.inlined_builtins + other.inlined_builtins,
             calls_for_profiler=self.calls_for_profiler + other.calls_for_profiler,
             turn_causes=self.turn_causes + other.turn_causes,
+            lookups=self.lookups + other.lookups,
+            sync_calls=self.sync_calls + other.sync_calls,
         )
 
     def tier_rank(self, tier: str) -> TierRank:
@@ -76,6 +97,13 @@ class RuntimeTraits:
 
     def turn_cause(self, function: Function) -> TurnCause | None:
         return next(filter(None, (test(function) for test in self.turn_causes)), None)
+
+    def lookup(self, function: Function) -> Lookup | None:
+        tests = self.lookups if function.kind is Kind.BUILTIN else ()
+        return next(filter(None, (test(function.name) for test in tests)), None)
+
+    def is_sync_call(self, function: Function) -> bool:
+        return any(test(function) for test in self.sync_calls)
 
     def is_inlined_builtin(self, function: Function) -> bool:
         tests = self.inlined_builtins if function.kind is Kind.BUILTIN else ()

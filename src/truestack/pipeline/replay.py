@@ -36,6 +36,7 @@ from truestack.pipeline.hooks.hooks import Hooks
 from truestack.pipeline.lost_frame_pointer import FramePointers
 from truestack.pipeline.naming import UNKNOWN_CODE, KernelCode, marker_location, name_all
 from truestack.pipeline.process import FollowedProcess
+from truestack.pipeline.slow_accesses import SlowAccesses
 from truestack.pipeline.titles import Titles
 from truestack.pipeline.waits.log import WaitLog
 from truestack.pipeline.waits.sample import WAIT_EVENT
@@ -120,6 +121,7 @@ class Replay:
         self._named = 0
         self._hurries, self._waits, self._hooks = hurries, waits, hooks
         self._gauges, self._most_locations = gauges, most_locations
+        self._slow_accesses = SlowAccesses()
         self._frame_pointers = FramePointers(arch)
         # The CPU time that the last batch took before any sample was walked.
         self.reading_seconds = 0.0
@@ -171,6 +173,7 @@ class Replay:
         if (extents := self._walker.take_extents()) and batch.learn_extents:
             batch.learn_extents(extents)
         self._name_new_locations()
+        self._look_at_shapes()
 
     def cut(self, origin_ns: int | None = None) -> Profile:
         """The whole profile of what was walked since the last cut. Feeding may go on.
@@ -356,6 +359,16 @@ class Replay:
             new = [each for each in new if not isinstance(each.code, Binary | KernelCode)]
         name_all(new)
         self._named = len(locations)
+
+    def _look_at_shapes(self) -> None:
+        running = {
+            each.record.serial: each for each in self._running.values() if each.host.target.live
+        }
+        for serial, access in (
+            set(self._slow_accesses.due(self._walker.glimpse())) if running else ()
+        ):
+            if process := running.get(serial):
+                process.sources.runtimes[0].look_at_shapes(access)
 
     def _close(self, process: FollowedProcess) -> None:
         self._name_new_locations()

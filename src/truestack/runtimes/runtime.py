@@ -89,6 +89,9 @@ class Runtime(CodeSource):
         """An `InterpreterFrame`'s guess, if that is bytecode. `loaded` goes by start."""
         return None
 
+    def look_at_shapes(self, access: Frame) -> None:
+        """This place is slow in finding a property. What it has met goes to `reports.shapes`."""
+
     def report(self, coverage: Coverage) -> None:
         """A window ends, or the process does, and its samples so far have been named.
 

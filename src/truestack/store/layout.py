@@ -34,6 +34,7 @@ CREATE TABLE deopt_frames (id INTEGER PRIMARY KEY, site INT, function INT, line 
 CREATE TABLE deopts (id INTEGER PRIMARY KEY, time_ns INT, process INT, site INT);
 CREATE TABLE compilations (id INTEGER PRIMARY KEY, time_ns INT, process INT, function INT,
     tier TEXT);
+CREATE TABLE shapes (id INTEGER PRIMARY KEY, file TEXT, line INT, "column" INT, json TEXT);
 CREATE TABLE label_sets (id INTEGER PRIMARY KEY, json TEXT);
 CREATE TABLE columns (id INTEGER PRIMARY KEY, name TEXT, data BLOB);
 CREATE TABLE sources (id INTEGER PRIMARY KEY, file TEXT, data BLOB);
@@ -113,6 +114,13 @@ class CompilationRow(NamedTuple):
     process: int
     function: int
     tier: str
+
+
+class ShapesRow(NamedTuple):
+    file: str
+    line: int
+    column: int
+    json: str
 
 
 class ColumnRow(NamedTuple):

@@ -22,6 +22,7 @@ from truestack.model.metrics import NO_LABELS, Labels, Measure, Unit, label_set
 from truestack.model.profile import SAMPLE, Compilation, Deopt, Process, Profile, Run, Thread
 from truestack.model.reasons import FREE_TEXT, Reason
 from truestack.model.reasons_catalog import from_json, from_sentence
+from truestack.model.shapes import SeenShapes, Spot
 from truestack.model.tables import TABLES
 from truestack.model.wall_time import REQUEST, STALL, STRETCH
 from truestack.store.format_1 import declare_events, placed, position
@@ -36,6 +37,7 @@ from truestack.store.layout import (
     DeoptRow,
     DeoptSiteRow,
     JsonRow,
+    ShapesRow,
     SourceRow,
     StateRow,
     decode,
@@ -130,6 +132,7 @@ def _read(database: sqlite3.Connection, name: str, version: int) -> Profile:
         ],
         sources=_Sources({row.file: row.data for row in tables.rows("sources", SourceRow)}, name),
         label_sets=_label_sets(tables),
+        shapes=_shapes(tables),
         stretches=_rows(blobs, "stretches", STRETCH),
         stalls=_rows(blobs, "stalls", STALL),
         requests=_rows(blobs, "requests", REQUEST),
@@ -177,6 +180,14 @@ class _Tables:
         list_type: Any = list
         typed: list[_Row] = msgspec.convert(found, list_type[row_type], strict=False)
         return typed
+
+
+def _shapes(tables: _Tables) -> dict[Spot, SeenShapes]:
+    rows = tables.rows("shapes", ShapesRow) if "shapes" in tables.names else []
+    return {
+        Spot(row.file, row.line, row.column): msgspec.convert(json.loads(row.json), SeenShapes)
+        for row in rows
+    }
 
 
 def _array(blobs: Mapping[str, bytes], key: str) -> NDArray[Any]:

@@ -27,6 +27,7 @@ from truestack.store.layout import (
     DeoptRow,
     DeoptSiteRow,
     JsonRow,
+    ShapesRow,
     SourceRow,
     StateRow,
     compress,
@@ -140,6 +141,10 @@ def _tables(profile: Profile) -> dict[str, Sequence[NamedTuple]]:
         ],
         # After all that may number another function.
         "functions": list(functions),
+        "shapes": [
+            ShapesRow(*spot, _json(dataclasses.asdict(seen)))
+            for spot, seen in profile.shapes.items()
+        ],
         "label_sets": [JsonRow(_json(dict(labels))) for labels in profile.label_sets],
         "columns": [
             ColumnRow(name, pack(np.ascontiguousarray(values, COLUMN_TYPES[name])))

@@ -110,5 +110,11 @@ class Walker:
     def take_extents(self) -> dict[int, StackExtent]:
         """By tid, for the threads that were cut or read since the last call, in this window."""
 
+    def glimpse(self) -> Walked:
+        """Some or all of the samples since the last glimpse, which stay to be taken.
+
+        One that waits to be joined has a negative stack.
+        """
+
     def take(self) -> Walked:
         """All that was walked since the last call. No stack is joined across it."""

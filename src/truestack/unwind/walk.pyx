@@ -104,7 +104,7 @@ cdef class Walker:
     cdef StackTree tree
     cdef list chunks
     cdef WalkedSample[::1] chunk
-    cdef Py_ssize_t filled
+    cdef Py_ssize_t filled, glimpsed
     # The sample being walked: its bytes, its process's code, and its stack, innermost first.
     cdef const uint8_t[::1] data
     cdef LocationTable table
@@ -189,6 +189,10 @@ cdef class Walker:
         extents, self.extents = self.extents, {}
         return {tid: events.StackExtent(*extent) for tid, extent in extents.items()}
 
+    def glimpse(self):
+        start, self.glimpsed = self.glimpsed, self.filled
+        return Walked(self.chunks[-1][start : self.filled], self.tree, self.locations)
+
     def take(self):
         self.forget_deep_threads()
         self.chunks.append(self.chunks.pop()[: self.filled])
@@ -207,7 +211,7 @@ cdef class Walker:
     cdef begin_chunk(self):
         chunk = np.empty(SAMPLES_IN_A_CHUNK, WALKED_SAMPLE)
         self.chunks.append(chunk)
-        self.chunk, self.filled = chunk, 0
+        self.chunk, self.filled, self.glimpsed = chunk, 0, 0
 
     cdef int walk_sample(self, RawSample* row) except -1:
         cdef Machine machine

@@ -1,7 +1,7 @@
 """JavaScript functions, with the names and places that they have in the user's files."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from truestack.formats import v8_log
 from truestack.model.frames import ANONYMOUS, Function, Kind
@@ -51,6 +51,10 @@ class JsFunction:
         if self._named is None:
             self._named = self._name()
         return self._named
+
+    def is_among(self, identities: Container[Function]) -> bool:
+        """Without naming it: one that has no name yet is in no frame."""
+        return self._named in identities
 
     @property
     def named(self) -> Function:

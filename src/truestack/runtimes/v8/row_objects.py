@@ -1,7 +1,7 @@
 """Makes code, functions and scripts from the rows of a code table, when something needs them."""
 
 import codecs
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -9,7 +9,7 @@ from truestack.formats import v8_log
 from truestack.formats.v8_log import CodeCreation, CodeSourceInfo, ScriptSource
 from truestack.formats.v8_log_reader import V8LogReader
 from truestack.model.code import Code, Step
-from truestack.model.frames import INTERPRETER, Frame
+from truestack.model.frames import INTERPRETER, Frame, Function
 from truestack.runtimes.v8.code import (
     MAGLEV,
     SPARKPLUG,
@@ -77,6 +77,12 @@ class RowObjects:
         if (script := self._scripts.get(row)) is None:
             script = self._scripts[row] = Script(self._shared, _LoggedScript(self, row))
         return script
+
+    def among(self, identities: Container[Function]) -> Iterator[tuple[int, JsFunction]]:
+        """The living functions that have one of these, each after the id of its script."""
+        for row, function in self._functions.items():
+            if function.is_among(identities) and row.script and not row.is_dead:
+                yield row.script.id, function
 
     def drop_the_dead(self) -> None:
         """Code that is yet to be named may make some of them again."""

@@ -18,7 +18,7 @@ from truestack.model.code import (
     FoundCode,
 )
 from truestack.model.events import END_OF_TIME, Mapped
-from truestack.model.frames import INTERPRETER, Frame
+from truestack.model.frames import INTERPRETER, Frame, Function, Owner
 from truestack.runtimes import unprepared
 from truestack.runtimes.code_source import CodeSource
 from truestack.runtimes.jitdump import JitdumpFile
@@ -40,6 +40,7 @@ from truestack.runtimes.v8.followed_log import FollowedLog
 from truestack.runtimes.v8.heap import heap_reasons
 from truestack.runtimes.v8.heap.build import V8Binary
 from truestack.runtimes.v8.heap.meter import V8Meter
+from truestack.runtimes.v8.heap.objects import FunctionKey
 from truestack.runtimes.v8.heap.source import HeapSource
 from truestack.runtimes.v8.isolate import Isolate
 from truestack.runtimes.v8.labels import labelled_code
@@ -48,6 +49,8 @@ from truestack.runtimes.v8.logs import Logs
 from truestack.runtimes.v8.overwriting import original_instructions
 from truestack.runtimes.v8.paired_dump import PairedDump
 from truestack.runtimes.v8.scripts import Scripts
+from truestack.runtimes.v8.shape_queue import KeyedFunctions, ShapeQueue
+from truestack.runtimes.v8.v8_traits import V8_TRAITS
 
 _KNOWN_NAMES = re.compile(r"/(?:node(?:js)?|libnode\.so[.\d]*|deno|d8)$")
 _V8_SYMBOL = b"_ZN2v82V810GetVersionEv"
@@ -75,6 +78,8 @@ class V8(Runtime):
         self._scripts = Scripts(host.reports, self._read_file, self._environment)
         self._memory: HeapSource = HeapSource(host, self._context, self._scripts)
         self.heap_meter = V8Meter(host, self._memory.new_memory)
+        queue = partial(ShapeQueue, host, self._memory.new_memory, self._functions_among)
+        self._slow_accesses, self._failed_checks = queue(megamorphic=True), queue(megamorphic=False)
         self._bytecode = BytecodeFinder()
         self._paired = PairedDump(self._context, dates_logs=host.monotonic)
         new_isolate = partial(Isolate, self._context, self._scripts, LogStore())
@@ -149,7 +154,14 @@ class V8(Runtime):
                 ended = monotonic_ns() if self.host.target.live else END_OF_TIME
                 events.append(self._bytecode.end_of(log, ended))
                 log.isolate.retire(log.clock.began)
+        if not final:
+            self._slow_accesses.serve()
+            self._failed_checks.serve()
         return events
+
+    def look_at_shapes(self, access: Frame) -> None:
+        self._slow_accesses.add([access])
+        self._slow_accesses.serve()
 
     def report(self, coverage: Coverage) -> None:
         reports, taken = self.host.reports, self._context.flags
@@ -248,9 +260,23 @@ class V8(Runtime):
         self._logs_code |= any(log.isolate.has_code for log in self._logs.followed)
 
     def _report_log(self, log: FollowedLog, *, is_complete: bool) -> None:
+        deopts = self.host.reports.deopts
+        earlier = len(deopts)
         log.isolate.report(log.clock.began, is_complete=is_complete)
+        self._failed_checks.add(
+            deopt.stack[0]
+            for deopt in deopts[earlier:]
+            if deopt.reason in V8_TRAITS.shape_deopts
+            and deopt.stack[0].function.owner is not Owner.RUNTIME
+        )
         self._logs_deopts |= log.isolate.has_deopts
         self._ran_wasm |= log.isolate.has_wasm
+
+    def _functions_among(self, identities: set[Function]) -> KeyedFunctions:
+        yield from self._memory.functions_among(identities)
+        for log in self._logs.followed:
+            for script, function in log.isolate.objects.among(identities):
+                yield FunctionKey(script, function.start, function.end), function
 
     def _interpreted_regexp(self, builtin: Frame, *arguments: int | None) -> FoundCode | None:
         return self._memory.interpreted_regexp(builtin, *arguments)

@@ -2,8 +2,8 @@
 
 import re
 
-from truestack.model.frames import Function, Kind
-from truestack.model.traits import RuntimeTraits, TierRank, TurnCause
+from truestack.model.frames import Function, Kind, Owner
+from truestack.model.traits import Lookup, RuntimeTraits, TierRank, TurnCause
 from truestack.runtimes.v8.owners import INTERPRETER_ENTRY
 
 # The builtins that src/compiler/js-call-reducer.cc replaces, and that slower tiers call.
@@ -67,6 +67,26 @@ def turn_cause(function: Function) -> TurnCause | None:
     return TurnCause[found.lastgroup] if found and found.lastgroup else None
 
 
+# From src/ic/accessor-assembler.cc. Slower tiers reach the cache of all shapes through
+# LoadIC_Noninlined, and older versions have no store of their own for a megamorphic place.
+_LOOKUP = re.compile(
+    r"(?P<BY_KEY>\w*Keyed\w+_Megamorphic\w*)"
+    r"|(?P<BY_NAME>\w+IC(?:Trampoline)?_Megamorphic|LoadIC_Noninlined)"
+    r"|(?P<GENERAL>StoreIC(?:Trampoline)?)"
+)
+
+
+def lookup(builtin: str) -> Lookup | None:
+    found = _LOOKUP.fullmatch(builtin)
+    return Lookup[found.lastgroup] if found and found.lastgroup else None
+
+
+def is_sync_call(function: Function) -> bool:
+    """All of zlib's, such as gzipSync, are closures of one function."""
+    is_named_so = function.name.endswith("Sync") or function.name == "syncBufferWrapper"
+    return is_named_so and function.kind is Kind.JS and function.owner is Owner.RUNTIME
+
+
 V8_TRAITS = RuntimeTraits(
     tier_ranks={
         "sparkplug": TierRank.BASELINE,
@@ -75,7 +95,10 @@ V8_TRAITS = RuntimeTraits(
     },
     placeholders=frozenset({INTERPRETER_ENTRY}),
     deopts_on_return=frozenset({"lazy"}),
+    shape_deopts=frozenset({"wrong map"}),
     inlined_builtins=(is_inlined_builtin,),
     calls_for_profiler=((_TAKES_NEW_SCRIPT.match, _FINDS_POSITIONS.match),),
     turn_causes=(turn_cause,),
+    lookups=(lookup,),
+    sync_calls=(is_sync_call,),
 )

@@ -36,6 +36,15 @@ def _opcodes(operands: str, begin: int, frame: int) -> TranslationOpcodes:
     return TranslationOpcodes(bytes(map(int, operands)), begin, frame)
 
 
+class AccessOpcodes(NamedTuple):
+    """GetNamedProperty and the like, in src/interpreter/bytecodes.h."""
+
+    named_load: int
+    keyed_load: int
+    named_store: int
+    keyed_store: int
+
+
 class Layout(NamedTuple):
     # A page's header has its Heap and the start of its objects, or leads to what has them.
     page_has_metadata: bool
@@ -54,6 +63,9 @@ class Layout(NamedTuple):
     regexp_kind: int
 
     bytecode_positions: int
+    bytecode_constants: int
+    access_opcodes: AccessOpcodes
+    vector_slots: int
     shared_name: int
     shared_script: int
     shared_literal_id: int
@@ -82,6 +94,9 @@ _NODE_20 = Layout(
     code_size=56,
     regexp_kind=3,
     bytecode_positions=32,
+    bytecode_constants=16,
+    access_opcodes=AccessOpcodes(0x2D, 0x2F, 0x32, 0x34),
+    vector_slots=56,
     shared_name=16,
     shared_script=32,
     shared_literal_id=52,
@@ -103,6 +118,8 @@ _NODE_22 = _NODE_20._replace(
     code_positions=16,
     code_size=52,
     bytecode_positions=24,
+    bytecode_constants=40,
+    access_opcodes=AccessOpcodes(0x2F, 0x31, 0x35, 0x37),
     translation_opcodes=_opcodes("5333213432103311111111111111111101111121", 12, 0),
 )
 _NODE_24 = _NODE_22._replace(
@@ -112,6 +129,8 @@ _NODE_24 = _NODE_22._replace(
     isolate_thread=424,
     code_flags=52,
     code_size=56,
+    access_opcodes=AccessOpcodes(0x33, 0x35, 0x39, 0x3B),
+    vector_slots=48,
     shared_name=24,
     shared_script=40,
     shared_literal_id=60,

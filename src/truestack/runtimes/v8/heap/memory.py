@@ -54,6 +54,12 @@ class Memory:
             raise UnreadableError("no such memory")
         return data
 
+    def constant(self, name: str) -> int:
+        """One of `Facts.constants` that naming does not need, and so that a build may lack."""
+        if name not in self.build.facts.constants:
+            raise UnreadableError(f"the build does not publish {name}")
+        return self.build.facts.constants[name]
+
     def word(self, address: int) -> int:
         value: int = _WORD.unpack(self.read(address, 8))[0]
         return value

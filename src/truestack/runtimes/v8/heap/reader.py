@@ -36,7 +36,7 @@ class HeapReader:
         self.context = context._replace(interpreter_frame=frame)
         self.regexps = InterpretedRegExps(memory, self.heaps)
         self._finder = CodeFinder(memory, self.heaps)
-        self._functions = HeapFunctions(memory, scripts)
+        self.functions = HeapFunctions(memory, scripts)
         self._code, self._bytecode = Sightings(self._look_for_code), Sightings(self._look_at)
         # With the epoch of each.
         self._views: dict[Heap, tuple[int, View]] = {}
@@ -66,7 +66,7 @@ class HeapReader:
     def close(self) -> None:
         """All this refers back to the reader, so only a full collection would free it."""
         self._code, self._bytecode = Sightings(self._look_for_code), Sightings(self._look_at)
-        self._functions.clear()
+        self.functions.clear()
         self._views, self._indexes = {}, {}
 
     def code_at(self, at: CodeAddress) -> FoundCode | None:
@@ -159,7 +159,7 @@ class HeapReader:
         if view is None or epoch != heap.epoch:
             objects = Objects(self.memory, heap, LivingScripts(self._lists, heap).__contains__)
             copier = Copier(self.memory, objects, self.context)
-            name, search = partial(self._functions.named, heap), partial(self._search, heap)
+            name, search = partial(self.functions.named, heap), partial(self._search, heap)
             view = View(heap, self.memory, self.context, objects, copier, name, search)
             self._views[heap] = heap.epoch, view
         return view

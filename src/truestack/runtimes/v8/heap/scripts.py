@@ -1,8 +1,10 @@
 """Gives functions that were read from a heap their scripts, and so their files and lines."""
 
 from collections import deque
+from collections.abc import Container
 from weakref import WeakValueDictionary
 
+from truestack.model.frames import Function
 from truestack.runtimes.v8.functions import JsFunction
 from truestack.runtimes.v8.heap.heaps import LOST, Heap
 from truestack.runtimes.v8.heap.layout import ScriptWord
@@ -71,6 +73,9 @@ class HeapFunctions:
                 return None
             function = self._functions[heap, shared.key] = _Function(shared, script)
         return function
+
+    def among(self, identities: Container[Function]) -> list[tuple[FunctionKey, JsFunction]]:
+        return [(key, x) for (_, key), x in self._functions.items() if x.is_among(identities)]
 
     def clear(self) -> None:
         self._recent.clear()

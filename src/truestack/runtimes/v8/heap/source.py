@@ -13,17 +13,19 @@ from truestack.model.code import (
     MoreToRead,
 )
 from truestack.model.events import END_OF_TIME, Mapped
-from truestack.model.frames import Frame
+from truestack.model.frames import Frame, Function
 from truestack.model.reasons import Reason
 from truestack.runtimes.code_source import CodeSource
 from truestack.runtimes.target import Host
 from truestack.runtimes.v8.builtins import BuiltinBlock
 from truestack.runtimes.v8.code import JsCode, MachineCode, ProcessContext
+from truestack.runtimes.v8.functions import JsFunction
 from truestack.runtimes.v8.heap import heap_reasons
 from truestack.runtimes.v8.heap.build import Build, V8Binary
 from truestack.runtimes.v8.heap.builtin_table import BuiltinRow, CodeRange, read_builtins
 from truestack.runtimes.v8.heap.heaps import Heap
 from truestack.runtimes.v8.heap.memory import Memory
+from truestack.runtimes.v8.heap.objects import FunctionKey
 from truestack.runtimes.v8.heap.reader import HeapReader
 from truestack.runtimes.v8.heap.sightings import Interval
 from truestack.runtimes.v8.scripts import Scripts
@@ -129,6 +131,9 @@ class HeapSource(CodeSource):
     def interpreted_regexp(self, builtin: Frame, *arguments: int | None) -> FoundCode | None:
         reader = self._started()
         return reader.regexps.interpreted_under(builtin, arguments) if reader else None
+
+    def functions_among(self, identities: set[Function]) -> list[tuple[FunctionKey, JsFunction]]:
+        return self._reader.functions.among(identities) if self._reader else []
 
     def close(self) -> None:
         if self._reader is not None:
