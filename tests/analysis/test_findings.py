@@ -56,6 +56,7 @@ def test_findings_in_json(tmp_path):
             "code": "hottest",
             "message": "load is the hottest code, with 80.0% of the time."
             " It spends 75.0% of that in JsonParse. Look at app.js:4.",
+            "cure": None,
             "function": "load",
             "file": "/app/app.js",
             "line": 4,
@@ -65,7 +66,8 @@ def test_findings_in_json(tmp_path):
         {
             "code": "deopt-loop",
             "message": "f is in a deopt loop: it lost its optimized code 5 times (wrong map)."
-            " That cost about 2 ms, 20.0% of the time.",
+            " That cost about 2 ms, 20.0% of the time. What wrong map means.",
+            "cure": "What wrong map means.",
             "function": "f",
             "file": "/app/g.js",
             "line": 7,

@@ -10,6 +10,7 @@ from truestack.analysis.selection import one_event, with_samples
 from truestack.model.frames import Frame, Function, Owner
 from truestack.model.metrics import Metric
 from truestack.model.profile import Deopt, Profile
+from truestack.model.shapes import SeenShapes, shapes_at
 
 # Each tier, and each entry into a running loop, may meet the same surprise once.
 LOOP_COUNT = 5
@@ -34,6 +35,8 @@ class DeoptSite(NamedTuple):
     # One thread kept optimizing the function, only to fail here again.
     loop: bool
     earlier: tuple[Deopt, ...] = ()
+    # Those that its check has met, if it is one of shapes.
+    shapes: SeenShapes | None = None
 
     @property
     def causes(self) -> tuple[Deopt, ...]:
@@ -111,6 +114,7 @@ def deopt_sites(profile: Profile, whole: Profile | None = None) -> list[DeoptSit
         if not events and not (earlier and timed and slower + compiling):
             continue
         first = deopts[0]
+        checks_shape = first.stack and first.reason in whole.traits.shape_deopts
         by_process = np.bincount([deopt.process for deopt in deopts], rounds[indexes])
         sites.append(
             DeoptSite(
@@ -125,6 +129,7 @@ def deopt_sites(profile: Profile, whole: Profile | None = None) -> list[DeoptSit
                 samples=int(slower_samples + compiling_samples),
                 loop=not first.routine and round(by_process.max()) >= LOOP_COUNT,
                 earlier=earlier,
+                shapes=shapes_at(whole.shapes, first.stack[0]) if checks_shape else None,
             )
         )
     return sorted(sites, key=lambda site: (-(site.cost_ns or 0), -site.samples, -len(site.events)))

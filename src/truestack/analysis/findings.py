@@ -13,15 +13,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.amounts import is_cpu_time, sample_amounts
+from truestack.analysis.backtracking import backtracking_patterns, matching_nodes
 from truestack.analysis.deopts import DeoptSite, deopt_sites
+from truestack.analysis.doubts import unsure_nodes
 from truestack.analysis.folding import COMPILER
 from truestack.analysis.hotspots import NOTABLE_CALLEE_SHARE, USER_OWNERS, Holders, holders
 from truestack.analysis.lines import LONG_LINE
 from truestack.analysis.nodes import leaves_of, lookup
 from truestack.analysis.owners import OWNERS, idle_samples, sample_owners
+from truestack.analysis.patterns.ambiguity import Ambiguity
+from truestack.analysis.slow_lookups import slow_lookups
 from truestack.model.frames import GARBAGE_COLLECTOR, UNRESOLVED, Frame, Function, Kind
+from truestack.model.metrics import Metric
 from truestack.model.passes import nearest
 from truestack.model.profile import Profile
+from truestack.model.shapes import SeenShapes
 from truestack.model.traits import TierRank
 
 # In a column, for a sample that counts for nothing.
@@ -29,12 +35,16 @@ NOTHING = -1
 
 _HEAVY_SERVICE_SHARE = 0.1
 _COSTLY_DEOPT_SHARE = 0.01
+# For a fault at one place, and for deopts. Any program loses less than this as it warms up.
+_FAULT_SHARE, _FAULT_NS = 0.05, 50_000_000
 _UNOPTIMIZED_SHARE = 0.03
 # An engine rightly leaves alone what runs for less.
 _UNOPTIMIZED_NS = 100_000_000
 # The collector or the compiler is "the hottest code" only where no function is worth a look.
 _SERVICE_HANDICAP = 10
 _SERVICES = {"garbage-collection": GARBAGE_COLLECTOR.function, "compiling": COMPILER.function}
+# Starting and warming up take any program some of each.
+_HEAVY_SERVICE_NS = {"garbage-collection": 100_000_000, "compiling": 300_000_000}
 
 
 class Place(NamedTuple):
@@ -44,7 +54,7 @@ class Place(NamedTuple):
     column: int | None = None
 
 
-Value = Function | Place | str
+Value = Function | Place | SeenShapes | Ambiguity | str
 
 
 class Detail(NamedTuple):
@@ -55,6 +65,8 @@ class Detail(NamedTuple):
     values: Sequence[Value | None]
     # Of the subject's weight.
     least_share: float = 0.0
+    # Its value's part of the weight is an argument too.
+    is_weighed: bool = True
 
 
 class Rule(NamedTuple):
@@ -63,6 +75,7 @@ class Rule(NamedTuple):
     code: str
     # For each sample, an index in `subjects` or `NOTHING`.
     of_sample: NDArray[np.integer]
+    # A function may be here more than once, for faults that must not be added up.
     subjects: Sequence[Function]
     # By the name of the argument that each gives.
     details: Mapping[str, Detail]
@@ -77,7 +90,7 @@ class Rule(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """A code keeps its meaning and its arguments once released: see docs/reports.md."""
+    """A code keeps its meaning and its arguments once released: see docs/report-findings.md."""
 
     code: str
     function: Function
@@ -92,29 +105,67 @@ class Finding(NamedTuple):
 
 def findings(profile: Profile, whole: Profile | None = None) -> list[Finding]:
     """For a profile of one event that is not folded. `whole` is the profile before filters."""
-    weights = sample_amounts(profile)[:, 1]
-    busy = float(weights[~idle_samples(profile)].sum())
-    # Each finding with its rank.
-    found: list[tuple[float, Finding]] = []
-    for rule in rules(profile, whole or profile):
+    ranked = _by_rules(profile, whole or profile)
+    if finding := _worst_deopt(deopt_sites(profile, whole), _busy(profile)):
+        ranked.append((finding.weight, finding))
+    return _in_order(ranked)
+
+
+def stack_findings(profile: Profile, whole: Profile) -> list[Finding]:
+    """All but that of deopts, which alone needs the times of `profile`'s samples."""
+    return _in_order(_by_rules(profile, whole))
+
+
+def _by_rules(profile: Profile, whole: Profile) -> list[tuple[float, Finding]]:
+    """Each with its rank."""
+    weights, busy, found = sample_amounts(profile)[:, 1], _busy(profile), []
+    for rule in rules(profile, whole):
         applies = not rule.least_ns or is_cpu_time(profile)
         if applies and (finding := _apply(rule, weights, busy)):
             found.append((np.inf if rule.leads else finding.weight, finding))
-    if finding := _worst_deopt(deopt_sites(profile, whole), busy):
-        found.append((finding.weight, finding))
-    return [finding for _, finding in sorted(found, key=lambda each: -each[0])]
+    return found
+
+
+def _in_order(ranked: Sequence[tuple[float, Finding]]) -> list[Finding]:
+    return [finding for _, finding in sorted(ranked, key=lambda each: -each[0])]
+
+
+def _busy(profile: Profile) -> float:
+    return float(sample_amounts(profile)[~idle_samples(profile), 1].sum())
 
 
 def rules(profile: Profile, whole: Profile) -> list[Rule]:
     held = holders(profile)
-    return [_hottest(held), *_heavy_services(profile, held), _never_optimized(held, whole)]
+    return [
+        _hottest(held),
+        *_heavy_services(profile, held),
+        _never_optimized(held, whole),
+        _megamorphic(held),
+        _regexp(held, whole),
+    ]
 
 
-def deopt_rule(site: DeoptSite) -> tuple[str, float]:
-    """The code of the finding if this is the costliest notable site, and the share of the time
-    that all notable sites must then cost.
-    """
-    return ("deopt-loop", 0.0) if site.loop else ("deopt-cost", _COSTLY_DEOPT_SHARE)
+class DeoptRule(NamedTuple):
+    """The finding that a site gives if it is the costliest of the notable ones."""
+
+    code: str
+    # What all notable sites must then cost.
+    least_share: float
+    least_ns: int
+    # Those that no filter changes.
+    arguments: dict[str, Value]
+
+
+def deopt_rule(site: DeoptSite) -> DeoptRule:
+    known: dict[str, Value | None] = {
+        "reason": site.reason,
+        "explanation": site.explanation,
+        "shapes": site.shapes,
+    }
+    arguments = {name: value for name, value in known.items() if value}
+    if site.loop:
+        return DeoptRule("deopt-loop", 0.0, 0, arguments)
+    return DeoptRule("deopt-cost", _COSTLY_DEOPT_SHARE, _FAULT_NS, arguments)
 
 
 def _hottest(held: Holders) -> Rule:
@@ -143,7 +194,8 @@ def _heavy_services(profile: Profile, held: Holders) -> list[Rule]:
     for code, service in _SERVICES.items():
         subject = np.where(owners == OWNERS.index(service.owner), 0, NOTHING)
         details = {"origin": Detail(origin, held.functions, NOTABLE_CALLEE_SHARE)}
-        found.append(Rule(code, subject, [service], details, _HEAVY_SERVICE_SHARE))
+        least_ns = _HEAVY_SERVICE_NS[code] * is_cpu_time(profile)
+        found.append(Rule(code, subject, [service], details, _HEAVY_SERVICE_SHARE, least_ns))
     return found
 
 
@@ -176,19 +228,68 @@ def _never_optimized(held: Holders, whole: Profile) -> Rule:
     )
 
 
+def _megamorphic(held: Holders) -> Rule:
+    accesses, of_sample = slow_lookups(held.profile)
+    functions = list(dict.fromkeys(each.at.function for each in accesses))
+    numbers = {function: number for number, function in enumerate(functions)}
+    subjects = np.array([numbers[each.at.function] for each in accesses], np.int32)
+    # With one column for them all, they are all about the same access.
+    kinds = ["a key" if each.is_by_key else None for each in accesses]
+    details = {
+        "place": Detail(of_sample, [_place(each.at) for each in accesses]),
+        "by": Detail(of_sample, kinds, is_weighed=False),
+        "shapes": Detail(of_sample, [each.shapes for each in accesses], is_weighed=False),
+    }
+    return _fault("megamorphic", lookup(subjects, of_sample), functions, details, held)
+
+
+def _regexp(held: Holders, whole: Profile) -> Rule:
+    faults, functions = backtracking_patterns(whole), held.functions
+    pattern = lookup(held.labels, matching_nodes(held.profile))
+    is_slow = lookup(np.array([each in faults for each in functions], np.bool_), pattern, False)
+    pairs = held.labels[held.holder].astype(np.int64) * len(functions) + pattern
+    distinct, of_slow = np.unique(pairs[is_slow], return_inverse=True)
+    subject = np.full(len(pattern), NOTHING)
+    subject[is_slow] = of_slow
+    callers = [functions[pair // len(functions)] for pair in distinct.tolist()]
+    patterns = [functions[pair % len(functions)] for pair in distinct.tolist()]
+    details = {
+        "pattern": Detail(subject, patterns, is_weighed=False),
+        "ambiguity": Detail(subject, [faults[each] for each in patterns], is_weighed=False),
+        "place": _places(held.profile, held.holder),
+    }
+    return _fault("regexp", subject, callers, details, held)
+
+
+def _fault(
+    code: str,
+    of_sample: NDArray[np.integer],
+    subjects: Sequence[Function],
+    details: dict[str, Detail],
+    held: Holders,
+) -> Rule:
+    """Code that is slow costs CPU time, and says nothing of what waits or allocates in it."""
+    profile = held.profile
+    doubted = nearest(profile.stack_parent, unsure_nodes(profile))[leaves_of(profile)]
+    unsure = Detail(np.where(doubted >= held.holder, 0, NOTHING), ["unsure"], 0.5, is_weighed=False)
+    of_sample = of_sample if profile.metric is Metric.CPU else np.full(len(of_sample), NOTHING)
+    least_ns = _FAULT_NS * is_cpu_time(profile)
+    return Rule(code, of_sample, subjects, details | {"unsure": unsure}, _FAULT_SHARE, least_ns)
+
+
 def _only(is_wanted: NDArray[np.bool_], column: NDArray[np.int32]) -> NDArray[np.int32]:
     return np.where(is_wanted[column], column, NOTHING)
+
+
+def _place(frame: Frame) -> Place | None:
+    column = frame.column if (frame.column or 0) > LONG_LINE else None
+    return Place(frame.line, column) if frame.line else None
 
 
 def _places(profile: Profile, nodes: NDArray[np.int32]) -> Detail:
     """Time without a line competes too, so that no lesser line is blamed for it."""
     used, frame_of_sample = np.unique(profile.stack_frame[nodes], return_inverse=True)
-    places = [
-        Place(frame.line, frame.column if (frame.column or 0) > LONG_LINE else None)
-        if frame.line
-        else None
-        for frame in map(profile.frames.__getitem__, used.tolist())
-    ]
+    places = [_place(profile.frames[index]) for index in used.tolist()]
     values = [*sorted(set(filter(None, places)), key=lambda at: (at.line, at.column or 0)), None]
     numbers = {place: number for number, place in enumerate(values)}
     return Detail(np.array([numbers[place] for place in places], np.int32)[frame_of_sample], values)
@@ -214,7 +315,9 @@ def _apply(rule: Rule, weights: NDArray[np.float64], busy: float) -> Finding | N
         parts = _sums(detail.of_sample[its_own], weights[its_own], len(detail.values))
         value = detail.values[int(parts.argmax())] if parts.any() else None
         if value is not None and parts.max() >= detail.least_share * weight:
-            arguments |= {name: value, f"{name}_weight": float(parts.max())}
+            arguments[name] = value
+            if detail.is_weighed:
+                arguments[f"{name}_weight"] = float(parts.max())
     place = arguments.get("place")
     at = Frame(function, *place) if isinstance(place, Place) else Frame(function, function.line)
     return Finding(rule.code, function, at, weight, busy, arguments)
@@ -225,11 +328,11 @@ def _worst_deopt(sites: Sequence[DeoptSite], busy: float) -> Finding | None:
     if not notable:
         return None
     worst, cost = notable[0], sum(site.cost_ns or 0 for site in notable)
-    code, least_share = deopt_rule(worst)
-    if cost / (busy or 1) < least_share:
+    rule = deopt_rule(worst)
+    if cost < max(rule.least_share * busy, rule.least_ns):
         return None
     weight = worst.cost_ns or 0
-    arguments: dict[str, Value | float] = {"reason": worst.reason, "count": len(worst.events)}
+    arguments: dict[str, Value | float] = {**rule.arguments, "count": len(worst.events)}
     if cost > weight:
         arguments |= {"sites": len(notable), "sites_weight": cost}
-    return Finding(code, worst.function, worst.check, weight, busy, arguments)
+    return Finding(rule.code, worst.function, worst.check, weight, busy, arguments)

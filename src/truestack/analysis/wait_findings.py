@@ -8,29 +8,24 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
-import numpy as np
-
 from truestack.analysis.findings import Finding, Place, Value
-from truestack.analysis.hotspots import USER_OWNERS, holders
-from truestack.analysis.nodes import NO_NODE, lookup
-from truestack.analysis.owners import working_for
-from truestack.analysis.selection import one_metric, with_samples
+from truestack.analysis.selection import one_metric
 from truestack.analysis.serial_awaits import await_loops
-from truestack.analysis.spans import sample_spans
 from truestack.analysis.stalls import Activity, Stall, stalls
+from truestack.analysis.sync_calls import serving_threads, sync_calls
 from truestack.analysis.thread_states import (
     SHORTEST_WAIT_NS,
-    has_loop,
     is_main,
     must_respond,
     starved_thread,
     thread_states,
     throttling,
 )
-from truestack.analysis.turn_causes import CAUSES, LOADING, NO_CAUSE, node_causes
-from truestack.model.frames import PROGRAM, Frame, Function, Owner
+from truestack.analysis.turn_causes import LOADING
+from truestack.model.frames import PROGRAM, Frame, Function
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
+from truestack.model.traits import TurnCause
 from truestack.model.wall_time import SHORTEST_STALL_NS
 
 # The function of a finding that has none.
@@ -40,6 +35,10 @@ _MOST_OF_A_KIND = 3
 # Of the thread's wall time: for short calls, and for those made while the program loads.
 _BLOCKING_SHARE = 0.05
 _BLOCKING_SHARE_AT_START = 0.25
+# Of the time for which a server's thread is running or blocked.
+_SHARE_OF_SERVING = 0.1
+# A loop that is idle for less has nothing more to wait for.
+_LEAST_IDLE_NS = 10_000_000
 _LEAST_TURNS = 3
 # Of the awaited time of the loop's route, or of all that has none.
 _SERIAL_SHARE = 0.25
@@ -79,7 +78,8 @@ def _stalls(profile: Profile, whole: Profile) -> Iterator[Finding]:
         # Any turn is long on a machine that does not run it.
         own_ns = stall.span_ns - stall.parts_ns[Activity.QUEUED]
         is_own_fault = stall.mostly is not Activity.QUEUED or own_ns >= SHORTEST_STALL_NS
-        if is_own_fault and stall.thread in responding and stall.cause not in LOADING:
+        is_late = stall.thread in responding and stall.cause not in LOADING
+        if is_own_fault and is_late and not _is_batch_work(stall, whole):
             alike[stall.function or NO_FUNCTION].append(stall)
     for group in sorted(alike.values(), key=lambda each: -sum(s.span_ns for s in each)):
         worst = max(group, key=lambda stall: stall.span_ns)
@@ -88,12 +88,14 @@ def _stalls(profile: Profile, whole: Profile) -> Iterator[Finding]:
             "count": len(group),
             "longest_ns": worst.span_ns,
             "start_ns": worst.time_ns,
+            "place": Place(at.line) if at.line else None,
             "cause": worst.cause,
             "culprit": worst.function,
             "caller": worst.stack[1].function if len(worst.stack) > 1 else None,
             "callee": worst.callee,
             "route": worst.route,
             "mostly": None if worst.mostly is Activity.RUNNING else worst.mostly,
+            "blocked": worst.mostly is Activity.BLOCKED or None,
             "collection": None if worst.collection is None else worst.collection.label,
             "unsure": worst.unsure or None,
         }
@@ -102,43 +104,43 @@ def _stalls(profile: Profile, whole: Profile) -> Iterator[Finding]:
         yield Finding("stall", at.function, at, weight, max(wall, weight), arguments)
 
 
+def _is_batch_work(stall: Stall, whole: Profile) -> bool:
+    """A command that serves nobody, and does its job: a little of everything, or all that is left
+    once its input has come.
+    """
+    if whole.run.exit_status is None or stall.thread in serving_threads(whole):
+        return False
+    if stall.function is None and stall.callee is None and stall.collection is None:
+        return True
+    rows = whole.stretches[whole.stretches["thread"] == stall.thread]
+    later = rows[rows["time_ns"] + rows["span_ns"] > stall.time_ns + stall.span_ns]
+    return stall.cause is TurnCause.IO and bool(later["idle_ns"].sum() < _LEAST_IDLE_NS)
+
+
 def _sync_calls(profile: Profile, whole: Profile) -> Iterator[Finding]:
-    blocked = one_metric(profile, Metric.BLOCKED)
-    rows = blocked.samples
-    causes = node_causes(whole)[rows["stack"]]
-    threads = [t for t in np.unique(rows["thread"]).tolist() if must_respond(whole, t)]
-    on_loop = np.isin(rows["thread"], [t for t in threads if has_loop(whole, t)])
-    on_loop |= np.isin(rows["thread"], threads) & (causes != NO_CAUSE)
-    # A collection that waits for its helpers is no call of the program's.
-    on_loop &= ~working_for(blocked, Owner.GC)
-    if not on_loop.any():
-        return
-    rows, is_loading = rows[on_loop], np.isin(causes[on_loop], list(map(CAUSES.index, LOADING)))
-    held = holders(with_samples(blocked, rows))
-    holder, callee = held.labels[held.holder], lookup(held.labels, held.callee)
-    is_users = np.array([each.owner in USER_OWNERS for each in held.functions], np.bool_)
-    sums = np.bincount(holder, rows["value"] * is_users[holder])
-    for index in np.argsort(-sums, kind="stable")[: np.count_nonzero(sums >= SHORTEST_STALL_NS)]:
-        its_own = holder == index
-        waits, weight = rows[its_own], float(sums[index])
-        thread = int(np.bincount(waits["thread"], waits["value"]).argmax())
-        wall, later = max(_wall_ns(profile, whole, thread), weight), waits[~is_loading[its_own]]
+    for call in sync_calls(profile, whole):
+        wall = max(_wall_ns(profile, whole, call.thread), call.total_ns)
+        states = thread_states(profile).get(call.thread)
+        # A server that is mostly idle still makes its requests wait.
+        least = _BLOCKING_SHARE * wall
+        if states and call.is_needless:
+            least = min(least, _SHARE_OF_SERVING * (states.running + states.blocked))
         if (
-            sample_spans(later).max(initial=0) < SHORTEST_STALL_NS
-            and later["value"].sum() < max(_BLOCKING_SHARE * wall, SHORTEST_STALL_NS)
-            and weight < max(_BLOCKING_SHARE_AT_START * wall, SHORTEST_WAIT_NS)
+            call.longest_ns < SHORTEST_STALL_NS
+            and call.later_ns < max(least, SHORTEST_STALL_NS)
+            and call.total_ns < max(_BLOCKING_SHARE_AT_START * wall, SHORTEST_WAIT_NS)
         ):
             continue
-        frames = held.profile.stack_frame[held.holder[its_own]]
-        at = held.profile.frames[np.bincount(frames, waits["value"]).argmax()]
-        arguments: dict[str, Value | float] = {"count": int(waits["count"].sum())}
-        if (called := np.bincount(callee[its_own] + 1, waits["value"]).argmax() - 1) != NO_NODE:
-            arguments["callee"] = held.functions[called]
-        if at.line:
-            arguments["place"] = Place(at.line)
-        if at.unsure:
-            arguments["unsure"] = True
-        yield Finding("sync-call", at.function, at, weight, wall, arguments)
+        known: dict[str, Value | float | None] = {
+            "callee": call.callee,
+            "place": Place(call.at.line) if call.at.line else None,
+            "running_ns": call.running_ns,
+            "in_request": call.in_request,
+            "route": call.route,
+            "unsure": bool(call.at.unsure),
+        }
+        arguments = {"count": call.waits} | {name: x for name, x in known.items() if x}
+        yield Finding("sync-call", call.at.function, call.at, call.total_ns, wall, arguments)
 
 
 def _serial_awaits(profile: Profile, whole: Profile) -> Iterator[Finding]:

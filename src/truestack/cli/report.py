@@ -8,22 +8,20 @@ from typing import Any, NamedTuple
 import click
 
 from truestack.analysis import trees
+from truestack.analysis.all_findings import all_findings
 from truestack.analysis.amounts import is_timed, unit_of
 from truestack.analysis.breakdown import BY_PROCESS, BY_THREAD, groups, is_label
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.doubts import unsure_shares
-from truestack.analysis.findings import findings
 from truestack.analysis.folding import fold, fold_internals
 from truestack.analysis.lines import FunctionLines, function_lines
 from truestack.analysis.lookup import find_functions, matching_functions
-from truestack.analysis.memory_findings import memory_findings
 from truestack.analysis.routes import TIMES, LabelCost, label_costs, slowest_requests
 from truestack.analysis.selection import Selection, SelectionError, one_event, select, why_empty
 from truestack.analysis.source import Sources
 from truestack.analysis.spans import WAITS
 from truestack.analysis.stalls import stalls
 from truestack.analysis.totals import function_totals
-from truestack.analysis.wait_findings import wait_findings
 from truestack.cli.options import (
     Number,
     files_argument,
@@ -38,6 +36,7 @@ from truestack.model.profile import Profile
 from truestack.views.finding_wording import finding_document
 from truestack.views.terminal import as_json as documents
 from truestack.views.terminal.call_trees import print_functions, print_threshold, print_tree
+from truestack.views.terminal.findings import print_findings
 from truestack.views.terminal.groups import print_groups
 from truestack.views.terminal.line_listing import print_lines
 from truestack.views.terminal.memory_json import memory_document
@@ -54,7 +53,7 @@ _REQUESTS_SHOWN = 5
 
 
 class _View(NamedTuple):
-    """At most one of the first six is set."""
+    """At most one of the first seven is set."""
 
     top_down: bool
     bottom_up: bool
@@ -62,6 +61,7 @@ class _View(NamedTuple):
     query: str | None
     by: str | None
     stalls: bool
+    findings: bool
     limit: int | None
     min_percent: float | None
     depth: int | None
@@ -132,6 +132,7 @@ class _View(NamedTuple):
     help="A row for each process or thread, or each value of a label, such as route.",
 )
 @click.option("--stalls", is_flag=True, help="The turns of event loops that took 50 ms or more.")
+@click.option("--findings", is_flag=True, help="Every finding, with its line, cost and cure.")
 @click.option(
     "--limit",
     type=click.IntRange(1),
@@ -156,19 +157,21 @@ def command(files: Sequence[Path], selection: Selection, as_json: bool, **option
     that `truestack import` takes.
     """
     view = _View(**options)
-    chosen = view.top_down + view.bottom_up + view.functions + view.stalls
+    chosen = view.top_down + view.bottom_up + view.functions + view.stalls + view.findings
     chosen += (view.query is not None) + (view.by is not None)
     if chosen > 1:
         raise click.UsageError(
-            "choose one of --top-down, --bottom-up, --functions, --lines, --by and --stalls"
+            "choose one of --top-down, --bottom-up, --functions, --lines, --by, --stalls"
+            " and --findings"
         )
     is_by_task = view.by in (BY_PROCESS, BY_THREAD)
     apart = None if is_by_task else [view.by] if view.by else []
     whole, selection = load_selected(files, selection, apart=apart)
     profile = select(whole, selection)
     screen = Screen(sys.stdout)
+    is_overview = view.findings or not chosen
     # A thread's states tell of a time in which it has no samples.
-    has_states = view.shows_wall_time(profile) or (not chosen and len(profile.stretches) > 0)
+    has_states = view.shows_wall_time(profile) or (is_overview and len(profile.stretches) > 0)
     if as_json:
         documents.print_json(_document(profile, whole, view), sys.stdout)
     elif view.stalls:
@@ -182,6 +185,9 @@ def command(files: Sequence[Path], selection: Selection, as_json: bool, **option
         print_remarks(profile, screen)
     elif not has_states and (reason := why_empty(whole, profile)):
         raise SelectionError(reason)
+    elif view.findings:
+        print_findings(all_findings(profile, whole)[: view.limit], one_event(profile), screen)
+        print_remarks(profile, screen)
     elif chosen:
         _print_view(one_event(profile), whole, view, screen)
     else:
@@ -192,8 +198,7 @@ def _document(profile: Profile, whole: Profile, view: _View) -> documents.Docume
     shown = one_event(profile)
     flat = view.flat(shown)
     document = documents.report_document(profile, function_totals(flat), unsure_shares(flat))
-    found = findings(shown, whole) + wait_findings(profile, whole) + memory_findings(profile, whole)
-    document["findings"] = [finding_document(each, shown) for each in found]
+    document["findings"] = [finding_document(each, shown) for each in all_findings(profile, whole)]
     document |= waiting_document(profile, whole) | memory_document(profile)
     if view.query is not None:
         document |= documents.lines_document(*view.lines(shown, whole, view.query), unit_of(shown))

@@ -57,9 +57,9 @@ function worstDeopt(slice: Slice): Finding | null {
   if (!notable.length) return null;
   const [{ id, site, count, cost }] = notable;
   const all = sum(notable.map((each) => each.cost ?? 0));
-  if (all / (slice.busy || 1) < site.finding.leastShare) return null;
+  if (all < Math.max(site.finding.leastShare * slice.busy, site.finding.leastNs)) return null;
   const weight = cost ?? 0;
-  const found: Record<string, Value> = { reason: site.reason, count };
+  const found: Record<string, Value> = { ...site.finding.arguments, count };
   if (all > weight) Object.assign(found, { sites: notable.length, sites_weight: all });
   return { code: site.finding.code, fn: site.fn, weight, rank: weight, arguments: found, site: id };
 }

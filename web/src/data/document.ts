@@ -49,7 +49,7 @@ export interface Site {
   /** The moment of its first deopt. */
   since: number;
   /** If it is the costliest notable site, and those cost this share of the time together. */
-  finding: { code: string; leastShare: number };
+  finding: { code: string; leastShare: number; leastNs: number; arguments: Record<string, Value> };
 }
 
 /** The samples of one metric, and for CPU time of one event. Those of two never add up. */

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from truestack.analysis.all_findings import evidence_metric
 from truestack.analysis.allocation_sites import notable_sites
 from truestack.analysis.memory import (
     ESTIMATED_SHARE,
@@ -14,7 +15,6 @@ from truestack.analysis.memory import (
 )
 from truestack.analysis.memory_findings import lacks_allocations, memory_findings
 from truestack.model.memory import Collection, Gauge
-from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.views.html.numbering import Tables
 from truestack.views.html.ready_findings import describe_finding
@@ -26,8 +26,6 @@ from truestack.views.memory_wording import (
 )
 
 _DRAWN = (Gauge.RESIDENT, Gauge.HEAP_SIZE, Gauge.HEAP_USED)
-# The metric that holds a finding's evidence, by its code.
-_EVIDENCE = {"leak": Metric.RETAINED, "garbage": Metric.ALLOCATED}
 
 
 def describe_memory(profile: Profile, whole: Profile, tables: Tables) -> dict[str, Any]:
@@ -66,7 +64,7 @@ def describe_memory(profile: Profile, whole: Profile, tables: Tables) -> dict[st
             for site in notable_sites(profile)
         ],
         "memoryFindings": [
-            describe_finding(f, profile, tables, _EVIDENCE.get(f.code))
+            describe_finding(f, profile, tables, evidence_metric(f))
             for f in memory_findings(profile, whole)
         ],
     }

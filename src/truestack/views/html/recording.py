@@ -26,7 +26,7 @@ from truestack.model.frames import Owner, marker
 from truestack.model.metrics import Metric
 from truestack.model.passes import nearest
 from truestack.model.profile import End, Profile
-from truestack.views.finding_wording import sentences_for
+from truestack.views.finding_wording import sentences_for, worded_value
 from truestack.views.html.finding_rules import describe_rules
 from truestack.views.html.memory import describe_memory
 from truestack.views.html.numbering import Tables
@@ -38,6 +38,7 @@ from truestack.views.html.series import (
 )
 from truestack.views.html.source_rows import Place, excerpts
 from truestack.views.html.wall_time import describe_wall_time
+from truestack.views.shape_wording import site_explanation
 
 # Stands for a stack of which the page's switches leave nothing.
 _FOLDED = marker("(folded)", Owner.NATIVE)
@@ -98,12 +99,12 @@ def describe(profile: Profile, whole: Profile, tables: Tables) -> dict[str, Any]
 
 
 def describe_site(site: DeoptSite, tables: Tables) -> dict[str, Any]:
-    code, least_share = deopt_rule(site)
+    rule = deopt_rule(site)
     return {
         "fn": tables.function(site.function),
         "kind": site.kind,
         "reason": site.reason,
-        "explanation": site.explanation,
+        "explanation": site_explanation(site),
         "stack": [tables.place(frame) for frame in site.stack],
         "tiers": site.tiers,
         "notable": site.notable,
@@ -112,7 +113,12 @@ def describe_site(site: DeoptSite, tables: Tables) -> dict[str, Any]:
         "count": len(site.events),
         "cost": site.cost_ns,
         "since": site.causes[0].time_ns // 1000,
-        "finding": {"code": code, "leastShare": least_share},
+        "finding": {
+            "code": rule.code,
+            "leastShare": rule.least_share,
+            "leastNs": rule.least_ns,
+            "arguments": {name: worded_value(name, x) for name, x in rule.arguments.items()},
+        },
     }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from truestack.analysis.all_findings import evidence_metric
 from truestack.analysis.amounts import is_timed
 from truestack.analysis.findings import Finding
 from truestack.analysis.routes import SIZES, TIMES, slowest_requests
@@ -17,9 +18,6 @@ from truestack.model.wall_time import STATES
 from truestack.views.html.numbering import Numbering, Tables
 from truestack.views.html.ready_findings import NO_STALL, describe_finding
 from truestack.views.wait_wording import stall_range_us, stall_remarks
-
-# The metric that holds a finding's evidence, by its code.
-_EVIDENCE = {"sync-call": Metric.BLOCKED, "serial-awaits": Metric.AWAITED}
 
 
 def describe_wall_time(
@@ -62,7 +60,7 @@ def _finding(
 ) -> dict[str, Any]:
     longest = finding.arguments.get("start_ns"), finding.arguments.get("longest_ns")
     its_stalls = (i for i, each in enumerate(explained) if (each.time_ns, each.span_ns) == longest)
-    evidence = _EVIDENCE.get(finding.code)
+    evidence = evidence_metric(finding)
     return describe_finding(finding, profile, tables, evidence, next(its_stalls, NO_STALL))
 
 

@@ -19,6 +19,7 @@ from truestack.model.frames import Frame, Function, Owner
 from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import NO_PARENT, Process, Profile
 from truestack.model.reasons import as_reason
+from truestack.views.shape_wording import shapes_document
 from truestack.views.terminal.deopts import why_not_logged
 
 Document = dict[str, Any]
@@ -163,6 +164,7 @@ def site_document(site: DeoptSite) -> Document:
         "routine": site.routine,
         "in_runtime": site.in_runtime,
         "stack": [_place(frame.function, frame) for frame in site.stack],
+        **(shapes_document(site.shapes) if site.shapes else {}),
     }
 
 

@@ -10,6 +10,7 @@ from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.model.reasons import as_reason
 from truestack.pipeline.pipeline_reasons import PASSIVE
+from truestack.views.shape_wording import shapes_sentence
 from truestack.views.terminal import deopt_log_reasons as reasons
 from truestack.views.terminal.excerpts import excerpt
 from truestack.views.terminal.screen import Screen, Span, Style
@@ -50,6 +51,8 @@ def print_deopts(
         _print_site(rank, site, scale, screen)
         for depth, frame in enumerate(site.stack):
             _print_frame(frame, depth, sources, screen)
+        if site.shapes:
+            screen.paragraph(_INDENT, shapes_sentence(site.shapes))
         first = explained.setdefault(site.explanation, rank)
         if first == rank:
             screen.paragraph(_INDENT, site.explanation)

@@ -23,6 +23,7 @@ from truestack.model.frames import ANONYMOUS, OUTSIDE_HEAP, Kind, Owner
 from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import End, Profile
 from truestack.views.terminal.deopts import how_often
+from truestack.views.terminal.findings import print_code_lead
 from truestack.views.terminal.memory import print_memory, print_memory_lead, print_trends
 from truestack.views.terminal.routes import print_served
 from truestack.views.terminal.screen import Screen, Span, Style, padded, width_of
@@ -84,6 +85,8 @@ def print_summary(
     if has_time:
         print_lead(profile, unfiltered, screen)
     print_memory_lead(profile, unfiltered, screen)
+    if shown.metric is Metric.CPU:
+        print_code_lead(shown, unfiltered, screen)
     waits = _explaining_waits(profile) if shown.metric is Metric.CPU else None
     idle = idle_samples(shown)
     busy = with_samples(shown, shown.samples[~idle]) if idle.any() else shown

@@ -1,0 +1,1 @@
+"""What the text of a regular expression says about its running time."""
