@@ -17,6 +17,7 @@ _FIRST_SECONDS, _ALERT_SECONDS, _MANY_DISCOVERIES = 3.0, 1.0, 20
 # At a low rate, waking up is most of the cost. But names from memory are the surer the sooner they
 # are read, and a process that starts may soon be gone.
 _LONGEST_THRIFTY_SECONDS, _THRIFTY_SAMPLES, _YOUNG_SECONDS = 0.5, 50, 10.0
+_THRIFTY_IDLE_SECONDS = 1.0
 
 
 class Pace:
@@ -80,11 +81,11 @@ class ThriftyPace(Pace):
 
     @property
     def idle_seconds(self) -> float:
-        return BATCH_SECONDS if time.monotonic() < self._alert_until else _LONGEST_THRIFTY_SECONDS
+        return BATCH_SECONDS if time.monotonic() < self._alert_until else _THRIFTY_IDLE_SECONDS
 
     @property
     def seconds(self) -> float:
-        return min(self.idle_seconds, self._calm_seconds)
+        return min(self.idle_seconds, self._calm_seconds, _LONGEST_THRIFTY_SECONDS)
 
     def is_worth_yielding(self, batch: Batch) -> bool:
         if any(map(_starts_program, batch.events)):

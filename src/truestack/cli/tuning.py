@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _BLAS_THREADS = "OPENBLAS_NUM_THREADS"
-_TIDYING_SECONDS = 5
+_TIDYING_SHARE = 1 / 300
 
 
 @contextmanager
@@ -31,14 +31,14 @@ class Tidying:
 
     def __init__(self) -> None:
         self._due = 0.0
-        gc.freeze()
 
     def if_due(self) -> None:
         import ctypes  # which --help need not wait for
 
         if time.monotonic() >= self._due:
-            self._due = time.monotonic() + _TIDYING_SECONDS
+            began = time.thread_time()
             gc.collect()
             # glibc keeps what was freed below a block that is still in use. musl has no such call.
             if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
                 trim(0)
+            self._due = time.monotonic() + (time.thread_time() - began) / _TIDYING_SHARE

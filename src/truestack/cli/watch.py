@@ -1,5 +1,6 @@
 """truestack watch"""
 
+import importlib
 import math
 import os
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from truestack.cli.messages import say
 from truestack.cli.paths import PATH
 from truestack.cli.record import OWN_FAILURE, RecordingCommand, exit_as
 from truestack.cli.sizes import size
-from truestack.cli.tuning import Tidying
+from truestack.cli.tuning import Tidying, loading
 from truestack.errors import LaunchError, TruestackError
 from truestack.fleet.destination import Destination, Origin
 from truestack.fleet.extra import needs_extra
@@ -158,6 +159,8 @@ def command(
     **sampling: Any,
 ) -> None:
     """Profile a command or a process for as long as it runs, and store a window every minute."""
+    with loading():  # so that no collection has to go through its objects
+        importlib.import_module("truestack.pipeline.live_windows")
     is_inside = deopts or sampling["precise"] or sampling["async_"] or sampling["allocations"]
     try:
         arguments = ProcessFiles(running_process(pid)).cmdline if pid else program
@@ -206,7 +209,7 @@ def command(
 
 
 def _storage(to: str, origin: Origin, max_size: int | None, max_age: float | None) -> Destination:
-    with needs_extra():
+    with needs_extra(), loading():
         from truestack.fleet.watching.retention import Limits
         from truestack.fleet.watching.storage import Storage
 
