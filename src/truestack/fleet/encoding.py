@@ -26,6 +26,8 @@ from truestack.store.writing import run_document
 
 # A recording has ten stretches a second for each thread, which would outweigh its samples.
 _STRETCH_NS = 1_000_000_000
+# Of the busiest thread's time.
+_BUSY_SHARE = 0.1
 # The fields of a run that have columns of their own, so that the rest is equal in most windows.
 _IN_COLUMNS = ("started", "wall_ns", "cpu_ns", "lost", "throttled", "quota")
 _RENAMED = {"request": "id", "is_exact": "exact"}
@@ -149,6 +151,7 @@ def _header(window: Window, samples: NDArray[np.void]) -> dict[str, Any]:
         "throttled": run.throttled,
         "quota_cpus": run.quota and run.quota.cpus,
         "quota_throttled_ns": run.quota and run.quota.throttled_ns,
+        "retained_count": int((samples["metric"] == Metric.RETAINED).sum()),
         "stall_count": len(stalls),
         "longest_stall_ns": int(stalls["span_ns"].max(initial=0)),
         "run": as_json({key: value for key, value in rest.items() if key not in _IN_COLUMNS}),
@@ -234,9 +237,11 @@ def _by_column(rows: Sequence[Sequence[Any]], names: Iterable[str]) -> dict[str,
 
 
 def _by_the_second(stretches: NDArray[np.void], stalls: NDArray[np.void]) -> NDArray[np.void]:
-    """Joins each thread's short stretches of one second, but for those that explain a stall."""
+    """Joins a thread's stretches of one second, or all if it hardly ran, but none in a stall."""
     times, spans, threads = stretches["time_ns"], stretches["span_ns"], stretches["thread"]
-    stays = spans > _STRETCH_NS
+    busy_ns = np.bincount(threads, stretches["running_ns"] + stretches["queued_ns"])
+    is_busy = (busy_ns >= _BUSY_SHARE * busy_ns.max(initial=0))[threads]
+    stays = is_busy & (spans > _STRETCH_NS)
     stalls_before = np.zeros(len(stretches), np.int64)
     for near in rows_in_stalls(stretches, spans, stalls):
         stays[near] = True
@@ -244,7 +249,7 @@ def _by_the_second(stretches: NDArray[np.void], stalls: NDArray[np.void]) -> NDA
         starts = stalls["time_ns"][stalls["thread"] == thread]
         stalls_before[threads == thread] = starts.searchsorted(times[threads == thread])
     alone = np.where(stays, np.arange(len(stays)), -1)
-    keys = np.column_stack([threads, times // _STRETCH_NS, stalls_before, alone])
+    keys = np.column_stack([threads, times // _STRETCH_NS * is_busy, stalls_before, alone])
     _, firsts, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     joined = np.zeros(len(firsts), STRETCH)
     joined["time_ns"], joined["thread"] = times[firsts], threads[firsts]

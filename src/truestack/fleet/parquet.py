@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.fleet.extra import needs_extra
+from truestack.fleet.footer import without_statistics
 from truestack.fleet.schema import FLAG, INT, LONG, TEXT, Type
 
 with needs_extra():
@@ -61,7 +62,7 @@ def one_row(row: Mapping[str, Any], schema: Mapping[str, Type]) -> bytes:
     }
     # zstd finds what stacks and sorted frames have in common, unless their bits are packed.
     plain: dict[Any, bool] = {
-        path: False for path, kind in leaves if kind != TEXT or path[0] == "frames"
+        path: False for path, kind in leaves if kind != TEXT or path[0] != "samples"
     }
     out = io.BytesIO()
     write_parquet(
@@ -72,7 +73,7 @@ def one_row(row: Mapping[str, Any], schema: Mapping[str, Type]) -> bytes:
         column_encoding=steps,
         skip_arrow_metadata=True,
     )
-    return out.getvalue()
+    return without_statistics(out.getvalue())
 
 
 def _length(column: Any) -> int:

@@ -6,6 +6,8 @@ from truestack.fleet import tables
 from truestack.fleet.choice import Choice, union
 from truestack.fleet.tables import DAY_NS, DUCKDB, HOUR_NS, IS_READING, SUMS
 
+_SMALL_LISTS = ("stretches", "stalls", "requests", "memory", "collections", "deopts")
+
 
 class Rows:
     """Every chosen window is in each statement once. Good for one `Choice.attempt`."""
@@ -18,7 +20,8 @@ class Rows:
 
     def events(self, table: str, windows: str | None = None) -> str:
         """As `tables.events`, of those `windows`, or else of all for which no sums serve."""
-        rows = tables.events(table, DUCKDB, windows or self._loose)
+        is_small = table in _SMALL_LISTS
+        rows = tables.events(table, DUCKDB, windows or (self._small if is_small else self._loose))
         since, until = self._choice.span
         if not self._clips or not self._has_edges:
             return rows
@@ -39,7 +42,8 @@ class Rows:
 
     def readings(self) -> str:
         """Of retained memory. They include the last of each thread."""
-        return self._with("readings_by_hour", tables.last_readings(self.events("samples")))
+        windows = self._choice.windows(f"NOT ({self._rolled}) AND retained_count > 0")
+        return self._with("readings_by_hour", tables.last_readings(self.events("samples", windows)))
 
     def memory(self) -> str:
         return self._with("memory_by_hour", self.events("memory"))
@@ -49,7 +53,7 @@ class Rows:
 
     def tasks(self, table: str) -> str:
         """`processes` or `threads`, each any number of times."""
-        return self._with(table, tables.tasks(table, DUCKDB, self._loose))
+        return self._with(table, tables.tasks(table, DUCKDB, self._small))
 
     def dictionary(self, table: str) -> str:
         """`stacks` or `frames`, each any number of times."""
@@ -64,6 +68,17 @@ class Rows:
     @cached_property
     def _loose(self) -> str:
         return self._choice.windows(f"NOT ({self._rolled})")
+
+    @cached_property
+    def _small(self) -> str:
+        """A copy of the short lists, since opening a file costs more than reading them."""
+        self._choice.connection.execute(
+            f"""CREATE OR REPLACE TABLE small_lists AS
+                SELECT window_id, origin_id, start_ns, end_ns, processes, threads,
+                    {", ".join(_SMALL_LISTS)}, if(len(deopts) > 0, stack_ids, NULL) AS stack_ids
+                FROM {self._loose}"""
+        )
+        return "small_lists"
 
     @cached_property
     def _has_edges(self) -> bool:

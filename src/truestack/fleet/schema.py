@@ -31,6 +31,7 @@ HEADER: dict[str, Type] = {
     "quota_cpus": "DOUBLE",
     "quota_throttled_ns": LONG,
     "row_count": LONG,
+    "retained_count": LONG,
     "stall_count": LONG,
     "longest_stall_ns": LONG,
     "run": TEXT,
