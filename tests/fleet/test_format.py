@@ -102,7 +102,7 @@ def test_a_window_opens_in_full(tmp_path):
 
 def test_every_field_of_the_model_has_a_column():
     # `source_id` is no field, and a frame's function and a process's host are no columns.
-    assert len(schema.FRAME) == len(Function._fields) + len(Frame._fields)
+    assert len(schema.FRAME) == len({*Function._fields, "package"}) + len(Frame._fields)
     assert len(schema.PROCESS) == len(Process._fields)
     assert len(schema.THREAD) == len(Thread._fields) + 1
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from truestack.analysis.spans import rows_in_stalls
 from truestack.fleet import layout, schema
 from truestack.fleet.destination import Origin, Window
 from truestack.fleet.frame_columns import as_json, frame_columns, labels_json, number_for
@@ -237,19 +236,18 @@ def _by_column(rows: Sequence[Sequence[Any]], names: Iterable[str]) -> dict[str,
 
 
 def _by_the_second(stretches: NDArray[np.void], stalls: NDArray[np.void]) -> NDArray[np.void]:
-    """Joins a thread's stretches of one second, or all if it hardly ran, but none in a stall."""
+    """Joins a thread's stretches of one second, or all if it hardly ran. Stalls part them."""
     times, spans, threads = stretches["time_ns"], stretches["span_ns"], stretches["thread"]
     busy_ns = np.bincount(threads, stretches["running_ns"] + stretches["queued_ns"])
     is_busy = (busy_ns >= _BUSY_SHARE * busy_ns.max(initial=0))[threads]
-    stays = is_busy & (spans > _STRETCH_NS)
-    stalls_before = np.zeros(len(stretches), np.int64)
-    for near in rows_in_stalls(stretches, spans, stalls):
-        stays[near] = True
+    # Rows that agree in these two overlap the same stalls.
+    ended, begun = np.zeros((2, len(stretches)), np.int64)
     for thread in np.unique(stalls["thread"]):
-        starts = stalls["time_ns"][stalls["thread"] == thread]
-        stalls_before[threads == thread] = starts.searchsorted(times[threads == thread])
-    alone = np.where(stays, np.arange(len(stays)), -1)
-    keys = np.column_stack([threads, times // _STRETCH_NS * is_busy, stalls_before, alone])
+        turns, own = stalls[stalls["thread"] == thread], threads == thread
+        ended[own] = np.sort(turns["time_ns"] + turns["span_ns"]).searchsorted(times[own], "right")
+        begun[own] = turns["time_ns"].searchsorted((times + spans)[own])
+    steps = np.column_stack([times, spans]) // _STRETCH_NS * is_busy[:, None]
+    keys = np.column_stack([threads, steps, ended, begun])
     _, firsts, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
     joined = np.zeros(len(firsts), STRETCH)
     joined["time_ns"], joined["thread"] = times[firsts], threads[firsts]

@@ -1,0 +1,170 @@
+"""The reading commands, `sql` and the API, given a place."""
+
+import json
+import re
+import subprocess
+import sys
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+import truestack as api
+from tests.support.command import truestack
+from tests.support.fleets import at, own_times, put_batch, put_window, window_paths
+from tests.support.profiles import Sketch, js, profile_of
+from truestack import store
+from truestack.analysis.moments import parse_moment
+from truestack.analysis.selection import Selection
+from truestack.fleet.querying import QueryError, run_query
+from truestack.fleet.reading import open_fleet
+from truestack.fleet.simulation import Simulation
+from truestack.fleet.sql_views import VIEWS
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "fleet-format.md").read_text()
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    """Some windows are rolled up, some are not, and some are both."""
+    folder = tmp_path_factory.mktemp("fleet")
+    truth = Simulation(hosts=2, windows=3, rate_hz=10, functions=8, stacks=16).write(folder)
+    put_batch(folder, window_paths(folder)[:4], remove=False)
+    window_paths(folder)[0].unlink()
+    return folder, truth
+
+
+def by(truth, index):
+    found = Counter()
+    for key, value in truth.items():
+        found[key[index]] += value
+    return found
+
+
+def answer(folder, query, **filters):
+    with open_fleet(folder, Selection(**filters)) as opened:
+        return list(run_query(opened.choice, query).rows)
+
+
+def test_report_splits_a_place_by_host(fleet):
+    folder, truth = fleet
+    report = json.loads(truestack("report", folder, "--by", "host", "--json").stdout)
+    found = {row["value"]: row["ms"] * 1e6 for row in report["groups"]}
+    assert found == pytest.approx(dict(by(truth, 0)))
+
+
+def test_export_takes_dates_and_labels(fleet):
+    filters = "--since", at(60).isoformat(), "--until", "2025-03-01T00:02Z", "--label", "zone=b"
+    lines = truestack("export", fleet[0], "-f", "jsonl", *filters).stdout.splitlines()
+    [window] = (
+        each
+        for each in Simulation(hosts=2, windows=2, rate_hz=10, functions=8, stacks=16).each_window()
+        if (each.origin.host, each.number) == ("host-1", 1)
+    )
+    assert sum(json.loads(line)["count"] for line in lines) == len(window.profile.samples)
+    assert {json.loads(line)["labels"]["host"] for line in lines} == {"host-1"}
+
+
+def test_merge_saves_a_part_of_a_place(fleet, tmp_path):
+    folder, truth = fleet
+    truestack("merge", folder, "--label", "host=host-0", "-o", tmp_path / "out")
+    found = own_times(store.load(tmp_path / "out"), "host", "version")
+    assert found == {key: value for key, value in truth.items() if key[0] == "host-0"}
+
+
+@pytest.mark.exhaustive
+def test_deopts_and_view_take_a_place(tmp_path):
+    put_window(tmp_path / "p", Sketch().run_for(5, "main").deopt(js("main", 3)).build())
+    assert "wrong map" in truestack("deopts", tmp_path / "p", "--label", "host=a").stdout
+    truestack("view", "p", "--no-open", cwd=tmp_path)
+    assert (tmp_path / "p.html").read_text().lower().startswith("<!doctype html")
+
+
+def test_the_api_takes_a_place_and_a_length_is_that_long_ago(tmp_path):
+    now = round((datetime.now(UTC) - at(0)).total_seconds())
+    for hours, name in (5, "old"), (3, "middle"), (1, "recent"):
+        put_window(tmp_path, profile_of({name: 1}), now - 3600 * hours, host=name)
+
+    def names(profile):
+        return sorted(profile.functions()["name"])
+
+    assert names(api.load(tmp_path, since="4h", until="2h")) == ["middle"]
+    assert names(api.load(str(tmp_path), since="4h ago")) == ["middle", "recent"]
+    assert names(api.load(tmp_path).filter(label={"host": "old"})) == ["old"]
+
+
+@pytest.mark.parametrize("hours", [-3, 3])
+def test_a_time_of_day_is_the_last_such(hours):
+    then = datetime.now(UTC).replace(microsecond=0) + timedelta(hours=hours)
+    assert parse_moment(f"{then:%H:%M:%S}Z") == then - timedelta(days=hours > 0)
+
+
+def test_sql_prints_json(fleet):
+    folder, truth = fleet
+    query = "SELECT name, sum(value) AS ns, min(time)::DATE AS d FROM samples GROUP BY 1 ORDER BY 2"
+    assert json.loads(truestack("sql", folder, query, "--json").stdout) == [
+        {"name": name, "ns": ns, "d": "2025-03-01"}
+        for name, ns in sorted(by(truth, 2).items(), key=lambda each: each[1])
+    ]
+
+
+def test_sql_prints_a_table_of_plain_text(tmp_path):
+    put_window(tmp_path, profile_of({"\x1b[2J": 12}))
+    assert truestack(
+        "sql", tmp_path, "SELECT name, count(*) AS n FROM samples GROUP BY 1"
+    ).stdout == ("name      n\n\\x1b[2J  12\n")
+
+
+def test_the_manuals_query_gives_the_totals_of_the_report(fleet):
+    query = re.search(r"each function:\n\n```sql\n(.*?)```", MANUAL, re.DOTALL)[1]
+    functions = api.load(fleet[0]).functions()
+    totals = dict(zip(functions["name"], functions["total_ms"] / 1000, strict=True))
+    assert dict(answer(fleet[0], query)) == pytest.approx(totals)
+
+
+def test_the_manual_names_every_view_and_its_columns(fleet):
+    with open_fleet(fleet[0], Selection()) as opened:
+        names = [
+            name
+            for view in VIEWS
+            for name in (view, *run_query(opened.choice, f"FROM {view}").columns)
+        ]
+    assert [name for name in names if f"`{name}`" not in MANUAL] == []
+
+
+def test_views_hold_the_chosen_windows_once(fleet):
+    assert answer(fleet[0], "SELECT count(*), count(DISTINCT window_id) FROM windows") == [(6, 6)]
+    query = "SELECT min(time) >= '2025-03-01 00:01:30', list(DISTINCT host) FROM samples"
+    assert answer(fleet[0], query, since=at(90), labels=[("zone", "a")]) == [(True, ["host-0"])]
+    assert answer(fleet[0], "SELECT count(*) FROM hours", since=at(10**6)) == [(0,)]
+
+
+@pytest.mark.parametrize(
+    ("query", "told"),
+    [
+        ("SELEC 1", "syntax error"),
+        ("FROM nothing_such", "The views are windows"),
+        ("SELECT host::INT FROM windows", "Could not convert"),
+    ],
+)
+def test_a_bad_query_gets_one_line(fleet, query, told):
+    with pytest.raises(QueryError, match=told) as raised:
+        answer(fleet[0], query)
+    assert "\n" not in str(raised.value)
+
+
+def test_sql_refuses_a_folder_without_windows(tmp_path):
+    assert "holds no windows" in truestack("sql", tmp_path, "SELECT 1", status=1).stderr
+
+
+@pytest.mark.parametrize("words", [["report"], ["sql", "SELECT 1"]], ids=lambda words: words[0])
+def test_without_the_extra_one_line_says_what_to_install(fleet, words):
+    code = """import sys
+sys.modules.update(dict.fromkeys(["duckdb", "arro3", "obstore"]))
+from truestack.cli.main import main
+main()"""
+    command = [sys.executable, "-c", code, words[0], fleet[0], *words[1:]]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    [line] = result.stderr.splitlines()
+    assert (result.returncode, "pip install 'truestack[fleet]'" in line) == (1, True)
