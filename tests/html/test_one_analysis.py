@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 
@@ -85,6 +86,26 @@ def test_a_page_that_was_written_with_a_filter(show, saved, tmp_path):
     report = show((tmp_path / "page.html").read_text(), "view=deopts")
     assert "earlier" in report.text(".deopts > nav")
     assert_same_as_terminal(report, saved, filters)
+
+
+def test_a_thread_that_only_compiles_is_the_compilers(show, saved):
+    report = show(truestack("export", saved, "-f", "html").stdout)
+    report.click("button", "helper 101")
+    assert report.texts(".finding")[0] == "(compiler) is the hottest code, with 100% of the time."
+
+
+@pytest.mark.parametrize("fragment", ["", "range=300_1200&threads=0", "threads=2"])
+def test_each_finding_leads_to_its_own_share(show, saved, fragment):
+    """Here the compiler's total has the kernel's time too, and the profile has idle samples."""
+    report = show(truestack("export", saved, "-f", "html").stdout, fragment)
+    found = [text for text in report.texts(".finding") if "lost its" not in text]
+    assert found
+    for text in found:
+        share = re.search(r"[\d.]+%", text)[0]
+        report.load(fragment).click("link", text)
+        assert f" {share}" in report.text(".details .figures"), text
+        if report.state.get("view") != "source":
+            assert f" {share} · " in report.hover_box(1, 0.99), text
 
 
 def test_lines_are_not_charged_with_the_profilers_work(show):

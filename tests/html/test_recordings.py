@@ -105,7 +105,9 @@ def clearly_heaviest(rows, samples):
         yield row
 
 
-@pytest.mark.parametrize(("view", "fragment"), [("--top-down", ""), ("--bottom-up", "invert=1")])
+@pytest.mark.parametrize(
+    ("view", "fragment"), [("--top-down", "spread=1"), ("--bottom-up", "invert=1")]
+)
 def test_the_heaviest_path_equals_the_terminals_tree(show, demo, page, view, fragment):
     report = show(page, fragment)
     rows = terminal(demo, "report", view)["tree"]

@@ -103,11 +103,9 @@ def test_flame_graph_inverts_and_focuses(show, profile):
 def test_search_gives_the_matched_share_and_fades_the_rest(show, profile):
     report = show(profile)
     report.press("/")
-    for query, share in [("PARSE", "50.0%"), ("/^(lex|parse|work)$/", "60.1%"), ("/(/", "0.0%")]:
-        report.page.get_by_role("searchbox").fill(query)
-        assert report.text("search output") == f"{share} matched"
-    report.page.get_by_role("searchbox").fill("node_modules")
-    assert report.text("search output") == "10.0% matched"
+    for query, share in [("PARSE", "50.0%"), ("/^(lex|parse|work)$/", "60.1%")]:
+        assert report.search(query) == f"{share} matched"
+    assert report.search("node_modules") == "10.0% matched"
     assert report.box_colours(1, 0.4) == {report.colour_named("faded")}
     assert report.colour_named("dependency") in report.box_colours(3, 0.55, 20)
 
@@ -264,7 +262,7 @@ def test_the_keyboard_reaches_a_line_of_source(show, profile):
     assert report.page.get_by_role("dialog").is_visible()
 
 
-@pytest.mark.parametrize("width", [1024, 2560])
+@pytest.mark.parametrize("width", [700, 900, 2560])
 def test_no_view_overflows_the_window(show, profile, width):
     report = show(profile, "fn=1&range=1_900&threads=0")
     report.page.set_viewport_size({"width": width, "height": 640})

@@ -82,7 +82,7 @@ def test_the_timeline_has_each_state_where_it_was(show, service):
     report = show(service)
     for at, state in {50: "running", 150: "idle", 1000: "blocked", 1460: "queued"}.items():
         assert report.colours(STATES, at / 2000, 5) == {report.colour_named(state)}
-    assert report.texts(".thread") == ["main thread 360 ms"]
+    assert report.texts(".process, .thread") == ["node 100 360 ms"]
     report.click("button", "All threads")
     assert report.texts(".thread") == ["main thread 360 ms", "libuv-worker 101 0 ms"]
 
@@ -147,7 +147,7 @@ def test_a_route_and_then_one_of_its_requests_filter_every_view(show, service):
     report.click("cell", ORDERS)
     assert report.texts(".tabs .chip, .tabs .badge") == [ORDERS, "CPU: 100% unsure"]
     assert [row[1] for row in report.rows(".routes section tbody tr")] == ["11", "12"]
-    assert report.texts(".thread") == ["main thread 20 ms"]
+    assert report.texts(".process, .thread") == ["node 100 20 ms"]
     assert report.region("Stalls").count() == 0
     assert report.colours(".stalls canvas", 0.74, 11) == {report.colour_named("stall")}
     assert self_times(report) == {"render": "20 ms"}

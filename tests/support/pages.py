@@ -1,4 +1,4 @@
-"""Drives an HTML report in Chromium as a reader would."""
+"""Drives an HTML report in Chromium or Firefox as a reader would."""
 
 import contextlib
 import re
@@ -25,6 +25,30 @@ _QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+
+# Playwright turns off updates and telemetry. These stop the rest, and let no name be resolved.
+_QUIET_FIREFOX = {
+    "app.normandy.enabled": False,
+    "browser.region.network.url": "",
+    "browser.topsites.contile.enabled": False,
+    "dom.push.connection.enabled": False,
+    "extensions.blocklist.enabled": False,
+    "extensions.systemAddon.update.enabled": False,
+    "network.captive-portal-service.enabled": False,
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+    "network.trr.mode": 5,
+    "services.settings.server": "data:,#remote-settings-dummy/v1",
+}
+
+
+@contextlib.contextmanager
+def firefox(executable):
+    """An ordinary build, over WebDriver BiDi."""
+    with sync_playwright() as playwright:
+        yield playwright.firefox.launch(
+            channel="moz-firefox", executable_path=executable, firefox_user_prefs=_QUIET_FIREFOX
+        )
 
 
 @contextlib.contextmanager
@@ -121,8 +145,26 @@ class ReportPage:
         script = "name => getComputedStyle(document.body).getPropertyValue(`--${name}`)"
         return self.page.evaluate(script, name)
 
-    def drag_timeline(self, start, end):
-        box = self.page.locator(".timeline .lane").first.bounding_box()
+    def search(self, query):
+        """Returns what the search box says."""
+        self.page.get_by_role("searchbox").fill(query)
+        self.settle()
+        return self.text("search output")
+
+    def is_in_sight(self, selector):
+        """Whether the middle of an element's last character is on the screen, and not covered."""
+        script = """element => {
+            const range = new Range();
+            const texts = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+            while (texts.nextNode()) range.selectNodeContents(texts.currentNode);
+            range.setStart(range.endContainer, range.endOffset - 1);
+            const {x, y, width, height} = range.getBoundingClientRect();
+            return element.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+        }"""
+        return self.page.locator(selector).first.evaluate(script)
+
+    def drag_timeline(self, start, end, along=".lane"):
+        box = self.page.locator(f".timeline {along}").first.bounding_box()
         self.page.mouse.move(box["x"] + start * box["width"], box["y"] + 5)
         self.page.mouse.down()
         self.page.mouse.move(box["x"] + end * box["width"], box["y"] + 5, steps=2)

@@ -31,7 +31,7 @@ export class Branch {
   weight = 0;
   readonly depth: number;
   /** Pairs of a node of this function, and the node whose weight it stands for. */
-  private members: number[] = [];
+  private members: number[] | Int32Array = [];
   private known?: Facts;
   private below?: Branch[];
 
@@ -52,9 +52,8 @@ export class Branch {
   /** Heaviest first. */
   get children(): Branch[] {
     if (!this.below) {
-      this.known = this.facts;
       this.below = this.expand();
-      this.members = [];
+      this.members = Int32Array.from(this.members);
     }
     return this.below;
   }
@@ -66,15 +65,20 @@ export class Branch {
     return path.reverse();
   }
 
-  /** The branch at a path, or at as much of it as there is. */
-  descend(path: readonly number[]): Branch {
-    let at: Branch = this;
-    for (const fn of path) {
-      const next = at.children.find((child) => child.fn === fn);
-      if (!next) break;
-      at = next;
-    }
-    return at;
+  /** The branch at a path, if there is one. */
+  descend(path: readonly number[]): Branch | null {
+    let at: Branch | undefined = this;
+    for (const fn of path) at = at?.children.find((child) => child.fn === fn);
+    return at ?? null;
+  }
+
+  /** Adds up over its nodes, each with the weight that it stands for. */
+  sum(of: (node: number, weight: number) => number): number {
+    const { members } = this;
+    const amounts = this.amounts(this.shape.measures[0]);
+    let total = 0;
+    for (let i = 0; i < members.length; i += 2) total += of(members[i], amounts[members[i + 1]]);
+    return total;
   }
 
   private amounts(measure: Weights): Float64Array {
@@ -98,7 +102,7 @@ export class Branch {
   }
 
   private add(node: number, origin: number, weight: number): void {
-    this.members.push(node, origin);
+    (this.members as number[]).push(node, origin);
     this.weight += weight;
   }
 

@@ -16,7 +16,7 @@ export interface Finding {
 }
 
 export function findings(slice: Slice): Finding[] {
-  const weights = runningSum(slice.series.stackSteps).map((stack) => slice.weights[stack]);
+  const weights = runningSum(slice.series.stackSteps).map((stack) => slice.stacks.weights[stack]);
   return [...slice.series.rules.map((rule) => apply(rule, weights, slice)), worstDeopt(slice)]
     .filter((each) => each !== null)
     .sort((a, b) => b.rank - a.rank);

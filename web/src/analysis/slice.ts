@@ -1,16 +1,19 @@
 /** The samples of one series, and the deopts, that pass the page's filters, added up. */
 
-import type { Series, Site, Stall, TreeName } from "../data/document";
-import { cached, type Fold, type Recording } from "../data/recording";
-import { FunctionTotals } from "./functions";
+import type { Series, Site, Stall } from "../data/document";
+import type { Recording } from "../data/recording";
 import type { Sieve } from "./sieve";
+import { StackAmounts } from "./stacks";
 import { chosenStalls } from "./wall";
-import { sum, type Weights, weigh } from "./weights";
+import { sum } from "./weights";
 
 export interface SiteCost {
   id: number;
   site: Site;
   count: number;
+  /** The moments of the first and last of those, or else of the last deopt before the range. */
+  first: number;
+  last: number;
   slower: number;
   compiling: number;
   samples: number;
@@ -42,9 +45,7 @@ export class Slice {
   readonly samples: number;
   /** The part of the weight whose labels may be wrong. */
   readonly mislabelled: number;
-  /** By distinct stack. */
-  readonly weights: Float64Array;
-  readonly counts: Float64Array;
+  readonly stacks: StackAmounts;
   /**
    * Numbers of samples by why their walk ended, and of whole ones by their innermost doubt.
    * Waits differ in length, so they go by weight.
@@ -58,71 +59,68 @@ export class Slice {
   readonly sites: SiteCost[];
   /** Longest first. */
   readonly stalls: Stall[];
-  private readonly weighed = new Map<string, Weights>();
-  private readonly summed = new Map<Weights, FunctionTotals>();
 
   constructor(
     readonly sieve: Sieve,
-    series: number,
+    private readonly seriesId: number,
   ) {
     this.recording = sieve.recording;
     const { data } = this.recording;
     const zeros = (of: ArrayLike<unknown>) => new Float64Array(of.length);
-    this.series = data.series[series] ?? NO_SERIES;
+    this.series = data.series[seriesId] ?? NO_SERIES;
     this.noun = this.series.isWaiting ? "wait" : "sample";
-    [this.weights, this.counts] = [zeros(data.stacks.owner), zeros(data.stacks.owner)];
+    this.stacks = new StackAmounts(this.recording);
     [this.ends, this.doubts] = [zeros(data.ends), zeros(data.doubts)];
     [this.owners, this.tiers] = [zeros(data.owners), zeros(data.tiers)];
     const sites = data.sites.map((site, id) => ({
       id,
       site,
       count: 0,
+      first: Number.POSITIVE_INFINITY,
+      last: Number.NEGATIVE_INFINITY,
       slower: 0,
       compiling: 0,
       samples: 0,
       cost: null,
     }));
-    this.mislabelled = this.addSamples(series, sites);
+    this.mislabelled = this.addSamples(sites);
     this.addSplits();
-    this.weight = sum(this.weights);
+    this.weight = sum(this.stacks.weights);
     this.busy = sum(this.owners);
-    this.samples = sum(this.counts);
+    this.samples = sum(this.stacks.counts);
     this.sites = this.rankSites(sites);
     this.stalls = chosenStalls(sieve);
   }
 
-  on(name: TreeName, folds: readonly Fold[], amounts: "weights" | "counts" = "weights"): Weights {
-    return cached(this.weighed, [name, amounts, ...folds].join(), () => {
-      const { tree, leaf } = this.recording.stacks(name, folds);
-      return weigh(tree, this[amounts], leaf);
-    });
+  eachSample(visit: (sample: number, weight: number) => void): void {
+    const { series } = this.recording.data.samples;
+    this.sieve.eachSample((i, weight) => series[i] === this.seriesId && visit(i, weight));
   }
 
-  /** As `on`, with the self weight of each stack given to its holder. */
-  charged(name: TreeName, folds: readonly Fold[]): Weights {
-    return cached(this.weighed, [name, "charged", ...folds].join(), () => {
-      const { tree, holder } = this.recording.stacks(name, folds);
-      return { ...this.on(name, folds), self: weigh(tree, this.weights, holder).self };
+  /** As `stacks`, for some of the samples. */
+  stacksOf(has: (sample: number) => boolean): StackAmounts {
+    const { stack, count } = this.recording.data.samples;
+    const found = new StackAmounts(this.recording);
+    this.eachSample((i, weight) => {
+      if (!has(i)) return;
+      found.weights[stack[i]] += weight;
+      found.counts[stack[i]] += count[i];
     });
-  }
-
-  functions(name: TreeName, folds: readonly Fold[]): FunctionTotals {
-    const weights = this.on(name, folds);
-    return cached(this.summed, weights, () => new FunctionTotals(weights));
+    return found;
   }
 
   /** Returns the weight whose labels may be wrong. */
-  private addSamples(wanted: number, sites: SiteCost[]): number {
-    const { weights, counts, ends, doubts } = this;
+  private addSamples(sites: SiteCost[]): number {
+    const { ends, doubts } = this;
+    const { weights, counts } = this.stacks;
     const { data } = this.recording;
-    const { series, stack, count, end, labels, slowedBy, recompiledFor } = data.samples;
+    const { stack, count, end, labels, slowedBy, recompiledFor } = data.samples;
     // The samples of each stack that are whole.
     const whole = new Float64Array(counts.length);
     const { isWaiting } = this.series;
     const { unsure } = data.labelSets;
     let mislabelled = 0;
-    this.sieve.eachSample((i, weight) => {
-      if (series[i] !== wanted) return;
+    this.eachSample((i, weight) => {
       weights[stack[i]] += weight;
       if (unsure[labels[i]]) mislabelled += weight;
       counts[stack[i]] += count[i];
@@ -142,8 +140,8 @@ export class Slice {
     const { owner, tier } = this.recording.data.stacks;
     for (let stack = 0; stack < owner.length; stack++) {
       if (owner[stack] < 0) continue;
-      this.owners[owner[stack]] += this.weights[stack];
-      this.tiers[tier[stack]] += this.weights[stack];
+      this.owners[owner[stack]] += this.stacks.weights[stack];
+      this.tiers[tier[stack]] += this.stacks.weights[stack];
     }
   }
 
@@ -166,9 +164,14 @@ export class Slice {
     const { deopts } = this.recording.data;
     const chosen = this.chosenProcesses();
     deopts.time.forEach((moment: number, i: number) => {
-      if (chosen[deopts.process[i]] && this.sieve.overlaps(moment, 0))
-        sites[deopts.site[i]].count++;
+      if (!chosen[deopts.process[i]] || moment >= this.sieve.to) return;
+      const each = sites[deopts.site[i]];
+      each.last = Math.max(each.last, moment);
+      if (moment < this.sieve.from) return;
+      each.first = Math.min(each.first, moment);
+      each.count++;
     });
+    for (const each of sites) each.first = Math.min(each.first, each.last);
     if (this.series.isCpuTime) for (const each of sites) each.cost = each.slower + each.compiling;
     return sites
       .filter((each) => each.count || each.cost)

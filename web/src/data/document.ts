@@ -150,7 +150,13 @@ export interface RecordingData extends Tables {
   fewSamples: number;
   mostlyWaited: boolean;
   ends: string[];
-  processes: { pid: number | null; name: string | null; host: string | null }[];
+  /** Names are titles where there are any. `parent` is a pid. */
+  processes: {
+    pid: number | null;
+    name: string | null;
+    host: string | null;
+    parent: number | null;
+  }[];
   threads: { process: number; tid: number | null; name: string | null }[];
   /** One that `lasts` does so from its moment for as long as its weight.
    * One of a reading holds until it is `replacedAt` the next, which is 0 for any other. */

@@ -28,6 +28,13 @@ export class Source {
     });
   }
 
+  /** The rows that hold a text, in any case. */
+  rowsWith(text: string): number[] {
+    const sought = text.trim().toLowerCase();
+    if (!sought) return [];
+    return [...this.text.keys()].filter((row) => this.text[row].toLowerCase().includes(sought));
+  }
+
   /** The row that holds a place, or -1. */
   rowAt(line: number, column: number): number {
     const isAfter = (row: number) =>

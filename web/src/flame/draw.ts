@@ -1,12 +1,15 @@
 /** Paints the rows of a flame graph that are in view. */
 
 import type { Branch } from "../analysis/branches";
+import type { Trails } from "../analysis/trails";
+import { sum } from "../analysis/weights";
 import { type Fn, isMarker } from "../data/code";
 import { cached } from "../data/recording";
 import type { Surface } from "../ui/canvas";
-import { label } from "../ui/format";
+import { integer, label } from "../ui/format";
 import type { Part } from "../ui/palette";
-import { type Box, ROW_HEIGHT } from "./layout";
+import { type Box, ROW_HEIGHT, weightOf } from "./layout";
+import { rowsOf } from "./runs";
 
 const HEIGHT = ROW_HEIGHT - 1;
 const PADDING = 4;
@@ -14,7 +17,8 @@ const NARROWEST_LABEL = 24;
 // In less, the name matters more, and the stripe still says async.
 const ROOM_FOR_PREFIX = 120;
 const TOOTH = 5;
-const ASYNC_STRIPE = 3;
+const STRIPE = 3;
+const NARROWEST_STRIPE = 4;
 
 export interface Look {
   functions: Fn[];
@@ -34,27 +38,69 @@ interface Rect {
   width: number;
 }
 
-export function drawRows(surface: Surface, rows: Box[][], top: number, zoomed: Branch, look: Look) {
-  const { context, css } = surface;
-  context.textBaseline = "middle";
+interface Scene {
+  look: Look;
+  /** To the matches of the search. */
+  sought: Trails | null;
+  zoomedRow: number;
+}
+
+export function drawRows(surface: Surface, rows: Box[][], top: number, scene: Scene) {
+  const { look, sought, zoomedRow } = scene;
+  surface.context.textBaseline = "middle";
   const end = Math.min(rows.length, Math.ceil((top + surface.height) / ROW_HEIGHT));
-  for (let depth = Math.floor(top / ROW_HEIGHT); depth < end; depth++) {
-    for (const { branch, x, width } of rows[depth]) {
-      const left = Math.round(x);
-      const rect = {
-        x: left,
-        y: depth * ROW_HEIGHT - top,
-        width: Math.round(x + width) - left - 1,
-      };
-      if (!branch) {
-        context.fillStyle = css("faded");
-        context.fillRect(rect.x, rect.y, rect.width, HEIGHT);
-        continue;
-      }
-      const faded = look.matches ? !look.matches[branch.fn] : depth < zoomed.depth;
-      drawBox(surface, rect, branch, look, faded || !branch.parent);
-    }
+  for (const box of rows.slice(Math.max(Math.floor(top / ROW_HEIGHT), 0), end).flat()) {
+    const { kind, branches, row } = box;
+    const [first] = branches;
+    const x = Math.round(box.x);
+    const rect = { x, y: row * ROW_HEIGHT - top, width: Math.round(box.x + box.width) - x - 1 };
+    const faded = sought ? !sought.wanted[first.fn] : row < zoomedRow;
+    if (kind === "frame") drawBox(surface, rect, first, look, faded || !first.parent);
+    else if (kind === "run") drawRun(surface, rect, branches, look);
+    else drawRest(surface, rect, branches);
+    if (sought) drawSearch(surface, rect, kind === "rest" ? branches : [first], sought);
   }
+}
+
+/** Rings a match, and underlines the part of any other box that leads to one. */
+function drawSearch({ context, css }: Surface, rect: Rect, branches: Branch[], sought: Trails) {
+  const { x, y, width } = rect;
+  const part = sum(branches.map((each) => sought.through(each))) / weightOf(branches);
+  if (!part) return;
+  context.fillStyle = context.strokeStyle = css("match");
+  if (branches.every((each) => sought.wanted[each.fn]) || width <= NARROWEST_STRIPE) {
+    context.lineWidth = 2;
+    context.strokeRect(x + 1, y + 1, Math.max(width - 2, 0), HEIGHT - 2);
+  } else context.fillRect(x, y + HEIGHT - STRIPE, Math.max(width * part, NARROWEST_STRIPE), STRIPE);
+}
+
+function drawRest(surface: Surface, rect: Rect, branches: Branch[]) {
+  surface.context.fillStyle = surface.css("faded");
+  surface.context.fillRect(rect.x, rect.y, rect.width, HEIGHT);
+  drawGroupLabel(surface, rect, `${integer(branches.length)} more`, () => "");
+}
+
+function drawRun(surface: Surface, rect: Rect, frames: Branch[], look: Look) {
+  const { context, css } = surface;
+  const { x, y, width } = rect;
+  const [head] = frames;
+  context.fillStyle = css("faded");
+  context.fillRect(x, y, width, HEIGHT);
+  context.fillStyle = css("line");
+  for (const offset of [0, 2, HEIGHT - 3, HEIGHT - 1]) context.fillRect(x, y + offset, width, 1);
+  const unsure = frames.reduce((most, { facts }) => Math.max(most, facts.unsure), 0);
+  context.fillStyle = hatching(surface);
+  context.fillRect(x, y, (width * unsure) / head.weight, HEIGHT);
+  const text = `${label(look.functions[head.fn])} … ${rowsOf(frames)} rows`;
+  drawGroupLabel(surface, rect, text, () => look.figure(head));
+}
+
+function drawGroupLabel(surface: Surface, rect: Rect, text: string, figure: () => string) {
+  if (rect.width < NARROWEST_LABEL) return;
+  surface.context.fillStyle = surface.css("muted");
+  surface.context.font = `12px ${surface.css("sans")}`;
+  const inner = { ...rect, x: rect.x + PADDING, width: rect.width - 2 * PADDING };
+  drawLabel(surface, inner, text, figure);
 }
 
 function drawBox(surface: Surface, rect: Rect, branch: Branch, look: Look, faded: boolean) {
@@ -87,7 +133,7 @@ function drawBox(surface: Surface, rect: Rect, branch: Branch, look: Look, faded
   if (branch.facts.awaits) {
     const marked = (width * branch.facts.awaits) / branch.weight;
     context.fillStyle = css(faded ? "muted" : "async");
-    context.fillRect(x, y + HEIGHT - ASYNC_STRIPE, marked, ASYNC_STRIPE);
+    context.fillRect(x, y + HEIGHT - STRIPE, marked, STRIPE);
   }
   if (truncated) tearTop(surface, rect);
   if (branch.fn === look.selected) {

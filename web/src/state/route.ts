@@ -2,6 +2,7 @@
 
 import { createContext } from "preact";
 import { useContext, useEffect, useMemo, useState } from "preact/hooks";
+import type { SubsetName } from "../analysis/subsets";
 import { FOLDS, type Fold, type Span } from "../data/recording";
 
 export const VIEWS = ["flame", "functions", "source", "deopts", "routes"] as const;
@@ -20,7 +21,7 @@ const index: Field<number | null> = {
   write: (value) => String(value ?? ""),
 };
 const indexes: Field<readonly number[]> = {
-  read: (raw) => (raw.match(/\d+/g) ?? []).map(Number),
+  read: (raw) => (raw.match(/-?\d+/g) ?? []).map(Number),
   write: (values) => values.join("."),
 };
 const milliseconds: Field<Span | null> = {
@@ -33,6 +34,13 @@ const milliseconds: Field<Span | null> = {
 const folds: Field<readonly Fold[]> = {
   read: (raw) => (Object.keys(FOLDS) as Fold[]).filter((fold) => raw.split(".").includes(fold)),
   write: (values) => values.join("."),
+};
+const subset: Field<SubsetName | null> = {
+  read(raw) {
+    const [, kind, id] = /^(.+)\.(\d+)$/.exec(raw) ?? [];
+    return kind ? [kind, Number(id)] : null;
+  },
+  write: (name) => name?.join(".") ?? "",
 };
 const oneOf = <Value extends string>(...choices: Value[]): Field<Value> => ({
   read: (raw) => choices.find((choice) => choice === raw) ?? choices[0],
@@ -48,12 +56,14 @@ const FIELDS = {
   event: index,
   endpoint: index,
   request: index,
+  only: subset,
   fold: folds,
   internals: flag,
   search: text,
   colour: oneOf("owner", "tier"),
   width: oneOf("both", "before", "after"),
   invert: flag,
+  spread: flag,
   focus: index,
   zoom: indexes,
   fn: index,

@@ -6,6 +6,8 @@ import type { FunctionTotals } from "../analysis/functions";
 import { matching } from "../analysis/search";
 import { Sieve } from "../analysis/sieve";
 import { Slice } from "../analysis/slice";
+import type { StackAmounts } from "../analysis/stacks";
+import { type Subset, subset } from "../analysis/subsets";
 import type { Weights } from "../analysis/weights";
 import type { Code, Fn } from "../data/code";
 import type { RecordingData } from "../data/document";
@@ -19,6 +21,9 @@ export interface Session {
   slice: Slice;
   /** An index in the recording's series, or -1 where the metric has no samples. */
   series: number;
+  subset: Subset | null;
+  /** Those of the slice that the views show: all, or the subset. */
+  stacks: StackAmounts;
   totals(): FunctionTotals;
   charged(): Weights;
   matches: boolean[] | null;
@@ -36,6 +41,8 @@ export function useNewSession(recording: Recording, route: Route): Session {
     () => new Slice(new Sieve(recording, JSON.parse(filter)), series),
     [recording, filter, series],
   );
+  const only = useMemo(() => route.only && subset(slice, route.only), [slice, route.only?.join()]);
+  const stacks = useMemo(() => (only ? slice.stacksOf(only.has) : slice.stacks), [slice, only]);
   const matches = useMemo(() => matching(code, search), [code, search]);
   const tree = route.internals ? "full" : "totals";
   return {
@@ -43,12 +50,14 @@ export function useNewSession(recording: Recording, route: Route): Session {
     code,
     slice,
     series,
-    totals: () => slice.functions(tree, route.fold),
-    charged: () => slice.charged(tree, route.fold),
+    subset: only,
+    stacks,
+    totals: () => stacks.functions(tree, route.fold),
+    charged: () => stacks.charged(tree, route.fold),
     matches,
     selected: code.functions[route.fn ?? -1],
     amount: (weight) => amountText(weight, slice.series.unit),
-    share: (weight) => percent(weight, slice.weight),
+    share: (weight) => percent(weight, only ? slice.busy : slice.weight),
   };
 }
 
@@ -60,7 +69,7 @@ function chosenSeries({ series, metric: usual }: RecordingData, route: Route): n
 
 /** A path of zoom means little in another metric's tree. */
 export function showingMetric(data: RecordingData, metric: string): Partial<Route> {
-  return { metric: metric === data.metric ? "" : metric, event: null, zoom: [] };
+  return { metric: metric === data.metric ? "" : metric, event: null, only: null, zoom: [] };
 }
 
 export const SessionContext = createContext<Session>(undefined as never);

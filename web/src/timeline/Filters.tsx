@@ -1,15 +1,21 @@
 import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
-import { counted, metricName, moment, routeName } from "../ui/format";
+import { metricName, moment, routeName } from "../ui/format";
 import { Link } from "../ui/links";
+import { choiceName } from "./tracks";
 
 /** The filters that have been chosen, each with a way to undo it. */
 export function Filters() {
   const { range, threads, window, endpoint, request } = useRouter().route;
-  const { recording, slice, share } = useSession();
+  const { recording, slice, share, subset } = useSession();
   const { data } = recording;
   return (
     <>
+      {subset && (
+        <Link class="chip" to={{ only: null }} title="Show all samples again">
+          <bdi>Only {subset.title}</bdi>
+        </Link>
+      )}
       {endpoint !== null && (
         <Link class="chip" to={{ endpoint: null }} title="Show all routes again">
           <bdi>{routeName(data, endpoint)}</bdi>
@@ -30,7 +36,7 @@ export function Filters() {
       )}
       {threads.length > 0 && (
         <Link class="chip" to={{ threads: [] }}>
-          {counted(threads.length, "thread")}
+          <bdi>{choiceName(data, threads)}</bdi>
         </Link>
       )}
       {range && (

@@ -78,9 +78,7 @@ export function MemoryStrip({ process, ...scale }: Scale & { process: number }) 
     [curves, ...scale.span],
   );
   const whose = (thread: number) =>
-    threads[thread].tid === data.processes[process].pid
-      ? ""
-      : ` of ${threadName(threads[thread], null)}`;
+    threads[thread].tid === data.processes[process].pid ? "" : ` of ${threadName(data, thread)}`;
   const facts = (x: number) => {
     const [from, time, to] = [x - REACH, x, x + REACH].map(
       (at) => scale.span[0] + (at / scale.width) * (scale.span[1] - scale.span[0]),

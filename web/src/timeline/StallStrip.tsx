@@ -60,11 +60,12 @@ export function StallStrip({ stalls, ...scale }: Scale & { stalls: Stall[] }) {
           setHover(stall ? { stall, at: { x: event.clientX, y: event.clientY } } : null);
         }}
         onMouseLeave={() => setHover(null)}
-        onPointerDown={(event) => near(event.offsetX) && event.stopPropagation()}
         onClick={(event) => {
           const stall = near(event.offsetX);
           setHover(null);
-          if (stall) go(showingStall(data, stall));
+          if (!stall) return;
+          event.stopPropagation();
+          go(showingStall(data, stall));
         }}
       />
       {hover && (

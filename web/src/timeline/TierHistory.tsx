@@ -2,7 +2,7 @@
 
 import { useMemo } from "preact/hooks";
 import { type Fn, tiersByRank } from "../data/code";
-import type { Recording } from "../data/recording";
+import type { Recording, Span } from "../data/recording";
 import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
 import { Legend } from "../ui/bars";
@@ -11,12 +11,20 @@ import { tierPart } from "../ui/palette";
 import { BIN_WIDTH, binSamples } from "./bins";
 import { Activity, Axis, type Mark, Marks } from "./strips";
 
-export function TierHistory({ fn, site }: { fn: Fn; site: number }) {
+interface Props {
+  fn: Fn;
+  site: number;
+  /** The moment of the first deopt to show, which can be before the chosen time. */
+  since: number;
+}
+
+export function TierHistory({ fn, site, since }: Props) {
   const { route } = useRouter();
   const { recording, code, slice, series } = useSession();
   const { data } = recording;
   const [box, { width }] = useSize<HTMLDivElement>();
-  const span = route.range ?? route.window ?? recording.span;
+  const [from, to] = route.range ?? recording.span;
+  const span: Span = [Math.min(from, since), to];
   const tiers = tiersByRank(code);
   const bands = tiers.map((tier) => tierPart(code, tier));
   const processes = useMemo(
@@ -52,7 +60,7 @@ export function TierHistory({ fn, site }: { fn: Fn; site: number }) {
       if (id !== fn.id || !processes.has(deopts.process[i])) return;
       const here = deopts.site[i] === site;
       const text = () => `deopt ${here ? "here" : "at another site"}: ${reason}`;
-      falls.push({ time, colour: here ? "deopt" : "muted", text });
+      falls.push({ time, colour: here ? "deopt" : "muted", rank: +here, text });
     });
     return [rises, falls];
   }, [site]);

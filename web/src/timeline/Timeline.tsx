@@ -16,7 +16,7 @@ import { useRange } from "./range";
 import { StallStrip } from "./StallStrip";
 import { binStates } from "./states";
 import { Activity, Axis, type Mark, Marks, xOf } from "./strips";
-import { type Group, groupThreads, type Track } from "./tracks";
+import { type Group, groupThreads, parentName, type Track } from "./tracks";
 
 export function Timeline() {
   const { route, go } = useRouter();
@@ -26,7 +26,7 @@ export function Timeline() {
   const [area, { width }] = useSize<HTMLDivElement>();
   const span = route.window ?? recording.span;
   const scale = { span, width };
-  const { range, startDrag } = useRange(span, () =>
+  const { range, handlers } = useRange(recording.span, () =>
     (area.current as Element).getBoundingClientRect(),
   );
 
@@ -71,15 +71,17 @@ export function Timeline() {
     data.deopts.site.forEach((id: number, i: number) => {
       const site = data.sites[id];
       if (!site.notable && !route.routine) return;
+      const isOpen = route.view === "deopts" && id === route.site;
       byProcess[data.deopts.process[i]].push({
         time: data.deopts.time[i],
-        colour: site.notable ? "deopt" : "muted",
+        colour: isOpen ? "accent" : site.notable ? "deopt" : "muted",
+        rank: isOpen ? 2 : +site.notable,
         text: () => `${label(code.functions[site.fn])} deoptimized: ${site.reason}`,
         open: () => go({ view: "deopts", site: id, search: "" }),
       });
     });
     return groups.map((group) => group.processes.flatMap((process) => byProcess[process]));
-  }, [groups, route.routine]);
+  }, [groups, route.routine, route.view, route.site]);
 
   const isChosen = (track: Track) => track.threads.some((id) => route.threads.includes(id));
   const hasMore = useMemo(
@@ -105,7 +107,7 @@ export function Timeline() {
   return (
     <section class="timeline" aria-label="Timeline">
       <div class="tracks">
-        <div class="grid" onPointerDown={startDrag}>
+        <div class="grid" {...handlers}>
           <span>
             {(all || hasMore) && (
               <button type="button" class="plain" onClick={() => setAll(!all)}>
@@ -116,12 +118,14 @@ export function Timeline() {
           <Axis {...scale} />
           {groups.map((group, index) => (
             <Fragment key={group.processes[0]}>
-              <TrackName track={group} class="process" />
+              <TrackName
+                track={group}
+                class={group.tracks.length === 1 ? "process alone" : "process"}
+              />
               <Marks marks={marks[index]} {...scale} />
-              {hasMemory(group) && <MemoryStrip process={group.processes[0]} {...scale} />}
               {group.tracks.map((track, rank) => (
                 <Fragment key={track.threads[0]}>
-                  <TrackName track={track} class="thread" />
+                  {group.tracks.length > 1 && <TrackName track={track} class="thread" />}
                   <div class={route.threads.length && !isChosen(track) ? "lane off" : "lane"}>
                     {!!stalls.get(track)?.length && (
                       <StallStrip stalls={stalls.get(track) as Stall[]} {...scale} />
@@ -145,6 +149,7 @@ export function Timeline() {
                   </div>
                 </Fragment>
               ))}
+              {hasMemory(group) && <MemoryStrip process={group.processes[0]} {...scale} />}
             </Fragment>
           ))}
           <div class="area" ref={area}>
@@ -178,9 +183,12 @@ export function Timeline() {
   );
 }
 
-function TrackName({ track, class: kind }: { track: Track; class: string }) {
+function TrackName({ track, class: kind }: { track: Track | Group; class: string }) {
   const { route, go } = useRouter();
-  const { amount } = useSession();
+  const { recording, amount } = useSession();
+  const [process, another] = "processes" in track ? track.processes : [];
+  const parent =
+    process !== undefined && another === undefined && parentName(recording.data, process);
   const chosen = new Set(route.threads);
   const on = track.threads.length > 0 && track.threads.every((id) => chosen.has(id));
   const choose = ({ shiftKey }: MouseEvent) => {
@@ -193,7 +201,7 @@ function TrackName({ track, class: kind }: { track: Track; class: string }) {
       type="button"
       class={kind}
       aria-pressed={on}
-      title={`Show only ${track.name}. With Shift, add it.`}
+      title={`Show only ${track.name}${parent ? `, started by ${parent}` : ""}. With Shift, add it.`}
       onClick={choose}
     >
       <bdi>{track.name}</bdi> <span class="muted">{amount(track.chosen)}</span>

@@ -1,6 +1,6 @@
 /** The pieces that a timeline is made of: an axis, a row of samples and a row of marks. */
 
-import { useState } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import type { Span } from "../data/recording";
 import { useCanvas } from "../ui/canvas";
 import { moment } from "../ui/format";
@@ -10,6 +10,7 @@ import { height as columnHeight } from "./bins";
 
 const TICK_SPACING = 90;
 const MARKS_HEIGHT = 14;
+const MARK_RADIUS = 4;
 const MARK_REACH = 5;
 
 export interface Scale {
@@ -75,36 +76,42 @@ export interface Mark {
   /** A deopt points down, and new code up. */
   up?: boolean;
   colour: string;
+  /** Of marks that would cover one another, the one of the highest rank is drawn and pointed at. */
+  rank?: number;
   text(): string;
   open?(): void;
 }
 
 export function Marks({ marks, ...scale }: Scale & { marks: Mark[] }) {
   const [hover, setHover] = useState<{ at: Point; mark: Mark } | null>(null);
+  // One at an end of the span stays whole.
+  const placeOf = ({ time }: Mark) =>
+    Math.min(Math.max(xOf(scale, time), MARK_RADIUS), scale.width - MARK_RADIUS);
+  const drawn = useMemo(() => {
+    const inSight = marks.filter(({ time }) => time >= scale.span[0] && time <= scale.span[1]);
+    const byRank = (a: Mark, b: Mark) => (a.rank ?? 0) - (b.rank ?? 0);
+    const cell = (mark: Mark) => Math.round(placeOf(mark) / MARK_REACH);
+    const cells = new Map(inSight.sort(byRank).map((mark) => [cell(mark), mark]));
+    return [...cells.values()].sort(byRank);
+  }, [marks, scale.width, ...scale.span]);
   const canvas = useCanvas(
     { width: scale.width, height: MARKS_HEIGHT },
     ({ context, css }) => {
-      // Of marks that would cover one another, only the last is drawn.
-      const cell = (mark: Mark) => Math.round(xOf(scale, mark.time) / MARK_REACH);
-      for (const { time, up, colour } of new Map(
-        marks.map((mark) => [cell(mark), mark]),
-      ).values()) {
-        const x = xOf(scale, time);
+      for (const mark of drawn) {
+        const { up, colour } = mark;
+        const x = placeOf(mark);
         const shape = new Path2D(up ? `M${x} 2l4 9h-8z` : `M${x} 12l4-9h-8z`);
         context.fillStyle = css(colour);
         context.fill(shape);
       }
     },
-    [marks, ...scale.span],
+    [drawn],
   );
-  const near = (x: number) => {
-    let best: Mark | undefined;
-    let reach = MARK_REACH;
-    for (const mark of marks) {
-      const distance = Math.abs(xOf(scale, mark.time) - x);
-      if (distance <= reach) [best, reach] = [mark, distance];
-    }
-    return best;
+  const near = (x: number): Mark | undefined => {
+    const distance = (mark: Mark) => Math.abs(placeOf(mark) - x);
+    return drawn
+      .filter((mark) => distance(mark) <= MARK_REACH)
+      .sort((a, b) => (b.rank ?? 0) - (a.rank ?? 0) || distance(a) - distance(b))[0];
   };
   return (
     <div class="marks">
@@ -116,8 +123,11 @@ export function Marks({ marks, ...scale }: Scale & { marks: Mark[] }) {
           setHover(mark ? { mark, at: { x: event.clientX, y: event.clientY } } : null);
         }}
         onMouseLeave={() => setHover(null)}
-        onPointerDown={(event) => near(event.offsetX)?.open && event.stopPropagation()}
-        onClick={(event) => near(event.offsetX)?.open?.()}
+        onClick={(event) => {
+          const open = near(event.offsetX)?.open;
+          if (open) event.stopPropagation();
+          open?.();
+        }}
       />
       {hover && (
         <Tooltip at={hover.at}>

@@ -24,11 +24,38 @@ export interface Group extends Track {
   tracks: Track[];
 }
 
-export function threadName(
-  { name, tid }: RecordingData["threads"][number],
-  pid: number | null,
-): string {
-  return tid && tid === pid ? "main thread" : [name ?? "thread", tid].filter(Boolean).join(" ");
+export function processName({ processes }: RecordingData, id: number): string {
+  const { name, pid, host } = processes[id];
+  const hasOthers = processes.some((each) => each.host !== host);
+  return [name ?? "process", pid, hasOthers && host].filter(Boolean).join(" ");
+}
+
+/** Empty unless the profile has the process that started this one. */
+export function parentName(data: RecordingData, id: number): string {
+  const { parent, host } = data.processes[id];
+  const found = data.processes.findIndex((each) => each.pid === parent && each.host === host);
+  return parent === null || found < 0 ? "" : processName(data, found);
+}
+
+export function threadName({ threads, processes }: RecordingData, id: number): string {
+  const { name, tid, process } = threads[id];
+  if (tid && tid === processes[process].pid) return "main thread";
+  return [name ?? "thread", tid].filter(Boolean).join(" ");
+}
+
+/** The threads of a choice, by the name of their process where they are all that it has. */
+export function choiceName(data: RecordingData, chosen: readonly number[]): string {
+  const known = chosen.filter((id) => data.threads[id]);
+  const processes = [...new Set(known.map((id) => data.threads[id].process))];
+  const isWhole = threadsOf(data, processes).length === known.length;
+  if (isWhole && processes.length === 1) return processName(data, processes[0]);
+  if (isWhole && processes.length) return `${processes.length} processes`;
+  return known.length === 1 ? threadName(data, known[0]) : counted(chosen.length, "thread");
+}
+
+function threadsOf({ threads }: RecordingData, processes: number[]): number[] {
+  const wanted = new Set(processes);
+  return [...threads.keys()].filter((id) => wanted.has(threads[id].process));
 }
 
 export function groupThreads(sieve: Sieve, series: number, all: boolean): Group[] {
@@ -51,6 +78,9 @@ export function groupThreads(sieve: Sieve, series: number, all: boolean): Group[
   const listed = new Set([...ranked(byThread), ...watched, ...(all ? data.stretches.thread : [])]);
   const members = processes.map((): number[] => []);
   for (const thread of listed) members[threads[thread].process].push(thread);
+  // A process is chosen with all its threads, also those that have samples only of another metric.
+  const everyThread = processes.map((): number[] => []);
+  for (const [id, { process }] of threads.entries()) everyThread[process].push(id);
   const track = (name: string, ids: number[]): Track => ({
     name,
     threads: ids,
@@ -58,14 +88,11 @@ export function groupThreads(sieve: Sieve, series: number, all: boolean): Group[
     chosen: sum(ids.map((id) => ofWork[id])),
   });
   const limit = all ? MANY : FEW;
-  const hosts = new Set(processes.map(({ host }) => host));
   const withDeopts = new Set(data.deopts.process);
 
   const groups = members
     .map((ids, process): Group => {
-      const { name, pid } = processes[process];
-      const host = hosts.size > 1 && processes[process].host;
-      const whole = track([name ?? "process", pid, host].filter(Boolean).join(" "), ids);
+      const whole = track(processName(data, process), everyThread[process]);
       const least = all ? 0 : MINOR_SHARE * whole.weight;
       let apart = ids.filter(
         (id, rank) =>
@@ -74,12 +101,12 @@ export function groupThreads(sieve: Sieve, series: number, all: boolean): Group[
           (rank < limit.threads && (byThread[id] >= least || watched.has(id))),
       );
       if (apart.length === ids.length - 1) apart = ids;
-      const tracks = apart.map((id) => track(threadName(threads[id], pid), [id]));
+      const tracks = apart.map((id) => track(threadName(data, id), [id]));
       const rest = ids.filter((id) => !apart.includes(id));
       if (rest.length) tracks.push(track(counted(rest.length, "other thread"), rest));
       return { ...whole, processes: [process], tracks };
     })
-    .filter((group) => group.threads.length || withDeopts.has(group.processes[0]))
+    .filter((group) => group.tracks.length || withDeopts.has(group.processes[0]))
     .sort((a, b) => b.weight - a.weight);
 
   if (groups.length <= limit.processes + 1) return groups;

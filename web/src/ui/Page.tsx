@@ -13,7 +13,7 @@ const SHORTCUTS = [
   ["m", "Show the next metric"],
   ["/", "Search"],
   ["↑ ↓ ← →", "Move among frames, functions, lines with time or deopts"],
-  ["Enter", "Zoom into the frame"],
+  ["Enter", "Zoom into the frame, or go to the next match"],
   ["Esc", "Undo zoom, then focus, selection and filters"],
   ["f", "Focus on the selected function"],
   ["s", "Show its source"],
@@ -111,6 +111,7 @@ export function useEscape(): void {
       const inFlame = route.view === "flame";
       if (inFlame && route.zoom.length) go({ zoom: [] });
       else if (inFlame && route.focus !== null) go({ focus: null });
+      else if (route.only) go({ only: null });
       else if (route.fn !== null) go({ fn: null });
       else go({ ...NO_FILTER, window: null, search: "" });
     },

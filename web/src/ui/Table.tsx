@@ -49,8 +49,16 @@ export function Table<Row>(props: Props<Row>) {
     const next = sorted[selected + by];
     if (next) go(choosing(next), "replace");
   };
-  useKeys({ ArrowDown: () => step(1), ArrowUp: () => step(-1) });
+  useKeys({
+    ArrowDown: () => step(1),
+    ArrowUp: () => step(-1),
+    Enter: () => route.search && step(1),
+  });
   const box = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    box.current?.scrollTo(0, 0);
+    setRoom(PAGE);
+  }, [route.sort, route.search]);
   useLayoutEffect(() => {
     box.current?.querySelector(".selected")?.scrollIntoView({ block: "nearest" });
   }, [props.selected]);

@@ -11,13 +11,16 @@ export function press(bindings: Bindings, event: KeyboardEvent): void {
   bindings[event.key]();
 }
 
-/** Binds keys for the whole page, except while text is typed or a dialog is open. */
+/** Whether the element with the focus has its own use for a key. */
+function isTaken({ target, key }: KeyboardEvent): boolean {
+  const users = key === "Enter" ? "a, button, summary" : "input[type=search]";
+  return !!(target as Element).closest(`${users}, select, dialog`);
+}
+
+/** Binds keys for the whole page. Enter in the search box is among them. */
 export function useKeys(bindings: Bindings): void {
   useLayoutEffect(() => {
-    const listener = (event: KeyboardEvent) => {
-      const busy = (event.target as Element).closest("input[type=search], select, dialog");
-      if (!busy) press(bindings, event);
-    };
+    const listener = (event: KeyboardEvent) => isTaken(event) || press(bindings, event);
     document.addEventListener("keydown", listener);
     return () => document.removeEventListener("keydown", listener);
   });

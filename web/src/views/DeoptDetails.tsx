@@ -4,12 +4,15 @@ import type { SiteCost } from "../analysis/slice";
 import type { Place, Site } from "../data/document";
 import { useSession } from "../state/session";
 import { TierHistory } from "../timeline/TierHistory";
-import { counted, duration, label, placeText, shortPath } from "../ui/format";
+import { counted, duration, label, moment, placeText, shortPath } from "../ui/format";
 import { Link, sourceOf } from "../ui/links";
 import { highlight, indentTo } from "./highlight";
 
+// The most characters before a caret, so that it is in sight in a narrow window too.
+export const CARET_LEAD = 32;
+
 export function DeoptDetails({
-  cost: { id, site, count, slower, compiling, cost },
+  cost: { id, site, count, first, last, slower, compiling, cost },
 }: {
   cost: SiteCost;
 }) {
@@ -23,10 +26,15 @@ export function DeoptDetails({
       <p class="muted">
         {count ? counted(count, `${site.kind} deopt`) : `An earlier ${site.kind} deopt`}
         {site.tiers.length > 0 && ` from ${site.tiers.join(" and ")}`}
+        {first < last ? `, between ${moment(first)} and ${moment(last)}` : `, at ${moment(last)}`}
         {site.routine && " · routine"}
         {site.loop && " · a loop: it is optimized again, and fails again"}
       </p>
       <p>{site.explanation}</p>
+      {site.stack.length > 0 && (
+        <h3>{site.kind === "eager" ? "The check that failed" : "Where"}</h3>
+      )}
+      <InliningStack site={site} withSource />
       <h3>Cost</h3>
       {cost ? (
         <p>
@@ -43,11 +51,7 @@ export function DeoptDetails({
         </p>
       )}
       <h3>Tier history of {label(fn)}</h3>
-      <TierHistory fn={fn} site={id} />
-      {site.stack.length > 0 && (
-        <h3>{site.kind === "eager" ? "The check that failed" : "Where"}</h3>
-      )}
-      <InliningStack site={site} withSource />
+      <TierHistory fn={fn} site={id} since={first} />
     </article>
   );
 }
@@ -79,13 +83,16 @@ function Snippet({ place }: { place: Place }) {
   const { recording, code } = useSession();
   const source = recording.source(code.functions[place.fn].file);
   const row = source.rowAt(place.line, place.column);
-  const text = source.text[row]?.trimStart();
-  if (!text) return null;
-  const offset = place.column - source.column[row] - (source.text[row].length - text.length);
+  const whole = source.text[row] ?? "";
+  if (!whole.trim()) return null;
+  const offset = Math.max(place.column - source.column[row], 0);
+  const lead = [...whole.slice(0, offset).trimStart()];
+  const before = (lead.length > CARET_LEAD ? ["…", ...lead.slice(-CARET_LEAD)] : lead).join("");
+  const text = (before + whole.slice(offset)).trimStart();
   return (
     <pre class="code">
       {highlight(text)}
-      {place.column > 0 && <div class="caret">{indentTo(text, offset)}▲</div>}
+      {place.column > 0 && <div class="caret">{indentTo(text, before.length)}▲</div>}
     </pre>
   );
 }

@@ -4,9 +4,9 @@ import type { ComponentChildren } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import { calleesOf, callersOf } from "../analysis/functions";
 import { rowTotals } from "../analysis/lines";
-import { ranked, type Weights } from "../analysis/weights";
-import type { Fn } from "../data/code";
-import type { Route } from "../state/route";
+import { ranked, sum, type Weights } from "../analysis/weights";
+import { type Fn, isMarker } from "../data/code";
+import { type Route, useRouter } from "../state/route";
 import { useSession } from "../state/session";
 import { Legend, meter, withShares } from "../ui/bars";
 import { counted, percent, placeText } from "../ui/format";
@@ -14,9 +14,10 @@ import { FunctionName, focusOn, Link, selecting, sourceOf } from "../ui/links";
 import { tierParts } from "../ui/palette";
 
 const LISTED = 10;
+const LOW_WINDOW = 740;
 
 export function Details({ fn }: { fn: Fn }) {
-  const { code, slice, amount, share, ...session } = useSession();
+  const { code, slice, amount, ...session } = useSession();
   const totals = session.totals();
   const { weights } = totals;
   const [callers, callees] = useMemo(
@@ -24,9 +25,21 @@ export function Details({ fn }: { fn: Fn }) {
     [weights, fn],
   );
   const [self, total] = [totals.self[fn.id], totals.total[fn.id]];
+  // As in findings, idle samples are no part of the whole.
+  const whole = isMarker(fn, "(idle)") ? slice.weight : slice.busy;
+  const share = (weight: number) => percent(weight, whole);
+  const charged = session.charged();
+  const held = useMemo(
+    () => sum(charged.tree.nodesOf(fn.id).map((node) => charged.self[node])),
+    [charged, fn],
+  );
+  // A low window has room for either source or lists, and the listing has the lines already.
+  const isCrowded = useRouter().route.view === "source" && innerHeight < LOW_WINDOW;
+  const [asked, setAsked] = useState<boolean | null>(null);
+  const hasLists = asked ?? !isCrowded;
   const sites = slice.sites.filter(({ site }) => site.notable && site.fn === fn.id);
   return (
-    <section class="details" aria-label="Selected function">
+    <section class={hasLists ? "details" : "details brief"} aria-label="Selected function">
       <div class="heading">
         <h2>
           <bdi>{fn.name}</bdi>
@@ -36,6 +49,14 @@ export function Details({ fn }: { fn: Fn }) {
         <Link to={focusOn(fn, false)} title="A flame graph of all its calls (f)">
           Focus
         </Link>
+        <button
+          type="button"
+          class="plain"
+          aria-expanded={hasLists}
+          onClick={() => setAsked(!hasLists)}
+        >
+          {hasLists ? "Less" : "More"}
+        </button>
         <Link to={{ fn: null }} aria-label="Close">
           ✕
         </Link>
@@ -45,9 +66,15 @@ export function Details({ fn }: { fn: Fn }) {
           <span>
             Self <b>{amount(self)}</b> {share(self)}
           </span>
+          {held > self && held < total && (
+            <span title="With the builtin, runtime and native code that it calls, as findings count it">
+              With the runtime <b>{amount(held)}</b> {share(held)}
+            </span>
+          )}
           <span>
             Total <b>{amount(total)}</b> {share(total)}
           </span>
+          {whole < slice.weight - 1 && <span class="muted">of the time that is not idle</span>}
         </span>
         {totals.inlined[fn.id] > 0 && <span>inlined {percent(totals.inlined[fn.id], total)}</span>}
         {totals.async[fn.id] > 0 && <span>async {percent(totals.async[fn.id], total)}</span>}

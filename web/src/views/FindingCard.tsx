@@ -13,7 +13,7 @@ import { cssColour } from "../ui/palette";
 import { showingStall } from "./Stalls";
 
 // Findings are of the default view, and their evidence must not be folded or filtered away.
-const DEFAULT_VIEW: Partial<Route> = { fold: [], internals: false, search: "" };
+const DEFAULT_VIEW: Partial<Route> = { fold: [], internals: false, search: "", only: null };
 const FIELD = /\{(\w+):(\w+)\}/g;
 // For the findings that have no metric to take a colour from.
 const COLOURS: Record<string, string> = { "memory-growth": "retained" };
@@ -78,9 +78,11 @@ export function WaitFindingCard({ finding }: { finding: WaitFinding }) {
 
 export const Name = ({ fn }: { fn: Fn }) => <bdi class="name">{label(fn)}</bdi>;
 
-function evidence({ site, arguments: { place, callee } }: Finding, fn: Fn): Partial<Route> {
+function evidence({ code, site, arguments: { place, callee } }: Finding, fn: Fn): Partial<Route> {
   if (site !== undefined) return { view: "deopts", site };
-  return Array.isArray(place) ? sourceOf(fn, ...place) : focusOn(fn, callee === undefined);
+  if (Array.isArray(place)) return sourceOf(fn, ...place);
+  // A function's total can be more than a finding counts, as with the kernel under the compiler.
+  return { ...focusOn(fn, callee === undefined), only: [code, fn.id] };
 }
 
 function message(finding: Finding, session: Session): ComponentChildren[] {

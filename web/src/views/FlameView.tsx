@@ -4,13 +4,14 @@ import { useMemo } from "preact/hooks";
 import { Branch } from "../analysis/branches";
 import { ranked } from "../analysis/weights";
 import { isMarker, tiersByRank } from "../data/code";
+import type { TreeName } from "../data/document";
 import type { Look } from "../flame/draw";
 import { FlameGraph } from "../flame/FlameGraph";
 import { ShapeControls } from "../flame/ShapeControls";
 import { useRouter } from "../state/route";
 import { type Session, useSession } from "../state/session";
 import { Legend, withShares } from "../ui/bars";
-import { Choice } from "../ui/controls";
+import { Choice, Switch } from "../ui/controls";
 import { counted, percent, placeText, times } from "../ui/format";
 import { useKeys } from "../ui/keys";
 import {
@@ -27,22 +28,23 @@ import { FoldSwitches } from "./FoldSwitches";
 export function FlameView() {
   const { route, go } = useRouter();
   const session = useSession();
-  const { recording, code, slice, matches } = session;
+  const { recording, code, slice, stacks, matches } = session;
   const focus = code.functions[route.focus ?? -1]?.id ?? null;
   const root = useMemo(() => {
-    const grow = (name: "full" | "flame" | "totals") => {
-      const measures = [slice.on(name, route.fold), slice.on(name, route.fold, "counts")];
+    const grow = (name: TreeName) => {
+      const measures = [stacks.on(name, route.fold), stacks.on(name, route.fold, "counts")];
       return new Branch({ measures, inverted: route.invert, focus });
     };
     const usual = grow(route.internals ? "full" : "flame");
     // The frames by which a thread starts are in the table, and can be focused on from there.
     return usual.weight || route.internals ? usual : grow("totals");
-  }, [slice, route.internals, route.fold.join(), route.invert, focus]);
+  }, [stacks, route.internals, route.fold.join(), route.invert, focus]);
+  const canBeCompact = !route.invert && code.functions.some((fn) => fn.owner === "own");
 
   const look = useMemo<Look>(
     () => ({
       functions: code.functions,
-      rootLabel: focus === null ? "all" : "all with this function",
+      rootLabel: session.subset?.title ?? (focus === null ? "all" : "all with this function"),
       fill({ fn, weight, facts }) {
         if (route.colour === "owner") return [ownerPart(code.functions[fn].owner, weight)];
         return [...tierParts(code, facts.tiers), untieredPart(code.functions[fn], facts.tiers[0])];
@@ -80,10 +82,24 @@ export function FlameView() {
             ]}
           />
         )}
+        {canBeCompact && (
+          <Switch
+            on={!route.spread}
+            set={(on) => go({ spread: !on })}
+            title="Frames that only lead to your own code share one row"
+          >
+            Compact
+          </Switch>
+        )}
         <FoldSwitches />
       </div>
       {root.weight ? (
-        <FlameGraph root={root} look={look} describe={(at) => describe(at, session)} />
+        <FlameGraph
+          root={root}
+          look={look}
+          describe={(at) => describe(at, session)}
+          compact={canBeCompact && !route.spread}
+        />
       ) : (
         <p class="empty">No chosen sample has this function, or a switch folds it away.</p>
       )}

@@ -1,7 +1,6 @@
 /** Rows of source with their time, tiers and deopts. */
 
 import { Fragment } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { RowTotals } from "../analysis/lines";
 import type { SiteCost } from "../analysis/slice";
 import { cached } from "../data/recording";
@@ -12,11 +11,9 @@ import { meter, SplitBar } from "../ui/bars";
 import { duration, times } from "../ui/format";
 import { Link } from "../ui/links";
 import { tierParts } from "../ui/palette";
-import { InliningStack } from "./DeoptDetails";
+import { CARET_LEAD, InliningStack } from "./DeoptDetails";
 import { highlight, indentTo } from "./highlight";
-
-// This many rows are shown on each side of the target, and as many more on request.
-const REACH = 300;
+import { useRowsAround } from "./rowsAround";
 
 interface Props {
   file: number;
@@ -25,6 +22,8 @@ interface Props {
   /** By row, with the runtime's work for it. */
   heat: Float64Array;
   target: number;
+  /** The rows that hold the text of the search. */
+  hits: ReadonlySet<number>;
 }
 
 interface Mark {
@@ -34,17 +33,10 @@ interface Mark {
   depth: number;
 }
 
-export function Listing({ file, source, rows, heat, target }: Props) {
+export function Listing({ file, source, rows, heat, target, hits }: Props) {
   const { go } = useRouter();
   const { code, slice, amount, share } = useSession();
-  const [more, setMore] = useState({ target, before: 1, after: 1 });
-  const pages = more.target === target ? more : { target, before: 1, after: 1 };
-  const start = Math.max(target - pages.before * REACH, 0);
-  const end = Math.min(target + pages.after * REACH, source.line.length);
-  const box = useRef<HTMLDivElement>(null);
-  useLayoutEffect(() => {
-    box.current?.querySelector(".selected")?.scrollIntoView({ block: "center" });
-  }, [target]);
+  const { box, start, end, showEarlier, showLater } = useRowsAround(target, source.line.length);
 
   const marks = new Map<number, Mark[]>();
   for (const cost of slice.sites.filter(({ site }) => !site.routine)) {
@@ -65,11 +57,7 @@ export function Listing({ file, source, rows, heat, target }: Props) {
   return (
     <div class="scroll" ref={box}>
       {start > 0 && (
-        <button
-          type="button"
-          class="more"
-          onClick={() => setMore({ ...pages, before: pages.before + 1 })}
-        >
+        <button type="button" class="more" onClick={showEarlier}>
           Show earlier lines
         </button>
       )}
@@ -107,7 +95,7 @@ export function Listing({ file, source, rows, heat, target }: Props) {
                     {source.column[row] > 1 && `:${source.column[row]}`}
                   </button>
                 </th>
-                <td class="code">{highlight(source.text[row])}</td>
+                <td class={hits.has(row) ? "code match" : "code"}>{highlight(source.text[row])}</td>
               </tr>
               {marks.get(row)?.map((mark) => (
                 <tr key={`${mark.cost.id} ${mark.depth}`} class="note">
@@ -116,7 +104,10 @@ export function Listing({ file, source, rows, heat, target }: Props) {
                     <div class="code caret">
                       {indentTo(source.text[row], mark.column - source.column[row])}▲
                     </div>
-                    <DeoptNote {...mark} />
+                    <DeoptNote
+                      {...mark}
+                      isFar={mark.column - source.column[row] > 2 * CARET_LEAD}
+                    />
                   </td>
                 </tr>
               ))}
@@ -125,11 +116,7 @@ export function Listing({ file, source, rows, heat, target }: Props) {
         </tbody>
       </table>
       {end < source.line.length && (
-        <button
-          type="button"
-          class="more"
-          onClick={() => setMore({ ...pages, after: pages.after + 1 })}
-        >
+        <button type="button" class="more" onClick={showLater}>
           Show later lines
         </button>
       )}
@@ -142,7 +129,8 @@ function rowClass(source: Source, row: number, target: number): string {
   return `${row === target ? "selected" : ""} ${afterGap ? "gap" : ""}`;
 }
 
-function DeoptNote({ cost: { id, site, count, cost }, depth }: Mark) {
+/** One whose caret is far to the right repeats the text around it. */
+function DeoptNote({ cost: { id, site, count, cost }, depth, isFar }: Mark & { isFar: boolean }) {
   return (
     <div class="deopt-note">
       <p>
@@ -156,8 +144,8 @@ function DeoptNote({ cost: { id, site, count, cost }, depth }: Mark) {
           {!!cost && `, cost about ${duration(cost)}`}
         </span>
       </p>
-      {!depth && <p>{site.explanation}</p>}
-      {site.stack.length > 1 && <InliningStack site={site} />}
+      {!depth && <p class="explanation">{site.explanation}</p>}
+      {(isFar || site.stack.length > 1) && <InliningStack site={site} withSource={isFar} />}
     </div>
   );
 }

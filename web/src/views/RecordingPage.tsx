@@ -1,14 +1,11 @@
 /** The report of one recording. */
 
-import { useMemo } from "preact/hooks";
-import { matchedWeight } from "../analysis/search";
 import type { RecordingData } from "../data/document";
 import type { Recording } from "../data/recording";
 import { useRouter, type View } from "../state/route";
 import { SessionContext, useNewSession } from "../state/session";
 import { Filters } from "../timeline/Filters";
 import { Timeline } from "../timeline/Timeline";
-import { Search } from "../ui/controls";
 import { counted, duration, integer } from "../ui/format";
 import { useKeys } from "../ui/keys";
 import { focusOn, sourceOf } from "../ui/links";
@@ -16,6 +13,7 @@ import { Page, Tabs, useEscape } from "../ui/Page";
 import { DeoptsView } from "./DeoptsView";
 import { Details } from "./Details";
 import { FlameView } from "./FlameView";
+import { FunctionSearch } from "./FunctionSearch";
 import { FunctionsView } from "./FunctionsView";
 import { RoutesView } from "./RoutesView";
 import { Sidebar } from "./Sidebar";
@@ -37,14 +35,12 @@ export function RecordingPage({ recording }: { recording: Recording }) {
   const { route, go } = useRouter();
   const session = useNewSession(recording, route);
   const { data } = recording;
-  const { slice, matches, selected } = session;
+  const { slice, selected } = session;
   useEscape();
   useKeys({
     s: () => selected?.line && go(sourceOf(selected)),
     f: () => selected && go(focusOn(selected, route.invert)),
   });
-  const { weights } = session.totals();
-  const matched = useMemo(() => matches && matchedWeight(weights, matches), [weights, matches]);
 
   const Shown = VIEWS[route.view];
   const needsSamples = route.view === "flame" || route.view === "functions";
@@ -79,7 +75,7 @@ export function RecordingPage({ recording }: { recording: Recording }) {
           />
           <Filters />
           <EventChoice />
-          <Search result={matched === null ? "" : `${session.share(matched)} matched`} />
+          <FunctionSearch />
         </div>
         {needsSamples && !slice.weight ? (
           <p class="empty">

@@ -107,14 +107,14 @@ function Certainty() {
 /** Of the main thread, or of the one that ran for longest where the filters leave that out. */
 function WallTime() {
   const { recording, slice } = useSession();
-  const { mainThread, threads, processes, states } = recording.data;
+  const { mainThread, states } = recording.data;
   const byThread = useMemo(() => [...threadStates(slice.sieve)], [slice]);
   byThread.sort(
     ([a, its], [b, other]) => +(b === mainThread) - +(a === mainThread) || other[0] - its[0],
   );
   if (!byThread.length) return null;
   const [[id, amounts]] = byThread;
-  const name = threadName(threads[id], processes[threads[id].process].pid);
+  const name = threadName(recording.data, id);
   const parts = states.map((state, index) => statePart(state, amounts[index]));
   return (
     <Split

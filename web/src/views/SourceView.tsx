@@ -1,15 +1,15 @@
 /** The files that have time, beside the listing of one of them. */
 
-import { useMemo } from "preact/hooks";
+import { useLayoutEffect, useMemo } from "preact/hooks";
 import { rowTotals } from "../analysis/lines";
 import { ranked, sumsBy } from "../analysis/weights";
 import { NONE } from "../data/tree";
 import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
 import { meter } from "../ui/bars";
-import { shortPath } from "../ui/format";
+import { counted, shortPath } from "../ui/format";
 import { useKeys } from "../ui/keys";
-import { Link } from "../ui/links";
+import { Link, sourceOf } from "../ui/links";
 import { FoldSwitches } from "./FoldSwitches";
 import { Listing } from "./Listing";
 
@@ -28,10 +28,10 @@ export function SourceView() {
       of(node) {
         const fn = code.functions[tree.fn[node]];
         const inSource = fn.line || code.frames.line[tree.frame[node]];
-        return (inSource && (!matches || matches[fn.id]) && fn.file) || NONE;
+        return (inSource && fn.file) || NONE;
       },
     });
-  }, [weights, matches]);
+  }, [weights]);
   const files = ranked(byFile.total).sort((a, b) => byFile.self[b] - byFile.self[a]);
 
   const named = code.files[route.file ?? 0] ? route.file : null;
@@ -51,20 +51,36 @@ export function SourceView() {
       ranked(own.self)[0] ?? ranked(own.total)[0] ?? source.rowAt(selected.line, selected.column)
     );
   }, [rows, route.line, route.column, selected]);
+  const matched = new Set(
+    matches && code.functions.filter((fn) => matches[fn.id]).map((fn) => fn.file),
+  );
+  const listed = files.filter((each) => !matched.size || matched.has(each) || each === file);
+  const hits = useMemo(() => source.rowsWith(route.search), [source, route.search]);
   const placeOf = (row: number) => ({ file, line: source.line[row], column: source.column[row] });
   const step = (by: number) => {
     let row = target + by;
     while (rows.total[row] === 0) row += by;
     if (rows.total[row]) go(placeOf(row), "replace");
   };
-  useKeys({ ArrowDown: () => step(1), ArrowUp: () => step(-1) });
+  // A function's line goes into the route, so that it stays when the function is let go.
+  useLayoutEffect(() => {
+    if (selected?.file === file && !route.line && target !== NONE) go(placeOf(target), "replace");
+  }, [selected, target, route.line]);
+  const goToMatch = () => {
+    if (hits.length) return go(placeOf(hits.find((row) => row > target) ?? hits[0]));
+    const [fn] = ranked(totals.total).filter((id) => matches?.[id] && code.functions[id].line);
+    if (fn !== undefined) go(sourceOf(code.functions[fn]));
+  };
+  useKeys({ ArrowDown: () => step(1), ArrowUp: () => step(-1), Enter: goToMatch });
 
   if (!file) return <p class="empty">No line numbers are known for these samples.</p>;
   const missing = recording.hasText(file) ? "" : "The report has no text of this file";
   return (
     <>
       <div class="toolbar">
-        <bdi class="path">{code.files[file]}</bdi>
+        <span class="path" title={code.files[file]}>
+          <bdi>{code.files[file]}</bdi>
+        </span>
         {!source.whole && <span class="badge">{missing || "Only the lines near samples"}</span>}
         {heat.unplaced.self > 0 && (
           <span
@@ -74,6 +90,11 @@ export function SourceView() {
             {amount(heat.unplaced.self)} with no known line
           </span>
         )}
+        {hits.length > 0 && (
+          <span class="badge match" title="Enter goes to the next">
+            Found in {counted(hits.length, "line")}
+          </span>
+        )}
         <FoldSwitches />
       </div>
       <div class="source">
@@ -81,7 +102,7 @@ export function SourceView() {
           <h3 title="With the builtin, runtime and native code that they call">
             Hottest files and lines
           </h3>
-          {files.slice(0, FILES_LISTED).map((each) => (
+          {listed.slice(0, FILES_LISTED).map((each) => (
             <div key={each}>
               <Link
                 class="entry"
@@ -114,6 +135,7 @@ export function SourceView() {
           rows={rows}
           heat={heat.self}
           target={target}
+          hits={new Set(hits)}
         />
       </div>
     </>

@@ -85,8 +85,7 @@ def describe(profile: Profile, whole: Profile, tables: Tables) -> dict[str, Any]
             describe_series(each) | describe_rules(each, nodes, whole, tables) for each in series
         ],
         "ends": [end.label.replace("-", " ") for end in End],
-        "processes": [process._asdict() for process in profile.processes],
-        "threads": [thread._asdict() for thread in profile.threads],
+        **_tasks(profile),
         "samples": {name: tables.payload.column(values) for name, values in columns.items()},
         "sentences": {m.label: sentences_for(m) for m in (profile.metric, *profile.metrics)},
         **describe_wall_time(profile, whole, series, tables),
@@ -119,6 +118,22 @@ def describe_site(site: DeoptSite, tables: Tables) -> dict[str, Any]:
             "leastNs": rule.least_ns,
             "arguments": {name: worded_value(name, x) for name, x in rule.arguments.items()},
         },
+    }
+
+
+def _tasks(profile: Profile) -> dict[str, Any]:
+    processes = profile.processes
+    return {
+        "processes": [
+            {"pid": each.pid, "name": each.label, "host": each.host, "parent": each.parent}
+            for each in processes
+        ],
+        "threads": [
+            # With the name that it inherited, a thread would look like another process.
+            {"process": each.process, "tid": each.tid, "name": None if inherits else each.label}
+            for each in profile.threads
+            for inherits in [each.tid is not None and each.label == processes[each.process].name]
+        ],
     }
 
 

@@ -1,0 +1,57 @@
+/** Finds the frames that only lead the way to the user's code, so that they can share one row. */
+
+import type { Branch } from "../analysis/branches";
+import { Trails } from "../analysis/trails";
+import type { Fn } from "../data/code";
+
+const FEWEST_ROWS = 4;
+// The share of a frame that must lead to own code. A library that own code calls is the subject
+// of the graph, unless it mostly calls back.
+const LEAST_LEAD = { aboveOwnCode: 0.1, belowOwnCode: 0.5 };
+const MOST_SELF = 0.1;
+
+/** Connected frames, of which the first is the outermost. Their other callees are the `exits`. */
+export interface Run {
+  frames: Branch[];
+  /** Heaviest first. */
+  exits: Branch[];
+}
+
+/** Gives the run that starts at a branch, if there is one. */
+export type RunFinder = (head: Branch) => Run | null;
+
+/** The functions that `stay` are never in a run. */
+export function runFinder(root: Branch, functions: Fn[], stay: boolean[] | null): RunFinder {
+  const isOwn = functions.map((fn) => fn.owner === "own");
+  const trails = new Trails(root, isOwn);
+  const leads = (branch: Branch, least: number) =>
+    !isOwn[branch.fn] &&
+    !stay?.[branch.fn] &&
+    branch.fn !== root.shape.focus &&
+    functions[branch.fn].kind !== "marker" &&
+    trails.through(branch) >= least * branch.weight &&
+    branch.facts.self <= MOST_SELF * branch.weight;
+  return (head) => {
+    if (!leads(head, LEAST_LEAD.aboveOwnCode)) return null;
+    const isBelow = head.path.some((fn) => isOwn[fn]);
+    const least = isBelow ? LEAST_LEAD.belowOwnCode : LEAST_LEAD.aboveOwnCode;
+    if (!leads(head, least)) return null;
+    const run: Run = { frames: [head], exits: [] };
+    for (const frame of run.frames)
+      for (const child of frame.children) run[leads(child, least) ? "frames" : "exits"].push(child);
+    run.exits.sort((a, b) => b.weight - a.weight);
+    return rowsOf(run.frames) >= FEWEST_ROWS ? run : null;
+  };
+}
+
+/** The rows that a run's frames, which are in order of depth, would take. */
+export const rowsOf = (frames: Branch[]) => frames[frames.length - 1].depth - frames[0].depth + 1;
+
+/** The frames of a run along its heaviest callees. */
+export function mainPath(frames: Branch[]): Branch[] {
+  const members = new Set(frames);
+  const path = [];
+  for (let at: Branch | undefined = frames[0]; at; at = at.children.find((c) => members.has(c)))
+    path.push(at);
+  return path;
+}
