@@ -253,6 +253,14 @@ class Profile:
             "column": columns.numbers(check.column for check in checks),
         }
 
+    def packages(self) -> Columns:
+        """A row for each npm package or Python distribution, as in `report --by package`."""
+        return columns.package_columns(one_event(self._profile))
+
+    def loads(self) -> Columns:
+        """The tree of what loaded what, depth first. `parent` is the index of a row, or -1."""
+        return columns.load_columns(one_event(self._profile))
+
     def thread_states(self) -> Columns:
         """A row for each thread whose states are known, with where its wall time went."""
         return columns.state_columns(self._profile)

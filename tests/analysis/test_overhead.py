@@ -20,11 +20,11 @@ from tests.support.profiles import (
 from tests.support.recording import record
 from truestack import agents, store
 from truestack.analysis.deopts import deopt_sites
-from truestack.analysis.pairing import comparable
 from truestack.analysis.folding import fold
 from truestack.analysis.hotspots import hotspots
 from truestack.analysis.lines import function_lines
 from truestack.analysis.owners import owner_split, tier_split
+from truestack.analysis.pairing import comparable
 from truestack.model.frames import TRUNCATED, UNRESOLVED, Owner
 from truestack.runtimes.catalog import classify
 from truestack.runtimes.cpython.owners import python_frame

@@ -32,6 +32,7 @@ def test_jsonl_has_a_line_for_each_thread_and_stack(tmp_path):
         "tier": "turbofan",
         "inlined": False,
         "async": False,
+        "package": None,
         "unsure": None,
         "unsure_code": None,
     }

@@ -91,7 +91,7 @@ def test_groups_cover_every_sample(path, tmp_path):
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
-        ("report --by rout", 1, "--by takes 'process', 'thread', 'route', 'version'"),
+        ("report --by rout", 1, "--by takes 'process', 'thread', 'package', 'route', 'version'"),
         ("report --label route", 2, "is no KEY=VALUE"),
         ("report --since noon", 2, "is no moment"),
         ("report --metric retained --until 9ms", 1, "readings from 0.06 to 0.06 s"),

@@ -1,5 +1,6 @@
-"""Splits a profile by process, by thread, or by the values of one label."""
+"""Splits a profile by process, by thread, by package, or by the values of one label."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from truestack.model.profile import Process, Profile
 
 BY_PROCESS = "process"
 BY_THREAD = "thread"
+BY_PACKAGE = "package"
 
 
 class Task(NamedTuple):
@@ -37,6 +39,11 @@ class Group(NamedTuple):
 def groups(profile: Profile, by: str) -> list[Group]:
     """Heaviest first. Every sample is in exactly one."""
     keys, of_sample = _keys(profile, by)
+    return groups_of(profile, keys, of_sample)
+
+
+def groups_of(profile: Profile, keys: Sequence[Key], of_sample: NDArray[np.int64]) -> list[Group]:
+    """Given the index of each sample's key."""
     amounts, size = sample_amounts(profile), len(profile.functions)
     leaves = profile.frame_function[profile.stack_frame[profile.samples["stack"]]]
     cells, cell_of_sample = np.unique(of_sample * size + leaves, return_inverse=True)
@@ -49,7 +56,7 @@ def groups(profile: Profile, by: str) -> list[Group]:
 
 
 def is_label(profile: Profile, by: str) -> bool:
-    """A program's own label may take the name `thread`."""
+    """A program's own label may take the name `thread` or `package`."""
     return by != BY_PROCESS and any(by in dict(labels) for labels in profile.label_sets)
 
 
@@ -64,7 +71,7 @@ def _keys(profile: Profile, by: str) -> tuple[list[Key], NDArray[np.int64]]:
     else:
         column, values = "labels", [dict(labels).get(by) for labels in profile.label_sets]
         if all(value is None for value in values):
-            known = [BY_PROCESS, BY_THREAD]
+            known = [BY_PROCESS, BY_THREAD, BY_PACKAGE]
             known += [key for labels in profile.label_sets for key, _ in labels]
             hint = "; record --async notes routes" if by == ROUTE else ""
             raise SelectionError(

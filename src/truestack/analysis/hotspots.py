@@ -9,12 +9,23 @@ from numpy.typing import NDArray
 from truestack.analysis.amounts import Amount, sample_amounts, sum_by
 from truestack.analysis.doubts import unsure_nodes
 from truestack.analysis.folding import in_c_library, ready_to_fold, stand_ins, starts_thread
-from truestack.analysis.nodes import NO_NODE, is_managed, leaves_of, lookup, node_functions
+from truestack.analysis.nodes import (
+    NO_NODE,
+    first_below,
+    is_managed,
+    leaves_of,
+    lookup,
+    node_functions,
+    node_roles,
+    nodes_where,
+    of_nodes,
+)
 from truestack.analysis.overhead import PROFILER
 from truestack.analysis.totals import label_totals
 from truestack.model.frames import TRUNCATED, Function, Kind, Owner
 from truestack.model.passes import nearest, strongest
 from truestack.model.profile import Profile
+from truestack.model.traits import Role
 
 USER_OWNERS = (Owner.OWN, Owner.DEPENDENCY)
 # A callee is worth naming with this share of what its holder is charged with.
@@ -30,7 +41,7 @@ class Holders(NamedTuple):
     labels: NDArray[np.int32]
     functions: list[Function]
     # For each sample, its holder's node; and the node of a collector, compiler or regexp that is
-    # running below that, else of the holder's callee, else `NO_NODE`.
+    # running below that, else of the holder's callee, past any wrappers, else `NO_NODE`.
     holder: NDArray[np.int32]
     callee: NDArray[np.int32]
 
@@ -91,7 +102,7 @@ def holders(profile: Profile, *, internals: bool = False) -> Holders:
     claims[under_library & (claims == _Claim.C_LIBRARY)] = _Claim.ANY
     of_node = strongest(parents, claims)
     is_regexp = np.array([each.kind is Kind.REGEXP for each in ids], np.bool_)[labels]
-    holder, callee = of_node[leaves], _callees(parents, claims, is_regexp, of_node)[leaves]
+    holder, callee = of_node[leaves], _callees(profile, claims, is_regexp, of_node)[leaves]
     return Holders(profile, labels, list(ids), holder, np.where(callee > holder, callee, NO_NODE))
 
 
@@ -127,15 +138,40 @@ def hotspots(profile: Profile, *, internals: bool = False) -> list[Hotspot]:
 
 
 def _callees(
-    parents: NDArray[np.int32],
+    profile: Profile,
     claims: NDArray[np.int8],
     is_regexp: NDArray[np.bool_],
     of_node: NDArray[np.int32],
 ) -> NDArray[np.int32]:
     """For each node, a running collector, compiler or regexp, and else its holder's callee."""
-    visible = claims > _Claim.NONE
-    holds = lookup(nearest(parents, visible) == of_node, parents, False)
-    return nearest(parents, (visible & holds) | (claims == _Claim.SERVICE) | is_regexp)
+    parents, visible = profile.stack_parent, claims > _Claim.NONE
+    direct = visible & lookup(nearest(parents, visible) == of_node, parents, False)
+    is_native = claims == _Claim.NATIVE
+    enters_native = direct & is_native & (claims[of_node] > _Claim.NATIVE)
+    if enters_native.any():
+        entries = nearest(parents, enters_native)
+        direct |= _past_wrappers(profile, is_native & (entries > of_node), of_node)
+    return nearest(parents, direct | (claims == _Claim.SERVICE) | is_regexp)
+
+
+def _past_wrappers(
+    profile: Profile, native: NDArray[np.bool_], holder: NDArray[np.int32]
+) -> NDArray[np.bool_]:
+    """Of the `native` nodes that a holder calls, those that say more than the ones above them.
+
+    That is the first that is no runtime's wrapper; the next, if that one is a method by which an
+    addon binds a library; and the first in yet another binary.
+    """
+    parents = profile.stack_parent
+    working = native & (node_roles(profile) != Role.WRAPPER)
+    first = first_below(parents, working, holder)
+    above, rest = nearest(parents, first), working & ~first
+    binds = nodes_where(profile, lambda f: "::" in f.name and (f.module or "").endswith(".node"))
+    bound = first_below(parents, rest & lookup(binds, above, False), above)
+    numbers: dict[str | None, int] = {}
+    modules = [numbers.setdefault(each.module, len(numbers)) for each in profile.functions]
+    binary = of_nodes(profile, np.array(modules, np.int32))
+    return first | bound | first_below(parents, rest & (binary != lookup(binary, above)), above)
 
 
 def _heaviest_callees(

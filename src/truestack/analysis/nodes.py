@@ -76,6 +76,19 @@ def is_runtime_service(function: Function) -> bool:
 
 
 @per_profile
+def node_roles(profile: Profile) -> NDArray[np.int8]:
+    return of_nodes(profile, np.fromiter(map(profile.traits.role, profile.functions), np.int8))
+
+
+def first_below(
+    parents: NDArray[np.int32], marked: NDArray[np.bool_], tops: NDArray[np.int32]
+) -> NDArray[np.bool_]:
+    """The marked nodes with no other between them and their node in `tops`, if they have one."""
+    found: NDArray[np.bool_] = lookup(nearest(parents, marked), parents) < tops
+    return found & marked
+
+
+@per_profile
 def leaves_of(profile: Profile) -> NDArray[np.intp]:
     """For each sample, its innermost node."""
     return profile.samples["stack"].astype(np.intp)

@@ -10,12 +10,14 @@ import click
 from truestack.analysis import trees
 from truestack.analysis.all_findings import all_findings
 from truestack.analysis.amounts import is_timed, unit_of
-from truestack.analysis.breakdown import BY_PROCESS, BY_THREAD, groups, is_label
+from truestack.analysis.breakdown import BY_PACKAGE, BY_PROCESS, BY_THREAD, groups, is_label
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.doubts import unsure_shares
 from truestack.analysis.folding import fold, fold_internals
 from truestack.analysis.lines import FunctionLines, function_lines
+from truestack.analysis.loads import load_tree
 from truestack.analysis.lookup import find_functions, matching_functions
+from truestack.analysis.packages import package_costs
 from truestack.analysis.routes import TIMES, LabelCost, label_costs, slowest_requests
 from truestack.analysis.selection import Selection, SelectionError, one_event, select, why_empty
 from truestack.analysis.source import Sources
@@ -40,6 +42,8 @@ from truestack.views.terminal.findings import print_findings
 from truestack.views.terminal.groups import print_groups
 from truestack.views.terminal.line_listing import print_lines
 from truestack.views.terminal.memory_json import memory_document
+from truestack.views.terminal.packages import print_packages
+from truestack.views.terminal.packages_json import by_package_document, packages_document
 from truestack.views.terminal.routes import print_costs, print_requests
 from truestack.views.terminal.screen import Screen
 from truestack.views.terminal.summary import print_summary
@@ -92,6 +96,9 @@ class _View(NamedTuple):
         has_more = any(row.requests or any(row.times_ns[m] for m in others) for row in rows)
         return rows if has_more or any(any(row.sizes.values()) for row in rows) else []
 
+    def shows_packages(self, profile: Profile) -> bool:
+        return self.by == BY_PACKAGE and not is_label(profile, BY_PACKAGE)
+
     def shows_wall_time(self, profile: Profile) -> bool:
         is_by_thread = self.by == BY_THREAD and not is_label(profile, BY_THREAD)
         return is_by_thread and len(profile.stretches) > 0
@@ -128,8 +135,8 @@ class _View(NamedTuple):
 )
 @click.option(
     "--by",
-    metavar="process|thread|LABEL",
-    help="A row for each process or thread, or each value of a label, such as route.",
+    metavar="package|process|thread|LABEL",
+    help="A row for each package, process or thread, or each value of a label, such as route.",
 )
 @click.option("--stalls", is_flag=True, help="The turns of event loops that took 50 ms or more.")
 @click.option("--findings", is_flag=True, help="Every finding, with its line, cost and cure.")
@@ -200,8 +207,11 @@ def _document(profile: Profile, whole: Profile, view: _View) -> documents.Docume
     document = documents.report_document(profile, function_totals(flat), unsure_shares(flat))
     document["findings"] = [finding_document(each, shown) for each in all_findings(profile, whole)]
     document |= waiting_document(profile, whole) | memory_document(profile)
+    document |= packages_document(shown)
     if view.query is not None:
         document |= documents.lines_document(*view.lines(shown, whole, view.query), unit_of(shown))
+    elif view.shows_packages(shown):
+        document |= by_package_document(shown, flat)
     elif view.by is not None:
         document["groups"] = documents.group_rows(groups(flat, view.by), unit_of(shown))
         if is_label(profile, view.by):
@@ -224,6 +234,8 @@ def _print_view(shown: Profile, whole: Profile, view: _View, screen: Screen) -> 
         print_lines(*view.lines(shown, whole, view.query), scale, screen)
     elif not scale.whole.samples:
         screen.paragraph("", why_no_samples(shown, whole))
+    elif view.shows_packages(shown):
+        print_packages(package_costs(shown), load_tree(shown), scale, screen, min_share)
     elif view.by is not None:
         print_groups(groups(view.flat(shown), view.by), view.by, scale, screen, min_share)
     elif view.functions:

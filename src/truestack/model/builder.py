@@ -7,7 +7,8 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from truestack.model.frames import TRUNCATED, Frame
+from truestack.model.adoption import is_pathless_wasm, with_adopted
+from truestack.model.frames import TRUNCATED, Frame, Owner
 from truestack.model.metrics import NO_LABELS, Labels, Metric, label_set
 from truestack.model.model_reasons import SOURCE_VERSIONS
 from truestack.model.profile import SAMPLE, Compilation, Deopt, End, Process, Profile, Run, Thread
@@ -182,7 +183,9 @@ class ProfileBuilder:
             requests=self._table("requests", origin_ns),
             memory=self._table("memory", origin_ns),
             collections=self._table("collections", origin_ns),
-        ).holding(samples)
+        )
+        profile = with_adopted(profile, is_pathless_wasm, (Owner.DEPENDENCY, Owner.RUNTIME))
+        profile = profile.holding(samples)
         for review, pids in self._reviews.items():
             review(profile, pids)
         return profile

@@ -48,6 +48,8 @@ class Function(NamedTuple):
     internal: bool = False
     # What the source calls a function that has no name, such as `filter callback in dedupe`.
     title: str | None = None
+    # Only where its path does not tell. `packages.package_of` answers for every function.
+    package: str | None = None
 
     @property
     def label(self) -> str:

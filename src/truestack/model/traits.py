@@ -44,6 +44,27 @@ class TurnCause(StrEnum):
     IO = "io"
 
 
+class Role(IntEnum):
+    """What a function does for the program, where its name alone would not tell a reader."""
+
+    NONE = 0
+    # The code of a module that is in no function.
+    TOP_LEVEL = 1
+    # Reads or compiles one module, whose own frames come only afterwards.
+    PREPARES_MODULE = 2
+    # The rest of a loader's work on a graph of modules, which is for no one of them.
+    LINKS_MODULES = 3
+    # Loads what has no top level, and is taken to be a part of its importer.
+    LOADS_FOR_IMPORTER = 4
+    # Makes a runtime ready to run the program, or takes it down.
+    STARTS_RUNTIME = 5
+    # Only passes a call from managed code on to native code.
+    WRAPPER = 6
+    RUNS_EVENT_LOOP = 7
+    # A thread of the pool that does file and other blocking work for an event loop.
+    RUNS_POOL = 8
+
+
 @dataclass(frozen=True)
 class RuntimeTraits:
     """What the names in a profile mean: those of tiers, of machinery and of kinds of deopt.
@@ -73,6 +94,10 @@ class RuntimeTraits:
     # Tests of a function of the runtime's library: it does at once what another does in the
     # background.
     sync_calls: tuple[Callable[[Function], bool], ...] = ()
+    # Each gives the roles of one runtime's functions.
+    roles: tuple[Callable[[Function], Role], ...] = ()
+    # Each says what a compiler's job on a thread of its own is making: a tier, or `Kind.WASM`.
+    background_jobs: tuple[Callable[[Function], str | None], ...] = ()
 
     def __or__(self, other: "RuntimeTraits") -> "RuntimeTraits":
         return RuntimeTraits(
@@ -86,6 +111,8 @@ class RuntimeTraits:
             turn_causes=self.turn_causes + other.turn_causes,
             lookups=self.lookups + other.lookups,
             sync_calls=self.sync_calls + other.sync_calls,
+            roles=self.roles + other.roles,
+            background_jobs=self.background_jobs + other.background_jobs,
         )
 
     def tier_rank(self, tier: str) -> TierRank:
@@ -104,6 +131,12 @@ class RuntimeTraits:
 
     def is_sync_call(self, function: Function) -> bool:
         return any(test(function) for test in self.sync_calls)
+
+    def role(self, function: Function) -> Role:
+        return next(filter(None, (test(function) for test in self.roles)), Role.NONE)
+
+    def background_job(self, function: Function) -> str | None:
+        return next(filter(None, (test(function) for test in self.background_jobs)), None)
 
     def is_inlined_builtin(self, function: Function) -> bool:
         tests = self.inlined_builtins if function.kind is Kind.BUILTIN else ()

@@ -31,6 +31,7 @@ from truestack.model.source_versions import SourceTexts
 from truestack.pipeline import window
 from truestack.pipeline.binaries import Binaries
 from truestack.pipeline.binary import Binary
+from truestack.pipeline.distributions import name_distributions
 from truestack.pipeline.gauges.log import GaugeLog
 from truestack.pipeline.hooks.hooks import Hooks
 from truestack.pipeline.lost_frame_pointer import FramePointers
@@ -195,6 +196,7 @@ class Replay:
             self._gauges.fill(builder, listing)
         if self._hooks:
             self._hooks.amend(builder, self.replayed_until)
+        name_distributions(builder.frames)
         builder.texts = self._texts.cut(files := builder.files())
         if missing := self._binaries.why_missing({f.function.module for f in builder.frames}):
             builder.warn(missing)

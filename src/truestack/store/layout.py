@@ -24,7 +24,7 @@ CREATE TABLE processes (id INTEGER PRIMARY KEY, pid INT, name TEXT, host TEXT, t
     parent INT);
 CREATE TABLE threads (id INTEGER PRIMARY KEY, process INT, tid INT, name TEXT, title TEXT);
 CREATE TABLE functions (id INTEGER PRIMARY KEY, name TEXT, kind TEXT, owner TEXT, file TEXT,
-    line INT, "column" INT, module TEXT, internal INT, title TEXT);
+    line INT, "column" INT, module TEXT, internal INT, title TEXT, package TEXT);
 CREATE TABLE frame_states (id INTEGER PRIMARY KEY, tier TEXT, inlined INT, unsure TEXT,
     unsure_code TEXT, unsure_arguments TEXT, awaits INT, repeats INT);
 CREATE TABLE deopt_sites (id INTEGER PRIMARY KEY, function INT, tier TEXT, kind TEXT, reason TEXT,

@@ -7,11 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.allocation_sites import allocation_sites
+from truestack.analysis.amounts import Amount, unit_of
+from truestack.analysis.loads import load_tree
+from truestack.analysis.packages import package_costs
 from truestack.analysis.routes import SIZES, TIMES, label_costs, slowest_requests
 from truestack.analysis.stalls import Activity, stalls
 from truestack.analysis.thread_states import main_thread, thread_states
 from truestack.model.frames import Frame, Function
 from truestack.model.memory import Collection, Gauge
+from truestack.model.metrics import Unit
+from truestack.model.packages import package_of
 from truestack.model.profile import Profile
 from truestack.model.reasons import as_reason
 from truestack.model.wall_time import STATES
@@ -67,6 +72,41 @@ def cost_columns(profile: Profile, label: str) -> Columns:
         },
         "unsure": np.array([row.unsure for row in rows], np.float64),
     }
+
+
+def package_columns(profile: Profile) -> Columns:
+    rows = package_costs(profile)
+    amounts = {key: [getattr(row, key) for row in rows] for key in ("self", "total", "load")}
+    return {
+        "name": texts(row.name for row in rows),
+        **_amount_columns(amounts, unit_of(profile)),
+        "unsure": np.array(
+            [row.unsure_weight / (row.self.weight or 1) for row in rows], np.float64
+        ),
+    }
+
+
+def load_columns(profile: Profile) -> Columns:
+    rows = load_tree(profile)
+    amounts = {key: [getattr(row, key) for row in rows] for key in ("self", "total")}
+    return {
+        "package": texts(row.package for row in rows),
+        "file": texts(row.file for row in rows),
+        "parent": numbers(row.parent for row in rows),
+        "depth": numbers(row.depth for row in rows),
+        **_amount_columns(amounts, unit_of(profile)),
+    }
+
+
+def _amount_columns(amounts: dict[str, list[Amount]], unit: Unit) -> Columns:
+    found: Columns = {}
+    for key, rows in amounts.items():
+        weights = np.array([row.weight for row in rows], np.float64)
+        found[key] = numbers(row.samples for row in rows)
+        found[f"{key}_ms"] = weights * (1e-6 if unit is Unit.NANOSECONDS else np.nan)
+        if unit is Unit.BYTES:
+            found[f"{key}_bytes"] = weights.astype(np.int64)
+    return found
 
 
 def request_columns(profile: Profile, whole: Profile) -> Columns:
@@ -137,6 +177,7 @@ def function_columns(functions: Sequence[Function]) -> Columns:
         "name": texts(function.name for function in functions),
         "kind": texts(function.kind.value for function in functions),
         "owner": texts(function.owner.value for function in functions),
+        "package": texts(map(package_of, functions)),
         "file": texts(function.file for function in functions),
     }
 

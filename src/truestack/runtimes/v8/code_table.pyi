@@ -63,6 +63,7 @@ class CodeTable:
     unknown_moves: int
     news: list[CodeRow | tuple[int, int, int]]
     compiled: list[tuple[int, FunctionRow, int]]
+    loaded: list[tuple[int, ScriptRow]]
     steps: list[int]
     unplaced: list[FunctionRow]
     named_scripts: list[tuple[bytes | None, ScriptRow]]

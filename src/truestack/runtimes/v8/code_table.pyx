@@ -150,6 +150,8 @@ cdef class CodeTable:
     cdef public list news
     # (time, function, tier) for optimized code, and for any code of a reported function.
     cdef public list compiled
+    # (time, script) for each script whose top level was compiled.
+    cdef public list loaded
     # The times at which to call `advance`.
     cdef public list steps
     # New functions, for as long as the log has shown no positions.
@@ -170,7 +172,7 @@ cdef class CodeTable:
     def __cinit__(self):
         self.suspended_at = self.builtin_kind = self.bytecode_kind = self._replayed = NEVER
         self.news, self.compiled, self.steps, self.unplaced = [], [], [], []
-        self.named_scripts, self._freed_lately = [], []
+        self.named_scripts, self.loaded, self._freed_lately = [], [], []
         self._code, self._functions = SpanIndex(), SpanIndex()
         self._scripts, self._departed = {}, {}
         self._undated, self._dated, self._arrivals = [], deque(), deque()
@@ -605,6 +607,8 @@ cdef class CodeTable:
             script._functions = [function]
         else:
             script._functions.append(function)
+        if script.first_source is None and first == 0 and self.time >= self.sampled_since:
+            self.loaded.append((self.time, script))
         if script.first_source is None or script.first_start < 0 or 0 <= first < script.first_start:
             script.first_source, script.first_line = function.source, function.line
             script.first_start = first

@@ -8,9 +8,10 @@ from truestack.formats import v8_log
 from truestack.formats.v8_log import CodeCreation, CodeDeopt, ProfilerStart, SharedLibrary, Tick
 from truestack.formats.v8_log_reader import V8LogReader
 from truestack.model.code import BytecodeLoaded, CodeEvent, CodeFreed, CodeLoaded, CodeMoved
-from truestack.model.frames import Frame, Kind, Owner
+from truestack.model.frames import ANONYMOUS, INTERPRETER, Frame, Function, Kind, Owner
 from truestack.model.profile import Compilation, Deopt
 from truestack.model.reports import THIS_PROCESS, Reports
+from truestack.model.traits import Role
 from truestack.runtimes.v8 import journal, owners, v8_reasons
 from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
 from truestack.runtimes.v8.code import (
@@ -21,13 +22,14 @@ from truestack.runtimes.v8.code import (
     WasmCode,
     regexp_frame,
 )
-from truestack.runtimes.v8.code_table import CodeRow, CodeTable, FunctionRow, Tier
+from truestack.runtimes.v8.code_table import CodeRow, CodeTable, FunctionRow, ScriptRow, Tier
 from truestack.runtimes.v8.deopts import DeoptReader
 from truestack.runtimes.v8.log_blocks import LogCutter
 from truestack.runtimes.v8.log_store import Block, LogStore, LongScript
 from truestack.runtimes.v8.position_tables import inlined_addresses
-from truestack.runtimes.v8.row_objects import TIER_NAMES, LoggedCode, RowObjects
-from truestack.runtimes.v8.scripts import Scripts
+from truestack.runtimes.v8.roles import role
+from truestack.runtimes.v8.row_objects import TIER_NAMES, LoggedCode, RowObjects, escaped_url_of
+from truestack.runtimes.v8.scripts import Scripts, file_name
 
 _HAS_TIER_MARKS, _LOGS_WASM, _LOGS_PAGES, _INLINES_WASM = (6, 0), (7, 0), (11, 0), (13, 0)
 _ENDS_WITH_LINE = re.compile(rb":-?\d+\Z")
@@ -137,6 +139,8 @@ class Isolate:
         due += [each for row in objects.newly_named for each in _history(row)]
         objects.newly_named.clear()
         _report_compilations(reports, objects, log_began, due)
+        _report_modules(reports, log_began, self.table.loaded)
+        self.table.loaded = []
         objects.drop_the_dead()
 
     def retire(self, log_began: int) -> None:
@@ -258,8 +262,24 @@ def _report_compilations(
 ) -> None:
     for time, row, tier in compiled:
         function = objects.function(row).identity
+        # `_report_modules` has told of these.
+        if tier == Tier.INTERPRETER and role(function) is Role.TOP_LEVEL:
+            continue
         compilation = Compilation(log_began + time, THIS_PROCESS, function, TIER_NAMES[tier])
         reports.compilations.append(compilation)
+
+
+def _report_modules(reports: Reports, log_began: int, loaded: list[tuple[int, ScriptRow]]) -> None:
+    """Every file's top level, sampled or not, since its time tells whom the loader worked for.
+
+    It is named by its URL alone, which spares reading its text and its source map.
+    """
+    for time, row in loaded:
+        file = file_name(v8_log.unescape(escaped_url_of(row).encode()))
+        if file.startswith("/") and (owner := owners.script_owner(file)) is not Owner.PROFILER:
+            top_level = Function(ANONYMOUS, Kind.JS, owner, file, 1, 1)
+            compilation = Compilation(log_began + time, THIS_PROCESS, top_level, INTERPRETER)
+            reports.compilations.append(compilation)
 
 
 def _kind(field: bytes) -> int:

@@ -5,6 +5,7 @@ import re
 from truestack.model.frames import Function, Kind, Owner
 from truestack.model.traits import Lookup, RuntimeTraits, TierRank, TurnCause
 from truestack.runtimes.v8.owners import INTERPRETER_ENTRY
+from truestack.runtimes.v8.roles import background_job, role
 
 # The builtins that src/compiler/js-call-reducer.cc replaces, and that slower tiers call.
 _INLINED = re.compile(
@@ -101,4 +102,6 @@ V8_TRAITS = RuntimeTraits(
     turn_causes=(turn_cause,),
     lookups=(lookup,),
     sync_calls=(is_sync_call,),
+    roles=(role,),
+    background_jobs=(background_job,),
 )

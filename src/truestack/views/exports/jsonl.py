@@ -5,6 +5,7 @@ from typing import Any, BinaryIO
 
 from truestack.model.frames import Frame
 from truestack.model.metrics import Unit
+from truestack.model.packages import package_of
 from truestack.model.profile import End, Profile
 from truestack.model.reasons import as_reason
 from truestack.views.exports.stacks import Paths, totals_by
@@ -44,6 +45,7 @@ def frame_fields(frame: Frame) -> dict[str, Any]:
         "name": frame.function.name,
         "title": frame.function.title,
         "kind": frame.function.kind.value,
+        "package": package_of(frame.function),
         "file": frame.function.file,
         "line": frame.line,
         "column": frame.column,

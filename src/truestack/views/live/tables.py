@@ -6,15 +6,16 @@ from truestack.analysis.amounts import Amount, whole_amount
 from truestack.analysis.breakdown import Group, Task
 from truestack.analysis.hotspots import Hotspot
 from truestack.analysis.memory import largest_process
+from truestack.analysis.packages import Part
 from truestack.analysis.thread_states import leading_thread, thread_states
 from truestack.formats.text import counted
 from truestack.model.memory import Gauge
 from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import Process
+from truestack.views.explanation_wording import callee_remark
 from truestack.views.live.figures import Figures, Scope
 from truestack.views.terminal.groups import task_name
 from truestack.views.terminal.screen import Screen, Span, Style, padded, shortened, width_of
-from truestack.views.terminal.summary import callee_mark
 from truestack.views.terminal.waiting import state_shares
 from truestack.views.terminal.wording import counted_rows, label, name_of, percent, place_of
 from truestack.views.units import byte_size, duration
@@ -77,7 +78,7 @@ def print_functions(figures: Figures, rows: Sequence[Hotspot], screen: Screen) -
             ),
             Span(" " + padded(name.text, name_width), name.style),
             Span(f"  {place}" if place else "", Style.DIM),
-            callee_mark(row),
+            _callee_mark(row),
         )
 
 
@@ -125,3 +126,9 @@ def _scope(scope: Scope) -> str:
     if scope is None:
         return ""
     return f"  only {'thread' if isinstance(scope, Task) else 'process'} {task_name(scope)}"
+
+
+def _callee_mark(row: Hotspot) -> str:
+    callee = row.callee and Part(row.callee, row.callee_weight)
+    remark = callee_remark(row.function, callee, row.charged.weight)
+    return remark and f"  {remark}"

@@ -17,6 +17,7 @@ from truestack.analysis.totals import FunctionTotal
 from truestack.analysis.trees import TreeRow
 from truestack.model.frames import Frame, Function, Owner
 from truestack.model.metrics import Metric, Unit
+from truestack.model.packages import package_of
 from truestack.model.profile import NO_PARENT, Process, Profile
 from truestack.model.reasons import as_reason
 from truestack.views.shape_wording import shapes_document
@@ -173,7 +174,11 @@ def _place(function: Function, at: Function | Frame) -> Document:
 
 
 def function_document(function: Function) -> Document:
-    return _place(function, function) | {"kind": function.kind, "owner": function.owner}
+    return _place(function, function) | {
+        "kind": function.kind,
+        "owner": function.owner,
+        "package": package_of(function),
+    }
 
 
 def thread_document(profile: Profile, index: int) -> Document:
@@ -187,14 +192,14 @@ def _process(process: Process) -> Document:
 
 def _self_and_total(own: Amount, total: Amount, unit: Unit) -> Document:
     counts = {"self": own.samples, "total": total.samples}
-    return counts | _value("self_", own, unit) | _value("total_", total, unit)
+    return counts | value_document("self_", own, unit) | value_document("total_", total, unit)
 
 
 def _amount(amount: Amount, unit: Unit) -> Document:
-    return {"samples": amount.samples} | _value("", amount, unit)
+    return {"samples": amount.samples} | value_document("", amount, unit)
 
 
-def _value(prefix: str, amount: Amount, unit: Unit) -> Document:
+def value_document(prefix: str, amount: Amount, unit: Unit) -> Document:
     if unit is Unit.BYTES:
         return {f"{prefix}ms": None, f"{prefix}bytes": round(amount.weight)}
     return {f"{prefix}ms": milliseconds(amount.weight if unit is Unit.NANOSECONDS else None)}

@@ -10,7 +10,7 @@ from truestack.analysis import overview
 from truestack.analysis.amounts import Amount
 from truestack.analysis.certainty import FEW_SAMPLES, certainty, reason_shares
 from truestack.analysis.deopts import deopt_sites
-from truestack.analysis.hotspots import NOTABLE_CALLEE_SHARE, USER_OWNERS, Hotspot, hotspots
+from truestack.analysis.explanation import Row, explain
 from truestack.analysis.owners import idle_samples, owner_split, tier_split
 from truestack.analysis.routes import SIZES, TIMES
 from truestack.analysis.selection import event_counts, one_event, one_metric, with_samples
@@ -19,23 +19,21 @@ from truestack.analysis.stalls import notable_stalls
 from truestack.analysis.summing import summed
 from truestack.analysis.thread_states import Condition, condition, leading_thread
 from truestack.formats.text import counted
-from truestack.model.frames import ANONYMOUS, OUTSIDE_HEAP, Kind, Owner
+from truestack.model.frames import ANONYMOUS, Owner
 from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import End, Profile
 from truestack.views.terminal.deopts import how_often
 from truestack.views.terminal.findings import print_code_lead
 from truestack.views.terminal.memory import print_memory, print_memory_lead, print_trends
 from truestack.views.terminal.routes import print_served
-from truestack.views.terminal.screen import Screen, Span, Style, padded, width_of
+from truestack.views.terminal.screen import Screen, Span, Style
+from truestack.views.terminal.summary_table import print_remainder, print_rows
 from truestack.views.terminal.waiting import print_lead, print_stall_count, print_wall_time
 from truestack.views.terminal.wording import (
     OWNER_NAMES,
     OWNER_STYLES,
     Scale,
-    bar,
     label,
-    mark,
-    name_of,
     percent,
     place_of,
     print_remarks,
@@ -44,16 +42,10 @@ from truestack.views.terminal.wording import (
 )
 from truestack.views.units import duration
 
-_ROWS = 10
 _ROWS_OF_WAITS = 3
-_ROWS_KEPT_FOR_OWN_CODE = 4
-_ROWS_ELSEWHERE = 3
-# The section after one for each of the user's owners.
-_ELSEWHERE = len(USER_OWNERS)
 _ITEMS = 4
 _SMALL_SHARE = 0.005
 _LARGE_SHARE = 0.05
-_WIDEST_NAME = 40
 
 _ENDS = {
     End.STACK_COPY_ENDED: "stop where the copy of the stack ends",
@@ -90,15 +82,15 @@ def print_summary(
     waits = _explaining_waits(profile) if shown.metric is Metric.CPU else None
     idle = idle_samples(shown)
     busy = with_samples(shown, shown.samples[~idle]) if idle.any() else shown
-    all_rows = hotspots(busy, internals=internals)
-    rows = _choose(all_rows, Scale.of(busy))
+    explanation = explain(one_event(profile), internals=internals)
+    rows = explanation.rows
     screen.line()
     if waits:
         _print_waits(waits, screen, internals=internals)
     if rows:
         heading = "CPU" if waits else Scale.of(busy).heading
-        _print_hotspots(rows, Scale.of(busy), heading, screen)
-        _print_remainder(rows, all_rows, Scale.of(busy), screen)
+        print_rows(rows, Scale.of(busy), heading, screen)
+        print_remainder(explanation, Scale.of(busy), screen)
         screen.line()
     else:
         screen.paragraph("", why_no_samples(shown, whole))
@@ -118,6 +110,7 @@ def print_summary(
         views = [f"--metric {waits.metric.label} --top-down"] if waits else []
         views += ["--stalls"] * (len(profile.stalls) > 1)
         views += [f"--metric {m.label}" for m in SIZES if m in profile.metrics and has_time]
+        views += ["--by package"] * any(row.package for row in rows)
         views += ["--by route"] * (len(profile.requests) > 0)
         screen.line()
         _print_next_steps(rows, views, has_deopts, file, shown.metric, screen)
@@ -169,9 +162,11 @@ def _explaining_waits(profile: Profile) -> Profile | None:
 
 
 def _print_waits(waits: Profile, screen: Screen, *, internals: bool) -> None:
-    scale, rows = Scale.of(waits), hotspots(waits, internals=internals)[:_ROWS_OF_WAITS]
-    rows = [row for row in rows if scale.fraction(row.charged) >= _LARGE_SHARE] or rows
-    _print_hotspots(sorted(rows, key=_section), scale, waits.metric.label, screen)
+    scale, rows = Scale.of(waits), explain(waits, internals=internals).rows
+    heaviest = sorted(rows, key=lambda row: -row.charged.weight)[:_ROWS_OF_WAITS]
+    large = [row for row in heaviest if scale.fraction(row.charged) >= _LARGE_SHARE]
+    shown = large or [row for row in heaviest if row.charged.samples]
+    print_rows([row for row in rows if row in shown], scale, waits.metric.label, screen)
     screen.line()
 
 
@@ -184,99 +179,6 @@ def _times(clocks: overview.Clocks) -> Iterator[str]:
         yield f"{duration(clocks.sampled_ns)} running"
     if clocks.wall_ns is not None:
         yield f"{duration(clocks.wall_ns)} wall"
-
-
-def _section(row: Hotspot) -> int:
-    owner = row.function.owner
-    return USER_OWNERS.index(owner) if owner in USER_OWNERS else _ELSEWHERE
-
-
-def _choose(rows: list[Hotspot], scale: Scale) -> list[Hotspot]:
-    """The heaviest rows, with some kept for the user's own code even where it only calls others."""
-    own = [
-        row
-        for row in rows
-        if row.function.owner is Owner.OWN and scale.fraction(row.total) >= _SMALL_SHARE
-    ]
-    heavy = [row for row in own if scale.fraction(row.charged) >= _SMALL_SHARE]
-    callers = sorted(own, key=lambda row: -row.total.weight)
-    callers = [row for row in callers if scale.fraction(row.total) >= _LARGE_SHARE]
-    kept = list(dict.fromkeys(heavy + callers))[:_ROWS_KEPT_FOR_OWN_CODE]
-    others = [row for row in rows[: 3 * _ROWS] if scale.fraction(row.charged) >= _SMALL_SHARE]
-    if any(_section(row) < _ELSEWHERE for row in kept + others):
-        surplus = [row for row in others if _section(row) == _ELSEWHERE][_ROWS_ELSEWHERE:]
-        others = [
-            row
-            for row in others
-            if row not in surplus or scale.fraction(row.charged) >= _LARGE_SHARE
-        ]
-    chosen = list(dict.fromkeys(kept + (others or rows[:_ROWS])))[:_ROWS]
-    return sorted(chosen, key=lambda row: (_section(row), -row.charged.weight, -row.total.weight))
-
-
-def _print_hotspots(rows: list[Hotspot], scale: Scale, heading: str, screen: Screen) -> None:
-    titles = [
-        "Own code",
-        "Dependencies",
-        "Elsewhere" if _section(rows[0]) < _ELSEWHERE else "Functions",
-    ]
-    bar_width, name_width, room = 8, _WIDEST_NAME, 0
-    if screen.width:
-        bar_width = 8 if screen.width >= 100 else 0
-        room = screen.width - bar_width - 28
-        name_width = room // 2
-    names = [name_of(row.function, screen, name_width) for row in rows]
-    name_width = min(max(width_of(name.text) for name in names), name_width)
-    # What is left for paths, after a line number and a callee.
-    room -= (
-        name_width + 8 + min(max(width_of(doubt_mark(row) + callee_mark(row)) for row in rows), 24)
-    )
-    heaviest = max(row.charged.weight for row in rows) or 1
-    for index, (row, name) in enumerate(zip(rows, names, strict=True)):
-        if index == 0 or _section(row) != _section(rows[index - 1]):
-            columns = "" if index else f"{heading:>8} {'share':>6} {'':{bar_width}} {'total':>6}"
-            title = Span(titles[_section(row)], Style.BOLD)
-            screen.line(Span(columns.ljust(bar_width + 25), Style.DIM), title)
-        screen.line(
-            f"{scale.size(row.charged):>8} {scale.share(row.charged):>6} ",
-            Span(bar(row.charged.weight / heaviest, bar_width), name.style),
-            f" {scale.share(row.total):>6}  ",
-            Span(padded(name.text, name_width), name.style),
-            Span("  " + place_of(row.function, screen, room=room), Style.DIM),
-            Span(doubt_mark(row), Style.YELLOW),
-            callee_mark(row),
-        )
-
-
-def _print_remainder(
-    rows: list[Hotspot], all_rows: list[Hotspot], scale: Scale, screen: Screen
-) -> None:
-    """In a flat profile, most of the time is in none of the rows."""
-    samples = scale.whole.samples - sum(row.charged.samples for row in rows)
-    rest = Amount(samples, scale.whole.weight - sum(row.charged.weight for row in rows))
-    if scale.fraction(rest) >= _LARGE_SHARE:
-        count = sum(each.charged.samples > 0 for each in all_rows)
-        count -= sum(each.charged.samples > 0 for each in rows)
-        text = f"{scale.size(rest):>8} {scale.share(rest):>6} in {counted(count, 'other function')}"
-        screen.line(Span(text, Style.DIM))
-
-
-def doubt_mark(row: Hotspot) -> str:
-    """The line on stacks tells of smaller shares."""
-    share = row.unsure_weight / (row.charged.weight or 1)
-    return mark("unsure", share) if share >= _LARGE_SHARE else ""
-
-
-def callee_mark(row: Hotspot) -> str:
-    share = row.callee_weight / (row.charged.weight or 1)
-    if row.callee is None or share < NOTABLE_CALLEE_SHARE:
-        return ""
-    if row.function.module and row.callee.module == row.function.module:
-        return ""
-    if row.callee == OUTSIDE_HEAP.function:
-        return f"  {percent(share, 0)} outside the heap"
-    name = "the kernel" if row.callee.kind is Kind.KERNEL else row.callee.name
-    return f"  {percent(share, 0)} in {name}"
 
 
 def print_splits(profile: Profile, screen: Screen) -> None:
@@ -383,7 +285,7 @@ def _print_deopts(profile: Profile, whole: Profile, screen: Screen) -> bool:
 
 
 def _print_next_steps(
-    rows: list[Hotspot],
+    rows: list[Row],
     views: list[str],
     has_deopts: bool,
     file: Path,
@@ -393,9 +295,9 @@ def _print_next_steps(
     path = shlex.quote(f"./{file}" if str(file).startswith("-") else str(file))
     same = path if metric is Metric.CPU else f"{path} --metric {metric.label}"
     steps = [f"truestack report {same} --top-down"] * bool(rows)
-    with_lines = [row for row in rows if row.function.file and row.function.line]
+    with_lines = [f for row in rows if (f := row.function) and f.file and f.line]
     if with_lines:
-        function = min(with_lines, key=lambda row: (_section(row), -row.charged.weight)).function
+        function = with_lines[0]
         by_place = f"{os.path.basename(function.file or '')}:{function.line}"
         can_be_typed = function.name != ANONYMOUS and function.name.isprintable()
         name = function.name if can_be_typed else by_place
