@@ -28,6 +28,7 @@ from truestack.model.memory import COLLECTION, READING
 from truestack.model.metrics import Metric
 from truestack.model.model_reasons import FUNCTION_UNKNOWN
 from truestack.model.profile import End, Process, Thread
+from truestack.model.shapes import SeenShapes, Shape, Spot
 from truestack.model.wall_time import REQUEST, STALL, STRETCH, Quota
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "fleet-format.md").read_text()
@@ -55,6 +56,7 @@ def profile_with_everything():
         made.run_for(1, js("main", awaits=True, repeats=True), metric.label, metric=metric)
     made.deopt(titled, "main", process=child).compiled("unsampled")
     builder.deopts.append(builder.deopts[0]._replace(time_ns=made.now, stack=(), routine=True))
+    builder.shapes[Spot(APP, 4, 9)] = SeenShapes("x", 2, (Shape("A", ("x",)), Shape("B")))
     rows = {
         "stretches": np.array([(0, 9 * MS, 0, 1, 2, 3, 4, 5)], STRETCH),
         "stalls": np.array([(-MS, 60 * MS, 0, 9)], STALL),
@@ -86,6 +88,7 @@ def spelt_out(profile):
             each._replace(process=profile.processes[each.process].pid)
             for each in profile.deopts + profile.compilations
         ],
+        "shapes": profile.shapes,
         "sources": dict(profile.sources),
     }
 

@@ -2,6 +2,8 @@
 
 import json
 
+import msgspec
+
 from truestack.analysis.comparison_reasons import MIXED_RATES
 from truestack.analysis.joining import join_windows, once_each
 from truestack.fleet import reading_reasons as reasons
@@ -10,12 +12,14 @@ from truestack.model.builder import ProfileBuilder
 from truestack.model.profile import Run
 from truestack.model.reasons import Reason
 from truestack.model.reasons_catalog import from_json
+from truestack.model.shapes import SeenShapes, Spot, add_shapes
 from truestack.model.wall_time import Quota
 from truestack.store.reading import run_from_document
 
 # A watcher's windows meet exactly, but for a clock that is being set.
 SHORTEST_GAP_NS = 500_000_000
 _MOST_RUNS = 200
+_MOST_SHAPES = 10_000
 _MOST_WORDINGS_OF_A_CODE = 3
 # Each watcher tells of its own, and `dropped` gives the sum.
 _TOLD_BY_ONE_WATCHER = "windows-dropped"
@@ -60,6 +64,16 @@ def describe(choice: Choice, *, summed: bool) -> Run:
         *_remarks(choice, is_warning=False),
     ]
     return run
+
+
+def shapes(choice: Choice) -> dict[Spot, SeenShapes]:
+    known: dict[Spot, SeenShapes] = {}
+    for (text,) in choice.fetch(
+        f"""SELECT text FROM (SELECT unnest(shapes) AS text FROM chosen)
+            GROUP BY text ORDER BY count(*) DESC, text LIMIT {_MOST_SHAPES}"""
+    ):
+        add_shapes(known, dict([msgspec.convert(json.loads(text), tuple[Spot, SeenShapes])]))
+    return known
 
 
 def skipped(choice: Choice) -> list[Reason]:

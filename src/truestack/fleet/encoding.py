@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -154,6 +155,7 @@ def _header(window: Window, samples: NDArray[np.void]) -> dict[str, Any]:
         "stall_count": len(stalls),
         "longest_stall_ns": int(stalls["span_ns"].max(initial=0)),
         "run": as_json({key: value for key, value in rest.items() if key not in _IN_COLUMNS}),
+        "shapes": [as_json(msgspec.to_builtins(each)) for each in window.profile.shapes.items()],
         "remarks": {
             "is_warning": [is_warning for is_warning, _ in remarks],
             "code": [as_reason(each).code for _, each in remarks],

@@ -19,7 +19,7 @@ from truestack.fleet import reading_reasons as reasons
 from truestack.fleet.assembly import Assembly
 from truestack.fleet.catalog import Span
 from truestack.fleet.choice import WINDOW_LABEL, Choice
-from truestack.fleet.description import describe, skipped
+from truestack.fleet.description import describe, shapes, skipped
 from truestack.fleet.engine import Connection, EngineError, cause_of
 from truestack.fleet.locations import location_of
 from truestack.fleet.places import open_place
@@ -95,6 +95,7 @@ class Fleet:
             raise SelectionError(_why_none(choice))
         summed = grain.part is not None or _are_many(choice)
         builder = ProfileBuilder(describe(choice, summed=summed))
+        builder.shapes |= shapes(choice)
         known_faults = skipped(choice)
         self.rest = replace(selection, since=None, until=None, labels=tuple(choice.other_labels))
         if summed:

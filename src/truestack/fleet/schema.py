@@ -36,6 +36,7 @@ HEADER: dict[str, Type] = {
     "longest_stall_ns": LONG,
     "run": TEXT,
     "remarks": [{"is_warning": FLAG, "code": TEXT, "reason": TEXT}],
+    "shapes": [TEXT],
 }
 
 PROCESS: dict[str, Type] = {

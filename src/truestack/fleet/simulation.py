@@ -64,10 +64,10 @@ class Simulation:
                 place.put(key, encoded.sources[key]())
                 stored.add(key)
             place.put(encoded.key, encoded.data)
-            leaves = profile.frame_function[profile.stack_frame[profile.samples["stack"]]]
+            leaves = profile.stack_frame[profile.samples["stack"]]
             times = np.bincount(leaves, profile.samples["value"])
             for leaf in np.flatnonzero(times).tolist():
-                name = profile.functions[leaf].name
+                name = profile.frames[leaf].function.name
                 truth[window.origin.host, window.origin.version, name] += int(times[leaf])
         return truth
 
