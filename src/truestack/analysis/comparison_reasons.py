@@ -41,6 +41,15 @@ UNEQUALLY_WHOLE = template(
 ONE_LOGGED_DEOPTS = fixed(
     "diff-one-logged-deopts", "only one run logged deopts, so they are not compared"
 )
+FEW_HOSTS = template(
+    "diff-few-hosts",
+    "with fewer than {enough} hosts, the errors leave out how hosts and the starts of a program "
+    "differ; --noise stands in for that",
+)
+FEW_TIMES = fixed(
+    "diff-few-times",
+    "a side has windows from too few times, so the errors leave out how the work varies over time",
+)
 READ_EARLY = template(
     "diff-read-early",
     "{side}: a heap was last read at {read_s:.2f} s of {end_s:.2f} s, so what it kept or let go "

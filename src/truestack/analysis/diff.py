@@ -6,9 +6,6 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from truestack.analysis import comparison_reasons as reasons
 from truestack.analysis.allocation_sites import reading_times
 from truestack.analysis.amounts import (
@@ -25,11 +22,11 @@ from truestack.analysis.matching.functions import match_functions
 from truestack.analysis.noise import (
     DEFAULT_NOISE,
     GREATEST_DRIFT,
-    RISK,
     UNEXPLAINED_FACTOR,
     Change,
     Judge,
     Verdict,
+    risks_of,
 )
 from truestack.analysis.pairing import Pairing, pair_runs, samples_by_function
 from truestack.analysis.spans import WAITS
@@ -79,6 +76,30 @@ class FunctionChange(NamedTuple):
         return function
 
 
+class Extent(NamedTuple):
+    """The windows of one side. Times are since the epoch."""
+
+    windows: int
+    hosts: int
+    start_ns: int
+    end_ns: int
+    # The sum of the windows' lengths.
+    watched_ns: int
+
+
+class Windows(NamedTuple):
+    """What a difference has whose sides are sets of windows."""
+
+    extents: tuple[Extent, Extent]
+    # As they were found. In `overall`, the later is scaled to the earlier's time watched.
+    amounts: tuple[float, float]
+    # Whether `scale` makes the typical function equal on both sides.
+    for_equal_work: bool
+    # What the errors include, beside sampling.
+    spread_of_hosts: bool
+    spread_of_times: bool
+
+
 @dataclass(frozen=True)
 class Difference:
     metric: Metric
@@ -102,6 +123,14 @@ class Difference:
     # Whether `scale` makes the totals equal, so that `overall` says nothing.
     in_shares: bool = False
     internals: bool = False
+    windows: Windows | None = None
+
+    @property
+    def found(self) -> tuple[float, float]:
+        """Each side's whole amount, before any scaling."""
+        if self.windows:
+            return self.windows.amounts
+        return self.overall.before, self.overall.after / self.scale
 
     @property
     def timed(self) -> bool:
@@ -154,7 +183,7 @@ def compare(
         noise=noise,
         functions=explained(functions, pairing, scale),
         deopts=_deopts(before, after, pairing.matches) if is_cpu else None,
-        warnings=comparison_warnings(*pairing.profiles),
+        warnings=comparison_warnings(*pairing.profiles, with_deopts=is_cpu),
         wall_ns=(before.run.wall_ns, after.run.wall_ns),
         main_threads=(_main_states(before), _main_states(after)),
         in_shares=shares,
@@ -218,16 +247,6 @@ def _deopts_alone(before: Profile, after: Profile) -> Difference:
         deopts=_deopts(before, after, match_functions(old, new, before.sources, after.sources)),
         warnings=[reasons.ONLY_DEOPTS],
     )
-
-
-def risks_of(amounts: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Divides the chance of a false alarm among all the changes, in proportion to their time.
-
-    Equal parts would spend nearly all of it on the hundreds of functions with a sample or two.
-    """
-    times = amounts.sum(axis=2)
-    risks: NDArray[np.float64] = RISK / 2 * times / times.sum(axis=0)
-    return risks
 
 
 def _function_change(
@@ -296,7 +315,9 @@ def _read_early(side: str, profile: Profile) -> list[Reason]:
     return [reasons.READ_EARLY(side=side, read_s=worst.start_ns / 1e9, end_s=worst.end_ns / 1e9)]
 
 
-def comparison_warnings(before: Profile, after: Profile) -> list[Reason]:
+def comparison_warnings(
+    before: Profile, after: Profile, *, with_deopts: bool = False
+) -> list[Reason]:
     warnings: list[Reason] = []
     if unit_of(before) is not unit_of(after):
         warnings.append(reasons.UNTIMED)
@@ -313,7 +334,7 @@ def comparison_warnings(before: Profile, after: Profile) -> list[Reason]:
     matters = before.metric not in WAITS or less > _COMPLETENESS_GAP * more
     if matters and old is not None and new is not None and abs(old - new) > _COMPLETENESS_GAP:
         warnings.append(reasons.UNEQUALLY_WHOLE(before=old, after=new))
-    if before.metric is Metric.CPU and before.run.deopts_logged != after.run.deopts_logged:
+    if with_deopts and before.run.deopts_logged != after.run.deopts_logged:
         warnings.append(reasons.ONE_LOGGED_DEOPTS)
     if before.metric is Metric.RETAINED:
         warnings += [*_read_early("before", before), *_read_early("after", after)]

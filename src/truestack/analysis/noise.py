@@ -12,6 +12,9 @@ from enum import StrEnum
 from statistics import NormalDist, median
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 CONFIDENCE = 0.95
 RISK = 1 - CONFIDENCE
 DEFAULT_NOISE = 0.1
@@ -22,7 +25,7 @@ UNEXPLAINED_FACTOR = 2
 
 # A ratio of fewer samples says little, and fewer functions than this may all have been changed.
 _SAMPLES_FOR_A_RATIO = 20
-_FUNCTIONS_FOR_A_DRIFT = 5
+FUNCTIONS_FOR_A_DRIFT = 5
 _DEVIATIONS_OF_A_RATIO = 2
 
 
@@ -39,7 +42,7 @@ class Change(NamedTuple):
 
     before: float
     after: float
-    # Half the width of the interval that sampling alone leaves around `delta`.
+    # Half the width of the interval around `delta`: of sampling alone, or of the spread of windows.
     error: float
     verdict: Verdict
 
@@ -83,7 +86,7 @@ class Judge(NamedTuple):
             if before and after
             if before / self.step_before + after / self.step_after >= _SAMPLES_FOR_A_RATIO
         ]
-        return median(ratios) if len(ratios) >= _FUNCTIONS_FOR_A_DRIFT else 1.0
+        return median(ratios) if len(ratios) >= FUNCTIONS_FOR_A_DRIFT else 1.0
 
     def drift_allowed_by(self, before: float, after: float) -> float:
         """As much of the drift as some code that took these amounts can have had."""
@@ -111,3 +114,14 @@ class Judge(NamedTuple):
         if_equal = before * steps[1] + after * steps[0]
         deviations = -NormalDist().inv_cdf(self.risk / 2)
         return deviations * math.sqrt(max(as_found, if_equal))
+
+
+def risks_of(amounts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Divides the chance of a false alarm among all the changes, in proportion to their time.
+
+    `amounts` are by function; self or total; side.
+    Equal parts would spend nearly all of it on the hundreds of functions with a sample or two.
+    """
+    times = amounts.sum(axis=2)
+    risks: NDArray[np.float64] = RISK / 2 * times / np.maximum(times.sum(axis=0), 1)
+    return risks

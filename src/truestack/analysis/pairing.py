@@ -69,7 +69,7 @@ def pair_runs(before: Profile, after: Profile, *, internals: bool = False) -> Pa
     """Takes unfolded profiles."""
     old, new = comparable(before, after)
     unit = unit_of(old) if unit_of(old) is unit_of(new) else Unit.COUNT
-    earlier, later = (measured(each, unit, internals) for each in (old, new))
+    earlier, later = (_measure(each, unit, internals) for each in (old, new))
     matches = match_functions(
         samples_by_function(earlier.totals, before),
         samples_by_function(later.totals, after),
@@ -114,17 +114,27 @@ def comparable(before: Profile, after: Profile) -> tuple[Profile, Profile]:
     return first, second
 
 
-def measured(profile: Profile, unit: Unit, internals: bool) -> Measured:
+def flattened(profile: Profile, unit: Unit, internals: bool) -> Profile:
     if unit is Unit.COUNT:
         profile = with_samples(profile, profile.samples.copy())
         profile.samples["value"] = 0
-    flat = profile if internals else fold_internals(profile)
+    return profile if internals else fold_internals(profile)
+
+
+def totals_of(flat: Profile, internals: bool) -> dict[Function, FunctionTotal]:
     totals = {each.function: each for each in function_totals(flat)}
-    if profile.metric is not Metric.CPU and not internals:
+    if flat.metric is not Metric.CPU and not internals:
         # Stacks end in one of a few system calls or builtins, which says nothing of who asked.
         charged = {row.function: row.charged for row in hotspots(flat)}
         totals = {f: each._replace(self=charged.get(f, Amount())) for f, each in totals.items()}
-    return Measured(flat, totals, whole_amount(profile), _step(profile), unsure_shares(flat))
+    return totals
+
+
+def _measure(profile: Profile, unit: Unit, internals: bool) -> Measured:
+    flat = flattened(profile, unit, internals)
+    # Waits are told apart by their whole stacks.
+    step = _step(flat if unit is Unit.COUNT else profile)
+    return Measured(flat, totals_of(flat, internals), whole_amount(flat), step, unsure_shares(flat))
 
 
 def _step(profile: Profile) -> float:

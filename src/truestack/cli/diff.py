@@ -2,21 +2,22 @@
 
 import math
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from truestack.analysis.diff import compare
 from truestack.analysis.gate import apply_gate
 from truestack.analysis.noise import DEFAULT_NOISE
-from truestack.analysis.selection import Selection, SelectionError, select, why_empty
-from truestack.cli.messages import say, warn
+from truestack.analysis.selection import Selection
+from truestack.analysis.spread import ENOUGH_HOSTS
+from truestack.analysis.window_changes import NOISE_AMONG_HOSTS
+from truestack.cli.diff_sides import Narrowing, compare_sides, parse_narrowing, sides_of
+from truestack.cli.messages import say
 from truestack.cli.options import filter_options, internals_option, json_option
 from truestack.cli.paths import FILE_TO_WRITE, PATH, refuse_to_overwrite
 from truestack.errors import TruestackError
 from truestack.formats.atomic import replacing
-from truestack.model.profile import Profile
-from truestack.pipeline.importing.load import load
 from truestack.views.terminal.as_json import print_json
 from truestack.views.terminal.diff_json import diff_document
 from truestack.views.terminal.diff_text import gate_outcome, print_diff
@@ -35,7 +36,23 @@ def _percent(text: str) -> float:
 
 @click.command()
 @click.argument("before", type=PATH)
-@click.argument("after", type=PATH)
+@click.argument("after", type=PATH, required=False)
+@click.option(
+    "--before",
+    "earlier",
+    type=parse_narrowing,
+    multiple=True,
+    metavar="KEY=VALUE|FROM..TO",
+    help="Only this on the earlier side: version=1.4, host=web1 or '2h ago..1h ago'.",
+)
+@click.option(
+    "--after",
+    "later",
+    type=parse_narrowing,
+    multiple=True,
+    metavar="KEY=VALUE|FROM..TO",
+    help="Only this on the later side.",
+)
 @click.option(
     "--fail-above",
     "limit",
@@ -47,10 +64,9 @@ def _percent(text: str) -> float:
 @click.option(
     "--noise",
     type=_percent,
-    default=f"{100 * DEFAULT_NOISE:g}",
-    show_default=True,
     metavar="PERCENT",
-    help="How much equal runs may differ, beyond sampling error.",
+    help=f"How much equal runs may differ, beyond their error.  [default: {100 * DEFAULT_NOISE:g},"
+    f" or {100 * NOISE_AMONG_HOSTS:g} among the windows of {ENOUGH_HOSTS} hosts or more]",
 )
 @click.option("--shares", is_flag=True, help="Compare shares of time, for runs of unequal length.")
 @click.option("--all", "everything", is_flag=True, help="List every function and changed deopt.")
@@ -66,9 +82,11 @@ def _percent(text: str) -> float:
 @filter_options
 def command(
     before: Path,
-    after: Path,
+    after: Path | None,
+    earlier: Sequence[Narrowing],
+    later: Sequence[Narrowing],
     limit: float | None,
-    noise: float,
+    noise: float | None,
     shares: bool,
     everything: bool,
     output: Path | None,
@@ -76,13 +94,18 @@ def command(
     internals: bool,
     selection: Selection,
 ) -> None:
-    """Show what got slower or faster from BEFORE to AFTER, and which deopts came or went."""
-    refuse_to_overwrite(output, [before, after])
-    wholes = load([before]), load([after])
-    old, new = _selected(before, wholes[0], selection), _selected(after, wholes[1], selection)
-    difference = compare(old, new, noise=noise / 100, shares=shares, internals=internals)
+    """Show what got slower or faster from BEFORE to AFTER, and which deopts came or went.
+
+    Each is a profile, or a place that watch wrote. Of one alone, --before and --after choose
+    the sides: two versions, hosts or times.
+    """
+    sides = sides_of((before, after), (earlier, later), selection)
+    refuse_to_overwrite(output, [side.path for side in sides])
+    (old, new), difference = compare_sides(
+        sides, noise=None if noise is None else noise / 100, shares=shares, internals=internals
+    )
     gate = None if limit is None else apply_gate(difference, limit)
-    names = (str(before), str(after))
+    names = sides[0].name, sides[1].name
     if output is not None:
         from truestack.views.html.report import render_diff
 
@@ -96,13 +119,3 @@ def command(
         raise TruestackError(gate_outcome(gate, difference))
     if gate is not None:
         say(gate_outcome(gate, difference))
-
-
-def _selected(path: Path, whole: Profile, selection: Selection) -> Profile:
-    try:
-        profile = select(whole, selection)
-    except SelectionError as error:
-        raise SelectionError(f"{path}: {error}") from error
-    if reason := why_empty(whole, profile):
-        warn([f"{path}: {reason}"])
-    return profile

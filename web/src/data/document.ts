@@ -237,6 +237,10 @@ export interface ComparisonData extends Tables {
   wallRemarks: string[];
   scale: number;
   inShares: boolean;
+  /** Each side's whole amount, before any scaling. */
+  found: [before: number, after: number];
+  /** In words, where the sides are sets of windows. */
+  windows: { extents: [string, string]; basis: string; remarks: string[] } | null;
   overall: Change;
   verdict: string;
   drift: string | null;

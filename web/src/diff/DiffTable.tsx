@@ -14,7 +14,7 @@ export function DiffTable(props: { comparison: Comparison; matches: boolean[] | 
   const change = (key: "self" | "total", title: string): Column<FunctionChange> => ({
     key,
     title,
-    hint: "With its sampling error. Grey changes are within noise.",
+    hint: "With its error. Grey changes are within noise.",
     class: "change",
     order: (row) => Math.abs(row[key].after - row[key].before),
     cell: (row) => {

@@ -24,6 +24,7 @@ from truestack.views.terminal.diff_text import (
     verdict_word,
     wall_remarks,
 )
+from truestack.views.terminal.diff_windows import basis, extent_text, window_remarks
 
 
 def describe(
@@ -52,6 +53,13 @@ def describe(
         "wallRemarks": wall_remarks(difference),
         "scale": difference.scale,
         "inShares": difference.in_shares,
+        "found": difference.found,
+        "windows": difference.windows
+        and {
+            "extents": list(map(extent_text, difference.windows.extents)),
+            "basis": basis(difference),
+            "remarks": window_remarks(difference),
+        },
         "overall": _change(difference.overall),
         "verdict": _overall_verdict(difference),
         "drift": drift_remark(difference),

@@ -1,5 +1,7 @@
 """A difference as JSON. Keys may be added, and are never removed; see docs/comparing.md."""
 
+from datetime import UTC, datetime
+
 from truestack.analysis.diff import Difference, FunctionChange
 from truestack.analysis.gate import Gate
 from truestack.analysis.noise import CONFIDENCE, Change
@@ -16,13 +18,14 @@ from truestack.views.terminal.waiting_json import states_document
 
 
 def diff_document(difference: Difference, names: tuple[str, str], gate: Gate | None) -> Document:
-    unit, deopts = difference.unit, difference.deopts
+    unit, deopts, windows = difference.unit, difference.deopts, difference.windows
     before, after = (
         {
             "file": names[side],
             "samples": difference.samples[side],
             "wall_ms": milliseconds(difference.wall_ns[side]),
             "main_thread": states_document(difference.main_threads[side]),
+            "windows": _windows(difference, side),
         }
         for side in (0, 1)
     )
@@ -35,6 +38,13 @@ def diff_document(difference: Difference, names: tuple[str, str], gate: Gate | N
         "noise": difference.noise,
         "drift": round(difference.drift, 4),
         "scale": difference.scale,
+        "spread": None
+        if windows is None
+        else {
+            "hosts": windows.spread_of_hosts,
+            "times": windows.spread_of_times,
+            "for_equal_work": windows.for_equal_work,
+        },
         "warnings": difference.warnings,
         "warning_codes": codes(difference.warnings),
         "overall": _change(difference.overall, unit),
@@ -47,6 +57,24 @@ def diff_document(difference: Difference, names: tuple[str, str], gate: Gate | N
         },
         "gate": None if gate is None else _gate(gate),
     }
+
+
+def _windows(difference: Difference, side: int) -> Document | None:
+    if difference.windows is None:
+        return None
+    extent = difference.windows.extents[side]
+    return {
+        "count": extent.windows,
+        "hosts": extent.hosts,
+        "start": datetime.fromtimestamp(extent.start_ns / 1e9, UTC).isoformat(),
+        "end": datetime.fromtimestamp(extent.end_ns / 1e9, UTC).isoformat(),
+        "watched_ms": milliseconds(extent.watched_ns),
+        "amount": _amount(difference.found[side], difference.unit),
+    }
+
+
+def _amount(amount: float, unit: Unit) -> float:
+    return round(amount / (1e6 if unit is Unit.NANOSECONDS else 1), 3)
 
 
 def _row(row: FunctionChange, unit: Unit) -> Document:
@@ -69,10 +97,7 @@ def _change(change: Change, unit: Unit) -> Document:
         "error": change.error,
     }
     return {
-        **{
-            key: round(amount / (1e6 if unit is Unit.NANOSECONDS else 1), 3)
-            for key, amount in amounts.items()
-        },
+        **{key: _amount(amount, unit) for key, amount in amounts.items()},
         "percent": None if change.relative is None else round(100 * change.relative, 2),
         "verdict": change.verdict,
     }

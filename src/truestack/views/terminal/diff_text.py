@@ -20,6 +20,7 @@ from truestack.analysis.thread_states import SHORTEST_WAIT_NS
 from truestack.formats.text import counted, printable
 from truestack.model.metrics import Metric, Unit
 from truestack.model.wall_time import STATES
+from truestack.views.terminal.diff_windows import basis, extent_text, window_remarks
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
 from truestack.views.terminal.wording import counted_rows, mark, name_of, place_of
 from truestack.views.units import duration, quantity
@@ -74,7 +75,7 @@ def gate_outcome(gate: Gate, difference: Difference) -> str:
 
 
 def drift_remark(difference: Difference) -> str | None:
-    if not drifted(difference):
+    if difference.windows or not drifted(difference):
         return None
     change = f"changed by {difference.drift - 1:+.0%}"
     if any(row.self.verdict is not Verdict.UNCLEAR for row in difference.functions):
@@ -139,6 +140,8 @@ class _Printer:
         difference, screen = self._difference, self._screen
         if difference.functions or difference.metric in WAITS:
             self._print_overall(names)
+            for remark in window_remarks(difference):
+                screen.paragraph(" " * 8, remark)
             self._print_wall_times()
             self._print_functions()
         elif not any(difference.deopts or ()):
@@ -168,14 +171,17 @@ class _Printer:
         difference, screen, whole = self._difference, self._screen, self._difference.overall
         if difference.metric is not Metric.CPU:
             screen.line(Span("metric  ", Style.DIM), difference.metric.title)
-        amounts = (whole.before, whole.after / difference.scale)
-        sides = zip(("before", "after"), names, amounts, difference.samples, strict=True)
-        for side, name, amount, samples in sides:
+        sides = zip(("before", "after"), names, difference.found, difference.samples, strict=True)
+        for index, (side, name, amount, samples) in enumerate(sides):
             size = "" if difference.unit is Unit.COUNT else f"{self._amount(amount)} in "
             screen.line(
                 Span(f"{side:<8}", Style.DIM),
                 f"{size}{counted_rows(samples, difference.metric)}  {name}",
             )
+            if difference.windows:
+                screen.line(
+                    " " * 8, Span(extent_text(difference.windows.extents[index]), Style.DIM)
+                )
         lead = Span("change  ", Style.DIM)
         if difference.in_shares:
             what = "sizes" if difference.unit is Unit.BYTES else "times"
@@ -185,7 +191,9 @@ class _Printer:
             return
         verdict = verdict_word(whole.verdict, difference)
         if whole.verdict is Verdict.UNCLEAR:
-            allowance = ": no function accounts for it (see --noise)"
+            allowance = (
+                ": no function accounts for it" * (not difference.windows) + " (see --noise)"
+            )
             verdict = "within noise" + (allowance if abs(whole.delta) > whole.error else "")
         error = self._amount(whole.error)
         if not _is_manifold(difference):
@@ -195,6 +203,7 @@ class _Printer:
             Span(f"{_growth(difference)} ± {error}", Style.BOLD),
             "  ",
             Span(verdict, _STYLES[whole.verdict]),
+            f", {basis(difference)}" if difference.windows else "",
         )
         if remark := drift_remark(difference):
             screen.paragraph(" " * len(lead.text), remark)
@@ -282,4 +291,6 @@ class _Printer:
 def _relative(row: FunctionChange, change: Change) -> str:
     if row.before is None or row.after is None or change.relative is None:
         return novelty(row) or ""
+    if abs(change.relative) < 0.1:
+        return f"{change.relative:+.1%}"
     return f"{change.relative:+.0%}" if change.relative < 10 else f"{change.relative + 1:.0f}x"
