@@ -88,6 +88,10 @@ def in_sums(choice: Choice, rows: Rows, grain: Grain, start_ns: int, end_ns: int
         QUALIFY time_ns = max(time_ns) OVER (PARTITION BY thread_id)"""
     last = f"SELECT * REPLACE (0 AS request) FROM ({last})"
     statements["readings"] = _on_own_tracks("samples", last, _part(grain))
+    if grain.part is not None:
+        # Parts are for comparing samples, and each further table is another pass over the files.
+        del statements["requests"], statements["collections"]
+        return Queries(statements, notes)
     levels = tables.telling_levels(rows.memory(), step, DUCKDB)
     statements["memory"] = _on_own_tracks("memory", levels)
     [(deopts,)] = choice.fetch(f"SELECT count(*) FROM ({rows.deopts()})")
