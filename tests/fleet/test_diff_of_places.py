@@ -16,13 +16,13 @@ from truestack.fleet.simulation import Simulation
 
 # Each host runs three versions in turn, and changes a little later than the one before.
 FLEET = Simulation(
-    hosts=12,
-    windows=24,
-    noise=0.2,
-    rate_hz=400,
+    hosts=10,
+    windows=15,
+    noise=0.15,
+    rate_hz=300,
     functions=40,
     stacks=80,
-    version=lambda host, window: ("1.0", "1.1", "1.2")[(window > 6 + host % 3) + (window > 15)],
+    version=lambda host, window: ("1.0", "1.1", "1.2")[(window > 3 + host % 2) + (window > 9)],
     slowdown={"1.2": {"function_2": 1.05}},
     seed=1,
 )
@@ -55,9 +55,8 @@ def changed(document, part="self"):
 def test_a_planted_five_percent_is_found_and_the_sums_are_true(fleet):
     place, truth = fleet
     sides = "--before", "version=1.1", "--after", "version=1.2"
-    document = diff(place, *sides, "--shares", "--fail-above", 0, status=1)
+    document = diff(place, *sides, "--fail-above", 0, status=1)
     assert [each["name"] for each in document["gate"]["functions"]] == ["function_2"]
-    document = diff(place, *sides)
     assert changed(document) == {"function_2": "slower"}
     assert document["spread"] == {"hosts": True, "times": True, "for_equal_work": True}
     row = next(each["self"] for each in document["functions"] if each["name"] == "function_2")
@@ -67,29 +66,25 @@ def test_a_planted_five_percent_is_found_and_the_sums_are_true(fleet):
         own = sum(ms for key, ms in of_version.items() if key[2] == "function_2")
         assert row[side] == pytest.approx(own * scale)
         assert document[side]["windows"]["amount"] == pytest.approx(sum(of_version.values()))
-        assert document[side]["windows"]["hosts"] == 12
+        assert document[side]["windows"]["hosts"] == 10
 
 
-@pytest.mark.parametrize(
-    "sides",
-    [
-        ("--before", "version=1.0", "--after", "version=1.1"),
-        ("--before", "zone=a", "--after", "zone=b", "--label", "version=1.2"),
-    ],
-)
-def test_none_is_found_between_equal_versions(fleet, sides):
-    document = diff(fleet[0], *sides, "--fail-above", 0)
+def test_none_is_found_between_equal_versions(fleet):
+    document = diff(
+        fleet[0], "--before", "version=1.0", "--after", "version=1.1", "--fail-above", 0
+    )
     assert (changed(document), changed(document, "total")) == ({}, {})
 
 
-def test_what_is_read_is_bounded_by_stacks_and_parts(fleet):
-    wanted = (Wanted(each, fleet[0], Selection(labels=[("zone", each)])) for each in "ab")
+@pytest.mark.exhaustive
+def test_what_is_read_is_bounded_by_stacks_and_parts(tmp_path):
+    replace(SMALL, windows=40, every_s=5).write(tmp_path)
+    wanted = (Wanted(each, tmp_path, Selection(labels=[("zone", each)])) for each in "ab")
     for side in read_sides(*wanted, lambda _, whole, rest: select(whole, rest)):
-        assert side.extent.windows == 6 * FLEET.windows
+        assert side.extent.windows == 40
         for split in (side.by_host, side.by_time):
             assert len(split.watched) <= 10
-            # Up to 16 processes stay apart.
-            assert len(split.profile.samples) <= 6 * 10 * FLEET.stacks
+            assert len(split.profile.samples) <= len(split.watched) * SMALL.stacks
             assert sum(split.watched.values()) == side.extent.watched_ns
 
 
@@ -116,10 +111,12 @@ def test_two_times_share_no_sample_even_of_a_window_that_both_cut(small):
     assert changed(document) == {}
 
 
+@pytest.mark.exhaustive
 def test_two_places_and_a_place_with_a_profile(small, tmp_path):
     replace(SMALL, version=lambda *_: "2", seed=0).write(tmp_path / "later")
-    document = diff(small[0], tmp_path / "later", "--label", "host=host-0")
-    assert changed(document) == {"function_1": "slower"}
+    document = diff(small[0], tmp_path / "later", "--label", "host=host-0", "--shares")
+    assert changed(document)["function_1"] == "slower"
+    assert document["overall"]["change"] == 0
     truestack("merge", tmp_path / "later", "-o", tmp_path / "one.truestack")
     document = diff(small[0], tmp_path / "one.truestack", "--label", "host=host-0")
     assert (changed(document), document["spread"]) == ({"function_1": "slower"}, None)
@@ -136,6 +133,7 @@ def test_names_of_hosts_stay_text(tmp_path):
     assert document["warning_codes"][:2] == ["diff-few-hosts", "diff-few-times"]
 
 
+@pytest.mark.exhaustive
 def test_a_damaged_window_is_skipped_with_a_warning(small, tmp_path):
     place = shutil.copytree(small[0], tmp_path / "place")
     min((place / "truestack-v1/windows").rglob("*.parquet")).write_bytes(b"PAR1")

@@ -142,7 +142,7 @@ def _steadiness(own: Floats, steps: tuple[float, float]) -> Floats:
     weights = counts / (1 + counts / _SAMPLES_OF_A_STEADY_FUNCTION)
     weights[counts < _SAMPLES_FOR_A_RATIO] = 0
     if np.count_nonzero(weights) < FUNCTIONS_FOR_A_DRIFT:
-        return np.zeros_like(weights)
+        return np.zeros(len(weights))
     # The one or two that dominate a program may be the very ones that changed.
     capped: Floats = np.minimum(weights, np.sort(weights)[-FUNCTIONS_FOR_A_DRIFT])
     return capped

@@ -53,18 +53,22 @@ function Overall({ comparison }: { comparison: Comparison }) {
       </div>
       {data.inShares ? (
         <p>
-          {data.found.map((each) => comparison.amount(each)).join(" → ")}. The
-          later run is multiplied by {data.scale.toPrecision(3)}.
+          {data.found.map((each) => comparison.amount(each)).join(" → ")}. The later run is
+          multiplied by {data.scale.toPrecision(3)}.
         </p>
       ) : (
         <p>
           {comparison.amount(overall.before)} → {comparison.amount(overall.after)}:{" "}
           {comparison.delta(overall)} ± {comparison.amount(overall.error)} ({relative(overall)})
-{data.windows && `, ${data.windows.basis}`}
+          {data.windows && `, ${data.windows.basis}`}
         </p>
       )}
       {data.drift && <p class="small warning">{data.drift}</p>}
-      {data.windows?.remarks.map((remark) => (<p key={remark} class="muted small">{remark}</p>))}
+      {data.windows?.remarks.map((remark) => (
+        <p key={remark} class="muted small">
+          {remark}
+        </p>
+      ))}
     </section>
   );
 }
@@ -139,7 +143,11 @@ export function DiffSidebar({ comparison }: { comparison: Comparison }) {
         class="muted"
         texts={data.deopts?.chance ? [`${data.deopts.chance}.`] : []}
       />
-      <Remarks title="Windows" class="muted" texts={data.windows?.extents.map((text, side) => `${data.names[side]}: ${text}`) ?? []} />
+      <Remarks
+        title="Windows"
+        class="muted"
+        texts={data.windows?.extents.map((text, side) => `${data.names[side]}: ${text}`) ?? []}
+      />
       <Remarks title="Warnings" class="warning" texts={data.warnings} />
     </>
   );
