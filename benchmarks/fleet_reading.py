@@ -39,7 +39,8 @@ OF_A_COPY = {
 
 
 def write_day(place: Path) -> None:
-    DAY.write(place)
+    if not any(place.rglob("*.parquet")):
+        DAY.write(place)
     size = sum(each.stat().st_size for each in place.rglob("*.parquet"))
     usage = measure([*TRUESTACK, "rollup", place], place)
     rolled = sum(each.stat().st_size for each in place.rglob("*.parquet"))
@@ -88,7 +89,7 @@ def main(keep: Path | None) -> None:
             assert f"of {hosts:,} hosts" in usage.stdout + usage.stderr, usage.stdout
             figures = f"{usage.wall:.1f}", f"{usage.own_cpu:.1f}", f"{usage.peak_mb:.0f}"
             rows.append([f"{hosts:,}", " ".join(["report", *options]), *figures])
-        print_table(["Hosts", "Command", "Wall s", "CPU s", "Peak MB"], rows)
+        print_table("A day of a fleet", ["Hosts", "Command", "Wall s", "CPU s", "Peak MB"], rows)
 
 
 if __name__ == "__main__":

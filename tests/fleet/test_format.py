@@ -23,7 +23,7 @@ from truestack.analysis.thread_states import thread_states
 from truestack.fleet import layout, schema, stack_lists, tables
 from truestack.fleet.footer import without_statistics
 from truestack.fleet.simulation import Simulation
-from truestack.model.frames import TRUNCATED, UNRESOLVED, Frame, Function
+from truestack.model.frames import TRUNCATED, UNRESOLVED, Frame, Function, Owner
 from truestack.model.memory import COLLECTION, READING
 from truestack.model.metrics import Metric
 from truestack.model.model_reasons import FUNCTION_UNKNOWN
@@ -52,6 +52,9 @@ def profile_with_everything():
     route = builder.labels({"route": "GET /"})
     made.run_for(3, "main", titled, native("memcpy", internal=True), labels=route, request=5)
     made.run_for(2, "main", UNRESOLVED, "leaf", thread=worker, end=End.BAD_FRAME, count=4)
+    wasm = js("step", file="wasm://1", owner=Owner.DEPENDENCY)
+    wasm = wasm._replace(function=wasm.function._replace(package="sql.js"))
+    made.run_for(1, js("pad", file="/node_modules/pad/i.js", owner=Owner.DEPENDENCY), wasm)
     for metric in list(Metric)[1:]:
         made.run_for(1, js("main", awaits=True, repeats=True), metric.label, metric=metric)
     made.deopt(titled, "main", process=child).compiled("unsampled")
@@ -105,7 +108,7 @@ def test_a_window_opens_in_full(tmp_path):
 
 def test_every_field_of_the_model_has_a_column():
     # `source_id` is no field, and a frame's function and a process's host are no columns.
-    assert len(schema.FRAME) == len({*Function._fields, "package"}) + len(Frame._fields)
+    assert len(schema.FRAME) == len(Function._fields) + len(Frame._fields)
     assert len(schema.PROCESS) == len(Process._fields)
     assert len(schema.THREAD) == len(Thread._fields) + 1
 

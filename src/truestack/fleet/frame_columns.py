@@ -13,6 +13,7 @@ from truestack.fleet.parquet import Coded, valid
 from truestack.fleet.schema import FRAME
 from truestack.fleet.stack_lists import mixed
 from truestack.model.frames import Frame, Function, Kind, Owner
+from truestack.model.packages import in_package, package_of
 from truestack.model.reasons import Reason
 from truestack.model.reasons_catalog import from_json, to_json
 
@@ -65,11 +66,12 @@ def frame_columns(frames: Sequence[Frame], source_ids: Mapping[str, str]) -> Fra
 
 def frame_of(row: Sequence[Any], file: str | None) -> Frame:
     """`file` is the name under which the profile keeps the frame's source."""
-    name, title, kind, owner, _, start, start_column, module, _, internal, _, *rest = row
+    name, title, kind, owner, _, start, start_column, module, package, internal, _, *rest = row
     line, column, tier, inlined, unsure, awaits, repeats = rest
     function = Function(
         name, Kind(kind), Owner(owner), file, start, start_column, module, internal, title=title
     )
+    function = in_package(function, package)
     return Frame(function, line, column, tier, inlined, unsure and _doubt(unsure), awaits, repeats)
 
 
@@ -101,7 +103,7 @@ def _function_row(function: Function, source_ids: Mapping[str, str]) -> tuple[ob
         function.line,
         function.column,
         function.module,
-        None,
+        package_of(function),
         bool(function.internal),
         source_ids.get(function.file or ""),
     )
