@@ -4,6 +4,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -11,7 +12,7 @@ import msgspec
 
 from truestack.errors import FormatError
 from truestack.fleet import layout
-from truestack.fleet.engine import Connection, EngineError, scan, window_files
+from truestack.fleet.engine import Connection, EngineError, connect, scan, window_files
 from truestack.fleet.layout import BatchKey, WindowKey
 from truestack.fleet.places import Place
 from truestack.fleet.tables import DAY_NS, DUCKDB, WINDOW_FILES, daily_tables
@@ -102,13 +103,19 @@ def sound_files(
 
 def reading_fault(connection: Connection, path: Path, table: str) -> str | None:
     """What keeps a file from being read to its end as a part of one of a rollup's tables."""
-    model = f"WITH {WINDOW_FILES} AS ({window_files([])}) {daily_tables(DUCKDB)[table]}"
-    columns = ", ".join(f"max(hash({name}))" for name in connection.sql(model).columns)
+    columns = ", ".join(f"max(hash({name}))" for name in _columns_of(table))
     try:
         connection.execute(f"SELECT {columns} FROM {scan([path])}")
     except (EngineError, UnicodeDecodeError):
         return "it is not the Parquet that it should be"
     return None
+
+
+@cache
+def _columns_of(table: str) -> list[str]:
+    with connect() as connection:
+        connection.execute(f"CREATE VIEW {WINDOW_FILES} AS {window_files([])}")
+        return list(connection.sql(daily_tables(DUCKDB)[table]).columns)
 
 
 def _fault(connection: Connection, path: Path) -> str | None:

@@ -10,7 +10,7 @@ from truestack.analysis.selection import labelled_sets
 from truestack.errors import FormatError
 from truestack.fleet import catalog, layout, schema, tables
 from truestack.fleet.catalog import Batch, Span
-from truestack.fleet.engine import EngineError, connect, quoted, scan, window_files
+from truestack.fleet.engine import NOT_FROM_DAMAGE, EngineError, connect, quoted, scan, window_files
 from truestack.fleet.layout import BatchKey, WindowKey
 from truestack.fleet.places import Place
 from truestack.fleet.tables import DAY_NS, DUCKDB, HOUR_NS, WINDOW_FILES
@@ -77,8 +77,8 @@ class Choice:
                 return work()
             except Changed:
                 pass
-            except (EngineError, UnicodeDecodeError):
-                if not self._finds_faults():
+            except (EngineError, UnicodeDecodeError) as error:
+                if isinstance(error, NOT_FROM_DAMAGE) or not self._finds_faults():
                     raise
             self._is_listed = False
         raise FormatError(f"the files of {self.place.location} keep changing; try again")

@@ -20,8 +20,13 @@ with needs_extra():
 
 Connection = duckdb.DuckDBPyConnection
 EngineError = duckdb.Error
-# Faults of a statement, and not of the files that it reads.
 StatementError = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
+# No damaged file is behind these.
+NOT_FROM_DAMAGE = (
+    duckdb.ConversionException,
+    duckdb.OutOfRangeException,
+    duckdb.InterruptException,
+)
 
 # Each thread holds some windows unpacked, which cannot spill.
 _MOST_THREADS = 4

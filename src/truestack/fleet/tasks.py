@@ -89,7 +89,7 @@ class Tasks:
     def pool_of(self, task: Task) -> Task:
         if not self.is_pooled:
             return task
-        host, title = dict(task.labels).get("host"), task.process.title
+        host, title = dict(task.labels).get("host"), f"every {task.process.label or 'process'}"
         tid = _POOLED if task.thread.tid == task.process.pid else None
         process = Process(_POOLED, task.process.name, host, title=title)
         return Task(0, process, task.thread._replace(tid=tid), task.labels)
