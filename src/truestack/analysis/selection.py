@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from truestack.analysis.moments import Moment, time_of
 from truestack.analysis.nodes import NO_NODE, innermost
+from truestack.analysis.queries import function_index, matches
 from truestack.analysis.sharing import per_profile, with_same_frames
 from truestack.analysis.spans import (
     clip_samples,
@@ -43,7 +44,7 @@ class Selection:
     # Since the start of the profile; the end is not included.
     start_ns: int | None = None
     end_ns: int | None = None
-    # Keep, or drop, stacks that pass through a function with such a name or file.
+    # Keep, or drop, stacks that pass through a function that these name, as `queries` reads them.
     focus: Sequence[str] = ()
     exclude: Sequence[str] = ()
     event: str | None = None
@@ -62,13 +63,6 @@ class Selection:
         return bool(self.focus or self.exclude or self.labels or self.requests)
 
 
-def matches(pattern: str, text: str | None) -> bool:
-    """Whether `text` contains the pattern, or fits it whole as a shell wildcard."""
-    if text is None:
-        return False
-    return pattern in text or (("*" in pattern or "?" in pattern) and fnmatchcase(text, pattern))
-
-
 def select(profile: Profile, selection: Selection) -> Profile:
     """The same profile with fewer samples and deopts. Frames and stacks keep their indexes.
 
@@ -80,10 +74,10 @@ def select(profile: Profile, selection: Selection) -> Profile:
         return profile
     metric, samples = _chosen_metric(profile, selection), profile.all_samples
     processes = _chosen(
-        "process", selection.processes, [(each.pid, each.name) for each in profile.processes]
+        "process", selection.processes, [(p.pid, p.name, p.title) for p in profile.processes]
     )
     threads = _chosen(
-        "thread", selection.threads, [(each.tid, each.name) for each in profile.threads]
+        "thread", selection.threads, [(t.tid, t.name, t.title) for t in profile.threads]
     )
     process_of_thread = np.array([thread.process for thread in profile.threads], np.intp)
     threads &= processes[process_of_thread]
@@ -332,31 +326,24 @@ def labelled_sets(
     return passing
 
 
-def _named(profile: Profile, patterns: Sequence[str]) -> Callable[[Function], bool]:
-    # An exact name wins, so that parse is not also parseInt, nor all of parser.js.
-    names = {function.name for function in profile.functions}
-    names.update(frame.function.name for deopt in profile.deopts for frame in deopt.stack)
-    exact = names & set(patterns)
-    loose = [pattern for pattern in patterns if pattern not in exact]
-    return lambda function: (
-        function.name in exact
-        or any(
-            matches(pattern, function.name) or matches(pattern, function.file) for pattern in loose
-        )
-    )
+def _named(profile: Profile, queries: Sequence[str]) -> Callable[[Function], bool]:
+    found = {each for query in queries for each in function_index(profile).named(query).functions}
+    return found.__contains__
 
 
 def _chosen(
-    what: str, wanted: Sequence[str], tasks: Sequence[tuple[int | None, str | None]]
+    what: str, wanted: Sequence[str], tasks: Sequence[tuple[int | None, str | None, str | None]]
 ) -> NDArray[np.bool_]:
+    """`tasks` are ids, names and titles."""
     chosen = np.full(len(tasks), not wanted)
     for pattern in wanted:
         # An exact id or name wins, so that 12 is not also 123, nor node also node-worker.
-        found = [pattern in (str(number), name) for number, name in tasks]
+        found = [pattern in (str(number), name, title) for number, name, title in tasks]
         if not any(found) and not pattern.isdigit():
-            found = [matches(pattern, name) for _, name in tasks]
+            found = [matches(pattern, name) or matches(pattern, title) for _, name, title in tasks]
         if not any(found):
-            known = (" ".join(repr(part) for part in task if part is not None) for task in tasks)
+            shown = ((number, title or name) for number, name, title in tasks)
+            known = (" ".join(repr(part) for part in task if part is not None) for task in shown)
             raise SelectionError(f"no {what} matches {pattern!r}; the profile has {some_of(known)}")
         chosen |= found
     return chosen

@@ -108,10 +108,11 @@ _FILTERS = (
     click.option(
         "--focus",
         multiple=True,
-        metavar="TEXT",
-        help="Only stacks through this function, or else any with this in its name or file.",
+        metavar="FUNCTION",
+        help="Only stacks through it: a name or title, FILE:LINE, FILE:NAME, a part of a name or"
+        " path, or /PATTERN/.",
     ),
-    click.option("--exclude", multiple=True, metavar="TEXT", help="The opposite of --focus."),
+    click.option("--exclude", multiple=True, metavar="FUNCTION", help="The opposite of --focus."),
     click.option("--event", metavar="NAME", help="Which event, where several were sampled."),
 )
 

@@ -115,7 +115,7 @@ class _View(NamedTuple):
                 (whole, "is in none of the samples that are shown; change the filters"),
             ):
                 if found := matching_functions(wider, query):
-                    raise SelectionError(f"{found[0].name!r} {cause}") from None
+                    raise SelectionError(f"{found[0].label!r} {cause}") from None
             raise
         source = Sources(profile).of(function)
         sites = deopt_sites(profile.showing(Metric.CPU), whole)
@@ -131,7 +131,7 @@ class _View(NamedTuple):
     "--lines",
     "query",
     metavar="FUNCTION",
-    help="Source with the time of each line. Give NAME, FILE:NAME or FILE:LINE.",
+    help="Source with the time of each line. FUNCTION is as for --focus.",
 )
 @click.option(
     "--by",
@@ -231,7 +231,7 @@ def _print_view(shown: Profile, whole: Profile, view: _View, screen: Screen) -> 
     if print_scope(shown, whole, screen):
         screen.line()
     if view.query is not None:
-        print_lines(*view.lines(shown, whole, view.query), scale, screen)
+        print_lines(*view.lines(shown, whole, view.query), shown, screen)
     elif not scale.whole.samples:
         screen.paragraph("", why_no_samples(shown, whole))
     elif view.shows_packages(shown):

@@ -1,6 +1,7 @@
 """Puts titles on functions wherever a profile holds them, so that equal ones stay equal."""
 
 import posixpath
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -8,17 +9,25 @@ from truestack.model.frames import Frame, Function
 from truestack.model.profile import Profile
 from truestack.model.source_versions import unversioned
 
+_COMMON_NAMES = ("index", "cli", "__main__")
+_BUILD_FOLDERS = re.compile(r"(?:/(?:lib|dist|src|build|bin|cjs|esm))+\Z")
+
 
 def top_level_title(file: str) -> str:
-    """Of the function that is a whole script. Many are index.js, so those get their folder."""
+    """Of the function that is a whole script."""
+    return f"top level of {script_name(file)}"
+
+
+def script_name(file: str) -> str:
+    """A file's name, after its folder's or its package's where many have that name."""
     path = unversioned(file).partition("?")[0]
     folder, name = posixpath.split(path)
-    if path.startswith("node:"):
-        name = path
-    elif name.startswith("index.") and folder.strip("/"):
-        package = folder.removesuffix("/lib").removesuffix("/dist").removesuffix("/src")
-        name = path[package.rfind("/") + 1 :]
-    return f"top level of {name or path}"
+    if path.startswith(("node:", "<")) or not name:
+        return path
+    if name.partition(".")[0] not in _COMMON_NAMES:
+        return name
+    package = _BUILD_FOLDERS.sub("", folder)
+    return path[package.rfind("/") + 1 :].removeprefix("/")
 
 
 def named_functions(profile: Profile) -> list[Function]:

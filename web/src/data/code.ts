@@ -5,6 +5,8 @@ import type { Owner, Tables } from "./document";
 export interface Fn {
   id: number;
   name: string;
+  /** What the runtime calls it, where `name` is a title. */
+  bareName: string;
   kind: string;
   owner: Owner;
   file: number;
@@ -24,6 +26,7 @@ export function readCode(tables: Tables): Code {
   const list = functions.name.map((name, id) => ({
     id,
     name,
+    bareName: functions.bareName[id] || name,
     kind: kinds[functions.kind[id]],
     owner: owners[functions.owner[id]],
     file: functions.file[id],

@@ -15,7 +15,11 @@ export type Unit = "nanoseconds" | "bytes" | "count";
 
 export interface Tables {
   frames: Table<"fn" | "line" | "column" | "tier" | "inlined" | "awaits" | "doubt" | "gap">;
-  functions: Table<"kind" | "owner" | "file" | "line" | "column"> & { name: string[] };
+  functions: Table<"kind" | "owner" | "file" | "line" | "column"> & {
+    name: string[];
+    /** Empty where it is the same. */
+    bareName: string[];
+  };
   kinds: string[];
   owners: Owner[];
   files: string[];

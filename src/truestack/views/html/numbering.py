@@ -81,12 +81,13 @@ class Tables:
         functions = self.function.values()
         kind, owner = Numbering(Kind), Numbering(Owner)
         function_columns = {
-            "name": [each.name for each in functions],
+            "name": [each.label for each in functions],
             "kind": column([kind(each.kind) for each in functions]),
             "owner": column([owner(each.owner) for each in functions]),
             "file": column([self.file(each.file) for each in functions]),
             "line": column([each.line or 0 for each in functions]),
             "column": column([each.column or 0 for each in functions]),
+            "bareName": [each.name if each.title else "" for each in functions],
         }
         return {
             "frames": frame_columns,

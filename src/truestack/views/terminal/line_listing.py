@@ -1,17 +1,18 @@
 """A function's source, with the time of each line and its deopts in place."""
 
 import itertools
-import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 
 from truestack.analysis.amounts import Amount
 from truestack.analysis.deopts import DeoptSite
 from truestack.analysis.lines import LONG_LINE, FunctionLines, LineTime
+from truestack.analysis.lookup import choice
 from truestack.analysis.source import Source
 from truestack.formats.text import counted
 from truestack.model.frames import INTERPRETER, Frame, Function, Kind
 from truestack.model.metrics import Unit
+from truestack.model.profile import Profile
 from truestack.views.terminal.deopts import how_often
 from truestack.views.terminal.excerpts import Excerpt, excerpt
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
@@ -26,11 +27,12 @@ _SHORT_TIERS = {INTERPRETER: "interp.", "sparkplug": "spark.", "turbofan": "turb
 
 
 def print_lines(
-    found: FunctionLines, others: Sequence[Function], scale: Scale, screen: Screen
+    found: FunctionLines, others: Sequence[Function], profile: Profile, screen: Screen
 ) -> None:
     """`others` are the functions that matched as well."""
+    scale = Scale.of(profile)
     place = place_of(found.function, screen, column=True, room=60)
-    screen.line(Span(found.function.name, Style.BOLD), Span(f"  {place}", Style.DIM))
+    screen.line(Span(found.function.label, Style.BOLD), Span(f"  {place}", Style.DIM))
     amounts = [("total", found.total), ("self", found.self), ("(profiler)", found.profiler)]
     facts = [f"{name} {scale.size(a)} ({scale.share(a)})" for name, a in amounts if a.samples]
     screen.items(Span(""), facts or ["no samples"])
@@ -45,7 +47,7 @@ def print_lines(
         less = "fewer bytes" if scale.unit is Unit.BYTES else "less time"
         screen.line(f"Also matching, with {less}: {counted(len(others), 'function')}")
         for other in others[:_OTHERS_SHOWN]:
-            screen.paragraph("  ", f"--lines {shlex.quote(_selector(other))}  ({other.name})")
+            screen.items(Span("  "), [choice(profile, other)])
 
 
 class _Listing:
@@ -116,9 +118,9 @@ class _Listing:
         if site.cost_ns:
             facts.append(duration(site.cost_ns))
         if frame is not site.stack[0]:
-            facts.append(f"in inlined {site.stack[0].function.name}")
+            facts.append(f"in inlined {site.stack[0].function.label}")
         elif site.function != frame.function:
-            facts.append(f"inlined into {site.function.name}")
+            facts.append(f"inlined into {site.function.label}")
         text = f"{'deopt loop' if site.loop else 'deopt'}: {site.reason} ({', '.join(facts)})"
         style = Style.RED if site.loop else Style.YELLOW
         caret = " " * offset + "^" if frame.column and offset < (self._room or LONG_LINE) else ""
@@ -202,11 +204,3 @@ def _why_no_line(found: FunctionLines, unknown: LineTime) -> str:
         tiers = " and ".join(unknown.tiers)
         return f"Some samples have no line, since none was recorded for its {tiers} code."
     return "Some samples have no line, since nothing ties their code to one in this file."
-
-
-def _selector(function: Function) -> str:
-    if function.file is None:
-        return function.name
-    if function.line is None:
-        return f"{function.file}:{function.name}"
-    return ":".join(map(str, filter(None, [function.file, function.line, function.column])))
