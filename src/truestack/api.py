@@ -239,6 +239,7 @@ class Profile:
         checks = [site.check for site in sites]
         return {
             "function": columns.texts(site.function.name for site in sites),
+            "title": columns.texts(site.function.title for site in sites),
             "kind": columns.texts(site.kind for site in sites),
             "reason": columns.texts(site.reason for site in sites),
             "explanation": columns.texts(site.explanation for site in sites),

@@ -40,6 +40,8 @@ def test_jsonl_has_a_line_for_each_thread_and_stack(tmp_path):
         "pid": 100,
         "tid": 100,
         "thread": "node",
+        "thread_title": None,
+        "process_title": None,
         "host": None,
         "event": "cpu-clock",
         "count": 40,

@@ -198,7 +198,15 @@ def test_the_json_of_a_report(run):
     document = run(program(lost=2), "report", "--json")
     expected = {"samples": 200, "lost": 2, "sampler": "perf", "complete": 0.9, "sure": 0.85}
     assert document.items() >= {**expected, "warnings": []}.items()
-    function = {"name": "top", "file": APP, "line": 4, "column": 1, "self": 40, "total": 180}
+    function = {
+        "name": "top",
+        "title": None,
+        "file": APP,
+        "line": 4,
+        "column": 1,
+        "self": 40,
+        "total": 180,
+    }
     assert document["functions"][1].items() >= function.items()
     tree = run(program(), "report", "--json", "--top-down")["tree"]
     assert [(row["name"], row["parent"], row["total"]) for row in tree[:3]] == [
@@ -226,7 +234,7 @@ def test_the_json_of_deopts(run):
     expected = {"function": "top", "kind": "eager", "reason": "wrong map", "count": 1}
     assert site.items() >= {**expected, "cost_ms": 60.0}.items()
     assert site["stack"] == [
-        {"name": "leaf", "file": APP, "line": 2, "column": 18},
+        {"name": "leaf", "title": None, "file": APP, "line": 2, "column": 18},
         {"name": "top", "file": APP, "line": 6, "column": 32},
     ]
 
@@ -272,7 +280,7 @@ def test_times_take_units_and_open_ends(run):
 def test_namesakes_are_listed_with_a_way_to_choose_each(run):
     made = Sketch().run_for(5, js("run", 2)).run_for(3, js("run", 8, file="/b/app.js", start=7))
     made.run_for(1, native("ns::Queue::push(int)"))
-    assert "--lines /b/app.js:7:1" in run(made, "report", "--lines", "run")
+    assert "--lines app.js:7  (run)" in run(made, "report", "--lines", "run")
     for query, samples in [("run", 5), ("/b/app.js:7:1", 3), ("app.js:8", 3), ("b/app.js:run", 3)]:
         assert run(made, "report", "--json", "--lines", query)["function"]["self"] == samples
     assert "Compile with -g" in run(made, "report", "--lines", "push")

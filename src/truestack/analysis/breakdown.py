@@ -23,6 +23,11 @@ class Task(NamedTuple):
     process: Process
     tid: int | None
     name: str | None
+    title: str | None = None
+
+    @property
+    def label(self) -> str | None:
+        return self.title or self.name or None
 
 
 Key = Process | Task | str | None
@@ -67,7 +72,9 @@ def _keys(profile: Profile, by: str) -> tuple[list[Key], NDArray[np.int64]]:
         column, values = "thread", [profile.processes[each.process] for each in profile.threads]
     elif by == BY_THREAD and not is_label(profile, by):
         column = "thread"
-        values = [Task(profile.processes[t.process], t.tid, t.name) for t in profile.threads]
+        values = [
+            Task(profile.processes[t.process], t.tid, t.name, t.title) for t in profile.threads
+        ]
     else:
         column, values = "labels", [dict(labels).get(by) for labels in profile.label_sets]
         if all(value is None for value in values):

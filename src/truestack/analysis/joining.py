@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from truestack.analysis.merge import merge
-from truestack.model.profile import Profile, Thread
+from truestack.model.profile import Process, Profile, Thread
 from truestack.model.reasons import Reason, as_reason
 from truestack.model.tables import TABLES
 
@@ -16,10 +16,15 @@ def join_windows(windows: Sequence[Profile]) -> Profile:
     joint = merge(windows, share_requests=True)
     if len(windows) == 1:
         return joint
-    processes = {process: index for index, process in enumerate(dict.fromkeys(joint.processes))}
-    process_of = [processes[each] for each in joint.processes]
-    # A thread may be renamed, and goes by its last name.
+    # A process or a thread may be renamed, and goes by its last name and title.
+    processes: dict[object, Process] = {}
+    for process in joint.processes:
+        known = processes.get(_identity(process), process)
+        processes[_identity(process)] = process._replace(title=process.title or known.title)
+    numbers = {key: index for index, key in enumerate(processes)}
+    process_of = [numbers[_identity(each)] for each in joint.processes]
     names = {(process_of[each.process], each.tid): each.name for each in joint.threads}
+    titles = {(process_of[t.process], t.tid): t.title for t in joint.threads if t.title}
     threads = {key: index for index, key in enumerate(names)}
     thread_of = np.array([threads[process_of[t.process], t.tid] for t in joint.threads], np.int32)
     # The merge made these arrays, so nobody else holds them.
@@ -38,11 +43,15 @@ def join_windows(windows: Sequence[Profile]) -> Profile:
     return replace(
         joint,
         run=run,
-        processes=list(processes),
-        threads=[Thread(*key, name) for key, name in names.items()],
+        processes=list(processes.values()),
+        threads=[Thread(*key, name, titles.get(key)) for key, name in names.items()],
         deopts=[each._replace(process=process_of[each.process]) for each in joint.deopts],
         compilations=[c._replace(process=process_of[c.process]) for c in joint.compilations],
     )
+
+
+def _identity(process: Process) -> object:
+    return process.pid, process.name, process.host
 
 
 def once_each(warnings: Iterable[Reason]) -> list[Reason]:

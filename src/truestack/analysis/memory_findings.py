@@ -186,7 +186,7 @@ def _rise(profile: Profile, level: Level, **more: Value | float) -> Iterator[Fin
         arguments["heap"] = True
     if is_elsewhere(profile, level.thread):
         process = profile.processes[profile.threads[level.thread].process]
-        arguments["process"] = f"{process.name or ''} {process.pid or ''}".strip()
+        arguments["process"] = f"{process.label or ''} {process.pid or ''}".strip()
     if peak > start:
         at = Frame(NO_FUNCTION)
         yield Finding("memory-growth", NO_FUNCTION, at, peak - start, peak, arguments)

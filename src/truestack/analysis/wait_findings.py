@@ -64,7 +64,7 @@ def _starved(profile: Profile, whole: Profile) -> Iterator[Finding]:
     states, task = thread_states(profile)[thread], profile.threads[thread]
     arguments: dict[str, Value | float] = {"running_ns": states.running}
     if not is_main(profile, thread):
-        arguments["thread"] = f"{task.name or ''} {task.tid}".strip()
+        arguments["thread"] = f"{task.label or ''} {task.tid}".strip()
     if quota := throttling(profile, whole, thread):
         arguments |= {"cpus": quota.cpus, "throttled_ns": quota.throttled_ns}
     at = Frame(NO_FUNCTION)

@@ -115,9 +115,8 @@ class ProcessFiles:
         """Reads the process again, as after its exec."""
         self.close()
         task = self._follow()
-        if task is not None and (arguments := _strings(f"/proc/{task}/cmdline")):
-            # A program that sets its title fills the rest with zeros.
-            self.cmdline = arguments if any(arguments[1:]) else arguments[:1]
+        if task is not None and (arguments := procfs.arguments(task)):
+            self.cmdline = arguments
             variables = (entry.partition("=") for entry in _strings(f"/proc/{task}/environ"))
             self.environ = {key: value for key, _, value in variables}
 

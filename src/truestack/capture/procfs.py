@@ -52,6 +52,12 @@ class Stat(NamedTuple):
         return bool(self.flags & _PF_EXITING)
 
 
+def arguments(task: int) -> list[str]:
+    """Of its process. One that has set its title has zeros, or nothing, in place of the rest."""
+    words = os.fsdecode(read(f"/proc/{task}/cmdline")).rstrip("\0").split("\0")
+    return words if any(words) else []
+
+
 def stack_start(pid: int) -> int:
     """Of its main thread, or 0."""
     fields = read(f"/proc/{pid}/stat").rpartition(b") ")[2].split()

@@ -34,6 +34,8 @@ class ThreadStack(NamedTuple):
     end: End = End.NO_STACK
     # Root first.
     frames: Sequence[Frame] = ()
+    # Of a worker: its script.
+    title: str | None = None
 
 
 class Stacks(NamedTuple):

@@ -1,8 +1,10 @@
 """One program in one process, from its fork or exec to its exit or next exec."""
 
 import time
+from collections.abc import Container
 from functools import partial
 
+from truestack.capture import procfs
 from truestack.model.code import Code, CodeEvent, MoreToRead
 from truestack.model.events import ANONYMOUS_MEMORY, END_OF_TIME, Exited, Mapped, Named, WaitCopy
 from truestack.pipeline.address_space import AddressSpace
@@ -10,6 +12,7 @@ from truestack.pipeline.binaries import Binaries
 from truestack.pipeline.binary import Binary
 from truestack.pipeline.lost_frame_pointer import FramePointers
 from truestack.pipeline.mapping_history import MappingHistory, Ranges
+from truestack.pipeline.process_titles import command_title
 from truestack.pipeline.remapped_text import RemappedText
 from truestack.pipeline.timeline import Timeline
 from truestack.pipeline.waits.sample import WaitSample
@@ -58,7 +61,7 @@ class FollowedProcess:
         self._binaries, self._walker = binaries, walker
         self._remapped_text = RemappedText(host.target, binaries)
         self._history = MappingHistory(host.mappings)
-        self._has_read_all = False
+        self._has_read_all = self._has_title = False
         # When each thread ended whose name is still kept.
         self._exits: dict[int, int] = {}
         self._next_sweep = 0
@@ -71,11 +74,26 @@ class FollowedProcess:
         self.running_threads.add(event.tid)
         self.record.thread_names[event.tid] = event.name
         self.sources.thread_named(event.name, event.time)
+        self._has_title &= event.tid != event.pid
         # A process keeps the name of its program, whatever it calls its main thread later.
         synthesized = event.time <= self.host.started
         if event.tid == event.pid and (self.host.name is None or synthesized):
             self.host.name = event.name
             self.record.process = self.record.process._replace(name=event.name)
+
+    def read_title(self, relatives: Container[int]) -> None:
+        """Asks a live process once, and again when it has renamed itself."""
+        pid, record = self.host.target.pid, self.record
+        if self._has_title or self.ended is not None or not self.host.target.live:
+            return
+        arguments, stat = procfs.arguments(pid), procfs.stat(pid)
+        # Under another name, it may be the next program already.
+        if arguments and stat and stat.name == record.thread_names.get(pid):
+            self._has_title, parent = True, record.process.parent
+            record.process = record.process._replace(
+                title=command_title(arguments, record.process.name),
+                parent=parent or (stat.parent if stat.parent in relatives else None),
+            )
 
     def thread_exited(self, event: Exited) -> None:
         self.running_threads.discard(event.tid)

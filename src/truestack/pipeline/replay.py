@@ -37,6 +37,7 @@ from truestack.pipeline.hooks.hooks import Hooks
 from truestack.pipeline.lost_frame_pointer import FramePointers
 from truestack.pipeline.naming import UNKNOWN_CODE, KernelCode, marker_location, name_all
 from truestack.pipeline.process import FollowedProcess
+from truestack.pipeline.process_titles import with_scripts
 from truestack.pipeline.slow_accesses import SlowAccesses
 from truestack.pipeline.titles import Titles
 from truestack.pipeline.waits.log import WaitLog
@@ -149,6 +150,7 @@ class Replay:
         holders: _Holders = {}
         for process in self._followed:
             holders.setdefault(process.host.target.pid, []).append(process)
+            process.read_title(self._running)
         self._deal_samples(batch.samples, until, holders)
         if self._waits:
             self._deal_waits(self._waits.take_copies(until), holders)
@@ -203,7 +205,7 @@ class Replay:
         for reports, warnings in standing:
             reports.warnings = warnings
         self._forget_window()
-        profile = self._titles.added(builder.build(origin_ns))
+        profile = with_scripts(self._titles.added(builder.build(origin_ns)))
         self._titles.keep_only(files | self._texts.by_name.keys())
         return profile
 
@@ -282,9 +284,11 @@ class Replay:
             clock_offset=getattr(target, "clock_offset", 0),
             name=name,
         )
-        record = ProcessRecord(
-            next(self._serials), Process(pid, name, self._hostname), host.reports, time
-        )
+        listed = Process(pid, name, self._hostname)
+        if origin is not None:
+            earlier = origin.record.process
+            listed = listed._replace(parent=earlier.parent if earlier.pid == pid else earlier.pid)
+        record = ProcessRecord(next(self._serials), listed, host.reports, time)
         process: FollowedProcess = FollowedProcess(
             host, record, self._binaries, self._walker, parent
         )

@@ -129,12 +129,14 @@ def _threads(subjects: Sequence[Subject], profile: Profile) -> list[ThreadStack]
         profile.threads[thread].tid: (End(end), profile.stack(node))
         for thread, node, end in profile.samples[["thread", "stack", "end"]].tolist()
     }
-    threads = []
+    titles, threads = {each.tid: each.title for each in profile.threads}, []
     for subject in subjects:
         end, frames = walked.get(subject.tid, (End.NO_STACK, []))
         state, hold = _state(subject.stat, subject.copy, frames)
         pid, name = subject.files.pid, subject.stat.name
-        threads.append(ThreadStack(pid, subject.tid, name, state, hold, end, frames))
+        threads.append(
+            ThreadStack(pid, subject.tid, name, state, hold, end, frames, titles.get(subject.tid))
+        )
     return threads
 
 

@@ -53,11 +53,6 @@ class Titles:
         self._known = {file: known for file, known in self._known.items() if file in files}
 
 
-def with_titles(saved: Profile) -> Profile:
-    """For a file from a release that gave none."""
-    return saved if any(each.title for each in saved.functions) else Titles().added(saved)
-
-
 def _read(file: str, text: str, functions: list[Function]) -> Iterator[tuple[Function, str | None]]:
     from truestack.symbols.titles.javascript import titles_at
 

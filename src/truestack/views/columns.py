@@ -46,6 +46,7 @@ def stall_columns(profile: Profile, whole: Profile) -> Columns:
         "duration_ms": _times(row.span_ns for row in rows),
         "error_ms": _times(row.error_ns for row in rows),
         "function": texts(at.function.name if at else None for at in places),
+        "title": texts(at.function.title if at else None for at in places),
         "file": texts(at.function.file if at else None for at in places),
         "line": numbers(at.line if at else None for at in places),
         "unsure": np.array([row.unsure for row in rows], np.bool_),
@@ -152,6 +153,7 @@ def site_columns(profile: Profile) -> Columns:
     return {
         **thread_columns(profile, [site.thread for site in sites]),
         "function": texts(site.at.function.name for site in sites),
+        "title": texts(site.at.function.title for site in sites),
         "file": texts(site.at.function.file for site in sites),
         "line": numbers(site.at.line for site in sites),
         "allocated_bytes": numbers(site.allocated for site in sites),
@@ -169,12 +171,15 @@ def thread_columns(profile: Profile, indexes: Sequence[int]) -> Columns:
         "pid": numbers(profile.processes[thread.process].pid for thread in threads),
         "tid": numbers(thread.tid for thread in threads),
         "thread": texts(thread.name for thread in threads),
+        "thread_title": texts(thread.title for thread in threads),
+        "process_title": texts(profile.processes[thread.process].title for thread in threads),
     }
 
 
 def function_columns(functions: Sequence[Function]) -> Columns:
     return {
         "name": texts(function.name for function in functions),
+        "title": texts(function.title for function in functions),
         "kind": texts(function.kind.value for function in functions),
         "owner": texts(function.owner.value for function in functions),
         "package": texts(map(package_of, functions)),

@@ -122,6 +122,7 @@ def finding_document(finding: Finding, profile: Profile) -> dict[str, Any]:
         "message": message(finding, profile),
         "cure": cure(finding, profile),
         "function": None if finding.function == NO_FUNCTION else finding.function.name,
+        "title": finding.function.title,
         "file": finding.at.function.file,
         "line": finding.at.line,
         "share": finding.weight / (finding.whole or 1),
@@ -158,8 +159,8 @@ def told_apart(function: Function) -> str:
     """A name that tells an anonymous function from the next."""
     if function.kind is Kind.REGEXP:
         return _shortened(function.name)
-    if function.name != ANONYMOUS:
-        return function.name
+    if function.label != ANONYMOUS:
+        return function.label
     column = function.column if (function.column or 0) > LONG_LINE else None
     return f"{function.name} {_short_place(function, Place(function.line or 0, column))}".strip()
 

@@ -16,6 +16,7 @@ def stacks_document(stacks: Stacks) -> dict[str, Any]:
                 "pid": thread.pid,
                 "tid": thread.tid,
                 "thread": thread.name,
+                "thread_title": thread.title,
                 "state": thread.state.value,
                 "held": thread.hold and thread.hold.value,
                 "end": thread.end.label,

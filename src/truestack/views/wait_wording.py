@@ -40,7 +40,7 @@ def stall_remarks(stall: Stall) -> list[str]:
     known = [
         stall.cause and f"began with {CAUSE_WORDS[stall.cause]}",
         stall.route and f"served {stall.route}",
-        stall.callee and f"mostly in {stall.callee.name}",
+        stall.callee and f"mostly in {stall.callee.label}",
         stall.collection is not None and f"mostly {COLLECTING[stall.collection]}",
         *(f"{duration(ns)} {ACTIVITY_WORDS[part]}" for part, ns in stall.parts_ns.items() if ns),
         stall.error_ns >= NOTABLE_ERROR_NS and f"length ± {duration(stall.error_ns)}",

@@ -17,7 +17,6 @@ from truestack.pipeline.importing.gathering import Found, Gathering
 from truestack.pipeline.importing.given_files import GivenFiles
 from truestack.pipeline.importing.hybrid_events import join_hybrid_events
 from truestack.pipeline.importing.recognise import Format
-from truestack.pipeline.titles import with_titles
 from truestack.store.soundness import check_joint_length, check_values
 
 if TYPE_CHECKING:
@@ -100,7 +99,7 @@ class _Loader:
                 raise FormatError(_only_names_code(found))
             source = found.open(cleanup)
             if found.kind is Format.PROFILE:
-                return [with_titles(store.parse(source.file().read_bytes(), source.name))]
+                return [store.parse(source.file().read_bytes(), source.name)]
             profile = _import(source, found.kind, self._sides)
             warnings = profile.run.warnings
             if source.is_cut and _TELL_OF_A_CUT.isdisjoint(as_reason(w).code for w in warnings):

@@ -120,7 +120,7 @@ def _nodes(
 def _call_frame(function: Function, scripts: dict[str | None, int]) -> dict[str, object]:
     file = None if function.kind in _WITHOUT_SCRIPT else function.file
     return {
-        "functionName": "" if function.name == ANONYMOUS else function.name,
+        "functionName": "" if function.label == ANONYMOUS else function.label,
         "scriptId": str(scripts.setdefault(file, len(scripts))),
         "url": _url(file or ""),
         # Counted from 0 here, with -1 for unknown.

@@ -105,7 +105,9 @@ def _threads(
         threads.append(
             {
                 "name": name,
-                "processName": " on ".join(filter(None, [process.name or "process", process.host])),
+                "processName": " on ".join(
+                    filter(None, [process.label or "process", process.host])
+                ),
                 "processType": "default",
                 "pid": pids[thread.process],
                 "tid": tid,

@@ -112,7 +112,7 @@ def marker_table(markers: Sequence[Marker], tables: SharedTables) -> dict[str, o
 def _deopt(deopt: Deopt, tables: SharedTables) -> Marker:
     data: dict[str, object] = {
         "type": "Deopt",
-        "function": deopt.function.name,
+        "function": deopt.function.label,
         "kind": deopt.kind,
         "reason": deopt.reason,
         "explanation": deopt.explanation,
@@ -125,7 +125,7 @@ def _deopt(deopt: Deopt, tables: SharedTables) -> Marker:
 
 
 def _stall(stall: Stall) -> Marker:
-    name = stall.function.name if stall.function else "no one function"
+    name = stall.function.label if stall.function else "no one function"
     data: dict[str, object] = {
         "type": "Stall",
         "function": f"{name} (unsure)" if stall.unsure else name,

@@ -134,7 +134,7 @@ class SharedTables:
     def _function_row(self, function: Function) -> tuple[object, ...]:
         module, file = function.module, function.file
         return (
-            self.string(function.name),
+            self.string(function.label),
             function.kind in _SCRIPTED,
             function.kind in _RELEVANT_TO_SCRIPTS and not function.internal,
             self._modules.setdefault(module, len(self._modules)) if module else _ABSENT,

@@ -23,6 +23,8 @@ def write(profile: Profile, out: BinaryIO) -> None:
             "pid": process.pid,
             "tid": thread.tid,
             "thread": thread.name,
+            "thread_title": thread.title,
+            "process_title": process.title,
             "host": process.host,
             "event": profile.event_names[event],
             "count": count,

@@ -10,7 +10,7 @@ from truestack.model.frames import ANONYMOUS, Function
 def distinct_names(functions: Sequence[Function]) -> list[str]:
     """Each function's name, followed by as much of its place as tells it from its namesakes."""
     names = [
-        _with_line(function) if function.name == ANONYMOUS else function.name
+        _with_line(function) if function.label == ANONYMOUS else function.label
         for function in functions
     ]
     spellings: tuple[Callable[[Function], str], ...] = (_with_line, _with_column, _with_path)
@@ -24,16 +24,16 @@ def distinct_names(functions: Sequence[Function]) -> list[str]:
 
 
 def _with_line(function: Function) -> str:
-    return _placed(function.name, PurePosixPath(function.file or "").name, function.line)
+    return _placed(function.label, PurePosixPath(function.file or "").name, function.line)
 
 
 def _with_column(function: Function) -> str:
     file = PurePosixPath(function.file or "").name
-    return _placed(function.name, file, function.line, function.column)
+    return _placed(function.label, file, function.line, function.column)
 
 
 def _with_path(function: Function) -> str:
-    return _placed(function.name, function.file, function.line, function.column)
+    return _placed(function.label, function.file, function.line, function.column)
 
 
 def _placed(name: str, *place: str | int | None) -> str:

@@ -137,6 +137,8 @@ class _Encoder:
                 "thread": thread.name,
                 "tid": thread.tid,
                 "process": process.name,
+                "thread_title": thread.title,
+                "process_title": process.title,
                 "pid": process.pid,
                 "host": process.host,
                 "end": End(end).label,

@@ -78,6 +78,6 @@ def _name(profile: Profile, track: Track) -> str:
 
 def _frame(function: Function) -> dict[str, object]:
     place = {"file": function.file, "line": function.line, "col": function.column}
-    return {"name": function.name} | {
+    return {"name": function.label} | {
         key: value for key, value in place.items() if value is not None
     }

@@ -30,7 +30,7 @@ def tracks(profile: Profile) -> list[Track]:
 
 
 def track_name(profile: Profile, track: Track) -> str:
-    name = profile.threads[track.thread].name or "thread"
+    name = profile.threads[track.thread].label or "thread"
     needs_saying = len(profile.event_names) > 1 or profile.metric is not Metric.CPU
     return f"{name}, {profile.event_names[track.event]}" if needs_saying else name
 

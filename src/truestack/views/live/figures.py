@@ -22,7 +22,7 @@ ORDERS: dict[str, Callable[[Hotspot], float | str]] = {
     "share": lambda row: 0,
     "total": lambda row: -row.total.weight,
     "unsure": lambda row: -row.unsure_weight,
-    "function": lambda row: row.function.name.casefold(),
+    "function": lambda row: row.function.label.casefold(),
 }
 _LEAST_CALLER_SHARE = 0.01
 _MOST_CALLERS = 100

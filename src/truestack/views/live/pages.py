@@ -184,7 +184,7 @@ def _print_text(board: Board, figures: Figures | None, sheet: Sheet) -> None:
 def _print_callers(callee: Function, figures: Figures, sheet: Sheet, *, abridge: bool) -> None:
     rows = figures.callers(callee)
     if not rows:
-        sheet.paragraph("", f"{callee.name} is in no sample of this time.")
+        sheet.paragraph("", f"{callee.label} is in no sample of this time.")
         return
     direct = [row for row in rows if row.depth <= 1]
     # The first caller's chain may fill the screen, and hide that there are others.

@@ -108,7 +108,11 @@ def group_rows(rows: Sequence[Group], unit: Unit) -> list[Document]:
 
 def _group_key(key: Key) -> Document:
     if isinstance(key, Task):
-        return _process(key.process) | {"tid": key.tid, "thread": key.name}
+        return _process(key.process) | {
+            "tid": key.tid,
+            "thread": key.name,
+            "thread_title": key.title,
+        }
     return _process(key) if isinstance(key, Process) else {"value": key}
 
 
@@ -150,6 +154,7 @@ def deopts_document(
 def site_document(site: DeoptSite) -> Document:
     return {
         "function": site.function.name,
+        "title": site.function.title,
         "kind": site.kind,
         "reason": site.reason,
         "explanation": site.explanation,
@@ -170,7 +175,8 @@ def site_document(site: DeoptSite) -> Document:
 
 
 def _place(function: Function, at: Function | Frame) -> Document:
-    return {"name": function.name, "file": function.file, "line": at.line, "column": at.column}
+    named = {"name": function.name, "title": function.title}
+    return named | {"file": function.file, "line": at.line, "column": at.column}
 
 
 def function_document(function: Function) -> Document:
@@ -183,11 +189,18 @@ def function_document(function: Function) -> Document:
 
 def thread_document(profile: Profile, index: int) -> Document:
     thread = profile.threads[index]
-    return _process(profile.processes[thread.process]) | {"tid": thread.tid, "name": thread.name}
+    named = {"tid": thread.tid, "name": thread.name, "thread_title": thread.title}
+    return _process(profile.processes[thread.process]) | named
 
 
 def _process(process: Process) -> Document:
-    return {"pid": process.pid, "process": process.name, "host": process.host}
+    return {
+        "pid": process.pid,
+        "process": process.name,
+        "process_title": process.title,
+        "parent_pid": process.parent,
+        "host": process.host,
+    }
 
 
 def _self_and_total(own: Amount, total: Amount, unit: Unit) -> Document:

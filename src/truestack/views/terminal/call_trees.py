@@ -77,7 +77,7 @@ def print_threshold(what: str, min_share: float, screen: Screen) -> None:
 
 def _function(function: Function, screen: Screen, used: int) -> list[Span]:
     room = (screen.width or 0) - used
-    place = place_of(function, screen, room=min(room - len(function.name) - 8, 36))
+    place = place_of(function, screen, room=min(room - len(function.label) - 8, 36))
     name = name_of(function, screen, max(room - len(place) - 2, 24))
     return [name, Span(f"  {place}" if place else "", Style.DIM)]
 

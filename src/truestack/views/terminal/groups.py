@@ -38,13 +38,18 @@ def _name(row: Group, by: str) -> str:
     if isinstance(row.key, Task):
         return _full_name(row.key)
     if isinstance(row.key, Process):
-        return task_name(row.key) + (f" on {row.key.host}" if row.key.host else "")
+        host = f" on {row.key.host}" if row.key.host else ""
+        return (
+            task_name(row.key) + host + (f", child of {row.key.parent}" if row.key.parent else "")
+        )
     return f"(no {by})" if row.key is None else row.key
 
 
 def thread_name(profile: Profile, index: int) -> str:
     thread = profile.threads[index]
-    return _full_name(Task(profile.processes[thread.process], thread.tid, thread.name))
+    return _full_name(
+        Task(profile.processes[thread.process], thread.tid, thread.name, thread.title)
+    )
 
 
 def _full_name(task: Task) -> str:
@@ -52,5 +57,5 @@ def _full_name(task: Task) -> str:
 
 
 def task_name(task: Process | Task) -> str:
-    parts = [task.name, task.tid if isinstance(task, Task) else task.pid]
+    parts = [task.label, task.tid if isinstance(task, Task) else task.pid]
     return " ".join(str(part) for part in parts if part is not None) or "(unnamed)"

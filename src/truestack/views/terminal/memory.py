@@ -69,7 +69,7 @@ def _level(level: Level) -> str:
 def _whose(profile: Profile, thread: int) -> Iterator[Span]:
     if is_elsewhere(profile, thread):
         task = profile.threads[thread]
-        yield Span(f"of {task.name} [{task.tid}]", Style.DIM)
+        yield Span(f"of {task.label} [{task.tid}]", Style.DIM)
 
 
 def _print_collections(profile: Profile, whole: Profile, screen: Screen) -> None:
@@ -117,7 +117,7 @@ def print_trends(profile: Profile, screen: Screen) -> None:
             f"{byte_size(site.retained):>8} {byte_size(site.peak):>8}  ",
             _sparkline(read[site.thread], site.sizes),
             Span(f"  {trend_words(site.course):17} ", Style.YELLOW if site.grows else Style.PLAIN),
-            Span(site.at.function.name, OWNER_STYLES[site.at.function.owner]),
+            Span(site.at.function.label, OWNER_STYLES[site.at.function.owner]),
             Span(f"  {place_of(site.at, screen)}", Style.DIM),
             Span("  unsure" * site.unsure, Style.YELLOW),
             "".join(f"  {remark}" for remark in remarks if remark),

@@ -44,6 +44,7 @@ def _heap(heap: Heap, profile: Profile) -> Document:
 def _site(site: Site) -> Document:
     return {
         "function": site.at.function.name,
+        "title": site.at.function.title,
         "file": site.at.function.file,
         "line": site.at.line,
         "allocated_bytes": site.allocated,

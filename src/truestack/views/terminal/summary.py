@@ -214,11 +214,13 @@ def _print_task_split(profile: Profile, screen: Screen) -> None:
     scale = Scale.of(profile)
     processes, threads = overview.process_split(profile), overview.thread_split(profile)
     if len(processes) > 1:
-        listed = _shares(((_task(p.name, p.pid), amount) for p, amount in processes.items()), scale)
+        listed = _shares(
+            ((_task(p.label, p.pid), amount) for p, amount in processes.items()), scale
+        )
         screen.items(label("Processes"), _and_more(listed, len(processes)))
     elif len(threads) > 1:
         named = ((profile.threads[index], amount) for index, amount in threads.items())
-        listed = _shares(((_task(each.name, each.tid), amount) for each, amount in named), scale)
+        listed = _shares(((_task(each.label, each.tid), amount) for each, amount in named), scale)
         screen.items(label("Threads"), _and_more(listed[:3], len(threads)))
 
 
@@ -278,8 +280,8 @@ def _print_deopts(profile: Profile, whole: Profile, screen: Screen) -> bool:
         place = place_of(site.stack[0] if site.stack else site.function, screen, column=True)
         screen.paragraph(
             label(""),
-            f"costliest: {duration(site.cost_ns)} in {site.function.name}, {site.reason} at {place}"
-            f" ({how_often(site)})",
+            f"costliest: {duration(site.cost_ns)} in {site.function.label}, {site.reason}"
+            f" at {place} ({how_often(site)})",
         )
     return True
 

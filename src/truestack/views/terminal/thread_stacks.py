@@ -59,7 +59,7 @@ def _print_heading(group: Sequence[ThreadStack], screen: Screen) -> None:
     who = f"{len(group):,} threads" if group[1:] else "Thread"
     who = "Main thread" if first.tid == first.pid else who
     state = first.state + (_HOLDS[first.hold] if first.hold else "")
-    names = ", ".join(dict.fromkeys(each.name for each in group))
+    names = ", ".join(dict.fromkeys(each.title or each.name for each in group))
     screen.line(
         Span(f"  {who}  ", Style.BOLD),
         Span(state, _STATE_STYLES[first.state]),

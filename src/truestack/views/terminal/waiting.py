@@ -106,7 +106,7 @@ def print_wall_time(profile: Profile, whole: Profile, screen: Screen) -> None:
     if quota := throttling(profile, whole, thread):
         facts.append(Span(f"cgroup throttled for {duration(quota.throttled_ns)}", Style.YELLOW))
     task = profile.threads[thread]
-    screen.items(label("Wall time"), [*facts, Span(f"of {task.name} [{task.tid}]", Style.DIM)])
+    screen.items(label("Wall time"), [*facts, Span(f"of {task.label} [{task.tid}]", Style.DIM)])
 
 
 def print_states(profile: Profile, whole: Profile, screen: Screen, limit: int) -> None:
@@ -183,8 +183,8 @@ def why_no_stalls(profile: Profile) -> str:
 def _culprit(stall: Stall) -> str:
     names = [told_apart(frame.function) for frame in stall.stack[:2]]
     if not names:
-        return f"in {stall.callee.name}" if stall.callee else "in no one function"
-    calling = f", calling {stall.callee.name}" if stall.callee else ""
+        return f"in {stall.callee.label}" if stall.callee else "in no one function"
+    calling = f", calling {stall.callee.label}" if stall.callee else ""
     return f"in {' under '.join(names)}{calling}"
 
 

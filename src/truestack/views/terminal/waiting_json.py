@@ -61,6 +61,7 @@ def _stall(stall: Stall, profile: Profile) -> Document:
     return {
         **_span(profile, stall),
         "function": at and at.function.name,
+        "title": at and at.function.title,
         "file": at and at.function.file,
         "line": at and at.line,
         "unsure": stall.unsure,
