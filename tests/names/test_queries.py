@@ -114,7 +114,8 @@ def test_the_pages_search_agrees(tmp_path):
     }
     queries = [each for each in [*QUERIES, "/(/", *scrambled_queries()] if each.strip()]
     script = """const [code, queries] = JSON.parse(require("fs").readFileSync(0));
-        console.log(JSON.stringify(queries.map((q) => require("./search.cjs").matching(code, q))))"""
+        const { matching } = require("./search.cjs");
+        console.log(JSON.stringify(queries.map((query) => matching(code, query))))"""
     given = json.dumps([code, queries]).encode()
     answers = subprocess.check_output([machine.node(), "-e", script], input=given, cwd=tmp_path)
     found = 0
