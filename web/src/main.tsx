@@ -7,6 +7,7 @@ import { ComparisonPage } from "./diff/ComparisonPage";
 import { Comparison } from "./diff/comparison";
 import { RouterContext, useLocation } from "./state/route";
 import { RecordingPage } from "./views/RecordingPage";
+import { PlacePage } from "./windows/PlacePage";
 
 function Routed({ children }: { children: ComponentChildren }) {
   return <RouterContext.Provider value={useLocation()}>{children}</RouterContext.Provider>;
@@ -15,6 +16,7 @@ function Routed({ children }: { children: ComponentChildren }) {
 async function page() {
   const data = await readPayload(document.getElementById("payload")?.textContent ?? "");
   if (data.kind === "comparison") return <ComparisonPage comparison={new Comparison(data)} />;
+  if (data.windows) return <PlacePage recording={new Recording(data)} />;
   return <RecordingPage recording={new Recording(data)} />;
 }
 

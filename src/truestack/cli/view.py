@@ -10,9 +10,10 @@ from truestack.cli.messages import warn
 from truestack.cli.options import files_argument, filter_options
 from truestack.cli.paths import FILE_TO_WRITE, refuse_to_overwrite
 from truestack.fleet.loading import load_selected
+from truestack.fleet.locations import is_place
 from truestack.formats.atomic import replacing
 from truestack.views.html import browser
-from truestack.views.html.report import render
+from truestack.views.html.report import render, render_place
 
 
 @click.command()
@@ -32,11 +33,17 @@ def command(
     """Write a profile as one HTML page that works offline, print its path, and open it."""
     output = output or Path(f"{files[0].name}.html")
     refuse_to_overwrite(output, files)
-    whole, selection = load_selected(files, selection)
-    profile = select(whole, selection)
+    if len(files) == 1 and is_place(files[0]):
+        from truestack.fleet.paging import read_for_page
+
+        profile, whole, _ = read = read_for_page(files[0], selection)
+        page = render_place(read, include_source=not no_source)
+    else:
+        whole, selection = load_selected(files, selection)
+        profile = select(whole, selection)
+        page = render(profile, whole=whole, include_source=not no_source)
     if reason := why_empty(whole, profile):
         warn([reason])
-    page = render(profile, whole=whole, include_source=not no_source)
     with replacing(output) as scratch:
         scratch.write_text(page, "utf-8")
     if output.is_file():

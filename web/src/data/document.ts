@@ -4,6 +4,7 @@
  * File, tier, doubt, line and column 0 stand for none.
  */
 
+import type { Windows } from "../windows/data";
 import type { Column } from "./payload";
 
 type Table<Name extends string> = Record<Name, Column>;
@@ -137,6 +138,8 @@ export type TreeName = "flame" | "totals" | "full";
 
 export interface RecordingData extends Tables {
   kind: "recording";
+  /** Where it was read from a place. */
+  windows?: Windows;
   run: {
     sampler: string;
     command: string[];

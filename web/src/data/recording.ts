@@ -52,6 +52,7 @@ export class Recording {
     const stalled = data.stalls.flatMap(({ time, length }) => [time, time + length / 1000]);
     const lists = [this.time, this.reached, this.stretchTime, stretched, stalled, data.deopts.time];
     lists.push(data.collections.time, ...data.levels.map((level) => runningSum(level.timeSteps)));
+    if (data.windows) lists.push([...data.windows.span]);
     const moments = lists.flatMap((all) => (all.length ? [all[0], all[all.length - 1]] : []));
     this.span = moments.length ? [Math.min(...moments), Math.max(...moments) + 1] : [0, 1];
   }

@@ -49,6 +49,7 @@ const oneOf = <Value extends string>(...choices: Value[]): Field<Value> => ({
 
 const FIELDS = {
   view: oneOf(...VIEWS),
+  open: text,
   range: milliseconds,
   window: milliseconds,
   threads: indexes,

@@ -2,6 +2,7 @@ import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
 import { metricName, moment, routeName } from "../ui/format";
 import { Link } from "../ui/links";
+import { spanText } from "../windows/data";
 import { choiceName } from "./tracks";
 
 /** The filters that have been chosen, each with a way to undo it. */
@@ -41,7 +42,9 @@ export function Filters() {
       )}
       {range && (
         <Link class="chip" to={{ range: null }}>
-          {range.map((time) => moment(time, (range[1] - range[0]) / 50)).join(" to ")}
+          {data.windows && data.windows.count > 1
+            ? spanText(data.windows, range)
+            : range.map((time) => moment(time, (range[1] - range[0]) / 50)).join(" to ")}
         </Link>
       )}
       {range && range.join() !== window?.join() && (

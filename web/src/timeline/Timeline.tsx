@@ -10,6 +10,7 @@ import { Legend, Swatch } from "../ui/bars";
 import { useSize } from "../ui/canvas";
 import { label } from "../ui/format";
 import { statePart } from "../ui/palette";
+import { ClockAxis, Coverage, Gaps } from "../windows/strips";
 import { BIN_WIDTH, bandsOf, binSamples } from "./bins";
 import { MemoryStrip, memoryParts } from "./MemoryStrip";
 import { useRange } from "./range";
@@ -22,12 +23,15 @@ export function Timeline() {
   const { route, go } = useRouter();
   const { recording, code, slice, series } = useSession();
   const { data } = recording;
+  const { windows } = data;
   const [all, setAll] = useState(false);
   const [area, { width }] = useSize<HTMLDivElement>();
   const span = route.window ?? recording.span;
   const scale = { span, width };
-  const { range, handlers } = useRange(recording.span, () =>
-    (area.current as Element).getBoundingClientRect(),
+  const { range, handlers } = useRange(
+    recording.span,
+    () => (area.current as Element).getBoundingClientRect(),
+    windows,
   );
 
   const groups = useMemo(
@@ -115,7 +119,8 @@ export function Timeline() {
               </button>
             )}
           </span>
-          <Axis {...scale} />
+          {windows ? <ClockAxis windows={windows} {...scale} /> : <Axis {...scale} />}
+          {windows && windows.count > 1 && <Coverage windows={windows} {...scale} />}
           {groups.map((group, index) => (
             <Fragment key={group.processes[0]}>
               <TrackName
@@ -153,6 +158,7 @@ export function Timeline() {
             </Fragment>
           ))}
           <div class="area" ref={area}>
+            {windows && <Gaps windows={windows} {...scale} />}
             {range && (
               <div class="range" style={{ left: edge(range[0]), "--right": edge(range[1]) }} />
             )}

@@ -6,6 +6,7 @@ import type { Series } from "../data/document";
 import type { Recording, Span } from "../data/recording";
 import { firstWhere } from "../data/source";
 import { NO_TIER, ownerPart, type Part, SERVICES, tierPart } from "../ui/palette";
+import { stepAt } from "../windows/data";
 
 export const BIN_WIDTH = 3;
 const SKIP = -1;
@@ -59,8 +60,11 @@ export function binSamples(sieve: Sieve, binning: Binning): Float32Array[] {
   const tracks = Array.from({ length: binning.tracks }, () => new Float32Array(bins * bands));
   const series = data.series[binning.series];
   const perBin = (span[1] - span[0]) / bins;
+  const sums = data.windows?.sums;
   const first =
-    series?.isWaiting || series?.isLevel ? 0 : firstWhere(time.length, (at) => time[at] >= span[0]);
+    sums || series?.isWaiting || series?.isLevel
+      ? 0
+      : firstWhere(time.length, (at) => time[at] >= span[0]);
   for (let i = first; time[i] < span[1]; i++) {
     if (data.samples.series[i] !== binning.series || !sieve.hasWork(i)) continue;
     const track = tracks[trackOf(i)];
@@ -78,6 +82,15 @@ export function binSamples(sieve: Sieve, binning: Binning): Float32Array[] {
         track[bin * bands + band] += data.samples.weight[i];
       continue;
     }
+    if (sums) {
+      const covered = sums.covered[stepAt(sums, time[i])] ?? [time[i], time[i] + 1];
+      const [start, end] = covered.map((moment) => (moment - span[0]) / perBin);
+      for (let bin = Math.max(Math.floor(start), 0); bin < Math.min(end, bins); bin++) {
+        const share = (Math.min(end, bin + 1) - Math.max(start, bin)) / (end - start);
+        track[bin * bands + band] += data.samples.weight[i] * share;
+      }
+      continue;
+    }
     if (series.unit !== "nanoseconds") {
       track[Math.floor(at) * bands + band] += data.samples.weight[i];
       continue;
@@ -92,7 +105,7 @@ export function binSamples(sieve: Sieve, binning: Binning): Float32Array[] {
   }
   // A full column is one busy core, unless no thread ever came near that.
   // Waits can overlap, so theirs is the busiest moment.
-  scaleToPeak(tracks, bands, series?.isCpuTime ? 1 : Number.POSITIVE_INFINITY);
+  scaleToPeak(tracks, bands, series?.isCpuTime && !sums ? 1 : Number.POSITIVE_INFINITY);
   return tracks;
 }
 

@@ -4,6 +4,7 @@ import { useRef, useState } from "preact/hooks";
 import type { Span } from "../data/recording";
 import { useRouter } from "../state/route";
 import { useKeys } from "../ui/keys";
+import { snapped, type Windows } from "../windows/data";
 
 // A shorter drag is a click, which clears the range.
 const SHORTEST_DRAG = 4;
@@ -22,7 +23,7 @@ function following(window: Span, [from, to]: Span): Span {
 }
 
 /** Returns the range to draw, and the handlers for the element that holds `area`. */
-export function useRange(whole: Span, area: () => DOMRect) {
+export function useRange(whole: Span, area: () => DOMRect, windows?: Windows) {
   const { route, go } = useRouter();
   const span = route.window ?? whole;
   const [dragged, setDragged] = useState<Span | null>(null);
@@ -32,7 +33,8 @@ export function useRange(whole: Span, area: () => DOMRect) {
     const [from, to] = route.range ?? span;
     const length = Math.max((to - from) * factor, 10);
     if (length >= whole[1] - whole[0]) return go({ range: null, window: null });
-    const range = fitted((from + to) / 2 + shift * length, length, whole);
+    const moved = Math.sign(shift) * Math.max(Math.abs(shift) * length, windows?.sums?.step ?? 0);
+    const range = snapped(windows, fitted((from + to) / 2 + moved, length, whole));
     go({ range, window: route.window && following(route.window, range) });
   };
   useKeys({
@@ -53,7 +55,7 @@ export function useRange(whole: Span, area: () => DOMRect) {
     const rangeTo = (event: PointerEvent): Span | null => {
       if (Math.abs(event.clientX - down.clientX) < SHORTEST_DRAG) return null;
       const ends = [timeAt(down), timeAt(event)];
-      return [Math.min(...ends), Math.max(...ends)];
+      return snapped(windows, [Math.min(...ends), Math.max(...ends)]);
     };
     const drag = new AbortController();
     const stop = () => {

@@ -9,6 +9,7 @@ import { threadName } from "../timeline/tracks";
 import { SplitBar, Swatch } from "../ui/bars";
 import { counted, duration, percent } from "../ui/format";
 import { ownerPart, type Part, statePart, tierParts } from "../ui/palette";
+import { WindowList } from "../windows/WindowList";
 import { FindingCard, WaitFindingCard } from "./FindingCard";
 import { Memory, Retainers } from "./Memory";
 import { StallList } from "./Stalls";
@@ -16,7 +17,7 @@ import { StallList } from "./Stalls";
 export function Sidebar() {
   const { recording, code, slice, amount } = useSession();
   const ofSamples = { whole: slice.busy, amount };
-  const { run, owners } = recording.data;
+  const { run, owners, windows } = recording.data;
   const found = useMemo(() => findings(slice), [slice]);
   const waiting = [...recording.data.waitFindings, ...recording.data.memoryFindings].map(
     (finding) => <WaitFindingCard key={finding.message} finding={finding} />,
@@ -24,6 +25,7 @@ export function Sidebar() {
   const byOwner = slice.owners;
   return (
     <>
+      {windows && <WindowList windows={windows} />}
       <section aria-label="Findings">
         <h2>Findings</h2>
         {slice.sieve.isOpen && waiting}

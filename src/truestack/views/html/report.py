@@ -13,13 +13,16 @@ from truestack.model.profile import Profile
 from truestack.views.html import comparison, recording
 from truestack.views.html.numbering import Tables
 from truestack.views.html.payload import Payload
+from truestack.views.html.windows import Opened, Windows, describe_windows
 
 
 def render(profile: Profile, *, whole: Profile | None = None, include_source: bool = True) -> str:
     """Takes the profile unfolded, as the page has its own switches. `whole` is before filters."""
-    tables = Tables(Payload(), profile.traits)
-    shown = profile if include_source else replace(profile, sources={})
-    return _page(recording.describe(shown, whole or profile, tables), tables)
+    return _page(_recording(profile, whole or profile, None, include_source))
+
+
+def render_place(read: Opened, *, include_source: bool = True) -> str:
+    return _page(_recording(*read, include_source))
 
 
 def render_diff(
@@ -31,10 +34,27 @@ def render_diff(
 ) -> str:
     """Takes the profiles from which `analysis.diff.compare` made `difference`."""
     tables = Tables(Payload(), after.traits)
-    return _page(comparison.describe(before, after, difference, names, tables), tables)
+    return _page(_payload(comparison.describe(before, after, difference, names, tables), tables))
 
 
-def _page(document: dict[str, Any], tables: Tables) -> str:
+def _recording(
+    profile: Profile, whole: Profile, windows: Windows | None, include_source: bool
+) -> str:
+    tables = Tables(Payload(), profile.traits)
+    shown = profile if include_source else replace(profile, sources={})
+    document = recording.describe(shown, whole, tables)
+    if windows:
+        document["windows"] = describe_windows(
+            windows, lambda one: _recording(*one, include_source)
+        )
+    return _payload(document, tables)
+
+
+def _payload(document: dict[str, Any], tables: Tables) -> str:
+    return tables.payload.encode({**document, **tables.document()})
+
+
+def _page(payload: str) -> str:
     script, style = _asset("bundle.js"), _asset("bundle.css")
     return Template(_asset("page.html")).substitute(
         version=__version__,
@@ -42,7 +62,7 @@ def _page(document: dict[str, Any], tables: Tables) -> str:
         script_hash=_hash(script),
         style=style,
         style_hash=_hash(style),
-        payload=tables.payload.encode({**document, **tables.document()}),
+        payload=payload,
     )
 
 
