@@ -79,7 +79,7 @@ def test_every_metric_and_label_survives(tmp_path):
 @pytest.mark.parametrize(
     "statements",
     [
-        "ALTER TABLE functions ADD COLUMN package TEXT; UPDATE functions SET package = 'x'",
+        "ALTER TABLE functions ADD COLUMN colour TEXT; UPDATE functions SET colour = 'x'",
         "CREATE TABLE stalls (id INT); UPDATE run SET json = json_set(json, '$.later', 1)",
         "INSERT INTO columns SELECT max(id) + 1, 'samples.later', x'00' FROM columns",
         "DELETE FROM columns WHERE id >= (SELECT id FROM columns WHERE name = 'samples.metric')",

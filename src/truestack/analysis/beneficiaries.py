@@ -46,7 +46,8 @@ from truestack.model.traits import Role
 # Stands for a module that is not known.
 LOADER = marker("(loading modules)")
 
-_LOADER_ROLES = (Role.PREPARES_MODULE, Role.LINKS_MODULES, Role.LOADS_FOR_IMPORTER)
+_FOR_OTHER_MODULES = (Role.PREPARES_MODULE, Role.LINKS_MODULES)
+_LOADER_ROLES = (*_FOR_OTHER_MODULES, Role.LOADS_FOR_IMPORTER)
 # How long before its code appears a compiler's sample can have been taken.
 _REACH_NS = 2_000_000_000
 
@@ -97,15 +98,26 @@ def is_users(function: Function) -> bool:
     return function.owner in USER_OWNERS or package_of(function) is not None
 
 
+def loader_samples(profile: Profile) -> NDArray[np.bool_]:
+    """Whether each is of a loader's work for a module that is not on its stack."""
+    return np.isin(_loader_work(profile)[2], _FOR_OTHER_MODULES)
+
+
+def _loader_work(profile: Profile) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.int8]]:
+    """For each node the innermost loader and user, and for each sample a running loader's role."""
+    roles = node_roles(profile)
+    loader = nearest(profile.stack_parent, np.isin(roles, _LOADER_ROLES))
+    user = innermost(profile, is_users)
+    role = np.where(loader > user, lookup(roles, loader), np.int8(Role.NONE))
+    return loader, user, role[leaves_of(profile)]
+
+
 def _loaded(profile: Profile) -> _Found:
     """A loader's samples, with their module's top level. A later answer replaces an earlier."""
-    parents, roles, leaves = profile.stack_parent, node_roles(profile), leaves_of(profile)
-    loader = nearest(parents, np.isin(roles, _LOADER_ROLES))
-    if not (loader != NO_NODE).any():
+    loader, user, role = _loader_work(profile)
+    works = np.isin(role, _FOR_OTHER_MODULES)
+    if not works.any():
         return
-    user = innermost(profile, is_users)
-    role = np.where(loader > user, lookup(roles, loader), Role.NONE)[leaves]
-    works = np.isin(role, (Role.PREPARES_MODULE, Role.LINKS_MODULES))
     prepares, is_programs = role == Role.PREPARES_MODULE, ~profiler_samples(profile)
     yield np.flatnonzero(works & is_programs), LOADER
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from truestack.analysis.amounts import is_cpu_time, sample_amounts
 from truestack.analysis.backtracking import backtracking_patterns, matching_nodes
+from truestack.analysis.beneficiaries import loader_samples
 from truestack.analysis.deopts import DeoptSite, deopt_sites
 from truestack.analysis.doubts import unsure_nodes
 from truestack.analysis.folding import COMPILER
@@ -173,9 +174,11 @@ def _hottest(held: Holders) -> Rule:
     handicaps = np.array([_SERVICE_HANDICAP if f in services else 1 for f in functions], np.int8)
     is_code = [f.kind is not Kind.MARKER or f == UNRESOLVED.function for f in functions]
     holder, callee = held.labels[held.holder], lookup(held.labels, held.callee)
+    # Reading and compiling a module is not its importer's work.
+    is_apart = loader_samples(held.profile)
     return Rule(
         "hottest",
-        _only(np.array(is_code, np.bool_) | (handicaps > 1), holder),
+        np.where(is_apart, NOTHING, _only(np.array(is_code, np.bool_) | (handicaps > 1), holder)),
         functions,
         {
             "callee": Detail(callee, functions, NOTABLE_CALLEE_SHARE),

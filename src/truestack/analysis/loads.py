@@ -1,5 +1,6 @@
 """What loaded what: a tree of packages, and of the files of the program's own modules."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -7,11 +8,12 @@ from numpy.typing import NDArray
 
 from truestack.analysis.amounts import Amount, as_amount, sum_by
 from truestack.analysis.charges import Charges
-from truestack.analysis.nodes import NO_NODE, lookup
+from truestack.analysis.importers import Importers, Unit, unit_of
+from truestack.analysis.nodes import NO_NODE, lookup, node_roles
 from truestack.analysis.totals import inclusive
-from truestack.model.packages import package_of
 from truestack.model.passes import nearest
 from truestack.model.profile import NO_PARENT, Profile
+from truestack.model.traits import Role
 
 
 class LoadRow(NamedTuple):
@@ -28,9 +30,6 @@ class LoadRow(NamedTuple):
     @property
     def name(self) -> str:
         return self.package or self.file or ""
-
-
-_Unit = tuple[str | None, str | None]
 
 
 def load_tree(profile: Profile) -> list[LoadRow]:
@@ -64,31 +63,33 @@ def _tree(charges: Charges) -> tuple[list[LoadRow], NDArray[np.int32]]:
     return rows, lookup(row_of, of_sample)
 
 
-def _branches(charges: Charges) -> tuple[list[tuple[int, _Unit]], NDArray[np.int32]]:
+def _branches(charges: Charges) -> tuple[list[tuple[int, Unit]], NDArray[np.int32]]:
     """Each branch's parent and unit, parents first; and the branch of each top level's node."""
-    numbers: dict[tuple[int, _Unit], int] = {}
-    branches: list[tuple[int, _Unit]] = []
+    numbers: dict[tuple[int, Unit], int] = {}
+    branches: list[tuple[int, Unit]] = []
 
-    def branch(parent: int, node: int) -> int:
-        function = charges.functions[charges.labels[node]]
-        package = package_of(function)
-        unit = package, None if package else function.file
+    def branch(parent: int, unit: Unit) -> int:
         if parent != NO_PARENT and branches[parent][1] == unit:
             return parent
         if numbers.setdefault((parent, unit), len(branches)) == len(branches):
             branches.append((parent, unit))
         return numbers[parent, unit]
 
-    parents = charges.profile.stack_parent
+    def unit_at(node: int) -> Unit:
+        return unit_of(charges.functions[charges.labels[node]])
+
+    parents, importers = charges.profile.stack_parent, Importers(charges.profile)
     nodes = np.flatnonzero(charges.top_levels)
     modules = lookup(nearest(parents, charges.top_levels), parents[nodes])
     callers = lookup(charges.users, parents[nodes])
+    linkers = nearest(parents, node_roles(charges.profile) == Role.LINKS_MODULES)[nodes]
+    callers[linkers > callers] = NO_NODE
     of_node = np.full(len(parents), NO_NODE, np.int32)
     for node, module, caller in zip(*(x.tolist() for x in (nodes, modules, callers)), strict=True):
         # Between two top levels, other callers are loaders and hooks.
-        if module != NO_NODE:
-            importer = int(of_node[module])
+        if caller != NO_NODE and module != NO_NODE:
+            of_node[node] = branch(int(of_node[module]), unit_at(node))
         else:
-            importer = NO_PARENT if caller == NO_NODE else branch(NO_PARENT, caller)
-        of_node[node] = branch(importer, node)
+            first = importers.chain(unit_at(node if caller == NO_NODE else caller))
+            of_node[node] = reduce(branch, [*first, unit_at(node)], NO_PARENT)
     return branches, of_node
