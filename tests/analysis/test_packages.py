@@ -125,6 +125,13 @@ def test_webassembly_is_its_callers_though_numbers_repeat():
     assert costs(profile) == {"sql": (5, 5, 0), "md4": (3, 3, 0)}
 
 
+def test_webassembly_is_not_its_engines():
+    call = js(
+        "call", file="/v/site-packages/wasmtime/a.py", owner=Owner.DEPENDENCY, kind=Kind.PYTHON
+    )
+    assert costs(profile_of({(call, wasm(1)): 5})) == {"wasmtime": (0, 5, 0)}
+
+
 def test_code_that_a_package_made_from_a_string_is_its_own():
     made = js("validate", file="<eval 12ab>")
     profile = profile_of({("main", dependency("run", "ajv"), made): 5, ("main", made): 2})

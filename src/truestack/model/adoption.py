@@ -32,7 +32,8 @@ def with_adopted(
     if not orphans.any():
         return profile
     of_node = profile.stack_frame
-    scripts = np.array([each.kind in (Kind.JS, Kind.PYTHON) for each in functions]) & ~orphans
+    # Python reaches all WebAssembly through the package of its engine, which thus owns none.
+    scripts = np.array([each.kind is Kind.JS for each in functions]) & ~orphans
     callers = nearest(profile.stack_parent, scripts[of_node])
     adopts = np.array([each.owner in owners for each in functions])
     nodes = np.flatnonzero(orphans[of_node] & (callers >= 0) & adopts[of_node[callers]])
