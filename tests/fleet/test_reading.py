@@ -1,6 +1,7 @@
 """A place read into a profile: in full, summed, and at each step of a rollup."""
 
 import json
+import shlex
 import shutil
 from collections import Counter
 from dataclasses import replace
@@ -13,8 +14,9 @@ from tests.support.fleets import at, own_times, put_batch, put_window, read, win
 from tests.support.profiles import MS, Sketch, js, named_stacks, profile_of
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.memory import levels, pauses
+from truestack.analysis.moments import parse_moment
 from truestack.analysis.routes import label_costs
-from truestack.analysis.selection import Selection, SelectionError, select
+from truestack.analysis.selection import Selection, SelectionError, parse_label, select
 from truestack.analysis.stalls import Activity, stalls
 from truestack.analysis.thread_states import thread_states
 from truestack.errors import FormatError
@@ -25,6 +27,7 @@ from truestack.fleet.simulation import Simulation
 from truestack.model.memory import COLLECTION, READING
 from truestack.model.metrics import Metric
 from truestack.model.wall_time import REQUEST, STALL, STRETCH
+from truestack.views.wait_wording import stall_filter
 
 # Two hours and a half, in which the version changes.
 FLEET = Simulation(
@@ -275,6 +278,17 @@ def test_of_many_stalls_the_longest_are_kept(tmp_path, summing, monkeypatch):
     # As a report suggests, to look into one.
     first = read(tmp_path, start_ns=60 * 10**9, end_ns=60 * 10**9 + 90 * MS)
     assert named_stacks(first) == {"main;slow": 90}
+
+
+def test_a_stalls_options_lead_to_its_host_and_date(tmp_path, reader):
+    put_window(tmp_path, busy_window(60, 1), host="early")
+    put_window(tmp_path, busy_window(90, 1, "culprit"), 30, host="it's late")
+    found = reader(tmp_path)
+    options = shlex.split(stall_filter(stalls(found)[-1], found))
+    given = dict(zip(options[::2], options[1::2], strict=True))
+    since, until = parse_moment(given["--since"]), parse_moment(given["--until"])
+    shown = reader(tmp_path, since=since, until=until, labels=[parse_label(given["--label"])])
+    assert named_stacks(shown) == {"main;culprit": 90}
 
 
 def test_requests_of_two_watchers_stay_apart(tmp_path):

@@ -1,5 +1,8 @@
 """The words for stalls and requests, and the filters that show one, for every view."""
 
+import shlex
+from datetime import UTC, datetime, timedelta
+
 from truestack.analysis.routes import Request
 from truestack.analysis.stalls import Activity, Stall
 from truestack.model.memory import Collection
@@ -59,12 +62,26 @@ def cpu_count(cpus: float) -> str:
 
 
 def stall_filter(stall: Stall, profile: Profile) -> str:
-    """Options that show just this stall. They need no quotes in a shell."""
+    """Options that show just this stall, ready for a shell."""
     start_us, end_us = stall_range_us(stall)
-    tid = profile.threads[stall.thread].tid
-    options = [] if tid is None else [f"--thread {tid}"]
-    options.append(f"--time {start_us / 1e6:.6f}-{end_us / 1e6:.6f}")
+    thread, started = profile.threads[stall.thread], profile.run.started
+    options = [] if thread.tid is None else [f"--thread {thread.tid}"]
+    host = profile.processes[thread.process].host
+    if host and started is not None and _is_of_a_fleet(profile):
+        # Each host's windows start at a time of their own, so only dates will do.
+        origin = datetime.fromtimestamp(started, UTC)
+        since, until = (origin + timedelta(microseconds=each) for each in (start_us, end_us))
+        options.append(f"--label {shlex.quote(f'host={host}')}")
+        options.append(f"--since {since:%FT%T.%fZ} --until {until:%FT%T.%fZ}")
+    else:
+        options.append(f"--time {start_us / 1e6:.6f}-{end_us / 1e6:.6f}")
     return " ".join(options + _metric_option(stall.metric))
+
+
+def _is_of_a_fleet(profile: Profile) -> bool:
+    is_labelled = any("host" in dict(labels) for labels in profile.label_sets)
+    has_hosts = len({process.host for process in profile.processes}) > 1
+    return has_hosts and profile.run.pauses == {} and (is_labelled or profile.run.summed)
 
 
 def request_filter(request: Request) -> str:
