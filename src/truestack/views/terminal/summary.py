@@ -11,6 +11,7 @@ from truestack.analysis.amounts import Amount
 from truestack.analysis.certainty import FEW_SAMPLES, certainty, reason_shares
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.explanation import Row, explain
+from truestack.analysis.lookup import query_for
 from truestack.analysis.owners import idle_samples, owner_split, tier_split
 from truestack.analysis.routes import SIZES, TIMES
 from truestack.analysis.selection import event_counts, one_event, one_metric, with_samples
@@ -19,7 +20,7 @@ from truestack.analysis.stalls import notable_stalls
 from truestack.analysis.summing import summed
 from truestack.analysis.thread_states import Condition, condition, leading_thread
 from truestack.formats.text import counted
-from truestack.model.frames import ANONYMOUS, Owner
+from truestack.model.frames import Owner
 from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import End, Profile
 from truestack.views.terminal.deopts import how_often
@@ -113,7 +114,7 @@ def print_summary(
         views += ["--by package"] * any(row.package for row in rows)
         views += ["--by route"] * (len(profile.requests) > 0)
         screen.line()
-        _print_next_steps(rows, views, has_deopts, file, shown.metric, screen)
+        _print_next_steps(rows, views, has_deopts, file, shown, screen)
 
 
 def _print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
@@ -291,19 +292,16 @@ def _print_next_steps(
     views: list[str],
     has_deopts: bool,
     file: Path,
-    metric: Metric,
+    shown: Profile,
     screen: Screen,
 ) -> None:
+    metric = shown.metric
     path = shlex.quote(f"./{file}" if str(file).startswith("-") else str(file))
     same = path if metric is Metric.CPU else f"{path} --metric {metric.label}"
     steps = [f"truestack report {same} --top-down"] * bool(rows)
     with_lines = [f for row in rows if (f := row.function) and f.file and f.line]
     if with_lines:
-        function = with_lines[0]
-        by_place = f"{os.path.basename(function.file or '')}:{function.line}"
-        can_be_typed = function.name != ANONYMOUS and function.name.isprintable()
-        name = function.name if can_be_typed else by_place
-        steps = [f"truestack report {same} --lines {shlex.quote(name)}"]
+        steps = [f"truestack report {same} --lines {shlex.quote(query_for(shown, with_lines[0]))}"]
     steps = [f"truestack report {path} {view}" for view in views] + steps
     steps += [f"truestack deopts {path}"] * has_deopts + [f"truestack view {same}"]
     screen.items(label("Next"), (Span(step, Style.DIM) for step in steps))
