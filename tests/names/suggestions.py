@@ -20,8 +20,8 @@ VIEWS = (
     "deopts",
 )
 _WORD = r"""(?:'[^']*'|"'"|[^\s'"`|),;])+"""
-_VALUED = "lines|focus|exclude|thread|time|request|metric|by|label|process|limit"
-_OPTION = rf"--(?:(?:{_VALUED}) {_WORD}|top-down|bottom-up|stalls|findings)"
+_VALUED = "lines|focus|exclude|thread|time|metric|by|label|process"
+_OPTION = rf"--(?:(?:{_VALUED}) {_WORD}|(?:limit|request) \d+|top-down|bottom-up|stalls|findings)"
 _SUGGESTION = re.compile(rf"(?:truestack (report|deopts|view) {_WORD})?((?: ?{_OPTION})*)")
 
 

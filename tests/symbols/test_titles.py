@@ -43,6 +43,7 @@ JAVASCRIPT = {
     "app.get('/a', (req) => { rows.map(▶x => x) })": "map callback in GET /a handler",
     "function f() { client.get('/a', ▶(error, body) => {}) }": "get callback in f",
     "http.createServer(▶(req, res) => {})": "request handler",
+    "client.auth('swordfish', ▶() => {})": "auth callback",
     "app.addHook('onSend', ▶async () => {})": 'addHook "onSend" callback',
     "describe('sum', () => { it('doesn\\'t round', ▶() => {}) })": 'test "doesn\'t round"',
     "test.each([1, 2])('adds %d', ▶n => {})": 'test "adds %d"',

@@ -21,7 +21,8 @@ _LISTENS = frozenset(
 _GLOBALS, _TAPS = ("Array", "Object", "JSON", "Promise"), ("tap", "tapAsync", "tapPromise")
 # Compilers turn the body of an async function into an argument of these.
 _ASYNC_HELPER = re.compile(r"_+(?:awaiter|async|generator|asyncGenerator|asyncToGenerator)\d*\Z")
-_TAG = re.compile(r"[A-Za-z][\w:.-]{1,30}\Z")
+# To any other function, a string may be data or a password, and titles outlive --no-source.
+_TAKE_A_NAME = frozenset({"addHook", "hook", "subscribe", "task", "command", "handle", *_TAPS})
 
 
 class Call(NamedTuple):
@@ -62,8 +63,7 @@ def role_in(call: Call) -> Role:
         name = receiver
     elif name and receiver and (receiver in _GLOBALS or name in _TAPS):
         name = f"{receiver}.{name}"
-    # To these, a string is data.
-    is_tagged = call.subject and _TAG.match(call.subject) and not name.startswith("replace")
+    is_tagged = call.subject and call.names[-1] in _TAKE_A_NAME
     words = [name, f'"{call.subject}"' if is_tagged else "", "callback"]
     return Role(" ".join(filter(None, words)))
 
