@@ -27,6 +27,7 @@ COMMANDS = {
     "sql": "Query the windows that watch wrote.",
     "import": "Save another profiler's recording as a profile.",
     "export": "Write a profile in another tool's format.",
+    "rollup": "Compact the finished days of a folder of windows.",
     "run": "Start a command so that it can be profiled later.",
     "check": "Find the faults in a jitdump.",
     "dump": "Print a jitdump's records, unwinding rules and code.",

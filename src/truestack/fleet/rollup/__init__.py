@@ -1,0 +1,1 @@
+"""Compacts a day's windows into a batch of tables, with DuckDB or with Spark."""
