@@ -115,6 +115,12 @@ def test_one_servers_credentials_are_not_sent_to_another():
     assert settings_for("otlp", variables).headers == {"key": SECRET}
 
 
+def test_each_tenant_is_a_destination_of_its_own():
+    assert (
+        open_receiver("http://h", {"PYROSCOPE_TENANT_ID": "a"}).name == "http://h/ingest (tenant a)"
+    )
+
+
 @both_protocols
 def test_a_redirect_is_not_followed(path):
     with receiver() as other, receiver((302, {"Location": other.url}, b"")) as server:

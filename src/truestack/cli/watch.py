@@ -164,8 +164,10 @@ def command(
     is_inside = deopts or sampling["precise"] or sampling["async_"] or sampling["allocations"]
     try:
         arguments = ProcessFiles(running_process(pid)).cmdline if pid else program
-        origin = origin_of(arguments, dict(label), host=host, service=service, version=version)
         receivers = [open_receiver(url, os.environ) for url in dict.fromkeys(push)]
+        for receiver in receivers:
+            arguments = receiver.secrets.cleaned(arguments)
+        origin = origin_of(arguments, dict(label), host=host, service=service, version=version)
         stores = [_storage(to, origin, max_size, max_age)] if to else []
         destinations = [*stores, *receivers]
         dispatcher = Dispatcher(

@@ -24,7 +24,7 @@ _METHOD = "/opentelemetry.proto.collector.profiles.v1development.ProfilesService
 
 class Otlp:
     def __init__(self, settings: Settings) -> None:
-        self.name, self.secrets = settings.url, settings.secrets
+        self.name, self.secrets = settings.name, settings.secrets
         self._settings = settings
         is_grpc = settings.protocol is Protocol.GRPC
         self._line = Caller(settings, _METHOD) if is_grpc else Poster(settings, _RETRIED)

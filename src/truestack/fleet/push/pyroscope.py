@@ -19,7 +19,7 @@ _LONGEST_VALUE = 2048
 
 class Pyroscope:
     def __init__(self, settings: Settings) -> None:
-        self.name, self.secrets = settings.url, settings.secrets
+        self.name, self.secrets = settings.name, settings.secrets
         self._settings = settings
         self._poster = Poster(settings, _RETRIED)
 

@@ -9,6 +9,9 @@ from urllib.parse import quote, quote_plus
 from truestack.model.profile import Profile
 from truestack.model.reasons import Reason
 
+# The header that names a tenant, which is no secret.
+TENANT = "x-scope-orgid"
+
 _MASK = "***"
 # A shorter text occurs by chance, so it is known only by where it stands.
 _SHORTEST = 4
@@ -26,7 +29,7 @@ def secret_parts(named: Mapping[str, str]) -> list[str]:
         part
         for name, value in named.items()
         if _TELLING_NAME.search(name) or len(value) >= _TOKEN_LENGTH
-        if name.lower() != "x-scope-orgid"
+        if name.lower() != TENANT
         # Without its scheme, as in "Bearer TOKEN".
         for part in (value, value.rpartition(" ")[2])
     ]
@@ -56,22 +59,23 @@ class Secrets:
             profile,
             run=replace(
                 run,
-                command=self._cleaned(run.command),
-                warnings=self._cleaned(run.warnings),
-                notes=self._cleaned(run.notes),
+                command=self.cleaned(run.command),
+                warnings=self.cleaned(run.warnings),
+                notes=self.cleaned(run.notes),
             ),
-            processes=self._cleaned(profile.processes),
-            threads=self._cleaned(profile.threads),
-            label_sets=self._cleaned(list(profile.label_sets)),
+            processes=self.cleaned(profile.processes),
+            threads=self.cleaned(profile.threads),
+            label_sets=self.cleaned(list(profile.label_sets)),
             sources={file: self.masked(text) for file, text in profile.sources.items()},
         )
 
-    def _cleaned(self, value: Any) -> Any:
+    def cleaned(self, value: Any) -> Any:
+        """A text or a reason, or lists and tuples that hold them."""
         if isinstance(value, Reason):
-            arguments = {name: self._cleaned(each) for name, each in value.arguments.items()}
-            return Reason(self._cleaned(str(value)), value.code, arguments)
+            arguments = {name: self.cleaned(each) for name, each in value.arguments.items()}
+            return Reason(self.cleaned(str(value)), value.code, arguments)
         if type(value) is str:
             return _BY_PLACE.sub(lambda found: (found[1] or "") + _MASK, self.masked(value))
         if isinstance(value, list | tuple):
-            return getattr(value, "_make", type(value))(map(self._cleaned, value))
+            return getattr(value, "_make", type(value))(map(self.cleaned, value))
         return value

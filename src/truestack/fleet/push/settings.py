@@ -8,7 +8,7 @@ from enum import StrEnum
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 from truestack.errors import TruestackError
-from truestack.fleet.push.secrets import Secrets, secret_parts
+from truestack.fleet.push.secrets import TENANT, Secrets, secret_parts
 from truestack.fleet.push.variables import exporter_option, pairs, resource_attributes
 
 # In place of a URL: the variables name the endpoint.
@@ -47,6 +47,12 @@ class Settings:
     client_certificate: str | None
     client_key: str | None
     attributes: Mapping[str, str]
+
+    @property
+    def name(self) -> str:
+        """It also names a spool, and what waits for one tenant must not go to another."""
+        tenant = self.headers.get(TENANT)
+        return f"{self.url} (tenant {tenant})" if tenant else self.url
 
 
 def settings_for(url: str, environ: Mapping[str, str]) -> Settings:
@@ -147,7 +153,7 @@ def _pyroscope_headers(environ: Mapping[str, str]) -> dict[str, str]:
         environ.get(f"PYROSCOPE_{name}", "").strip()
         for name in ("AUTH_TOKEN", "BASIC_AUTH_USER", "BASIC_AUTH_PASSWORD", "TENANT_ID")
     )
-    headers = {"x-scope-orgid": tenant} if tenant else {}
+    headers = {TENANT: tenant} if tenant else {}
     if token or user or password:
         headers["authorization"] = f"Bearer {token}" if token else _basic(user, password)
     return headers
