@@ -1,28 +1,18 @@
 import itertools
-import os
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support import machine
-from tests.support.pages import ReportPage, chromium, firefox
+from tests.support.pages import ReportPage, chromium
 from truestack.views.html.report import render
 
 expect.set_options(timeout=60_000)
 
 
-_BROWSERS = {"chromium": (chromium, "chromium"), "firefox": (firefox, "firefox-esr")}
-
-
 @pytest.fixture(scope="module")
-def browser_name():
-    return os.environ.get("TRUESTACK_BROWSER", "chromium")
-
-
-@pytest.fixture(scope="module")
-def browser_context(browser_name):
-    launch, program = _BROWSERS[browser_name]
-    with launch(machine.program(program)) as browser:
+def browser_context():
+    with chromium(machine.program("chromium")) as browser:
         context = browser.new_context(viewport={"width": 1366, "height": 768})
         context.set_default_timeout(60_000)
         yield context

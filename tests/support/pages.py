@@ -1,4 +1,4 @@
-"""Drives an HTML report in Chromium or Firefox as a reader would."""
+"""Drives an HTML report in Chromium as a reader would."""
 
 import contextlib
 import re
@@ -25,30 +25,6 @@ _QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
-
-# Playwright turns off updates and telemetry. These stop the rest, and let no name be resolved.
-_QUIET_FIREFOX = {
-    "app.normandy.enabled": False,
-    "browser.region.network.url": "",
-    "browser.topsites.contile.enabled": False,
-    "dom.push.connection.enabled": False,
-    "extensions.blocklist.enabled": False,
-    "extensions.systemAddon.update.enabled": False,
-    "network.captive-portal-service.enabled": False,
-    "network.dns.disabled": True,
-    "network.proxy.type": 0,
-    "network.trr.mode": 5,
-    "services.settings.server": "data:,#remote-settings-dummy/v1",
-}
-
-
-@contextlib.contextmanager
-def firefox(executable):
-    """An ordinary build, over WebDriver BiDi."""
-    with sync_playwright() as playwright:
-        yield playwright.firefox.launch(
-            channel="moz-firefox", executable_path=executable, firefox_user_prefs=_QUIET_FIREFOX
-        )
 
 
 @contextlib.contextmanager
