@@ -11,6 +11,8 @@ export interface Finding {
   weight: number;
   rank: number;
   arguments: Record<string, Value>;
+  /** An index in the subjects of its rule. */
+  subject?: number;
   /** The deopt site that it is about. */
   site?: number;
 }
@@ -49,7 +51,7 @@ function apply(rule: Rule, weights: Float64Array, slice: Slice): Finding | null 
     [found[name], found[`${name}_weight`]] = [value, parts[index]];
   }
   const rank = rule.leads ? Number.MAX_VALUE : weight;
-  return { code: rule.code, fn: rule.subjects[subject], weight, rank, arguments: found };
+  return { code: rule.code, fn: rule.subjects[subject], subject, weight, rank, arguments: found };
 }
 
 function worstDeopt(slice: Slice): Finding | null {

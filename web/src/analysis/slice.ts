@@ -2,6 +2,7 @@
 
 import type { Series, Site, Stall } from "../data/document";
 import type { Recording } from "../data/recording";
+import { type PackageCost, packageCosts } from "./packages";
 import type { Sieve } from "./sieve";
 import { StackAmounts } from "./stacks";
 import { chosenStalls } from "./wall";
@@ -59,6 +60,7 @@ export class Slice {
   readonly sites: SiteCost[];
   /** Longest first. */
   readonly stalls: Stall[];
+  private byPackage?: PackageCost[];
 
   constructor(
     readonly sieve: Sieve,
@@ -90,6 +92,11 @@ export class Slice {
     this.samples = sum(this.stacks.counts);
     this.sites = this.rankSites(sites);
     this.stalls = chosenStalls(sieve);
+  }
+
+  get packages(): PackageCost[] {
+    this.byPackage ??= packageCosts(this);
+    return this.byPackage;
   }
 
   eachSample(visit: (sample: number, weight: number) => void): void {

@@ -4,9 +4,11 @@
  */
 
 import { runningSum } from "../data/payload";
+import { loadName } from "../ui/format";
+import { isInLoad, isInPackage, PACKAGE_PARTS } from "./packages";
 import type { Slice } from "./slice";
 
-/** Its kind, which for a finding is the code, and the number of its function or package. */
+/** A finding's code and its subject; one of `PACKAGE_PARTS` and a package; or "loads" and a row. */
 export type SubsetName = readonly [kind: string, id: number];
 
 export interface Subset {
@@ -14,10 +16,26 @@ export interface Subset {
   has(sample: number): boolean;
 }
 
+const PART_TITLES = { self: "in", total: "in and under", load: "loading" };
+
 export function subset(slice: Slice, [kind, id]: SubsetName): Subset | null {
+  const { recording } = slice;
+  const { data } = recording;
+  const part = PACKAGE_PARTS.find((each) => each === kind);
+  if (part && data.packages[id]) {
+    const title = `${PART_TITLES[part]} ${data.packages[id]}`;
+    return { title, has: (sample) => isInPackage(recording, sample, id, part) };
+  }
+  if (kind === "loads" && id < data.loads.parent.length) {
+    const title = `${loadName(data, id)} and its imports`;
+    return { title, has: (sample) => isInLoad(recording, sample, id) };
+  }
+  return ofFinding(slice, kind, id);
+}
+
+function ofFinding(slice: Slice, kind: string, subject: number): Subset | null {
   const rule = slice.series.rules.find(({ code }) => code === kind);
-  const subject = rule?.subjects.indexOf(id) ?? -1;
-  if (!rule || subject < 0) return null;
+  if (!rule || subject >= rule.subjects.length) return null;
   const stacks = new Set(
     runningSum(slice.series.stackSteps).filter((_, row) => rule.ofStack[row] === subject),
   );

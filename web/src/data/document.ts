@@ -1,7 +1,7 @@
 /**
  * The shape of the data, as views/html/recording.py and comparison.py write it.
  * Moments are in microseconds, lengths in nanoseconds, and weights in their series' unit.
- * File, tier, doubt, line and column 0 stand for none.
+ * File, package, tier, doubt, line and column 0 stand for none.
  */
 
 import type { Windows } from "../windows/data";
@@ -16,7 +16,7 @@ export type Unit = "nanoseconds" | "bytes" | "count";
 
 export interface Tables {
   frames: Table<"fn" | "line" | "column" | "tier" | "inlined" | "awaits" | "doubt" | "gap">;
-  functions: Table<"kind" | "owner" | "file" | "line" | "column"> & {
+  functions: Table<"kind" | "owner" | "file" | "package" | "line" | "column"> & {
     name: string[];
     /** Empty where it is the same. */
     bareName: string[];
@@ -24,6 +24,7 @@ export interface Tables {
   kinds: string[];
   owners: Owner[];
   files: string[];
+  packages: string[];
   tiers: { name: string; rank: number; slow: boolean }[];
   doubts: string[];
   /** For the doubt of a frame, the one that its neighbour gets when that frame is hidden. */
@@ -168,7 +169,13 @@ export interface RecordingData extends Tables {
   /** One that `lasts` does so from its moment for as long as its weight.
    * One of a reading holds until it is `replacedAt` the next, which is 0 for any other. */
   samples: Table<"timeSteps" | "weight" | "count" | "stack" | "thread" | "series" | "end"> &
-    Table<"slowedBy" | "recompiledFor" | "labels" | "request" | "lasts" | "replacedAt">;
+    Table<"slowedBy" | "recompiledFor" | "labels" | "request" | "lasts" | "replacedAt"> &
+    Table<"package" | "loading" | "load">;
+  /**
+   * The tree of what loaded what, with parents first, and -1 above it. A sample's `load` is a row
+   * of it or -1. `package` is the one that is charged with it, and `loading` the one being loaded.
+   */
+  loads: Table<"parent" | "package" | "file">;
   /** As in model/wall_time.py, with `span` and the amount of each of `states` in microseconds. */
   stretches: Table<"timeSteps" | "span" | "thread"> & { amounts: Column[] };
   states: string[];

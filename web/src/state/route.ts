@@ -5,7 +5,7 @@ import { useContext, useEffect, useMemo, useState } from "preact/hooks";
 import type { SubsetName } from "../analysis/subsets";
 import { FOLDS, type Fold, type Span } from "../data/recording";
 
-export const VIEWS = ["flame", "functions", "source", "deopts", "routes"] as const;
+export const VIEWS = ["flame", "functions", "source", "deopts", "routes", "packages"] as const;
 export type View = (typeof VIEWS)[number];
 
 interface Field<Value> {

@@ -9,7 +9,7 @@ import { useKeys } from "./keys";
 import { Link } from "./links";
 
 const SHORTCUTS = [
-  ["1 2 3 4 5", "Choose a view"],
+  ["1 2 3 4 5 6", "Choose a view"],
   ["m", "Show the next metric"],
   ["/", "Search"],
   ["↑ ↓ ← →", "Move among frames, functions, lines with time or deopts"],

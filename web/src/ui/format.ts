@@ -61,6 +61,9 @@ export const metricName = (metric: string) =>
 export const routeName = ({ routes }: RecordingData, endpoint: number) =>
   routes[endpoint] || "(no route)";
 
+export const loadName = ({ loads, packages, files }: RecordingData, row: number) =>
+  packages[loads.package[row]] || shortPath(files[loads.file[row]]);
+
 /** The file's name, with the package's where it is a dependency. */
 export function shortPath(path: string): string {
   const name = path.slice(path.lastIndexOf("/") + 1);

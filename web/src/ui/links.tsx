@@ -1,6 +1,7 @@
 /** Links to other states of the page. */
 
 import type { ComponentChildren } from "preact";
+import type { SubsetName } from "../analysis/subsets";
 import type { Fn } from "../data/code";
 import { type Route, useRouter } from "../state/route";
 import { Swatch } from "./bars";
@@ -32,6 +33,10 @@ export function sourceOf(fn: Fn, line = 0, column = 0): Partial<Route> {
 
 export function focusOn(fn: Fn, invert: boolean): Partial<Route> {
   return { view: "flame", ...selecting(fn), focus: fn.id, invert, zoom: [] };
+}
+
+export function flameOf(only: SubsetName): Partial<Route> {
+  return { view: "flame", only, focus: null, fn: null, zoom: [], search: "" };
 }
 
 export function FunctionName({ fn }: { fn: Fn }) {

@@ -78,11 +78,15 @@ export function WaitFindingCard({ finding }: { finding: WaitFinding }) {
 
 export const Name = ({ fn }: { fn: Fn }) => <bdi class="name">{label(fn)}</bdi>;
 
-function evidence({ code, site, arguments: { place, callee } }: Finding, fn: Fn): Partial<Route> {
-  if (site !== undefined) return { view: "deopts", site };
-  if (Array.isArray(place)) return sourceOf(fn, ...place);
+function evidence(finding: Finding, fn: Fn): Partial<Route> {
+  const { code, subject, site } = finding;
+  const { place, callee } = finding.arguments;
+  if (subject === undefined) return { view: "deopts", site: site ?? null };
   // A function's total can be more than a finding counts, as with the kernel under the compiler.
-  return { ...focusOn(fn, callee === undefined), only: [code, fn.id] };
+  const only = [code, subject] as const;
+  if (!Array.isArray(place)) return { ...focusOn(fn, callee === undefined), only };
+  // The hottest code is read among the rest, and the drawer has its figure.
+  return { ...sourceOf(fn, ...place), ...(code !== "hottest" && { only }) };
 }
 
 function message(finding: Finding, session: Session): ComponentChildren[] {

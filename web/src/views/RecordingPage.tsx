@@ -15,6 +15,7 @@ import { Details } from "./Details";
 import { FlameView } from "./FlameView";
 import { FunctionSearch } from "./FunctionSearch";
 import { FunctionsView } from "./FunctionsView";
+import { PackagesView } from "./PackagesView";
 import { RoutesView } from "./RoutesView";
 import { Sidebar } from "./Sidebar";
 import { SourceView } from "./SourceView";
@@ -27,9 +28,12 @@ const VIEWS = {
   source: SourceView,
   deopts: DeoptsView,
   routes: RoutesView,
+  packages: PackagesView,
 };
 
 const ROUTES_TAB: [View, string] = ["routes", "Routes"];
+const PACKAGES_TAB: [View, string] = ["packages", "Packages"];
+const WITH_DRAWER: View[] = ["flame", "functions", "source"];
 
 export function RecordingPage({ recording }: { recording: Recording }) {
   const { route, go } = useRouter();
@@ -71,6 +75,7 @@ export function RecordingPage({ recording }: { recording: Recording }) {
               ["source", "Source"],
               ["deopts", "Deopts", slice.sites.filter(({ site }) => site.notable).length],
               ...(data.routes.length > 1 ? [ROUTES_TAB] : []),
+              ...(data.packages.length > 1 || data.loads.parent.length ? [PACKAGES_TAB] : []),
             ]}
           />
           <Filters />
@@ -86,7 +91,7 @@ export function RecordingPage({ recording }: { recording: Recording }) {
         ) : (
           <Shown />
         )}
-        {selected && route.view !== "deopts" && route.view !== "routes" && (
+        {selected && WITH_DRAWER.includes(route.view) && (
           <Details key={selected.id} fn={selected} />
         )}
       </Page>

@@ -12,6 +12,7 @@ import { ownerPart, type Part, statePart, tierParts } from "../ui/palette";
 import { WindowList } from "../windows/WindowList";
 import { FindingCard, WaitFindingCard } from "./FindingCard";
 import { Memory, Retainers } from "./Memory";
+import { HeaviestPackages } from "./PackagesView";
 import { StallList } from "./Stalls";
 
 export function Sidebar() {
@@ -43,6 +44,7 @@ export function Sidebar() {
         )}
       </section>
       <Retainers />
+      <HeaviestPackages />
       <WallTime />
       <StallList />
       <Memory />

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from truestack.analysis.doubts import is_gap, passed_on
 from truestack.model.frames import Frame, Function, Kind, Owner
+from truestack.model.packages import package_of
 from truestack.model.passes import subtree_sums
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.model.traits import RuntimeTraits, TierRank
@@ -28,7 +29,7 @@ class Numbering(Generic[T]):
 
 
 class Tables:
-    """Number 0 of files, tiers and doubts stands for none, as does line or column 0."""
+    """Number 0 of files, packages, tiers and doubts stands for none, as does line or column 0."""
 
     def __init__(self, payload: Payload, traits: RuntimeTraits) -> None:
         self._traits = traits
@@ -36,6 +37,7 @@ class Tables:
         self.function: Numbering[Function] = Numbering()
         self.frame: Numbering[Frame] = Numbering()
         self.file: Numbering[str | None] = Numbering([None])
+        self.package: Numbering[str | None] = Numbering([None])
         self.tier: Numbering[str | None] = Numbering([None])
         self.doubt: Numbering[str | None] = Numbering([None])
 
@@ -85,6 +87,7 @@ class Tables:
             "kind": column([kind(each.kind) for each in functions]),
             "owner": column([owner(each.owner) for each in functions]),
             "file": column([self.file(each.file) for each in functions]),
+            "package": column([self.package(package_of(each)) for each in functions]),
             "line": column([each.line or 0 for each in functions]),
             "column": column([each.column or 0 for each in functions]),
             "bareName": [each.name if each.title else "" for each in functions],
@@ -95,6 +98,7 @@ class Tables:
             "kinds": kind.values(),
             "owners": owner.values(),
             "files": [file or "" for file in self.file.values()],
+            "packages": [name or "" for name in self.package.values()],
             "tiers": [
                 {"name": tier or "", "rank": rank, "slow": 0 <= rank < TierRank.OPTIMIZED}
                 for tier in self.tier.values()

@@ -30,6 +30,7 @@ from truestack.views.finding_wording import sentences_for, worded_value
 from truestack.views.html.finding_rules import describe_rules
 from truestack.views.html.memory import describe_memory
 from truestack.views.html.numbering import Tables
+from truestack.views.html.packages import Packages
 from truestack.views.html.series import (
     describe_series,
     joined,
@@ -58,7 +59,8 @@ _RUN_FACTS = (
 def describe(profile: Profile, whole: Profile, tables: Tables) -> dict[str, Any]:
     """With every metric, on one set of stacks. The page opens on the one that `profile` shows."""
     series = split_into_series(profile)
-    samples, columns = joined(series)
+    packages = Packages(tables)
+    samples, columns = joined(series, packages.columns)
     nodes, firsts, stacks = np.unique(samples["stack"], return_index=True, return_inverse=True)
     distinct = with_samples(profile, samples[firsts])
     on_cpu = profile.showing(Metric.CPU)
@@ -90,6 +92,7 @@ def describe(profile: Profile, whole: Profile, tables: Tables) -> dict[str, Any]
         "sentences": {m.label: sentences_for(m) for m in (profile.metric, *profile.metrics)},
         **describe_wall_time(profile, whole, series, tables),
         **describe_memory(profile, whole, tables),
+        **packages.document(),
         "foldedFrame": tables.frame(_FOLDED),
         "sites": [describe_site(site, tables) for site in sites],
         **_history(profile, sites, tables),

@@ -1,6 +1,6 @@
 """Samples that add up with one another: those of one metric, and of one event of CPU time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,11 +55,17 @@ def _by_event(shown: Profile) -> list[Profile]:
     return [with_samples(shown, samples[samples["event"] == event]) for event in events]
 
 
-def joined(series: Sequence[Profile]) -> tuple[NDArray[np.void], dict[str, NDArray[Any]]]:
-    """All samples in order of time, and each one's `series` and its `weight` in that one's unit."""
+def joined(
+    series: Sequence[Profile], columns_of: Callable[[Profile], Mapping[str, NDArray[Any]]]
+) -> tuple[NDArray[np.void], dict[str, NDArray[Any]]]:
+    """All samples in order of time, and columns in that order: each one's `series`, its `weight`
+    in that one's unit, and those that `columns_of` gives for its series.
+    """
+    parts = list(map(columns_of, series))
     columns = {
         "series": np.repeat(np.arange(len(series)), [len(each.samples) for each in series]),
         "weight": np.concatenate([[], *(sample_amounts(each)[:, 1] for each in series)]),
+        **{name: np.concatenate([each[name] for each in parts]) for name in next(iter(parts), ())},
     }
     if len(series) == 1:
         return series[0].samples, columns
