@@ -20,12 +20,22 @@ _SETTLED = """new Promise(done => {
 _SHOWN = """(() => {
     const text = selector => [...document.querySelectorAll(selector)].map(each => each.textContent);
     const canvas = document.querySelector(".flame canvas");
-    const pixel = row => canvas.getContext("2d").getImageData(canvas.width / 4, row * 20 + 3, 1, 1);
+    const painted = () => {
+        const copy = new OffscreenCanvas(canvas.width, 80).getContext("2d");
+        copy.drawImage(canvas, 0, 0);
+        const pixels = new Uint32Array(copy.getImageData(0, 0, canvas.width, 80).data.buffer);
+        const style = getComputedStyle(document.body);
+        return ["own", "dependency", "tier0", "tier3", "match", "slower-strong"].filter(name => {
+            const bytes = `${style.getPropertyValue(`--${name}`)}ff`.match(/\\w\\w/g);
+            const [colour] = new Uint32Array(Uint8Array.from(bytes, each => `0x${each}`).buffer);
+            return pixels.filter(each => each === colour).length > 100;
+        });
+    };
     const {scrollWidth, scrollHeight} = document.documentElement;
     return {
         state: location.hash.replace(/range=[^&]*/, "range"),
         texts: text("aside, .facts, .toolbar, search, tbody, .details, nav, article > p, .loads"),
-        colours: canvas && [1, 2, 3].map(row => [...pixel(row).data]),
+        colours: canvas && painted(),
         size: [scrollWidth, scrollHeight],
     };
 })()"""
@@ -88,6 +98,7 @@ def assert_same_in_both(tab, report, steps):
         shown, expected = (driver.evaluate(_SHOWN) for driver in drivers)
         assert shown == expected, step
         assert shown != last, f"{step} changed nothing"
+        assert shown["colours"] != [], "a flame graph is painted"
         assert shown["size"] == list(SMALL.values())
         last = shown
     assert tab.faults == []

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.command import truestack
 from tests.support.profiles import MS, Sketch, builtin, internal, js, kernel, native
-from truestack.model.frames import GARBAGE_COLLECTOR, IDLE, Owner
+from truestack.model.frames import GARBAGE_COLLECTOR, IDLE, Frame, Function, Kind, Owner
 from truestack.model.metrics import Metric
 from truestack.views.html.report import render
 from truestack.views.units import byte_size, duration
@@ -106,6 +106,22 @@ def test_each_finding_leads_to_its_own_share(show, saved, fragment):
         assert f" {share}" in report.text(".details .figures"), text
         if report.state.get("view") != "source":
             assert f" {share} · " in report.hover_box(1, 0.99), text
+
+
+def test_faults_of_the_code_have_the_terminals_words_and_lead_to_their_line(show, tmp_path):
+    pattern = Frame(Function("/^(a+)+$/", Kind.REGEXP, Owner.RUNTIME))
+    lookup = builtin("KeyedLoadIC_Megamorphic", internal=True)
+    made = Sketch()
+    for _ in range(2):
+        made.run_for(100, js("sum", 3, tier="turbofan"), lookup)
+        made.run_for(150, js("sum", 3, tier="turbofan"))
+        made.run_for(250, js("check", 9, start=8, tier="turbofan"), pattern)
+    path = made.save(tmp_path / "saved")
+    report = show(truestack("export", path, "-f", "html").stdout, "view=deopts&range=20_620")
+    assert_same_as_terminal(report, path, ["--time", "20ms-620ms"])
+    for words, total, line in [("megamorphic", "180 ms", "3"), ("backtrack", "250 ms", "9")]:
+        report.click("link", words, report.region("Findings"))
+        assert report.rows(".listing .selected")[0][::3] == [total, line]
 
 
 def test_lines_are_not_charged_with_the_profilers_work(show):

@@ -9,6 +9,8 @@ const FEWEST_ROWS = 4;
 // of the graph, unless it mostly calls back.
 const LEAST_LEAD = { aboveOwnCode: 0.1, belowOwnCode: 0.5 };
 const MOST_SELF = 0.1;
+// Of the first frame. Less is too narrow to draw, and not worth following.
+const LEAST_PART = 0.001;
 
 /** Connected frames, of which the first is the outermost. Their other callees are the `exits`. */
 export interface Run {
@@ -37,8 +39,9 @@ export function runFinder(root: Branch, functions: Fn[], stay: boolean[] | null)
     const least = isBelow ? LEAST_LEAD.belowOwnCode : LEAST_LEAD.aboveOwnCode;
     if (!leads(head, least)) return null;
     const run: Run = { frames: [head], exits: [] };
+    const belongs = (each: Branch) => each.weight >= LEAST_PART * head.weight && leads(each, least);
     for (const frame of run.frames)
-      for (const child of frame.children) run[leads(child, least) ? "frames" : "exits"].push(child);
+      for (const child of frame.children) run[belongs(child) ? "frames" : "exits"].push(child);
     run.exits.sort((a, b) => b.weight - a.weight);
     return rowsOf(run.frames) >= FEWEST_ROWS ? run : null;
   };

@@ -30,7 +30,7 @@ export function EventChoice() {
     <select
       aria-label="Event"
       value={series}
-      onChange={(event) => go({ event: event.currentTarget.selectedIndex || null })}
+      onChange={(event) => go({ event: event.currentTarget.selectedIndex || null, only: null })}
     >
       {events.map(({ name }, index) => (
         <option key={index} value={index}>
