@@ -98,6 +98,9 @@ def test_a_search_says_why_it_finds_nothing(show):
     assert report.search("nowhere") == "no function matches"
     assert report.search("late") == "not in these samples"
     assert report.search("Compare") == "hidden: see the switches"
+    assert report.search("/(/").startswith("Bad pattern: ")
+    for query in ("/MAIN/i", "app.js:1", "main "):
+        assert report.search(query) == "100% matched"
 
 
 def test_enter_belongs_to_the_link_that_has_the_focus(show):

@@ -38,13 +38,17 @@ def time(milliseconds):
     return duration(milliseconds * 1e6) if milliseconds else ""
 
 
+def label(row, key="name"):
+    return row["title"] or row[key]
+
+
 def assert_same_functions(report, document):
     def figure(milliseconds):
         share = percent(milliseconds / document["sampled_ms"])
         return f"{time(milliseconds)} {share}" if milliseconds else ""
 
     expected = Counter(
-        (figure(row["self_ms"]), figure(row["total_ms"]), row["name"])
+        (figure(row["self_ms"]), figure(row["total_ms"]), label(row))
         for row in document["functions"]
     )
     assert report.text(".toolbar > .muted") == f"{expected.total():,} functions"
@@ -91,7 +95,7 @@ def test_the_sidebar_equals_the_summary(show, demo, page):
     # Those about waiting, which a busy machine brings, come before it.
     waiting = sum(each["code"] in WAIT_FINDINGS for each in document["findings"])
     assert report.texts(".finding")[waiting].startswith(
-        f"{first.function.name} is the hottest code, with {share} of the time."
+        f"{first.function.label} is the hottest code, with {share} of the time."
     )
 
 
@@ -115,7 +119,7 @@ def test_the_heaviest_path_equals_the_terminals_tree(show, demo, page, view, fra
     assert len(path) > 1
     for row in path:
         tooltip = report.hover_box(row["depth"] + 1, 0.004)
-        assert tooltip.startswith(row["name"])
+        assert tooltip.startswith(label(row))
         assert f"{time(row['total_ms'])} · {row['total']:,} sample" in tooltip
 
 
@@ -138,7 +142,7 @@ def test_deopts_equal_the_terminals(show, demo, page):
     assert len(report.texts(".deopts > nav a")) == len(sites) > 0
     for site in sites:
         text = report.text("article")
-        assert f"{site['function']}" in text
+        assert label(site, "function") in text
         assert f": {site['reason']} {site['count']:,} {site['kind']} deopt" in text
         assert not site["cost_ms"] or f"About {time(site['cost_ms'])}" in text
         report.press("ArrowDown")

@@ -2,6 +2,7 @@
 
 import type { ComponentChildren } from "preact";
 import { useRef } from "preact/hooks";
+import { searchProblem } from "../analysis/search";
 import { useRouter } from "../state/route";
 import { useKeys } from "./keys";
 
@@ -48,6 +49,7 @@ export function Choice<Value>({ name, value, choices, set }: ChoiceProps<Value>)
 export function Search({ result }: { result: string }) {
   const { route, go } = useRouter();
   const input = useRef<HTMLInputElement>(null);
+  const problem = searchProblem(route.search);
   useKeys({ "/": () => input.current?.select() });
   return (
     <search>
@@ -56,7 +58,7 @@ export function Search({ result }: { result: string }) {
         type="search"
         aria-label="Search"
         placeholder="Search names and files"
-        title="Text in any case, or a /regular expression/"
+        title="A name, file:line, any text of a name or path, or a /regular expression/"
         spellcheck={false}
         value={route.search}
         onInput={({ currentTarget: { value } }) =>
@@ -67,7 +69,9 @@ export function Search({ result }: { result: string }) {
           if (key === "Escape" || key === "Enter") currentTarget.blur();
         }}
       />
-      <output>{result || <kbd>/</kbd>}</output>
+      <output class={problem ? "caution" : undefined} title={problem ?? undefined}>
+        {problem || result || <kbd>/</kbd>}
+      </output>
     </search>
   );
 }
