@@ -1,6 +1,10 @@
 """A running watcher, as seen from outside."""
 
+import ctypes
+import fcntl
+import os
 import re
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +18,9 @@ from tests.support.command import TRUESTACK
 
 PROGRAMS = Path(__file__).parents[1] / "programs"
 ARMS = {"CPU time alone (--no-waits)": ["--no-waits"], "With waits and stalls (the default)": []}
+
+# pidfd_getfd(2), and PERF_EVENT_IOC_* in include/uapi/linux/perf_event.h
+_PIDFD_GETFD, _ENABLE, _DISABLE = 438, 0x2400, 0x2401
 
 node_option = click.option("--node", default="node", help="The Node to run.")
 
@@ -39,6 +46,22 @@ class Watcher:
                 raise click.ClickException(f"the watcher ended with {self.process.returncode}")
             time.sleep(0.2)
 
+    def switch(self, *, on: bool) -> None:
+        """While it is off, neither it nor the kernel does any work for it."""
+        pid, libc = self.process.pid, ctypes.CDLL(None, use_errno=True)
+        events = []
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                events += [int(link.name)] * ("[perf_event]" in os.readlink(link))
+        handle = os.pidfd_open(pid)
+        for event in events:
+            if (ours := libc.syscall(_PIDFD_GETFD, handle, event, 0)) < 0:
+                raise click.ClickException(f"pidfd_getfd: {os.strerror(ctypes.get_errno())}")
+            fcntl.ioctl(ours, _ENABLE if on else _DISABLE, 0)
+            os.close(ours)
+        os.close(handle)
+        self.process.send_signal(signal.SIGCONT if on else signal.SIGSTOP)
+
     def cpu_seconds(self) -> float:
         """With the ptrace sampler's tracer, if there is one."""
         pid, total = self.process.pid, 0
@@ -63,3 +86,4 @@ def watching(pid: int, options: Sequence[str]) -> Iterator[Watcher]:
                 yield Watcher(process, folder / "place")
             finally:
                 process.terminate()
+                process.send_signal(signal.SIGCONT)

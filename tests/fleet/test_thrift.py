@@ -37,10 +37,10 @@ def test_batches_are_long_unless_a_process_has_started_or_they_fill(monkeypatch)
 
     thread = Forked(time=0, pid=1, tid=2, parent_pid=1, parent_tid=1)
     assert seconds_after() == BATCH_SECONDS
-    assert seconds_after(later=11) == seconds_after(events=[thread]) == 0.5
+    assert seconds_after(later=30) == seconds_after(events=[thread]) == 0.5
     assert seconds_after(events=[thread._replace(pid=2)]) == BATCH_SECONDS
-    assert seconds_after(later=11) == 0.5
-    assert seconds_after(samples=100) == 0.25
+    assert seconds_after(later=1000) == 1
+    assert seconds_after(samples=100) == 0.5
     assert seconds_after(samples=10_000) == BATCH_SECONDS
 
 

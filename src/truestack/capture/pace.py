@@ -16,8 +16,9 @@ _REMEMBERED = 8
 _FIRST_SECONDS, _ALERT_SECONDS, _MANY_DISCOVERIES = 3.0, 1.0, 20
 # At a low rate, waking up is most of the cost. But names from memory are the surer the sooner they
 # are read, and a process that starts may soon be gone.
-_LONGEST_THRIFTY_SECONDS, _THRIFTY_SAMPLES, _YOUNG_SECONDS = 0.5, 50, 10.0
-_THRIFTY_IDLE_SECONDS = 1.0
+_LONGEST_THRIFTY_SECONDS, _THRIFTY_SAMPLES, _YOUNG_SECONDS = 1.0, 50, 10.0
+# After an alert, batches grow to their longest over this time.
+_CALMING_SECONDS = 40.0
 
 
 class Pace:
@@ -77,21 +78,22 @@ class ThriftyPace(Pace):
     def __init__(self) -> None:
         super().__init__()
         self._alert_until = time.monotonic() + _YOUNG_SECONDS
-        self._calm_seconds = BATCH_SECONDS
+        self._filling_seconds = BATCH_SECONDS
 
     @property
     def idle_seconds(self) -> float:
-        return BATCH_SECONDS if time.monotonic() < self._alert_until else _THRIFTY_IDLE_SECONDS
+        calm = min((time.monotonic() - self._alert_until) / _CALMING_SECONDS, 1)
+        return max(calm * _LONGEST_THRIFTY_SECONDS, BATCH_SECONDS)
 
     @property
     def seconds(self) -> float:
-        return min(self.idle_seconds, self._calm_seconds, _LONGEST_THRIFTY_SECONDS)
+        return min(self.idle_seconds, self._filling_seconds)
 
     def is_worth_yielding(self, batch: Batch) -> bool:
         if any(map(_starts_program, batch.events)):
             self._alert_until = time.monotonic() + _YOUNG_SECONDS
         filling = self.seconds * _THRIFTY_SAMPLES / max(len(batch.samples.rows), 1)
-        self._calm_seconds = max(filling, BATCH_SECONDS)
+        self._filling_seconds = max(filling, BATCH_SECONDS)
         return True
 
 
