@@ -148,7 +148,7 @@ def test_austin_s_markers(tmp_path):
 def test_processes_and_threads_are_no_functions(tmp_path, roots, process, thread):
     profile = imported(tmp_path, f"{roots};f;g 2\n")
     assert folded(profile) == {"f;g": 2}
-    assert (profile.processes[0][:2], profile.threads[0][1:]) == (process, thread)
+    assert (profile.processes[0][:2], profile.threads[0][1:3]) == (process, thread)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support.imports import folded, frames, imported
 from truestack.errors import FormatError
 from truestack.formats.perf_script import PerfScriptReader
-from truestack.model.profile import End
+from truestack.model.profile import End, Process, Thread
 
 TEXT = """\
 # cmdline : /usr/bin/perf record -g -- node app.js
@@ -46,8 +46,8 @@ def test_frames_threads_and_ends(tmp_path):
         (0, 1001001, End.ROOT),
         (2_000_000, 1001001, End.NOT_RECORDED),
     ]
-    assert profile.processes == [(70, "node", "web1")]
-    assert profile.threads == [(0, 71, "V8 Worker 2"), (0, 70, "node")]
+    assert profile.processes == [Process(70, "node", "web1")]
+    assert profile.threads == [Thread(0, 71, "V8 Worker 2"), Thread(0, 70, "node")]
     assert profile.run.command == ["node", "app.js"]
 
 

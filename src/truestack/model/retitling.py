@@ -22,7 +22,7 @@ def script_name(file: str) -> str:
     """A file's name, after its folder's or its package's where many have that name."""
     path = unversioned(file).partition("?")[0]
     folder, name = posixpath.split(path)
-    if path.startswith(("node:", "<")) or not name:
+    if path.startswith("<") or not name:
         return path
     if name.partition(".")[0] not in _COMMON_NAMES:
         return name
