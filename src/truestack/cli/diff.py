@@ -14,13 +14,16 @@ from truestack.analysis.spread import ENOUGH_HOSTS
 from truestack.analysis.window_changes import NOISE_AMONG_HOSTS
 from truestack.cli.diff_sides import Narrowing, compare_sides, parse_narrowing, sides_of
 from truestack.cli.messages import say
-from truestack.cli.options import filter_options, internals_option, json_option
+from truestack.cli.options import filter_options, internals_option, json_option, markdown_option
 from truestack.cli.paths import FILE_TO_WRITE, PATH, refuse_to_overwrite
 from truestack.errors import TruestackError
 from truestack.formats.atomic import replacing
+from truestack.views.markdown.diff import diff_markdown
+from truestack.views.markdown.text import print_markdown
 from truestack.views.terminal.as_json import print_json
 from truestack.views.terminal.diff_json import diff_document
 from truestack.views.terminal.diff_text import gate_outcome, print_diff
+from truestack.views.terminal.json_limit import limited
 from truestack.views.terminal.screen import Screen
 
 
@@ -78,6 +81,14 @@ def _percent(text: str) -> float:
     help="Also write a differential flame graph.",
 )
 @json_option
+@markdown_option
+@click.option(
+    "--limit",
+    "most_rows",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Keep N rows of each list in JSON or Markdown.",
+)
 @internals_option
 @filter_options
 def command(
@@ -91,6 +102,8 @@ def command(
     everything: bool,
     output: Path | None,
     as_json: bool,
+    markdown: bool,
+    most_rows: int | None,
     internals: bool,
     selection: Selection,
 ) -> None:
@@ -99,6 +112,10 @@ def command(
     Each is a profile, or a place that watch wrote. Of one alone, --before and --after choose
     the sides: two versions, hosts or times.
     """
+    if markdown and (as_json or everything):
+        raise click.UsageError("--markdown goes with neither --json nor --all; see --limit")
+    if most_rows and not (as_json or markdown):
+        raise click.UsageError("--limit cuts --json or --markdown")
     sides = sides_of((before, after), (earlier, later), selection)
     refuse_to_overwrite(output, [side.path for side in sides])
     (old, new), difference = compare_sides(
@@ -112,7 +129,9 @@ def command(
         with replacing(output) as scratch:
             scratch.write_text(render_diff(old, new, difference, names=names), "utf-8")
     if as_json:
-        print_json(diff_document(difference, names, gate), sys.stdout)
+        print_json(limited(diff_document(difference, names, gate), most_rows), sys.stdout)
+    elif markdown:
+        print_markdown(diff_markdown((old, new), difference, names, gate, most_rows), sys.stdout)
     else:
         print_diff(difference, names, Screen(sys.stdout), everything=everything)
     if gate is not None and gate.failed:

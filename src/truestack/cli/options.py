@@ -60,6 +60,11 @@ files_argument = click.argument(
     callback=_or_default,
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+markdown_option = click.option(
+    "--markdown",
+    is_flag=True,
+    help="Print about 5 KB of Markdown: findings, callers and hot lines of source.",
+)
 internals_option = click.option(
     "--internals", is_flag=True, help="Show the runtime's internal frames, and how threads start."
 )

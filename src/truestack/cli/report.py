@@ -30,16 +30,20 @@ from truestack.cli.options import (
     filter_options,
     internals_option,
     json_option,
+    markdown_option,
 )
 from truestack.fleet.loading import load_selected
 from truestack.model.frames import Function
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.views.finding_wording import finding_document
+from truestack.views.markdown.report import report_markdown
+from truestack.views.markdown.text import print_markdown
 from truestack.views.terminal import as_json as documents
 from truestack.views.terminal.call_trees import print_functions, print_threshold, print_tree
 from truestack.views.terminal.findings import print_findings
 from truestack.views.terminal.groups import print_groups
+from truestack.views.terminal.json_limit import limited
 from truestack.views.terminal.line_listing import print_lines
 from truestack.views.terminal.memory_json import memory_document
 from truestack.views.terminal.packages import print_packages
@@ -145,7 +149,7 @@ class _View(NamedTuple):
     type=click.IntRange(1),
     metavar="N",
     help=f"List N stalls or threads' states ({_ROWS_SHOWN}), or N slowest requests"
-    f" ({_REQUESTS_SHOWN}).",
+    f" ({_REQUESTS_SHOWN}). In JSON or Markdown, keep N rows of each list.",
 )
 @click.option(
     "--min-percent",
@@ -157,7 +161,10 @@ class _View(NamedTuple):
 @internals_option
 @filter_options
 @json_option
-def command(files: Sequence[Path], selection: Selection, as_json: bool, **options: Any) -> None:
+@markdown_option
+def command(
+    files: Sequence[Path], selection: Selection, as_json: bool, markdown: bool, **options: Any
+) -> None:
     """Show where the time went: a summary, or the view that an option asks for.
 
     FILE is a profile, a place that `truestack watch` wrote to, or anything
@@ -171,6 +178,8 @@ def command(files: Sequence[Path], selection: Selection, as_json: bool, **option
             "choose one of --top-down, --bottom-up, --functions, --lines, --by, --stalls"
             " and --findings"
         )
+    if markdown and (chosen or as_json):
+        raise click.UsageError("--markdown is a view of its own, and goes only with filters")
     is_by_task = view.by in (BY_PROCESS, BY_THREAD)
     apart = None if is_by_task else [view.by] if view.by else []
     whole, selection = load_selected(files, selection, apart=apart)
@@ -180,7 +189,7 @@ def command(files: Sequence[Path], selection: Selection, as_json: bool, **option
     # A thread's states tell of a time in which it has no samples.
     has_states = view.shows_wall_time(profile) or (is_overview and len(profile.stretches) > 0)
     if as_json:
-        documents.print_json(_document(profile, whole, view), sys.stdout)
+        documents.print_json(limited(_document(profile, whole, view), view.limit), sys.stdout)
     elif view.stalls:
         print_stalls(stalls(profile, whole), profile, screen, view.limit or _ROWS_SHOWN)
         print_remarks(profile, screen)
@@ -192,6 +201,9 @@ def command(files: Sequence[Path], selection: Selection, as_json: bool, **option
         print_remarks(profile, screen)
     elif not has_states and (reason := why_empty(whole, profile)):
         raise SelectionError(reason)
+    elif markdown:
+        text = report_markdown(profile, whole, internals=view.internals, limit=view.limit)
+        print_markdown(text, sys.stdout)
     elif view.findings:
         print_findings(all_findings(profile, whole)[: view.limit], one_event(profile), screen)
         print_remarks(profile, screen)

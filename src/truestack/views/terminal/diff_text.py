@@ -43,6 +43,10 @@ def print_diff(
     _Printer(difference, screen, everything).print(names)
 
 
+def print_diff_heading(difference: Difference, names: tuple[str, str], screen: Screen) -> None:
+    _Printer(difference, screen, everything=False).print_heading(names)
+
+
 def gate_outcome(gate: Gate, difference: Difference) -> str:
     limit, whole = f"the limit of {gate.limit:g}%", difference.overall
     worse, noun = verdict_word(Verdict.SLOWER, difference), _noun(difference)
@@ -138,11 +142,7 @@ class _Printer:
 
     def print(self, names: tuple[str, str]) -> None:
         difference, screen = self._difference, self._screen
-        if difference.functions or difference.metric in WAITS:
-            self._print_overall(names)
-            for remark in window_remarks(difference):
-                screen.paragraph(" " * 8, remark)
-            self._print_wall_times()
+        if self.print_heading(names):
             self._print_functions()
         elif not any(difference.deopts or ()):
             screen.line("No deopt came or went.")
@@ -152,6 +152,17 @@ class _Printer:
             screen.line()
         for warning in difference.warnings:
             screen.paragraph(Span("warning: ", Style.YELLOW), warning)
+
+    def print_heading(self, names: tuple[str, str]) -> bool:
+        """Returns whether there are amounts to compare."""
+        difference = self._difference
+        if not difference.functions and difference.metric not in WAITS:
+            return False
+        self._print_overall(names)
+        for remark in window_remarks(difference):
+            self._screen.paragraph(" " * 8, remark)
+        self._print_wall_times()
+        return True
 
     def _print_functions(self) -> None:
         difference, screen = self._difference, self._screen
@@ -239,7 +250,7 @@ class _Printer:
                 f"{self._amount(change.before):>9}{self._amount(change.after):>9}",
                 Span(f"{sign + self._amount(abs(change.delta)):>10}", style),
                 Span(f"{'± ' + self._amount(change.error):>11}", Style.DIM),
-                Span(f"{_relative(row, change):>7}  ", style),
+                Span(f"{relative_change(row, change):>7}  ", style),
                 name,
                 " " * (width - width_of(name.text)),
                 Span("  " + place_of(row.function, screen), Style.DIM),
@@ -288,7 +299,7 @@ class _Printer:
         return quantity(amount, self._difference.unit)
 
 
-def _relative(row: FunctionChange, change: Change) -> str:
+def relative_change(row: FunctionChange, change: Change) -> str:
     if row.before is None or row.after is None or change.relative is None:
         return novelty(row) or ""
     if abs(change.relative) < 0.1:

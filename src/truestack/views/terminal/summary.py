@@ -73,7 +73,7 @@ def print_summary(
     unfiltered = whole or profile
     shown = one_event(totals := summed(profile))
     whole = totals if whole is None or whole is profile else whole
-    _print_heading(shown, whole, screen)
+    print_heading(shown, whole, screen)
     has_time = shown.metric.unit is Unit.NANOSECONDS
     if has_time:
         print_lead(profile, unfiltered, screen)
@@ -117,7 +117,7 @@ def print_summary(
         _print_next_steps(rows, views, has_deopts, file, shown, screen)
 
 
-def _print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
+def print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
     # The run's own figures are those of CPU time, whichever metric is shown.
     run, on_cpu = whole.run, whole.showing(Metric.CPU)
     # A file of another profiler may have no CPU time at all.

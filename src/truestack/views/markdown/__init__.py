@@ -1,0 +1,1 @@
+"""Short reports in Markdown, for a pull request or a coding assistant."""
