@@ -90,6 +90,13 @@ def test_a_burst_on_one_host_is_no_change_and_new_work_on_all_is():
     assert flagged(changes_of(counts, later)) == {99: "slower"}
 
 
+@pytest.mark.parametrize("windows", [8, 12, 40])
+def test_a_few_short_windows_of_a_steady_toy_show_that_it_doubled(windows):
+    toy = Model(hosts=1, windows=windows, functions=3, samples=200, wandering_load=0, planted=1)
+    found = [flagged(changes_of(*toy.draw(seed, slowdown=2))) for seed in range(20)]
+    assert found.count({1: "slower"}) >= 17
+
+
 def test_with_few_hosts_the_allowance_of_two_runs_applies():
     few, many = (changes_of(*replace(FLEET, hosts=hosts).draw(5)) for hosts in (4, 5))
     assert (few.has_spread_of_hosts, few.noise) == (False, 0.1)

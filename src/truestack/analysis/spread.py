@@ -60,7 +60,9 @@ def between_hosts(
     return Variance(np.maximum(found, borrowed), sides[many].number - 1)
 
 
-def between_times(sides: tuple[Parts, Parts], size: Size, typical: Floats) -> Variance | None:
+def between_times(
+    sides: tuple[Parts, Parts], size: Size, sampling: Floats, typical: Floats
+) -> Variance | None:
     """The parts are in order of time. `typical` weighs the columns that show how time goes."""
     blocks = min(side.number for side in sides)
     if blocks < ENOUGH_BLOCKS:
@@ -73,7 +75,9 @@ def between_times(sides: tuple[Parts, Parts], size: Size, typical: Floats) -> Va
     seen = float(alike @ typical / (typical.sum() or 1))
     # What is seen around a short series' own mean is too low by about (1 + 3 r) / n.
     correlation = np.clip((seen * blocks + 1) / (blocks - 3), 0, _GREATEST_CORRELATION)
-    return Variance(found * (1 + correlation) / (1 - correlation), _degrees_of_freedom(sides))
+    # Sampling has no memory, so only what exceeds it is widened.
+    widened = found + np.maximum(found - sampling, 0) * 2 * correlation / (1 - correlation)
+    return Variance(widened, _degrees_of_freedom(sides))
 
 
 def errors(sampling: Floats, spreads: list[Variance], risks: Floats) -> Floats:

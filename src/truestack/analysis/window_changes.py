@@ -75,6 +75,7 @@ def window_changes(
     count = by_host[0].functions.shape[1]
     steadiness = np.zeros(sums.shape[1])
     steadiness[:count] = _steadiness(sums[:, :count], steps)
+    typical = steadiness if steadiness.any() else sums[0] * (np.arange(len(steadiness)) < count)
     risks = np.full(sums.shape[1], RISK)
     amounts = np.stack([side.functions.sum(axis=0) for side in by_host], axis=2)
     risks[:_WHOLE] = risks_of(amounts).T.ravel()
@@ -87,7 +88,7 @@ def window_changes(
         sampling = np.maximum(before * steps[0] + after * step, before * step + after * steps[0])
         spreads = (
             between_hosts(of_hosts, hosts, size),
-            of_times and between_times(of_times, size, steadiness),
+            of_times and between_times(of_times, size, sampling, typical),
         )
         error = errors(sampling, [each for each in spreads if each], risks)
         return _Measure(scale, before, after, error, bool(spreads[0]), bool(spreads[1]))

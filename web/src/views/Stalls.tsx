@@ -6,8 +6,9 @@ import type { RecordingData, Stall } from "../data/document";
 import { type Route, useRouter } from "../state/route";
 import { showingMetric, useSession } from "../state/session";
 import { meter } from "../ui/bars";
-import { duration, integer, label, moment, placeText, shortPath } from "../ui/format";
+import { duration, integer, label, placeText, shortPath } from "../ui/format";
 import { Link, sourceOf } from "../ui/links";
+import { momentText } from "../windows/data";
 
 const LISTED = 5;
 
@@ -21,11 +22,12 @@ const isShown = ({ range, thread }: Stall, route: Route) =>
   range.join() === route.range?.join() && route.threads.join() === String(thread);
 
 export function StallText({ stall }: { stall: Stall }) {
-  const fn = useSession().code.functions[stall.at?.fn ?? -1];
+  const { recording, code } = useSession();
+  const fn = code.functions[stall.at?.fn ?? -1];
   const line = stall.at?.line ?? 0;
   return (
     <>
-      <b>Stall of {duration(stall.length)}</b> at {moment(stall.time)}
+      <b>Stall of {duration(stall.length)}</b> at {momentText(recording.data.windows, stall.time)}
       {fn && (
         <>
           {stall.unsure ? ", perhaps in " : " in "}
@@ -81,7 +83,7 @@ export function StallList() {
                 ?
               </span>
             )}{" "}
-            <span class="muted">at {moment(stall.time, 10_000)}</span>
+            <span class="muted">at {momentText(recording.data.windows, stall.time, 10_000)}</span>
           </span>
         </Link>
       ))}

@@ -8,7 +8,7 @@ import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
 import { counted, duration, integer } from "../ui/format";
 import { Link } from "../ui/links";
-import { clock, spanText, type WindowRow, type Windows } from "./data";
+import { momentText, spanText, type WindowRow, type Windows } from "./data";
 
 const LISTED = 4;
 
@@ -52,10 +52,9 @@ const origin = ({ host, version }: WindowRow) => (version ? `${host} (${version}
 
 function Entry({ windows, row }: { windows: Windows; row: WindowRow }) {
   const { data } = useSession().recording;
-  const { day, second } = clock(windows, row.span[0]);
   const text = (
     <span>
-      <bdi>{origin(row)}</bdi> {day !== clock(windows, 0).day && day} {second}{" "}
+      <bdi>{origin(row)}</bdi> {momentText(windows, row.span[0])}{" "}
       <span class="muted">
         {duration(row.sampled)} of CPU
         {row.longestStall > 0 && `, a stall of ${duration(row.longestStall)}`}

@@ -1,6 +1,7 @@
 /** The windows behind a profile of a place, from views/html/windows.py, and times on their clock. */
 
 import type { Span } from "../data/recording";
+import { moment } from "../ui/format";
 
 export interface WindowRow {
   id: string;
@@ -70,4 +71,11 @@ export function clock({ epoch }: Windows, time: number) {
 export function spanText(windows: Windows, span: Span): string {
   const [from, to] = span.map((time) => clock(windows, time));
   return `${from.day} ${from.second} to ${to.day === from.day ? "" : `${to.day} `}${to.second}`;
+}
+
+/** Among many windows, the seconds since the first say little. */
+export function momentText(windows: Windows | undefined, time: number, step?: number): string {
+  if (!windows || windows.count === 1) return moment(time, step);
+  const { day, second } = clock(windows, time);
+  return day === clock(windows, windows.span[0]).day ? second : `${day} ${second}`;
 }
