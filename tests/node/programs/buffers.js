@@ -89,8 +89,8 @@ const scenes = {
     return sizes;
   },
   turns() {
-    for (let turn = 0; turn < 4000; turn++) globalThis.last = [quarter(), rest()];
-    return { quarter: 4000 * (32 << 10), rest: 4000 * (96 << 10) };
+    for (let turn = 0; turn < 12_000; turn++) globalThis.last = [quarter(), rest()];
+    return { quarter: 12_000 * (32 << 10), rest: 12_000 * (96 << 10) };
   },
   leak,
   deep(depth = 2000) {
@@ -111,7 +111,7 @@ const scenes = {
   },
   async pipe() {
     const before = settled();
-    const child = spawn("head", ["-c", 30 * MB, "/dev/zero"]);
+    const child = spawn("head", ["-c", 400 * MB, "/dev/zero"]);
     child.stdout.on("data", (chunk) => kept.push(chunk));
     await once(child, "close");
     return { all: settled() - before };

@@ -22,7 +22,7 @@ function sharedQueue(wrap) {
   const queue = [];
   const drain = () => queue.splice(0).forEach((work) => work());
   return listen((request, response) => {
-    const work = () => ((isA(request) ? forA : forB)(3), response.end());
+    const work = () => ((isA(request) ? forA : forB)(6), response.end());
     if (queue.push(wrap(work)) === 2) setTimeout(drain, 1);
   }).then((server) => load(server, BOTH, 30));
 }

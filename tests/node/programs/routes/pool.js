@@ -14,7 +14,7 @@ fs.writeFileSync(file, Buffer.alloc(8 << 20));
 
 async function hashShort() {
   await pause(1);
-  await pbkdf2("a", "b", 20000, 20, "sha1"); // queues sha1
+  await pbkdf2("a", "b", 60000, 20, "sha1"); // queues sha1
 }
 
 async function hashLong() {
@@ -36,6 +36,9 @@ async function readLarge() {
 
 const handlers = { "/sha1": hashShort, "/sha512": awaitsHashLong, "/gzip": compress, "/file": readLarge };
 listen(async (request, response) => {
-  await handlers[request.url.split("?")[0]]();
+  // By the clock, since processors differ tenfold at hashing.
+  const until = performance.now() + 80;
+  do await handlers[request.url.split("?")[0]]();
+  while (performance.now() < until);
   response.end();
 }).then((server) => load(server, Object.keys(handlers).map((path) => `GET ${path}`), 25));

@@ -2,9 +2,15 @@
 "use strict";
 const http = require("node:http");
 
-// A function of this name, which computes for roughly so many milliseconds.
+// A function of this name, which computes for at least so many milliseconds. The clock sees to that
+// on a fast machine, and the count on a busy one, where time passes without a CPU.
 function burner(name) {
-  const body = "let sum = 0; for (let i = 0; i < ms * 1e5; i++) sum = Math.sqrt(i + sum); return sum;";
+  const body = `let sum = 0;
+    const until = performance.now() + ms;
+    for (let round = 0; round < ms * 10 || performance.now() < until; round++) {
+      for (let i = 0; i < 1e4; i++) sum = Math.sqrt(i + sum);
+    }
+    return sum;`;
   return new Function(`return function ${name}(ms) { ${body} }`)();
 }
 
