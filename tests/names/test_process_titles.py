@@ -57,6 +57,12 @@ def family(title):
     return made.run_for(3, "work", thread=made.builder.add_thread(Thread(child, 200, "node")))
 
 
+def test_a_fork_that_was_gone_before_it_was_asked_goes_by_its_parent():
+    made = family(None)
+    made.builder.processes[0] = Process(100, "node", title="node bundle.js")
+    assert [each.title for each in with_scripts(made.build()).processes] == ["node bundle.js"] * 2
+
+
 def test_a_process_that_takes_a_title_stays_one():
     joint = join_windows([family(each).build() for each in ("node job.js", "mailer", None)])
     assert [each.label for each in joint.processes] == ["node", "mailer"]

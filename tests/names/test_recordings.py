@@ -56,10 +56,11 @@ def test_a_place_names_the_function_that_is_there(recording):
 
 def test_processes_and_workers_go_by_script_title_and_parent(recording):
     groups = json.loads(recording.output("report", "--json", "--by", "thread"))["groups"]
-    processes = {row["process_title"]: (row["pid"], row["parent_pid"]) for row in groups}
-    (server,) = [processes.pop(x) for x in ("node server.cjs", "node server.ts") if x in processes]
-    assert server[1] is None
-    assert processes["node job.js"][1] == processes["mailer"][1] == server[0]
+    (server,) = {row["pid"] for row in groups if row["thread_title"]}
+    processes = {(row["process_title"], row["parent_pid"]) for row in groups}
+    # A recorder that comes late has only the samples to go by, and those are mapped.
+    assert processes & {("node server.cjs", None), ("node server.ts", None)}
+    assert processes >= {("node job.js", server), ("mailer", server)}
     assert {row["thread_title"] for row in groups} == {None, "worker job.js"}
     assert b"swordfish" not in recording.output("export", "-f", "jsonl", "-o", "-").encode()
 

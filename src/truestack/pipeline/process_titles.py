@@ -64,7 +64,12 @@ def with_scripts(profile: Profile) -> Profile:
         if each.tid == profile.processes[each.process].pid
     }
     threads, processes = list(profile.threads), list(profile.processes)
-    for index, script in _scripts(profile).items():
+    scripts = _scripts(profile)
+    asked = {
+        (threads[index].tid, script): processes[threads[index].process].title
+        for index, script in scripts.items()
+    }
+    for index, script in scripts.items():
         thread = threads[index]
         process = processes[thread.process]
         if thread.tid is None or process.pid is None:
@@ -76,6 +81,8 @@ def with_scripts(profile: Profile) -> Profile:
         elif process.title is None and process.name in _UNTELLING:
             # A thread's name has the start of a title that its process has set.
             title = f"node {script}" if thread.name in (None, *_UNTELLING) else thread.name
+            # Until its exec, a child is a copy of its parent.
+            title = asked.get((process.parent, script)) or title
             processes[thread.process] = process._replace(title=title)
     is_same = (threads, processes) == (profile.threads, profile.processes)
     return profile if is_same else replace(profile, threads=threads, processes=processes)

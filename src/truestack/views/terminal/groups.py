@@ -9,7 +9,7 @@ from truestack.views.terminal.call_trees import print_threshold
 from truestack.views.terminal.screen import Screen, Span, Style, width_of
 from truestack.views.terminal.wording import Scale, name_of
 
-_NAME_WIDTH = 40
+_NAME_WIDTH, _WIDEST_KEY = 40, 54
 
 
 def print_groups(
@@ -17,7 +17,7 @@ def print_groups(
 ) -> None:
     shown = [row for row in rows if scale.fraction(row.amount) >= min_share]
     title, *names = map(printable, [f"By {by}", *(_name(row, by) for row in shown)])
-    width = min(max(map(width_of, [title, *names])), _NAME_WIDTH)
+    width = min(max(map(width_of, [title, *names])), _WIDEST_KEY)
 
     def gap(text: str) -> str:
         return " " * (max(width - width_of(text), 0) + 2)
@@ -50,6 +50,14 @@ def thread_name(profile: Profile, index: int) -> str:
     return _full_name(
         Task(profile.processes[thread.process], thread.tid, thread.name, thread.title)
     )
+
+
+def whose(profile: Profile, index: int) -> Span:
+    """For the end of a line. A main thread's name says less than its process's title."""
+    thread = profile.threads[index]
+    process = profile.processes[thread.process]
+    name = process.title if thread.tid == process.pid and process.title else thread.label
+    return Span(f"of {name} [{thread.tid}]", Style.DIM)
 
 
 def _full_name(task: Task) -> str:

@@ -28,6 +28,7 @@ from truestack.views.memory_wording import (
     GAUGE_WORDS,
     trend_words,
 )
+from truestack.views.terminal.groups import whose
 from truestack.views.terminal.screen import Screen, Span, Style
 from truestack.views.terminal.wording import OWNER_STYLES, label, percent, place_of
 from truestack.views.units import byte_size, duration
@@ -68,8 +69,7 @@ def _level(level: Level) -> str:
 
 def _whose(profile: Profile, thread: int) -> Iterator[Span]:
     if is_elsewhere(profile, thread):
-        task = profile.threads[thread]
-        yield Span(f"of {task.label} [{task.tid}]", Style.DIM)
+        yield whose(profile, thread)
 
 
 def _print_collections(profile: Profile, whole: Profile, screen: Screen) -> None:

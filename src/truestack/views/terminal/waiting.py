@@ -19,7 +19,7 @@ from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
 from truestack.model.wall_time import SHORTEST_STALL_NS, STATES
 from truestack.views.finding_wording import message, told_apart
-from truestack.views.terminal.groups import thread_name
+from truestack.views.terminal.groups import thread_name, whose
 from truestack.views.terminal.screen import Screen, Span, Style
 from truestack.views.terminal.wording import label, percent, place_of
 from truestack.views.units import duration
@@ -105,8 +105,7 @@ def print_wall_time(profile: Profile, whole: Profile, screen: Screen) -> None:
     facts: list[str | Span] = [*state_shares(thread_states(profile)[thread])]
     if quota := throttling(profile, whole, thread):
         facts.append(Span(f"cgroup throttled for {duration(quota.throttled_ns)}", Style.YELLOW))
-    task = profile.threads[thread]
-    screen.items(label("Wall time"), [*facts, Span(f"of {task.label} [{task.tid}]", Style.DIM)])
+    screen.items(label("Wall time"), [*facts, whose(profile, thread)])
 
 
 def print_states(profile: Profile, whole: Profile, screen: Screen, limit: int) -> None:
