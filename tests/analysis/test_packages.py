@@ -221,9 +221,13 @@ def test_python_imports_are_loads():
     script = python("<module>", "/app/a.py", Owner.OWN)
     imports = python("_find_and_load", "<frozen importlib._bootstrap>", Owner.RUNTIME)
     module = python("<module>", "/v/site-packages/yaml/__init__.py", Owner.DEPENDENCY)
+    library = python("<module>", "/usr/lib/python3.13/json.py", Owner.RUNTIME)
     extension = python("ExtensionFileLoader.create_module", imports.function.file, Owner.RUNTIME)
     profile = profile_of(
         {
+            (script, imports, native("read")): 20,
+            (script, imports, library): 30,
+            (script, imports, library, imports, COMPILE): 40,
             (script, imports, COMPILE): 5,
             (script, imports, module, imports, extension, native("dlopen")): 3,
             (script,): 9,

@@ -24,7 +24,6 @@ from truestack.analysis.nodes import (
     lookup,
     node_functions,
     node_roles,
-    nodes_where,
 )
 from truestack.analysis.overhead import profiler_samples
 from truestack.model.adoption import is_evaluated
@@ -52,7 +51,8 @@ _LOADER_ROLES = (*_FOR_OTHER_MODULES, Role.LOADS_FOR_IMPORTER)
 _REACH_NS = 2_000_000_000
 
 _Samples = NDArray[np.intp]
-_Found = Iterator[tuple[_Samples, Frame]]
+# Without a frame, samples stay as they are.
+_Found = Iterator[tuple[_Samples, Frame | None]]
 
 
 class _Events(NamedTuple):
@@ -67,7 +67,7 @@ def with_beneficiaries(profile: Profile) -> Profile:
     frames, numbers = list(profile.frames), dict[Frame, int]()
     chosen = np.full(len(profile.samples), NO_NODE, np.int64)
     for group, frame in (*_loaded(profile), *_compiled(profile)):
-        chosen[group] = numbers.setdefault(frame, len(frames) + len(numbers))
+        chosen[group] = numbers.setdefault(frame, len(frames) + len(numbers)) if frame else NO_NODE
     moved = np.flatnonzero(chosen != NO_NODE)
     if not len(moved):
         return profile
@@ -108,7 +108,9 @@ def _loader_work(profile: Profile) -> tuple[NDArray[np.int32], NDArray[np.int32]
     roles = node_roles(profile)
     loader = nearest(profile.stack_parent, np.isin(roles, _LOADER_ROLES))
     user = innermost(profile, is_users)
-    role = np.where(loader > user, lookup(roles, loader), np.int8(Role.NONE))
+    # A module of the runtime's library, with all that it loads, is a part of its importer.
+    in_library = nearest(profile.stack_parent, roles == Role.TOP_LEVEL) > user
+    role = np.where((loader > user) & ~in_library, lookup(roles, loader), np.int8(Role.NONE))
     return loader, user, role[leaves_of(profile)]
 
 
@@ -123,26 +125,25 @@ def _loaded(profile: Profile) -> _Found:
 
     threads = profile.samples["thread"]
     logged = _events(profile, INTERPRETER, only_top_levels=True)
-    loading = np.unique(threads[works]).tolist()
-    for thread, own in _grouped(*_samples_on(threads, loading)):
-        process = profile.threads[thread].process
-        samples = own[prepares[own] & is_programs[own]]
-        after = _next_of(own[~prepares[own]], samples)
-        if (events := logged.get(process)) is None:
-            yield from _by_next_sample(profile, samples, after, loader, user)
-            continue
-        # The log does not say which thread compiled a module.
-        rivals = [x for x in loading if x != thread and profile.threads[x].process == process]
-        of_rivals = np.flatnonzero(prepares & np.isin(threads, rivals)) if rivals else own[:0]
-        yield from _by_next_module(profile, samples, after, events, of_rivals)
-        samples = own[works[own] & ~prepares[own] & is_programs[own]]
-        after = _next_of(own[~works[own]], samples)
-        yield from _by_next_module(profile, samples, after, events, of_rivals, links=True)
-
-
-def _samples_on(threads: NDArray[np.int32], chosen: list[int]) -> tuple[_Samples, _Samples]:
-    samples = np.flatnonzero(np.isin(threads, chosen))
-    return samples, threads[samples].astype(np.intp)
+    on_loaders = np.flatnonzero(np.isin(threads, np.unique(threads[works])))
+    unlogged = []
+    for process, of_process in _grouped(on_loaders, _processes(profile, on_loaders)):
+        preparing = of_process[prepares[of_process]]
+        for thread, own in _grouped(of_process, threads[of_process]):
+            samples = own[prepares[own] & is_programs[own]]
+            after = _next_of(own[~prepares[own]], samples)
+            if (events := logged.get(process)) is None:
+                unlogged.append((samples, after))
+                continue
+            # The log does not say which thread compiled a module.
+            of_rivals = preparing[threads[preparing] != thread]
+            yield from _by_next_module(profile, samples, after, events, of_rivals)
+            samples = own[works[own] & ~prepares[own] & is_programs[own]]
+            after = _next_of(own[~works[own]], samples)
+            yield from _by_next_module(profile, samples, after, events, of_rivals, links=True)
+    if unlogged:
+        samples, after = np.concatenate(unlogged, axis=1)
+        yield from _by_next_sample(profile, samples, after, loader, user)
 
 
 def _next_of(others: _Samples, samples: _Samples) -> _Samples:
@@ -194,7 +195,8 @@ def _by_next_sample(
     is_known = (found != NO_NODE) & (lookup(user, lookup(parents, found)) == importers)
     is_known &= lookup(loader, found) > importers
     for index, group in _grouped(samples[is_known], node_functions(profile)[found[is_known]]):
-        yield group, Frame(profile.functions[index], unsure=MODULE_GUESSED)
+        module = profile.functions[index]
+        yield group, Frame(module, unsure=MODULE_GUESSED) if is_users(module) else None
 
 
 def _compiled(profile: Profile) -> _Found:
@@ -205,11 +207,14 @@ def _compiled(profile: Profile) -> _Found:
         is_job = np.array([each == job for each in job_of])[node_functions(profile)]
         within = (nearest(parents, is_job) != NO_NODE) & (innermost_managed(profile) == NO_NODE)
         samples = np.flatnonzero(within[leaves] & ~profiler_samples(profile))
-        events = {} if job == Kind.WASM else _events(profile, job)
-        for process, group in _grouped(samples, _processes(profile, samples)):
-            if job == Kind.WASM and (frame := _shared_by(_wasm_of(profile, process))):
-                yield group, frame
-            elif process in events:
+        by_process = _grouped(samples, _processes(profile, samples))
+        if job == Kind.WASM:
+            wasm = _sampled_wasm(profile)
+            yield from ((group, _shared_by(wasm[process])) for process, group in by_process)
+            continue
+        events = _events(profile, job)
+        for process, group in by_process:
+            if process in events:
                 yield from _by_next_code(profile, group, events[process])
 
 
@@ -239,12 +244,14 @@ def _shared_by(functions: Sequence[Function]) -> Frame | None:
     return Frame(COMPILER.function._replace(owner=Owner.DEPENDENCY, package=packages.pop()))
 
 
-def _wasm_of(profile: Profile, process: int) -> list[Function]:
-    is_wasm = nodes_where(profile, lambda function: function.kind is Kind.WASM)
-    nodes = nearest(profile.stack_parent, is_wasm)[leaves_of(profile)]
-    samples = np.flatnonzero(nodes != NO_NODE)
-    seen = node_functions(profile)[nodes[samples[_processes(profile, samples) == process]]]
-    return [profile.functions[index] for index in np.unique(seen).tolist()]
+def _sampled_wasm(profile: Profile) -> defaultdict[int, list[Function]]:
+    """By process."""
+    nodes = innermost(profile, lambda function: function.kind is Kind.WASM)[leaves_of(profile)]
+    samples, functions = np.flatnonzero(nodes != NO_NODE), node_functions(profile)
+    found = defaultdict(list)
+    for process, group in _grouped(samples, _processes(profile, samples)):
+        found[process] = [profile.functions[index] for index in np.unique(functions[nodes[group]])]
+    return found
 
 
 def _processes(profile: Profile, samples: _Samples) -> NDArray[np.intp]:
