@@ -162,3 +162,15 @@ def test_one_profile_can_be_split_too(tmp_path):
     made = Sketch().run_for(800, "a").run_for(200, "b").run_for(200, "a").run_for(800, "b")
     document = diff(made.save(tmp_path / "run"), "--before", "..1s", "--after", "1s..")
     assert changed(document) == {"a": "faster", "b": "slower"}
+
+
+def test_a_rollup_changes_no_figure(tmp_path):
+    """Sides of this length are read from hourly and daily sums."""
+    days = replace(SMALL, hosts=1, windows=40, every_s=1700, rate_hz=0.5)
+    replace(days, version=lambda _, window: "12"[window >= 19]).write(tmp_path)
+    sides = "--before", "version=1", "--after", "version=2"
+    expected = diff(tmp_path, *sides)
+    truestack("rollup", tmp_path)
+    assert not list((tmp_path / "truestack-v1/windows").rglob("*.parquet"))
+    assert diff(tmp_path, *sides) == expected
+    assert (changed(expected), expected["spread"]["times"]) == ({"function_1": "slower"}, True)
