@@ -95,7 +95,8 @@ def _by_host(fleet: Fleet, groups: Mapping[str, int]) -> Grain:
     fleet.connection.execute(
         f"CREATE OR REPLACE TABLE host_parts AS FROM (VALUES {rows}) AS t (name, number)"
     )
-    return Grain(part="(SELECT any_value(number) FROM host_parts WHERE name = host)")
+    # If files change under the reader, it lists them again and may meet a new host.
+    return Grain(part="coalesce((SELECT any_value(number) FROM host_parts WHERE name = host), 0)")
 
 
 def _by_time(edges: Sequence[int], finest_ns: int) -> Grain:

@@ -96,7 +96,13 @@ def give(connection: Connection, name: str, **columns: NDArray[np.int64]) -> Non
 
 def batches(connection: Connection, statement: str) -> Iterator[RecordBatch]:
     """The rows, some at a time."""
-    yield from RecordBatchReader.from_stream(connection.sql(statement))
+    try:
+        yield from RecordBatchReader.from_stream(connection.sql(statement))
+    except Exception as error:
+        # Arrow's stream carries only the text of the engine's error, such as a file that is gone.
+        if type(error) is not Exception:
+            raise
+        raise EngineError(str(error).removeprefix("C Data interface error: ")) from error
 
 
 def lists_of(batch: RecordBatch, column: str) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
