@@ -34,7 +34,7 @@ _SHOWN = """(() => {
     const {scrollWidth, scrollHeight} = document.documentElement;
     return {
         state: location.hash.replace(/range=[^&]*/, "range"),
-        texts: text("aside, .facts, .toolbar, search, tbody, .details, nav, article > p, .loads"),
+        texts: text("aside, header, .toolbar, search, tbody, .details, nav, article > p, .loads"),
         colours: canvas && painted(),
         size: [scrollWidth, scrollHeight],
     };
