@@ -210,7 +210,10 @@ function TrackName({ track, class: kind }: { track: Track | Group; class: string
       title={`Show only ${track.name}${parent ? `, started by ${parent}` : ""}. With Shift, add it.`}
       onClick={choose}
     >
-      <bdi>{track.name}</bdi> <span class="muted">{amount(track.chosen)}</span>
+      <span class="track-name">
+        <bdi>{track.name}</bdi>
+      </span>{" "}
+      <span class="muted">{amount(track.chosen)}</span>
     </button>
   );
 }
