@@ -7,11 +7,13 @@ import truestack
 from tests.support.command import truestack as command
 from tests.support.modules import COMPILE, ENTRY, REQUIRE, dependency, node, top_level
 from tests.support.profiles import Sketch
+from truestack.analysis.explanation import explain
 from truestack.analysis.loads import load_tree
 from truestack.analysis.packages import package_costs
 from truestack.model.metrics import Metric
 from truestack.views.terminal.packages import print_packages
 from truestack.views.terminal.screen import Screen
+from truestack.views.terminal.summary_table import print_rows
 from truestack.views.terminal.wording import Scale
 
 MAIN = (*ENTRY, top_level("/app/app.js"))
@@ -46,6 +48,17 @@ def test_the_table_and_the_tree():
         "    5 ms   5.0%     5 ms  └─ tar",
     ]
     assert "Not shown: 1 package and 1 load below 8%" in printed(program().build(), 0.08)
+
+
+def test_a_narrow_terminal_keeps_the_caller_of_a_package():
+    made = Sketch().run_for(9, "main", "long" * 9)
+    for name in "abcdefghijklmnopqrstuvwxyz":
+        made.run_for(2, "main", "slowQuery", dependency(name, "sql", unsure="why"), COMPILE)
+    profile, out = made.build(), io.StringIO()
+    screen = Screen(out)
+    screen.width = 80
+    print_rows(explain(profile).rows, Scale.of(profile), "time", screen)
+    assert "sql  unsure  100% in (compiler) · under slowQuery\n" in out.getvalue()
 
 
 def test_an_es_modules_importer_is_the_first_earlier_one_that_names_it():

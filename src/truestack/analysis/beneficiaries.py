@@ -261,16 +261,17 @@ def _processes(profile: Profile, samples: _Samples) -> NDArray[np.intp]:
 
 def _events(profile: Profile, tier: str, *, only_top_levels: bool = False) -> dict[int, _Events]:
     """By process."""
-    # The log names a top level before the pipeline has given it a title.
-    sampled = {f._replace(title=None): f for f in profile.functions}
-    # Nor does it know who has adopted a function.
-    adopted = (f for f in profile.functions if f.package and is_evaluated(f))
-    sampled |= {f._replace(owner=Owner.OWN, package=None): f for f in adopted}
+    # A compilation does not know who has adopted its function.
+    adopted = {
+        each._replace(owner=Owner.OWN, package=None): each
+        for each in profile.functions
+        if each.package and is_evaluated(each)
+    }
     times, functions, role = defaultdict(list), defaultdict(list), profile.traits.role
     for each in profile.compilations:
         if each.tier == tier and (not only_top_levels or role(each.function) is Role.TOP_LEVEL):
             times[each.process].append(each.time_ns)
-            functions[each.process].append(sampled.get(each.function, each.function))
+            functions[each.process].append(adopted.get(each.function, each.function))
     return {key: _Events(np.array(times[key], np.int64), functions[key]) for key in times}
 
 

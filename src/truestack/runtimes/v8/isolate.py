@@ -11,6 +11,7 @@ from truestack.model.code import BytecodeLoaded, CodeEvent, CodeFreed, CodeLoade
 from truestack.model.frames import ANONYMOUS, INTERPRETER, Frame, Function, Kind, Owner
 from truestack.model.profile import Compilation, Deopt
 from truestack.model.reports import THIS_PROCESS, Reports
+from truestack.model.retitling import top_level_title
 from truestack.model.traits import Role
 from truestack.runtimes.v8 import journal, owners, v8_reasons
 from truestack.runtimes.v8.builtins import Builtin, BuiltinBlock
@@ -277,7 +278,7 @@ def _report_modules(reports: Reports, log_began: int, loaded: list[tuple[int, Sc
     for time, row in loaded:
         file = file_name(v8_log.unescape(escaped_url_of(row).encode()))
         if file.startswith("/") and (owner := owners.script_owner(file)) is not Owner.PROFILER:
-            top_level = Function(ANONYMOUS, Kind.JS, owner, file, 1, 1)
+            top_level = Function(ANONYMOUS, Kind.JS, owner, file, 1, 1, title=top_level_title(file))
             compilation = Compilation(log_began + time, THIS_PROCESS, top_level, INTERPRETER)
             reports.compilations.append(compilation)
 

@@ -11,6 +11,7 @@ from truestack.views.terminal.wording import OWNER_STYLES, Scale, bar, place_of
 
 _WIDEST_NAME = 40
 _WORTH_A_LINE = 0.05
+_BETWEEN = " · "
 _STYLES = {Section.OWN: Owner.OWN, Section.DEPENDENCIES: Owner.DEPENDENCY}
 
 
@@ -30,14 +31,18 @@ def print_rows(rows: Sequence[Row], scale: Scale, heading: str, screen: Screen) 
             title = Span("Functions" if is_alone else SECTION_TITLES[row.section], Style.BOLD)
             screen.line(Span(columns.ljust(bar_width + 25), Style.DIM), title)
         owner = row.function.owner if row.function else _STYLES.get(row.section, Owner.NATIVE)
-        doubt, details = row_doubt(row), " · ".join(row_details(row))
+        doubt, remarks = row_doubt(row), row_details(row)
+        details = _BETWEEN.join(remarks)
         # What is left for the path, after a line number and the remarks.
         place = _place(row, screen, room - name_width - 8 - min(width_of(doubt + details) + 2, 24))
+        cell = padded(name, name_width)
+        if screen.width and not place and width_of(cell + doubt + details) + 2 > room:
+            cell, details = name, _fitted(remarks, room - width_of(name + doubt) - 2)
         screen.line(
             f"{scale.size(row.charged):>8} {scale.share(row.charged):>6} ",
             Span(bar(row.charged.weight / heaviest, bar_width), OWNER_STYLES[owner]),
             f" {scale.share(row.total):>6}  ",
-            Span(padded(name, name_width), OWNER_STYLES[owner]),
+            Span(cell, OWNER_STYLES[owner]),
             Span(place and f"  {place}", Style.DIM),
             Span(doubt and f"  {doubt}", Style.YELLOW),
             details and f"  {details}",
@@ -49,6 +54,12 @@ def print_remainder(explanation: Explanation, scale: Scale, screen: Screen) -> N
     if scale.fraction(rest) >= _WORTH_A_LINE:
         others = counted(explanation.rest_functions, "other function")
         screen.line(Span(f"{scale.size(rest):>8} {scale.share(rest):>6} in {others}", Style.DIM))
+
+
+def _fitted(remarks: list[str], room: int) -> str:
+    """The last, which name a cause and a caller, say the most."""
+    tails = [_BETWEEN.join(remarks[start:]) for start in range(len(remarks))]
+    return next((tail for tail in tails if width_of(tail) <= room), "".join(remarks[-1:]))
 
 
 def _place(row: Row, screen: Screen, room: int) -> str:
