@@ -179,6 +179,13 @@ def test_a_module_that_is_never_sampled_keeps_its_compiling():
     }
 
 
+def test_a_top_level_that_a_source_map_has_moved_is_still_loading():
+    moved = PAD._replace(function=PAD.function._replace(line=7, title="top level of a.js"))
+    other = PAD._replace(function=PAD.function._replace(line=9, title="map callback"))
+    profile = profile_of({(*MAIN, *REQUIRE, moved): 3, (*MAIN, other): 4})
+    assert costs(profile) == {"pad": (7, 7, 3)}
+
+
 def test_a_load_that_fails_is_not_given_to_a_later_module():
     made = Sketch().run_for(4, *MAIN, *REQUIRE, COMPILE).run_for(1, *MAIN, "work")
     made.run_for(2, *MAIN, *REQUIRE, COMPILE).compiled(ZIP, "interpreter")

@@ -3,6 +3,7 @@
 import re
 
 from truestack.model.frames import ANONYMOUS, Function, Kind
+from truestack.model.retitling import top_level_title
 from truestack.model.traits import Role
 
 _SCRIPT_ROLES = {
@@ -49,10 +50,17 @@ def role(function: Function) -> Role:
     elif function.file and function.file.startswith("node:"):
         found = _SCRIPT_ROLE.match(f"{function.file} {function.name}")
     else:
-        # Any other function starts at its parameters, and one made by `eval` is in no module.
-        is_first = (function.line, function.column) == (1, 1) and function.name in _NAMELESS
-        return Role.TOP_LEVEL if is_first and "/" in (function.file or "") else Role.NONE
+        return Role.TOP_LEVEL if _is_top_level(function) else Role.NONE
     return Role[found.lastgroup] if found and found.lastgroup else Role.NONE
+
+
+def _is_top_level(function: Function) -> bool:
+    """Any other function starts at its parameters, and one made by `eval` is in no module."""
+    if function.name not in _NAMELESS or function.file is None or "/" not in function.file:
+        return False
+    # A source map may move its start, and then only its title tells.
+    is_first = (function.line, function.column) == (1, 1)
+    return is_first or (bool(function.title) and function.title == top_level_title(function.file))
 
 
 def background_job(function: Function) -> str | None:
