@@ -12,7 +12,7 @@ from truestack.model.events import Mapped
 from truestack.model.frames import Frame
 from truestack.model.rules import Rule
 from truestack.model.thread_entries import thread_entry
-from truestack.runtimes.catalog import classify, recognise
+from truestack.runtimes.catalog import classify, forget_classified, recognise
 from truestack.runtimes.runtime import RuntimeBinary
 from truestack.symbols.native import NativeSymbols, unknown_frame
 from truestack.unwind import steps
@@ -90,6 +90,7 @@ class Binary(Code):
         self.locations.clear()
         self._frames.forget()
         self._symbols.forget()
+        forget_classified()
 
     def release_pages(self) -> None:
         """The kernel maps megabytes around each byte that is read, and counts them as ours."""

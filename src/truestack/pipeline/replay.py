@@ -100,9 +100,10 @@ class Replay:
         self._arch, self._new_target = arch, new_target
         self._monotonic, self._hostname = monotonic, hostname
         self._binaries, self._texts = Binaries(arch, build_ids or {}), SourceTexts()
+        self._kernel_locations = LocationTable(KernelCode(kernel).locate)
         self._walker = Walker(
             arch,
-            LocationTable(KernelCode(kernel).locate),
+            self._kernel_locations,
             truncated=marker_location(TRUNCATED),
             unresolved=marker_location(UNRESOLVED),
             unknown=marker_location(UNKNOWN_CODE),
@@ -391,6 +392,8 @@ class Replay:
         replayed_until = self.replayed_until
         for process in self._followed:
             process.end_window(replayed_until, self._most_locations)
+        if self._kernel_locations.size > self._most_locations // 4:
+            self._kernel_locations.clear()
         in_use = {code for process in self._followed for code in process.space.code.binaries()}
         self._binaries.end_window(in_use, self._most_locations)
 

@@ -25,6 +25,10 @@ def classify(frames: Sequence[Frame]) -> list[Frame]:
     return [_classified(frame) for frame in frames]
 
 
+def forget_classified() -> None:
+    _classified.cache_clear()
+
+
 @lru_cache(maxsize=1 << 14)
 def _classified(frame: Frame) -> Frame:
     if ours := classify_agent(frame):
