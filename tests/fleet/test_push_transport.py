@@ -121,6 +121,16 @@ def test_each_tenant_is_a_destination_of_its_own():
     )
 
 
+def test_a_proxy_is_used_for_other_machines(monkeypatch):
+    with receiver() as proxy, receiver() as near:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        for url in "http://pyroscope.invalid", near.url:
+            deliver(open_receiver(url, {}), WINDOW)
+    assert [each.headers["host"] for each in proxy.requests] == ["pyroscope.invalid"]
+    assert len(near.requests) == 1
+
+
 @both_protocols
 def test_a_redirect_is_not_followed(path):
     with receiver() as other, receiver((302, {"Location": other.url}, b"")) as server:

@@ -10,7 +10,7 @@ from truestack.fleet.push.secrets import Secrets
 from truestack.model.profile import Profile
 from truestack.views.exports.catalog import Format
 from truestack.views.exports.pprof import message_of
-from truestack.views.exports.preparation import prepare_for
+from truestack.views.exports.preparation import prepare_for, without_unused
 
 # A receiver's flame graph shows names and nothing else, so a doubt has to be a frame.
 _FORM = Format("for a receiver", bare_frames=True)
@@ -29,7 +29,8 @@ def messages(profile: Profile) -> Iterator[Any]:
     for metric in profile.metrics:
         shown = profile.showing(metric)
         if len(shown.samples):
-            alone = replace(shown, other_samples=shown.other_samples[:0])
+            # Folding takes time for each frame, and most frames are another metric's.
+            alone = without_unused(replace(shown, other_samples=shown.other_samples[:0]))
             yield message_of(prepare_for(alone, _FORM, internals=False, source=False))
 
 

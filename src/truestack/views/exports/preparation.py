@@ -38,7 +38,7 @@ def prepare_for(profile: Profile, form: Format, *, internals: bool, source: bool
     profile = profile if internals else fold_internals(profile)
     awaits = np.array([frame.awaits for frame in profile.frames], np.bool_)
     profile = _with_marker_above(profile, awaits[profile.stack_frame], _ASYNC)
-    return _without_unused(_with_doubts_as_frames(profile) if form.bare_frames else profile)
+    return without_unused(_with_doubts_as_frames(profile) if form.bare_frames else profile)
 
 
 def remarks(profile: Profile, name: str) -> list[str]:
@@ -80,7 +80,7 @@ def _with_marker_above(profile: Profile, marked: NDArray[np.bool_], sign: Frame)
     )
 
 
-def _without_unused(profile: Profile) -> Profile:
+def without_unused(profile: Profile) -> Profile:
     """Viewers list every function and node that they are given, sampled or not."""
     parents = profile.stack_parent
     used = subtree_sums(parents, np.bincount(profile.samples["stack"], minlength=len(parents))) > 0
