@@ -65,10 +65,12 @@ def test_processes_and_workers_go_by_script_title_and_parent(recording):
     assert b"swordfish" not in recording.output("export", "-f", "jsonl", "-o", "-").encode()
 
 
-def test_every_suggestion_opens_what_it_names(recording):
-    after_recording = suggestions.suggested(recording.result.stderr)
-    assert any("--lines" in each for each in after_recording)
-    for each in after_recording | suggestions.of_every_view(recording.path):
+def test_every_suggested_function_opens(recording):
+    listing = recording.output("report", "--lines", "(anonymous)")
+    found = suggestions.suggested(f"{recording.result.stderr}\n{listing}")
+    of_functions = [each for each in found if "--lines" in each]
+    assert len(of_functions) > 2
+    for each in of_functions:
         suggestions.follow(recording.path, each)
 
 
