@@ -46,9 +46,10 @@ def test_the_first_view_has_findings_and_the_shares_of_whole_and_sure_stacks(sho
     report = show(profile)
     assert report.texts(".finding") == [
         "lex is the hottest code, with 30.0% of the time. Look at util.js:2.",
-        "draw takes 20.0% of the time and was never optimized: it ran mostly in sparkplug.",
+        "draw takes 20.0% of the time and was never optimized: it ran mostly in sparkplug."
+        " Split it if it is very long, and define it once if it is made anew for each use.",
         "parse lost its optimized code once (wrong map)."
-        " That cost about 100 ms, 10.0% of the time.",
+        " That cost about 100 ms, 10.0% of the time. What wrong map means.",
     ]
     assert report.texts("p", report.region("Stacks")) == [
         "90.1% whole",

@@ -45,7 +45,7 @@ _UNOPTIMIZED_NS = 100_000_000
 _SERVICE_HANDICAP = 10
 _SERVICES = {"garbage-collection": GARBAGE_COLLECTOR.function, "compiling": COMPILER.function}
 # Starting and warming up take any program some of each.
-_HEAVY_SERVICE_NS = {"garbage-collection": 100_000_000, "compiling": 300_000_000}
+_HEAVY_SERVICE_NS = {"garbage-collection": _FAULT_NS, "compiling": 300_000_000}
 
 
 class Place(NamedTuple):

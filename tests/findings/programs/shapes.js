@@ -1,10 +1,14 @@
-// Accesses that meet many shapes, and checks that meet a second one. Each stage burns a set CPU
-// time. Then the program waits for its input to end, so that its heap can be read however late.
-const STAGE_MICROSECONDS = 400_000;
+// Accesses that meet many shapes, and checks that meet a second one. The stages take turns of a set
+// CPU time, until the file that is the argument exists.
+const { existsSync } = require("node:fs");
+
+const TURN_MICROSECONDS = 100_000;
+const LEAST_TURNS = 3;
+const MOST_TURNS = 50;
 
 function burn(work) {
   const start = process.cpuUsage().user;
-  while (process.cpuUsage().user - start < STAGE_MICROSECONDS) for (let i = 0; i < 20; i++) work();
+  while (process.cpuUsage().user - start < TURN_MICROSECONDS) for (let i = 0; i < 20; i++) work();
 }
 
 const rows = Array.from({ length: 3000 }, (_, i) => ({ [`tag${i % 12}`]: i, weight: i }));
@@ -19,13 +23,13 @@ function store() {
 
 class Figure {
   constructor() {
-    this.size = 1;
+    this.girth = 1;
   }
 }
 const figures = [..."ABCDEFG"].map((letter) => new (eval(`(class ${letter} extends Figure {})`))());
 function inherited() {
   let total = 0;
-  for (let i = 0; i < 3000; i++) total += figures[i % 7].size; // inherited
+  for (let i = 0; i < 3000; i++) total += figures[i % 7].girth; // inherited
   return total;
 }
 
@@ -50,7 +54,7 @@ function length(list) {
   return 1 + list.length; // length
 }
 // V8 holds maps weakly.
-globalThis.kept = [new Point(1, 2), { y: 1, x: 2, [Symbol.iterator]: 3 }, [1, 2], [0.5, 1.5]];
+globalThis.kept = [new Point(1, 2), { y: 1, x: 2, [Symbol.iterator]: 3 }, [0.5], { length: 1 }];
 function surprise(check, usual, odd) {
   %PrepareFunctionForOptimization(check);
   check(usual);
@@ -63,5 +67,6 @@ function surprise(check, usual, odd) {
 
 surprise(abscissa, kept[0], kept[1]);
 surprise(length, kept[2], kept[3]);
-for (const stage of [load, store, inherited, keyed]) burn(stage);
-process.stdin.resume();
+for (let turn = 0; turn < (existsSync(process.argv[2]) ? LEAST_TURNS : MOST_TURNS); turn++) {
+  for (const stage of [load, store, inherited, keyed]) burn(stage);
+}
