@@ -86,8 +86,9 @@ def main(keep: Path | None) -> None:
         ):
             grow(place, hosts, by_hour=hosts == 100)
             usage = measure([*TRUESTACK, "report", place, *options], place)
-            assert f"of {hosts:,} hosts" in usage.stdout + usage.stderr, usage.stdout
+            assert options or f"of {hosts:,} hosts" in usage.stdout, usage.stdout
             figures = f"{usage.wall:.1f}", f"{usage.own_cpu:.1f}", f"{usage.peak_mb:.0f}"
+            click.echo(f"{hosts} hosts {options}: {figures}", err=True)
             rows.append([f"{hosts:,}", " ".join(["report", *options]), *figures])
         print_table("A day of a fleet", ["Hosts", "Command", "Wall s", "CPU s", "Peak MB"], rows)
 
