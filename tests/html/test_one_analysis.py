@@ -96,7 +96,7 @@ def test_a_thread_that_only_compiles_is_the_compilers(show, saved):
 
 @pytest.mark.parametrize("fragment", ["", "range=300_1200&threads=0", "threads=2"])
 def test_each_finding_leads_to_its_own_share(show, saved, fragment):
-    """Here the compiler's total has the kernel's time too, and the profile has idle samples."""
+    """Also where the profile has idle samples, which findings leave out."""
     report = show(truestack("export", saved, "-f", "html").stdout, fragment)
     found = [text for text in report.texts(".finding") if "lost its" not in text]
     assert found

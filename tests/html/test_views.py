@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.profiles import APP, Sketch, builtin, internal, js, native
+from tests.support.profiles import APP, Sketch, builtin, internal, js, kernel, native
 from truestack.model.frames import GARBAGE_COLLECTOR, Owner
 from truestack.model.profile import End
 
@@ -60,12 +60,27 @@ def test_the_first_view_has_findings_and_the_shares_of_whole_and_sure_stacks(sho
     assert report.texts("p", report.region("Warnings")) == ["a flag was left out"]
 
 
+@pytest.mark.parametrize(
+    ("owner", "words", "marker"),
+    [
+        (Owner.GC, "Garbage collection", "(garbage collector)"),
+        (Owner.COMPILER, "Compiling", "(compiler)"),
+    ],
+)
+def test_a_services_evidence_has_its_share_without_the_kernels(show, owner, words, marker):
+    service = (parse("interpreter"), internal("Work", owner))
+    made = Sketch().run_for(316, *service).run_for(44, *service, native("malloc"))
+    report = show(made.run_for(72, *service, kernel("fault")).run_for(568, "other").build())
+    report.click("link", f"{words} takes 36.0% of the time. parse sets off the most")
+    for row, name in ((1, marker), (2, "parse")):
+        tooltip = report.hover_box(row, 0.5)
+        assert tooltip.startswith(name)
+        assert " 36.0% · 360 ms" in tooltip
+    assert "Total 360 ms 36.0%" in report.text(".details")
+
+
 def test_findings_link_to_their_evidence(show, profile):
-    report = show(profile, "range=400_500")
-    report.click("link", "Garbage collection takes 60.0% of the time. parse sets off the most")
-    assert report.hover_box(1, 0.5).startswith("(garbage collector)")
-    assert report.hover_box(2, 0.5).startswith("parse")
-    report.load()
+    report = show(profile)
     report.click("link", "lex is the hottest")
     assert report.rows(".listing .selected") == [
         ["300 ms", "300 ms", "", "2", "return text.length;"]
