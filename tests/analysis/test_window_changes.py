@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.fleet_model import Model, changes_of, flagged
 from truestack.analysis.spread import student_quantile
-from truestack.fleet.splitting import block_edges, host_groups
+from truestack.fleet.splitting import block_edges
 
 FLEET = Model(hosts=40, windows=60, functions=100)
 HOUR = 3600 * 10**9
@@ -118,8 +118,3 @@ def test_each_side_has_about_ten_blocks_and_all_are_few(before, after):
     assert len(edges) <= 31
     for start, end in (before, after):
         assert sum(start < edge < end for edge in edges) >= 9
-
-
-def test_any_number_of_hosts_makes_a_few_even_groups():
-    sizes = np.bincount(list(host_groups(f"web{n}" for n in range(1000)).values()))
-    assert (len(sizes), set(sizes)) == (32, {31, 32})

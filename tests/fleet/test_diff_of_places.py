@@ -88,6 +88,16 @@ def test_what_is_read_is_bounded_by_stacks_and_parts(tmp_path):
             assert sum(split.watched.values()) == side.extent.watched_ns
 
 
+def test_many_hosts_share_a_few_parts(tmp_path):
+    replace(SMALL, hosts=40, windows=1, every_s=5).write(tmp_path)
+    wanted = (Wanted(each, tmp_path, Selection(labels=[("zone", each)])) for each in "ab")
+    sides = read_sides(*wanted, lambda _, whole, rest: select(whole, rest))
+    assert {part for side in sides for part in side.by_host.watched} == set(range(32))
+    for split in (side.by_host for side in sides):
+        sampled = {split.parts[labels] for labels in split.profile.samples["labels"]}
+        assert sampled == set(split.watched)
+
+
 def test_two_hosts_are_compared_with_a_warning_in_words_and_in_the_page(small, tmp_path):
     page = tmp_path / "diff.html"
     sides = "--before", "host=host-0", "--after", "host=host-1"

@@ -1,7 +1,7 @@
 """Reads the two sides of a comparison from places. The engine sums each into a few parts."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from truestack.analysis.window_diff import Side, Split
 from truestack.fleet.assembly import PART_LABEL
 from truestack.fleet.engine import quoted
 from truestack.fleet.reading import Fleet, Grain, open_fleet
-from truestack.fleet.splitting import are_hours_apart, block_edges, clipped, host_groups
+from truestack.fleet.splitting import HOST_GROUPS, are_hours_apart, block_edges, clipped
 from truestack.fleet.tables import HOUR_NS
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
@@ -39,20 +39,21 @@ def read_sides(
                 fleets.append(stack.enter_context(open_fleet(wanted.place, wanted.selection)))
                 extents.append(_extent(fleets[-1]))
         _refuse_shared_windows(fleets, extents)
-        hosts = [[host for (host,) in each.choice.fetch(_HOSTS)] for each in fleets]
-        groups = host_groups(hosts[0] + hosts[1])
+        hosts = sorted({host for each in fleets for (host,) in each.choice.fetch(_HOSTS)})
         spans = [(each.start_ns, each.end_ns) for each in extents]
         times = _by_time(block_edges(*spans), HOUR_NS if are_hours_apart(*spans) else 1)
         sides = []
         for wanted, fleet, extent in zip((before, after), fleets, extents, strict=True):
             with _naming(wanted):
-                grain = _by_host(fleet, groups)
+                grain = _by_host(fleet, hosts)
                 whole = fleet.profile(grain)
             by_host = _split(fleet, grain, choose(wanted.name, whole, fleet.rest))
             by_time = None
             if by_host.profile.metric is not Metric.RETAINED:
                 by_time = _split(fleet, times, select(fleet.profile(times), fleet.rest))
             sides.append(Side(extent, by_host, by_time))
+            # The other side needs its engine's memory.
+            fleet.choice.close()
     return sides[0], sides[1]
 
 
@@ -90,13 +91,11 @@ def _refuse_shared_windows(fleets: Sequence[Fleet], extents: Sequence[Extent]) -
         )
 
 
-def _by_host(fleet: Fleet, groups: Mapping[str, int]) -> Grain:
-    rows = ", ".join(f"({quoted(host)}, {group})" for host, group in groups.items())
-    fleet.connection.execute(
-        f"CREATE OR REPLACE TABLE host_parts AS FROM (VALUES {rows}) AS t (name, number)"
-    )
+def _by_host(fleet: Fleet, hosts: Sequence[str]) -> Grain:
+    """An enum gives each row its host's rank, where a subquery would hold all rows in memory."""
+    fleet.connection.execute(f"CREATE TYPE ranked_host AS ENUM ({', '.join(map(quoted, hosts))})")
     # If files change under the reader, it lists them again and may meet a new host.
-    return Grain(part="coalesce((SELECT any_value(number) FROM host_parts WHERE name = host), 0)")
+    return Grain(part=f"coalesce(enum_code(TRY_CAST(host AS ranked_host)), 0) % {HOST_GROUPS}")
 
 
 def _by_time(edges: Sequence[int], finest_ns: int) -> Grain:

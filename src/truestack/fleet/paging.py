@@ -87,7 +87,7 @@ def _windows(fleet: Fleet, step_ns: int | None) -> Windows:
         # Windows that are not summed are read whole, and cut afterwards.
         origin_ns=start if step_ns else first_ns,
         span=(start, end),
-        count=count,
+        number=count,
         hosts=hosts,
         gaps=sorted(gaps),
         coverage=_coverage(fleet, chosen, (start, end)),

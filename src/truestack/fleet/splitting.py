@@ -1,7 +1,6 @@
 """Splits the two sides of a comparison into a bounded number of parts, by host and by time."""
 
 import math
-from collections.abc import Iterable
 from itertools import pairwise
 
 # More hosts share a part, so that memory does not grow with the fleet.
@@ -13,10 +12,6 @@ _HOUR_NS = 3600 * 10**9
 
 # From the start of a side's first window to the end of its last, since the epoch.
 Span = tuple[int, int]
-
-
-def host_groups(hosts: Iterable[str]) -> dict[str, int]:
-    return {host: rank % HOST_GROUPS for rank, host in enumerate(sorted(set(hosts)))}
 
 
 def block_edges(before: Span, after: Span) -> list[int]:

@@ -32,7 +32,7 @@ class Windows(NamedTuple):
     # Where the profile's times count from.
     origin_ns: int
     span: Span
-    count: int
+    number: int
     hosts: int
     # Where no host has a window.
     gaps: Sequence[Span]
@@ -58,7 +58,7 @@ def describe_windows(windows: Windows, encode: Callable[[Opened], str]) -> dict[
     return {
         "epoch": origin_ns / 1e6,
         "span": times(windows.span),
-        "count": windows.count,
+        "count": windows.number,
         "hosts": windows.hosts,
         "gaps": list(map(times, windows.gaps)),
         "coverage": [round(each, 2) for each in windows.coverage],
