@@ -63,7 +63,9 @@ def summing(monkeypatch):
     monkeypatch.setattr(reading, "MOST_ROWS_IN_FULL", 0)
 
 
-@pytest.fixture(params=["in full", "summed", "rolled up"])
+@pytest.fixture(
+    params=["in full", pytest.param("summed", marks=pytest.mark.exhaustive), "rolled up"]
+)
 def reader(request, monkeypatch):
     """Reads a folder, of one service and day, in each of the ways."""
     if request.param != "in full":
@@ -129,6 +131,7 @@ STEPS_OF_ROLLUPS = {
 }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("steps", STEPS_OF_ROLLUPS.values(), ids=STEPS_OF_ROLLUPS)
 def test_no_window_counts_twice_or_is_missed(place, truth, summing, steps):
     for which, how_far in steps:
@@ -156,6 +159,7 @@ def test_daily_tables_are_preferred(place, truth, summing):
     assert (own_times(found, *KEYS), codes(found)) == (truth, [])
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("table", ["windows", "samples_by_day", "stacks"])
 def test_a_batchs_windows_stand_in_for_a_damaged_table(place, truth, summing, table):
     part = put_batch(place, window_paths(place)) / table / "0.parquet"
@@ -311,6 +315,7 @@ def test_many_processes_are_pooled_but_for_what_is_asked(place, truth, summing, 
     assert own_times(read(place, processes=["4100"]), *KEYS) == truth
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("step_s", [1800, 3600])
 def test_sums_keep_steps_of_time_and_parts_apart(place, reader, step_s):
     found = reader(place, Grain(part="host = 'host-1'", step_ns=step_s * 10**9))
