@@ -17,6 +17,8 @@ from truestack.runtimes.v8.heap.memory import Memory
 from truestack.runtimes.v8.heap.shapes.reader import ShapeReader
 
 PROGRAMS = Path(__file__).parent / "programs"
+# The lines of these tiers are only in memory, and a short program may end before that is read.
+WITH_LINES = "--no-sparkplug", "--no-maglev"
 WEIGHED = {Shape("Object", (f"tag{number}", "weight")) for number in range(12)}
 # By the mark on a line of shapes.js: the property, and every shape that it meets.
 MEGAMORPHIC = {
@@ -53,7 +55,7 @@ def findings(path, *filters):
 
 def recorded(folder, program):
     path = folder / "saved"
-    truestack("record", "-o", path, "--", machine.node(), PROGRAMS / program)
+    truestack("record", "-o", path, "--", machine.node(), *WITH_LINES, PROGRAMS / program)
     return path
 
 

@@ -159,6 +159,11 @@ def test_a_synchronous_call_counts_in_a_server_that_is_mostly_idle():
     assert faults(serving(*HASH, cause=IO)) == [("sync-call", "logIn", 7)]
 
 
+def test_a_call_is_placed_though_most_of_its_samples_have_no_line():
+    made = serving(*HASH).compute(500, *REQUEST, js("logIn"), *HASH)
+    assert faults(made) == [("sync-call", "logIn", 7)]
+
+
 def test_it_does_not_count_where_no_request_waits_or_the_runtime_made_it():
     assert faults(serving(*HASH, cause=START_UP)) == []
     assert faults(serving(of_node("require", "module"), of_node("readFileSync", "fs"))) == []

@@ -64,18 +64,17 @@ def sync_calls(profile: Profile, whole: Profile) -> Iterator[SyncCall]:
     held = holders(with_samples(blocked, rows))
     holder, callee = held.labels[held.holder], lookup(held.labels, held.callee)
     is_users = np.array([each.owner in USER_OWNERS for each in held.functions], np.bool_)
+    frames = held.profile.stack_frame[held.holder]
+    has_line = np.array([bool(each.line) for each in held.profile.frames])[frames]
     sums = np.bincount(holder, values * is_users[holder])
     for index in np.argsort(-sums, kind="stable")[: np.count_nonzero(sums >= SHORTEST_STALL_NS)]:
         own, total = holder == index, float(sums[index])
-        frame, called, thread, labels = (
-            int(np.bincount(column[own] + 1, values[own]).argmax()) - 1
-            for column in (
-                held.profile.stack_frame[held.holder],
-                callee,
-                rows["thread"],
-                rows["labels"],
-            )
+        called, thread, labels = (
+            _heaviest(column, values, own) for column in (callee, rows["thread"], rows["labels"])
         )
+        # Some tiers have no lines, and another call of the same function then tells the place.
+        placed = own & has_line & (callee == called)
+        frame = _heaviest(frames, values, placed if placed.any() else own)
         yield SyncCall(
             at=held.profile.frames[frame],
             callee=None if called == NO_NODE else held.functions[called],
@@ -89,6 +88,12 @@ def sync_calls(profile: Profile, whole: Profile) -> Iterator[SyncCall]:
             in_request=bool(2 * values[own & in_request].sum() > total),
             route=routes[labels],
         )
+
+
+def _heaviest(
+    column: NDArray[np.int32], values: NDArray[np.int64], chosen: NDArray[np.bool_]
+) -> int:
+    return int(np.bincount(column[chosen] + 1, values[chosen]).argmax()) - 1
 
 
 @per_profile
