@@ -36,7 +36,7 @@ SENTENCES: dict[str, list[list[str]]] = {
     "compiling": [
         ["Compiling takes {weight:share}."],
         _ORIGIN,
-        Cure(["Load less code, start fewer processes, or cache it with NODE_COMPILE_CACHE."]),
+        Cure(["Mend any deopt loop; else load less code, or cache it with NODE_COMPILE_CACHE."]),
     ],
     "never-optimized": [
         [
