@@ -20,11 +20,12 @@ from truestack.analysis.doubts import unsure_nodes
 from truestack.analysis.folding import COMPILER
 from truestack.analysis.hotspots import NOTABLE_CALLEE_SHARE, USER_OWNERS, Holders, holders
 from truestack.analysis.lines import LONG_LINE
-from truestack.analysis.nodes import leaves_of, lookup
+from truestack.analysis.nodes import NO_NODE, innermost, leaves_of, lookup
 from truestack.analysis.owners import OWNERS, idle_samples, sample_owners
 from truestack.analysis.patterns.ambiguity import Ambiguity
+from truestack.analysis.selection import one_metric
 from truestack.analysis.slow_lookups import slow_lookups
-from truestack.model.frames import GARBAGE_COLLECTOR, UNRESOLVED, Frame, Function, Kind
+from truestack.model.frames import GARBAGE_COLLECTOR, UNRESOLVED, Frame, Function, Kind, Owner
 from truestack.model.metrics import Metric
 from truestack.model.passes import nearest
 from truestack.model.profile import Profile
@@ -46,6 +47,8 @@ _SERVICE_HANDICAP = 10
 _SERVICES = {"garbage-collection": GARBAGE_COLLECTOR.function, "compiling": COMPILER.function}
 # Starting and warming up take any program some of each.
 _HEAVY_SERVICE_NS = {"garbage-collection": _FAULT_NS, "compiling": 300_000_000}
+# Where compiling is mostly optimizing in the background, and no deopt loop repeats that.
+_HEAVY_OPTIMIZING_NS = 1_000_000_000
 
 
 class Place(NamedTuple):
@@ -139,7 +142,7 @@ def rules(profile: Profile, whole: Profile) -> list[Rule]:
     held = holders(profile)
     return [
         _hottest(held),
-        *_heavy_services(profile, held),
+        *_heavy_services(profile, held, whole),
         _never_optimized(held, whole),
         _megamorphic(held),
         _regexp(held, whole),
@@ -189,7 +192,7 @@ def _hottest(held: Holders) -> Rule:
     )
 
 
-def _heavy_services(profile: Profile, held: Holders) -> list[Rule]:
+def _heavy_services(profile: Profile, held: Holders, whole: Profile) -> list[Rule]:
     owners = sample_owners(profile)
     is_users = np.array([each.owner in USER_OWNERS for each in held.functions], np.bool_)
     origin = _only(is_users, held.labels[held.holder])
@@ -197,9 +200,22 @@ def _heavy_services(profile: Profile, held: Holders) -> list[Rule]:
     for code, service in _SERVICES.items():
         subject = np.where(owners == OWNERS.index(service.owner), 0, NOTHING)
         details = {"origin": Detail(origin, held.functions, NOTABLE_CALLEE_SHARE)}
-        least_ns = _HEAVY_SERVICE_NS[code] * is_cpu_time(profile)
+        least_ns = _HEAVY_SERVICE_NS[code]
+        if service == COMPILER.function and _mostly_optimizes(whole):
+            details["background"] = Detail(subject, ["in the background"], is_weighed=False)
+            if not any(site.loop for site in deopt_sites(whole)):
+                least_ns = _HEAVY_OPTIMIZING_NS
+        least_ns *= is_cpu_time(profile)
         found.append(Rule(code, subject, [service], details, _HEAVY_SERVICE_SHARE, least_ns))
     return found
+
+
+def _mostly_optimizes(whole: Profile) -> bool:
+    """Whether background jobs have most of the compiler's time, which no cache would spare."""
+    on_cpu = one_metric(whole, Metric.CPU)
+    jobs = innermost(on_cpu, lambda function: whole.traits.background_job(function) is not None)
+    counts = on_cpu.samples["count"] * (sample_owners(on_cpu) == OWNERS.index(Owner.COMPILER))
+    return bool(2 * counts[jobs[leaves_of(on_cpu)] != NO_NODE].sum() > counts.sum())
 
 
 def _never_optimized(held: Holders, whole: Profile) -> Rule:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.allocation_sites import Heap, Site, allocation_sites, heaps, latest_gainer
+from truestack.analysis.batch_tools import is_batch_tool
 from truestack.analysis.findings import Finding, Place, Value
 from truestack.analysis.hotspots import USER_OWNERS
 from truestack.analysis.memory import Level, gauges_of, is_elsewhere, levels
@@ -44,7 +45,7 @@ _UNREAD_GROWTH = 24 * _MIB
 def memory_findings(profile: Profile, whole: Profile | None = None) -> list[Finding]:
     """Leaks first, for a profile that is not folded. `whole` is the profile before filters."""
     found = list(islice(_leaks(profile), _MOST_OF_A_KIND))
-    if not found:
+    if not found and not is_batch_tool(whole or profile):
         found += islice(chain(_unread_growth(profile), _growth(profile, whole or profile)), 1)
     return found + list(islice(_garbage(profile), _MOST_OF_A_KIND))
 

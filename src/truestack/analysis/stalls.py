@@ -18,6 +18,7 @@ from truestack.analysis.sharing import per_profile
 from truestack.analysis.spans import rows_in_stalls, samples_in_stalls
 from truestack.analysis.thread_states import must_respond
 from truestack.analysis.turn_causes import CAUSES, NO_CAUSE, node_causes
+from truestack.model.adoption import is_evaluated, with_adopted
 from truestack.model.frames import Frame, Function, Owner
 from truestack.model.memory import Collection
 from truestack.model.metrics import ROUTE, UNSURE, Metric
@@ -109,7 +110,9 @@ class _Explainer:
         held = holders(both)
         self._profile, self._functions = held.profile, held.functions
         self._labels, parents = held.labels, held.profile.stack_parent
-        is_own = nodes_where(held.profile, lambda f: f.owner is Owner.OWN and not f.internal)
+        # The user cannot change the code that a package generates.
+        adopted = with_adopted(held.profile, is_evaluated, (Owner.DEPENDENCY,))
+        is_own = nodes_where(adopted, lambda f: f.owner is Owner.OWN and not f.internal)
         # Each function counts once in a stack, so this leads from one to the next that is new.
         first_call = nearest(parents, is_own & outermost(parents, held.labels))
         leaves = leaves_of(held.profile)

@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 
 from truestack.analysis.amounts import is_cpu_time
 from truestack.analysis.hotspots import USER_OWNERS, holders
-from truestack.analysis.nodes import NO_NODE, innermost, innermost_managed, lookup, nodes_where
+from truestack.analysis.nodes import (
+    NO_NODE,
+    innermost,
+    innermost_managed,
+    lookup,
+    node_roles,
+    nodes_where,
+)
 from truestack.analysis.owners import working_for
 from truestack.analysis.selection import one_event, one_metric, with_samples
 from truestack.analysis.sharing import per_profile
@@ -23,7 +30,7 @@ from truestack.model.frames import Frame, Function, Owner
 from truestack.model.metrics import ROUTE, Metric
 from truestack.model.passes import nearest
 from truestack.model.profile import Profile
-from truestack.model.traits import TurnCause
+from truestack.model.traits import Role, TurnCause
 from truestack.model.wall_time import SHORTEST_STALL_NS
 
 _LOADING = [CAUSES.index(cause) for cause in LOADING]
@@ -109,8 +116,14 @@ def _waits(blocked: Profile, whole: Profile) -> NDArray[np.void]:
     threads = [t for t in np.unique(rows["thread"]).tolist() if must_respond(whole, t)]
     on_loop = np.isin(rows["thread"], [t for t in threads if has_loop(whole, t)])
     on_loop |= np.isin(rows["thread"], threads) & (node_causes(whole)[rows["stack"]] != NO_CAUSE)
-    # A collection that waits for its helpers is no call of the program's.
-    return rows[on_loop & ~working_for(blocked, Owner.GC)]
+    return rows[on_loop & ~_is_engines_wait(blocked)] if on_loop.any() else rows[:0]
+
+
+def _is_engines_wait(blocked: Profile) -> NDArray[np.bool_]:
+    """The engine waits for its helpers and its own locks, and those are no calls of the program."""
+    held = holders(blocked)
+    found: NDArray[np.bool_] = lookup(node_roles(held.profile) == Role.LOCKS, held.callee, False)
+    return found | working_for(blocked, Owner.GC) | working_for(blocked, Owner.COMPILER)
 
 
 def _work(profile: Profile, whole: Profile, servers: list[int]) -> NDArray[np.void]:

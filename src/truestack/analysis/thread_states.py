@@ -117,8 +117,14 @@ def main_thread(profile: Profile) -> int | None:
     if len(firsts) > 1:
         programs = [t for t in firsts if runs_program(profile)[t] or has_loop(profile, t)]
         if programs := [t for t in programs if not is_wrapper(profile, t)]:
-            return max(programs, key=lambda thread: states[thread].wall - states[thread].idle)
+            return max(programs, key=lambda thread: _occupied_ns(profile, thread))
     return next(iter(firsts), None)
+
+
+def _occupied_ns(profile: Profile, thread: int) -> int:
+    """A native helper, such as esbuild, parks its first thread on a lock while it has no work."""
+    states = thread_states(profile)[thread]
+    return states.wall - states.idle - (0 if runs_program(profile)[thread] else states.blocked)
 
 
 def leading_thread(profile: Profile) -> int | None:

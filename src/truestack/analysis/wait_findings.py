@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
+from truestack.analysis.batch_tools import is_batch_tool
 from truestack.analysis.findings import Finding, Place, Value
 from truestack.analysis.selection import one_metric
 from truestack.analysis.serial_awaits import await_loops
@@ -39,6 +40,8 @@ _BLOCKING_SHARE_AT_START = 0.25
 _SHARE_OF_SERVING = 0.1
 # A loop that is idle for less has nothing more to wait for.
 _LEAST_IDLE_NS = 10_000_000
+# What keeps to a schedule is late if a turn is long, even in a tool.
+_SCHEDULED = (TurnCause.TIMER, TurnCause.IMMEDIATE)
 _LEAST_TURNS = 3
 # Of the awaited time of the loop's route, or of all that has none.
 _SERIAL_SHARE = 0.25
@@ -95,7 +98,7 @@ def _stalls(profile: Profile, whole: Profile) -> Iterator[Finding]:
             "callee": worst.callee,
             "route": worst.route,
             "mostly": None if worst.mostly is Activity.RUNNING else worst.mostly,
-            "blocked": worst.mostly is Activity.BLOCKED or None,
+            "blocked": worst.metric is Metric.BLOCKED or None,
             "collection": None if worst.collection is None else worst.collection.label,
             "unsure": worst.unsure or None,
         }
@@ -110,6 +113,8 @@ def _is_batch_work(stall: Stall, whole: Profile) -> bool:
     """
     if whole.run.exit_status is None or stall.thread in serving_threads(whole):
         return False
+    if is_batch_tool(whole) and (stall.function is None or stall.cause not in _SCHEDULED):
+        return True
     if stall.function is None and stall.callee is None and stall.collection is None:
         return True
     rows = whole.stretches[whole.stretches["thread"] == stall.thread]
@@ -120,6 +125,8 @@ def _is_batch_work(stall: Stall, whole: Profile) -> bool:
 def _sync_calls(profile: Profile, whole: Profile) -> Iterator[Finding]:
     for call in sync_calls(profile, whole):
         wall = max(_wall_ns(profile, whole, call.thread), call.total_ns)
+        if is_batch_tool(whole) and call.total_ns < _BLOCKING_SHARE * (whole.run.wall_ns or 0):
+            continue
         states = thread_states(profile).get(call.thread)
         # A server that is mostly idle still makes its requests wait.
         least = _BLOCKING_SHARE * wall

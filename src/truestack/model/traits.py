@@ -63,6 +63,8 @@ class Role(IntEnum):
     RUNS_EVENT_LOOP = 7
     # A thread of the pool that does file and other blocking work for an event loop.
     RUNS_POOL = 8
+    # Takes a lock. Managed code gets here directly only through its engine.
+    LOCKS = 9
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,13 @@ SENTENCES: dict[str, list[list[str]]] = {
     "compiling": [
         ["Compiling takes {weight:share}."],
         _ORIGIN,
-        Cure(["Mend any deopt loop; else load less code, or cache it with NODE_COMPILE_CACHE."]),
+        Cure(
+            [
+                "Most is optimizing {background:text}, which ends as a process warms up:"
+                " mend any deopt loop, or keep it running.",
+                "Mend any deopt loop; else load less code, or cache it with NODE_COMPILE_CACHE.",
+            ]
+        ),
     ],
     "never-optimized": [
         [

@@ -113,7 +113,7 @@ def finding_document(finding: Finding, profile: Profile) -> dict[str, Any]:
             arguments |= shapes_document(value)
         elif isinstance(value, Ambiguity):
             arguments |= {key: each for key, each in value._asdict().items() if each}
-        elif name in ("unsure", "by"):
+        elif name in ("unsure", "by", "background"):
             arguments["by_key" if name == "by" else name] = True
         elif not isinstance(value, Place) and name not in ("culprit", "explanation"):
             arguments[name] = value.name if isinstance(value, Function) else value

@@ -24,6 +24,8 @@ _NATIVE_ROLES = {
     r"|FreeEnvironment|NodeMainInstance::(?:~?NodeMainInstance|CreateMainEnvironment)"
     r"|worker::WorkerThreadData::)",
     Role.RUNS_EVENT_LOOP: r"uv_run$",
+    Role.LOCKS: r"(?:absl|v8::base)::[\w:]*Mutex::|_*pthread_(?:mutex_|rwlock_(?:rd|wr))lock"
+    r"|__lll_lock_wait",
     Role.WRAPPER: r"(?:\(anonymous namespace\)::)?(?:v8impl::|node::|Napi::|Nan::|napi_|std::)",
 }
 _SCRIPT_ROLE, _NATIVE_ROLE = (
