@@ -41,6 +41,7 @@ def test_a_merge_joins_a_function_with_its_untitled_self():
 
 def test_a_lambda_goes_by_the_function_around_it():
     names = ["Table.rank.<locals>.<lambda>", "f.<locals>.g.<locals>.<lambda>", "<lambda>"]
+    names.append("f.<locals>.<genexpr>")
     made = Sketch().run_for(1, *(js(name, kind=Kind.PYTHON) for name in names))
     labels = [each.label for each in Titles().added(made.build()).functions]
-    assert labels == ["lambda in Table.rank", "lambda in g", "<lambda>"]
+    assert labels == ["lambda in Table.rank", "lambda in g", "<lambda>", "generator in f"]

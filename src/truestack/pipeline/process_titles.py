@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from truestack.model.adoption import is_evaluated
 from truestack.model.frames import Kind, Owner
 from truestack.model.passes import nearest
 from truestack.model.profile import NO_PARENT, Profile
@@ -98,7 +99,8 @@ def _scripts(profile: Profile) -> dict[int, str]:
     scripts: dict[int, str] = {}
     for owners in ((Owner.OWN, Owner.DEPENDENCY), (Owner.OWN,)):
         is_script = [
-            f.kind is Kind.JS and f.owner in owners and bool(f.file) for f in profile.functions
+            f.kind is Kind.JS and f.owner in owners and bool(f.file) and not is_evaluated(f)
+            for f in profile.functions
         ]
         marked = np.array(is_script)[function_of_node]
         is_inside = (parents != NO_PARENT) & (nearest(parents, marked)[parents] >= 0)

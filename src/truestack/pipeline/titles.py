@@ -11,7 +11,10 @@ from truestack.model.source_versions import unversioned
 from truestack.symbols.source_text import SourceText
 
 _UNTYPED = re.compile(r"\.[cm]?js\Z|\Anode:")
-_LAMBDA = re.compile(r"(?P<outer>.+?)\.<locals>\.(?:<\w+>\.(?:<locals>\.)?)*<lambda>\Z")
+_NAMELESS = {"lambda": "lambda", "genexpr": "generator"}
+_NESTED = re.compile(
+    r"(?P<outer>.+?)\.<locals>\.(?:<\w+>\.(?:<locals>\.)?)*<(?P<kind>lambda|genexpr)>\Z"
+)
 
 
 class Titles:
@@ -31,8 +34,9 @@ class Titles:
         by_file: dict[str, list[Function]] = defaultdict(list)
         for function in (each for each in functions if each.title is None):
             file = function.file or ""
-            if function.kind is Kind.PYTHON and (nested := _LAMBDA.match(function.name)):
-                titles[function] = f"lambda in {nested['outer'].rpartition('<locals>.')[2]}"
+            if function.kind is Kind.PYTHON and (nested := _NESTED.match(function.name)):
+                outer = nested["outer"].rpartition("<locals>.")[2]
+                titles[function] = f"{_NAMELESS[nested['kind']]} in {outer}"
             elif function.kind is not Kind.JS or function.name != ANONYMOUS or not file:
                 continue
             elif (function.line, function.column) == (1, 1):
