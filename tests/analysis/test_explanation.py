@@ -17,7 +17,8 @@ from tests.support.profiles import (
     native,
     profile_of,
 )
-from truestack.analysis.explanation import EXPLAINED_SHARE, MOST_ROWS, explain
+from truestack.analysis.explanation import explain
+from truestack.analysis.row_choice import EXPLAINED_SHARE, MOST_ROWS
 from truestack.model.frames import Kind, Owner
 from truestack.views.explanation_wording import row_name, row_remarks
 
@@ -38,6 +39,34 @@ def test_a_packages_small_functions_share_a_row_and_a_large_one_has_its_own():
     rows = rows_of(profile_of(stacks | {("main", "save", dependency("deflate", "pad")): 40}))
     assert rows["rest of pad"] == (60, "under report")
     assert rows["deflate"] == (40, "under save")
+
+
+def test_a_package_with_most_of_the_run_is_divided_among_its_files():
+    def within(file, name):
+        return js(name, file=f"/app/node_modules/pack/lib/{file}.js", owner=Owner.DEPENDENCY)
+
+    sizes = {"parser": 50, "minify": 30} | {f"small{n}": 1 for n in range(20)}
+    stacks = {(within(file, f"f{n}"),): 1 for file, size in sizes.items() for n in range(size)}
+    assert rows_of(profile_of(stacks)) == {
+        "pack/…/parser.js": (50,),
+        "pack/…/minify.js": (30,),
+        "rest of pack": (20,),
+    }
+
+
+def test_a_bundle_with_most_of_the_run_is_divided_among_its_phases():
+    phases = [dependency(name, "tsc") for name in ("parse", "check")]
+    run = dependency("run", "tsc")
+    stacks = {(run, phases[n % 2], dependency(f"f{n}", "tsc")): 1 for n in range(100)}
+    assert rows_of(profile_of(stacks)) == dict.fromkeys(
+        ["parse", "check"], (50, "with its callees")
+    )
+
+
+def test_only_the_caller_that_leads_into_other_code_gets_a_row_without_time():
+    stacks = {("main", "onTimer", "refresh"): 300, ("main", "onTimer"): 1}
+    stacks |= {("main", "save", dependency("deflate", "zip")): 100}
+    assert set(rows_of(profile_of(stacks))) == {"refresh", "save", "deflate"}
 
 
 def test_loading_a_package_is_not_the_work_of_its_importer():
@@ -114,6 +143,10 @@ STEP = (native("sqlite3_step", ADDON), native("sqlite3VdbeExec", ADDON), native(
         (
             (native("execute", "/py/_sqlite3.so"), native("sqlite3_step", "/lib/libsqlite3.so")),
             "sqlite3_step",
+        ),
+        (
+            (native("node::contextify::ContextifyContext::PropertyGetterCallback", NODE),),
+            "access to a vm context's globals",
         ),
         ((native("node::Sleep", NODE), native("nanosleep"), kernel("schedule")), "node::Sleep"),
         (

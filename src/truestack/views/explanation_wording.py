@@ -1,9 +1,10 @@
 """The words for the rows of the summary, as plain text."""
 
 import os
+import re
 
 from truestack.analysis.explanation import Row, Section
-from truestack.analysis.folding import COMPILER
+from truestack.analysis.folding import COMPILER, starts_thread
 from truestack.analysis.hotspots import NOTABLE_CALLEE_SHARE
 from truestack.analysis.packages import Part
 from truestack.model.frames import ANONYMOUS, OUTSIDE_HEAP, Function, Kind
@@ -19,13 +20,18 @@ SECTION_TITLES = {
 _UNSURE_SHARE = 0.05
 _WORTH_TELLING = 0.05
 _NEARLY_ALL = 0.9
+# Node calls these for each use of a global in a `vm` context, as in a test under Jest.
+_CONTEXT_GLOBALS = re.compile(r"node::contextify::ContextifyContext::\w*Property\w+Callback")
 
 
 def row_name(row: Row) -> str:
     if row.function is not None:
         return row.function.label
-    if row.package is None:
-        return f"{'rest of' if row.is_rest else 'functions in'} {os.path.basename(row.file or '')}"
+    if row.file is not None or row.package is None:
+        name = os.path.basename(row.file or "")
+        if row.package is not None:
+            return f"{'rest of ' * row.is_rest}{row.package}/…/{name}"
+        return f"{'rest of' if row.is_rest else 'functions in'} {name}"
     if _is_loading(row):
         return f"loading {row.package}"
     return f"rest of {row.package}" if row.is_rest else row.package
@@ -68,14 +74,22 @@ def doubt_remark(unsure_weight: float, weight: float) -> str:
 
 def callee_remark(function: Function, callee: Part | None, weight: float) -> str:
     share = callee.weight / (weight or 1) if callee else 0
-    if callee is None or callee.function == function or share < NOTABLE_CALLEE_SHARE:
+    if callee is None or callee.function.label == function.label or share < NOTABLE_CALLEE_SHARE:
+        return ""
+    if starts_thread(callee.function):
         return ""
     if function.module and callee.function.module == function.module:
         return ""
     if callee.function == OUTSIDE_HEAP.function:
         return f"{percent(share, 0)} outside the heap"
-    name = "the kernel" if callee.function.kind is Kind.KERNEL else callee.function.label
-    return f"{percent(share, 0)} in {name}"
+    return f"{percent(share, 0)} in {_in_plain_words(callee.function) or callee.function.label}"
+
+
+def _in_plain_words(cause: Function) -> str | None:
+    """For native code whose name would tell the user nothing."""
+    if cause.kind is Kind.KERNEL:
+        return "the kernel"
+    return "access to a vm context's globals" if _CONTEXT_GLOBALS.match(cause.name) else None
 
 
 def findable(function: Function) -> str:
@@ -94,7 +108,8 @@ def _causes_of_many(row: Row) -> list[str]:
         remarks.append(f"{percent(row.compiling_weight / weight, 0)} in {COMPILER.function.name}")
     is_notable = cause and cause.weight >= NOTABLE_CALLEE_SHARE * weight and not _is_loading(row)
     if cause and is_notable and cause.function not in (row.function, COMPILER.function):
-        remarks.append(f"{percent(cause.weight / weight, 0)} in {findable(cause.function)}")
+        name = _in_plain_words(cause.function) or findable(cause.function)
+        remarks.append(f"{percent(cause.weight / weight, 0)} in {name}")
     return remarks
 
 

@@ -16,7 +16,6 @@ from truestack.analysis.owners import idle_samples, owner_split, tier_split
 from truestack.analysis.routes import SIZES, TIMES
 from truestack.analysis.selection import event_counts, one_event, one_metric, with_samples
 from truestack.analysis.spans import WAITS
-from truestack.analysis.stalls import notable_stalls
 from truestack.analysis.summing import summed
 from truestack.analysis.thread_states import Condition, condition, leading_thread
 from truestack.formats.text import counted
@@ -101,7 +100,7 @@ def print_summary(
         print_splits(busy, screen)
     if has_time:
         print_wall_time(profile, unfiltered, screen)
-        print_stall_count(notable_stalls(profile, unfiltered), profile, screen)
+        print_stall_count(profile, unfiltered, screen)
         print_served(profile, unfiltered, screen)
     print_memory(profile, unfiltered, screen)
     print_stacks(shown, whole, screen)
@@ -277,7 +276,8 @@ def _print_deopts(profile: Profile, whole: Profile, screen: Screen) -> bool:
     if loops := sum(each.loop for each in sites):
         facts.append(Span(counted(loops, "deopt loop"), Style.RED))
     screen.items(label("Deopts"), facts)
-    if site.cost_ns:
+    run_ns = overview.clocks(one_event(profile)).sampled_ns or 0
+    if site.cost_ns and (site.loop or site.cost_ns >= _SMALL_SHARE * run_ns):
         place = place_of(site.stack[0] if site.stack else site.function, screen, column=True)
         screen.paragraph(
             label(""),
@@ -298,10 +298,10 @@ def _print_next_steps(
     metric = shown.metric
     path = shlex.quote(f"./{file}" if str(file).startswith("-") else str(file))
     same = path if metric is Metric.CPU else f"{path} --metric {metric.label}"
-    steps = [f"truestack report {same} --top-down"] * bool(rows)
     with_lines = [f for row in rows if (f := row.function) and f.file and f.line]
-    if with_lines:
-        steps = [f"truestack report {same} --lines {shlex.quote(query_for(shown, with_lines[0]))}"]
-    steps = [f"truestack report {path} {view}" for view in views] + steps
-    steps += [f"truestack deopts {path}"] * has_deopts + [f"truestack view {same}"]
+    first = f"--lines {shlex.quote(query_for(shown, with_lines[0]))}" if with_lines else None
+    steps = [f"truestack report {same} {first or '--top-down'}"] * bool(rows)
+    steps.append(f"truestack view {same}")
     screen.items(label("Next"), (Span(step, Style.DIM) for step in steps))
+    others = [f"report {view}" for view in views] + ["deopts"] * has_deopts
+    screen.items(label("Also"), (Span(other, Style.DIM) for other in others))

@@ -1,5 +1,6 @@
 """The summary's table: a line for each row of an explanation, and one for what is left."""
 
+import os
 from collections.abc import Sequence
 
 from truestack.analysis.explanation import Explanation, Row, Section
@@ -37,7 +38,9 @@ def print_rows(rows: Sequence[Row], scale: Scale, heading: str, screen: Screen) 
         place = _place(row, screen, room - name_width - 8 - min(width_of(doubt + details) + 2, 24))
         cell = padded(name, name_width)
         if screen.width and not place and width_of(cell + doubt + details) + 2 > room:
-            cell, details = name, _fitted(remarks, room - width_of(name + doubt) - 2)
+            cell, details = name, _last_that_fit(remarks, room - width_of(name + doubt) - 2)
+        elif screen.width:
+            details = _first_that_fit(remarks, room - width_of(cell + place + doubt) - 4)
         screen.line(
             f"{scale.size(row.charged):>8} {scale.share(row.charged):>6} ",
             Span(bar(row.charged.weight / heaviest, bar_width), OWNER_STYLES[owner]),
@@ -56,14 +59,23 @@ def print_remainder(explanation: Explanation, scale: Scale, screen: Screen) -> N
         screen.line(Span(f"{scale.size(rest):>8} {scale.share(rest):>6} in {others}", Style.DIM))
 
 
-def _fitted(remarks: list[str], room: int) -> str:
+def _last_that_fit(remarks: list[str], room: int) -> str:
     """The last, which name a cause and a caller, say the most."""
     tails = [_BETWEEN.join(remarks[start:]) for start in range(len(remarks))]
     return next((tail for tail in tails if width_of(tail) <= room), "".join(remarks[-1:]))
 
 
+def _first_that_fit(remarks: list[str], room: int) -> str:
+    """Of a function, the first says what its time includes."""
+    heads = [_BETWEEN.join(remarks[:end]) for end in range(len(remarks), 0, -1)]
+    return next((head for head in heads if width_of(head) <= room), "".join(remarks[:1]))
+
+
 def _place(row: Row, screen: Screen, room: int) -> str:
-    if row.function is None and row.file is None:
+    if row.function is None and (row.file is None or row.package is not None):
         return ""
+    if row.function and row.function.module and not row.function.line:
+        # Without a line, the path at which a library was built leads nowhere.
+        return os.path.basename(row.function.module) if row.function.file else ""
     whole_file = Function("", Kind.MARKER, Owner.OWN, row.file)
     return place_of(row.function or whole_file, screen, room=room)

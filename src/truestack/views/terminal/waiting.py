@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from truestack.analysis.batch_tools import is_batch_tool
 from truestack.analysis.findings import Finding
-from truestack.analysis.stalls import Activity, Stall
+from truestack.analysis.stalls import Activity, Stall, notable_stalls
 from truestack.analysis.thread_states import (
     Condition,
     States,
@@ -129,15 +130,19 @@ def print_states(profile: Profile, whole: Profile, screen: Screen, limit: int) -
         )
 
 
-def print_stall_count(found: Sequence[Stall], profile: Profile, screen: Screen) -> None:
-    if not found:
+def print_stall_count(profile: Profile, whole: Profile, screen: Screen) -> None:
+    if not (found := notable_stalls(profile, whole)):
         thread = leading_thread(profile)
         if profile.run.loops_watched and thread is not None and has_loop(profile, thread):
             where = " in the main thread" * bool(len(profile.stalls))
             screen.line(label("Stalls"), f"none {_LONG}{where}")
         return
     total, longest = sum(each.span_ns for each in found), max(found, key=lambda s: s.span_ns)
-    screen.items(label("Stalls"), [f"{len(found):,} {_LONG}", f"{duration(total)} in all"])
+    facts = [f"{len(found):,} {_LONG}", f"{duration(total)} in all"]
+    if longest.function is None and is_batch_tool(whole):
+        screen.items(label("Stalls"), [*facts, Span("as is usual in a batch tool", Style.DIM)])
+        return
+    screen.items(label("Stalls"), facts)
     cause = f", from {CAUSE_WORDS[longest.cause]}" if longest.cause else ""
     remarks = "".join(f", {each.text}" for each in _remarks(longest))
     screen.paragraph(
