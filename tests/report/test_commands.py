@@ -235,7 +235,7 @@ def test_the_json_of_deopts(run):
     assert site.items() >= {**expected, "cost_ms": 60.0}.items()
     assert site["stack"] == [
         {"name": "leaf", "title": None, "file": APP, "line": 2, "column": 18},
-        {"name": "top", "file": APP, "line": 6, "column": 32},
+        {"name": "top", "title": None, "file": APP, "line": 6, "column": 32},
     ]
 
 
