@@ -291,6 +291,8 @@ def test_max_size_holds_and_a_receiver_that_answers_429_does_not_hold_the_folder
         ([], "give --to FOLDER"),
         (["--to", "x", "--every", "0"], "no length of time"),
         (["--to", "x", "--max-age", "nan"], "no length of time"),
+        (["--to", "x", "--max-age", "14"], "needs a unit, as in 14d"),
+        (["--to", "x", "--label", "zone=a", "--label", "zone=b"], "gives 'zone' two values"),
         (["--to", "x", "--label", "zone"], "no KEY=VALUE"),
         (["--to", "x", "--passive", "--deopts"], "--deopts needs a command, and no --passive"),
         (["--to", "file"], "it is not a folder"),

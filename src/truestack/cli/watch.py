@@ -61,6 +61,14 @@ def _window_seconds(text: str) -> float:
     return seconds
 
 
+def _age_seconds(text: str) -> float:
+    """A number that was meant as days would remove all that the service has."""
+    seconds = _seconds(text)
+    if not text[-1].isalpha():
+        raise click.BadParameter(f"{text!r} needs a unit, as in {text}d or {text}h")
+    return seconds
+
+
 def _label(text: str) -> tuple[str, str]:
     key, value = parse_label(text)
     if key in OWN_LABELS:
@@ -78,6 +86,9 @@ class _WatchCommand(RecordingCommand):
             raise click.UsageError("--max-size and --max-age are limits for --to", ctx)
         if given["max_size"] == 0:
             raise click.UsageError("--max-size must be more than 0", ctx)
+        for key, value in given["label"]:
+            if dict(given["label"])[key] != value:
+                raise click.UsageError(f"--label gives {key!r} two values", ctx)
         if given["deopts"] and (given["pid"] or given["passive"]):
             raise click.UsageError("--deopts needs a command, and no --passive", ctx)
 
@@ -119,7 +130,10 @@ class _WatchCommand(RecordingCommand):
     "--max-size", metavar="SIZE", type=size, help="Remove the service's oldest windows beyond this."
 )
 @click.option(
-    "--max-age", metavar="LENGTH", type=_seconds, help="Remove those older than this, such as 14d."
+    "--max-age",
+    metavar="LENGTH",
+    type=_age_seconds,
+    help="Remove those older than this, such as 14d.",
 )
 @click.option("--no-source", is_flag=True, help="Leave out source text.")
 @click.option("--deopts", is_flag=True, help="Turn the runtime's log on, as record does.")
