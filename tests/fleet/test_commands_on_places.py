@@ -17,6 +17,7 @@ from tests.support.profiles import Sketch, js, profile_of
 from truestack import store
 from truestack.analysis.moments import parse_moment
 from truestack.analysis.selection import Selection
+from truestack.errors import TruestackError
 from truestack.fleet.querying import QueryError, run_query
 from truestack.fleet.reading import open_fleet
 from truestack.fleet.simulation import Simulation
@@ -152,6 +153,17 @@ def test_a_bad_query_gets_one_line(fleet, query, told):
     with pytest.raises(QueryError, match=told) as raised:
         answer(fleet[0], query)
     assert "\n" not in str(raised.value)
+
+
+def test_what_is_nearly_a_place_gets_advice(tmp_path):
+    with pytest.raises(TruestackError, match="is empty; `truestack watch` stores"):
+        api.load(tmp_path)
+    window = tmp_path / put_window(tmp_path, profile_of({"main": 1}))
+    for part in window, window.parent, tmp_path / "truestack-v1":
+        with pytest.raises(TruestackError, match=re.escape(f"a place: name {tmp_path}, and")):
+            api.load(part)
+    with pytest.raises(TruestackError, match="gs:// is not supported"):
+        api.load("gs://bucket/profiles")
 
 
 def test_sql_refuses_a_folder_without_windows(tmp_path):

@@ -104,7 +104,14 @@ def test_without_credentials_it_says_which_to_set(s3_place, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("url", "words"), [("gs://b/x", "gs:// is not supported"), ("s3://", "name of a bucket")]
+    ("url", "words"),
+    [
+        ("gs://b/x", "gs:// is not supported"),
+        ("s3://", "name of a bucket"),
+        # As a `Path` spells them, which must not make a local folder.
+        ("gs:/b/x", "gs:// is not supported"),
+        ("s3:/", "name of a bucket"),
+    ],
 )
 def test_other_urls_are_refused(url, words):
     with pytest.raises(PlaceError, match=words):

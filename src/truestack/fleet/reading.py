@@ -21,7 +21,6 @@ from truestack.fleet.catalog import Span
 from truestack.fleet.choice import WINDOW_LABEL, Choice
 from truestack.fleet.description import describe, shapes, skipped
 from truestack.fleet.engine import Connection, EngineError, cause_of
-from truestack.fleet.locations import location_of
 from truestack.fleet.places import open_place
 from truestack.fleet.queries import Grain
 from truestack.fleet.rows import Rows
@@ -65,7 +64,7 @@ def open_fleet(
     )
     if span.since_ns >= span.until_ns:
         raise SelectionError("the chosen time does not end after it starts")
-    with closing(Choice(open_place(location_of(location)), span, labels)) as choice:
+    with closing(Choice(open_place(location), span, labels)) as choice:
         with _reading(choice):
             selection = choice.attempt(lambda: _with_seconds_as_dates(choice, selection))
             choice.attempt(lambda: None)

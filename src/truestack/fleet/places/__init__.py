@@ -5,21 +5,18 @@ import re
 from pathlib import Path
 
 from truestack.fleet.extra import needs_extra
+from truestack.fleet.locations import location_of
 from truestack.fleet.places.folder import Folder
 from truestack.fleet.places.place import Entry, Place, PlaceError
 
-__all__ = ["Entry", "Place", "PlaceError", "is_store_url", "open_place"]
+__all__ = ["Entry", "Place", "PlaceError", "open_place"]
 
 _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://")
 
 
-def is_store_url(location: str | os.PathLike[str]) -> bool:
-    return _URL.match(os.fspath(location)) is not None
-
-
 def open_place(location: str | os.PathLike[str]) -> Place:
     """Nothing is read or made yet."""
-    text = os.fspath(location)
+    text = location_of(location)
     if not (url := _URL.match(text)):
         return Folder(Path(text))
     if url[1] != "s3":
