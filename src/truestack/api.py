@@ -37,12 +37,15 @@ def load(
     since: datetime | str | float | None = None,
     until: datetime | str | float | None = None,
     label: Mapping[str, str] | str | None = None,
+    metric: str | None = None,
 ) -> "Profile":
     """Opens a saved profile, a place that `truestack watch` wrote to, or what `import` takes.
 
     The filters are those of `Profile.filter`. Of a place, only the windows that pass are read.
     """
-    selection = Selection(labels=_labels(label), since=_moment(since), until=_moment(until))
+    selection = Selection(
+        metric=_metric(metric), labels=_labels(label), since=_moment(since), until=_moment(until)
+    )
     whole, rest = load_selected([Path(each) for each in (path, *side_files)], selection, apart=None)
     return Profile(select(whole, rest), whole)
 
@@ -307,8 +310,6 @@ class Profile:
         request: int | None = None,
     ) -> "Profile":
         """The part that passes every filter given. They match as the command line's do."""
-        if metric is not None and metric not in METRICS:
-            raise ValueError(f"metric is one of {', '.join(METRICS)}, not {metric!r}")
         selection = Selection(
             processes=_chosen(process),
             threads=_chosen(thread),
@@ -317,7 +318,7 @@ class Profile:
             focus=_chosen(focus),
             exclude=_chosen(exclude),
             event=event,
-            metric=None if metric is None else METRICS[metric],
+            metric=_metric(metric),
             labels=_labels(label),
             since=_moment(since),
             until=_moment(until),
@@ -350,6 +351,12 @@ class Profile:
 
 def _chosen(value: int | str | None) -> tuple[str, ...]:
     return () if value is None else (str(value),)
+
+
+def _metric(name: str | None) -> Metric | None:
+    if name is not None and name not in METRICS:
+        raise ValueError(f"metric is one of {', '.join(METRICS)}, not {name!r}")
+    return None if name is None else METRICS[name]
 
 
 def _labels(label: Mapping[str, str] | str | None) -> tuple[tuple[str, str], ...]:

@@ -13,6 +13,7 @@ import pytest
 import truestack as api
 from tests.support.command import truestack
 from tests.support.fleets import at, own_times, put_batch, put_window, window_paths
+from tests.support.metrics import every_metric
 from tests.support.profiles import Sketch, js, profile_of
 from truestack import store
 from truestack.analysis.moments import parse_moment
@@ -93,6 +94,13 @@ def test_the_api_takes_a_place_and_a_length_is_that_long_ago(tmp_path):
     assert names(api.load(tmp_path, since="4h", until="2h")) == ["middle"]
     assert names(api.load(str(tmp_path), since="4h ago")) == ["middle", "recent"]
     assert names(api.load(tmp_path).filter(label={"host": "old"})) == ["old"]
+
+
+def test_the_api_opens_a_place_on_a_metric(tmp_path):
+    put_window(tmp_path, every_metric().build())
+    opened, filtered = api.load(tmp_path, metric="blocked"), api.load(tmp_path)
+    assert (opened.metric, filtered.metric) == ("blocked", "cpu")
+    assert opened.sample_count == filtered.filter(metric="blocked").sample_count > 0
 
 
 @pytest.mark.parametrize("hours", [-3, 3])
