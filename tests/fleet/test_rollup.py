@@ -25,10 +25,10 @@ from tests.support.rollups import (
 )
 from truestack import load
 from truestack.fleet import layout
+from truestack.fleet.catalog import Day
 from truestack.fleet.places import PlaceError, open_place
 from truestack.fleet.places.folder import Folder
 from truestack.fleet.rollup import with_duckdb
-from truestack.fleet.rollup.batches import Day
 from truestack.fleet.rollup.builder import BuildError
 from truestack.fleet.rollup.days import Outcome, roll_up
 from truestack.fleet.rollup.with_duckdb import DuckDbBuilder
@@ -105,7 +105,7 @@ def test_the_command_rolls_up_finished_days_once(folder, original):
     assert rows(in_batches(folder)) == whole_windows(original)
     assert cpu_ms(folder, "samples_by_day") == cpu_ms(folder, "samples_by_hour") == 6 * 45 + 12
 
-    assert "1 window of a%2Fb" in truestack("rollup", folder).stderr
+    assert "1 window of a/b" in truestack("rollup", folder).stderr
     unchanged = files(folder)
     assert "nothing to roll up" in truestack("rollup", folder).stderr
     assert files(folder) == unchanged
@@ -131,6 +131,12 @@ def test_readers_see_the_same_at_each_stage(folder):
 
 def test_a_folder_without_windows_is_an_error(tmp_path):
     assert "holds no windows" in truestack("rollup", tmp_path, status=1).stderr
+
+
+def test_a_misspelt_service_fails_and_the_others_are_still_done(folder):
+    said = truestack("rollup", folder, "--service", "shpo", "--service", "shop", status=1).stderr
+    assert "no window is of the service 'shpo'; there are 'shop'" in said
+    assert not small_files(folder)
 
 
 def test_a_lack_of_memory_is_told_and_changes_nothing(folder):

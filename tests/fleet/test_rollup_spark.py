@@ -80,7 +80,7 @@ def test_spark_and_duckdb_make_the_same_tables(tmp_path):
     sparks = shutil.copytree(ours, tmp_path / "the [spark] place")
 
     expected = truestack("rollup", ours).stderr.splitlines()
-    assert expected[3:] == [f"truestack: rolled up 20 windows of a%20shop on {DATE}"]
+    assert expected[3:] == [f"truestack: rolled up 20 windows of a shop on {DATE}"]
     said, executors = submit(sparks, tmp_path / "cluster")
     assert said == expected
     assert len(executors) == 2

@@ -7,6 +7,7 @@ from datetime import datetime
 
 import click
 
+from truestack.analysis.selection import some_of
 from truestack.cli.messages import say, warn
 from truestack.cli.sizes import size
 from truestack.fleet import layout
@@ -42,24 +43,32 @@ def command(
     FOLDER, or s3://BUCKET/PREFIX, is where `truestack watch` writes. Nothing is lost, and reading
     gets faster. It is safe to repeat, to kill, and to run beside anything else.
     """
-    from truestack.fleet.rollup.days import days_in, roll_up
+    from truestack.fleet import catalog
+    from truestack.fleet.rollup.days import roll_up
 
     if spark and memory:
         raise click.UsageError("--memory is DuckDB's; give Spark's limits to spark-submit")
     place, builder = open_place(location), _builder(spark, memory)
     today, chosen = layout.date_of(time.time_ns()), {each.date().isoformat() for each in dates}
+    catalog.check_format(place)
+    known = catalog.services(place)
     has_worked = has_failed = False
-    for day in days_in(place, services):
+    for name in (each for each in services if layout.service_folder(each) not in known):
+        others = some_of((repr(layout.service_name(each)) for each in sorted(known)), "")
+        say(f"no window is of the service {name!r}" + f"; there are {others}" * bool(others))
+        has_failed = True
+    for day in catalog.days(place, set(map(layout.service_folder, services)) or known):
         if day.date not in chosen if chosen else day.date >= today:
             continue
+        whose = f"{layout.service_name(day.service)} on {day.date}"
         try:
             outcome = roll_up(place, day, builder, lambda warning: warn([warning]))
         except BuildError as error:
-            say(f"cannot roll up {day.service} on {day.date}: {error}")
+            say(f"cannot roll up {whose}: {error}")
             has_failed = True
             continue
         if count := outcome.rolled + outcome.cleared:
-            say(f"rolled up {counted(count, 'window')} of {day.service} on {day.date}")
+            say(f"rolled up {counted(count, 'window')} of {whose}")
             has_worked = True
     if has_failed:
         sys.exit(1)

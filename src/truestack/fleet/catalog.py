@@ -3,7 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -26,6 +26,15 @@ class Span(NamedTuple):
 
     since_ns: int = 0
     until_ns: int = 2**62
+
+
+class Day(NamedTuple):
+    # As `layout.service_folder` gives it.
+    service: str
+    date: str
+
+    def folder(self, root: str) -> str:
+        return f"{root}/service={self.service}/date={self.date}"
 
 
 class Batch(NamedTuple):
@@ -66,6 +75,18 @@ def services(place: Place) -> set[str]:
     """As their folders are named."""
     folders = place.folders(layout.WINDOWS) + place.folders(layout.DAILY)
     return {each.removeprefix("service=") for each in folders if each.startswith("service=")}
+
+
+def days(place: Place, wanted: Iterable[str]) -> list[Day]:
+    """Those on which these services have windows, rolled up or not. Oldest first."""
+    found = {
+        Day(service, folder.removeprefix("date="))
+        for service in wanted
+        for root in (layout.WINDOWS, layout.DAILY)
+        for folder in place.folders(f"{root}/service={service}")
+        if layout.DATE_FOLDER.fullmatch(folder)
+    }
+    return sorted(found, key=lambda day: (day.date, day.service))
 
 
 def list_files(place: Place, wanted: Sequence[str], span: Span) -> Listing:

@@ -7,6 +7,7 @@ import time
 import zlib
 from datetime import UTC, datetime
 from typing import NamedTuple
+from urllib.parse import unquote
 
 FORMAT = 1
 ROOT = f"truestack-v{FORMAT}"
@@ -17,6 +18,7 @@ DONE = "done.json"
 _LONGEST_SERVICE = 120
 _SERVICE = r"service=([A-Za-z0-9_.%-]+)"
 _DATE = r"date=([0-9]{4}-[0-9]{2}-[0-9]{2})"
+DATE_FOLDER = re.compile(_DATE)
 _WINDOW_NAME = re.compile(r"([0-9]{19})-([0-9]{19})-([0-9a-f]{16})-([0-9a-f]{8})\.parquet")
 _WINDOW = re.compile(rf"{WINDOWS}/{_SERVICE}/{_DATE}/{_WINDOW_NAME.pattern}")
 _SOURCE = re.compile(rf"{SOURCES}/{_SERVICE}/([0-9a-f]{{16}})\.parquet")
@@ -93,6 +95,11 @@ def service_folder(service: str) -> str:
         return encoded
     start = re.sub(r"[^A-Za-z0-9_.-]", "_", service[: _LONGEST_SERVICE // 2])
     return f"{start}-{content_id(data)}"
+
+
+def service_name(folder: str) -> str:
+    """For messages. A long name stays short, with its hash."""
+    return unquote(folder)
 
 
 def date_of(time_ns: int) -> str:

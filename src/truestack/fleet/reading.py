@@ -14,7 +14,7 @@ import truestack.runtimes  # noqa: F401, which declares what the names in a prof
 from truestack.analysis.moments import Moment
 from truestack.analysis.selection import Selection, SelectionError
 from truestack.errors import FormatError
-from truestack.fleet import catalog, layout, queries
+from truestack.fleet import catalog, queries
 from truestack.fleet import reading_reasons as reasons
 from truestack.fleet.assembly import Assembly
 from truestack.fleet.catalog import Span
@@ -167,12 +167,7 @@ def _why_none(choice: Choice) -> str:
     place = choice.place
     if faults := skipped(choice):
         return f"no window of {place.location} can be read. {faults[0]}"
-    dates = sorted(
-        folder.removeprefix("date=")
-        for service in catalog.services(place)
-        for root in (layout.WINDOWS, layout.DAILY)
-        for folder in place.folders(f"{root}/service={service}")
-    )
+    dates = [day.date for day in catalog.days(place, catalog.services(place))]
     if not dates:
         return f"{place.location} holds no windows yet"
     days = dates[0] if dates[0] == dates[-1] else f"{dates[0]} to {dates[-1]}"

@@ -5,12 +5,11 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from typing import NamedTuple
 
 import msgspec
 
 from truestack.fleet import catalog, engine, layout
-from truestack.fleet.catalog import Batch
+from truestack.fleet.catalog import Batch, Day
 from truestack.fleet.engine import Connection, EngineError
 from truestack.fleet.layout import BatchKey
 from truestack.fleet.places import Entry, Place
@@ -21,15 +20,6 @@ LONGEST_BUILD_S = 12 * 3600
 # A reader that listed the day before this long ago has done so.
 _SETTLED_S = 3600
 _BATCH_ID = re.compile("[0-9]{19}-[0-9a-f]{8}")
-
-
-class Day(NamedTuple):
-    # As `layout.service_folder` gives it.
-    service: str
-    date: str
-
-    def folder(self, root: str) -> str:
-        return f"{root}/service={self.service}/date={self.date}"
 
 
 def folder_of(batch: BatchKey) -> str:

@@ -6,14 +6,14 @@ the moment that its done.json is written, and only windows that it lists are rem
 
 import heapq
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from truestack.fleet import catalog, engine, layout
-from truestack.fleet.catalog import Batch
+from truestack.fleet import engine, layout
+from truestack.fleet.catalog import Batch, Day
 from truestack.fleet.layout import WindowKey
 from truestack.fleet.places import Place
-from truestack.fleet.rollup.batches import LONGEST_BUILD_S, Batches, Day
+from truestack.fleet.rollup.batches import LONGEST_BUILD_S, Batches
 from truestack.fleet.rollup.builder import Builder, BuildError
 from truestack.fleet.tables import DUCKDB, daily_tables
 
@@ -25,20 +25,6 @@ class Outcome:
     # Those whose files were left over from a batch that was finished already.
     cleared: int = 0
     damaged: int = 0
-
-
-def days_in(place: Place, services: Sequence[str] = ()) -> list[Day]:
-    """Oldest first. Without `services`, of all."""
-    catalog.check_format(place)
-    wanted = set(map(layout.service_folder, services)) or catalog.services(place)
-    days = {
-        Day(service, folder.removeprefix("date="))
-        for service in wanted
-        for root in (layout.WINDOWS, layout.DAILY)
-        for folder in place.folders(f"{root}/service={service}")
-        if folder.startswith("date=")
-    }
-    return sorted(days, key=lambda day: (day.date, day.service))
 
 
 def roll_up(place: Place, day: Day, builder: Builder, warn: Callable[[str], None]) -> Outcome:
