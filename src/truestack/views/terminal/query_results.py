@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import chain, islice
 from typing import Any, TextIO
@@ -60,6 +60,9 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     if isinstance(value, dict):
         return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, datetime):
+        in_utc = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+        return f"{in_utc.isoformat()}Z"
     if isinstance(value, date):
-        return value.isoformat() + "Z" * isinstance(value, datetime)
+        return value.isoformat()
     return value.hex() if isinstance(value, bytes) else str(value)
