@@ -49,6 +49,7 @@ spec:
             - --service=shop
             - --version=$(VERSION)
             - --label=node=$(NODE)
+            # Each watcher with a limit lists the place. In a large fleet, give it to only one.
             - --max-age=14d
           env:
             # The oldest process whose command line matches is watched, with its descendants.

@@ -1,20 +1,22 @@
 """The reading commands, `sql` and the API, given a place."""
 
+import io
 import json
 import re
 import subprocess
 import sys
 from collections import Counter
 from datetime import UTC, datetime, timedelta
+from itertools import product
 from pathlib import Path
 
 import pytest
 
 import truestack as api
 from tests.support.command import truestack
-from tests.support.fleets import at, own_times, put_batch, put_window, window_paths
+from tests.support.fleets import at, own_times, put_batch, put_window, read, window_paths
 from tests.support.metrics import every_metric
-from tests.support.profiles import Sketch, js, profile_of
+from tests.support.profiles import APP, Sketch, js, profile_of
 from truestack import store
 from truestack.analysis.moments import parse_moment
 from truestack.analysis.selection import Selection
@@ -23,6 +25,7 @@ from truestack.fleet.querying import QueryError, run_query
 from truestack.fleet.reading import open_fleet
 from truestack.fleet.simulation import Simulation
 from truestack.fleet.sql_views import VIEWS
+from truestack.views.terminal.query_results import print_rows_as_json
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "fleet-format.md").read_text()
 
@@ -118,6 +121,12 @@ def test_sql_prints_json(fleet):
     ]
 
 
+def test_a_time_with_a_zone_is_printed_in_utc():
+    out, noon = io.StringIO(), datetime.fromisoformat("2030-05-17T12:00+02:00")
+    print_rows_as_json(["times"], iter([([noon],)]), out)
+    assert json.loads(out.getvalue()) == [{"times": ["2030-05-17T10:00:00Z"]}]
+
+
 def test_sql_prints_a_table_of_plain_text(tmp_path):
     put_window(tmp_path, profile_of({"\x1b[2J": 12}))
     assert truestack(
@@ -161,6 +170,31 @@ def test_a_bad_query_gets_one_line(fleet, query, told):
     with pytest.raises(QueryError, match=told) as raised:
         answer(fleet[0], query)
     assert "\n" not in str(raised.value)
+
+
+def test_a_mix_of_services_is_told(tmp_path):
+    for service, second in product(("shop", "mail"), (0, 60)):
+        put_window(tmp_path, profile_of({"main": 5}), second, service=service, version=str(second))
+    told = "windows-of-several-services"
+    assert told in [each.code for each in read(tmp_path).run.notes]
+    assert told not in [x.code for x in read(tmp_path, labels=[("service", "shop")]).run.notes]
+    said = truestack("diff", tmp_path, "--before", "version=0", "--after", "version=60").stdout
+    assert "both: these windows are of 2 services" in said
+
+
+def test_a_damaged_window_is_named_before_a_damaged_text(tmp_path):
+    profile = Sketch({APP: "function main() {}"}).run_for(1, "main").build()
+    window, _ = (tmp_path / put_window(tmp_path, profile, second) for second in (0, 60))
+    for path in window, *tmp_path.glob("*/sources/*/*"):
+        path.write_bytes(b"")
+    [warning] = read(tmp_path).run.warnings
+    assert (warning.arguments["file"], warning.arguments["more"]) == (str(window), 1)
+
+
+def test_a_strangers_file_is_not_blamed_for_an_empty_time(tmp_path):
+    (tmp_path / put_window(tmp_path, profile_of({"main": 1}))).with_name("mine.parquet").touch()
+    with pytest.raises(TruestackError, match="no window passes these filters"):
+        read(tmp_path, since=at(3600))
 
 
 def test_what_is_nearly_a_place_gets_advice(tmp_path):

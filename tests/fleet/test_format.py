@@ -20,8 +20,11 @@ from hypothesis import strategies as st
 from tests.support.fleets import own_times, put_window, read, window_paths
 from tests.support.profiles import APP, MS, Sketch, js, named_stacks, native, profile_of
 from truestack.analysis.thread_states import thread_states
-from truestack.fleet import layout, schema, stack_lists, tables
+from truestack.fleet import catalog, layout, schema, stack_lists, tables
 from truestack.fleet.footer import without_statistics
+from truestack.fleet.places import open_place
+from truestack.fleet.rollup.days import roll_up
+from truestack.fleet.rollup.with_duckdb import DuckDbBuilder
 from truestack.fleet.simulation import Simulation
 from truestack.model.frames import TRUNCATED, UNRESOLVED, Frame, Function, Owner
 from truestack.model.memory import COLLECTION, READING
@@ -176,6 +179,16 @@ def test_other_tools_read_the_place_as_the_manual_says(tmp_path, monkeypatch):
     assert (set(frame["service"]), set(frame["date"])) == ({"a/b c"}, {"2025-03-01"})
     assert sum(each["value"] for rows in frame["samples"] for each in rows) == truth.total()
     assert json.loads(frame["origin"][0]).keys() == {"host", "service", "version", "zone"}
+
+    # One window stays in its own file, as a late one would.
+    place, late = open_place("profiles"), window_paths(tmp_path / "profiles")[0]
+    data = late.read_bytes()
+    late.unlink()
+    [day] = catalog.days(place, catalog.services(place))
+    assert roll_up(place, day, DuckDbBuilder(), pytest.fail).rolled == 3
+    place.put(str(late.relative_to(place.folder)), data)
+    found = {(host, "1.0", name): s * 1e9 for host, name, s in duckdb.sql(query).fetchall()}
+    assert found == pytest.approx(dict(truth))
 
 
 def test_the_manual_names_every_column_and_table():

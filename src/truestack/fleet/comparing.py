@@ -9,6 +9,7 @@ from truestack.analysis.diff import Extent
 from truestack.analysis.selection import Selection, SelectionError, select
 from truestack.analysis.window_diff import Side, Split
 from truestack.fleet.assembly import PART_LABEL
+from truestack.fleet.description import several_services
 from truestack.fleet.engine import quoted
 from truestack.fleet.reading import Fleet, Grain, open_fleet
 from truestack.fleet.splitting import HOST_GROUPS, are_hours_apart, block_edges, clipped
@@ -47,6 +48,8 @@ def read_sides(
             with _naming(wanted):
                 grain = _by_host(fleet, hosts)
                 whole = fleet.profile(grain)
+            # A change in their mix would look like one in their code.
+            whole.run.warnings += several_services(fleet.choice)
             by_host = _split(fleet, grain, choose(wanted.name, whole, fleet.rest))
             by_time = None
             if by_host.profile.metric is not Metric.RETAINED:

@@ -6,6 +6,7 @@ import msgspec
 
 from truestack.analysis.comparison_reasons import MIXED_RATES
 from truestack.analysis.joining import join_windows, once_each
+from truestack.fleet import layout
 from truestack.fleet import reading_reasons as reasons
 from truestack.fleet.choice import Choice
 from truestack.model.builder import ProfileBuilder
@@ -60,10 +61,16 @@ def describe(choice: Choice, *, summed: bool) -> Run:
     run.warnings = [*missing(choice), *_remarks(choice, is_warning=True)]
     run.notes = [
         reasons.windows_read(windows=windows, hosts=hosts, start=run.started, end=end / 1e9),
+        *several_services(choice),
         *[MIXED_RATES] * (len({each.rate_hz for each in runs}) > 1),
         *_remarks(choice, is_warning=False),
     ]
     return run
+
+
+def several_services(choice: Choice) -> list[Reason]:
+    services = {dict(labels).get("service") for labels in choice.origins.values()}
+    return [reasons.SEVERAL_SERVICES(services=len(services))] if len(services) > 1 else []
 
 
 def shapes(choice: Choice) -> dict[Spot, SeenShapes]:
@@ -79,7 +86,8 @@ def shapes(choice: Choice) -> dict[Spot, SeenShapes]:
 def skipped(choice: Choice) -> list[Reason]:
     if not choice.skipped:
         return []
-    key = min(choice.skipped)
+    # Samples that are missing matter more than a text that is.
+    key = min(choice.skipped, key=lambda each: (each.startswith(layout.SOURCES), each))
     file, more = f"{choice.place.location}/{key}", len(choice.skipped) - 1
     return [reasons.files_skipped(file=file, cause=choice.skipped[key], more=more)]
 

@@ -14,7 +14,7 @@ import truestack.runtimes  # noqa: F401, which declares what the names in a prof
 from truestack.analysis.moments import Moment
 from truestack.analysis.selection import Selection, SelectionError
 from truestack.errors import FormatError
-from truestack.fleet import catalog, queries
+from truestack.fleet import catalog, layout, queries
 from truestack.fleet import reading_reasons as reasons
 from truestack.fleet.assembly import Assembly
 from truestack.fleet.catalog import Span
@@ -165,8 +165,9 @@ def _as_times(span: Span, start_ns: int) -> dict[str, Any]:
 
 def _why_none(choice: Choice) -> str:
     place = choice.place
-    if faults := skipped(choice):
-        return f"no window of {place.location} can be read. {faults[0]}"
+    # A stranger's file among the windows is not why none was chosen.
+    if any(map(layout.parse, choice.skipped)):
+        return f"no window of {place.location} can be read. {skipped(choice)[0]}"
     dates = [day.date for day in catalog.days(place, catalog.services(place))]
     if not dates:
         return f"{place.location} holds no windows yet"

@@ -14,6 +14,12 @@ def windows_read(*, windows: int, hosts: int, start: float, end: float) -> str:
     )
 
 
+SEVERAL_SERVICES = template(
+    "windows-of-several-services",
+    "these windows are of {services:,} services; --label service=NAME chooses one",
+)
+
+
 @worded("windows-summed")
 def windows_summed(*, pooled: int) -> str:
     processes = f", and so were {pooled:,} processes, by name" if pooled else ""
