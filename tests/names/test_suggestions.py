@@ -8,7 +8,7 @@ from tests.names import suggestions
 from tests.names.shop import FRAMES, shop
 from tests.support.memory import leaking_service
 from tests.support.profiles import Sketch
-from tests.support.waiting import slow_service
+from tests.support.waiting import TIMER, Timeline, slow_service
 from truestack import store
 from truestack.views.terminal.summary import print_summary
 
@@ -35,6 +35,14 @@ def test_the_next_step_is_the_users_function_and_not_a_hotter_namesake(tmp_path)
     made = Sketch().run_for(30, FRAMES["parse"]).run_for(70, FRAMES["theirs"])
     (step,) = [each for each in after_recording(made, tmp_path / "p") if "--lines" in each]
     assert suggestions.follow(tmp_path / "p", step)["file"] == FRAMES["parse"].function.file
+
+
+def test_the_next_step_of_a_blocked_program_shows_what_blocks_it(tmp_path):
+    made = Timeline().spend(idle=10).compute(50, *TIMER, "cheap").block(900, *TIMER, "callGit")
+    path = made.save(tmp_path / "p")
+    print_summary(store.load(path), text := io.StringIO(), file=path)
+    assert f"Next      truestack report {path} --metric blocked --top-down" in text.getvalue()
+    assert text.getvalue().count(str(path)) == 2
 
 
 def test_each_choice_opens_the_function_that_it_is_listed_for(tmp_path):

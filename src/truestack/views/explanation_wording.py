@@ -4,10 +4,10 @@ import os
 import re
 
 from truestack.analysis.explanation import Row, Section
-from truestack.analysis.folding import COMPILER, starts_thread
+from truestack.analysis.folding import COMPILER, in_c_library, starts_thread
 from truestack.analysis.hotspots import NOTABLE_CALLEE_SHARE
 from truestack.analysis.packages import Part
-from truestack.model.frames import ANONYMOUS, OUTSIDE_HEAP, Function, Kind
+from truestack.model.frames import ANONYMOUS, OUTSIDE_HEAP, Function, Kind, Owner
 from truestack.views.terminal.wording import mark, percent
 
 SECTION_TITLES = {
@@ -76,7 +76,8 @@ def callee_remark(function: Function, callee: Part | None, weight: float) -> str
     share = callee.weight / (weight or 1) if callee else 0
     if callee is None or callee.function.label == function.label or share < NOTABLE_CALLEE_SHARE:
         return ""
-    if starts_thread(callee.function):
+    is_machinery = function.owner in (Owner.GC, Owner.COMPILER) and in_c_library(callee.function)
+    if is_machinery or starts_thread(callee.function):
         return ""
     if function.module and callee.function.module == function.module:
         return ""

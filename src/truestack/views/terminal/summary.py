@@ -108,12 +108,13 @@ def print_summary(
     print_remarks(profile, screen, notes=True)
     if file and (rows or waits) and os.path.isfile(file):
         views = [f"--metric {waits.metric.label} --top-down"] if waits else []
+        views += [_closer_look(rows, shown)] if rows else []
         views += ["--stalls"] * (len(profile.stalls) > 1)
         views += [f"--metric {m.label}" for m in SIZES if m in profile.metrics and has_time]
         views += ["--by package"] * any(row.package for row in rows)
         views += ["--by route"] * (len(profile.requests) > 0)
         screen.line()
-        _print_next_steps(rows, views, has_deopts, file, shown, screen)
+        _print_next_steps(views, has_deopts, file, shown.metric, screen)
 
 
 def print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
@@ -287,21 +288,22 @@ def _print_deopts(profile: Profile, whole: Profile, screen: Screen) -> bool:
     return True
 
 
-def _print_next_steps(
-    rows: list[Row],
-    views: list[str],
-    has_deopts: bool,
-    file: Path,
-    shown: Profile,
-    screen: Screen,
-) -> None:
-    metric = shown.metric
-    path = shlex.quote(f"./{file}" if str(file).startswith("-") else str(file))
-    same = path if metric is Metric.CPU else f"{path} --metric {metric.label}"
+def _closer_look(rows: list[Row], shown: Profile) -> str:
     with_lines = [f for row in rows if (f := row.function) and f.file and f.line]
-    first = f"--lines {shlex.quote(query_for(shown, with_lines[0]))}" if with_lines else None
-    steps = [f"truestack report {same} {first or '--top-down'}"] * bool(rows)
-    steps.append(f"truestack view {same}")
-    screen.items(label("Next"), (Span(step, Style.DIM) for step in steps))
-    others = [f"report {view}" for view in views] + ["deopts"] * has_deopts
+    view = f"--lines {shlex.quote(query_for(shown, with_lines[0]))}" if with_lines else "--top-down"
+    return _metric_option(shown.metric) + view
+
+
+def _metric_option(metric: Metric) -> str:
+    return "" if metric is Metric.CPU else f"--metric {metric.label} "
+
+
+def _print_next_steps(
+    views: list[str], has_deopts: bool, file: Path, metric: Metric, screen: Screen
+) -> None:
+    """`views` are options of `report`, the most useful first."""
+    path = shlex.quote(f"./{file}" if str(file).startswith("-") else str(file))
+    steps = [f"report {path} {views[0]}", f"view {path} {_metric_option(metric)}".rstrip()]
+    screen.items(label("Next"), (Span(f"truestack {step}", Style.DIM) for step in steps))
+    others = [f"report {view}" for view in views[1:]] + ["deopts"] * has_deopts
     screen.items(label("Also"), (Span(other, Style.DIM) for other in others))
