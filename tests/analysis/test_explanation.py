@@ -63,6 +63,14 @@ def test_a_bundle_with_most_of_the_run_is_divided_among_its_phases():
     )
 
 
+def test_a_helper_that_all_phases_call_is_not_one_of_them():
+    passes = [dependency(f"pass{n}", "tsc") for n in range(5)]
+    each = dependency("forEach", "tsc")
+    stacks = {(passes[n % 5], each, dependency(f"f{n}", "tsc")): 1 for n in range(100)}
+    stacks |= {(caller, dependency(f"g{n}", "tsc")): 1 for caller in passes for n in range(25)}
+    assert set(rows_of(profile_of(stacks))) == {f"pass{n}" for n in range(5)}
+
+
 def test_only_the_caller_that_leads_into_other_code_gets_a_row_without_time():
     stacks = {("main", "onTimer", "refresh"): 300, ("main", "onTimer"): 1}
     stacks |= {("main", "save", dependency("deflate", "zip")): 100}

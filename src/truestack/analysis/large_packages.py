@@ -5,9 +5,10 @@ from numpy.typing import NDArray
 
 from truestack.analysis.charges import Charges
 from truestack.analysis.common_callers import common_callers
-from truestack.analysis.nodes import NO_NODE
+from truestack.analysis.nodes import NO_NODE, lookup
 from truestack.model.adoption import is_pathless_wasm
 from truestack.model.frames import Kind
+from truestack.model.passes import nearest
 
 # Of the run: what a package needs to be divided, and the least for a part of it.
 _LARGE_PACKAGE_SHARE = 0.3
@@ -15,6 +16,8 @@ _PART_SHARE = 0.02
 _MOST_PARTS = 5
 # A file with this much of a package, as a bundle has, says no more than the package does.
 _MOST_OF_A_PACKAGE = 0.75
+# A function with more callers is a helper, such as `forEach`, and no phase of the work.
+_MOST_CALLERS_OF_A_PHASE = 4
 
 
 def package_parts(
@@ -44,9 +47,19 @@ def package_parts(
             taken = own[np.isin(files[own], heaviest[of_file[heaviest] >= least])]
             to_file[taken] = files[taken]
             continue
-        callers = np.where((charges.node_package == large) & is_named, charges.labels, NO_NODE)
+        callers = _phases(charges, (charges.node_package == large) & is_named)
         parents, nodes = charges.profile.stack_parent, charges.holder[own]
         enough = max(float(sums[large]) / (_MOST_PARTS + 1), least)
         for caller, gathered in common_callers(parents, callers, nodes, weights[own], enough):
             to_caller[own[gathered]] = caller
     return to_file, to_caller
+
+
+def _phases(charges: Charges, in_package: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """For each node its label, if its function is in the package and is no helper there."""
+    parents, labels, size = charges.profile.stack_parent, charges.labels, len(charges.functions)
+    callers = lookup(labels, lookup(nearest(parents, in_package), parents))
+    is_call = in_package & (callers != NO_NODE) & (callers != labels)
+    calls = np.unique(labels[is_call].astype(np.int64) * size + callers[is_call])
+    is_phase = np.bincount(calls // size, minlength=size) <= _MOST_CALLERS_OF_A_PHASE
+    return np.where(in_package & is_phase[labels], labels, np.int32(NO_NODE))
