@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.fleet_model import Model, changes_of, flagged
 from truestack.analysis.spread import student_quantile
-from truestack.fleet.splitting import block_edges
+from truestack.fleet.reading.splitting import block_edges
 
 FLEET = Model(hosts=40, windows=60, functions=100)
 HOUR = 3600 * 10**9

@@ -21,10 +21,10 @@ from truestack import store
 from truestack.analysis.moments import parse_moment
 from truestack.analysis.selection import Selection
 from truestack.errors import TruestackError
-from truestack.fleet.querying import QueryError, run_query
-from truestack.fleet.reading import open_fleet
+from truestack.fleet.reading.profiles import open_fleet
 from truestack.fleet.simulation import Simulation
-from truestack.fleet.sql_views import VIEWS
+from truestack.fleet.sql.answers import QueryError, run_query
+from truestack.fleet.sql.views import VIEWS
 from truestack.views.terminal.query_results import print_rows_as_json
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "fleet-format.md").read_text()

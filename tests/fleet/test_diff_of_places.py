@@ -9,10 +9,10 @@ import pytest
 from tests.support.command import truestack
 from tests.support.profiles import Sketch
 from truestack.analysis.selection import Selection, select
-from truestack.fleet.comparing import Wanted, read_sides
-from truestack.fleet.encoding import WindowEncoder
 from truestack.fleet.places import open_place
+from truestack.fleet.reading.for_diff import Wanted, read_sides
 from truestack.fleet.simulation import Simulation
+from truestack.fleet.writing.encoding import WindowEncoder
 
 # Each host runs three versions in turn, and changes a little later than the one before.
 FLEET = Simulation(

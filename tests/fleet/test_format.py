@@ -20,12 +20,13 @@ from hypothesis import strategies as st
 from tests.support.fleets import own_times, put_window, read, window_paths
 from tests.support.profiles import APP, MS, Sketch, js, named_stacks, native, profile_of
 from truestack.analysis.thread_states import thread_states
-from truestack.fleet import catalog, layout, schema, stack_lists, tables
-from truestack.fleet.footer import without_statistics
+from truestack.fleet import catalog, layout, schema, tables
 from truestack.fleet.places import open_place
 from truestack.fleet.rollup.days import roll_up
 from truestack.fleet.rollup.with_duckdb import DuckDbBuilder
 from truestack.fleet.simulation import Simulation
+from truestack.fleet.writing import stack_lists
+from truestack.fleet.writing.footer import without_statistics
 from truestack.model.frames import TRUNCATED, UNRESOLVED, Frame, Function, Owner
 from truestack.model.memory import COLLECTION, READING
 from truestack.model.metrics import Metric
@@ -238,5 +239,6 @@ def test_names_and_labels_stay_text(tmp_path):
 
 
 def test_the_writer_loads_no_engine():
-    code = "import sys, truestack.fleet.encoding; print({'duckdb', 'pyarrow'} & set(sys.modules))"
+    code = "import sys, truestack.fleet.writing.encoding\n"
+    code += "print({'duckdb', 'pyarrow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

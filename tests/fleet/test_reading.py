@@ -20,9 +20,10 @@ from truestack.analysis.selection import Selection, SelectionError, parse_label,
 from truestack.analysis.stalls import Activity, stalls
 from truestack.analysis.thread_states import thread_states
 from truestack.errors import FormatError
-from truestack.fleet import layout, queries, reading, tasks
+from truestack.fleet import layout
 from truestack.fleet.places import open_place
-from truestack.fleet.reading import Grain, open_fleet
+from truestack.fleet.reading import profiles, statements, tasks
+from truestack.fleet.reading.profiles import Grain, open_fleet
 from truestack.fleet.simulation import Simulation
 from truestack.model.memory import COLLECTION, READING
 from truestack.model.metrics import Metric
@@ -60,7 +61,7 @@ def truth(written):
 
 @pytest.fixture
 def summing(monkeypatch):
-    monkeypatch.setattr(reading, "MOST_ROWS_IN_FULL", 0)
+    monkeypatch.setattr(profiles, "MOST_ROWS_IN_FULL", 0)
 
 
 @pytest.fixture(
@@ -69,7 +70,7 @@ def summing(monkeypatch):
 def reader(request, monkeypatch):
     """Reads a folder, of one service and day, in each of the ways."""
     if request.param != "in full":
-        monkeypatch.setattr(reading, "MOST_ROWS_IN_FULL", 0)
+        monkeypatch.setattr(profiles, "MOST_ROWS_IN_FULL", 0)
 
     def read_so(folder, grain=None, **filters):
         if request.param == "rolled up" and window_paths(folder):
@@ -273,7 +274,7 @@ def test_sums_keep_stalls_states_requests_memory_and_deopts(tmp_path, reader):
 
 
 def test_of_many_stalls_the_longest_are_kept(tmp_path, summing, monkeypatch):
-    monkeypatch.setattr(queries, "_MOST_WINDOWS_FOR_STALLS", 2)
+    monkeypatch.setattr(statements, "_MOST_WINDOWS_FOR_STALLS", 2)
     for number, stall_ms in enumerate([60, 90, 70, 80]):
         put_window(tmp_path, busy_window(stall_ms, 1), 60 * number)
     found = read(tmp_path)

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from tests.support.command import truestack
 from truestack.analysis.selection import Selection
-from truestack.fleet import paging, reading
+from truestack.fleet.reading import for_page, profiles
 from truestack.fleet.simulation import Simulation
 from truestack.views.html.report import render_place
 
@@ -33,9 +33,9 @@ def place(tmp_path_factory):
 @pytest.fixture(scope="module")
 def pages(place):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reading, "MOST_WINDOWS_IN_FULL", 10)
-        patch.setattr(paging, "_OPENED", 1)
-        summed = paging.read_for_page(place, Selection())
+        patch.setattr(profiles, "MOST_WINDOWS_IN_FULL", 10)
+        patch.setattr(for_page, "_OPENED", 1)
+        summed = for_page.read_for_page(place, Selection())
     truestack("view", place, "--no-open", "-o", place / "page.html")
     return {"summed": render_place(summed), "full": (place / "page.html").read_text()}
 

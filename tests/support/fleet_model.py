@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from truestack.analysis.window_changes import Sums, window_changes
-from truestack.fleet.splitting import HOST_GROUPS, block_edges
+from truestack.fleet.reading.splitting import HOST_GROUPS, block_edges
 
 WINDOW_NS = 60 * 10**9
 

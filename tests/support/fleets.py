@@ -8,9 +8,9 @@ from datetime import UTC, datetime, timedelta
 from truestack.analysis.selection import Selection, select
 from truestack.fleet import engine, layout, tables
 from truestack.fleet.destination import Origin, Window
-from truestack.fleet.encoding import WindowEncoder
 from truestack.fleet.places import open_place
-from truestack.fleet.reading import Grain, open_fleet
+from truestack.fleet.reading.profiles import Grain, open_fleet
+from truestack.fleet.writing.encoding import WindowEncoder
 
 START = datetime(2025, 3, 1, tzinfo=UTC)
 

@@ -12,8 +12,8 @@ from tests.support.metrics import add, every_metric
 from tests.support.profiles import MS, js
 from truestack.fleet import layout
 from truestack.fleet.destination import Origin, Window
-from truestack.fleet.encoding import WindowEncoder
 from truestack.fleet.places import open_place
+from truestack.fleet.writing.encoding import WindowEncoder
 from truestack.model.metrics import Metric
 from truestack.model.tables import TABLES
 

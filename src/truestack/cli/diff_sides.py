@@ -74,7 +74,7 @@ def compare_sides(
     sides: tuple[Side, Side], *, noise: float | None, shares: bool, internals: bool
 ) -> Compared:
     if all(is_place(side.path) for side in sides):
-        from truestack.fleet.comparing import Wanted, read_sides
+        from truestack.fleet.reading.for_diff import Wanted, read_sides
 
         before, after = read_sides(Wanted(*sides[0]), Wanted(*sides[1]), _selected)
         difference = compare_windows(before, after, noise=noise, shares=shares, internals=internals)

@@ -21,9 +21,9 @@ def command(place: str, query: str, selection: Selection, as_json: bool) -> None
     The views are windows, gaps, samples, hours, stacks, stalls, stretches, requests, memory,
     collections, deopts and compilations. 'DESCRIBE samples' lists a view's columns.
     """
-    from truestack.fleet.description import skipped
-    from truestack.fleet.querying import run_query
-    from truestack.fleet.reading import open_fleet
+    from truestack.fleet.reading.description import skipped
+    from truestack.fleet.reading.profiles import open_fleet
+    from truestack.fleet.sql.answers import run_query
 
     with open_fleet(place, selection) as fleet:
         for key, _ in fleet.choice.other_labels if fleet.choice.origins else ():

@@ -34,7 +34,7 @@ def command(
     output = output or Path(f"{files[0].name}.html")
     refuse_to_overwrite(output, files)
     if len(files) == 1 and is_place(files[0]):
-        from truestack.fleet.paging import read_for_page
+        from truestack.fleet.reading.for_page import read_for_page
 
         profile, whole, _ = read = read_for_page(files[0], selection)
         page = render_place(read, include_source=not no_source)

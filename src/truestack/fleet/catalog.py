@@ -17,7 +17,7 @@ from truestack.fleet.layout import BatchKey, WindowKey
 from truestack.fleet.places import Place
 from truestack.fleet.tables import DAY_NS, DUCKDB, WINDOW_FILES, daily_tables
 
-_TABLES = set(daily_tables(DUCKDB))
+TABLES = set(daily_tables(DUCKDB))
 _Path = TypeVar("_Path", bound=str | os.PathLike[str])
 
 
@@ -142,7 +142,7 @@ def _columns_of(table: str) -> list[str]:
 def _fault(connection: Connection, path: Path) -> str | None:
     if not (promised := layout.promised_checksum(path.name)):
         table = path.parent.name
-        return reading_fault(connection, path, table if table in _TABLES else WINDOW_FILES)
+        return reading_fault(connection, path, table if table in TABLES else WINDOW_FILES)
     try:
         return None if layout.checksum(path.read_bytes()) == promised else "wrong checksum"
     except OSError as error:

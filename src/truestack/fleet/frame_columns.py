@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from truestack.fleet.parquet import Coded, valid
 from truestack.fleet.schema import FRAME
-from truestack.fleet.stack_lists import mixed
+from truestack.fleet.writing.parquet import Coded, valid
+from truestack.fleet.writing.stack_lists import mixed
 from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.model.packages import in_package, package_of
 from truestack.model.reasons import Reason

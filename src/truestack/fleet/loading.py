@@ -73,7 +73,7 @@ def _is_empty_folder(path: Path) -> bool:
 def _read(
     place: Path, selection: Selection, apart: Collection[str] | None
 ) -> tuple[Profile, Selection]:
-    from truestack.fleet.reading import Grain, open_fleet
+    from truestack.fleet.reading.profiles import Grain, open_fleet
 
     with open_fleet(place, selection) as fleet:
         return fleet.profile(Grain(apart=apart)), fleet.rest

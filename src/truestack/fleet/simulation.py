@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.fleet.destination import Origin, Window
-from truestack.fleet.encoding import WindowEncoder
 from truestack.fleet.places import open_place
+from truestack.fleet.writing.encoding import WindowEncoder
 from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.model.memory import READING, Gauge
 from truestack.model.metrics import NO_LABELS, ROUTE

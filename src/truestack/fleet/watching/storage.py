@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 from truestack.fleet import layout
 from truestack.fleet.destination import Rejected, Unavailable, Window
-from truestack.fleet.encoding import WindowEncoder
 from truestack.fleet.places import Place, PlaceError
 from truestack.fleet.places.folder import Folder
 from truestack.fleet.watching.retention import RENEWAL_SECONDS, Limits, Retention
+from truestack.fleet.writing.encoding import WindowEncoder
 
 _PASSING = (errno.ENOSPC, errno.EDQUOT)
 

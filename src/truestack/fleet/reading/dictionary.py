@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.fleet import layout, schema
-from truestack.fleet.choice import Choice
 from truestack.fleet.engine import EngineError, batches, give, lists_of, scan
 from truestack.fleet.frame_columns import frame_of
-from truestack.fleet.rows import Rows
+from truestack.fleet.reading.choice import Choice
+from truestack.fleet.reading.rows import Rows
 from truestack.model.builder import ProfileBuilder
 from truestack.model.source_versions import unversioned
 from truestack.model.stack_tree import StackTree

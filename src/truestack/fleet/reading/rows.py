@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from truestack.fleet import tables
-from truestack.fleet.choice import Choice, union
+from truestack.fleet.reading.choice import Choice, union
 from truestack.fleet.tables import DAY_NS, DUCKDB, HOUR_NS, IS_READING, SUMS
 
 _SMALL_LISTS = ("stretches", "stalls", "requests", "memory", "collections", "deopts")

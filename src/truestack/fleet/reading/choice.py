@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 from truestack.analysis.selection import labelled_sets
 from truestack.errors import FormatError
-from truestack.fleet import catalog, layout, schema, tables
+from truestack.fleet import catalog, layout, schema
 from truestack.fleet.catalog import Batch, Span
 from truestack.fleet.engine import NOT_FROM_DAMAGE, EngineError, connect, quoted, scan, window_files
 from truestack.fleet.layout import BatchKey, WindowKey
 from truestack.fleet.places import Place
-from truestack.fleet.tables import DAY_NS, DUCKDB, HOUR_NS, WINDOW_FILES
+from truestack.fleet.tables import DAY_NS, HOUR_NS, WINDOW_FILES
 from truestack.model.metrics import Labels, label_set
 
 T = TypeVar("T")
@@ -26,7 +26,6 @@ UNROLLED = -1
 _ATTEMPTS = 20
 _MOST_STARTS_LISTED = 200
 _HEADER = ", ".join(schema.HEADER)
-_TABLES = set(tables.daily_tables(DUCKDB))
 
 
 class Changed(Exception):
@@ -85,6 +84,13 @@ class Choice:
 
     def fetch(self, statement: str) -> list[tuple[Any, ...]]:
         return self.connection.execute(statement).fetchall()
+
+    @property
+    def clipped(self) -> str:
+        """`chosen`, with `from_ns` and `to_ns` for the part of each window that is in the span."""
+        since, until = self.span
+        return f"""(SELECT *, greatest(start_ns, {since}) AS from_ns,
+            least(end_ns, {until}) AS to_ns FROM chosen)"""
 
     def windows(self, where: str) -> str:
         """A relation with the whole rows of those of `chosen` that meet a condition."""
@@ -217,7 +223,7 @@ class Choice:
         )
 
     def _has_sums(self, batch: Batch) -> bool:
-        summaries = (key for name in _TABLES - {WINDOW_FILES} for key in batch.parts[name])
+        summaries = (key for name in catalog.TABLES - {WINDOW_FILES} for key in batch.parts[name])
         is_sound = not any(key.key in self._faults for key in summaries)
         return is_sound and all(batch.parts[name] for name in ("windows", "threads"))
 

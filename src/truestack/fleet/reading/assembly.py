@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from truestack.analysis.spans import overlapping, sample_spans
 from truestack.fleet import schema
-from truestack.fleet.choice import Choice
-from truestack.fleet.dictionary import add_stacks
 from truestack.fleet.engine import give
-from truestack.fleet.rows import Rows
+from truestack.fleet.reading.choice import Choice
+from truestack.fleet.reading.dictionary import add_stacks
+from truestack.fleet.reading.rows import Rows
+from truestack.fleet.reading.tasks import Task, Tasks
 from truestack.fleet.tables import event_columns
-from truestack.fleet.tasks import Task, Tasks
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import Frame
 from truestack.model.memory import Collection, Gauge

@@ -3,12 +3,13 @@
 import math
 from itertools import pairwise
 
+from truestack.fleet.tables import HOUR_NS
+
 # More hosts share a part, so that memory does not grow with the fleet.
 HOST_GROUPS = 32
 
 # For each side. Fewer and longer blocks depend less on each other, and tell their spread worse.
 _BLOCKS = 10
-_HOUR_NS = 3600 * 10**9
 
 # From the start of a side's first window to the end of its last, since the epoch.
 Span = tuple[int, int]
@@ -22,16 +23,10 @@ def block_edges(before: Span, after: Span) -> list[int]:
         blocks = math.ceil(_BLOCKS * (end - start) / min(lengths)) if lengths else 1
         edges |= {start + (end - start) * block // blocks for block in range(blocks)}
     if are_hours_apart(before, after):
-        edges = {edge - edge % _HOUR_NS for edge in edges}
+        edges = {edge - edge % HOUR_NS for edge in edges}
     return sorted(edges)[1:]
 
 
 def are_hours_apart(*spans: Span) -> bool:
     """Whether blocks start on the hour, so that a rollup's hourly sums can be read."""
-    return all(end - start >= _BLOCKS * _HOUR_NS * 0.8 for start, end in spans)
-
-
-def clipped(span: Span) -> str:
-    """SQL for the chosen windows, with the times of the part of each that lies in the span."""
-    return f"""SELECT *, greatest(start_ns, {span[0]}) AS from_ns, least(end_ns, {span[1]}) AS to_ns
-        FROM chosen"""
+    return all(end - start >= _BLOCKS * HOUR_NS * 0.8 for start, end in spans)

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truestack.fleet.extra import needs_extra
-from truestack.fleet.footer import without_statistics
 from truestack.fleet.schema import FLAG, INT, LONG, TEXT, Type
+from truestack.fleet.writing.footer import without_statistics
 
 with needs_extra():
     from arro3.core import Array, DataType, Field, Table, list_array, struct_array

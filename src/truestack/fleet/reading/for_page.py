@@ -8,10 +8,9 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from truestack.analysis.selection import Selection, SelectionError, select
-from truestack.fleet.choice import WINDOW_LABEL
-from truestack.fleet.description import SHORTEST_GAP_NS
-from truestack.fleet.reading import Fleet, Grain, open_fleet
-from truestack.fleet.splitting import clipped
+from truestack.fleet.reading.choice import WINDOW_LABEL
+from truestack.fleet.reading.description import SHORTEST_GAP_NS
+from truestack.fleet.reading.profiles import Fleet, Grain, open_fleet
 from truestack.fleet.tables import DAY_NS, HOUR_NS
 from truestack.views.html.windows import Opened, Span, Window, Windows
 
@@ -44,7 +43,7 @@ def read_for_page(place: str | os.PathLike[str], selection: Selection) -> Opened
 def _step(fleet: Fleet) -> int:
     [(span_ns, length_ns)] = fleet.choice.fetch(
         f"""SELECT max(to_ns) - min(from_ns), median(end_ns - start_ns)
-            FROM ({clipped(fleet.choice.span)})"""
+            FROM {fleet.choice.clipped}"""
     )
     span_ns = span_ns or 0
     # A window is always a little longer than it was meant to be.
@@ -55,7 +54,7 @@ def _step(fleet: Fleet) -> int:
 
 def _windows(fleet: Fleet, step_ns: int | None) -> Windows:
     fetch = fleet.choice.fetch
-    chosen = f"({clipped(fleet.choice.span)})"
+    chosen = fleet.choice.clipped
     [(first_ns, start, end, count, hosts)] = fetch(
         f"""SELECT min(start_ns), min(from_ns), max(to_ns), count(*), count(DISTINCT host)
             FROM {chosen}"""

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from truestack.fleet import layout, schema
 from truestack.fleet.destination import Origin, Window
 from truestack.fleet.frame_columns import as_json, frame_columns, labels_json, number_for
-from truestack.fleet.parquet import Coded, Lists, one_row
-from truestack.fleet.stack_lists import StackLists, stack_ids, stack_lists
+from truestack.fleet.writing.parquet import Coded, Lists, one_row
+from truestack.fleet.writing.stack_lists import StackLists, stack_ids, stack_lists
 from truestack.model.frames import TRUNCATED, Frame
 from truestack.model.memory import Collection, Gauge
 from truestack.model.metrics import Metric

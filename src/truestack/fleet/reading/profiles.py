@@ -14,17 +14,18 @@ import truestack.runtimes  # noqa: F401, which declares what the names in a prof
 from truestack.analysis.moments import Moment
 from truestack.analysis.selection import Selection, SelectionError
 from truestack.errors import FormatError
-from truestack.fleet import catalog, layout, queries
-from truestack.fleet import reading_reasons as reasons
-from truestack.fleet.assembly import Assembly
+from truestack.fleet import catalog, layout
 from truestack.fleet.catalog import Span
-from truestack.fleet.choice import WINDOW_LABEL, Choice
-from truestack.fleet.description import describe, shapes, skipped
 from truestack.fleet.engine import Connection, EngineError, cause_of
 from truestack.fleet.places import open_place
-from truestack.fleet.queries import Grain
-from truestack.fleet.rows import Rows
-from truestack.fleet.tasks import Tasks
+from truestack.fleet.reading import reading_reasons as reasons
+from truestack.fleet.reading import statements
+from truestack.fleet.reading.assembly import Assembly
+from truestack.fleet.reading.choice import WINDOW_LABEL, Choice
+from truestack.fleet.reading.description import describe, shapes, skipped
+from truestack.fleet.reading.rows import Rows
+from truestack.fleet.reading.statements import Grain
+from truestack.fleet.reading.tasks import Tasks
 from truestack.model.builder import ProfileBuilder
 from truestack.model.profile import Profile
 from truestack.store.soundness import check_references, check_values
@@ -111,11 +112,11 @@ class Fleet:
         assembly = Assembly(choice, rows, builder, tasks, grain.part is not None)
         if summed:
             end_ns = start_ns + (builder.run.wall_ns or 0)
-            found = queries.in_sums(choice, rows, grain, start_ns, end_ns)
+            found = statements.in_sums(choice, rows, grain, start_ns, end_ns)
             pooled = tasks.process_count * tasks.is_pooled
             builder.run.notes[1:1] = [reasons.windows_summed(pooled=pooled), *found.notes]
         else:
-            found = queries.in_full(choice, rows)
+            found = statements.in_full(choice, rows)
         profile = assembly.profile(found.statements, start_ns)
         profile.run.warnings[: len(known_faults)] = skipped(choice)
         check_references(profile)

@@ -7,8 +7,9 @@ import msgspec
 from truestack.analysis.comparison_reasons import MIXED_RATES
 from truestack.analysis.joining import join_windows, once_each
 from truestack.fleet import layout
-from truestack.fleet import reading_reasons as reasons
-from truestack.fleet.choice import Choice
+from truestack.fleet.catalog import Span
+from truestack.fleet.reading import reading_reasons as reasons
+from truestack.fleet.reading.choice import Choice
 from truestack.model.builder import ProfileBuilder
 from truestack.model.profile import Run
 from truestack.model.reasons import Reason
@@ -41,7 +42,7 @@ def describe(choice: Choice, *, summed: bool) -> Run:
     )
     runs = [run_from_document(json.loads(document)) for (document,) in documents]
     run = join_windows([ProfileBuilder(each).build() for each in runs]).run
-    since, until = choice.span if summed else (0, 2**62)
+    since, until = choice.span if summed else Span()
     [(start, end, windows, hosts, watchers, cpu, run.lost, run.throttled)] = choice.fetch(
         f"""SELECT greatest(min(start_ns), {since}), least(max(end_ns), {until}), count(*),
             count(DISTINCT host), count(DISTINCT watcher),

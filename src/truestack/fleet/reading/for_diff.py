@@ -8,11 +8,11 @@ from typing import NamedTuple
 from truestack.analysis.diff import Extent
 from truestack.analysis.selection import Selection, SelectionError, select
 from truestack.analysis.window_diff import Side, Split
-from truestack.fleet.assembly import PART_LABEL
-from truestack.fleet.description import several_services
 from truestack.fleet.engine import quoted
-from truestack.fleet.reading import Fleet, Grain, open_fleet
-from truestack.fleet.splitting import HOST_GROUPS, are_hours_apart, block_edges, clipped
+from truestack.fleet.reading.assembly import PART_LABEL
+from truestack.fleet.reading.description import several_services
+from truestack.fleet.reading.profiles import Fleet, Grain, open_fleet
+from truestack.fleet.reading.splitting import HOST_GROUPS, are_hours_apart, block_edges
 from truestack.fleet.tables import HOUR_NS
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
@@ -71,7 +71,7 @@ def _naming(wanted: Wanted) -> Iterator[None]:
 def _extent(fleet: Fleet) -> Extent:
     [found] = fleet.choice.fetch(
         f"""SELECT count(*), count(DISTINCT host), min(from_ns), max(to_ns), sum(to_ns - from_ns)
-            FROM ({clipped(fleet.choice.span)})"""
+            FROM {fleet.choice.clipped}"""
     )
     if not found[0]:
         # This says why there are none.
@@ -109,7 +109,7 @@ def _by_time(edges: Sequence[int], finest_ns: int) -> Grain:
 def _split(fleet: Fleet, grain: Grain, profile: Profile) -> Split:
     size = "count(DISTINCT host)" if profile.metric is Metric.RETAINED else "sum(to_ns - from_ns)"
     watched = fleet.choice.fetch(
-        f"SELECT {grain.part} AS part, {size} FROM ({clipped(fleet.choice.span)}) GROUP BY part"
+        f"SELECT {grain.part} AS part, {size} FROM {fleet.choice.clipped} GROUP BY part"
     )
     parts = [int(dict(labels).get(PART_LABEL, -1)) for labels in profile.label_sets]
     return Split(profile, parts, dict(watched))

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 
 from truestack.fleet import schema
-from truestack.fleet.choice import Choice
-from truestack.fleet.description import GAPS
-from truestack.fleet.rows import Rows
+from truestack.fleet.reading.choice import Choice
+from truestack.fleet.reading.description import GAPS
+from truestack.fleet.reading.rows import Rows
 from truestack.fleet.tables import DUCKDB, HOUR_NS, SUMS
 
 _ORIGINS = "(SELECT DISTINCT origin_id, service, host, version, origin FROM chosen)"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from truestack.analysis.selection import Selection, select
-from truestack.fleet.choice import Choice
-from truestack.fleet.rows import Rows
+from truestack.fleet.reading.choice import Choice
+from truestack.fleet.reading.rows import Rows
 from truestack.model.builder import ProfileBuilder
 from truestack.model.metrics import Labels
 from truestack.model.profile import Process, Run, Thread

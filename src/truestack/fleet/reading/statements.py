@@ -8,10 +8,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from truestack.fleet import reading_reasons as reasons
 from truestack.fleet import schema, tables
-from truestack.fleet.choice import Choice, union
-from truestack.fleet.rows import Rows
+from truestack.fleet.reading import reading_reasons as reasons
+from truestack.fleet.reading.choice import Choice, union
+from truestack.fleet.reading.rows import Rows
 from truestack.fleet.tables import DUCKDB, SUMS
 from truestack.model.reasons import Reason
 

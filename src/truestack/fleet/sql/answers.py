@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from truestack.errors import TruestackError
-from truestack.fleet.choice import Choice
 from truestack.fleet.engine import EngineError, StatementError, cause_of
-from truestack.fleet.sql_views import VIEWS, define_views
+from truestack.fleet.reading.choice import Choice
+from truestack.fleet.sql.views import VIEWS, define_views
 
 _ROWS_AT_A_TIME = 2048
 
@@ -43,9 +43,12 @@ def run_query(choice: Choice, query: str) -> Answer:
         return list(relation.columns)
 
     def rows() -> Iterator[tuple[Any, ...]]:
-        found = connection.execute("FROM answer")
-        while some := found.fetchmany(_ROWS_AT_A_TIME):
-            yield from some
+        try:
+            found = connection.execute("FROM answer")
+            while some := found.fetchmany(_ROWS_AT_A_TIME):
+                yield from some
+        except EngineError as error:  # such as a value that Python has no type for
+            raise QueryError(cause_of(error)) from error
 
     try:
         columns = choice.attempt(keep_answer)
