@@ -172,6 +172,16 @@ def test_a_bad_query_gets_one_line(fleet, query, told):
     assert "\n" not in str(raised.value)
 
 
+def test_processes_of_equal_name_and_pid_are_told_apart_by_their_hosts(fleet):
+    def hosts_named(*options):
+        lines = truestack("report", fleet[0], *options).stdout.splitlines()
+        return {line.split()[0]: set(re.findall(r" on (host-\d)", line)) for line in lines if line}
+
+    found = hosts_named()
+    assert (found["Processes"], len(found["Wall"])) == ({"host-0", "host-1"}, 1)
+    assert set().union(*hosts_named("--by", "thread").values()) == {"host-0", "host-1"}
+
+
 def test_a_mix_of_services_is_told(tmp_path):
     for service, second in product(("shop", "mail"), (0, 60)):
         put_window(tmp_path, profile_of({"main": 5}), second, service=service, version=str(second))

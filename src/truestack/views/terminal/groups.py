@@ -36,20 +36,18 @@ def print_groups(
 
 def _name(row: Group, by: str) -> str:
     if isinstance(row.key, Task):
-        return _full_name(row.key)
+        return _full_name(row.key) + _on(row.key.process)
     if isinstance(row.key, Process):
-        host = f" on {row.key.host}" if row.key.host else ""
-        return (
-            task_name(row.key) + host + (f", child of {row.key.parent}" if row.key.parent else "")
-        )
+        parent = f", child of {row.key.parent}" if row.key.parent else ""
+        return task_name(row.key) + _on(row.key) + parent
     return f"(no {by})" if row.key is None else row.key
 
 
 def thread_name(profile: Profile, index: int) -> str:
     thread = profile.threads[index]
-    return _full_name(
-        Task(profile.processes[thread.process], thread.tid, thread.name, thread.title)
-    )
+    process = profile.processes[thread.process]
+    task = Task(process, thread.tid, thread.name, thread.title)
+    return _full_name(task) + on_host(profile, process)
 
 
 def whose(profile: Profile, index: int) -> Span:
@@ -57,7 +55,17 @@ def whose(profile: Profile, index: int) -> Span:
     thread = profile.threads[index]
     process = profile.processes[thread.process]
     name = process.title if thread.tid == process.pid and process.title else thread.label
-    return Span(f"of {name} [{thread.tid}]", Style.DIM)
+    return Span(f"of {name} [{thread.tid}]{on_host(profile, process)}", Style.DIM)
+
+
+def on_host(profile: Profile, process: Process) -> str:
+    """For after a name, where there are several hosts. In containers, even pids are alike."""
+    has_others = any(each.host != process.host for each in profile.processes)
+    return _on(process) if has_others else ""
+
+
+def _on(process: Process) -> str:
+    return f" on {process.host}" if process.host else ""
 
 
 def _full_name(task: Task) -> str:

@@ -24,6 +24,7 @@ from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import End, Profile
 from truestack.views.terminal.deopts import how_often
 from truestack.views.terminal.findings import print_code_lead
+from truestack.views.terminal.groups import on_host
 from truestack.views.terminal.memory import print_memory, print_memory_lead, print_trends
 from truestack.views.terminal.routes import print_served
 from truestack.views.terminal.screen import Screen, Span, Style
@@ -215,9 +216,8 @@ def _print_task_split(profile: Profile, screen: Screen) -> None:
     scale = Scale.of(profile)
     processes, threads = overview.process_split(profile), overview.thread_split(profile)
     if len(processes) > 1:
-        listed = _shares(
-            ((_task(p.label, p.pid), amount) for p, amount in processes.items()), scale
-        )
+        names = (_task(each.label, each.pid) + on_host(profile, each) for each in processes)
+        listed = _shares(zip(names, processes.values(), strict=True), scale)
         screen.items(label("Processes"), _and_more(listed, len(processes)))
     elif len(threads) > 1:
         named = ((profile.threads[index], amount) for index, amount in threads.items())
