@@ -2,7 +2,9 @@
 
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,7 @@ NOT_FROM_DAMAGE = (
 # Each thread holds some windows unpacked, which cannot spill.
 _MOST_THREADS = 4
 _MEMORY_LIMIT = "600MB"
+_POLL_SECONDS = 0.1
 
 
 def connect() -> Connection:
@@ -56,6 +59,32 @@ def connect() -> Connection:
         SET enable_progress_bar = false; SET TimeZone = 'UTC'"""
     )
     return connection
+
+
+@contextmanager
+def heeding_ctrl_c() -> Iterator[None]:
+    """The engine swallows the KeyboardInterrupt that it meets, and raises an error of its own."""
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) != "Query interrupted":
+            raise
+        raise KeyboardInterrupt from error
+
+
+def run_interruptibly(connection: Connection, statement: Callable[[], object]) -> None:
+    """The engine looks for signals only between its tasks, and one of a user's may never end."""
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(statement)
+        try:
+            # Any thread may take the signal, and would not wake this one.
+            while wait([running], _POLL_SECONDS).not_done:
+                pass
+        finally:
+            while not running.done():
+                connection.interrupt()
+                wait([running], _POLL_SECONDS)
+        running.result()
 
 
 def cause_of(error: Exception) -> str:

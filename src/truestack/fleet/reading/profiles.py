@@ -16,7 +16,7 @@ from truestack.analysis.selection import Selection, SelectionError
 from truestack.errors import FormatError
 from truestack.fleet import catalog, layout
 from truestack.fleet.catalog import Span
-from truestack.fleet.engine import Connection, EngineError, cause_of
+from truestack.fleet.engine import Connection, EngineError, cause_of, heeding_ctrl_c
 from truestack.fleet.places import open_place
 from truestack.fleet.reading import reading_reasons as reasons
 from truestack.fleet.reading import statements
@@ -65,7 +65,7 @@ def open_fleet(
     )
     if span.since_ns >= span.until_ns:
         raise SelectionError("the chosen time does not end after it starts")
-    with closing(Choice(open_place(location), span, labels)) as choice:
+    with heeding_ctrl_c(), closing(Choice(open_place(location), span, labels)) as choice:
         with _reading(choice):
             selection = choice.attempt(lambda: _with_seconds_as_dates(choice, selection))
             choice.attempt(lambda: None)

@@ -29,7 +29,7 @@ class Outcome:
 
 def roll_up(place: Place, day: Day, builder: Builder, warn: Callable[[str], None]) -> Outcome:
     outcome, last = Outcome(), ""
-    with engine.connect() as connection:
+    with engine.heeding_ctrl_c(), engine.connect() as connection:
         batches = Batches(place, day, connection, warn)
         batches.tidy()
         # The earliest first, so that each batch is of few hours and its sums are few.

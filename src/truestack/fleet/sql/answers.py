@@ -1,10 +1,11 @@
 """Runs a user's SQL over the chosen windows."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from truestack.errors import TruestackError
-from truestack.fleet.engine import EngineError, StatementError, cause_of
+from truestack.fleet.engine import EngineError, StatementError, cause_of, run_interruptibly
 from truestack.fleet.reading.choice import Choice
 from truestack.fleet.sql.views import VIEWS, define_views
 
@@ -39,7 +40,7 @@ def run_query(choice: Choice, query: str) -> Answer:
             for place, kind in enumerate(relation.types, 1)
         ]
         connection.execute("SET preserve_insertion_order = true; DROP TABLE IF EXISTS answer")
-        relation.project(", ".join(kept)).to_table("answer")
+        run_interruptibly(connection, partial(relation.project(", ".join(kept)).to_table, "answer"))
         return list(relation.columns)
 
     def rows() -> Iterator[tuple[Any, ...]]:
