@@ -54,8 +54,8 @@ class Stat(NamedTuple):
 
 def arguments(task: int) -> list[str]:
     """Of its process. One that has set its title has zeros, or nothing, in place of the rest."""
-    words = os.fsdecode(read(f"/proc/{task}/cmdline")).rstrip("\0").split("\0")
-    return words if any(words) else []
+    words = os.fsdecode(read(f"/proc/{task}/cmdline")).removesuffix("\0").split("\0")
+    return words if any(words[1:]) else list(filter(None, words))
 
 
 def stack_start(pid: int) -> int:

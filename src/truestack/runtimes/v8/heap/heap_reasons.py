@@ -23,7 +23,7 @@ OVERWRITTEN = fixed(
 NAMED_FROM_MEMORY = fixed(
     "v8-named-from-memory",
     "Node was named from its memory. Deopts need V8's log: "
-    "start it with `truestack record` or `truestack run` for those.",
+    "start it with `truestack record`, `truestack run` or `truestack watch --deopts` for those.",
 )
 CODE_OUTSIDE_THE_HEAP = fixed(
     "v8-code-outside-the-heap",
