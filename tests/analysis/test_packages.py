@@ -13,6 +13,7 @@ from tests.support.modules import (
     wasm,
 )
 from tests.support.profiles import Sketch, internal, js, native, profile_of
+from truestack.analysis.charges import Charges
 from truestack.analysis.loads import load_tree, sample_loads
 from truestack.analysis.packages import package_costs, sample_packages
 from truestack.model.frames import Function, Kind, Owner
@@ -166,7 +167,7 @@ def test_the_columns_of_samples_add_up_to_the_rows():
     for name, (own, _, load) in costs(profile).items():
         index = names.index(name)
         assert ((charged == index).sum(), (loading == index).sum()) == (own, load)
-    rows, of_sample = sample_loads(profile)
+    rows, of_sample = sample_loads(Charges(profile, in_order=True))
     assert [(of_sample == index).sum() for index in range(3)] == [r.self.samples for r in rows]
 
 

@@ -34,15 +34,11 @@ class LoadRow(NamedTuple):
 
 def load_tree(profile: Profile) -> list[LoadRow]:
     """Depth first, and the heaviest first. The profile is of one event, and not folded."""
-    return _tree(Charges(profile))[0]
+    return sample_loads(Charges(profile))[0]
 
 
-def sample_loads(profile: Profile) -> tuple[list[LoadRow], NDArray[np.int32]]:
+def sample_loads(charges: Charges) -> tuple[list[LoadRow], NDArray[np.int32]]:
     """Also gives the row in whose `self` each sample is, or -1."""
-    return _tree(Charges(profile, in_order=True))
-
-
-def _tree(charges: Charges) -> tuple[list[LoadRow], NDArray[np.int32]]:
     branches, of_node = _branches(charges)
     parents = np.array([parent for parent, _ in branches], np.int32)
     of_sample = lookup(of_node, charges.loading)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from truestack.analysis.charges import Charges
 from truestack.analysis.loads import sample_loads
 from truestack.analysis.nodes import lookup
-from truestack.analysis.packages import sample_packages
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.views.html.numbering import Numbering, Tables
 
@@ -24,16 +24,16 @@ class Packages:
     def columns(self, series: Profile) -> dict[str, NDArray[np.int32]]:
         """Package 0 and branch -1 stand for none."""
         package, file = self._tables.package, self._tables.file
-        found = sample_packages(series)
-        packages = _array(map(package, found.names))
-        rows, row_of_sample = sample_loads(series)
+        charges = Charges(series, in_order=True)
+        packages = _array(map(package, charges.packages))
+        rows, row_of_sample = sample_loads(charges)
         branches: list[int] = []
         for row in rows:
             parent = NO_PARENT if row.parent == NO_PARENT else branches[row.parent]
             branches.append(self._branch((parent, package(row.package), file(row.file))))
         return {
-            "package": lookup(packages, found.charged, 0),
-            "loading": lookup(packages, found.loading, 0),
+            "package": lookup(packages, charges.package, 0),
+            "loading": lookup(packages, charges.loading_package, 0),
             "load": lookup(_array(branches), row_of_sample),
         }
 
