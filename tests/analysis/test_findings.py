@@ -1,7 +1,7 @@
 import json
 
 from tests.support.command import truestack
-from tests.support.profiles import MS, Sketch, builtin, internal, js, native, profile_of
+from tests.support.profiles import MS, Sketch, builtin, internal, js, kernel, native, profile_of
 from truestack.analysis.deopts import deopt_sites
 from truestack.analysis.findings import findings
 from truestack.analysis.selection import Selection, select
@@ -30,6 +30,13 @@ def test_python_is_not_expected_to_be_optimized():
 def test_the_compiler_is_the_hottest_code_only_where_no_function_is_worth_a_look():
     assert found(profile_of({(OPTIMIZE,): 60, ("f",): 10}))[0] == ("hottest", "f")
     assert found(profile_of({(OPTIMIZE,): 60, (native("poll"),): 1}))[0][1] == "(compiler)"
+
+
+def test_the_compiler_has_one_share_in_both_its_findings():
+    alone = {(OPTIMIZE,): 1500, (OPTIMIZE, kernel("fault")): 300}
+    hottest, compiling = findings(profile_of({**alone, ("f", OPTIMIZE): 40}))
+    assert (hottest.function.name, compiling.code) == ("(compiler)", "compiling")
+    assert hottest.weight == compiling.weight == 1540 * MS
 
 
 def test_a_filter_does_not_hide_that_a_function_was_optimized():

@@ -94,6 +94,14 @@ def test_a_thread_that_only_compiles_is_the_compilers(show, saved):
     assert report.texts(".finding")[0] == "(compiler) is the hottest code, with 100% of the time."
 
 
+def test_the_compiler_has_one_share_also_as_the_hottest_code(show):
+    made = Sketch().run_for(1500, OPTIMIZE).run_for(460, OPTIMIZE, kernel("fault"))
+    report = show(made.run_for(40, "f", OPTIMIZE).build())
+    assert [re.search(r"[\d.]+%", text)[0] for text in report.texts(".finding")] == ["77.0%"] * 2
+    report.click("link", "(compiler) is the hottest code")
+    assert " 77.0% · " in report.hover_box(1, 0.5)
+
+
 @pytest.mark.parametrize("fragment", ["", "range=300_1200&threads=0", "threads=2"])
 def test_each_finding_leads_to_its_own_share(show, saved, fragment):
     """Also where the profile has idle samples, which findings leave out."""

@@ -91,6 +91,9 @@ class Rule(NamedTuple):
     handicaps: NDArray[np.integer] | None = None
     # Its finding comes before the others, which are in order of weight.
     leads: bool = False
+    # Like `of_sample`. A subject that is here is ranked by that, but has the weight of these
+    # samples, which include those.
+    in_all: NDArray[np.integer] | None = None
 
 
 class Finding(NamedTuple):
@@ -140,9 +143,10 @@ def _busy(profile: Profile) -> float:
 
 def rules(profile: Profile, whole: Profile) -> list[Rule]:
     held = holders(profile)
+    services = _heavy_services(profile, held, whole)
     return [
-        _hottest(held),
-        *_heavy_services(profile, held, whole),
+        _hottest(held, services),
+        *services,
         _never_optimized(held, whole),
         _megamorphic(held),
         _regexp(held, whole),
@@ -172,13 +176,19 @@ def deopt_rule(site: DeoptSite) -> DeoptRule:
     return DeoptRule("deopt-cost", _COSTLY_DEOPT_SHARE, _FAULT_NS, arguments)
 
 
-def _hottest(held: Holders) -> Rule:
+def _hottest(held: Holders, heavy: Sequence[Rule]) -> Rule:
+    """The collector and the compiler have the share that their `heavy` rules give them."""
     functions, services = held.functions, _SERVICES.values()
     handicaps = np.array([_SERVICE_HANDICAP if f in services else 1 for f in functions], np.int8)
     is_code = [f.kind is not Kind.MARKER or f == UNRESOLVED.function for f in functions]
     holder, callee = held.labels[held.holder], lookup(held.labels, held.callee)
     # Reading and compiling a module is not its importer's work.
     is_apart = loader_samples(held.profile)
+    in_all = np.full(len(holder), NOTHING)
+    for rule in heavy:
+        if (service := rule.subjects[0]) in functions:
+            in_all[rule.of_sample != NOTHING] = functions.index(service)
+    is_apart = is_apart | ((handicaps[holder] > 1) & (in_all != holder))
     return Rule(
         "hottest",
         np.where(is_apart, NOTHING, _only(np.array(is_code, np.bool_) | (handicaps > 1), holder)),
@@ -189,6 +199,7 @@ def _hottest(held: Holders) -> Rule:
         },
         handicaps=handicaps,
         leads=True,
+        in_all=in_all,
     )
 
 
@@ -337,6 +348,8 @@ def _apply(rule: Rule, weights: NDArray[np.float64], busy: float) -> Finding | N
             arguments[name] = value
             if detail.is_weighed:
                 arguments[f"{name}_weight"] = float(parts.max())
+    if rule.in_all is not None:
+        weight = float(weights[rule.in_all == subject].sum()) or weight
     place = arguments.get("place")
     at = Frame(function, *place) if isinstance(place, Place) else Frame(function, function.line)
     return Finding(rule.code, function, at, weight, busy, arguments)

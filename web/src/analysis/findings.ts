@@ -50,9 +50,15 @@ function apply(rule: Rule, weights: Float64Array, slice: Slice): Finding | null 
     if (!parts[index] || value === null || parts[index] < leastShare * weight) continue;
     [found[name], found[`${name}_weight`]] = [value, parts[index]];
   }
-  const rank = rule.leads ? Number.MAX_VALUE : weight;
-  return { code: rule.code, fn: rule.subjects[subject], subject, weight, rank, arguments: found };
+  const inAll = sums(countingFor(rule, subject), weights, rule.subjects.length)[subject];
+  const rank = rule.leads ? Number.MAX_VALUE : inAll;
+  const fn = rule.subjects[subject];
+  return { code: rule.code, fn, subject, weight: inAll, rank, arguments: found };
 }
+
+/** The column in which a subject has the stacks that its finding counts. */
+export const countingFor = (rule: Rule, subject: number) =>
+  rule.inAll.includes(subject) ? rule.inAll : rule.ofStack;
 
 function worstDeopt(slice: Slice): Finding | null {
   const notable = slice.sites.filter(({ site }) => site.notable);

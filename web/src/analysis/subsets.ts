@@ -5,6 +5,7 @@
 
 import { runningSum } from "../data/payload";
 import { loadName } from "../ui/format";
+import { countingFor } from "./findings";
 import { isInLoad, isInPackage, PACKAGE_PARTS } from "./packages";
 import type { Slice } from "./slice";
 
@@ -36,8 +37,9 @@ export function subset(slice: Slice, [kind, id]: SubsetName): Subset | null {
 function ofFinding(slice: Slice, kind: string, subject: number): Subset | null {
   const rule = slice.series.rules.find(({ code }) => code === kind);
   if (!rule || subject >= rule.subjects.length) return null;
+  const counted = countingFor(rule, subject);
   const stacks = new Set(
-    runningSum(slice.series.stackSteps).filter((_, row) => rule.ofStack[row] === subject),
+    runningSum(slice.series.stackSteps).filter((_, row) => counted[row] === subject),
   );
   const { stack } = slice.recording.data.samples;
   return { title: "what the finding counts", has: (sample) => stacks.has(stack[sample]) };

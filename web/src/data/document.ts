@@ -86,7 +86,7 @@ export interface Detail {
   leastShare: number;
 }
 
-export interface Rule extends Table<"ofStack" | "subjects" | "handicaps"> {
+export interface Rule extends Table<"ofStack" | "inAll" | "subjects" | "handicaps"> {
   code: string;
   leastShare: number;
   leastNs: number;

@@ -32,9 +32,12 @@ def describe_rules(
 def _rule(rule: Rule, tables: Tables) -> dict[str, Any]:
     used, of_stack = _compacted(rule.of_sample)
     handicaps = np.ones(len(used)) if rule.handicaps is None else rule.handicaps[used]
+    in_all = np.empty(0, np.intp) if rule.in_all is None else rule.in_all
+    in_all = np.where(np.isin(in_all, used), np.searchsorted(used, in_all), NOTHING)
     return {
         "code": rule.code,
         "ofStack": tables.payload.column(of_stack),
+        "inAll": tables.payload.column(in_all),
         "subjects": tables.payload.column([tables.function(rule.subjects[i]) for i in used]),
         "handicaps": tables.payload.column(handicaps),
         "leastShare": rule.least_share,
