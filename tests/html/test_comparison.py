@@ -227,3 +227,15 @@ def test_a_run_that_never_waited_can_be_compared(show, waits, facts):
     assert report.text(".facts") == facts
     assert ("callGit" in report.visit_every_view()[1]) == bool(waits)
     assert "NaN" not in report.text("body")
+
+
+def test_a_servers_handlers_and_changes_are_on_the_first_screen(show):
+    way = [js(f"in{depth}", file="/lib/http.js", owner=Owner.RUNTIME) for depth in range(30)]
+    runs = [profile_of({(*way, "handle"): 5000, (*way[:10],): own}) for own in (20, 300)]
+    report = show(render_diff(*runs, compare(*runs)))
+    assert report.hover_box(1, 0.5).startswith("9 rows of frames")
+    assert report.hover_box(2, 0.5).startswith("in9")
+    assert report.box_colours(2, 0.5) == {report.colour_named("slower")}
+    assert report.hover_box(4, 0.5).startswith("handle")
+    report.click("checkbox", "Compact")
+    assert report.hover_box(2, 0.5).startswith("in1")

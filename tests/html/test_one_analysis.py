@@ -55,6 +55,8 @@ def assert_same_as_terminal(report, path, filters):
     times = [duration(each["ms"] * MS) for each in document["owners"].values() if each["ms"]]
     assert sorted(shares) == sorted(times)
     sites = terminal("deopts")["deopts"]
+    if any(site["cost_ms"] for site in sites):
+        assert report.text(".toolbar > .muted") in truestack("deopts", path, *filters).stdout
     assert report.texts(".deopts > nav a > :is(:nth-child(1), :nth-child(3))") == [
         text
         for site in sites

@@ -94,11 +94,11 @@ def test_functions_findings_states_and_stalls(show, saved, page, fragment):
         document = terminal(saved, *FILTERS[fragment], "--metric", metric)
         report.load(f"{fragment}&metric={metric}")
         assert_same_functions(report, document)
-        assert sorted(report.texts(".finding", report.region("Findings"))) == sorted(
+        assert report.texts(".finding", report.region("Findings")) == [
             each["message"]
             for each in document["findings"]
             if not (fragment and each["code"] in WAIT_FINDINGS)
-        )
+        ]
 
     leading = sorted(document["thread_states"], key=lambda each: not each["main"])[:1]
     assert report.texts(".share .muted") == [

@@ -81,3 +81,11 @@ def test_each_figure_leads_to_its_samples(show, page):
         assert figures in report.hover_box(0, 0.5)
         assert "pad" in report.text(".tabs .chip")
         report.press("5")
+
+
+def test_the_graph_of_a_package_starts_at_that_package(show):
+    way = ("main", *(dependency(f"step{depth}", "tool") for depth in range(30)))
+    report = show(Sketch().run_for(9, *way, dependency("parse", "acorn")).build())
+    report.click("link", "acorn", report.region("Packages"))
+    assert report.hover_box(1, 0.5).startswith("31 rows of frames that lead to acorn")
+    assert report.hover_box(2, 0.5).startswith("parse")

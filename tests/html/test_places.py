@@ -86,6 +86,7 @@ def test_the_timeline_spans_the_range_and_a_gap_shows_as_one(show, pages, kind):
 
 def test_a_range_of_sums_is_of_whole_steps_and_agrees_with_the_terminal(show, pages, place):
     report = show(pages["summed"])
+    assert "in steps of 2 minutes." in report.texts("p", report.region("Windows"))[0]
     report.drag_timeline(0.11, 0.29)
     assert report.state["range"] == "360000_1080000"
     times = [(START + timedelta(minutes=each)).isoformat() for each in (6, 18)]

@@ -92,9 +92,7 @@ def test_the_sidebar_equals_the_summary(show, demo, page):
     profile = store.load(demo.path)
     first = next(row for row in hotspots(profile) if row.function.kind != "marker")
     share = percent(first.charged.weight / whole_amount(profile).weight)
-    # Those about waiting, which a busy machine brings, come before it.
-    waiting = sum(each["code"] in WAIT_FINDINGS for each in document["findings"])
-    assert report.texts(".finding")[waiting].startswith(
+    assert report.texts(".finding")[0].startswith(
         f"{first.function.label} is the hottest code, with {share} of the time."
     )
 
@@ -160,7 +158,7 @@ def test_original_sources_of_compiled_typescript(show, tmp_path):
     line = "  for (let i: number = 0; i < 1e6; i++) total += Math.sqrt(i);"
     (tmp_path / "spin.ts").write_text(
         f"type Unused = string;\nlet total = 0;\nfunction spin(): void {{\n{line}\n}}\n"
-        "for (let round = 0; round < 100; round++) spin();\n"
+        "while (process.cpuUsage().user < 600_000) spin();\n"
     )
     tsc = machine.npm_package("typescript") / "lib" / "tsc.js"
     run_plainly(machine.node(), tsc, "--sourceMap", "--noCheck", "spin.ts", cwd=tmp_path)

@@ -85,3 +85,13 @@ def test_the_history_reaches_back_to_a_deopt_before_the_chosen_time(show):
     report = show(made.build(), "view=deopts&range=300_500")
     assert "An earlier eager deopt from turbofan, at 0.100 s" in report.text("article")
     assert report.colour_named("deopt") in report.colours(".history .marks canvas", 0, 5, 9)
+
+
+def test_processes_that_hardly_ran_share_a_row(show):
+    made = Sketch().run_for(1000, "serve")
+    for pid in (200, 300, 400):
+        made.run_for(1, "run", thread=made.thread(pid, pid, "sh"))
+    report = show(made.build())
+    assert report.texts(".process bdi") == ["node 100", "3 other processes"]
+    report.click("button", "All threads")
+    assert len(report.texts(".process bdi")) == 4

@@ -14,6 +14,8 @@ export type SubsetName = readonly [kind: string, id: number];
 
 export interface Subset {
   title: string;
+  /** The package that it is about, or 0. */
+  package: number;
   has(sample: number): boolean;
 }
 
@@ -25,11 +27,15 @@ export function subset(slice: Slice, [kind, id]: SubsetName): Subset | null {
   const part = PACKAGE_PARTS.find((each) => each === kind);
   if (part && data.packages[id]) {
     const title = `${PART_TITLES[part]} ${data.packages[id]}`;
-    return { title, has: (sample) => isInPackage(recording, sample, id, part) };
+    return { title, package: id, has: (sample) => isInPackage(recording, sample, id, part) };
   }
   if (kind === "loads" && id < data.loads.parent.length) {
     const title = `${loadName(data, id)} and its imports`;
-    return { title, has: (sample) => isInLoad(recording, sample, id) };
+    return {
+      title,
+      package: data.loads.package[id],
+      has: (sample) => isInLoad(recording, sample, id),
+    };
   }
   return ofFinding(slice, kind, id);
 }
@@ -42,5 +48,9 @@ function ofFinding(slice: Slice, kind: string, subject: number): Subset | null {
     runningSum(slice.series.stackSteps).filter((_, row) => counted[row] === subject),
   );
   const { stack } = slice.recording.data.samples;
-  return { title: "what the finding counts", has: (sample) => stacks.has(stack[sample]) };
+  return {
+    title: "what the finding counts",
+    package: 0,
+    has: (sample) => stacks.has(stack[sample]),
+  };
 }

@@ -4,7 +4,8 @@ import { useMemo } from "preact/hooks";
 import { Branch } from "../analysis/branches";
 import type { Look } from "../flame/draw";
 import { FlameGraph } from "../flame/FlameGraph";
-import { ShapeControls } from "../flame/ShapeControls";
+import { ownCode, type Subject } from "../flame/runs";
+import { CompactSwitch, ShapeControls } from "../flame/ShapeControls";
 import { type Route, useRouter } from "../state/route";
 import { Legend } from "../ui/bars";
 import { Choice } from "../ui/controls";
@@ -36,6 +37,7 @@ export function DiffFlame({ comparison, matches }: Props) {
     const measures = [weights[route.width], weights.before, weights.after];
     return new Branch({ measures, inverted: route.invert, focus });
   }, [route.width, route.invert, focus]);
+  const subject = useMemo(() => subjectOf(comparison), []);
   const look = useMemo<Look>(
     () => ({
       functions: code.functions,
@@ -69,6 +71,7 @@ export function DiffFlame({ comparison, matches }: Props) {
     <>
       <div class="toolbar">
         <ShapeControls functions={code.functions} />
+        <CompactSwitch subject={subject} />
         <div class="switches">
           <span class="muted">Widths of</span>
           <Choice
@@ -84,7 +87,7 @@ export function DiffFlame({ comparison, matches }: Props) {
         </div>
       </div>
       {root.weight ? (
-        <FlameGraph root={root} look={look} describe={describe} />
+        <FlameGraph root={root} look={look} describe={describe} subject={subject} />
       ) : (
         <p class="empty">
           {route.focus === null
@@ -102,6 +105,13 @@ export function DiffFlame({ comparison, matches }: Props) {
       </Legend>
     </>
   );
+}
+
+/** A shared row has no colour, so what changed in itself is never in one. */
+function subjectOf({ code, changes }: Comparison): Subject {
+  const changed = (fn: number) => /slower|faster/.test(changes.get(fn)?.self.verdict ?? "");
+  const { name, has } = ownCode(code.functions);
+  return { name: `${name} or a change`, has: has.map((isOwn, fn) => isOwn || changed(fn)) };
 }
 
 /**

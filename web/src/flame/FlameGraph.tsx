@@ -12,7 +12,7 @@ import { type Point, Tooltip } from "../ui/Tooltip";
 import { drawRows, type Look } from "./draw";
 import { GroupText } from "./GroupText";
 import { type Box, boxAt, layOut, ROW_HEIGHT, wayInto } from "./layout";
-import { runFinder } from "./runs";
+import { runFinder, type Subject } from "./runs";
 import { readZoom } from "./zoom";
 
 // Rows are laid out this far at a time, as the reader scrolls.
@@ -22,11 +22,11 @@ interface Props {
   root: Branch;
   look: Look;
   describe(branch: Branch): ComponentChildren;
-  /** Whether frames that only lead to own code share a row. */
-  compact?: boolean;
+  /** Frames that only lead to it share a row, unless the reader spreads them. */
+  subject: Subject;
 }
 
-export function FlameGraph({ root, look, describe, compact }: Props) {
+export function FlameGraph({ root, look, describe, subject }: Props) {
   const { route, go } = useRouter();
   const { functions, matches } = look;
   const [scroller, size] = useSize<HTMLDivElement>();
@@ -41,9 +41,10 @@ export function FlameGraph({ root, look, describe, compact }: Props) {
   }, [asked]);
   const sought = useMemo(() => matches && new Trails(root, matches), [root, matches]);
   const found = useMemo(() => sought?.ends(), [sought]);
+  const compact = !route.spread && !route.invert;
   const runAt = useMemo(
-    () => (compact ? runFinder(root, functions, matches) : null),
-    [root, matches, compact],
+    () => (compact ? runFinder(root, functions, subject, matches) : null),
+    [root, matches, compact, subject],
   );
   useLayoutEffect(() => setCursor(null), [zoom, matches]);
 
@@ -139,7 +140,7 @@ export function FlameGraph({ root, look, describe, compact }: Props) {
           {hovered.kind === "frame" ? (
             describe(hovered.branches[0])
           ) : (
-            <GroupText box={hovered} look={look} />
+            <GroupText box={hovered} look={look} goal={subject.name} />
           )}
         </Tooltip>
       )}

@@ -7,14 +7,21 @@ import { mainPath, rowsOf } from "./runs";
 
 const LISTED = 8;
 
-export function GroupText({ box: { kind, branches }, look }: { box: Box; look: Look }) {
+interface Props {
+  box: Box;
+  look: Look;
+  /** What a run leads to. */
+  goal: string;
+}
+
+export function GroupText({ box: { kind, branches }, look, goal }: Props) {
   const isRun = kind === "run";
   const listed = isRun ? mainPath(branches) : branches;
   return (
     <>
       <b>
         {isRun
-          ? `${counted(rowsOf(branches), "row")} of frames that lead to own code`
+          ? `${counted(rowsOf(branches), "row")} of frames that lead to ${goal}`
           : `${counted(branches.length, "frame")} too narrow to draw`}
       </b>
       {listed.slice(0, LISTED).map((branch, index) => (

@@ -2,9 +2,10 @@
 
 import type { Fn } from "../data/code";
 import { useRouter } from "../state/route";
-import { Choice } from "../ui/controls";
+import { Choice, Switch } from "../ui/controls";
 import { useKeys } from "../ui/keys";
 import { Link } from "../ui/links";
+import type { Subject } from "./runs";
 
 export function ShapeControls({ functions }: { functions: Fn[] }) {
   const { route, go } = useRouter();
@@ -33,5 +34,19 @@ export function ShapeControls({ functions }: { functions: Fn[] }) {
         </Link>
       )}
     </>
+  );
+}
+
+export function CompactSwitch({ subject }: { subject: Subject }) {
+  const { route, go } = useRouter();
+  if (route.invert || !subject.has.includes(true)) return null;
+  return (
+    <Switch
+      on={!route.spread}
+      set={(on) => go({ spread: !on })}
+      title={`Frames that only lead to ${subject.name} share one row`}
+    >
+      Compact
+    </Switch>
   );
 }

@@ -7,6 +7,8 @@ import { counted } from "../ui/format";
 
 // Until all are asked for, a thread with less of its process's time shares a row.
 const MINOR_SHARE = 0.1;
+// The same for a process, of the time of all.
+const MINOR_PROCESS_SHARE = 0.005;
 const FEW = { processes: 6, threads: 6 };
 const MANY = { processes: 100, threads: 100 };
 
@@ -109,13 +111,17 @@ export function groupThreads(sieve: Sieve, series: number, all: boolean): Group[
     .filter((group) => group.tracks.length || withDeopts.has(group.processes[0]))
     .sort((a, b) => b.weight - a.weight);
 
-  if (groups.length <= limit.processes + 1) return groups;
-  const rest = groups.splice(limit.processes);
+  const least = all ? 0 : MINOR_PROCESS_SHARE * sum(byThread);
+  const isNotable = (group: Group) =>
+    group.weight >= least || group.threads.some((id) => watched.has(id));
+  const kept = groups.filter(isNotable).slice(0, limit.processes);
+  const rest = groups.filter((group) => !kept.includes(group));
+  if (rest.length < 2) return groups;
   const ids = rest.flatMap((group) => group.threads);
   const merged = {
     ...track(`${rest.length} other processes`, ids),
     processes: rest.flatMap((group) => group.processes),
     tracks: [track(counted(ids.length, "thread"), ids)],
   };
-  return [...groups, merged];
+  return [...kept, merged];
 }

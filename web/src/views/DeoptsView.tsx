@@ -1,6 +1,7 @@
 /** Deopt sites, costliest first. */
 
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { sum } from "../analysis/weights";
 import type { Site } from "../data/document";
 import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
@@ -15,7 +16,7 @@ const LISTED = 1000;
 
 export function DeoptsView() {
   const { route, go } = useRouter();
-  const { recording, code, slice, matches } = useSession();
+  const { recording, code, slice, matches, share } = useSession();
   const found = (site: Site) =>
     !matches ||
     [site, ...site.stack].some(({ fn }) => matches[fn]) ||
@@ -37,11 +38,16 @@ export function DeoptsView() {
       <p class="empty">This recording did not log deopts, so it cannot tell if there were any.</p>
     );
   }
+  const cost = sum(sites.map((each) => each.cost ?? 0));
   const others = slice.sites.filter(({ site }) => !site.notable).length;
   return (
     <>
       <div class="toolbar">
-        <span class="muted">{counted(sites.length, "site")}, costliest first</span>
+        <span class="muted">
+          {counted(sum(sites.map(({ count }) => count)), "deopt")} at{" "}
+          {counted(sites.length, "site")}
+          {cost > 0 && ` cost about ${duration(cost)} (${share(cost)})`}
+        </span>
         <div class="switches">
           <Switch
             on={route.routine}

@@ -70,11 +70,23 @@ export function WaitFindingCard({ finding }: { finding: WaitFinding }) {
       <span>
         {start >= 0 && message.slice(0, start)}
         {start >= 0 && <Name fn={fn} />}
-        {start >= 0 ? message.slice(start + label(fn).length) : message}
+        {withFlags(start >= 0 ? message.slice(start + label(fn).length) : message)}
       </span>
     </Link>
   );
 }
+
+/** A browser would break a flag at its hyphens. */
+const withFlags = (text: string) =>
+  text.split(/(?<= )(--\w[\w-]*)/).map((piece, at) =>
+    at % 2 ? (
+      <bdi key={at} class="flag">
+        {piece}
+      </bdi>
+    ) : (
+      piece
+    ),
+  );
 
 export const Name = ({ fn }: { fn: Fn }) => <bdi class="name">{label(fn)}</bdi>;
 
@@ -103,7 +115,7 @@ function message(finding: Finding, session: Session): ComponentChildren[] {
     .split(FIELD);
   return pieces.map((piece, at) =>
     at % 3 === 0
-      ? piece
+      ? withFlags(piece)
       : at % 3 === 2 && STYLES[piece](given[pieces[at - 1]] as never, session, finding),
   );
 }

@@ -7,11 +7,12 @@ import { isMarker, tiersByRank } from "../data/code";
 import type { TreeName } from "../data/document";
 import type { Look } from "../flame/draw";
 import { FlameGraph } from "../flame/FlameGraph";
-import { ShapeControls } from "../flame/ShapeControls";
+import { ownCode, type Subject } from "../flame/runs";
+import { CompactSwitch, ShapeControls } from "../flame/ShapeControls";
 import { useRouter } from "../state/route";
 import { type Session, useSession } from "../state/session";
 import { Legend, withShares } from "../ui/bars";
-import { Choice, Switch } from "../ui/controls";
+import { Choice } from "../ui/controls";
 import { counted, percent, placeText, times } from "../ui/format";
 import { useKeys } from "../ui/keys";
 import {
@@ -39,7 +40,7 @@ export function FlameView() {
     // The frames by which a thread starts are in the table, and can be focused on from there.
     return usual.weight || route.internals ? usual : grow("totals");
   }, [stacks, route.internals, route.fold.join(), route.invert, focus]);
-  const canBeCompact = !route.invert && code.functions.some((fn) => fn.owner === "own");
+  const subject = useMemo(() => subjectOf(session), [session.subset?.package]);
 
   const look = useMemo<Look>(
     () => ({
@@ -82,15 +83,7 @@ export function FlameView() {
             ]}
           />
         )}
-        {canBeCompact && (
-          <Switch
-            on={!route.spread}
-            set={(on) => go({ spread: !on })}
-            title="Frames that only lead to your own code share one row"
-          >
-            Compact
-          </Switch>
-        )}
+        <CompactSwitch subject={subject} />
         <FoldSwitches />
       </div>
       {root.weight ? (
@@ -98,7 +91,7 @@ export function FlameView() {
           root={root}
           look={look}
           describe={(at) => describe(at, session)}
-          compact={canBeCompact && !route.spread}
+          subject={subject}
         />
       ) : (
         <p class="empty">No chosen sample has this function, or a switch folds it away.</p>
@@ -114,6 +107,13 @@ export function FlameView() {
       </Legend>
     </>
   );
+}
+
+function subjectOf({ recording, code, subset }: Session): Subject {
+  const { packages, functions } = recording.data;
+  if (!subset?.package) return ownCode(code.functions);
+  const has = code.functions.map(({ id }) => functions.package[id] === subset.package);
+  return { name: packages[subset.package], has };
 }
 
 function describe({ fn: id, weight, facts }: Branch, { code, slice, amount, share }: Session) {

@@ -5,7 +5,7 @@ import { findings } from "../analysis/findings";
 import { threadStates } from "../analysis/wall";
 import { ranked, sum } from "../analysis/weights";
 import { useSession } from "../state/session";
-import { threadName } from "../timeline/tracks";
+import { processName, threadName } from "../timeline/tracks";
 import { SplitBar, Swatch } from "../ui/bars";
 import { counted, duration, percent } from "../ui/format";
 import { ownerPart, type Part, statePart, tierParts } from "../ui/palette";
@@ -29,10 +29,10 @@ export function Sidebar() {
       {windows && <WindowList windows={windows} />}
       <section aria-label="Findings">
         <h2>Findings</h2>
-        {slice.sieve.isOpen && waiting}
         {found.map((finding) => (
           <FindingCard key={finding.code} finding={finding} />
         ))}
+        {slice.sieve.isOpen && waiting}
         {recording.data.mostlyWaited && (
           <p class="small warning">
             The program mostly waited. Waiting for I/O, timers, other processes or a free CPU is not
@@ -43,12 +43,12 @@ export function Sidebar() {
           <p class="muted">Nothing stands out in these {slice.noun}s.</p>
         )}
       </section>
+      {slice.samples > 0 && <Certainty />}
       <Retainers />
       <HeaviestPackages />
       <WallTime />
       <StallList />
       <Memory />
-      {slice.samples > 0 && <Certainty />}
       <Remarks title="Warnings" class="warning" texts={run.warnings} />
       {!slice.series.isWaiting && (
         <>
@@ -118,7 +118,8 @@ function WallTime() {
   );
   if (!byThread.length) return null;
   const [[id, amounts]] = byThread;
-  const name = threadName(recording.data, id);
+  const { tid, process } = recording.data.threads[id];
+  const name = tid ? threadName(recording.data, id) : processName(recording.data, process);
   const parts = states.map((state, index) => statePart(state, amounts[index]));
   return (
     <Split

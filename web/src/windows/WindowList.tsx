@@ -8,7 +8,7 @@ import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
 import { counted, duration, integer } from "../ui/format";
 import { Link } from "../ui/links";
-import { momentText, spanText, type WindowRow, type Windows } from "./data";
+import { momentText, spanText, stepText, type WindowRow, type Windows } from "./data";
 
 const LISTED = 4;
 
@@ -35,7 +35,7 @@ export function WindowList({ windows }: { windows: Windows }) {
           : `${counted(windows.count, "window")} of ${counted(windows.hosts, "host")}`}
         , {spanText(windows, windows.span)}.
         {windows.sums &&
-          ` Samples are summed in steps of ${duration(windows.sums.step * 1000)}. These are the busiest windows, and those with the longest stalls:`}
+          ` Samples are summed in steps of ${stepText(windows.sums)}. These are the busiest windows, and those with the longest stalls:`}
       </p>
       {windows.count > 1 &&
         rows.slice(0, room).map((row) => <Entry key={row.id} windows={windows} row={row} />)}
@@ -55,7 +55,7 @@ function Entry({ windows, row }: { windows: Windows; row: WindowRow }) {
   const text = (
     <span>
       <bdi>{origin(row)}</bdi> {momentText(windows, row.span[0])}{" "}
-      <span class="muted">
+      <span class="muted small cost">
         {duration(row.sampled)} of CPU
         {row.longestStall > 0 && `, a stall of ${duration(row.longestStall)}`}
       </span>

@@ -1,7 +1,7 @@
 /** The windows behind a profile of a place, from views/html/windows.py, and times on their clock. */
 
 import type { Span } from "../data/recording";
-import { moment } from "../ui/format";
+import { counted, moment } from "../ui/format";
 
 export interface WindowRow {
   id: string;
@@ -39,6 +39,16 @@ export interface Windows {
 }
 
 export const stepAt = ({ origin, step }: Sums, time: number) => Math.floor((time - origin) / step);
+
+const STEP_UNITS = { day: 86_400e6, hour: 3600e6, minute: 60e6 };
+
+export function stepText({ step }: Sums): string {
+  const [unit, length] = Object.entries(STEP_UNITS).find(([, each]) => step % each === 0) ?? [
+    "second",
+    1e6,
+  ];
+  return counted(step / length, unit);
+}
 
 /** Half a step's sums would be all of them or none, so a range is of whole steps. */
 export function snapped(windows: Windows | undefined, range: Span): Span {
