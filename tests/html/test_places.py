@@ -136,3 +136,15 @@ def test_of_a_few_windows_each_opens(show, pages):
     window = list(EARLY.each_window())[EARLY.windows + 1]
     assert samples_shown(report) == samples_of(window)
     assert report.state["window"] == "120000_240000"
+
+
+def test_a_window_is_apart_from_those_of_other_services_on_its_host(show, tmp_path):
+    shop = replace(EARLY, hosts=1, windows=2, service="shop")
+    mail = replace(shop, service="mail", rate_hz=5)
+    for each in (shop, mail):
+        each.write(tmp_path)
+    report = show(render_place(paging.read_for_page(tmp_path, Selection())))
+    assert sorted(name.split()[-1] for name in report.texts(".process bdi")) == ["mail", "shop"]
+    click_coverage(report, 0.05)
+    report.click("link", "mail", report.region("Windows"))
+    assert samples_shown(report) == samples_of(next(mail.each_window()))

@@ -93,7 +93,7 @@ export function Timeline() {
     [groups],
   );
   const isTall = ({ threads }: Track, rank: number) =>
-    threads[0] === data.mainThread || (!rank && groups.length <= 2);
+    threads[0] === data.mainThread || (!rank && threads.length === 1 && groups.length <= 2);
   const measured = useMemo(() => {
     const threads = [...data.levels.map(({ thread }) => thread), ...data.collections.thread];
     return new Set(threads.map((id) => data.threads[id].process));

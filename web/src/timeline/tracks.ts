@@ -4,6 +4,7 @@ import type { Sieve } from "../analysis/sieve";
 import { ranked, sum } from "../analysis/weights";
 import type { RecordingData } from "../data/document";
 import { counted } from "../ui/format";
+import { hasServices } from "../windows/data";
 
 // Until all are asked for, a thread with less of its process's time shares a row.
 const MINOR_SHARE = 0.1;
@@ -26,10 +27,11 @@ export interface Group extends Track {
   tracks: Track[];
 }
 
-export function processName({ processes }: RecordingData, id: number): string {
+export function processName({ processes, windows }: RecordingData, id: number): string {
   const { name, pid, host } = processes[id];
   const hasOthers = processes.some((each) => each.host !== host);
-  return [name ?? "process", pid, hasOthers && host].filter(Boolean).join(" ");
+  const service = windows && hasServices(windows) && windows.services[id];
+  return [name ?? "process", pid, service, hasOthers && host].filter(Boolean).join(" ");
 }
 
 /** Empty unless the profile has the process that started this one. */

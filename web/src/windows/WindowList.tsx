@@ -8,7 +8,7 @@ import { useRouter } from "../state/route";
 import { useSession } from "../state/session";
 import { counted, duration, integer } from "../ui/format";
 import { Link } from "../ui/links";
-import { momentText, spanText, stepText, type WindowRow, type Windows } from "./data";
+import { hasServices, momentText, spanText, stepText, type WindowRow, type Windows } from "./data";
 
 const LISTED = 4;
 
@@ -31,7 +31,7 @@ export function WindowList({ windows }: { windows: Windows }) {
       {route.open && <a href="#all">← All windows</a>}
       <p class="muted small">
         {windows.count === 1
-          ? origin(windows.listed[0])
+          ? origin(windows.listed[0], true)
           : `${counted(windows.count, "window")} of ${counted(windows.hosts, "host")}`}
         , {spanText(windows, windows.span)}.
         {windows.sums &&
@@ -48,13 +48,16 @@ export function WindowList({ windows }: { windows: Windows }) {
   );
 }
 
-const origin = ({ host, version }: WindowRow) => (version ? `${host} (${version})` : host);
+function origin({ host, service, version }: WindowRow, withService: boolean): string {
+  const what = [withService && service, version].filter(Boolean).join(" ");
+  return what ? `${host} (${what})` : host;
+}
 
 function Entry({ windows, row }: { windows: Windows; row: WindowRow }) {
   const { data } = useSession().recording;
   const text = (
     <span>
-      <bdi>{origin(row)}</bdi> {momentText(windows, row.span[0])}{" "}
+      <bdi>{origin(row, hasServices(windows))}</bdi> {momentText(windows, row.span[0])}{" "}
       <span class="muted small cost">
         {duration(row.sampled)} of CPU
         {row.longestStall > 0 && `, a stall of ${duration(row.longestStall)}`}
@@ -83,9 +86,11 @@ function Entry({ windows, row }: { windows: Windows; row: WindowRow }) {
   );
 }
 
-function showingWindow(data: RecordingData, { span, host }: WindowRow): Partial<Route> {
+function showingWindow(data: RecordingData, { span, host, service }: WindowRow): Partial<Route> {
   const threads = data.threads.flatMap(({ process }, id) =>
-    data.processes[process].host === host ? [id] : [],
+    data.processes[process].host === host && data.windows?.services[process] === service
+      ? [id]
+      : [],
   );
   const some = threads.length < data.threads.length ? threads : [];
   return { ...NO_FILTER, range: span, window: span, threads: some };

@@ -6,6 +6,7 @@ import { counted, moment } from "../ui/format";
 export interface WindowRow {
   id: string;
   host: string;
+  service: string;
   version: string | null;
   span: Span;
   /** These two are in nanoseconds. */
@@ -31,12 +32,17 @@ export interface Windows {
   span: Span;
   count: number;
   hosts: number;
+  /** By process. Null where its samples do not tell. */
+  services: (string | null)[];
   gaps: Span[];
   /** For equal parts of `span`, the mean number of hosts that were watched. */
   coverage: number[];
   sums: Sums | null;
   listed: WindowRow[];
 }
+
+export const hasServices = ({ listed }: Windows) =>
+  listed.some(({ service }) => service !== listed[0].service);
 
 export const stepAt = ({ origin, step }: Sums, time: number) => Math.floor((time - origin) / step);
 

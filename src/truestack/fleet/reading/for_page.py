@@ -77,7 +77,7 @@ def _windows(fleet: Fleet, step_ns: int | None) -> Windows:
         )
         notable = f"QUALIFY {busy} OR longest_stall_ns > 0 AND {stalled}"
     listed = fetch(
-        f"""SELECT window_id, host, version, start_ns, end_ns, coalesce(sampled_ns, 0),
+        f"""SELECT window_id, host, service, version, start_ns, end_ns, coalesce(sampled_ns, 0),
                 coalesce(longest_stall_ns, 0)
             FROM chosen {notable} ORDER BY start_ns, host"""
     )
@@ -93,8 +93,8 @@ def _windows(fleet: Fleet, step_ns: int | None) -> Windows:
         step_ns=step_ns,
         steps={first: (since, until) for first, since, until in steps},
         listed=[
-            Window(id_, host, version, (since, until), sampled, stall, _command(location, id_))
-            for id_, host, version, since, until, sampled, stall in listed
+            Window(id_, host, service, version, (since, until), cpu, stall, _command(location, id_))
+            for id_, host, service, version, since, until, cpu, stall in listed
         ],
         opened={},
     )

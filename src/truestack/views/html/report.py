@@ -45,7 +45,7 @@ def _recording(
     document = recording.describe(shown, whole, tables)
     if windows:
         document["windows"] = describe_windows(
-            windows, lambda one: _recording(*one, include_source)
+            windows, profile, lambda one: _recording(*one, include_source)
         )
     return _payload(document, tables)
 

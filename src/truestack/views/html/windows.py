@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from truestack.model.profile import Profile
 
 # From and to. Like every time here, they count from the epoch.
@@ -12,6 +14,7 @@ Span = tuple[int, int]
 class Window(NamedTuple):
     id: str
     host: str
+    service: str
     version: str | None
     span: Span
     sampled_ns: int
@@ -47,7 +50,9 @@ class Windows(NamedTuple):
     opened: Mapping[str, Opened]
 
 
-def describe_windows(windows: Windows, encode: Callable[[Opened], str]) -> dict[str, Any]:
+def describe_windows(
+    windows: Windows, profile: Profile, encode: Callable[[Opened], str]
+) -> dict[str, Any]:
     """Times become the page's: microseconds since the profile's start."""
     origin_ns = windows.origin_ns
 
@@ -60,6 +65,7 @@ def describe_windows(windows: Windows, encode: Callable[[Opened], str]) -> dict[
         "span": times(windows.span),
         "count": windows.number,
         "hosts": windows.hosts,
+        "services": _services(profile),
         "gaps": list(map(times, windows.gaps)),
         "coverage": [round(each, 2) for each in windows.coverage],
         "sums": step_ns
@@ -75,6 +81,7 @@ def describe_windows(windows: Windows, encode: Callable[[Opened], str]) -> dict[
             {
                 "id": each.id,
                 "host": each.host,
+                "service": each.service,
                 "version": each.version,
                 "span": times(each.span),
                 "sampled": each.sampled_ns,
@@ -85,3 +92,13 @@ def describe_windows(windows: Windows, encode: Callable[[Opened], str]) -> dict[
             for each in windows.listed
         ],
     }
+
+
+def _services(profile: Profile) -> list[str | None]:
+    """For each process, the service that all its samples are of."""
+    found: list[set[str | None]] = [set() for _ in profile.processes]
+    samples, size = profile.samples, len(profile.label_sets)
+    for pair in np.unique(samples["thread"].astype(np.int64) * size + samples["labels"]).tolist():
+        thread, labels = divmod(pair, size)
+        found[profile.threads[thread].process].add(dict(profile.label_sets[labels]).get("service"))
+    return [each.pop() if len(each) == 1 else None for each in found]
