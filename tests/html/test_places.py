@@ -143,7 +143,7 @@ def test_a_window_is_apart_from_those_of_other_services_on_its_host(show, tmp_pa
     mail = replace(shop, service="mail", rate_hz=5)
     for each in (shop, mail):
         each.write(tmp_path)
-    report = show(render_place(paging.read_for_page(tmp_path, Selection())))
+    report = show(render_place(for_page.read_for_page(tmp_path, Selection())))
     assert sorted(name.split()[-1] for name in report.texts(".process bdi")) == ["mail", "shop"]
     click_coverage(report, 0.05)
     report.click("link", "mail", report.region("Windows"))

@@ -11,9 +11,6 @@ from tests.support.capturing import require_sampler
 from tests.support.command import truestack
 from tests.support.pages import WAIT_FINDINGS
 from tests.support.recording import record, run_plainly
-from truestack import store
-from truestack.analysis.amounts import whole_amount
-from truestack.analysis.hotspots import hotspots
 from truestack.views.terminal.wording import duration, percent
 
 
@@ -88,13 +85,7 @@ def test_the_sidebar_equals_the_summary(show, demo, page):
         assert sorted(shown) == sorted(
             filter(None, (time(x["ms"]) for x in document[key].values()))
         )
-
-    profile = store.load(demo.path)
-    first = next(row for row in hotspots(profile) if row.function.kind != "marker")
-    share = percent(first.charged.weight / whole_amount(profile).weight)
-    assert report.texts(".finding")[0].startswith(
-        f"{first.function.label} is the hottest code, with {share} of the time."
-    )
+    assert report.texts(".finding") == [each["message"] for each in document["findings"]]
 
 
 def clearly_heaviest(rows, samples):
@@ -148,7 +139,7 @@ def test_deopts_equal_the_terminals(show, demo, page):
 
 def test_a_recording_compared_with_itself_shows_no_change(show, demo, tmp_path):
     truestack("diff", demo.path, demo.path, "-o", tmp_path / "diff.html")
-    report = show((tmp_path / "diff.html").read_text())
+    report = show((tmp_path / "diff.html").read_text(), "spread=1")
     assert "No clear change" in report.text("aside")
     assert report.box_colours(1, 0.01, 1) <= {report.colour_named("unclear")}
 
