@@ -11,7 +11,7 @@ from tests.support.command import truestack
 from tests.support.metrics import FILES, KIB, MEMORY, SELF, USERS, add, every_metric, read_heap
 from tests.support.profiles import MS, Sketch
 from truestack.model.metrics import Metric
-from truestack.views.units import byte_size
+from truestack.views.units import byte_size, duration
 
 
 @pytest.fixture(scope="module")
@@ -157,3 +157,8 @@ def test_sizes_have_three_digits():
     sizes = [0, 999, 1000, 10 * KIB - 1, 1000 * KIB, 5 << 30, 2000 << 40]
     written = ["0 B", "999 B", "0.98 KiB", "10.0 KiB", "0.98 MiB", "5.00 GiB", "2,000 TiB"]
     assert list(map(byte_size, sizes)) == written
+
+
+def test_the_time_of_a_fleet_is_in_hours():
+    written = [duration(seconds * 1e9) for seconds in (7199, 9000, 7_910_158)]
+    assert written == ["7,199 s", "2.50 h", "2,197 h"]

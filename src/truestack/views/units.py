@@ -14,6 +14,8 @@ def quantity(value: float, unit: Unit) -> str:
 
 def duration(nanoseconds: float) -> str:
     milliseconds = nanoseconds / 1e6
+    if (hours := milliseconds / 3.6e6) >= 2:
+        return f"{hours:,.{2 if hours < 99.995 else 0}f} h"
     if milliseconds >= 99_995:
         return f"{milliseconds / 1000:,.0f} s"
     if milliseconds >= 999.5:

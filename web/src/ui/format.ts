@@ -24,6 +24,8 @@ export const times = (count: number) => ["earlier", "once"][count] ?? counted(co
 
 export function duration(nanoseconds: number): string {
   const milliseconds = nanoseconds / 1e6;
+  const hours = milliseconds / 3.6e6;
+  if (hours >= 2) return `${hours < 99.995 ? fixed(hours, 2) : integer(hours)} h`;
   if (milliseconds >= 99_995) return `${integer(milliseconds / 1000)} s`;
   if (milliseconds >= 999.5) return `${fixed(milliseconds / 1000, 2)} s`;
   return `${fixed(milliseconds, milliseconds > 0 && milliseconds < 0.95 ? 2 : 0)} ms`;
