@@ -136,7 +136,7 @@ def command(
 ) -> None:
     """Profile a command, with all its threads and children, and show where the time went."""
     path = output or DEFAULT_PROFILE
-    try:
+    with exiting_on_failure():
         store.check_writable(path)
         descriptors.hand_over(path)
         with recording(
@@ -159,17 +159,27 @@ def command(
                 with optional("open the report"):
                     _open_report(profile, saved)
             status = wait()
+    # The program's failure is always told. Its success is ours only with a profile to show.
+    exit_as(status or (0 if saved else OWN_FAILURE))
+
+
+@contextmanager
+def exiting_on_failure(*let_through: type[Exception]) -> Iterator[None]:
+    """Says why a recording failed, and exits: as the program did, if it failed too."""
+    try:
+        yield
+    except let_through:
+        raise
     except LaunchError as error:
         fail(str(error), error.exit_status)
     except RecorderFailure as error:
-        say(str(error))
-        saved, status = None, error.exit_status
+        with suppress(OSError):  # the log may be on the disk that is full
+            say(str(error))
+        exit_as(error.exit_status or OWN_FAILURE)
     except (TruestackError, OSError) as error:
         fail(str(error), OWN_FAILURE)
     except Exception as error:
         fail(describe_failure(error), OWN_FAILURE)
-    # The program's failure is always told. Its success is ours only with a profile to show.
-    exit_as(status or (0 if saved else OWN_FAILURE))
 
 
 @contextmanager

@@ -13,16 +13,19 @@ from truestack import store
 from truestack.analysis.history import History
 from truestack.capture import descriptors, procfs
 from truestack.capture.signals import RELAYED, handling
-from truestack.capture.target import RecorderFailure, describe_failure
 from truestack.cli import record
-from truestack.cli.main import fail
 from truestack.cli.messages import say
 from truestack.cli.options import Number
 from truestack.cli.paths import FILE_TO_WRITE
-from truestack.cli.record import OWN_FAILURE, RecordingCommand, exit_as, optional
+from truestack.cli.record import (
+    OWN_FAILURE,
+    RecordingCommand,
+    exit_as,
+    exiting_on_failure,
+    optional,
+)
 from truestack.cli.saving import save_somewhere
 from truestack.cli.top_session import PlainSession, Session, TerminalSession
-from truestack.errors import LaunchError, TruestackError
 from truestack.model.metrics import METRICS, Metric
 from truestack.pipeline.record import Windowing, recording
 from truestack.views.live.terminal import find_terminal
@@ -75,7 +78,7 @@ def command(
     **sampling: Any,
 ) -> None:
     """Show the hottest functions of a command or a running process, live. Press ? for the keys."""
-    try:
+    with exiting_on_failure(BrokenPipeError):
         if output:
             store.check_writable(output)
         with ExitStack() as cleanup:
@@ -89,17 +92,6 @@ def command(
                 heeded = [n for n in RELAYED if signal.getsignal(n) != signal.SIG_IGN]
                 cleanup.enter_context(handling(heeded, lambda _: session.stop()))
             status = _follow(session, program, output, interval, rate_hz=rate, **sampling)
-    except BrokenPipeError:
-        raise
-    except LaunchError as error:
-        fail(str(error), error.exit_status)
-    except RecorderFailure as error:
-        say(str(error))
-        status = error.exit_status or OWN_FAILURE
-    except (TruestackError, OSError) as error:
-        fail(str(error), OWN_FAILURE)
-    except Exception as error:
-        fail(describe_failure(error), OWN_FAILURE)
     exit_as(status)
 
 

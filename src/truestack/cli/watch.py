@@ -15,15 +15,13 @@ from truestack.analysis.moments import parse_length
 from truestack.analysis.selection import parse_label
 from truestack.capture import descriptors
 from truestack.capture.process_files import ProcessFiles
-from truestack.capture.target import RecorderFailure, describe_failure, running_process
+from truestack.capture.target import running_process
 from truestack.cli import record
-from truestack.cli.main import fail
 from truestack.cli.messages import say
 from truestack.cli.paths import PATH
-from truestack.cli.record import OWN_FAILURE, RecordingCommand, exit_as
+from truestack.cli.record import RecordingCommand, exit_as, exiting_on_failure
 from truestack.cli.sizes import size
 from truestack.cli.tuning import Tidying, loading
-from truestack.errors import LaunchError, TruestackError
 from truestack.fleet.destination import Destination, Origin
 from truestack.fleet.extra import needs_extra
 from truestack.fleet.places import open_place
@@ -176,7 +174,7 @@ def command(
     with loading():  # so that no collection has to go through its objects
         importlib.import_module("truestack.pipeline.live_windows")
     is_inside = deopts or sampling["precise"] or sampling["async_"] or sampling["allocations"]
-    try:
+    with exiting_on_failure():
         arguments = ProcessFiles(running_process(pid)).cmdline if pid else program
         receivers = [open_receiver(url, os.environ) for url in dict.fromkeys(push)]
         for receiver in receivers:
@@ -212,15 +210,6 @@ def command(
             deliver(last)
             dispatcher.close()
             status = wait() or 0
-    except LaunchError as error:
-        fail(str(error), error.exit_status)
-    except RecorderFailure as error:
-        _notify(str(error))
-        status = error.exit_status or OWN_FAILURE
-    except (TruestackError, OSError) as error:
-        fail(str(error), OWN_FAILURE)
-    except Exception as error:
-        fail(describe_failure(error), OWN_FAILURE)
     exit_as(status)
 
 
