@@ -53,9 +53,11 @@ def test_each_slow_route_has_its_time_in_the_right_column(costs):
 
 
 @pytest.mark.parametrize("metric", ["cpu", "blocked", "awaited"])
-def test_time_under_a_handler_has_its_route(visit, metric):
+def test_time_under_a_handler_has_its_route(visit, awaited, metric):
     right = wrong = 0
-    for row in visit.rows(metric):
+    # A child has the handler's stack until its exec, but routes stay in their process.
+    (server,) = {row["pid"] for row in awaited if own_frames(row)}
+    for row in visit.rows(metric, "--process", str(server)):
         for route in {HANDLERS.get(frame["name"]) for frame in own_frames(row)} - {None}:
             is_right = row["labels"].get("route") == route
             right += is_right * row["weight_ms"]

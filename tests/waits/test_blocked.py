@@ -73,7 +73,7 @@ def test_python_sleeps_locks_and_pools(tmp_path, sampler):
     command = machine.python("3.13"), PROGRAMS / "waiting.py"
     profile, waits = launched(tmp_path, *command, options=sampler)
     for function in ("in_sleep", "in_pool", "on_lock"):
-        assert 0.9 * 60 * len(waits[function]) <= blocked_ms(profile, function)
+        assert 0.9 * 200 * len(waits[function]) <= blocked_ms(profile, function)
         assert blocked_ms(profile, function) <= 1.1 * sum(waits[function])
     blocked = profile.showing(Metric.BLOCKED)
     resting = [row for row in all_waits(blocked) if names(blocked, row).count("_worker")]

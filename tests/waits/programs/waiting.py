@@ -17,15 +17,15 @@ def timed(wait):
 
 
 def in_sleep():
-    time.sleep(0.06)
+    time.sleep(0.2)
 
 
 def in_pool():
-    time.sleep(0.06)
+    time.sleep(0.2)
 
 
 def on_lock():
-    lock.acquire(timeout=0.06)
+    lock.acquire(timeout=0.2)
 
 
 with lock, ThreadPoolExecutor(1) as pool:
