@@ -15,6 +15,7 @@ from tests.support import machine, sandbox
 from tests.support.capturing import descendants, running
 from tests.support.command import truestack
 from tests.support.recording import assert_share, run_plainly, runtime_command
+from tests.support.runtimes import is_sure
 from tests.support.scenes import MAIN, SCENES, attach_to, play, scene_environment
 
 OFFICIAL = Path(playwright.__file__).parent / "driver" / "node"
@@ -82,6 +83,8 @@ def test_flags_that_change_code_or_describe_it_in_part(flag, major, tmp_path):
     assert_named(played)
     if tiers:
         played.assert_true("interpreter", "sparkplug", "turbofan")
+        # Its closures are young, and move before its first samples are read.
+        assert_share(played.held("sparkplug"), is_sure, 0.97)
 
 
 def test_children_of_a_cluster_from_before_and_after_attaching(tmp_path):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from truestack.runtimes.v8.heap.heaps import PAGE_BYTES, Heap
 from truestack.runtimes.v8.heap.layout import CLEARED, ScriptWord
 from truestack.runtimes.v8.heap.memory import Memory, UnreadableError
-from truestack.runtimes.v8.heap.objects import SHARED_DATA
+from truestack.runtimes.v8.heap.objects import INTERPRETER_DATA_BYTECODE, SHARED_DATA
 from truestack.runtimes.v8.heap.script_list import ScriptLists
 
 _WEAK_TAG = 3
@@ -27,8 +27,9 @@ class FunctionIndex:
 
     def __init__(self, memory: Memory, lists: ScriptLists, heap: Heap) -> None:
         self._memory, self._lists, self._heap = memory, lists, heap
-        # Of each function: its pointer, its data, and what that leads to if it is Sparkplug's.
-        self._functions = self._data = self._behind_data = np.empty(0, np.uint64)
+        self._functions = np.empty(0, np.uint64)
+        # A row for each way by which a function may lead to its bytecode, and a column for each.
+        self._reached = np.empty((0, 0), np.uint64)
         self._paid_until = 0.0
         # Samples were taken since it was made.
         self.is_stale = True
@@ -44,8 +45,7 @@ class FunctionIndex:
             yield from self._with(np.uint64(bytecode))
 
     def _with(self, bytecode: np.uint64) -> list[int]:
-        matches = (self._data == bytecode) | (self._behind_data == bytecode)
-        found: list[int] = self._functions[matches].tolist()
+        found: list[int] = self._functions[(self._reached == bytecode).any(axis=0)].tolist()
         return found
 
     def _rebuild(self) -> None:
@@ -58,9 +58,13 @@ class FunctionIndex:
                 lists.append(np.asarray(listed, np.uint64))
                 if (count := count + len(listed)) > _MOST_FUNCTIONS:
                     break
-        self._functions = _weakly_held(np.concatenate(lists))
-        self._data = self._field_of_each(self._functions, SHARED_DATA)
-        self._behind_data = self._field_of_each(self._data, self._memory.layout.code_deopt_data)
+        functions = _weakly_held(np.concatenate(lists))
+        data = self._field_of_each(functions, SHARED_DATA)
+        in_baseline = self._field_of_each(data, self._memory.layout.code_deopt_data)
+        held = np.concatenate([data, in_baseline])
+        wrapped = self._field_of_each(held, INTERPRETER_DATA_BYTECODE)
+        self._functions = functions
+        self._reached = np.concatenate([held, wrapped]).reshape(4, len(functions))
 
     def _field_of_each(self, pointers: _Words, offset: int) -> _Words:
         """With one read for each page, since such objects lie together. 0 where there is none."""

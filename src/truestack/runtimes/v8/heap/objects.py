@@ -21,6 +21,8 @@ from truestack.runtimes.v8.heap.memory import (
 )
 
 SHARED_DATA = 8
+# --interpreted-frames-native-stack wraps each bytecode in such an object.
+INTERPRETER_DATA_BYTECODE = 8
 _DEBUG_INFO_SCRIPT = 24
 _UNCOMPILED_NAME, _UNCOMPILED_POSITIONS = 8, 16
 _LONGEST_NAME = 1 << 16
@@ -135,7 +137,7 @@ class Objects:
             data = memory.word(data - 1 + self._layout.code_deopt_data)
             kind = memory.type_of(data)
         if kind == build.interpreter_data_type:
-            data, kind = memory.word(data + 7), build.bytecode_type
+            data, kind = memory.word(data - 1 + INTERPRETER_DATA_BYTECODE), build.bytecode_type
         return self.bytecode(data) if kind == build.bytecode_type else None
 
     def _read_function(self, pointer: int) -> SharedFunction:
