@@ -136,7 +136,7 @@ const scenes = {
     const server = await listen(async (request) => {
       if (isA(request)) return left.destroy();
       await pause(500);
-      forB(100);
+      forB(120);
       process.kill(process.pid, "SIGKILL");
     });
     const target = { host: "127.0.0.1", port: server.address().port };
