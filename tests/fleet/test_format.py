@@ -29,7 +29,7 @@ from truestack.fleet.writing import stack_lists
 from truestack.fleet.writing.footer import without_statistics
 from truestack.model.frames import TRUNCATED, UNRESOLVED, Frame, Function, Owner
 from truestack.model.memory import COLLECTION, READING
-from truestack.model.metrics import Metric
+from truestack.model.metrics import FOR_WORK, Metric
 from truestack.model.model_reasons import FUNCTION_UNKNOWN
 from truestack.model.profile import End, Process, Thread
 from truestack.model.shapes import SeenShapes, Shape, Spot
@@ -160,6 +160,18 @@ def test_stretches_are_joined_without_losing_time(tmp_path):
     assert thread_states(found) == thread_states(profile)
     starts = found.stretches["time_ns"] // MS
     assert starts.tolist() == [0, 0, 1000, 2000, 2300, 2400, 3000, 4000]
+
+
+def test_a_pools_waits_for_work_are_summed_and_no_other_wait_is(tmp_path):
+    profile = profile_of({"a;b": 1})
+    rows = np.repeat(profile.all_samples, 61)
+    rows["metric"], rows["value"] = Metric.BLOCKED, [10 * MS] * 60 + [2000 * MS]
+    rows["time_ns"], rows["labels"] = np.arange(61) * 25 * MS, [1, 0] * 30 + [1]
+    put_window(tmp_path, replace(profile, samples=rows, label_sets=[(), (FOR_WORK,)]))
+    (window,) = pyarrow.parquet.ParquetFile(*window_paths(tmp_path)).read().to_pylist()
+    found = [(x["labels"] != "{}", x["count"], x["value"] // MS) for x in window["samples"]]
+    assert [x[1:] for x in found if x[0]] == [(20, 200), (10, 100), (1, 2000)]
+    assert [x[1:] for x in found if not x[0]] == [(1, 10)] * 30
 
 
 def test_stacks_too_deep_to_hold_say_where_they_stop(tmp_path, monkeypatch):

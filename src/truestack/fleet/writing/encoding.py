@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from truestack.fleet import layout, schema
 from truestack.fleet.destination import Origin, Window
 from truestack.fleet.frame_columns import as_json, frame_columns, labels_json, number_for
+from truestack.fleet.writing.joining import joined_stretches, with_joined_rests
 from truestack.fleet.writing.parquet import Coded, Lists, one_row
 from truestack.fleet.writing.stack_lists import StackLists, stack_ids, stack_lists
 from truestack.model.frames import TRUNCATED, Frame
@@ -21,13 +22,8 @@ from truestack.model.profile import End, Profile
 from truestack.model.reasons import as_reason
 from truestack.model.reasons_catalog import to_json
 from truestack.model.stack_tree import StackTree
-from truestack.model.wall_time import STATES, STRETCH
 from truestack.store.writing import run_document
 
-# A recording has ten stretches a second for each thread, which would outweigh its samples.
-_STRETCH_NS = 1_000_000_000
-# Of the busiest thread's time.
-_BUSY_SHARE = 0.1
 # The fields of a run that have columns of their own, so that the rest is equal in most windows.
 _IN_COLUMNS = ("started", "wall_ns", "cpu_ns", "lost", "throttled", "quota")
 _RENAMED = {"request": "id", "is_exact": "exact"}
@@ -48,7 +44,7 @@ class WindowEncoder:
 
     def encode(self, window: Window) -> EncodedWindow:
         profile = window.profile
-        samples = profile.all_samples
+        samples = with_joined_rests(profile)
         stacks = _Stacks(profile, samples["stack"])
         files = {frame.function.file for frame in stacks.frames}
         texts = {file: profile.sources[file] for file in profile.sources if file in files}
@@ -207,7 +203,7 @@ def _events(profile: Profile, samples: NDArray[np.void], stacks: _Stacks) -> dic
             labels=Coded(labels, samples["labels"]),
             request=samples["request"],
         ),
-        "stretches": _columns("stretches", _by_the_second(profile.stretches, profile.stalls)),
+        "stretches": _columns("stretches", joined_stretches(profile.stretches, profile.stalls)),
         "stalls": _columns("stalls", profile.stalls),
         "requests": _columns(
             "requests", profile.requests, labels=Coded(labels, profile.requests["labels"])
@@ -235,25 +231,3 @@ def _columns(table: str, rows: NDArray[np.void], **given: Any) -> dict[str, Any]
 
 def _by_column(rows: Sequence[Sequence[Any]], names: Iterable[str]) -> dict[str, Any]:
     return {name: [row[index] for row in rows] for index, name in enumerate(names)}
-
-
-def _by_the_second(stretches: NDArray[np.void], stalls: NDArray[np.void]) -> NDArray[np.void]:
-    """Joins a thread's stretches of one second, or all if it hardly ran. Stalls part them."""
-    times, spans, threads = stretches["time_ns"], stretches["span_ns"], stretches["thread"]
-    busy_ns = np.bincount(threads, stretches["running_ns"] + stretches["queued_ns"])
-    is_busy = (busy_ns >= _BUSY_SHARE * busy_ns.max(initial=0))[threads]
-    # Rows that agree in these two overlap the same stalls.
-    ended, begun = np.zeros((2, len(stretches)), np.int64)
-    for thread in np.unique(stalls["thread"]):
-        turns, own = stalls[stalls["thread"] == thread], threads == thread
-        ended[own] = np.sort(turns["time_ns"] + turns["span_ns"]).searchsorted(times[own], "right")
-        begun[own] = turns["time_ns"].searchsorted((times + spans)[own])
-    steps = np.column_stack([times, spans]) // _STRETCH_NS * is_busy[:, None]
-    keys = np.column_stack([threads, steps, ended, begun])
-    _, firsts, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    joined = np.zeros(len(firsts), STRETCH)
-    joined["time_ns"], joined["thread"] = times[firsts], threads[firsts]
-    np.maximum.at(joined["span_ns"], group, times + spans - joined["time_ns"][group])
-    for state in STATES:
-        np.add.at(joined[f"{state}_ns"], group, stretches[f"{state}_ns"])
-    return joined[np.argsort(firsts)]
