@@ -117,7 +117,7 @@ class ProcessFiles:
         task = self._follow()
         if task is not None and (arguments := procfs.arguments(task)):
             self.cmdline = arguments
-            variables = (entry.partition("=") for entry in _strings(f"/proc/{task}/environ"))
+            variables = (entry.partition("=") for entry in procfs.strings(f"/proc/{task}/environ"))
             self.environ = {key: value for key, _, value in variables}
 
     @property
@@ -270,11 +270,6 @@ class ProcessFiles:
 def _root_identity(task: int | str) -> _RootId:
     root = os.stat(f"/proc/{task}/root")
     return root.st_dev, root.st_ino, os.stat(f"/proc/{task}/ns/mnt").st_ino
-
-
-def _strings(path: str) -> list[str]:
-    text = os.fsdecode(procfs.read(path))
-    return text.removesuffix("\0").split("\0") if text else []
 
 
 def _open_regular(path: str | None, flags: int = 0) -> BinaryIO | None:

@@ -52,9 +52,15 @@ class Stat(NamedTuple):
         return bool(self.flags & _PF_EXITING)
 
 
+def strings(path: str) -> list[str]:
+    """Of a file in which each ends with a zero."""
+    text = os.fsdecode(read(path))
+    return text.removesuffix("\0").split("\0") if text else []
+
+
 def arguments(task: int) -> list[str]:
     """Of its process. One that has set its title has zeros, or nothing, in place of the rest."""
-    words = os.fsdecode(read(f"/proc/{task}/cmdline")).removesuffix("\0").split("\0")
+    words = strings(f"/proc/{task}/cmdline")
     return words if any(words[1:]) else list(filter(None, words))
 
 
