@@ -24,6 +24,7 @@ OLD_V8 = r"""
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 const char *_ZN2v82V810GetVersionEv(void) { return "9.4.146.26"; }
 void _ZN2v82V823SetFlagsFromCommandLineEPiPPcb(int *count, char **arguments, _Bool remove) {
     if (strcmp(arguments[1], "--log-deopt") != 0) *count = 1;
@@ -32,7 +33,7 @@ int main(void) {
     struct stat status;
     fstat(fileno(fopen("/dev/null", "r")), &status);
     fdopen(open("/dev/null", O_RDONLY), "r");
-    for (volatile int turn = 0; turn < 50000000; turn++) continue;
+    while (clock() < CLOCKS_PER_SEC / 10) continue;
     puts("ran");
     return 0;
 }
