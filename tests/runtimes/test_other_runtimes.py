@@ -120,6 +120,7 @@ def test_dotnets_map_names_what_its_dump_lacks(tmp_path, dotnet_job, has_own_fol
     def is_true(stack):
         return stack.end == "root" and "Job::Main" in of_kind(stack, "jit")[0]
 
+    assert_share(stacks, lambda stack: is_true(stack) or not is_sure(stack), 1)
     assert_share(stacks, is_true, 0.98)
 
 
