@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 COMPILED := $(shell find src -name '*.pyx' -o -name '*.px[di]' -o -path '*/agents/*.[ch]')
 PIP := $(BIN)/pip --disable-pip-version-check --quiet
 
-.PHONY: demo test test-all lint web bench fuzz clean
+.PHONY: demo test test-all lint web dist bench fuzz clean
 
 demo: $(VENV)/built
 	@$(BIN)/truestack demo
@@ -24,6 +24,9 @@ lint: $(VENV)/dev
 web:
 	cd web && npm ci --no-audit --no-fund && npm run check && npm run build
 
+dist: $(VENV)/dev
+	$(BIN)/python -m release
+
 bench: $(VENV)/dev tests/node_modules
 	$(BIN)/python -m benchmarks
 
@@ -31,7 +34,7 @@ fuzz: $(VENV)/dev
 	$(BIN)/python -m fuzz
 
 clean:
-	rm -rf $(VENV) build tests/node_modules web/node_modules
+	rm -rf $(VENV) build dist tests/node_modules web/node_modules
 	find src -name '*.so' -delete
 
 $(BIN)/python:

@@ -1,6 +1,6 @@
 """Builds the compiled parts. One wheel serves Python 3.11 and later."""
 
-import platform
+import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -23,7 +23,7 @@ def loop(source: Path) -> Extension:
 def agent(name: str, parts: list[str]) -> Extension:
     """Linked against no C library, so that it loads under any. See system.h."""
     options = ["-O2", "-g0", "-std=gnu11", "-fvisibility=hidden", "-fno-stack-protector"]
-    if platform.machine() == "aarch64":
+    if sysconfig.get_platform().endswith("aarch64"):
         options.append("-mno-outline-atomics")
     return Extension(
         f"truestack.agents.{name}",

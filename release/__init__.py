@@ -1,0 +1,1 @@
+"""Builds what a release holds, into dist/. It publishes nothing."""

@@ -1,0 +1,15 @@
+"""What `make dist` has built. Tests take it from there, and compile nothing again."""
+
+from pathlib import Path
+
+import pytest
+
+DIST = Path(__file__).parents[2] / "dist"
+
+
+def built(pattern):
+    found = sorted(DIST.glob(pattern))
+    if not found:
+        pytest.skip(f"dist/ has no {pattern}: run make dist")
+    (only,) = found
+    return only
