@@ -32,7 +32,12 @@ while os.clock() < 0.4 do ways(25) end
 """
 JULIA = """
 @noinline churn(n) = (s = 1; for i in 1:n; s = (s * 31 + i) % 1009; end; s)
-@noinline repeat_it() = (s = 0; for i in 1:60; s += churn(1_000_000 + i); end; s)
+cpu() = ccall(:clock, Clong, ())
+@noinline function repeat_it()
+    s, stop = 0, cpu() + 500_000
+    while cpu() < stop; s += churn(100_000 + s % 2); end
+    s
+end
 @noinline start() = repeat_it() + 1
 println(start())
 """
@@ -41,7 +46,8 @@ using System.Runtime.CompilerServices;
 static class Job {
     [MethodImpl(MethodImplOptions.NoInlining)]
     static long Churn(int n) { long s = 1; while (--n > 0) s = (s * 31 + n) % 1009; return s; }
-    static void Main() { for (int i = 0; i < 600; i++) Churn(100000); }
+    static double Cpu() => System.Environment.CpuUsage.TotalTime.TotalSeconds;
+    static void Main() { for (var stop = Cpu() + 0.5; Cpu() < stop;) Churn(100000); }
 }
 """
 
@@ -103,7 +109,8 @@ def dotnet_job(tmp_path_factory):
 @pytest.mark.parametrize("has_own_folder", [False, True])
 def test_dotnets_map_names_what_its_dump_lacks(tmp_path, dotnet_job, has_own_folder):
     command, env = dotnet_job
-    env = env | {"DOTNET_PerfMapEnabled": "1"}
+    # Without tiers, which code runs does not depend on timing.
+    env = env | {"DOTNET_PerfMapEnabled": "1", "DOTNET_TieredCompilation": "0"}
     env |= {"DOTNET_PerfMapJitDumpPath": str(tmp_path)} if has_own_folder else {}
     recording = record(tmp_path, *command, options=RATE, env=env)
     for name in ("perf-{}.map", "perfinfo-{}.map", "jit-{}.dump"):
@@ -113,9 +120,7 @@ def test_dotnets_map_names_what_its_dump_lacks(tmp_path, dotnet_job, has_own_fol
     def is_true(stack):
         return stack.end == "root" and "Job::Main" in of_kind(stack, "jit")[0]
 
-    # Code that is entered by on-stack replacement has a frame that leads past its caller.
-    assert_share(stacks, lambda stack: is_true(stack) or not is_sure(stack), 1)
-    assert_share([s for s in stacks if "OSR" not in " ".join(s.names)], is_true, 0.98)
+    assert_share(stacks, is_true, 0.98)
 
 
 @pytest.fixture(scope="module")
