@@ -80,7 +80,8 @@ const scenes = {
     for (const [name, step] of Object.entries(steps)) {
       const descend = () => (step(), descend(), 1);
       try { descend(); } catch (error) { console.log(name, error.name); }
-      await pause(1);
+      // Not a timer: an overflow inside setTimeout can leave Node's list of timers unscheduled.
+      await new Promise(setImmediate);
     }
   },
 
