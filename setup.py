@@ -1,10 +1,18 @@
 """Builds the compiled parts. One wheel serves Python 3.11 and later."""
 
+import os
+import sys
 import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+
+if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    sys.exit(
+        "truestack cannot be installed into a free-threaded Python: its compiled parts need the "
+        "GIL.\nInstall it into an ordinary Python. That need not be the one that runs your program."
+    )
 
 AGENTS = Path("src/truestack/agents/native")
 PRELOAD = sorted({source.stem for source in AGENTS.glob("*.c")} - {"jvm_agent", "jvm_library"})
@@ -38,8 +46,9 @@ def agent(name: str, parts: list[str]) -> Extension:
 
 loops = [loop(source) for source in sorted(Path("src").rglob("*.pyx"))]
 agents = [agent("preload", PRELOAD), agent("jvm_agent", ["jvm_library"])]
+cache = "CYTHON_CACHE_DIR" in os.environ
 
 setup(
-    ext_modules=cythonize(loops, build_dir="build", include_path=["src"]) + agents,
+    ext_modules=cythonize(loops, build_dir="build", include_path=["src"], cache=cache) + agents,
     options={"bdist_wheel": {"py_limited_api": "cp311"}, "build_ext": {"parallel": True}},
 )

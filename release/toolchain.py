@@ -41,6 +41,7 @@ def variables(machine: str) -> dict[str, str]:
         "LDFLAGS": "",
         "CCACHE_DIR": str(CACHE / "ccache"),
         "CCACHE_MAXSIZE": "300M",
+        "CYTHON_CACHE_DIR": str(CACHE / "cython"),
     }
 
 
