@@ -1,7 +1,8 @@
 // Needs --allow-natives-syntax. Each round changes a prototype that the optimized code relies on,
 // and works until V8 says that the top tier is back. Prints the CPU time of that, in milliseconds.
 // Calm work, three times as long, lies between rounds and is none of the deopts' cost.
-const ROUNDS = 12;
+// Needs --no-use-osr too: Node 20 can settle in a loop's own code, and never optimize the function.
+const ROUNDS = 48;
 const CALLS = 100;
 
 class Step {

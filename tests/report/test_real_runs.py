@@ -25,7 +25,7 @@ int main(void) {
 @pytest.mark.parametrize("workload", ["arithmetic", "builtins"])
 @pytest.mark.parametrize("major", machine.NODE_MAJORS)
 def test_a_deopt_loop_ranks_first_with_about_the_cost_that_it_measures(tmp_path, major, workload):
-    node = (machine.node(major), "--allow-natives-syntax")
+    node = (machine.node(major), "--allow-natives-syntax", "--no-use-osr")
     recording = record(tmp_path, *node, DEOPT_LOOP, workload)
     first = recording.deopts["deopts"][0]
     assert (first["function"], first["loop"]) == (workload, True)
