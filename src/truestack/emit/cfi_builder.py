@@ -63,11 +63,13 @@ class Cfi:
     def push(self, *registers: str) -> Self:
         """`push rbx`, or `stp x29, x30, [sp, #-16]!` with the registers in that order."""
         numbers = [*self._operands(registers)]
+        if self._height % _SLOT and any(map(self._needs_saving, numbers)):
+            raise EmitError(f"{registers[0]} is pushed to a slot that is not aligned to 8 bytes")
         self._set_height(self._height + self._target.push_size)
         depth = self._height
         for number in numbers:
             # A second push of a register spills our value, not the caller's.
-            if number in self._target.preserved and number not in self._slots:
+            if self._needs_saving(number):
                 self._record_slot(number, depth)
             depth -= _SLOT
         return self
@@ -95,7 +97,7 @@ class Cfi:
         number = self._target.architecture.fp if register is None else self._number(register)
         if number == self._target.architecture.sp:
             raise EmitError("the stack pointer cannot be the frame register; use adjust_stack")
-        if number in self._target.preserved and number not in self._slots:
+        if self._needs_saving(number):
             raise EmitError(f"{self._name(number)} becomes the frame register before it is saved")
         if offset > self._height:
             raise EmitError(f"the frame at offset {offset} lies in the caller's stack")
@@ -184,6 +186,9 @@ class Cfi:
             )
         name = self._target.architecture.name
         return Program(name, _preamble(name), bytes(self._writer))
+
+    def _needs_saving(self, number: int) -> bool:
+        return number in self._target.preserved and number not in self._slots
 
     def _leftover(self) -> str | None:
         if self._slots:
