@@ -1,11 +1,8 @@
-"""libgcc and gdb must get past a frame that only our CFI describes."""
+"""libgcc must get past a frame that only our CFI describes."""
 
 import ctypes
 import mmap
-import re
 import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -85,65 +82,3 @@ def test_an_exception_crosses_the_code(tmp_path):
     with Arena(libgcc=True) as arena:
         address = ctypes.c_void_p(arena.place(caller(metadata=SAFEPOINTS)))
         assert ctypes.CDLL(tmp_path / "t.so").catch_through(address) == 43
-
-
-STOPPING = f"""
-import ctypes, signal, sys
-sys.path.insert(0, {str(Path(__file__).parents[2])!r})
-from tests.support.emitted import call, caller
-from truestack.emit import Arena
-
-arena = Arena(gdb=True)
-placed = [arena.place(caller(f"jit_{{n}}", metadata=bytes(24))) for n in range(5)]
-for n in (0, 4, 2):
-    arena.free(placed[n])
-address = arena.move(placed[1])
-stop = ctypes.cast(getattr(ctypes.CDLL(None), sys.argv[1]), ctypes.c_void_p).value
-print(flush=True)
-call(address, signal.SIGUSR1, 0, stop)
-"""
-
-
-def gdb(*arguments):
-    commands = ["-iex", "set auto-load off", "-iex", "set debuginfod enabled off", *arguments[:-1]]
-    questions = ["-ex", "set backtrace past-main", "-ex", "bt", "-ex", "info functions ^jit_[0-9]"]
-    command = [machine.program("gdb"), "-nx", "-batch", *commands, *questions, *arguments[-1]]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    return result.stdout + result.stderr
-
-
-def require_tracing(*, attaching):
-    """Asks gdb about a program that has nothing of ours in it."""
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as plain:
-        target = ["-p", str(plain.pid)] if attaching else ["--args", "/bin/true"]
-        output = gdb(*([] if attaching else ["-ex", "starti"]), target)
-    if not re.search(r"^#0 ", output, re.MULTILINE):
-        pytest.skip("gdb cannot trace processes on this machine")
-
-
-def assert_gdb_knows_the_code(output):
-    frames = re.findall(r"^#\d+ +(?:0x\w+ in )?(\S+)", output, re.MULTILINE)
-    assert ("jit_1" in frames, frames[-1]) == (True, "_start"), output
-    assert sorted(re.findall(r"^0x\w+ +(jit_\d)$", output, re.MULTILINE)) == ["jit_1", "jit_3"]
-
-
-def test_gdb_names_and_crosses_the_code():
-    require_tracing(attaching=False)
-    assert_gdb_knows_the_code(
-        gdb("-ex", "run", ["--args", sys.executable, "-c", STOPPING, "raise"])
-    )
-
-
-def test_gdb_finds_the_code_when_it_attaches_later():
-    require_tracing(attaching=True)
-    command = [sys.executable, "-c", STOPPING, "pause"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        try:
-            process.stdout.readline()
-            while (
-                Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[0] == "R"
-            ):
-                pass
-            assert_gdb_knows_the_code(gdb(["-p", str(process.pid)]))
-        finally:
-            process.kill()

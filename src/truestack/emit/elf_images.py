@@ -3,6 +3,7 @@
 import struct
 
 from truestack.emit.code_object import Code
+from truestack.emit.debug_sections import debug_sections
 from truestack.emit.source_positions import encode_name
 from truestack.emit.targets import Target
 from truestack.formats import elf_writer as elf
@@ -20,7 +21,7 @@ _STRIDE = 256
 
 
 def symbol_file(code: Code, address: int, target: Target) -> bytes:
-    """A name and unwinding tables for the code that is at `address`."""
+    """A name, unwinding tables, lines and inlined frames for the code that is at `address`."""
     symbols = bytes(elf.SYMBOL.size) + elf.SYMBOL.pack(
         1, elf.GLOBAL_FUNCTION, 0, 1, address, code.size
     )
@@ -33,7 +34,7 @@ def symbol_file(code: Code, address: int, target: Target) -> bytes:
         # The section is at address 0, where it can overlap no other code.
         frame = code.program.far_eh_frame(code.size, -address)
         sections.append(elf.Section(".eh_frame", elf.PROGBITS, frame))
-    return _image(elf.ET_EXEC, target, sections, [])
+    return _image(elf.ET_EXEC, target, sections + debug_sections(code, address), [])
 
 
 def interface_library(target: Target) -> bytes:

@@ -5,7 +5,7 @@ from itertools import pairwise
 from json.encoder import encode_basestring_ascii as _quote
 
 from truestack.emit.code_object import Code
-from truestack.emit.source_positions import Function, Position, Script
+from truestack.emit.source_positions import Function, Position, Script, stack_of
 from truestack.formats.positions_file import FORMAT, VERSION
 from truestack.model.positions import NOT_INLINED
 
@@ -31,7 +31,7 @@ class PositionsEncoder:
             _, line, column, inlined_at = position
             inlining = NOT_INLINED
             if inlined_at is not None:
-                for call, callee in pairwise(reversed(_stack(position))):
+                for call, callee in pairwise(reversed(stack_of(position))):
                     key = (self._function(callee.function, lines), call.line, call.column, inlining)
                     inlining = inlinings.setdefault(key, len(inlinings))
             rows.append(f"[{offset},{line or _NULL},{column or _NULL},{inlining}]")
@@ -63,7 +63,7 @@ class PositionsEncoder:
             **words,
             "stack": [
                 (self._function(frame.function, lines), frame.line, frame.column)
-                for frame in _stack(position)
+                for frame in stack_of(position)
             ],
         }
         return _text(lines, record)
@@ -94,14 +94,6 @@ class PositionsEncoder:
             identifier = self._scripts[script] = len(self._scripts)
             lines.append(_to_json({"type": "script", "id": identifier, **script._asdict()}))
         return identifier
-
-
-def _stack(position: Position) -> list[Position]:
-    """Innermost first."""
-    stack = [position]
-    while (call := stack[-1].inlined_at) is not None:
-        stack.append(call)
-    return stack
 
 
 def _text(definitions: list[str], record: object) -> bytes:

@@ -41,6 +41,14 @@ class Position(NamedTuple):
     inlined_at: "Position | None" = None
 
 
+def stack_of(position: Position) -> list[Position]:
+    """Innermost first."""
+    stack = [position]
+    while (call := stack[-1].inlined_at) is not None:
+        stack.append(call)
+    return stack
+
+
 def check_function(function: Function) -> None:
     name, script, line, column, kind, _ = function
     check_name(name)
