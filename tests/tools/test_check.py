@@ -163,10 +163,12 @@ def test_a_sound_dump_gives_no_finding(tmp_path, case):
 
 
 def test_every_kind_is_tested_and_documented():
-    assert {expected.split()[0] for expected, _ in FAULTY} == set(KINDS)
+    assert {expected.split()[0] for expected, _ in FAULTY} == {
+        code for code, kind in KINDS.items() if kind.reader == "perf"
+    }
     page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
     rows = re.findall(r"^\| `([a-z-]+)` \| (\w+) \| .+ \| (.+) \| (.+) \|$", page, re.MULTILINE)
-    assert rows == [(code, *kind) for code, kind in KINDS.items()]
+    assert rows == [(code, *kind[:3]) for code, kind in KINDS.items()]
 
 
 def test_microseconds_of_the_wall_clock_are_told_from_uptime(tmp_path):

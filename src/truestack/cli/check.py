@@ -30,7 +30,7 @@ _UNREADABLE = 2
     " from a larger dump.",
 )
 def command(jitdump: Path, as_json: bool, code: str) -> None:
-    """Find the faults in a jitdump: what perf would do with each, and the fix.
+    """Find the faults in a jitdump and its positions file: what each leads to, and the fix.
 
     Exits with 1 if there is an error among them, and with 2 if the file cannot be read.
     """

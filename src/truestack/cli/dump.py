@@ -16,7 +16,10 @@ from truestack.tools.listing import listing
 @click.option("--function", metavar="TEXT", help="Only functions whose name contains TEXT.")
 @click.option("--no-code", is_flag=True, help="Only the records, without disassembly.")
 def command(jitdump: Path, function: str | None, no_code: bool) -> None:
-    """Print a jitdump's records, with unwinding rules and lines beside the disassembly."""
+    """Print a jitdump's records, with unwinding rules and lines beside the disassembly.
+
+    The positions file beside it adds inlined frames, tiers, deopts and frees.
+    """
     dump = DumpFile(jitdump)
     if function is not None and not any(function in each.load.name for each in dump.functions):
         raise TruestackError(f"no function in {jitdump} has {function!r} in its name")

@@ -19,6 +19,7 @@ from truestack.formats.jitdump import (
     Unwinding,
 )
 from truestack.formats.jitdump_reader import JitdumpReader
+from truestack.tools.positions_beside import PositionsFile
 from truestack.tools.unwinding_records import Tables, read_tables
 
 # No machine has been up for 31 years, and every wall clock in nanoseconds is past this.
@@ -72,6 +73,10 @@ class DumpFile:
     @property
     def is_cut(self) -> bool:
         return bool(self.damage) and self.damage[-1].kind == "cut"
+
+    @cached_property
+    def positions(self) -> PositionsFile | None:
+        return PositionsFile.beside(self.path) if self.path.is_file() else None
 
     @cached_property
     def architecture(self) -> arch.Architecture | None:

@@ -16,9 +16,11 @@ from truestack.formats.jitdump import (
     Record,
     Unwinding,
 )
+from truestack.formats.positions_file import CodePositions
 from truestack.formats.text import counted, printable
 from truestack.tools.cfi_audit import audit, has_false_code
 from truestack.tools.dump_file import DumpFile, Function
+from truestack.tools.positions_listing import position_notes, positions_lines
 from truestack.tools.rule_text import rule_text
 from truestack.tools.unwinding_records import rules_in
 from truestack.unwind.flow.decoder import disassemble
@@ -55,8 +57,14 @@ def listing(dump: DumpFile, *, name_part: str | None, with_code: bool) -> Iterat
         if function and isinstance(part, Unwinding):
             yield from (_INDENT + line for line in _table_lines(function))
         if function and isinstance(part, Load) and with_code and dump.architecture:
-            for line in _code_lines(dump.architecture, function):
+            positions = dump.positions.by_index.get(part.code_index) if dump.positions else None
+            for line in _code_lines(dump.architecture, function, positions):
                 yield printable(_INDENT + line.rstrip())
+    if dump.positions:
+        chosen = {f.load.code_index for f in dump.functions if (name_part or "") in f.load.name}
+        yield ""
+        lines = positions_lines(dump.positions, None if name_part is None else chosen)
+        yield from map(printable, lines)
 
 
 def _header_line(header: Header, arch: Architecture | None) -> str:
@@ -103,7 +111,9 @@ def _table_lines(function: Function) -> Iterator[str]:
         yield "no FDE: unwind by frame pointer"
 
 
-def _code_lines(arch: Architecture, function: Function) -> Iterator[str]:
+def _code_lines(
+    arch: Architecture, function: Function, positions: CodePositions | None
+) -> Iterator[str]:
     """Rules and lines stand where the dump puts them, beside the instruction that they fall in."""
     code, address = function.code, function.load.address
     notes = [
@@ -112,6 +122,7 @@ def _code_lines(arch: Architecture, function: Function) -> Iterator[str]:
     ]
     for row in function.lines.rows() if function.lines else ():
         notes.append((row.address - address, f"{row.file}:{row.line}"))
+    notes += position_notes(positions) if positions else ()
     notes += _faults(arch, function)
     notes.sort(key=lambda note: note[0])
     offsets = [offset for offset, _ in notes]

@@ -10,6 +10,8 @@ class Kind(NamedTuple):
     severity: Severity
     perf: str
     fix: str
+    # Whose outcome `perf` describes. Perf never reads a positions file.
+    reader: str = "perf"
 
 
 KINDS = {
@@ -238,5 +240,62 @@ KINDS = {
         "warning",
         "Rows after the damage are misread, and give wrong files and lines.",
         "Write as many rows as the count says, each with a file name that holds no NUL.",
+    ),
+    # The positions file
+    "positions-unusable": Kind(
+        "error",
+        "Inlining, tiers and deopts are lost.",
+        "Write the header line, unbuffered, before the dump is mapped.",
+        "truestack",
+    ),
+    "positions-truncated": Kind(
+        "warning",
+        "The line is skipped, and code that it may have described is marked unsure.",
+        "Write each line with one unbuffered call, so that a killed process loses none.",
+        "truestack",
+    ),
+    "positions-damaged": Kind(
+        "error",
+        "The line is skipped or a frame is unresolved, and code that it may have described is"
+        " marked unsure.",
+        "Write each line whole, under a lock, and define each script and function before its"
+        " first use.",
+        "truestack",
+    ),
+    "positions-index": Kind(
+        "error",
+        "The code that was meant gets no inlined frames, or another's.",
+        "Write one `code` line for a load, with that load's code index.",
+        "truestack",
+    ),
+    "positions-range": Kind(
+        "warning",
+        "It matches no sample, and those before it may be misplaced too.",
+        "Give each position its offset from the first instruction, not an address.",
+        "truestack",
+    ),
+    "inlining-id": Kind(
+        "error",
+        "The frames there are shown as `(unresolved function)`.",
+        "Use the row's number in the same record's `inlinings`, or -1 for the compiled function.",
+        "truestack",
+    ),
+    "positions-time": Kind(
+        "error",
+        "Code is freed, and deopts are charged, at the wrong time.",
+        "Stamp events with the dump's clock, `CLOCK_MONOTONIC` in nanoseconds.",
+        "truestack",
+    ),
+    "free-address": Kind(
+        "error",
+        "Whatever code is there loses its name, and the freed code keeps its own.",
+        "Give the address at which the code starts now.",
+        "truestack",
+    ),
+    "deopt-stack": Kind(
+        "warning",
+        "The deopt is shown at a place that is not in its function.",
+        "List the failed check first, and the compiled function last.",
+        "truestack",
     ),
 }

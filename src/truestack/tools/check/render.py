@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from truestack.formats.positions_file import CodeFreed, CodePositions, DeoptEvent
 from truestack.formats.text import counted, printable
 from truestack.tools.check.catalog import KINDS, SEVERITIES
 from truestack.tools.check.code_checks import Coverage
 from truestack.tools.check.dump_findings import Finding
 from truestack.tools.check.run import Result
+from truestack.tools.positions_beside import PositionsFile
 
 _SHOWN_EXAMPLES = {"error": 3, "warning": 2, "note": 1}
 
@@ -23,6 +25,7 @@ def as_json(result: Result) -> dict[str, Any]:
                 "severity": finding.severity,
                 **finding.examples[0]._asdict(),
                 "perf": KINDS[finding.code].perf,
+                "reader": KINDS[finding.code].reader,
                 "fix": KINDS[finding.code].fix,
                 "count": finding.count,
                 "examples": [example._asdict() for example in finding.examples],
@@ -30,6 +33,7 @@ def as_json(result: Result) -> dict[str, Any]:
             for finding in result.findings
         ],
         "coverage": dataclasses.asdict(result.coverage),
+        "positions": _positions(result.positions) if result.positions else None,
     }
 
 
@@ -42,6 +46,22 @@ def as_text(result: Result) -> Iterator[str]:
     yield f"{counted(result.loads, 'load')}: {verdict}"
     if result.coverage.functions:
         yield _coverage_line(result.coverage)
+    if result.positions:
+        read = _positions(result.positions)
+        yield printable(
+            f"Read {result.positions.path.name}: {counted(read['code'], 'code record')},"
+            f" {counted(read['deopts'], 'deopt')}, {counted(read['frees'], 'free')}."
+        )
+
+
+def _positions(positions: PositionsFile) -> dict[str, Any]:
+    counts = Counter(type(record) for _, record in positions.records)
+    return {
+        "file": str(positions.path),
+        "code": counts[CodePositions],
+        "deopts": counts[DeoptEvent],
+        "frees": counts[CodeFreed],
+    }
 
 
 def _finding_lines(finding: Finding) -> Iterator[str]:
@@ -55,7 +75,7 @@ def _finding_lines(finding: Finding) -> Iterator[str]:
         yield f"  and {finding.count - len(shown):,} more"
     # A note that is a harmless form of a fault has none of the fault's consequences.
     if finding.severity != "note" or KINDS[finding.code].severity != "error":
-        yield f"  In perf: {KINDS[finding.code].perf}"
+        yield f"  In {KINDS[finding.code].reader}: {KINDS[finding.code].perf}"
         yield f"  Fix: {KINDS[finding.code].fix}"
 
 
