@@ -14,10 +14,11 @@ import click
 from truestack import store
 from truestack.capture import descriptors
 from truestack.capture.target import RecorderFailure, describe_failure
+from truestack.cli.kept_dumps import KeptDumps
 from truestack.cli.main import fail
 from truestack.cli.messages import say
 from truestack.cli.options import DEFAULT_PROFILE, Number
-from truestack.cli.paths import FILE_TO_WRITE, complete_files
+from truestack.cli.paths import FILE_TO_WRITE, PATH, complete_files
 from truestack.cli.saving import save_somewhere
 from truestack.errors import LaunchError, TruestackError
 from truestack.formats.atomic import replacing
@@ -48,6 +49,12 @@ class RecordingCommand(click.Command):
         for name, flag in ("async_", "--async"), ("allocations", "--allocations"):
             if ctx.params.get(name):
                 _check_hooks(ctx, flag)
+        if ctx.params.get("keep_dumps") and (ctx.params["pid"] or ctx.params["passive"]):
+            raise click.UsageError(
+                "--keep-dumps sets a command's JITDUMPDIR; with -p or --passive, a dump stays"
+                " where its JIT writes it",
+                ctx,
+            )
 
 
 def _check_passive(ctx: click.Context) -> None:
@@ -119,6 +126,12 @@ def _check_hooks(ctx: click.Context, flag: str) -> None:
 @click.option(
     "--allocations", is_flag=True, help="Sample what Node allocates, and what of that stays alive."
 )
+@click.option(
+    "--keep-dumps",
+    metavar="FOLDER",
+    type=PATH,
+    help="Have JITs write their jitdumps here, to stay.",
+)
 @click.option("--open", "opens", is_flag=True, help="Write the HTML report too, and open it.")
 def command(
     program: tuple[str, ...],
@@ -132,12 +145,14 @@ def command(
     no_waits: bool,
     async_: bool,
     allocations: bool,
+    keep_dumps: Path | None,
     opens: bool,
 ) -> None:
     """Profile a command, with all its threads and children, and show where the time went."""
     path = output or DEFAULT_PROFILE
     with exiting_on_failure():
         store.check_writable(path)
+        kept = KeptDumps(keep_dumps) if keep_dumps else None
         descriptors.hand_over(path)
         with recording(
             program,
@@ -150,11 +165,15 @@ def command(
             waits=not no_waits,
             async_=async_,
             allocations=allocations,
+            dump_folder=keep_dumps,
             notify=say,
         ) as (profile, wait):
             saved = save_somewhere(profile, path, keep_old=output is None)
             with optional("print the summary"):
                 _print_summary(profile, saved)
+            if kept:
+                with optional("list the dumps"):
+                    say(kept.outcome())
             if opens and saved:
                 with optional("open the report"):
                     _open_report(profile, saved)

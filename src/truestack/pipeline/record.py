@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from truestack.capture import access, procfs
@@ -80,6 +81,7 @@ def recording(
     waits: bool = True,
     async_: bool = False,
     allocations: bool = False,
+    dump_folder: Path | None = None,
     notify: Callable[[str], None] = lambda _: None,
     windowing: Windowing | None = None,
     on_start: Callable[[targets.Capture, Run], None] = lambda _capture, _run: None,
@@ -89,6 +91,7 @@ def recording(
     `on_start` is called once sampling has begun. Any thread may `stop` the capture that it gets.
     A `passive` command is started with nothing changed. Without `waits`, only CPU time is taken.
     `async_` puts hooks into Node, and `allocations` samples what it allocates.
+    A command's JITs write their dumps to `dump_folder`, and else to one that is removed.
     """
     with ExitStack() as resources:
         folder = began = None
@@ -101,6 +104,8 @@ def recording(
         elif pid is None:
             folder, began = resources.enter_context(scratch_folder()), time.time()
             original = original_environment()
+            if dump_folder is not None:
+                original = {**original, "JITDUMPDIR": str(dump_folder.resolve())}
             program = find_program(command, original)
             launch = Launch(folder, precise, hooks=async_, allocations=allocations)
             env = launch.environment(program.path, original, notify)
