@@ -3,12 +3,15 @@
 import inspect
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support import machine
+from tests.support.c_header import HEADER, build
 from tests.support.command import truestack
 from tests.support.emitted import records, side_records
 from truestack import arch, emit
@@ -50,3 +53,36 @@ def test_the_formats_example_reads_as_it_is_explained():
     frames = code.table.frames_at(1)
     assert [(f.name, f.locate(at)) for f, at in frames] == [("twice", (1, 12)), ("run", (2, 10))]
     assert (list(deopt.stack), reader.damage) == (frames, [])
+
+
+def test_the_c_guide_names_all_that_the_header_declares():
+    guide = (DOCS / "jit-authors-c.md").read_text()
+    declared = re.findall(r"^TSJ_API .*?(tsj_\w+)\(", HEADER.read_text(), re.MULTILINE)
+    assert "tsj_load" in declared
+    assert [name for name in declared if f"`{name}`" not in guide] == []
+
+
+@pytest.mark.skipif(arch.host() is not arch.X86_64, reason="the examples are x86-64 code")
+@pytest.mark.parametrize(
+    ("compiler", "language"),
+    [("gcc", "c"), pytest.param("g++", "c++", marks=pytest.mark.exhaustive)],
+)
+def test_the_c_guides_program_writes_a_sound_dump(tmp_path, compiler, language):
+    (tmp_path / "source").write_text(blocks("jit-authors-c.md", "c"))
+    program = build(tmp_path / "jit", f"-x{language}", tmp_path / "source", compiler=compiler)
+    subprocess.run(program, env=os.environ | {"JITDUMPDIR": str(tmp_path)}, check=True)
+    (path,) = tmp_path.glob("*.dump")
+    assert side_records(path)[1].reason == "overflow"
+    assert "1 load: 0 errors, 0 warnings" in truestack("check", path).stdout
+
+
+@pytest.mark.exhaustive
+@pytest.mark.skipif(arch.host() is not arch.X86_64, reason="the examples are x86-64 code")
+def test_the_c_guides_rust_program_writes_a_sound_dump(tmp_path):
+    commands = blocks("jit-authors-c.md", "sh")
+    commands = commands[commands.index("cc -O2 -fPIC") :].replace("rustc", machine.program("rustc"))
+    (tmp_path / "my_jit.rs").write_text(blocks("jit-authors-c.md", "rust"))
+    shutil.copy(HEADER, tmp_path)
+    subprocess.run(["sh", "-ec", commands + "JITDUMPDIR=. ./my_jit"], cwd=tmp_path, check=True)
+    (path,) = tmp_path.glob("*.dump")
+    assert "1 load: 0 errors, 0 warnings" in truestack("check", path).stdout

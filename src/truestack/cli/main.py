@@ -32,6 +32,7 @@ COMMANDS = {
     "check": "Find the faults in a jitdump.",
     "dump": "Print a jitdump's records, unwinding rules and code.",
     "inject": "Add JIT code to a perf.data, in place of perf inject.",
+    "header": "Print the path of the C header for JIT authors.",
     "doctor": "Show what works on this machine, and how to fix the rest.",
     "demo": "Profile a bundled program.",
 }
