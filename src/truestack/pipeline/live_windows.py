@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from truestack import agents, arch
-from truestack.capture.pace import ThriftyPace
 from truestack.capture.process_files import ProcessFiles
 from truestack.capture.target import Capture
 from truestack.model.builder import ProfileBuilder
@@ -44,6 +43,7 @@ class LiveWindows:
         began: float | None,
         *,
         may_outlast: bool,
+        is_thrifty: bool,
         hooked: Wanted,
         resident: ResidentLog,
     ) -> None:
@@ -51,7 +51,6 @@ class LiveWindows:
         self._capture, self._files = capture, files
         self._waits = WaitLog(has_switches=capture.watch.has_switches) if capture.watch else None
         self._gauges = GaugeLog(capture.started_ns, resident)
-        is_thrifty = isinstance(capture.pace, ThriftyPace)
         self._replay = Replay(
             ProfileBuilder(run),
             arch.host(),

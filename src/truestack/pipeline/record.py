@@ -115,7 +115,8 @@ def recording(
         capture = resources.enter_context(
             begin(rate_hz=rate_hz, sampler=sampler, duration=duration, waits=waits, notify=notify)
         )
-        if windowing and windowing.is_endless:
+        seconds, deliver, is_endless = windowing or (None, lambda _: None, False)
+        if is_endless:
             capture.leave_on()
         resident, readings = ResidentLog(capture.pid), resources.enter_context(ExitStack())
         if pid is not None:  # a program that we have started has nothing yet
@@ -142,10 +143,10 @@ def recording(
             folder,
             began,
             may_outlast=duration is not None,
+            is_thrifty=is_endless,
             hooked=Wanted(async_, allocations),
             resident=resident,
         )
-        seconds, deliver, _ = windowing or (None, lambda _: None, False)
         for window in windows.until_the_last(seconds):
             deliver(window)
         readings.close()
