@@ -112,6 +112,15 @@ def test_a_time_of_day_is_the_last_such(hours):
     assert parse_moment(f"{then:%H:%M:%S}Z") == then - timedelta(days=hours > 0)
 
 
+@pytest.mark.parametrize("hours", [(-1, 1), (-3, -2), (2, 3)])
+def test_a_range_of_times_of_day_ends_after_it_starts(hours):
+    now = datetime.now(UTC)
+    since, until = (parse_moment(f"{now + timedelta(hours=n):%H:%M}Z") for n in hours)
+    chosen = Selection(since=since, until=until)
+    assert chosen.since <= now
+    assert chosen.until - chosen.since == timedelta(hours=hours[1] - hours[0])
+
+
 def test_sql_prints_json(fleet):
     folder, truth = fleet
     query = "SELECT name, sum(value) AS ns, min(time)::DATE AS d FROM samples GROUP BY 1 ORDER BY 2"

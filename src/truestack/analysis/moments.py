@@ -11,6 +11,10 @@ Moment = int | datetime
 _UNITS_NS = {"ms": 1e6, "s": 1e9, "m": 60e9, "h": 3600e9, "d": 86400e9}
 
 
+class _TimeOfDay(datetime):
+    """A date whose day the user did not give."""
+
+
 def parse_length(text: str) -> int:
     """In nanoseconds, from `1.5`, which is in seconds, or from `200ms`, `5m`, `2h` or `1d`."""
     unit = next((unit for unit in _UNITS_NS if text.endswith(unit)), "s")
@@ -43,7 +47,16 @@ def parse_moment(text: str) -> Moment:
 def _last_time_of_day(clock: time) -> datetime:
     now = datetime.now(clock.tzinfo)
     today = datetime.combine(now.date(), clock)
-    return (today if today <= now else today - timedelta(days=1)).astimezone(UTC)
+    last = today if today <= now else today - timedelta(days=1)
+    return _TimeOfDay.fromtimestamp(last.timestamp(), UTC)
+
+
+def end_after(since: Moment | None, until: Moment | None) -> Moment | None:
+    """At 14:30, the range from 14:00 to 15:00 ends today, though the last 15:00 was yesterday."""
+    if isinstance(until, _TimeOfDay) and isinstance(since, datetime):
+        is_before = until.timestamp() < since.timestamp()
+        return until + timedelta(days=is_before)
+    return until
 
 
 def time_of(moment: Moment, run: Run) -> int | None:

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 from numpy.typing import NDArray
 
-from truestack.analysis.moments import Moment, time_of
+from truestack.analysis.moments import Moment, end_after, time_of
 from truestack.analysis.nodes import NO_NODE, innermost
 from truestack.analysis.queries import function_index, matches
 from truestack.analysis.sharing import per_profile, with_same_frames
@@ -56,6 +56,9 @@ class Selection:
     until: Moment | None = None
     # Ids, as in `Profile.requests`.
     requests: Sequence[int] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "until", end_after(self.since, self.until))
 
     @property
     def picks_work(self) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import click
 
 from truestack.analysis.diff import Difference, compare
-from truestack.analysis.moments import Moment, parse_moment
+from truestack.analysis.moments import Moment, end_after, parse_moment
 from truestack.analysis.noise import DEFAULT_NOISE
 from truestack.analysis.selection import Selection, SelectionError, parse_label, select, why_empty
 from truestack.analysis.window_diff import compare_windows
@@ -48,7 +48,7 @@ def parse_narrowing(text: str) -> Narrowing:
             " '2h ago..1h ago' or 2030-05-17T14:00.."
         )
     since, until = (parse_moment(each) if each else None for each in (start, end))
-    return Narrowing(text, since=since, until=until)
+    return Narrowing(text, since=since, until=end_after(since, until))
 
 
 def sides_of(
