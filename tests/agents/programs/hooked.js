@@ -46,6 +46,8 @@ const scenes = {
     await serve(1);
     const promise = pause(1).then(() => 7);
     console.log(Reflect.ownKeys(promise), await promise, promise);
+    // After a timer, Node's frames below ours depend on whether another timer was due.
+    await fs.promises.stat('.');
     const timer = setTimeout(() => {});
     console.log(Reflect.ownKeys(timer), asyncHooks.executionAsyncId(), new Error().stack);
   },
