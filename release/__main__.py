@@ -3,12 +3,13 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 
-from release import wheels
+from release import bundle, wheels
 from release.workshop import DIST, MACHINES, ReleaseError
 
 # In order: a part may take what an earlier one left in dist/.
 PARTS: dict[str, Callable[[Sequence[str]], None]] = {
     "wheels": wheels.build,
+    "bundles": bundle.build,
 }
 
 

@@ -1,0 +1,4 @@
+import truestack_bundle
+
+truestack_bundle.reveal_variables()
+truestack_bundle.add_fleet()
