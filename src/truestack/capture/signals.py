@@ -1,7 +1,6 @@
 """Keeps the recorder alive through signals meant for the program, which gets each of them once."""
 
-import os
-import shutil
+import math
 import signal
 import subprocess
 import threading
@@ -11,11 +10,20 @@ from contextlib import ExitStack, contextmanager
 from signal import SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2
 
 from truestack.capture import procfs
+from truestack.capture.cat import cat
 
 RELAYED = (SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2)
 
 # A sender that goes through a list of processes, as systemd does, takes a moment to reach them all.
 _SPREAD_SECONDS = 0.02
+# How long the consequences of a signal may take to reach us through other processes.
+_ECHO_SECONDS = 1
+
+_handled_at = -math.inf
+
+
+def has_just_had_one() -> bool:
+    return time.monotonic() < _handled_at + _ECHO_SECONDS
 
 
 def can_handle_signals() -> bool:
@@ -28,6 +36,8 @@ def handling(numbers: Iterable[int], handle: Callable[[int], None]) -> Iterator[
     waiting: list[int] = []
 
     def on_signal(number: int, _frame: object) -> None:
+        global _handled_at
+        _handled_at = time.monotonic()
         waiting.append(number)
         if len(waiting) == 1:
             try:
@@ -56,7 +66,7 @@ class GroupWitness:
     """
 
     def __init__(self) -> None:
-        self._cat = shutil.which("cat", path=os.defpath) or shutil.which("cat")
+        self._seen_at: dict[int, float] = {}
         self._process = self._start()
 
     def saw(self, number: int) -> bool:
@@ -67,7 +77,12 @@ class GroupWitness:
             return False
         self.close()
         self._process = self._start()
+        self._seen_at[number] = time.monotonic()
         return True
+
+    def is_echo(self, number: int) -> bool:
+        """For a signal to us alone. A parent in our group, such as npx, passes on what it gets."""
+        return time.monotonic() < self._seen_at.get(number, -math.inf) + _ECHO_SECONDS
 
     def close(self) -> None:
         if self._process is not None:
@@ -75,12 +90,10 @@ class GroupWitness:
                 self._process.kill()
 
     def _start(self) -> subprocess.Popen[bytes] | None:
-        if self._cat is None:
-            return None
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, RELAYED)
         try:
             quiet = subprocess.DEVNULL
-            return subprocess.Popen([self._cat], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet)
+            return subprocess.Popen(cat(), stdin=subprocess.PIPE, stdout=quiet, stderr=quiet)
         except OSError:
             return None
         finally:

@@ -218,6 +218,8 @@ class _Started(Capture):
             # Whoever sent it may follow with SIGKILL, and the profile has to be saved by then.
             self.stop(after=_GRACE_SECONDS)
         sent_to_group = self._witness.saw(number)
+        if not sent_to_group and self._witness.is_echo(number):
+            return
         if not self._has_ended() and not (sent_to_group and os.getpgid(self.pid) == os.getpgrp()):
             with suppress(PermissionError):  # it has become another user's
                 os.kill(self.pid, number)

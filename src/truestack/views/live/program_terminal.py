@@ -11,7 +11,6 @@ import fcntl
 import os
 import re
 import select
-import shutil
 import signal
 import subprocess
 import sys
@@ -21,6 +20,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from truestack.capture.cat import cat, waiting_cat
 from truestack.views.live.terminal import Terminal, is_in_background
 
 _MOST_KEPT = 1 << 20
@@ -28,8 +28,6 @@ _READ_SECONDS = 0.05
 _LONGEST_LINE = 1000
 _STDIN = 0
 _LOCAL_FLAGS, _CHARACTERS = 3, 6
-# It gets the pipe as its standard error, and starts when its standard input is closed.
-_HEIR = 'read _; exec "$0" <&2 2>/dev/null'
 _GRACE_SECONDS, _LONGEST_FLUSH_SECONDS = 0.2, 10
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(?:\a|\x1b\\)|[ -/]*[0-~])")
 
@@ -41,7 +39,6 @@ class ProgramTerminal:
         """Raises OSError, with nothing changed, where the system lacks a part."""
         self._terminal = terminal
         self._fds = [fd for fd in range(3) if _is_device(fd, terminal.device)]
-        cat = shutil.which("cat", path=os.defpath) or shutil.which("cat") or "cat"
         self._master, slave = os.openpty()
         self._pipe, into_pipe = os.pipe()
         try:
@@ -49,9 +46,8 @@ class ProgramTerminal:
             termios.tcsetwinsize(slave, termios.tcgetwinsize(terminal))
             with suppress(OSError):
                 fcntl.fcntl(into_pipe, fcntl.F_SETPIPE_SZ, _MOST_KEPT)
-            self._reader = _spawn([cat], self._master, into_pipe, subprocess.DEVNULL)
-            heir = ["/bin/sh", "-c", _HEIR, cat]
-            self._heir = _spawn(heir, subprocess.PIPE, terminal.fileno(), self._pipe)
+            self._reader = _spawn(cat(), self._master, into_pipe, subprocess.DEVNULL)
+            self._heir = _spawn(waiting_cat(), subprocess.PIPE, terminal.fileno(), self._pipe)
             self._ours = {fd: os.dup(fd) for fd in self._fds}
             for fd in self._fds:
                 os.dup2(slave, fd)
