@@ -3,6 +3,9 @@
 import shlex
 import shutil
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -35,13 +38,9 @@ def command(output: Path | None) -> None:
     """Profile a bundled Node program for a few seconds, and show where the time went."""
     path = output or DEFAULT_PROFILE
     store.check_writable(path)
-    if shutil.which("node"):
-        program = ["node", str(_NODE_PROGRAM)]
-    else:
-        say(_WITHOUT_NODE)
-        program = [sys.executable, "-m", "truestack.demo"]
-    click.echo(f"$ truestack record -- {shlex.join(program)}", err=True)
-    profile = record(program)
+    with _program() as program:
+        click.echo(f"$ truestack record -- {shlex.join(program)}", err=True)
+        profile = record(program)
     saved = save_somewhere(profile, path, keep_old=output is None)
     click.echo()
     print_summary(profile, sys.stdout, file=saved)
@@ -49,3 +48,17 @@ def command(output: Path | None) -> None:
         sys.exit(1)
     if profile.run.exit_status:
         raise TruestackError(f"the demo's program failed ({profile.run.ending})")
+
+
+@contextmanager
+def _program() -> Iterator[list[str]]:
+    if not shutil.which("node"):
+        say(_WITHOUT_NODE)
+        yield [sys.executable, "-m", "truestack.demo"]
+    elif "node_modules" not in _NODE_PROGRAM.parts:
+        yield ["node", str(_NODE_PROGRAM)]
+    else:
+        # There it would count as a dependency, and the report would show no code of its own.
+        with tempfile.TemporaryDirectory(prefix="truestack-demo-") as folder:
+            app = shutil.copytree(_NODE_PROGRAM.parent, Path(folder) / _NODE_PROGRAM.parent.name)
+            yield ["node", str(app / _NODE_PROGRAM.name)]

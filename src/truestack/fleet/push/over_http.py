@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import os
 import socket
 import ssl
 import threading
@@ -19,6 +20,12 @@ from truestack.fleet.push.settings import Settings
 
 _LONGEST_REPLY = 64 * 1024
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+# Those of Debian, Alpine and Arch; of Red Hat's systems; and of SUSE.
+_AUTHORITIES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+)
 
 
 class Poster:
@@ -72,10 +79,22 @@ class Poster:
         return quoted(said.decode(errors="replace"), self._settings.secrets)
 
 
+def _trust_the_system(context: ssl.SSLContext) -> None:
+    """The bundle's OpenSSL looks where Debian keeps its authorities, which others do not."""
+    own = ssl.get_default_verify_paths()
+    is_chosen = own.openssl_cafile_env in os.environ or own.openssl_capath_env in os.environ
+    if not (is_chosen or own.cafile or own.capath):
+        for path in filter(os.path.isfile, _AUTHORITIES):
+            with contextlib.suppress(OSError):
+                context.load_verify_locations(path)
+
+
 def tls_context(settings: Settings) -> ssl.SSLContext:
     option = "CERTIFICATE"
     try:
         context = ssl.create_default_context(cafile=settings.certificate)
+        if not settings.certificate:
+            _trust_the_system(context)
         if settings.client_certificate:
             option = "CLIENT_CERTIFICATE or _CLIENT_KEY"
             # Without a password, OpenSSL would ask the terminal for that of an encrypted key.
