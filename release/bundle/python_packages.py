@@ -29,7 +29,7 @@ def install(wheel: Path, machine: str, python: Path, ours: Path, further: Path) 
         "-m",
         "pip",
         "--python",
-        python,
+        str(python),
         "--disable-pip-version-check",
         "install",
     ]

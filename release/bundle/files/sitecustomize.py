@@ -1,4 +1,4 @@
-import truestack_bundle
+import truestack_bundle  # type: ignore[import-not-found]
 
 truestack_bundle.reveal_variables()
 truestack_bundle.add_fleet()
