@@ -1,5 +1,6 @@
 """What `truestack import` takes, through to a view of it."""
 
+import gzip
 import json
 import os
 import sqlite3
@@ -8,9 +9,12 @@ from contextlib import closing
 from pathlib import Path
 
 from fuzz import views
-from tests.support import dumps, made_up_recording
+from tests.exports.cases import exported, varied
+from tests.support import dumps, foreign_files, made_up_recording, off_cpu
+from tests.support.metrics import every_metric
 from truestack import store
 from truestack.formats import zstd
+from truestack.model.metrics import Metric
 from truestack.pipeline.importing.load import load
 
 _LARGEST_SEED = 48 << 10
@@ -47,6 +51,7 @@ def _imported(data: bytes) -> None:
 
 
 perf_data = v8_log = cpuprofile = heapprofile = perf_script = folded = _imported
+chrome_trace = pprof = speedscope = stack_lines = firefox = _imported
 
 
 def _public_files(kind: str) -> Iterator[bytes]:
@@ -64,6 +69,8 @@ def perf_data_seeds() -> Iterator[bytes]:
     made_up_recording.write(Path("input"), "/jit-7.dump", samples, others=[code])
     yield Path("input").read_bytes()
     yield from made_up_recording.as_pipes(Path("input"))
+    for is_raw in (False, True):
+        yield off_cpu.recording([off_cpu.Wait(5000, [0x20001, 0x20008])], is_raw=is_raw)
     yield from _public_files("perf-data")
 
 
@@ -106,6 +113,41 @@ def folded_seeds() -> Iterator[bytes]:
     yield zstd.compress(text.encode())
     yield b"# austin: 3.7.0\n# mode: full\nP1;T0:2;a.py:f:3;:GC: 40,0,-8\n# duration: 50\n"
     yield b'process 1:"a";thread (2): b;f<[u8; 4]> (a.so) 1e3\n 2\n'
+
+
+def chrome_trace_seeds() -> list[bytes]:
+    events = foreign_files.trace_events()
+    texts = [json.dumps(each).encode() for each in ({"traceEvents": events}, events)]
+    return [*texts, texts[0][:-30]]
+
+
+def pprof_seeds() -> list[bytes]:
+    stacks = [(["main", "f"], [2, 20], {"route": "a", "size": 3}), (["main"], [1, 10], {})]
+    others = [
+        foreign_files.pprof(types, stacks, file=file)
+        for file in ("/a.js", "/a.go")
+        for types in ("samples/count cpu/nanoseconds", "inuse_objects/count inuse_space/bytes")
+    ]
+    return [*others, *map(gzip.decompress, _exports("pprof"))]
+
+
+def speedscope_seeds() -> list[bytes]:
+    events = [("O", 0, 0), ("O", 1, 1), ("C", 1, 2.5), ("C", 0, 4)]
+    evented = foreign_files.speedscope(["a", "b"], foreign_files.evented(events))
+    return [evented.encode(), *_exports("speedscope")]
+
+
+def stack_lines_seeds() -> list[bytes]:
+    return _exports("jsonl")
+
+
+def firefox_seeds() -> list[bytes]:
+    return _exports("firefox")
+
+
+def _exports(name: str) -> list[bytes]:
+    profiles = varied(), *map(every_metric().build().showing, (Metric.BLOCKED, Metric.RETAINED))
+    return [exported(each, name, Path()).read_bytes() for each in profiles]
 
 
 def saved_profile(data: bytes) -> None:

@@ -76,11 +76,14 @@ def test_the_inspectors_reply_and_odd_names(tmp_path):
     assert [frame.function.name for frame in frames(profile)] == [name, "?"]
 
 
-def test_a_stack_at_v8s_depth_limit_is_not_called_whole(tmp_path):
-    nodes = [node(1, "(root)", [2], url=""), *(node(n, "f", [n + 1]) for n in range(2, 10_002))]
-    profile = imported(tmp_path, document(nodes, [255, 256, 10_001]))
+@pytest.mark.parametrize(("root", "limit"), [("main", 240), ("f", 128)])
+def test_a_stack_near_v8s_depth_limit_is_not_called_whole(tmp_path, root, limit):
+    """V8 drops its stubs from the 255 frames that it keeps, and a root with callers is suspect."""
+    nodes = [node(1, "(root)", [2], url=""), node(2, root, [3])]
+    nodes += [node(2, "f", [n + 1]) | {"id": n} for n in range(3, 10_002)]
+    profile = imported(tmp_path, document(nodes, [limit, limit + 1, 10_001]))
     assert profile.samples["end"].tolist() == [End.ROOT, End.NOT_RECORDED, End.NOT_RECORDED]
-    assert [len(frames(profile, n)) for n in range(3)] == [254, 256, 10_001]
+    assert [len(frames(profile, n)) for n in range(3)] == [limit - 1, limit + 1, 10_001]
 
 
 def test_every_cut_keeps_what_is_whole(tmp_path):

@@ -40,7 +40,8 @@ OUTPUTS = [
     ("gprof", "Flat profile:\n\nEach sample counts as 0.01 seconds.\n"),
     ("perf stat", "\n Performance counter stats for 'true':\n"),
     ("perf script -D", "0x1a8 [0x38]: event: 9\n.\n. ... raw event: size 56 bytes\n"),
-    ("speedscope", '{"$schema": "https://www.speedscope.app/file-format-schema.json"}'),
+    ("Firefox Profiler", '{"meta": {"stackwalk": 1, "product": "Firefox"}}'),
+    ("debug=1", "heap profile: 1: 16 [2: 32] @ heap/1048576\n"),
     ("flame graph", '<?xml version="1.0"?>\n<svg><text>Flame Graph</text></svg>\n'),
 ]
 
@@ -54,7 +55,7 @@ def test_text_is_refused_by_name(tmp_path, tool, text, encoding):
 
 @pytest.mark.parametrize(
     ("tool", "start"),
-    [("MOJO", b"MOJ\3\1austin\0"), ("Flight", b"FLR\0\0\2"), ("pprof", b"\x0a\4\x08\1\x10\2")],
+    [("MOJO", b"MOJ\3\1austin\0"), ("Flight", b"FLR\0\0\2"), ("LZ4", b"\4\x22\x4d\x18d@")],
 )
 def test_binary_formats_are_refused_by_name(tmp_path, tool, start):
     with pytest.raises(FormatError, match=tool):

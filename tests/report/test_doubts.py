@@ -15,9 +15,9 @@ from truestack import api, store
 from truestack.analysis.folding import fold, fold_entry, fold_internals
 from truestack.analysis.totals import function_totals
 from truestack.cli.main import truestack as commands
+from truestack.formats.pprof_schema import new_profile
 from truestack.model.frames import UNRESOLVED, Owner
 from truestack.views.exports.catalog import FORMATS, writer
-from truestack.views.exports.pprof_schema import new_profile
 from truestack.views.exports.preparation import prepare
 
 UNNAMED = UNRESOLVED.function.name

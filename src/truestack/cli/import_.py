@@ -24,9 +24,10 @@ from truestack.pipeline.importing.load import load
 def command(files: Sequence[Path], output: Path | None) -> None:
     """Save another profiler's recording as a profile.
 
-    FILE is a perf.data, perf script text, a V8 log, a .cpuprofile, a .heapprofile or folded
-    stacks, plain or compressed, or a folder of them; - is standard input. A perf.data may come
-    with its jitdumps, V8 logs and perf maps. Several recordings are joined into one profile.
+    FILE is a perf.data, perf script text, a V8 log, a .cpuprofile, a .heapprofile, a Chrome trace,
+    a pprof profile, speedscope's JSON, folded stacks or an export of truestack, plain or
+    compressed, or a folder of them; - is standard input. A perf.data may come with its jitdumps,
+    V8 logs and perf maps. Several recordings are joined into one profile.
     """
     target = output or DEFAULT_PROFILE
     refuse_to_overwrite(output, files)

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -16,13 +16,13 @@ _START = re.compile(r'\s*\{\s*"')
 _OWN_KEY = re.compile(r'"(?:callFrame|functionName|timeDeltas)"\s*:')
 _SEPARATORS = re.compile(r"[\s,:]*")
 
-_Small = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
+Small = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
-_Microseconds = Annotated[float, msgspec.Meta(gt=-4e15, lt=4e15)]
+Microseconds = Annotated[float, msgspec.Meta(gt=-4e15, lt=4e15)]
 
 
 class LineTicks(msgspec.Struct):
-    line: _Small
+    line: Small
     ticks: _Count
 
 
@@ -31,72 +31,92 @@ class CallFrame(msgspec.Struct, rename="camel"):
 
     function_name: str | None = None
     url: str | None = None
-    line_number: _Small = -1
-    column_number: _Small = -1
+    line_number: Small = -1
+    column_number: Small = -1
     # A number, often in a string; 0 for a builtin.
     script_id: Any = None
 
 
 class Node(msgspec.Struct, rename="camel"):
-    id: _Small
+    id: Small
     call_frame: CallFrame
     hit_count: _Count = 0
-    children: list[_Small] | None = None
-    parent: _Small | None = None
+    children: list[Small] | None = None
+    parent: Small | None = None
     position_ticks: list[LineTicks] | None = None
+
+
+class _Ours(msgspec.Struct):
+    event: str | None = None
+    timed: bool = True
 
 
 class _Document(msgspec.Struct, rename="camel"):
     nodes: list[Node]
-    start_time: _Microseconds = 0
-    end_time: _Microseconds | None = None
-    samples: list[_Small] | None = None
-    time_deltas: list[_Microseconds] | None = None
-    timestamps: list[_Microseconds] | None = None
+    start_time: Microseconds = 0
+    end_time: Microseconds | None = None
+    samples: list[Small] | None = None
+    time_deltas: list[Microseconds] | None = None
+    timestamps: list[Microseconds] | None = None
+    truestack: _Ours = msgspec.field(default_factory=_Ours)
 
 
 class CpuProfile(NamedTuple):
     nodes: list[Node]
     # Node ids. Without them, only the nodes' hit counts are known.
-    samples: list[int]
+    samples: Sequence[int]
     # From each sample to the next, and from the start to the first. They may be negative.
-    deltas_us: list[float]
+    deltas_us: Sequence[float]
     duration_us: float | None
     is_cut: bool
+    # In our own export: the event or the metric, as the format has room for neither.
+    event: str | None = None
+    is_timed: bool = True
 
 
 def looks_like_cpuprofile(head: str) -> bool:
-    return bool(_START.match(head) and _OWN_KEY.search(head)) and '"traceEvents"' not in head
+    return bool(_START.match(head) and _OWN_KEY.search(head))
 
 
 def parse(text: str) -> CpuProfile:
-    try:
+    with _refusing_unsound():
         try:
             fields, is_cut = json.loads(text), False
         except json.JSONDecodeError as error:
             fields, is_cut = dict(_whole_members(text)), True
             if not fields.get("nodes") and "head" not in fields:
                 raise FormatError(f"its JSON is cut short or damaged: {error}") from None
-        # The inspector's reply to Profiler.stop is often saved as it came.
-        for wrapper in ("result", "profile"):
-            if isinstance(fields.get(wrapper), dict):
-                fields = fields[wrapper]
-        is_old = "head" in fields
+    # The inspector's reply to Profiler.stop is often saved as it came.
+    for wrapper in ("result", "profile"):
+        if isinstance(fields.get(wrapper), dict):
+            fields = fields[wrapper]
+    return from_fields(fields, is_cut=is_cut)
+
+
+def from_fields(fields: dict[str, Any], *, is_cut: bool) -> CpuProfile:
+    is_old = "head" in fields
+    with _refusing_unsound():
         if is_old:
             fields["nodes"] = list(_flattened(fields["head"]))
         document = msgspec.convert(fields, _Document, strict=False)
-    except RecursionError:
-        raise FormatError("its JSON is nested more deeply than V8 ever writes it") from None
-    except (ValueError, msgspec.ValidationError) as error:
-        raise FormatError(f"it is not a sound .cpuprofile: {error}") from None
-
     deltas = document.time_deltas or []
     if times := document.timestamps:
         deltas = [time - before for before, time in zip([times[0], *times], times, strict=False)]
     duration = None
     if document.end_time is not None and document.end_time > document.start_time:
         duration = (document.end_time - document.start_time) * (1e6 if is_old else 1)
-    return CpuProfile(document.nodes, document.samples or [], deltas, duration, is_cut)
+    samples, ours = document.samples or [], document.truestack
+    return CpuProfile(document.nodes, samples, deltas, duration, is_cut, ours.event, ours.timed)
+
+
+@contextmanager
+def _refusing_unsound() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise FormatError("its JSON is nested more deeply than V8 ever writes it") from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise FormatError(f"it is not a sound .cpuprofile: {error}") from None
 
 
 def _flattened(head: object) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Opens what a user hands us: a file or a pipe, plain or compressed, in any Unicode encoding."""
 
 import bz2
+import codecs
 import gzip
 import io
 import json
@@ -27,6 +28,7 @@ MAX_LINE_CHARACTERS = 256 << 20
 _ALWAYS_UNPACKED_BYTES = 256 << 20
 _HEAD_BYTES = 1 << 20
 _CHUNK = 1 << 20
+_PIECE = 1 << 16
 _UNPACKERS: dict[bytes, Callable[[Any], io.BufferedIOBase]] = {
     rb"\x1f\x8b\x08": lambda file: gzip.GzipFile(fileobj=file),
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": ZstdFile,
@@ -130,6 +132,12 @@ class Input:
     def whole_text(self) -> str:
         return self.file().read_text(self._encoding, "replace")
 
+    def pieces(self) -> Iterator[str]:
+        """The content in pieces that may end anywhere. It can be read once, and is not copied."""
+        decode = codecs.getincrementaldecoder(self._encoding)("replace").decode
+        for data in self._unpacked(_PIECE):
+            yield decode(data)
+
     def text(self) -> Iterator[str]:
         """The content in chunks of whole lines, with LF ends. The last line may have none."""
         with self.file().open(encoding=self._encoding, errors="replace") as file:
@@ -142,10 +150,11 @@ class Input:
                 lines = chunk + rest
                 yield lines[: lines.rfind("\n") + 1] if self.is_cut else lines
 
-    def _unpacked(self) -> Iterator[bytes]:
+    def _unpacked(self, size: int = _CHUNK) -> Iterator[bytes]:
         outer, inner = self._layers[0], self._layers[-1]
-        while data := inner.read():
-            check_expansion(inner.size, outer.size)
+        while data := inner.read(size):
+            if inner is not outer or self._file is None:
+                check_expansion(inner.size, outer.size)
             yield data
 
     def _copy(self, chunks: Iterable[bytes]) -> Path:

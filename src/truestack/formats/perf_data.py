@@ -10,9 +10,17 @@ from truestack.errors import FormatError
 from truestack.formats import perf_data_features as features
 from truestack.formats.perf_data_features import Feature
 from truestack.formats.perf_data_stream import KERNEL_RECORDS, Piece, RecordStream, UserRecord
-from truestack.formats.perf_records import AttrFlag, EventAttr, RecordDecoder
+from truestack.formats.perf_event_names import OFF_CPU
+from truestack.formats.perf_records import (
+    BPF_OUTPUT,
+    TYPE_SOFTWARE,
+    AttrFlag,
+    EventAttr,
+    RecordDecoder,
+    SampleField,
+)
 from truestack.formats.perf_scan import record_offsets
-from truestack.model.events import END_OF_TIME, Batch
+from truestack.model.events import END_OF_TIME, Batch, Samples
 
 MAGIC = b"PERFILE2"
 OTHER_MAGICS = {
@@ -38,6 +46,13 @@ class Event(NamedTuple):
     # The perf_event_attr as it was recorded, for a writer.
     raw_attr: bytes
 
+    @property
+    def is_off_cpu(self) -> bool:
+        is_from_bpf = (self.attr.type, self.attr.config) == (TYPE_SOFTWARE, BPF_OUTPUT)
+        # A file that was cut has lost the names. Any other output of BPF is raw data.
+        is_named = self.name.startswith(OFF_CPU)
+        return is_from_bpf and (is_named or not self.attr.sample_type & SampleField.RAW)
+
 
 class PerfData:
     """Opens a file, or the folder that `perf record --threads` leaves."""
@@ -46,6 +61,8 @@ class PerfData:
         self.events: list[Event] = []
         # Sections by feature number, as recorded.
         self.features: dict[int, bytes] = {}
+        # After `batches`, which leaves them out: the sums of `--off-cpu`, which have no times.
+        self.summed_waits: list[Samples] = []
         self._fault: str | None = None
         self._names_by_id: dict[int, str] = {}
         self._names_by_config: dict[int, str] = {}
@@ -120,7 +137,9 @@ class PerfData:
 
     def _batches_by_round(self) -> Iterator[Batch]:
         """When a round ends, nothing can follow that is older than the end of the round before."""
-        decoder = RecordDecoder([(event.attr, event.ids) for event in self.events])
+        off_cpu = [index for index, event in enumerate(self.events) if event.is_off_cpu]
+        decoder = RecordDecoder([(event.attr, event.ids) for event in self.events], off_cpu)
+        sums: list[Samples] = []
         runs: list[memoryview] = []
         size = newest = newest_before_round = complete_until = 0
         for kind, data in self.pieces():
@@ -130,12 +149,12 @@ class PerfData:
             elif kind == UserRecord.FINISHED_ROUND and len(self._streams) == 1:
                 complete_until, newest_before_round = newest_before_round, newest
             if size >= _BATCH_BYTES:
-                batch = decoder.decode(b"".join(runs), complete_until)
+                batch = _without_sums(decoder.decode(b"".join(runs), complete_until), sums)
                 newest = max([newest, *_times(batch)])
                 runs, size = [], 0
                 yield batch
-        last = decoder.decode(b"".join(runs), END_OF_TIME)
-        self._damaged_records = decoder.damaged
+        last = _without_sums(decoder.decode(b"".join(runs), END_OF_TIME), sums)
+        self._damaged_records, self.summed_waits = decoder.damaged, sums
         yield last
 
     def _look_ahead(self) -> list[int]:
@@ -223,6 +242,14 @@ class PerfData:
 
     def _feature(self, feature: Feature) -> bytes:
         return self.features.get(feature, b"")
+
+
+def _without_sums(batch: Batch, sums: list[Samples]) -> Batch:
+    rows, data = batch.samples
+    if not (is_sum := rows["time"] < 0).any():
+        return batch
+    sums.append(Samples(rows[is_sum], data))
+    return batch._replace(samples=Samples(rows[~is_sum], data))
 
 
 def _times(batch: Batch) -> list[int]:

@@ -48,6 +48,20 @@ NO_JITDUMP = fixed(
     "perf-data-no-jitdump",
     "Without a jitdump, the callers of compiled JavaScript are unsure: add --perf-prof.",
 )
+OFF_CPU = fixed(
+    "perf-off-cpu",
+    "The blocked time is perf's off-CPU time: every sleep, also an idle one, until the thread ran"
+    " again. Its stacks follow frame pointers, and so skip callers in code without them.",
+)
+OFF_CPU_SUMMED = fixed(
+    "perf-off-cpu-summed",
+    "perf summed waits by thread and stack, without their times or their number. Each sum is one"
+    " sample at the start of the profile.",
+)
+OFF_CPU_UNDATED = fixed(
+    "perf-off-cpu-undated",
+    "perf gave this wait no time, and its address may have held other code then",
+)
 
 
 @worded("perf-data-side-file-unopened")

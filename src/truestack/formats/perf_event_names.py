@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from truestack.model.metrics import Measure, Unit
 
+# That of `perf record --off-cpu`.
+OFF_CPU = "offcpu-time"
+
 # Intel's hybrid processors and Arm's big.LITTLE have a PMU for each kind of core.
 _ON_CORES = re.compile(
     r"(cpu_(?:core|atom|lowpower)|armv\d\w*|apple_\w+_pmu)/([^/:]+)(?::(\w+))?/:?(\w*)"

@@ -24,7 +24,7 @@ from truestack.model.events import (
 
 # The constants and layouts are those of include/uapi/linux/perf_event.h.
 TYPE_SOFTWARE = 1
-CPU_CLOCK, TASK_CLOCK, DUMMY = 0, 1, 9
+CPU_CLOCK, TASK_CLOCK, DUMMY, BPF_OUTPUT = 0, 1, 9, 10
 
 RECORD_HEADER = struct.Struct("<IHH")  # type, misc, size
 # What the scanner needs of an event. `weight_ns` and `period` are for samples that give none.
@@ -36,6 +36,7 @@ LAYOUT = np.dtype(
         ("register_mask", "u8"),
         ("weight_ns", "u8"),
         ("period_is_time", "u8"),
+        ("is_off_cpu", "u8"),
         ("period", "u8"),
     ]
 )
@@ -170,14 +171,19 @@ class RecordDecoder:
     """Decodes the records of some events, each given with its ids.
 
     A sample's `event` is its index in `attrs`. Records that contradict their own size, or that
-    belong to no known event, are left out and counted in `damaged`.
+    belong to no known event, are left out and counted in `damaged`. The events in `off_cpu`
+    are waits: each weighs its length, and one that is a sum has a negative time.
     """
 
-    def __init__(self, attrs: Sequence[tuple[EventAttr, Iterable[int]]]) -> None:
+    def __init__(
+        self, attrs: Sequence[tuple[EventAttr, Iterable[int]]], off_cpu: Sequence[int] = ()
+    ) -> None:
         if not attrs:
             raise FormatError("the recording describes no perf event")
         self.damaged = 0
         self._layouts = _layouts([attr for attr, _ in attrs])
+        for field, value in ("is_off_cpu", 1), ("period_is_time", 1), ("weight_ns", 0):
+            self._layouts[field][list(off_cpu)] = value
         self._trailers = [_Trailer.of(attr) for attr, _ in attrs]
         self._kernel_only = [n for n, (attr, _) in enumerate(attrs) if attr.omits_user_frames]
         # perf gives the id 0 to the records that it makes up itself.

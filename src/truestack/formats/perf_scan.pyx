@@ -19,6 +19,11 @@ cdef enum:
     MODE_KERNEL = 1
     REGISTERS_64_BIT = 2
 
+# tools/perf/util/bpf_off_cpu.c: the mark of user addresses and 32 of them, and the time of sums.
+cdef enum:
+    OFF_CPU_CHAIN = 33
+cdef uint64_t OFF_CPU_TIME = 0xFFFFFFFF00000000
+
 cdef enum:  # sample_type
     IP = 1 << 0
     TID = 1 << 1
@@ -52,6 +57,7 @@ cdef packed struct Layout:
     uint64_t register_mask
     uint64_t weight_ns
     uint64_t period_is_time
+    uint64_t is_off_cpu
     uint64_t period
 
 cdef packed struct Row:
@@ -114,10 +120,23 @@ cdef void skip_branches(Cursor* cursor, uint64_t branch_sample_type) noexcept:
     skip(cursor, count, 32 if branch_sample_type & BRANCH_COUNTERS else 24)
 
 
+cdef bint read_wait(Cursor* raw, Row* row) noexcept:
+    """Since Linux 6.16, a wait is in the raw data, and the other fields are of some other thread."""
+    read(raw, &row.pid, 4)
+    read(raw, &row.tid, 4)
+    row.weight_ns = row.period = word(raw)
+    count = word(raw)
+    row.chain_offset = raw.at
+    row.chain_length = <int32_t>count
+    skip(raw, count, 8)
+    return not raw.overrun
+
+
 cdef bint read_sample(Cursor* cursor, const Layout* layout, Row* row) noexcept:
     """Goes as far as the user stack: no later field is of use."""
     cdef uint64_t fields = layout.sample_type, count, used
     cdef uint32_t raw_size = 0
+    cdef Cursor raw
     row.weight_ns = layout.weight_ns
     row.period = layout.period
     row.registers_offset = -1
@@ -143,7 +162,9 @@ cdef bint read_sample(Cursor* cursor, const Layout* layout, Row* row) noexcept:
         skip(cursor, count, 8)
     if fields & RAW:
         read(cursor, &raw_size, 4)
-        skip(cursor, raw_size, 1)
+        raw = Cursor(cursor.data, cursor.at, cursor.at + raw_size, False)
+        if skip(cursor, raw_size, 1) and layout.is_off_cpu and not read_wait(&raw, row):
+            return False
     if fields & BRANCH_STACK:
         skip_branches(cursor, layout.branch_sample_type)
     if fields & REGS_USER:
@@ -161,6 +182,12 @@ cdef bint read_sample(Cursor* cursor, const Layout* layout, Row* row) noexcept:
             if used > count:
                 return False
             row.stack_size = <int32_t>used
+    if layout.is_off_cpu:
+        # Past a full stack, perf goes on into what an earlier one left in its buffer.
+        row.chain_length = min(row.chain_length, OFF_CPU_CHAIN)
+        row.in_kernel = False
+        if <uint64_t>row.time >= OFF_CPU_TIME:
+            return not cursor.overrun and row.weight_ns >= 0
     return not cursor.overrun and row.time >= 0 and row.weight_ns >= 0
 
 

@@ -9,10 +9,12 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from truestack.formats.perf_event_names import OFF_CPU
+
 _LONGEST_HEADING = 512
 _CACHED_LINES = 1 << 17
 
-_TIME = re.compile(r"(?<!\S)(\d{1,10})\.(\d{1,9}):(?!\S)")
+_TIME = re.compile(r"(?<!\S)(\d{1,11})\.(\d{1,9}):(?!\S)")
 _EVENT = re.compile(r"(?<!\S)([\w/-]\S*):(?!\S)")
 _PERIOD_AND_EVENT = re.compile(r"\s*(?:(\d{1,18})(?:\s+|$))?(?:([\w/-]\S*):(?!\S))?")
 _AFTER_TASK = re.compile(
@@ -65,6 +67,10 @@ class Sample(NamedTuple):
     # Innermost first.
     places: list[Place]
     has_chain: bool = False
+
+    @property
+    def is_off_cpu(self) -> bool:
+        return bool(self.event and self.event.startswith(OFF_CPU))
 
 
 _NO_HEADING = Task(), None, None, None
@@ -193,7 +199,11 @@ def _heading(line: str, may_be_bare: bool) -> Sample | None:
     if time := _TIME.search(line, 0, _LONGEST_HEADING):
         time_ns = int(time[1]) * 10**9 + int(time[2].ljust(9, "0"))
         task = _task(line[: time.start()])
-        return _after_time(task, time_ns, line[time.end() :]) if time_ns < 2**63 else None
+        sample = _after_time(task, time_ns, line[time.end() :])
+        if time_ns >= 2**63:
+            # `--off-cpu` gives its sums a time that only puts them last.
+            return sample._replace(time_ns=None) if sample.is_off_cpu else None
+        return sample
     chained = _is_chained(line)
     inline = _PLACE_IN_LINE.search(line, len(line) - len(line.lstrip()) + 1)
     if chained and not inline:

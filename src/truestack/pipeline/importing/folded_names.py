@@ -70,6 +70,10 @@ def split_task(names: list[str]) -> tuple[Task, list[str]]:
     return task, names
 
 
+def is_process(name: str) -> bool:
+    return bool(_PY_SPY_PROCESS.fullmatch(name))
+
+
 def _with_lines_joined(names: list[str]) -> list[str]:
     """Before version 3, Austin wrote a frame as two: `name (file);L12`."""
     joined: list[str] = []

@@ -9,19 +9,19 @@ _BY_FIRST_BYTES = {
     rb"\x7fELF": "it is a program, not a profile; run it with `truestack record -- PROGRAM`",
     rb"MOJ[\x01-\x1f]": "it is Austin's binary format, MOJO; `mojo2austin` makes text of it",
     rb"FLR\0": "it is a Java Flight Recording; `jfrconv -o collapsed` makes folded stacks of it",
-    rb"(?s)\x0a[\x04-\x06]\x08.{1,2}\x10": "it is a pprof profile, which is not read",
+    rb"\x04\x22\x4d\x18": "it is compressed with LZ4; unpack it with `lz4 -d`",
     rb"SIMPLEPERF": "it is simpleperf's protobuf; give the output of its report_sample.py",
 }
 _BY_START = {
-    r'\s*[{\[].{0,4096}?"(?:traceEvents|ph)"\s*:': (
-        "it is a Chrome trace; a .cpuprofile comes from `node --cpu-prof` or the inspector"
+    r'\s*<!doctype html>.{0,4096}?<meta name="generator" content="truestack': (
+        "it is truestack's HTML report, which only a browser reads; give the profile that it was"
+        " made from"
     ),
     r'\s*\{\s*"snapshot"': (
         "it is a heap snapshot, which is not read; `node --heap-prof` writes a .heapprofile"
     ),
-    r'\s*\{.*?"\$schema"\s*:\s*"https://www\.speedscope': "it is speedscope's, which is not read",
     r'\s*\{.*?"(?:preprocessedProfileVersion|stackwalk)"': (
-        "it is the Firefox Profiler's, which is not read"
+        "it is the Firefox Profiler's, of which only truestack's own export is read"
     ),
     r".{0,4096}?Statistical profiling result": (
         "it is the output of `node --prof-process`; give the isolate-*.log itself"
@@ -63,6 +63,7 @@ _BY_LINE = {
     "eu-stack": (r"TID \d+:\n#0 ", "stackcollapse-elfutils.pl"),
     "gdb": (r"#0 +(?:0x[0-9a-f]+ in )?\S.* \(.*\n(?: .*\n)*#1 ", "stackcollapse-gdb.pl"),
     "pmcstat": (r"@ \S+ \[\d+ samples\]", "stackcollapse-pmc.pl"),
+    "Go's profiler with debug=1": (r"(?:heap|goroutine|threadcreate) profile: ", None),
     "`go tool pprof -raw`": (r"PeriodType: \w+", "stackcollapse-go.pl"),
     "Xdebug's tracer": (r"TRACE START \[", "stackcollapse-xdebug.php"),
     "Python's faulthandler": (r".*\(most recent call first\):$", "stackcollapse-faulthandler.pl"),

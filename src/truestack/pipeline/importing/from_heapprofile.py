@@ -1,27 +1,15 @@
 """Imports a .heapprofile, as one reading of retained memory."""
 
 from truestack.formats import heapprofile
-from truestack.formats.cpuprofile import CallFrame
 from truestack.formats.input import Input
 from truestack.model.builder import ProfileBuilder
-from truestack.model.frames import GARBAGE_COLLECTOR, Frame, Kind, Owner, marker
 from truestack.model.metrics import Metric
 from truestack.model.profile import NO_PARENT, End, Profile, Run
 from truestack.pipeline.importing import import_reasons as reasons
-from truestack.pipeline.importing.inspector_files import ROOT, add_thread, frame_of, whole_text
+from truestack.pipeline.importing.inspector_files import ROOT, add_thread, heap_frame, whole_text
 
 # The inspector keeps this many of a stack's innermost frames, and does not say if there were more.
 _V8_DEPTH = 128
-# V8 names its own state where no JavaScript was running, and adds "(deopt)" to a stack that was
-# being rebuilt.
-_STATES = {
-    "(GC)": GARBAGE_COLLECTOR,
-    **{
-        name: marker(name, Owner.COMPILER)
-        for name in ("(PARSER)", "(COMPILER)", "(BYTECODE_COMPILER)", "(deopt)")
-    },
-    **{name: marker(name) for name in ("(V8 API)", "(EXTERNAL)", "(IDLE)", "(JS)", "(LOGGING)")},
-}
 
 
 def import_heapprofile(source: Input) -> Profile:
@@ -37,7 +25,7 @@ def import_heapprofile(source: Input) -> Profile:
         whole, truncated, depth = (
             (NO_PARENT, cut, 0) if site.parent is None else placed[site.parent]
         )
-        frame = _frame(site.call_frame)
+        frame = heap_frame(site.call_frame)
         if site.parent is not None or frame.function.name != ROOT:
             label = [builder.frame(frame)]
             whole, truncated = (builder.stacks.add(label, each) for each in (whole, truncated))
@@ -52,14 +40,3 @@ def import_heapprofile(source: Input) -> Profile:
     if not any(site.size for site in parsed.sites):
         builder.add_sample(0, 0, 0, cut, count=0, metric=Metric.RETAINED)
     return builder.build()
-
-
-def _frame(call: CallFrame) -> Frame:
-    if not call.url and call.function_name in _STATES:
-        return _STATES[call.function_name]
-    frame = frame_of(call)
-    # Of a script that has been collected, V8 knows only the names of its functions.
-    if frame.function.kind is Kind.BUILTIN and call.script_id not in (None, 0, "0"):
-        frame = Frame(frame.function._replace(kind=Kind.JS, owner=Owner.OWN))
-    is_script = frame.function.kind is Kind.JS
-    return frame._replace(unsure=reasons.HEAPPROFILE_HIDES_INLINED) if is_script else frame

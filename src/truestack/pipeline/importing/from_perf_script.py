@@ -1,6 +1,7 @@
 """Imports the text of `perf script`."""
 
 import re
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -11,17 +12,20 @@ from truestack.formats.perf_event_names import measure_of
 from truestack.formats.perf_script import PerfScriptReader, Place, Sample, Task
 from truestack.model.builder import ProfileBuilder
 from truestack.model.frames import UNKNOWN, Frame
+from truestack.model.metrics import Metric
 from truestack.model.profile import MAX_EVENTS, End, Process, Profile, Run, Thread
 from truestack.pipeline.importing import import_reasons as reasons
 from truestack.pipeline.importing.named_stacks import MAX_DEPTH, starts_at_entry
+from truestack.pipeline.importing.off_cpu import with_blocked_time
 from truestack.pipeline.importing.perf_run import profiled_command, span_ns
-from truestack.pipeline.importing.printed_names import jit_frame, native_frame
+from truestack.pipeline.importing.printed_names import KERNEL_BINARY, jit_frame, native_frame
 from truestack.symbols.kernel import KERNEL, kernel_frame
 from truestack.symbols.native import unknown_frame
 
 _CACHED_STACKS = 1 << 15
+# The `event` of a wait without a time, until it has been given one.
+_SUM = 1
 _JIT_BINARY = re.compile(r"/perf-\d+\.map$|/jitted-\d+-\d+\.so$|^\[JIT\]")
-_KERNEL_BINARY = re.compile(r"^\[(?:guest\.)?kernel|/vmlinu[xz][^/]*$|\.ko(?:\.\w+)?$")
 _JAVA_METHOD = re.compile(r"L[\w$/]+;")
 _KERNEL_SPACE = range(0xFFFF << 48, 2**64 - 4096)
 _CLOCKS = ("cpu-clock", "task-clock")
@@ -48,10 +52,16 @@ def import_perf_script(source: Input) -> Profile:
     if len(samples) and (samples["end"] == End.NO_STACK).all():
         builder.note(reasons.SCRIPT_NO_STACKS)
     # An event has times where the header gives its rate, or the text a clock's periods.
-    timed = set(np.unique(samples["event"][samples["weight_ns"] > 0]).tolist())
+    on_cpu = samples[samples["metric"] == Metric.CPU]
+    timed = set(np.unique(on_cpu["event"][on_cpu["weight_ns"] > 0]).tolist())
     run.measures = {name: measure_of(name, timed=i in timed) for i, name in enumerate(run.events)}
-    run.wall_ns = span_ns(samples)
-    return builder.build()
+    run.wall_ns = span_ns(on_cpu)
+    profile = builder.build()
+    if Metric.BLOCKED not in profile.metrics:
+        return profile
+    rows = profile.all_samples
+    is_wait, is_sum = rows["metric"] == Metric.BLOCKED, rows["event"] == _SUM
+    return with_blocked_time(replace(profile, samples=rows), is_wait & ~is_sum, is_wait & is_sum)
 
 
 class _Conversion:
@@ -66,17 +76,21 @@ class _Conversion:
         self._frame = lru_cache(4 * _CACHED_STACKS)(_frame)
 
     def add(self, sample: Sample) -> None:
-        if sample.event not in self.events:
-            self._add_event(sample.event)
-        event, weight_ns = self.events[sample.event]
-        if sample.period and sample.event and sample.event.startswith(_CLOCKS):
-            weight_ns = sample.period
+        metric = Metric.BLOCKED if sample.is_off_cpu else Metric.CPU
+        if sample.is_off_cpu:
+            event, weight_ns = _SUM if sample.time_ns is None else 0, sample.period or 0
+        else:
+            if sample.event not in self.events:
+                self._add_event(sample.event)
+            event, weight_ns = self.events[sample.event]
+            if sample.period and sample.event and sample.event.startswith(_CLOCKS):
+                weight_ns = sample.period
         if sample.task not in self._threads:
             self._add_thread(sample.task)
         stack, end = self._stack(tuple(sample.places), sample.has_chain)
         thread = self._threads[sample.task]
         self._builder.add_sample(
-            sample.time_ns or 0, weight_ns, thread, stack, event=event, end=end
+            sample.time_ns or 0, weight_ns, thread, stack, event=event, end=end, metric=metric
         )
 
     def _add_event(self, name: str | None) -> None:
@@ -141,7 +155,7 @@ def _frame(place: Place) -> Frame:
     binary = None if place.binary in (UNKNOWN, "unknown") else place.binary
     if binary and _JIT_BINARY.search(binary):
         frame = jit_frame(symbol or UNKNOWN)
-    elif place.address in _KERNEL_SPACE or (binary and _KERNEL_BINARY.search(binary)):
+    elif place.address in _KERNEL_SPACE or (binary and KERNEL_BINARY.search(binary)):
         is_module = binary and not binary.startswith("[kernel")
         frame = kernel_frame(symbol or UNKNOWN, binary if binary and is_module else KERNEL)
     elif symbol is None and binary and place.address < 2**32:

@@ -5,6 +5,14 @@ from truestack.model.reasons import fixed, template, worded
 
 MARKED_UNSURE = fixed("import-marked-unsure", "the imported file marks it as unsure")
 
+CUT_SHORT = template(
+    "import-cut-short", "{file} is cut short or damaged; what is whole of it was read."
+)
+FRAMES_MISSING = template(
+    "import-frames-missing",
+    "Stacks of {file} refer to frames that it lacks, which are shown as (unresolved function).",
+)
+NO_SAMPLES = template("import-no-samples", "{file} holds no samples.")
 FILE_LEFT_OUT = template("import-file-left-out", "A file was left out: {cause}.")
 COUNTED_TWICE = template(
     "import-counted-twice",
@@ -59,6 +67,62 @@ CPUPROFILE_CUT_SHORT = template(
 )
 CPUPROFILE_STRAY_SAMPLES = template(
     "cpuprofile-stray-samples", "Some samples of {file} point outside its tree, and have no stack."
+)
+
+TRACE_LIMITS = fixed(
+    "chrome-trace-limits",
+    "Of a Chrome trace, the JavaScript samples are read. They have no native frames, tiers or"
+    " deopts, and V8 may have skipped callers or inlined functions without saying so.",
+)
+TRACE_START_LOST = template(
+    "chrome-trace-start-lost",
+    "{file} lacks the start of a profile, as when the trace's buffer was full. Its samples have no"
+    " thread, and some have lost their stacks.",
+)
+TRACE_SAMPLED_TWICE = fixed(
+    "chrome-trace-sampled-twice",
+    "Where two profilers sampled one thread at once, the one that started first was read.",
+)
+
+PPROF_LIMITS = fixed(
+    "pprof-limits",
+    "A pprof profile holds sums, with no tiers or deopts and seldom any times. Other writers do not"
+    " say which stacks are whole: one counts as cut if it is as deep as its writer allows.",
+)
+PPROF_WALL_TIME = fixed(
+    "pprof-wall-time", "The event wall-clock is wall time, in which a thread may have waited."
+)
+PPROF_COUNTED = template("pprof-counted", "Each sample of {type} stands for one of its {unit}.")
+PPROF_NEGATIVE = template(
+    "pprof-negative",
+    "{type} was left out of {file}: it has negative amounts.",
+)
+PPROF_UNNAMED = fixed(
+    "pprof-unnamed",
+    "Some frames are bare addresses; `pprof -proto PROGRAM FILE` writes a file with their names.",
+)
+PPROF_COMMENT = template("pprof-comment", "The file says: {text}")
+PPROF_STACK_UNSURE = fixed(
+    "pprof-stack-unsure", "the imported file says that some frame of this stack is unsure"
+)
+
+SPEEDSCOPE_LIMITS = fixed(
+    "speedscope-limits",
+    "speedscope's format holds no inlining, tiers or deopts, and its samples follow one another"
+    " without their pauses.",
+)
+SPEEDSCOPE_TIME = fixed(
+    "speedscope-time", "The file does not say whether its time is CPU time or wall time."
+)
+SPEEDSCOPE_BYTES = fixed(
+    "speedscope-bytes",
+    "The file does not say whether its bytes are all that were allocated, or those still alive.",
+)
+JSONL_LIMITS = fixed(
+    "jsonl-limits", "JSON lines hold no timeline, deopts, stalls, requests or source text."
+)
+FIREFOX_LIMITS = fixed(
+    "firefox-limits", "Of an export for the Firefox Profiler, markers and memory are not read."
 )
 
 HEAPPROFILE_LIMITS = fixed(

@@ -7,14 +7,38 @@ from truestack.formats import cpuprofile
 from truestack.formats.cpuprofile import CallFrame
 from truestack.formats.input import Input
 from truestack.model.builder import ProfileBuilder
-from truestack.model.frames import ANONYMOUS, Frame, Function, Kind, Owner
+from truestack.model.frames import (
+    ANONYMOUS,
+    GARBAGE_COLLECTOR,
+    OUTSIDE_HEAP,
+    Frame,
+    Function,
+    Kind,
+    Owner,
+    marker,
+)
 from truestack.model.profile import Process, Thread
+from truestack.pipeline.importing import import_reasons as reasons
 from truestack.pipeline.importing.named_stacks import MARKERS
 from truestack.runtimes.v8.code import regexp_frame
 from truestack.runtimes.v8.owners import script_owner
 from truestack.runtimes.v8.scripts import file_name
 
 ROOT = "(root)"
+# V8 keeps a CPU sample's innermost 255 frames, does not say if there were more, and then drops
+# its own stubs. So a stack may be cut from the first depth, or the second if its root has callers.
+V8_DEPTH, V8_SUSPECT_DEPTH = 240, 128
+# V8's heap sampler names its own state where no JavaScript was running, and adds "(deopt)" to a
+# stack that was being rebuilt. Datadog's client adds "(external)".
+_STATES = {
+    "(GC)": GARBAGE_COLLECTOR,
+    "(external)": OUTSIDE_HEAP,
+    **{
+        name: marker(name, Owner.COMPILER)
+        for name in ("(PARSER)", "(COMPILER)", "(BYTECODE_COMPILER)", "(deopt)")
+    },
+    **{name: marker(name) for name in ("(V8 API)", "(EXTERNAL)", "(IDLE)", "(JS)", "(LOGGING)")},
+}
 _NODE_FILE_NAME = re.compile(
     r"(?:CPU|Heap)\.\d{8}\.\d{6}\.(\d{1,9})\.(\d{1,9})\.\d+\.(?:cpu|heap)profile"
 )
@@ -54,3 +78,14 @@ def frame_of(call: CallFrame) -> Frame:
     line, column = (max(each + 1, 0) or None for each in (call.line_number, call.column_number))
     owner = script_owner(file) if file else Owner.OWN
     return Frame(Function(name or ANONYMOUS, kind, owner, file or None, line, column))
+
+
+def heap_frame(call: CallFrame) -> Frame:
+    if not call.url and call.function_name in _STATES:
+        return _STATES[call.function_name]
+    frame = frame_of(call)
+    # Of a script that has been collected, V8 knows only the names of its functions.
+    if frame.function.kind is Kind.BUILTIN and call.script_id not in (None, 0, "0"):
+        frame = Frame(frame.function._replace(kind=Kind.JS, owner=Owner.OWN))
+    is_script = frame.function.kind is Kind.JS
+    return frame._replace(unsure=reasons.HEAPPROFILE_HIDES_INLINED) if is_script else frame

@@ -1,8 +1,9 @@
 """Opens whatever a command is given as a profile: saved ones, recordings and their side files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,7 @@ _CODE_ONLY = (Format.JITDUMP, Format.POSITIONS, Format.PERF_MAP)
 # Warnings after which nobody need be told that the archive around the file is cut too.
 _TELL_OF_A_CUT = {
     "cpuprofile-cut-short",
+    "import-cut-short",
     "perf-data-damaged",
     "perf-script-cut-short",
     "v8-log-cut-short",
@@ -118,31 +120,13 @@ class _Loader:
 
 def _import(source: Input, kind: Format, sides: GivenFiles) -> Profile:
     """Each importer is loaded on demand, so that a saved profile opens quickly."""
-    match kind:
-        case Format.PERF_DATA:
-            from truestack.pipeline.importing.from_perf_data import import_perf_data
-
-            return import_perf_data(source, sides)
-        case Format.V8_LOG:
-            from truestack.pipeline.importing.from_v8_log import import_v8_log
-
-            return import_v8_log(chunk.encode() for chunk in source.text())
-        case Format.CPUPROFILE:
-            from truestack.pipeline.importing.from_cpuprofile import import_cpuprofile
-
-            return import_cpuprofile(source)
-        case Format.HEAPPROFILE:
-            from truestack.pipeline.importing.from_heapprofile import import_heapprofile
-
-            return import_heapprofile(source)
-        case Format.PERF_SCRIPT:
-            from truestack.pipeline.importing.from_perf_script import import_perf_script
-
-            return import_perf_script(source)
-        case _:
-            from truestack.pipeline.importing.from_folded import import_folded
-
-            return import_folded(source)
+    name = kind.name.lower()
+    importer: Callable[..., Profile] = getattr(
+        import_module(f"{__package__}.from_{name}"), f"import_{name}"
+    )
+    if kind is Format.V8_LOG:
+        return importer(chunk.encode() for chunk in source.text())
+    return importer(source, sides) if kind is Format.PERF_DATA else importer(source)
 
 
 def _counted_twice(found: list[Found]) -> list[Reason]:

@@ -5,20 +5,34 @@ from collections.abc import Sequence
 from truestack.model.frames import (
     GARBAGE_COLLECTOR,
     IDLE,
+    OUTSIDE_HEAP,
     PROGRAM,
+    SHORT_WAITS,
     TRUNCATED,
     UNRESOLVED,
+    UNSEEN_WAIT,
     Frame,
 )
+from truestack.model.profile import End
 from truestack.model.thread_entries import thread_entry
 
 MAX_DEPTH = 1 << 20
 MARKERS = {
     frame.function.name: frame
-    for frame in (GARBAGE_COLLECTOR, IDLE, PROGRAM, TRUNCATED, UNRESOLVED)
+    for frame in (
+        GARBAGE_COLLECTOR,
+        IDLE,
+        OUTSIDE_HEAP,
+        PROGRAM,
+        SHORT_WAITS,
+        TRUNCATED,
+        UNRESOLVED,
+        UNSEEN_WAIT,
+    )
 }
-# Exports that have no room for a doubt put this name before the frame.
-UNSURE_MARK = "(unsure)"
+ENDS = {end.label: end for end in End}
+# Exports that have no room for a doubt, or for an await, put these names before the frame.
+UNSURE_MARK, ASYNC_MARK = "(unsure)", "(async)"
 
 
 def starts_at_entry(frames: Sequence[Frame]) -> bool:

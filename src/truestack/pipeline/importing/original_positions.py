@@ -34,7 +34,9 @@ class Positions:
             file = frame.function.file or ""
             # Where the profile has a file's text, its positions were worked out from that.
             is_settled = file in profile.sources or not (possible.function.line or possible.line)
-            if frame.function.kind is Kind.JS and file.startswith("/") and not is_settled:
+            # A page's inline scripts start at places that no rule for a script's text allows.
+            is_script = file.startswith("/") and not file.endswith((".html", ".htm"))
+            if frame.function.kind is Kind.JS and is_script and not is_settled:
                 by_script[file].append(frame)
         sources = dict(profile.sources)
         unmapped: dict[str, str] = {}
@@ -122,15 +124,16 @@ def _relabelled(profile: Profile, frames: Mapping[Frame, Frame]) -> Profile:
     ids: dict[Frame, int] = {}
     labels = np.array([ids.setdefault(frames[each], len(ids)) for each in profile.frames], np.int32)
     tree = StackTree()
-    samples = profile.samples.copy()
+    samples, others = profile.samples.copy(), profile.other_samples.copy()
     nodes = tree.graft(profile.stack_parent, profile.stack_frame, labels)
-    samples["stack"] = nodes[samples["stack"]]
+    samples["stack"], others["stack"] = nodes[samples["stack"]], nodes[others["stack"]]
     return replace(
         profile,
         frames=list(ids),
         stack_parent=tree.parents,
         stack_frame=tree.frames,
         samples=samples,
+        other_samples=others,
         deopts=[
             each._replace(
                 function=function(each.function), stack=tuple(frames[at] for at in each.stack)

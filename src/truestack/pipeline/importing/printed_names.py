@@ -8,6 +8,7 @@ from truestack.runtimes.cpython.owners import file_owner
 from truestack.runtimes.v8.labels import frame_of
 from truestack.symbols.demangle import tidy
 
+KERNEL_BINARY = re.compile(r"^\[(?:guest\.)?kernel|/vmlinu[xz][^/]*$|\.ko(?:\.\w+)?$")
 _PYTHON_FUNCTION = re.compile(r"py::([^:]+):(.+)")
 
 

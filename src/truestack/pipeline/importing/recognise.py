@@ -6,7 +6,9 @@ from enum import Enum
 from truestack import store
 from truestack.errors import FormatError
 from truestack.formats import (
+    chrome_trace,
     cpuprofile,
+    firefox,
     folded,
     heapprofile,
     jitdump,
@@ -14,6 +16,9 @@ from truestack.formats import (
     perf_map,
     perf_script,
     positions_file,
+    pprof,
+    speedscope,
+    stack_lines,
 )
 from truestack.formats.input import Input
 from truestack.pipeline.importing.foreign_formats import refusal
@@ -31,16 +36,32 @@ class UnknownFormatError(FormatError):
 
 
 class Format(Enum):
+    """The importer of a recording is `import_x` in `from_x.py`, for its name here."""
+
     PROFILE = "saved profile"
     PERF_DATA = "perf.data"
     PERF_SCRIPT = "perf script text"
     CPUPROFILE = ".cpuprofile"
     HEAPPROFILE = ".heapprofile"
+    CHROME_TRACE = "Chrome trace"
+    PPROF = "pprof profile"
+    SPEEDSCOPE = "speedscope's JSON"
+    STACK_LINES = "JSON lines"
+    FIREFOX = "export for the Firefox Profiler"
     FOLDED = "folded stacks"
     V8_LOG = "V8 log"
     JITDUMP = "jitdump"
     POSITIONS = "positions file"
     PERF_MAP = "perf map"
+
+
+# Each may hold what looks like a part of those after it.
+_JSON_FORMATS = {
+    Format.STACK_LINES: stack_lines.looks_like_stack_lines,
+    Format.FIREFOX: firefox.looks_like_our_export,
+    Format.CHROME_TRACE: chrome_trace.looks_like_trace,
+    Format.SPEEDSCOPE: speedscope.looks_like_speedscope,
+}
 
 
 def recognise(source: Input) -> Format:
@@ -51,7 +72,12 @@ def recognise(source: Input) -> Format:
         return Format.PERF_DATA
     if head[:4] in (jitdump.MAGIC, jitdump.MAGIC[::-1]):
         return Format.JITDUMP
+    if pprof.looks_like_pprof(head):
+        return Format.PPROF
     text = source.head_text
+    for kind, fits in _JSON_FORMATS.items():
+        if fits(text):
+            return kind
     if text.startswith(perf_data.MAGIC.decode()):
         raise FormatError("it is a perf.data that was damaged by being saved as text")
     if message := refusal(head, text):
@@ -60,7 +86,7 @@ def recognise(source: Input) -> Format:
         return found
     raise UnknownFormatError(
         "it is not a truestack profile, perf.data, perf script text, V8 log, .cpuprofile,"
-        " .heapprofile or folded stacks"
+        " .heapprofile, Chrome trace, pprof profile, speedscope's JSON or folded stacks"
     )
 
 

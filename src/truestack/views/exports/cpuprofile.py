@@ -48,6 +48,7 @@ def write(profile: Profile, out: BinaryIO) -> None:
     ends_ns = np.cumsum(np.repeat(weights / np.maximum(counts, 1), counts))
     times_us = np.rint(np.concatenate([[0], ends_ns]) / 1000).astype(np.int64)
     document = {
+        **_what_is_measured(profile),
         "nodes": _nodes(profile, tree, _ticks(profile, samples, leaves)),
         "startTime": 0,
         "endTime": int(times_us[-1]),
@@ -55,6 +56,14 @@ def write(profile: Profile, out: BinaryIO) -> None:
         "timeDeltas": np.diff(times_us[:-1], prepend=0).tolist(),
     }
     out.write(json.dumps(document, separators=(",", ":")).encode() + b"\n")
+
+
+def _what_is_measured(profile: Profile) -> dict[str, object]:
+    """For an import, where the microseconds are not those of CPU time."""
+    event = profile.event_names[profile.samples["event"][0] if len(profile.samples) else 0]
+    is_timed = bool(profile.samples["value"].any()) or not len(profile.samples)
+    is_usual = event == "cpu-clock" and is_timed
+    return {} if is_usual else {"truestack": {"event": event, "timed": is_timed}}
 
 
 def _as_ticks(samples: NDArray[np.void], unit: Unit) -> NDArray[np.void]:

@@ -20,6 +20,7 @@ from truestack.views.exports.firefox_tables import SharedTables
 from truestack.views.exports.firefox_waits import piece_ns, wait_columns
 from truestack.views.exports.tracks import (
     Track,
+    described,
     interval_ns,
     title,
     track_name,
@@ -121,6 +122,8 @@ def _threads(
                 "markers": marker_table(markers, tables),
             }
         )
+        if len(track.samples):
+            threads[-1]["truestack"] = described(profile, track)
         seen.setdefault(thread.process, (len(threads) - 1, pids[thread.process]))
     return threads, seen
 

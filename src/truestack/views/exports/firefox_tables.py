@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 
-from truestack.model.frames import IDLE, Frame, Function, Kind, Owner
+from truestack.formats.firefox import OWNER_CATEGORIES
+from truestack.model.frames import IDLE, Frame, Function, Kind
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.model.stack_tree import StackTree
 
@@ -22,16 +23,6 @@ _COLORS = {
     "Profiler": "grey",
     "Stalls": "red",
     "Requests": "lightblue",
-}
-_CATEGORY_OF = {
-    Owner.OWN: "Own code",
-    Owner.DEPENDENCY: "Dependencies",
-    Owner.RUNTIME: "Runtime",
-    Owner.GC: "Garbage collector",
-    Owner.COMPILER: "Compiler",
-    Owner.NATIVE: "Native",
-    Owner.KERNEL: "Kernel",
-    Owner.PROFILER: "Profiler",
 }
 CATEGORIES = list(_COLORS)
 
@@ -118,7 +109,7 @@ class SharedTables:
         return {"prefix": prefixes, "frame": frames, "length": len(frames)}
 
     def _frame_row(self, frame: Frame) -> tuple[object, ...]:
-        category = "Idle" if frame == IDLE else _CATEGORY_OF[frame.function.owner]
+        category = "Idle" if frame == IDLE else OWNER_CATEGORIES[frame.function.owner]
         details = ", ".join(filter(None, [frame.tier, frame.unsure and "unsure"])) or "Other"
         subcategories = self._subcategories[category]
         return (

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from truestack.analysis.amounts import unit_of
 from truestack.analysis.nodes import NO_NODE, by_state
 from truestack.analysis.selection import with_samples
+from truestack.formats.pprof_schema import new_profile
 from truestack.model.metrics import Metric, Unit
 from truestack.model.passes import nearest
 from truestack.model.profile import NO_PARENT, End, Profile
 from truestack.model.stack_tree import StackTree
 from truestack.views.exports.names import distinct_names
-from truestack.views.exports.pprof_schema import new_profile
 from truestack.views.exports.stacks import Paths, totals_by
 from truestack.views.exports.tracks import interval_ns, title
 
@@ -44,11 +44,15 @@ class _Encoder:
         run, message = self._profile.run, self._message
         message.time_nanos = round((run.started or 0) * 1e9)
         message.duration_nanos = run.wall_ns or 0
+        # The strings come last, and a reader of a file that was cut needs these the most.
+        places = self._add_sample_types()
+        for text in ("end", *(end.label for end in End), "unsure", "true"):
+            self._text(text)
         message.comment.extend(map(self._text, [*run.warnings, *run.notes]))
         # pprof takes the first mapping for the program.
         self._mapping(None)
         self._add_functions()
-        places, locations = self._add_sample_types(), self._add_locations()
+        locations = self._add_locations()
         self._add_samples(self._profile.samples, places, locations)
         self._add_samples(self._other_memory, {(0, "value"): len(places)}, locations)
         message.string_table.extend(

@@ -10,7 +10,14 @@ from truestack.model.frames import Function, marker
 from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import Profile
 from truestack.views.exports.stacks import Paths
-from truestack.views.exports.tracks import Track, title, track_name, tracks, unit_of_track
+from truestack.views.exports.tracks import (
+    Track,
+    described,
+    title,
+    track_name,
+    tracks,
+    unit_of_track,
+)
 
 # speedscope walks its trees by recursion, and cannot open a file with one stack of 10,000 frames.
 _FRAMES_AT_EACH_END = 1000
@@ -48,6 +55,8 @@ def _write_track(profile: Profile, track: Track, paths: Paths[str], out: BinaryI
     column = "count" if unit is Unit.COUNT else "value"
     weights = np.add.reduceat(samples[column], starts, dtype=np.int64)
     head = _head(_name(profile, track), weights.tolist(), _UNITS[unit])
+    counts = np.add.reduceat(samples["count"], starts, dtype=np.int64).tolist()
+    head["truestack"] = described(profile, track, None if unit is Unit.COUNT else counts)
     out.write(f'{json.dumps(head)[:-1]}, "samples": ['.encode())
     for position, node in enumerate(samples["stack"][starts].tolist()):
         stack = paths.root_first(node)

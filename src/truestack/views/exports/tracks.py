@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from truestack.analysis.amounts import unit_of
 from truestack.analysis.selection import with_samples
+from truestack.formats.exported import ExportedTrack
 from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import Profile
 
@@ -33,6 +35,15 @@ def track_name(profile: Profile, track: Track) -> str:
     name = profile.threads[track.thread].label or "thread"
     needs_saying = len(profile.event_names) > 1 or profile.metric is not Metric.CPU
     return f"{name}, {profile.event_names[track.event]}" if needs_saying else name
+
+
+def described(profile: Profile, track: Track, counts: list[int] | None = None) -> object:
+    """What the formats have no room for, and an import needs."""
+    thread = profile.threads[track.thread]
+    process = profile.processes[thread.process]
+    event = profile.event_names[track.event]
+    names = process.host, process.pid, process.label, thread.tid, thread.label
+    return msgspec.to_builtins(ExportedTrack(event, *names, counts))
 
 
 def title(profile: Profile) -> str:
