@@ -23,7 +23,7 @@ _ENTRIES = (
         is_boilerplate=True,
     ),
     ThreadEntry(
-        re.compile(r"_start|__libc_start_\w+|thread_start|(?:__GI_)?_*clone3?"),
+        re.compile(r"_start(?:_c)?|(?:__)?libc_start_\w+|thread_start|(?:__GI_)?_*clone3?"),
         is_boilerplate=True,
     ),
     ThreadEntry(re.compile(r"runtime\.goexit(?:\.abi0)?"), ends_chain=True),

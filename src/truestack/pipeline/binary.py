@@ -9,12 +9,13 @@ from truestack.cache.memo import Memo
 from truestack.formats.elf import ElfFile
 from truestack.model.code import Code, Step
 from truestack.model.events import Mapped
-from truestack.model.frames import Frame
+from truestack.model.frames import Frame, Function, Kind, Owner
 from truestack.model.rules import Rule
 from truestack.model.thread_entries import thread_entry
+from truestack.pipeline.musl import Musl, recognise_musl
 from truestack.runtimes.catalog import classify, forget_classified, recognise
 from truestack.runtimes.runtime import RuntimeBinary
-from truestack.symbols.native import NativeSymbols, unknown_frame
+from truestack.symbols.native import NativeSymbols, Symbol, unknown_frame
 from truestack.unwind import steps
 from truestack.unwind.frame_flow import FlowRules, entry_state
 from truestack.unwind.rule_table import RuleTable, debug_frame_table, eh_frame_table
@@ -104,10 +105,19 @@ class Binary(Code):
         return self.elf.address_of(offset)
 
     def _name(self, address: int) -> list[Frame]:
-        frames = classify(self._symbols.frames(address))
+        frames = classify(self._inner_of_musl(address) or self._symbols.frames(address))
         if self._symbols.has_unread_dwarf:
             self._frames.stop_saving()
         return frames
+
+    def _inner_of_musl(self, address: int) -> list[Frame] | None:
+        if not self._musl or self._symbols.symbol(address):
+            return None
+        if (function := self._musl.function(address)) is None:
+            return None
+        frame = unknown_frame(self._path, function.start)
+        name = self._musl.name(function) or frame.function.name
+        return [Frame(Function(name, Kind.NATIVE, Owner.NATIVE, self._path, module=self._path))]
 
     def _find_rule(self, address: int) -> Rule | None:
         if self._eh_frame and (rule := self._eh_frame.rule_at(address)):
@@ -119,8 +129,13 @@ class Binary(Code):
             symbol = self._symbols.symbol(address)
             if symbol is None or "start" in symbol.name:
                 return steps.AT_ROOT
+        if self._musl and address in self._musl.thread_root:
+            return steps.AT_ROOT
         if (symbol := self._symbols.symbol(address)) is None:
-            return steps.by_frame_pointer(self._arch, promised=False)
+            found = self._musl.function(address) if self._musl else None
+            if found is None or not found.is_entered:
+                return steps.by_frame_pointer(self._arch, promised=False)
+            symbol = Symbol("", found.start, found.size)
         if symbol.name.endswith("@plt"):
             return steps.by_flow(self._arch, entry_state(self._arch), promised=False)
         if symbol.size > _LARGEST_FOLLOWED_FUNCTION:
@@ -133,6 +148,10 @@ class Binary(Code):
 
     def _is_signal_return(self, address: int) -> bool:
         return self.elf.read(address, len(self._trampoline)) == self._trampoline
+
+    @cached_property
+    def _musl(self) -> Musl | None:
+        return recognise_musl(self._arch, self.elf, self._symbols)
 
     @cached_property
     def _eh_frame(self) -> RuleTable | None:
