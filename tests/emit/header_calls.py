@@ -190,11 +190,16 @@ class Calls:
             if not self._report(cfi, "at", offset):
                 return False, offset
             step, undo = self._cfi_step() if ahead else (undoing.pop(), None)
-            ahead = max(0, ahead - 1)
-            if self._chance(0.03) or _accepts(cfi, step):
+            if self._chance(0.06) or _accepts(cfi, step):
                 if not self._report(cfi, *step):
                     return False, offset
                 undoing += [undo] * bool(undo)
+            if ahead == 1 and self._chance(0.2):
+                # An early exit, after which the frame is still there at the code's end.
+                undoing = [("restore_state",), *undoing, ("remember_state",)]
+            elif ahead == 1 and self._chance(0.05):
+                undoing = []
+            ahead = max(0, ahead - 1)
         return cfi, offset
 
     def _cfi_step(self):

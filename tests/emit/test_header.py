@@ -114,6 +114,11 @@ def test_files_that_are_out_of_reach_go_on_in_memory(run):
     assert (loads(path), "in memory" in error) == ([(1, "out-of-reach")], True)
 
 
+def test_a_dump_in_memory_needs_no_folder(run):
+    path, output, errors = run("in-memory")
+    assert (loads(path), '"name":"unseen"' in output, errors) == ([(1, "in-memory")], True, [])
+
+
 def test_a_failed_allocation_costs_at_most_its_own_load(run):
     path, output, _ = run("no-memory")
     assert loads(path) == described(path)

@@ -239,5 +239,6 @@ def _last_index_if_ours(path: str) -> int | None:
 def _process_start_time() -> float:
     with open("/proc/self/stat", "rb") as stat:
         ticks = int(stat.read().rpartition(b")")[2].split()[_START_TIME_FIELD])
-    age = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
-    return time.time() - age
+    # In this order, a delay between the clocks cannot make our own file look too old.
+    now = time.time()
+    return now - (time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK"))

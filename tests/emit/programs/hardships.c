@@ -109,6 +109,17 @@ static void out_of_reach(void) {
     assert(!rename("elsewhere", "dumps"));
 }
 
+/* Prints what the positions file holds. */
+static void in_memory(void) {
+    char text[1024] = "", name[64];
+    dump = tsj_open("missing", TSJ_IN_MEMORY);
+    assert(!load("unseen", 0));
+    snprintf(name, sizeof name, "/memfd:jit-%d.dump (deleted)", (int)getpid());
+    assert(tsj_is_mapped(name));
+    assert(pread(dump->files[TSJ_POSITIONS_FILE].descriptor, text, sizeof text - 1, 0) > 0);
+    puts(text);
+}
+
 /* Each of a load's allocations fails in turn. */
 static void no_memory(void) {
     char name[32];
@@ -147,6 +158,7 @@ int main(int count, char **arguments) {
     if (!strcmp(trouble, "no-descriptors")) no_descriptors();
     if (!strcmp(trouble, "size-limit")) size_limit();
     if (!strcmp(trouble, "out-of-reach")) out_of_reach();
+    if (!strcmp(trouble, "in-memory")) in_memory();
     if (!strcmp(trouble, "no-memory")) no_memory();
     if (!strcmp(trouble, "misuse")) misuse();
     if (!strcmp(trouble, "off")) off();

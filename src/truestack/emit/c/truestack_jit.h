@@ -18,11 +18,10 @@
  * Kills         Nothing is buffered, so every call that has returned is in the file.
  */
 
-#if defined(TRUESTACK_JIT_IMPLEMENTATION) && !defined(_DEFAULT_SOURCE)
-#define _DEFAULT_SOURCE 1
-#ifndef _BSD_SOURCE
-#define _BSD_SOURCE 1 /* its name before glibc 2.19 */
-#endif
+/* Under -std=c99 and the like, libc hides what the implementation needs. */
+#if defined(TRUESTACK_JIT_IMPLEMENTATION) && !defined(_GNU_SOURCE) && \
+    (defined(__STRICT_ANSI__) || defined(_POSIX_C_SOURCE) || defined(_XOPEN_SOURCE))
+#define _GNU_SOURCE
 #endif
 
 #ifndef TRUESTACK_JIT_H
@@ -842,8 +841,11 @@ static int tsj_is_since_our_start(const struct stat *status) {
     if (!field) return 0;
     uint64_t started = strtoull(field, NULL, 10) * (1000000000 / (uint64_t)sysconf(_SC_CLK_TCK));
     uint64_t changed = (uint64_t)status->st_mtim.tv_sec * 1000000000 + (uint64_t)status->st_mtim.tv_nsec;
-    /* The start is rounded down to a tick, and so is the file's time, by up to 10 ms. */
-    return changed + 10000000 + tsj_clock(CLOCK_BOOTTIME) >= tsj_clock(CLOCK_REALTIME) + started;
+    /* In this order, a delay between the clocks cannot make our own file look too old. */
+    uint64_t now = tsj_clock(CLOCK_REALTIME);
+    uint64_t age = tsj_clock(CLOCK_BOOTTIME) - started;
+    /* A file's time is rounded down to a tick of up to 10 ms. */
+    return changed + 10000000 + age >= now;
 }
 
 /* Whether this process wrote a whole dump here, before a close or an exec. */
@@ -914,8 +916,9 @@ static int tsj_create(tsj_dump *dump, int in_memory) {
         tsj_file *file = &dump->files[i];
         /* It replaces what an earlier process with our id left, without following a link. */
         if (!in_memory && !resumes) unlink(file->path);
+        int flags = TSJ_OPEN_FLAGS | (resumes ? 0 : O_CREAT | O_EXCL);
         int descriptor = in_memory ? (int)syscall(TSJ_MEMFD_CREATE, names[i], 1 /* MFD_CLOEXEC */)
-                                   : open(file->path, TSJ_OPEN_FLAGS | (resumes ? 0 : O_CREAT | O_EXCL), 0666);
+                                   : open(file->path, flags, 0666);
         error = i ? tsj_adopt(dump, file, descriptor, header, resumes ? 0 : sizeof header)
                   : tsj_adopt(dump, file, descriptor, first_line, resumes ? 0 : strlen(first_line));
     }
@@ -1305,7 +1308,8 @@ static tsj_place tsj_keep_place(tsj_loaded *code, const tsj_position *position, 
                                 int32_t *first) {
     tsj_place place = {position->line, position->column, -1};
     calls->size = 0;
-    for (; position->inlined_at; position = position->inlined_at) tsj_put(calls, &position, sizeof position);
+    for (; position->inlined_at; position = position->inlined_at)
+        tsj_put(calls, &position, sizeof position);
     for (size_t at = calls->size; at && !code->inlinings.failed; at -= sizeof position) {
         memcpy(&position, calls->data + at - sizeof position, sizeof position);
         tsj_inlining *all = tsj_inlinings(code);
@@ -1350,7 +1354,8 @@ static tsj_loaded *tsj_keep(const tsj_code *given) {
         tsj_put(&code->rows, &kept, sizeof kept);
     }
     free(calls.data);
-    if (!(calls.failed | code->tier.failed | code->program.failed | code->rows.failed | code->inlinings.failed))
+    if (!calls.failed && !code->tier.failed && !code->program.failed && !code->rows.failed &&
+        !code->inlinings.failed)
         return code;
     tsj_discard(code);
     return NULL;
@@ -1381,9 +1386,10 @@ static const tsj_script *tsj_keep_script(tsj_dump *dump, const char *name, const
 }
 
 static const tsj_function *tsj_keep_function(tsj_dump *dump, tsj_function wanted) {
-    uint64_t key = (uintptr_t)wanted.script ^ (uint64_t)wanted.line << 32 ^ wanted.column;
+    uint64_t place = (uintptr_t)wanted.script ^ (uint64_t)wanted.line << 32 ^ wanted.column;
+    uint64_t key = tsj_hash(place, wanted.name);
     tsj_function *function;
-    for (key = tsj_hash(key, wanted.name); (function = (tsj_function *)*tsj_link_to(&dump->functions, key)); key++)
+    for (; (function = (tsj_function *)*tsj_link_to(&dump->functions, key)); key++)
         if (!strcmp(function->name, wanted.name) && function->script == wanted.script &&
             function->line == wanted.line && function->column == wanted.column &&
             function->kind == wanted.kind && function->internal == wanted.internal)
@@ -1417,7 +1423,10 @@ static void tsj_in_child(void) {
 }
 
 static int tsj_fork_error;
-static void tsj_watch_forks(void) { tsj_fork_error = pthread_atfork(tsj_before_fork, tsj_in_parent, tsj_in_child); }
+
+static void tsj_watch_forks(void) {
+    tsj_fork_error = pthread_atfork(tsj_before_fork, tsj_in_parent, tsj_in_child);
+}
 
 /* Gives `fresh`, or the dump that is open in its folder, or null with errno set. */
 static tsj_dump *tsj_acquire(tsj_dump *fresh, const char *folder) {
@@ -1458,7 +1467,8 @@ void tsj_close(tsj_dump *dump) {
     if (!dump) return;
     tsj_caller caller = tsj_enter();
     if (!--dump->users) {
-        if (!dump->has_stopped && dump->files[TSJ_DUMP_FILE].mapping && !tsj_reach(&dump->files[TSJ_DUMP_FILE])) {
+        tsj_file *file = &dump->files[TSJ_DUMP_FILE];
+        if (!dump->has_stopped && file->mapping && !tsj_reach(file)) {
             size_t start = tsj_begin_record(&dump->records, TSJ_CLOSE, tsj_clock(CLOCK_MONOTONIC));
             /* Perf stops reading at a record without a payload, and the dump may be opened again. */
             tsj_put_int(&dump->records, 0, 8);
@@ -1493,15 +1503,18 @@ const tsj_function *tsj_define_function(tsj_dump *dump, const char *name, const 
                                         uint32_t line, uint32_t column, const char *kind, int internal) {
     if (!dump) return NULL;
     tsj_caller caller = tsj_enter();
-    tsj_function wanted = {{0, NULL, NULL}, dump, 0, 0, name, tsj_known_kind(kind), script, line, column, !!internal};
+    tsj_function wanted = {
+        {0, NULL, NULL}, dump, 0, 0, name, tsj_known_kind(kind), script, line, column, !!internal};
     const tsj_function *function = NULL;
     /* A character takes up to four bytes. */
     if (!name || !*name || name[tsj_prefix_length(name, TSJ_MAX_NAME / 4 - 1)])
         tsj_tell(dump, TSJ_MISUSE, "tsj_define_function", "a name has 1 to 262143 characters");
     else if ((line | column) >> 31) tsj_tell(dump, TSJ_MISUSE, name, tsj_bad_place);
     else if (!wanted.kind) tsj_tell(dump, TSJ_MISUSE, name, "its kind is unknown");
-    else if (script && script->dump != dump) tsj_tell(dump, TSJ_MISUSE, name, "its script is another dump's");
-    else if (!(function = tsj_keep_function(dump, wanted))) tsj_tell(dump, TSJ_FAILURE, name, tsj_no_memory);
+    else if (script && script->dump != dump)
+        tsj_tell(dump, TSJ_MISUSE, name, "its script is another dump's");
+    else if (!(function = tsj_keep_function(dump, wanted)))
+        tsj_tell(dump, TSJ_FAILURE, name, tsj_no_memory);
     tsj_leave(caller);
     return function;
 }
@@ -1527,7 +1540,8 @@ const char *tsj_load(tsj_dump *dump, const tsj_code *code, const void *address) 
 }
 
 /* `code` is out of the map meanwhile, so that it may overlap its own old place. */
-static const char *tsj_move_code(tsj_dump *dump, tsj_loaded *code, uint64_t address, const void *instructions) {
+static const char *tsj_move_code(tsj_dump *dump, tsj_loaded *code, uint64_t address,
+                                 const void *instructions) {
     uint64_t room = 0;
     const char *error = tsj_check_address(dump, address, code->size, &room);
     if (error) return tsj_tell(dump, TSJ_MISUSE, code->function->name, error);
@@ -1550,7 +1564,8 @@ const char *tsj_move(tsj_dump *dump, const void *old_address, const void *new_ad
     const char *error;
     if (*link) {
         tsj_loaded *code = (tsj_loaded *)tsj_remove(link);
-        error = tsj_move_code(dump, code, (uintptr_t)new_address, instructions ? instructions : new_address);
+        if (!instructions) instructions = new_address;
+        error = tsj_move_code(dump, code, (uintptr_t)new_address, instructions);
         tsj_insert(&dump->loaded, &code->node);
     } else {
         error = tsj_tell(dump, TSJ_MISUSE, "tsj_move", tsj_not_loaded);
@@ -1587,7 +1602,8 @@ const char *tsj_deopt(tsj_dump *dump, const void *address, const tsj_position *p
 const char *tsj_warn(tsj_dump *dump, const char *text) {
     if (!dump) return NULL;
     tsj_caller caller = tsj_enter();
-    const char *error = text ? tsj_prepare(dump) : tsj_tell(dump, TSJ_MISUSE, "tsj_warn", "a warning needs text");
+    const char *error = text ? tsj_prepare(dump)
+                             : tsj_tell(dump, TSJ_MISUSE, "tsj_warn", "a warning needs text");
     if (!error) {
         tsj_json_text(&dump->lines, "{\"type\":\"warning\",\"text\":", text);
         tsj_put_text(&dump->lines, "}\n");
