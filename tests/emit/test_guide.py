@@ -31,7 +31,7 @@ def test_the_guides_examples_write_a_sound_dump(tmp_path):
     subprocess.run(command, env=os.environ | {"JITDUMPDIR": str(tmp_path)}, check=True)
     (path,) = tmp_path.glob("*.dump")
     names = [item.name for item in records(path) if isinstance(item, Load)]
-    assert names == ["double", "run", "theirs"]
+    assert names == ["double", "count_down", "run", "theirs"]
     assert side_records(path)[1].reason == "overflow"
     assert "0 errors, 0 warnings" in truestack("check", path).stdout
 
