@@ -20,7 +20,7 @@ def main() -> None:
         prog="python -m truestack.demo",
         description="A small JIT that writes a jitdump to $JITDUMPDIR or the current folder.",
     )
-    parser.add_argument("--seconds", type=float, default=2.0, help="how long to run (default: 2)")
+    parser.add_argument("--seconds", type=float, default=2.0, help="CPU time to use (default: 2)")
     parser.add_argument(
         "--no-unwinding", action="store_true", help="leave the unwinding records out of the dump"
     )
@@ -38,9 +38,9 @@ def main() -> None:
 
 
 def _run_for(seconds: float, runtime: Runtime, buckets: int) -> None:
-    deadline = time.monotonic() + seconds
+    deadline = time.process_time() + seconds
     result = runtime.call("workload", _SIZE, buckets)
-    while time.monotonic() < deadline:
+    while time.process_time() < deadline:
         runtime.call("workload", _SIZE, buckets)
     print(f"workload({_SIZE}, {buckets}) = {result}")
 
