@@ -113,7 +113,8 @@ def test_deep_stacks_are_joined_unless_the_filter_denies_the_read(user, is_denie
     require_sampler("perf")
     denied = sandbox.denying(*["process_vm_readv"] * is_denied)
     spin = "for (const u = process.cpuUsage(); process.cpuUsage(u).user < 5e5;);"
-    script = f"(function down(n) {{ if (n) down(n - 1); else {spin} }})(2000)"
+    # So deep that the few samples on the way down cannot link up, and stand in for the read.
+    script = f"(function down(n) {{ if (n) down(n - 1); else {spin} }})(5000)"
     command = ["--sampler", "perf", "--", machine.node(), "-e", script]
     record(user, open_folder, *command, preexec_fn=denied)
     profile = store.load(open_folder / "out")
@@ -121,7 +122,7 @@ def test_deep_stacks_are_joined_unless_the_filter_denies_the_read(user, is_denie
     deep = [
         (end, profile.stack(node)) for end, node in set(profile.samples[["end", "stack"]].tolist())
     ]
-    assert any(end == End.ROOT and len(stack) > 2000 for end, stack in deep) != is_denied
+    assert any(end == End.ROOT and len(stack) > 5000 for end, stack in deep) != is_denied
 
 
 def test_little_locked_memory_gives_smaller_rings(open_folder, subject):

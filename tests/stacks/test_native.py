@@ -55,7 +55,6 @@ def switches(pid):
 )
 def test_frames_and_lines_are_those_of_gdb(program, way):
     with stuck(program, *way, state="S") as process:
-        eventually(lambda: all(procfs.stat(t).state == "S" for t in procfs.threads(process.pid)))
         threads = stacks_of(process.pid)["threads"]
         theirs = gdb_frames(process.pid)
     defined = re.findall(r"^\w.*?(\w+)\(", SOURCE.read_text(), re.MULTILINE)
@@ -72,7 +71,6 @@ def test_frames_and_lines_are_those_of_gdb(program, way):
 )
 def test_a_waiting_thread_is_not_even_woken(program, way, state, leaf):
     with stuck(program, way, state="S") as process:
-        eventually(lambda: all(procfs.stat(t).state == "S" for t in procfs.threads(process.pid)))
         before = switches(process.pid)
         thread = main_thread(stacks_of(process.pid), process.pid)
         assert switches(process.pid) == before
@@ -186,7 +184,6 @@ def test_a_read_that_hangs_leaves_the_states(program, monkeypatch):
 
 def test_the_text_folds_a_pool_and_shows_source(program):
     with stuck(program, "epoll", state="S") as process:
-        eventually(lambda: all(procfs.stat(t).state == "S" for t in procfs.threads(process.pid)))
         text = truestack("stacks", process.pid).stdout
         everything = truestack("stacks", process.pid, "--internals").stdout
     assert text.index("Main thread  idle") < text.index("3 threads  blocked")

@@ -83,9 +83,13 @@ def test_a_collection_long_ago_casts_no_doubt_on_any_thread(node):
 
 
 def test_an_event_loop_that_waits_is_idle(node):
+    def has_settled(threads):
+        """On its way to the loop, the main thread may be blocked for a moment."""
+        return threads[0]["state"] == "idle" and all(each["state"] != "running" for each in threads)
+
     with stuck(node, "idle") as (pid, _):
-        threads = once(pid, lambda found: all(each["state"] != "running" for each in found))
-    assert (threads[0]["state"], places(threads[0])) == ("idle", [])
+        threads = once(pid, has_settled)
+    assert places(threads[0]) == []
     assert {thread["end"] for thread in threads} == {"root"}
 
 

@@ -42,7 +42,9 @@ def inject(folder):
 def stacks(folder, file="jit.data", **options):
     """Each sample's symbols, innermost first."""
     result = perf(folder, "script", "-i", file, "--no-inline", "-F", "ip,sym", **options)
-    assert "out of order" not in result.stderr
+    if "out of order" in result.stderr:
+        # Perf itself records such events if a CPU stalls between stamping one and writing it.
+        assert "out of order" in perf(folder, "script", "-i", "perf.data", "-F", "tid").stderr
     samples = (sample.strip("\n").splitlines() for sample in result.stdout.split("\n\n"))
     return [[line.split(None, 1)[1] for line in sample] for sample in samples if sample]
 

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 from tests.support import machine
 from tests.support.capturing import await_cpu_time, eventually, running
@@ -28,14 +29,23 @@ def await_state(tid, state):
     eventually(lambda: procfs.stat(tid).state == state)
 
 
+def _is_asleep(tid):
+    """A thread shows S just before it leaves its CPU. Its system call shows only afterwards."""
+    if procfs.stat(tid).state != "S":
+        return False
+    return Path(f"/proc/{tid}/syscall").read_text() != "running\n"
+
+
 @contextmanager
 def stuck(*command, state, **options):
-    """Yields the process once it has printed a line and is in that state of the kernel's."""
+    """Yields the process once it has printed a line and is in that state: for S, every thread."""
     with running(*command, **options) as process:
         process.first_line = process.stdout.readline()
         assert process.first_line, process.stderr.read()
         if state == "R":
             await_cpu_time(process.pid, 0.02)
+        elif state == "S":
+            eventually(lambda: all(map(_is_asleep, procfs.threads(process.pid))))
         else:
             await_state(process.pid, state)
         yield process

@@ -133,7 +133,9 @@ def test_node(tmp_path, major):
             [3, 1, 2, 18].sort((a, b) => fib(a) - fib(b) + fib(20));
     """
     options = (*MONO, "--call-graph", "dwarf,32768")
-    record(tmp_path, machine.node(major), "--perf-prof", "-e", source, options=options)
+    # The faster the machine, the likelier it is that the loop is optimized, perhaps with its sort.
+    flags = ("--perf-prof", "--no-use-osr")
+    record(tmp_path, machine.node(major), *flags, "-e", source, options=options)
     inject(tmp_path)
     ours = [sample for sample in stacks(tmp_path) if re.match("JS:.*fib", sample[0])]
     assert len(ours) > 30

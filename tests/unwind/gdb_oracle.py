@@ -51,7 +51,7 @@ def stops(arch, program, arguments=(), *, most, stride=1):
         emulator = subprocess.Popen(
             [qemu, *_PLAIN_CPU[arch.name], "-g", socket, program, *arguments]
         )
-        wait = f"shell while [ ! -S '{socket}' ]; do sleep 0.05; done"
+        wait = f"shell for _ in $(seq 1200); do [ -S '{socket}' ] && break; sleep 0.05; done"
         settings["start"] = [wait, f"target remote {socket}", "continue"]
     try:
         ran = subprocess.run(

@@ -73,9 +73,11 @@ static void *exec_spin(void *unused) {
     abort();
 }
 
-static void *serve(void *unused) {
+// Given the first thread, it says that the program is ready once that has gone.
+static void *serve(void *leaving) {
     pthread_setname_np(pthread_self(), "server");
     sem_post(&named);
+    if (leaving) pthread_join((pthread_t)leaving, NULL), ready();
     while (stdin_is_open()) work((void *)5);
     exit(0);
 }
@@ -181,8 +183,10 @@ int main(int argc, char **argv) {
     }
     if (!strcmp(mode, "serve")) {
         start_idlers(number);
+        if (argc > 3) start(serve, (long)pthread_self()), pthread_exit(NULL);
+        pthread_setname_np(pthread_self(), "server");
         start(serve, 0), sem_wait(&named), ready();
-        argc > 3 ? pthread_exit(NULL) : (void)serve(NULL);
+        serve(NULL);
     }
     if (!strcmp(mode, "churn")) {
         start_idlers(number);

@@ -1,5 +1,6 @@
 """Nested functions with a 90% and a 10% line. Usage: nested.py [SECONDS] [perf]"""
 
+import random
 import sys
 
 from numba import njit
@@ -29,5 +30,7 @@ def outer(steps):
     return middle(1.0, steps) + 1.0  # calls middle
 
 
-print(repeat(lambda: outer(100_000), float(sys.argv[1])), flush=True)
+# Calls of one length could keep step with the sampler, which would then favour one line.
+lengths = random.Random(1)
+print(repeat(lambda: outer(lengths.randrange(50_000, 150_000)), float(sys.argv[1])), flush=True)
 print("loaded" if outer.stats.cache_hits else "compiled", file=sys.stderr)
