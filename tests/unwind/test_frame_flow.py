@@ -1,9 +1,12 @@
 import glob
+import platform
 import subprocess
 import sys
 from bisect import bisect_right
 from collections import Counter
+from pathlib import Path
 
+import playwright
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,8 +15,11 @@ from truestack.arch import AARCH64, X86_64
 from truestack.formats import cfi
 from truestack.formats.eh_frame import FrameSection
 from truestack.formats.elf import ElfFile
+from truestack.formats.fde_index import FdeIndex
 from truestack.model.rules import Rule, Saved, Where
+from truestack.unwind.bare_code import BareCode
 from truestack.unwind.flow import decoder
+from truestack.unwind.flow.analyser import state_ahead
 from truestack.unwind.frame_flow import (
     FlowRules,
     entry_state,
@@ -21,6 +27,7 @@ from truestack.unwind.frame_flow import (
     framed_state,
     rule_for,
 )
+from truestack.unwind.rule_table import eh_frame_table
 
 
 def described(arch, state):
@@ -274,6 +281,67 @@ def test_it_agrees_with_the_cfi_of_libc(arch):
                 outcomes[compare(arch, rules.state_at(offset), rule)] += 1
     assert outcomes["differs"] == 0
     assert outcomes["agrees"] > max(5000, 0.95 * outcomes.total())
+
+
+def test_without_function_starts_it_agrees_with_the_cfi_of_node():
+    if platform.machine() != "x86_64":
+        pytest.skip("only x86-64 code is followed without function starts")
+    elf = ElfFile.open(Path(playwright.__file__).parent / "driver" / "node")
+    bare, table = BareCode(X86_64, elf), eh_frame_table(X86_64, elf)
+    fdes, text = FdeIndex.from_header(elf), elf.section(".text")
+    outcomes = Counter()
+    for address in range(text.address, text.address + text.size, text.size // 600):
+        if (fde := fdes.covering(address)) is None or fde.size > 4000:
+            continue
+        code = elf.read(fde.start, fde.size)
+        for offset, size, mnemonic, _ in list(decoder.disassemble(X86_64, code, 0))[::7]:
+            at = fde.start + offset + (size - 1 if mnemonic == "call" else 0)
+            rule = table.rule_at(at)
+            # Hand-written assembly often has no rule but the first.
+            if mnemonic not in ("nop", "int3") and len(cfi.rows(fde)) > 1:
+                state = bare.state_at(at - text.address + text.offset, mnemonic != "call")
+                outcomes[compare(X86_64, state, rule)] += 1
+    assert outcomes["differs"] <= 0.001 * outcomes.total()
+    assert outcomes["agrees"] > max(5000, 0.85 * outcomes.total())
+
+
+@pytest.mark.parametrize(
+    ("code", "after_call", "state"),
+    [
+        # add rsp, 24; pop rbx; pop rbp; ret
+        ("4883c418 5b 5d c3", True, "rsp+48 [-8] [-16]"),
+        # lea rsp, [rbp-8]; pop rbx; pop rbp; ret
+        ("488d65f8 5b 5d c3", True, "rbp+16 [-8] [-16]"),
+        # A leaf, and the way into a prologue.
+        ("31c0 c3", False, "rsp+8 [-8] rbp"),
+        ("4885ff 554889e5", False, "rsp+8 [-8] rbp"),
+        # A tail call through a register, with the frame taken down and with no sign of one.
+        ("5d ffe0", False, "rsp+16 [-8] [-16]"),
+        ("ffe0 5d c3", False, "none"),
+        # A jump through a table, before one of its cases and before the next function.
+        ("48630481 4801c8 ffe0 5d c3", False, "rsp+16 [-8] [-16]"),
+        ("48630481 4801c8 ffe0 31c0 c3", False, "none"),
+        # Its first case loops.
+        ("48630481 4801c8 ffe0 ebf5 5d c3", False, "rsp+16 [-8] [-16]"),
+        # Calls that never return, before other functions.
+        ("554889e5 5d c3", True, "none"),
+        ("e800000000 53 5b c3", False, "none"),
+        ("e800000000 cc 5d c3", False, "none"),
+        # The way without a call counts, though the other is shorter.
+        ("7407 e800000000 59 c3 5d c3", False, "rsp+16 [-8] [-16]"),
+        # Off a function's end, and round in a circle.
+        ("90 554889e5", False, "none"),
+        ("ebfe", False, "none"),
+    ],
+)
+def test_the_way_ahead_shows_the_frame(code, after_call, state):
+    assert described(X86_64, state_ahead(X86_64, bytes.fromhex(code), 0, after_call)) == state
+
+
+@given(st.binary(max_size=400), st.integers(-2, 402), st.booleans())
+def test_any_bytes_ahead_give_no_state_or_one_above_sp(code, offset, after_call):
+    state = state_ahead(X86_64, code, offset, after_call)
+    assert state is None or (state.sp or state.fp) >= 8
 
 
 def compare(arch, state, rule):

@@ -17,6 +17,7 @@ from truestack.runtimes.catalog import classify, forget_classified, recognise
 from truestack.runtimes.runtime import RuntimeBinary
 from truestack.symbols.native import NativeSymbols, Symbol, unknown_frame
 from truestack.unwind import steps
+from truestack.unwind.bare_code import BareCode
 from truestack.unwind.frame_flow import FlowRules, entry_state
 from truestack.unwind.rule_table import RuleTable, debug_frame_table, eh_frame_table
 from truestack.unwind.walk import Location
@@ -56,6 +57,7 @@ class Binary(Code):
         # An address is named soon after it is walked.
         self._cfi = lru_cache(maxsize=4096)(self._find_rule)
         self._flow = lru_cache(maxsize=1024)(self._follow)
+        self._bare = BareCode(arch, elf)
 
     def frames(self, offset: int) -> Sequence[Frame]:
         if (address := self._address_of(offset)) is None:
@@ -74,7 +76,7 @@ class Binary(Code):
         starts = (address, address - self._second_instruction) if interrupted else (address + 1,)
         if any(map(self._is_signal_return, starts)):
             return self._signal_step
-        return steps.by_cfi(rule) if rule else self._without_cfi(address)
+        return steps.by_cfi(rule) if rule else self._without_cfi(address, offset, interrupted)
 
     def ends_chain(self, offset: int) -> bool:
         """Whether a frame-pointer chain that comes here is whole. Only the name can tell."""
@@ -124,7 +126,7 @@ class Binary(Code):
             return rule
         return next(filter(None, (table.rule_at(address) for table in self._debug_frames)), None)
 
-    def _without_cfi(self, address: int) -> Step:
+    def _without_cfi(self, address: int, offset: int, interrupted: bool) -> Step:
         if self.elf.entry and 0 <= address - self.elf.entry < _ENTRY_CODE_BYTES:
             symbol = self._symbols.symbol(address)
             if symbol is None or "start" in symbol.name:
@@ -134,7 +136,8 @@ class Binary(Code):
         if (symbol := self._symbols.symbol(address)) is None:
             found = self._musl.function(address) if self._musl else None
             if found is None or not found.is_entered:
-                return steps.by_frame_pointer(self._arch, promised=False)
+                proved = self._bare.state_at(offset, interrupted)
+                return steps.by_flow(self._arch, proved, promised=False)
             symbol = Symbol("", found.start, found.size)
         if symbol.name.endswith("@plt"):
             return steps.by_flow(self._arch, entry_state(self._arch), promised=False)

@@ -10,5 +10,6 @@
     exits.pxi           finds a lost return address, backwards from the exits
     gaps.pxi            infers frames for code that no branch leads to
     rows.pxi            reduces it all to one row for each change of frame
+    ahead.pxi           finds a frame from the way out of it, where no function start is known
     inspection.pxi      shows the working, to tools and tests
 """

@@ -32,6 +32,9 @@ class FrameFacts:
 def forward_jumps(
     arch: Architecture, code: bytes, beyond: int, smallest: int
 ) -> list[tuple[int, int]]: ...
+def state_ahead(
+    arch: Architecture, text: bytes | memoryview, offset: int, after_call: bool
+) -> FrameState | None: ...
 def explore(
     arch: Architecture,
     code: bytes,

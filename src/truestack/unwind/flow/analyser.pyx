@@ -20,6 +20,7 @@ include "paths.pxi"
 include "exits.pxi"
 include "gaps.pxi"
 include "rows.pxi"
+include "ahead.pxi"
 include "inspection.pxi"
 
 cdef enum:
