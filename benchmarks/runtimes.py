@@ -11,8 +11,10 @@ import click
 from benchmarks.process import installed, scratch
 from benchmarks.tables import percent, print_table
 from tests.support import machine
+from tests.support.embedders import PAGE, chromium_command, official_deno
 from tests.support.recording import record
 from tests.support.runtimes import PROGRAMS
+from truestack.runtimes.v8.v8_reasons import LOG_FLAGS
 
 ROOT = Path(__file__).parents[1]
 APP = ROOT / "src/truestack/demo/app/main.js"
@@ -25,6 +27,14 @@ def _commands(folder: Path) -> Iterator[tuple[str, list[object]]]:
         yield "Node", [node, APP]
     if deno := installed(machine.program, "deno"):
         yield "Deno", [deno, "run", "-A", APP]
+    if deno := installed(official_deno):
+        yield "Deno's own build", [deno, "run", "-A", APP]
+    if installed(machine.program, "chromium"):
+        options = ["--no-sandbox", f"--js-flags={LOG_FLAGS}"]
+        yield (
+            "Chromium",
+            chromium_command(folder / "data", (PAGE / "index.html").as_uri(), *options),
+        )
     for version in ("3.12", "3.13", "3.14", "3.15"):
         if python := installed(machine.python, version):
             yield f"CPython {version}", [python, PROGRAMS / "scenes.py", *PYTHON_SCENES]

@@ -25,6 +25,7 @@ from truestack.pipeline.process_titles import command_title, with_scripts
         ("java|-cp|a.jar|com.example.Main", "java", "java com.example.Main"),
         ("/bin/sh|-c|curl -u me:secret", "sh", None),
         ("psql|postgres://me:secret@db", "psql", None),
+        ("/usr/lib/chromium/chromium --type=renderer --key=x", "chromium", "chromium renderer"),
         ("npm install", "node", "npm install"),
         ("PM2 v6: God Daemon (/root/.pm2)", "node", "PM2 v6: God Daemon (/root/.pm2)"),
         ("/usr/bin/sleep", "sleep", None),

@@ -17,7 +17,7 @@ WAIT_FINDINGS = {
     "garbage",
     "memory-growth",
 }
-_QUIET = [
+QUIET = [
     "--disable-gpu",
     "--disable-quic",
     "--no-first-run",
@@ -30,7 +30,7 @@ _QUIET = [
 @contextlib.contextmanager
 def chromium(executable):
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=_QUIET)
+        yield playwright.chromium.launch(executable_path=executable, args=QUIET)
 
 
 def squeezed(text):

@@ -42,6 +42,9 @@ EXPECTED = {
     "ptrace is refused|gdb cannot trace": lambda: machine.refusal("ptrace") is not None,
     "the kernel hides its addresses": machine.hides_kernel_addresses,
     "namespaces cannot be made": lambda: not machine.succeeds("unshare", "-pfm", "true"),
+    "an ordinary user can make no namespaces": lambda: (
+        not machine.succeeds("setpriv", "--reuid=1", "unshare", "--user", "true")
+    ),
     "time namespaces cannot be made": lambda: not machine.succeeds("unshare", "-Tf", "true"),
     "this kernel runs no 32-bit": lambda: not machine.succeeds("sh", "-c", "/lib32/libc.so.6"),
     "this Node is a shared library|no Node here can move": without_official_node,

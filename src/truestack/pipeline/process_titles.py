@@ -28,6 +28,9 @@ _INTERPRETERS = {
     r"ruby|perl|(?:ba|da|z)?sh": ("-c -e -ec -lc", "-I -r -o"),
 }
 _SCRIPT = re.compile(r"[^\s=]+|.*\.\w{1,4}")
+_CHROMIUM_CHILD = re.compile(
+    r"(.+?) --type=(renderer|zygote|gpu-process|utility|broker|crashpad-handler)(?: |\Z)"
+)
 # The names that Node gives to all its processes and workers.
 _UNTELLING = ("WorkerThread", "MainThread", "node-MainThread", "node")
 _LEAST_OWN_SHARE = 0.1
@@ -36,6 +39,9 @@ _LEAST_OWN_SHARE = 0.1
 def command_title(arguments: Sequence[str], name: str | None) -> str | None:
     """A program and its script, or the title that it wrote over them. Never other arguments."""
     first, *rest = arguments
+    # A child of Chromium or Electron writes all its arguments over the first.
+    if role := _CHROMIUM_CHILD.match(" ".join(arguments[:2])):
+        return f"{posixpath.basename(role[1])} {role[2]}"[:_LONGEST_TITLE]
     is_path = first.startswith(("/", "./", "../")) and (bool(rest) or " " not in first)
     title = posixpath.basename(first) if is_path or rest else first
     if script := _script(title, rest):

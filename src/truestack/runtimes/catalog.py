@@ -14,10 +14,18 @@ from truestack.runtimes.runtime import RuntimeBinary
 from truestack.runtimes.v8 import runtime as v8
 
 RUNTIMES = (v8.SUPPORT, cpython.SUPPORT, jvm.SUPPORT, wasmtime.SUPPORT, numba.SUPPORT)
+_NAME_INSPECTORS = [runtime.inspect_name for runtime in RUNTIMES if runtime.inspect_name]
 
 
 def recognise(mapping: Mapped, elf: ElfFile | None) -> RuntimeBinary | None:
     return next(filter(None, (runtime.inspect(mapping, elf) for runtime in RUNTIMES)), None)
+
+
+def recognise_name(name: str) -> RuntimeBinary | None:
+    for inspect in _NAME_INSPECTORS:
+        if guest := inspect(name):
+            return guest
+    return None
 
 
 def classify(frames: Sequence[Frame]) -> list[Frame]:

@@ -1,11 +1,11 @@
 """The list of one process's code sources, and the runtimes that supply them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import BinaryIO
 
 from truestack.model.code import Code, CodeEvent
 from truestack.model.events import END_OF_TIME, Mapped
-from truestack.runtimes import source_reasons
+from truestack.runtimes import catalog, source_reasons
 from truestack.runtimes.code_source import CodeSource
 from truestack.runtimes.jit_code import MappedCode
 from truestack.runtimes.jitdump import JITDUMP, Dumped, JitdumpFollower
@@ -14,6 +14,8 @@ from truestack.runtimes.runtime import JITDUMP_PATH, Coverage, Runtime, RuntimeB
 from truestack.runtimes.target import Host
 
 _MOST_READ_EARLY = 16 << 20
+# The runtimes that are asked, in turn, what the code of some name is.
+_RuntimesFor = Callable[[str], list[Runtime]]
 
 
 class Jitdumps(CodeSource):
@@ -21,9 +23,9 @@ class Jitdumps(CodeSource):
 
     name = JITDUMP
 
-    def __init__(self, host: Host, runtimes: list[Runtime]) -> None:
+    def __init__(self, host: Host, runtimes_for: _RuntimesFor) -> None:
         self.followers: dict[tuple[str, int | None], JitdumpFollower] = {}
-        self._host, self._runtimes = host, runtimes
+        self._host, self._runtimes_for = host, runtimes_for
 
     @property
     def known_until(self) -> int:
@@ -52,19 +54,22 @@ class Jitdumps(CodeSource):
             dump.close()
 
     def _code(self, dumped: Dumped) -> Code:
-        return next(filter(None, (runtime.dumped_code(dumped) for runtime in self._runtimes)))
+        runtimes = self._runtimes_for(dumped.load.name)
+        return next(filter(None, (runtime.dumped_code(dumped) for runtime in runtimes)))
 
 
 class PerfMap(CodeSource):
     name = "perf map"
 
-    def __init__(self, host: Host, runtimes: list[Runtime], jitdumps: Jitdumps) -> None:
+    def __init__(
+        self, host: Host, runtimes: list[Runtime], runtimes_for: _RuntimesFor, jitdumps: Jitdumps
+    ) -> None:
         self.follower = PerfMapFollower(host, self._code, jitdumps.open_perf_map_beside)
         # Until then, nobody looks for the file.
         self.runs_jit_code = False
         # The runtimes that have taken a line as theirs.
         self.has_named_for: set[Runtime] = set()
-        self._runtimes, self._jitdumps = runtimes, jitdumps
+        self._runtimes, self._runtimes_for, self._jitdumps = runtimes, runtimes_for, jitdumps
         self._early_reading_budget = _MOST_READ_EARLY
 
     @property
@@ -84,7 +89,7 @@ class PerfMap(CodeSource):
         self.follower.close()
 
     def _code(self, start: int, size: int, name: str) -> Code:
-        for runtime in self._runtimes:
+        for runtime in self._runtimes_for(name):
             if code := runtime.named_code(start, size, name):
                 self.has_named_for.add(runtime)
                 break
@@ -177,8 +182,14 @@ class ProcessSources:
     def _begin(self, runtimes: list[Runtime]) -> None:
         self.runtimes = runtimes
         self._own = [source for runtime in runtimes for source in runtime.sources()]
-        self._jitdumps = Jitdumps(self._host, runtimes)
-        self._perf_map = PerfMap(self._host, runtimes, self._jitdumps)
+        self._jitdumps = Jitdumps(self._host, self._runtimes_for)
+        self._perf_map = PerfMap(self._host, runtimes, self._runtimes_for, self._jitdumps)
+
+    def _runtimes_for(self, name: str) -> list[Runtime]:
+        """The name may show a guest that no file did."""
+        if guest := catalog.recognise_name(name):
+            self.recognised(guest, {})
+        return self.runtimes
 
 
 def _offer(sources: Iterable[CodeSource], mapping: Mapped, is_binary: bool) -> None:

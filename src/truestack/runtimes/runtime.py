@@ -126,6 +126,8 @@ class RuntimeSupport:
     classify: Callable[[Frame], Frame | None]
     # Whether a mapped file shows that its process runs this runtime.
     inspect: Callable[[Mapped, ElfFile | None], RuntimeBinary | None] = lambda mapping, elf: None
+    # Whether a name in a jitdump or a perf map shows that its process has this runtime as a guest.
+    inspect_name: Callable[[str], RuntimeBinary | None] | None = None
 
 
 def exports(elf: ElfFile | None, symbol: bytes) -> bool:

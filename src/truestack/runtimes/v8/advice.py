@@ -18,6 +18,14 @@ def without_log(host: Host, notice: Notice | None, *, has_names: bool) -> Reason
     return v8_reasons.without_log(program=host.name, pid=pid, has_names=has_names, why=why)
 
 
+def tell_of_chromium(reports: Reports, *, has_names: bool, ran_unknown_code: bool) -> None:
+    """Once for all its processes, most of which run no JavaScript."""
+    if has_names:
+        reports.warn(v8_reasons.CHROMIUM_WITHOUT_LOG)
+    elif ran_unknown_code:
+        reports.warn(v8_reasons.CHROMIUM_WITHOUT_NAMES)
+
+
 def tell_of_naming_from_memory(host: Host, notice: Notice | None) -> None:
     """It is worth a warning only where the log was meant to be there."""
     if notice is None and not unprepared.was_meant_to_have_agent(host):

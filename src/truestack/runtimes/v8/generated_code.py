@@ -48,6 +48,10 @@ class GeneratedCode(Code):
             self._instructions = self.read_instructions()
         return self._instructions
 
+    def keep_instructions(self, instructions: bytes) -> None:
+        """For a source that has them at hand."""
+        self._instructions = instructions
+
     def step(self, offset: int, interrupted: bool) -> Step:
         # V8 gives CFI for TurboFan alone, and it is wrong in one epilogue, so the code decides.
         arch = self.arch

@@ -8,8 +8,7 @@ from truestack.model.code import InterpreterFrame, Slot
 # kContextOffset, kBytecodeArrayFromFp, kBytecodeOffsetFromFp, in src/execution/frame-constants.h.
 # Of the context only the tag is kept, since its address differs from closure to closure.
 _SLOTS = Slot(-8, mask=1), Slot(-32), Slot(-40)
-# Without pointer compression; kSmiShiftSize + kSmiTagSize, in include/v8-internal.h.
-_SMI_SHIFT = 32
+_LOWER_HALF = 0xFFFFFFFF
 _LARGEST_OFFSET = 1 << 26
 
 
@@ -25,12 +24,20 @@ def decode(
         return None
     if bytecode is None or offset is None:
         return ()
-    saved = bytecode, offset >> _SMI_SHIFT
+    saved = bytecode, _small_integer(offset)
     # While a handler runs, the offset's slot is stale and the registers are current.
     is_current = bytecode_register == bytecode
     if is_current and offset_register is not None and offset_register < _LARGEST_OFFSET:
         return (bytecode, offset_register), saved
     return (saved,)
+
+
+def _small_integer(word: int) -> int:
+    """It fills the upper half; or under pointer compression, as in Chromium, the lower one.
+
+    See SmiTagging, in include/v8-internal.h. An offset counts a header, and so is never 0.
+    """
+    return (word & _LOWER_HALF) >> 1 or word >> 32
 
 
 # kInterpreterBytecodeArrayRegister and kInterpreterBytecodeOffsetRegister, in

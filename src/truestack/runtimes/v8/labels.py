@@ -3,6 +3,7 @@
 import re
 
 from truestack.formats import v8_log
+from truestack.model.code import BytecodeLoaded, CodeEvent, CodeLoaded
 from truestack.model.frames import INTERPRETER, Frame
 from truestack.runtimes.v8 import owners
 from truestack.runtimes.v8.builtins import Builtin
@@ -21,6 +22,9 @@ from truestack.runtimes.v8.v8_reasons import RUNS_BYTECODE
 _BUILTIN_TAGS = ("Builtin", "BytecodeHandler")
 # From Node 24 on, a regexp is "RegExp.> src: 'a+' flags: 'i'".
 _SOURCE_AND_FLAGS = re.compile(r" '(.*)' flags: '\w*'", re.DOTALL)
+_TELLING = re.compile(
+    r"(?:Builtin|BytecodeHandler):[A-Z][\w.]*\Z|(?:JS|Eval|Script|Function|LazyCompile):o?[~^+*]"
+)
 _TAG_MARK_AND_NAME = re.compile(r"(\w+):(?:o?([~^+*])'?)?(.*)", re.DOTALL)
 
 
@@ -49,6 +53,19 @@ def frame_of(label: str) -> Frame | None:
         function, tier = compiled
         return Frame(function.named, tier=tier)
     return wasm_frame(name) if tag.encode() in v8_log.FUNCTION_TAGS and name[:1] != ":" else None
+
+
+def is_surely_v8s(label: str) -> bool:
+    """Whether this label alone shows that a process runs V8."""
+    return _TELLING.match(label) is not None
+
+
+def as_bytecode_if_interpreted(event: CodeEvent) -> CodeEvent:
+    """For a line of a perf map, which lists bytecode as if it were machine code."""
+    match event:
+        case CodeLoaded(time, start, size, JsCode() as code) if code.tier == INTERPRETER:
+            return BytecodeLoaded(time, start, size, code)
+    return event
 
 
 def _javascript(label: str) -> tuple[JsFunction, str] | None:

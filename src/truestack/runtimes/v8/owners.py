@@ -9,7 +9,10 @@ from truestack.runtimes.v8.v8_reasons import RUNS_BYTECODE
 
 INTERPRETER_ENTRY = "InterpreterEntryTrampoline"
 
-_RUNTIME_SCRIPT = re.compile(r"node:|ext:|internal/|native |\[eval\]-wrapper|\[stdin\]-wrapper")
+_RUNTIME_SCRIPT = re.compile(
+    r"node:|ext:|internal/|native |\[eval\]-wrapper|\[stdin\]-wrapper"
+    r"|chrome(?:-untrusted)?://|extensions::"
+)
 _INSTALLED = re.compile(r"[/\\](?:node_modules|\.yarn|\.cache/deno)[/\\]|^(?:jsr|npm):")
 
 # Builtins that are functions of the language, as opposed to the stubs that implement it.

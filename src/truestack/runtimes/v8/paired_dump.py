@@ -52,6 +52,8 @@ class PairedDump:
     def __init__(self, context: ProcessContext, *, dates_logs: bool) -> None:
         self.never_logged = 0
         self.has_code = False
+        # The time of the latest record that had no line.
+        self.unlogged_until = 0
         # Lines may be read before the dump's marker is, so they wait here without it.
         self.dump: JitdumpFile | None = None
         self._context, self._dates_logs = context, dates_logs
@@ -178,6 +180,7 @@ class PairedDump:
                     self._pair(event, clock, time, record.name, offset, extents)
                     break
             else:
+                self.unlogged_until = max(self.unlogged_until, time)
                 dumped = _Dumped(time, record.name, offset, extents)
                 self._only_dumped.setdefault(key, []).append(dumped)
         return has_more

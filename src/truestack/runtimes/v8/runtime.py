@@ -8,17 +8,16 @@ from time import monotonic_ns
 
 from truestack.formats.elf import ElfFile
 from truestack.model.code import (
-    BytecodeLoaded,
     BytecodePlace,
     Code,
     CodeAddress,
     CodeEvent,
-    CodeLoaded,
     CodeOutdated,
     FoundCode,
+    Step,
 )
 from truestack.model.events import END_OF_TIME, Mapped
-from truestack.model.frames import INTERPRETER, Frame, Function, Owner
+from truestack.model.frames import Frame, Function, Owner
 from truestack.runtimes import unprepared
 from truestack.runtimes.code_source import CodeSource
 from truestack.runtimes.jitdump import JitdumpFile
@@ -32,7 +31,7 @@ from truestack.runtimes.runtime import (
     exports,
 )
 from truestack.runtimes.target import Host
-from truestack.runtimes.v8 import advice, flags, journal, owners, v8_reasons
+from truestack.runtimes.v8 import advice, chromium, embedded, flags, journal, owners, v8_reasons
 from truestack.runtimes.v8.builtins import Builtin
 from truestack.runtimes.v8.bytecode import BytecodeFinder
 from truestack.runtimes.v8.code import JsCode, MachineCode, ProcessContext, forget_tables
@@ -43,7 +42,7 @@ from truestack.runtimes.v8.heap.meter import V8Meter
 from truestack.runtimes.v8.heap.objects import FunctionKey
 from truestack.runtimes.v8.heap.source import HeapSource
 from truestack.runtimes.v8.isolate import Isolate
-from truestack.runtimes.v8.labels import labelled_code
+from truestack.runtimes.v8.labels import as_bytecode_if_interpreted, labelled_code
 from truestack.runtimes.v8.log_store import LogStore
 from truestack.runtimes.v8.logs import Logs
 from truestack.runtimes.v8.overwriting import original_instructions
@@ -51,6 +50,7 @@ from truestack.runtimes.v8.paired_dump import PairedDump
 from truestack.runtimes.v8.scripts import Scripts
 from truestack.runtimes.v8.shape_queue import KeyedFunctions, ShapeQueue
 from truestack.runtimes.v8.v8_traits import V8_TRAITS
+from truestack.unwind import steps
 
 _KNOWN_NAMES = re.compile(r"/(?:node(?:js)?|libnode\.so[.\d]*|deno|d8)$")
 _V8_SYMBOL = b"_ZN2v82V810GetVersionEv"
@@ -65,8 +65,9 @@ class V8(Runtime):
     name = "v8"
     keeps_frame_pointers = True
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, *, is_chromium: bool = False) -> None:
         super().__init__(host)
+        self._is_chromium, self._has_jit_memory = is_chromium, False
         self._context = ProcessContext(
             host.arch,
             host.reports,
@@ -93,7 +94,10 @@ class V8(Runtime):
         self._logged_until = 0
 
     def forked(self, child: Host) -> Runtime:
-        runtime = V8(child)
+        runtime = V8(child, is_chromium=self._is_chromium)
+        # A renderer is forked from a zygote, which has yet to start V8.
+        if self._is_chromium and not self._has_jit_memory:
+            return runtime
         runtime._bytecode, runtime._is_fork = self._bytecode.forked(child.started), True
         runtime._memory = self._memory
         return runtime
@@ -110,13 +114,20 @@ class V8(Runtime):
     def supersedes_shared_files(self) -> bool:
         return self._is_fork or self._logs_code or self._paired.dump is not None
 
+    @property
+    def known_until(self) -> int:
+        """With nothing else to name code, samples wait for what the dump has in its buffer."""
+        may_lag = self._has_only_a_dump and self.host.target.live and not self._has_ended
+        return self._paired.unlogged_until if may_lag else END_OF_TIME
+
     def mapped(self, mapping: Mapped, is_binary: bool) -> bool:
         if journal.NAME in mapping.path:
             self._logs.open_journal(mapping)
         elif JITDUMP_PATH.search(mapping.path):
             self._open_jitdump(mapping)
         else:
-            self._notices.take(mapping)
+            is_notice = self._notices.take(mapping)
+            self._has_jit_memory |= not (is_binary or is_notice)
             return False
         return True
 
@@ -189,6 +200,10 @@ class V8(Runtime):
             reports.warn(unprepared.side_file_lost(self.host))
         elif self._memory.is_starting and not self._has_ended:
             return
+        elif self._is_chromium and not self._logs.has_journal:
+            has_names = self._paired.has_code or coverage.has_perf_map
+            unknown = coverage.ran_unknown_code
+            advice.tell_of_chromium(reports, has_names=has_names, ran_unknown_code=unknown)
         elif not self._logs.has_journal or coverage.ran_unknown_code or notice is not None:
             has_names = self._paired.has_code or coverage.has_perf_map
             reports.warn(advice.without_log(self.host, notice, has_names=has_names))
@@ -209,13 +224,15 @@ class V8(Runtime):
         return labelled_code(self._memory.context, start, size, name)
 
     def from_perf_map(self, event: CodeEvent) -> CodeEvent:
-        match event:
-            case CodeLoaded(time, start, size, JsCode() as code) if code.tier == INTERPRETER:
-                return BytecodeLoaded(time, start, size, code)
-        return event
+        return as_bytecode_if_interpreted(event)
 
     def code_at(self, address: CodeAddress) -> FoundCode | None:
         return self._memory.code_at(address)
+
+    def step_without_code(self, address: int, interrupted: bool) -> Step:
+        # A late record names the frame, and must not hide that it may have been in a prologue.
+        is_promised = not (interrupted and self._has_only_a_dump)
+        return steps.by_frame_pointer(self.host.arch, promised=is_promised)
 
     def bytecode_at(
         self, pointer: int, offset: int, loaded: dict[int, Code]
@@ -226,6 +243,11 @@ class V8(Runtime):
     def _expects_log(self) -> bool:
         has_journal = self._logs.has_journal and not self._logs.journal_is_lost
         return self._logs_code or (has_journal and self._notices.first() is None)
+
+    @property
+    def _has_only_a_dump(self) -> bool:
+        has_other = self._logs_code or self._logs.has_journal or self._memory.is_naming
+        return self._paired.dump is not None and not has_other
 
     def _read_code(self, final: bool) -> list[CodeEvent]:
         self._read_logs(final)
@@ -309,9 +331,12 @@ class V8(Runtime):
 
 def _inspect(mapping: Mapped, elf: ElfFile | None) -> RuntimeBinary | None:
     is_named_so = journal.NAME in mapping.path or _KNOWN_NAMES.search(mapping.original_path)
-    if not (is_named_so or exports(elf, _V8_SYMBOL)):
+    exports_v8 = exports(elf, _V8_SYMBOL)
+    is_chromium = chromium.is_chromium(mapping.original_path, elf, exports_v8=exports_v8)
+    if not (is_named_so or exports_v8 or is_chromium):
         return None
-    return RuntimeBinary(V8, contents=elf and V8Binary(elf, mapping.path))
+    attach = partial(V8, is_chromium=is_chromium)
+    return RuntimeBinary(attach, contents=elf and V8Binary(elf, mapping.path))
 
 
-SUPPORT = RuntimeSupport(owners.classify, _inspect)
+SUPPORT = RuntimeSupport(owners.classify, _inspect, embedded.inspect_name)

@@ -1,0 +1,98 @@
+"""Chromium, Deno's own build, and a V8 that only its names give away, on one known call graph."""
+
+import shlex
+import shutil
+
+import pytest
+
+from tests.support.embedders import PAGE, chromium_command, deno_environment, official_deno
+from tests.support.recording import UNRESOLVED, assert_share, line_of, record
+from tests.support.runtimes import is_sure, perf_map_of
+from truestack.runtimes.v8.v8_reasons import CHROMIUM_WITHOUT_NAMES
+
+pytestmark = pytest.mark.exhaustive
+
+SCRIPT = PAGE / "calls.js"
+PATHS = {
+    "leaf": ["(anonymous)", "main", "round", "sums", "leaf"],
+    "parses": ["(anonymous)", "main", "round", "parses"],
+}
+# With no log, nothing says what was inlined, so a path can be true only without that.
+NO_INLINING = ["--no-turbo-inlining", "--no-maglev-inlining"]
+
+
+def own_frames(stack):
+    return [each for each in stack.script if each["name"] == UNRESOLVED or is_own(each)]
+
+
+def is_own(frame):
+    return frame["file"] == str(SCRIPT)
+
+
+def assert_true_paths(recording, holds):
+    for name, path in PATHS.items():
+        stacks = recording.through(name)
+        assert_share(stacks, lambda s, path=path: [f["name"] for f in own_frames(s)] == path, 0.95)
+        assert_share(stacks, holds, 0.9)
+
+
+def assert_plain_functions(recording):
+    """Each is one function in all its tiers, and no label of V8's is left as it was."""
+    frames = [frame for stack in recording.stacks for frame in stack.frames]
+    assert not {f["name"] for f in frames if f["name"].startswith(("JS:", "Builtin:", "Bytecode:"))}
+    for name in PATHS:
+        named = [frame for frame in frames if frame["name"] == name]
+        assert {(frame["kind"], frame["file"]) for frame in named} == {("js", str(SCRIPT))}
+        tiers = {frame["tier"] for frame in named}
+        assert tiers <= {"interpreter", "sparkplug", "maglev", "turbofan"}
+        assert [row["name"] for row in recording.report["functions"]].count(name) == 1
+
+
+def record_chromium(folder, *options):
+    url = (PAGE / "index.html").as_uri()
+    recording = record(folder, *chromium_command(folder / "data", url, *options))
+    assert "<title>survived" in recording.result.stdout
+    return recording
+
+
+def remove_perf_maps(recording):
+    for pid in {stack.pid for stack in recording.stacks}:
+        perf_map_of(pid).unlink(missing_ok=True)
+
+
+def test_the_switch_that_we_give_for_chromium_brings_true_paths_and_lines(tmp_path):
+    switch = CHROMIUM_WITHOUT_NAMES.partition("Start it with ")[2].partition(". The")[0]
+    recording = record_chromium(tmp_path, *shlex.split(switch))
+    assert_true_paths(recording, is_sure)
+    assert_plain_functions(recording)
+    call = line_of(SCRIPT, "return leaf(")
+    assert_share(recording.through("leaf"), lambda s: s.frame("sums")["line"] == call, 0.9)
+    assert recording.warnings("Chromium") == []
+
+
+def test_chromium_with_only_a_perf_map(tmp_path):
+    flags = " ".join(["--perf-basic-prof", *NO_INLINING])
+    recording = record_chromium(tmp_path, "--no-sandbox", f"--js-flags={flags}")
+    remove_perf_maps(recording)
+    assert_true_paths(recording, lambda stack: stack.end == "root")
+    assert_plain_functions(recording)
+    (warning,) = recording.warnings("Chromium")
+    assert '--js-flags="--log-code' in warning
+
+
+def test_denos_own_build_has_sure_stacks_through_its_native_frames(tmp_path):
+    recording = record(tmp_path, official_deno(), "run", SCRIPT, env=deno_environment(tmp_path))
+    assert_true_paths(recording, is_sure)
+    assert_share(recording.through("parses"), lambda s: "__libc_start_main" in s.names, 0.95)
+
+
+@pytest.mark.parametrize("flag", ["--perf-prof", "--perf-basic-prof"])
+def test_an_unknown_embedder_is_known_by_its_names(tmp_path, flag):
+    embedder = shutil.copy(official_deno(), tmp_path / "embedder")
+    # Baseline code comes at once, and so is out of the dump's buffer long before the end.
+    flags = ",".join([flag, "--always-sparkplug", "--max-opt=1"])
+    command = [embedder, "run", f"--v8-flags={flags}", SCRIPT]
+    recording = record(tmp_path, *command, options=["--passive"], env=deno_environment(tmp_path))
+    remove_perf_maps(recording)
+    assert_true_paths(recording, is_sure)
+    assert_plain_functions(recording)
