@@ -32,6 +32,18 @@ PTRACE_SEES_NO_KERNEL = fixed(
     "ptrace-sees-no-kernel",
     "ptrace sees no kernel frames: time in a system call counts for its caller",
 )
+PTRACE_FOR_PYTHON = template(
+    "ptrace-for-python",
+    "sampling with ptrace at {rate_hz} Hz, to read Python's functions and lines from memory; "
+    "`--sampler perf` stops no thread, and names only native code",
+)
+STOPPED_FOR_PYTHON = fixed(
+    "stopped-for-python",
+    "running threads were stopped for a moment with ptrace, to read Python's frames from memory",
+)
+PYTHON_NOT_STOPPED = template(
+    "python-not-stopped", "a running thread has no Python frames: {failure}"
+)
 CHILD_LEFT_OUT = template("child-left-out", "left out a child: {cause}")
 DEBUGGER_NOT_SAMPLED = template(
     "debugger-not-sampled",

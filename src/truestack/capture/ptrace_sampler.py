@@ -94,7 +94,7 @@ class PtraceSampler:
                 self.warnings += [each for each in said if each not in self.warnings]
                 self.cpu_ns = reports[-1].cpu_ns
                 self._complete_until = reports[-1].complete_until or END_OF_TIME
-                size += sum(len(sample.stack) for sample in reports[-1].samples)
+                size += sum(sample.size for sample in reports[-1].samples)
                 if not self._halted and len(reports) > 1 and size > _FULL_BATCH_BYTES:
                     break
         self._merged += sum(report.merged for report in reports)
@@ -156,7 +156,10 @@ def _samples(samples: list[Sample]) -> Samples:
         rows["ip"] = np.array([sample.pc for sample in samples], np.uint64)
         rows["register_mask"] = sum(1 << bit for bit in arch.host().perf_registers)
         rows["stack_size"] = [len(sample.stack) for sample in samples]
-        sizes = rows["stack_size"] + len(samples[0].registers)
+        rows["chain_length"] = [len(sample.described) // 8 for sample in samples]
+        sizes = rows["stack_size"] + len(samples[0].registers) + 8 * rows["chain_length"]
         rows["registers_offset"] = np.cumsum(sizes) - sizes
         rows["stack_offset"] = rows["registers_offset"] + len(samples[0].registers)
-    return Samples(rows, b"".join(part for s in samples for part in (s.registers, s.stack)))
+        rows["chain_offset"] = rows["stack_offset"] + rows["stack_size"]
+    parts = (part for each in samples for part in (each.registers, each.stack, each.described))
+    return Samples(rows, b"".join(parts))

@@ -12,7 +12,8 @@ from contextlib import ExitStack, suppress
 from signal import SIGCHLD, SIGHUP, SIGINT, SIGTERM
 from typing import Self, TypeVar
 
-from truestack.capture import access, descriptors, procfs
+from truestack.capture import access, capture_reasons, descriptors, procfs
+from truestack.capture.cpython.choice import is_nameless_python
 from truestack.capture.launch import find_program
 from truestack.capture.pace import Pace, ThriftyPace
 from truestack.capture.perf_sampler import PerfSampler
@@ -272,13 +273,26 @@ def attach(
     duration: float | None = None,
     waits: bool = False,
     notify: Notify = lambda _: None,
+    may_stop_python: bool = False,
 ) -> Capture:
-    """Samples a running process and its descendants, which run on afterwards."""
+    """Samples a running process and its descendants, which run on afterwards.
+
+    With `may_stop_python`, "auto" tries ptrace first where only that names Python's functions.
+    """
     process = running_process(pid)
+    for_python = may_stop_python and sampler == "auto" and is_nameless_python(process)
     started_ns = time.monotonic_ns()
     source, _ = _choose(
-        sampler, rate_hz, waits, notify, lambda source: source.attach(process, started_ns)
+        sampler,
+        rate_hz,
+        waits,
+        notify,
+        lambda source: source.attach(process, started_ns),
+        for_python,
     )
+    if for_python and source.name == "ptrace":
+        source.notes.append(note := capture_reasons.PTRACE_FOR_PYTHON(rate_hz=source.rate_hz))
+        notify(note)
     setup_seconds = (time.monotonic_ns() - started_ns) / 1e9
     capture = _Attached(source, process, started_ns, duration and duration + setup_seconds)
     capture.begin()
@@ -303,13 +317,19 @@ def _require_procfs() -> None:
 
 
 def _choose(
-    wanted: str, rate_hz: int | None, waits: bool, notify: Notify, begin: Callable[[Sampler], _T]
+    wanted: str,
+    rate_hz: int | None,
+    waits: bool,
+    notify: Notify,
+    begin: Callable[[Sampler], _T],
+    ptrace_first: bool = False,
 ) -> tuple[Sampler, _T]:
     """The first sampler that the kernel lets `begin`."""
     if wanted != "auto" and wanted not in _SAMPLERS:
         raise SamplerError(f"there is no sampler {wanted!r}: choose auto, perf or ptrace")
     refusals: list[str] = []
-    for name in _SAMPLERS if wanted == "auto" else [wanted]:
+    names = list(_SAMPLERS) if wanted == "auto" else [wanted]
+    for name in reversed(names) if ptrace_first else names:
         try:
             with ExitStack() as on_failure:
                 source = _SAMPLERS[name](rate_hz, waits)

@@ -82,6 +82,8 @@ class Code(ABC):
 
     # Its runtime never frees or moves it, so no other code can take its place.
     is_permanent: ClassVar[bool] = False
+    # It only names an interpreter's frame, so a sample that has read those frames leaves it out.
+    stands_for_described: ClassVar[bool] = False
 
     @property
     def is_only_a_label(self) -> bool:

@@ -67,7 +67,8 @@ RAW_SAMPLE = np.dtype(
         ("time", "<i8"),
         ("weight_ns", "<i8"),
         ("ip", "<u8"),
-        ("chain_offset", "<i8"),  # u64 addresses with perf's PERF_CONTEXT_* marks, innermost first
+        # u64 addresses with perf's PERF_CONTEXT_* marks, innermost first; or see described.pxd
+        ("chain_offset", "<i8"),
         ("registers_offset", "<i8"),  # a u64 for each bit of `register_mask`; -1 without registers
         ("register_mask", "<u8"),  # as perf's sample_regs_user
         ("stack_offset", "<i8"),  # a copy of the user stack, from sp upwards
@@ -170,6 +171,8 @@ class WaitCopy(NamedTuple):
     sp: int
     pc: int
     stack: bytes
+    # An interpreter's frames, as in described.pxd.
+    described: bytes = b""
 
 
 class Waits(NamedTuple):

@@ -45,3 +45,4 @@ class Stacks(NamedTuple):
     # Source text by `Function.file`.
     sources: Mapping[str, str]
     warnings: list[Reason]
+    notes: Sequence[Reason] = ()

@@ -18,6 +18,7 @@ from truestack.model.code import (
 )
 from truestack.model.events import Mapped
 from truestack.pipeline.binary import Binary
+from truestack.pipeline.described_locations import DescribedLocations
 from truestack.pipeline.found_locations import FoundLocations
 from truestack.pipeline.naming import name_all
 from truestack.pipeline.pipeline_reasons import GUESSED_CALLER, NO_FRAME_POINTER, REPLACED
@@ -46,7 +47,10 @@ class AddressSpace:
     """
 
     def __init__(self, sources: ProcessSources) -> None:
-        self.locations = LocationTable(self._locate, self.locate_interpreted)
+        self._described = DescribedLocations(sources.described_frame)
+        self.locations = LocationTable(
+            self._locate, self.locate_interpreted, self._described.locate
+        )
         # The mappings and the code of most sources; and the code of fallback sources.
         self.code, self._fallback = CodeMap(), CodeMap()
         self._sources, self._states = sources, _States()
@@ -106,6 +110,7 @@ class AddressSpace:
         for location in self.unnamed:
             self.locations.drop(location.offset, location.offset + 1)
         self.unnamed = {}
+        self._described.keep_at_most(most_locations)
         if max(self.locations.size, len(self._found)) > most_locations:
             self._found.clear(self.locations)
             self.locations.clear()
@@ -130,6 +135,7 @@ class AddressSpace:
     def _release(self) -> None:
         """Code refers back to its process, so only a full collection would free it."""
         self.code, self._fallback, self.unnamed = CodeMap(), CodeMap(), {}
+        self._described.keep_at_most(0)
         self._found.clear(self.locations)
         self.locations.clear()
         for state in self._states.values():
@@ -188,6 +194,7 @@ class AddressSpace:
         self, code: Code | None, offset: int, step: Step, address: CodeAddress
     ) -> Location:
         location = Location(code, offset, step)
+        location.stands_for_described = code is not None and code.stands_for_described
         fp = self._sources.runtimes[0].host.arch.fp if address.in_chain else None
         if fp is not None and step.rule is not None and step.rule.cfa_register != fp:
             location.caller_doubt = NO_FRAME_POINTER

@@ -24,4 +24,6 @@ def samples_of(copies: Sequence[tuple[int, int, ThreadCopy]]) -> Samples:
         data += struct.pack(f"{len(known)}Q", *known.values())
         row["stack_offset"], row["stack_size"] = len(data), len(copy.stack)
         data += copy.stack
+        row["chain_offset"], row["chain_length"] = len(data), len(copy.described) // 8
+        data += copy.described
     return Samples(rows, bytes(data))

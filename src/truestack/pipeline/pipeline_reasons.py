@@ -48,3 +48,7 @@ PASSIVE = fixed(
     "passive-has-no-deopts",
     "--passive records no deopts, as only V8's log tells of them; record without it to see them.",
 )
+UNPLACED = fixed(
+    "frame-unplaced",
+    "it was read from the interpreter's memory, but the native frames beside it are not known",
+)

@@ -111,7 +111,8 @@ def recording(
             env = launch.environment(program.path, original, notify)
             begin = partial(targets.start, command, env)
         else:
-            begin = partial(targets.attach, pid)
+            is_endless = windowing is not None and windowing.is_endless
+            begin = partial(targets.attach, pid, may_stop_python=not is_endless)
         capture = resources.enter_context(
             begin(rate_hz=rate_hz, sampler=sampler, duration=duration, waits=waits, notify=notify)
         )

@@ -85,11 +85,19 @@ def _stacks(pids: Sequence[int]) -> Stacks:
     threads = _threads(subjects, profile)
     cut = {thread.tid for thread in threads if thread.end is not End.ROOT}
     warnings += [each.failure for each in subjects if each.failure and each.tid in cut]
+    pythons = [each for each in subjects if each.needs_python_frames and each.copy]
+    warnings += [
+        capture_reasons.PYTHON_NOT_STOPPED(failure=each.failure)
+        for each in pythons
+        if each.failure and each.tid not in cut
+    ]
+    were_stopped = any(each.needs_stop and not each.failure for each in pythons)
     stacks = Stacks(
         threads,
         {pid: member.target.files.cmdline for pid, member in members.items()},
         all_sources(profile, members[pids[0]].target.files),
         list(dict.fromkeys([*warnings, *profile.run.warnings])),
+        [capture_reasons.STOPPED_FOR_PYTHON] if were_stopped else [],
     )
     for member in members.values():
         member.target.close()

@@ -82,10 +82,13 @@ class Notices:
             events.append(CodeOutdated(time, doubt))
         return events
 
+    def names_ended(self, among: frozenset[Notice], consequence: str) -> Reason | None:
+        if (notice := self.first(among)) is None:
+            return None
+        return agent_reasons.NAMES_ENDED(
+            process=self._host.name, why=explanation(notice), consequence=consequence
+        )
+
     def warn_that_names_ended(self, among: frozenset[Notice], consequence: str) -> None:
-        if (notice := self.first(among)) is not None:
-            self._host.reports.warn(
-                agent_reasons.NAMES_ENDED(
-                    process=self._host.name, why=explanation(notice), consequence=consequence
-                )
-            )
+        if warning := self.names_ended(among, consequence):
+            self._host.reports.warn(warning)

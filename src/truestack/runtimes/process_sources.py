@@ -1,12 +1,15 @@
 """The list of one process's code sources, and the runtimes that supply them."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import BinaryIO
 
 from truestack.model.code import Code, CodeEvent
 from truestack.model.events import END_OF_TIME, Mapped
+from truestack.model.frames import Frame
 from truestack.runtimes import catalog, source_reasons
 from truestack.runtimes.code_source import CodeSource
+from truestack.runtimes.cpython.functions import Functions
 from truestack.runtimes.jit_code import MappedCode
 from truestack.runtimes.jitdump import JITDUMP, Dumped, JitdumpFollower
 from truestack.runtimes.perf_map import PerfMapFollower
@@ -153,6 +156,10 @@ class ProcessSources:
         for source in self._own:
             source.thread_named(name, time)
 
+    def described_frame(self, description: bytes) -> Frame:
+        """A sampler reads Python's frames also in a process whose main runtime is another."""
+        return self._python_functions.described(description)
+
     def report(self, ran_unknown_code: bool) -> None:
         dumps, has_map = self._jitdumps.followers.values(), self._perf_map.follower.found
         coverage = Coverage(ran_unknown_code, has_map, bool(dumps))
@@ -174,6 +181,10 @@ class ProcessSources:
     def close(self) -> None:
         for source in self._all:
             source.close()
+
+    @cached_property
+    def _python_functions(self) -> Functions:
+        return Functions(self._host.target)
 
     @property
     def _all(self) -> list[CodeSource]:

@@ -26,7 +26,7 @@ cdef inline uint64_t instruction(Address address) noexcept:
 @cython.final
 cdef class Location:
     cdef public object code, offset, frames, doubt, caller_doubt, late_doubt, source, date
-    cdef public bint is_stale
+    cdef public bint is_stale, stands_for_described
     cdef readonly Location joined_from
     cdef CompiledStep step
     # Its index among the locations of a window, and that window's number.
@@ -45,7 +45,7 @@ cdef class LocationTable:
     cdef readonly int64_t walked_until
     cdef readonly Py_ssize_t size
     cdef int64_t serial
-    cdef object locate, locate_interpreted
+    cdef object locate, locate_interpreted, locate_described
     # `locations[n]` is that of `entries[n]`, or None if the entry is free.
     cdef list locations
     cdef Entry* entries
@@ -54,11 +54,11 @@ cdef class LocationTable:
     # There is room for 2 ** bits entries, and there are as many buckets.
     cdef int bits
 
-    def __cinit__(self, locate, locate_interpreted=None):
+    def __cinit__(self, locate, locate_interpreted=None, locate_described=None):
         global tables_made
         tables_made += 1
         self.serial, self.locate, self.locate_interpreted = tables_made, locate, locate_interpreted
-        self.locations, self.free = [], NO_ENTRY
+        self.locations, self.free, self.locate_described = [], NO_ENTRY, locate_described
         self.resize(4)
 
     def __dealloc__(self):

@@ -33,6 +33,8 @@ class Location:
     date: int | None
     # Its code has left its address, so no later walk yields it.
     is_stale: bool
+    # As that of its code.
+    stands_for_described: bool
     # It stands for that location in the joined part of a stack, and has no frames of its own.
     @property
     def joined_from(self) -> Location | None: ...
@@ -52,11 +54,13 @@ class LocationTable:
         self,
         locate: Callable[[CodeAddress], Location | None],
         locate_interpreted: Callable[[Sequence[tuple[int, int]]], Location | None] | None = None,
+        locate_described: Callable[[bytes, bool], Location] | None = None,
     ) -> None:
         """`locate` gives None where there is no code, and a location with a step elsewhere.
 
         `locate_interpreted` is given what an `InterpreterFrame` decoded. Its answer holds until
-        it is marked stale.
+        it is marked stale. `locate_described` is given the description of a frame that was read from
+        memory, and whether its place among the native frames is known.
         """
 
     def drop(self, start: int, end: int) -> list[Location]: ...

@@ -3,8 +3,9 @@
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_Realloc
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 
+from truestack.model.described cimport *
 from truestack.model.stack_tree cimport StackTree
 
 from collections import deque, namedtuple
@@ -32,6 +33,8 @@ cdef packed struct RawSample:
     int64_t stack_offset
     int32_t pid, tid, chain_length, stack_size, event, in_kernel
     uint64_t period
+
+include "described.pxi"
 
 cdef packed struct WalkedSample:
     int64_t time, weight_ns
@@ -111,6 +114,9 @@ cdef class Walker:
     cdef int32_t[MOST_FRAMES] frames
     cdef uint64_t[MOST_FRAMES] sps
     cdef int depth
+    # What an interpreter's memory said of it, and its native frames while those are merged in.
+    cdef DescribedStack described
+    cdef int32_t[MOST_FRAMES] native
     # Its registers as they were sampled, and at the first frame that a witness has to share.
     cdef Machine sampled, at_overlap
     # By process and thread, and by thread.
@@ -139,7 +145,7 @@ cdef class Walker:
         for bit in range(64):
             self.dwarf_number[bit] = arch.perf_registers.get(bit, -1)
         self.recent_locations = [None] * (1 << RECENT_BITS)
-        self.live = LiveStacks()
+        self.live, self.described = LiveStacks(), DescribedStack()
         self.begin_window()
 
     def walk(
@@ -151,19 +157,25 @@ cdef class Walker:
     ):
         cdef RawSample row
         cdef int end
+        cdef bint is_described
         self.data, self.table = queue.bytes, table
         try:
             while queue.position < queue.rows.shape[0] and queue.rows[queue.position].time < until:
                 row = queue.rows[queue.position]
                 table.walked_until = max(table.walked_until, row.time)
                 self.depth = self.sampled.stack_size = self.at_overlap.stack_size = 0
+                is_described = self.described.load(self.data, &row)
+                if is_described:
+                    row.chain_length = 0
                 end = self.walk_sample(&row)
+                if is_described:
+                    end = self.merge_described(end)
                 if self.filled == SAMPLES_IN_A_CHUNK:
                     self.begin_chunk()
                 self.chunk[self.filled] = WalkedSample(
                     row.time, row.weight_ns, process, row.tid, -1, row.event, end
                 )
-                if end == STACK_COPY_ENDED or self.deep_threads or self.live.by_thread:
+                if not is_described and (end == STACK_COPY_ENDED or self.deep_threads or self.live.by_thread):
                     self.finish_deep(&row, process, end)
                 else:
                     self.chunk[self.filled].stack = self.intern(end)
@@ -249,6 +261,53 @@ cdef class Walker:
             return NOT_RECORDED
         # A kernel thread, or a process that has given up its memory, has no user stack to miss.
         return ROOT if row.chain_length else NOT_RECORDED
+
+    cdef int merge_described(self, int end) except -1:
+        """Gives the end of the merged stack. It is never joined, as it has all the outer functions."""
+        cdef DescribedStack described = self.described
+        cdef int index, count = self.depth, sure_depth = 0
+        cdef uint32_t placed = 0, placed_before
+        if not described.head.count:
+            return end if self.insert_gap() else TOO_DEEP
+        memcpy(self.native, self.frames, count * sizeof(int32_t))
+        self.depth = 0
+        for index in range(count):
+            placed_before = placed
+            while index + 1 < count and described.lies_in(placed, self.sps[index], self.sps[index + 1]):
+                if not self.append(described.locate(placed, self.table, True)):
+                    return TOO_DEEP
+                placed += 1
+            location = <Location>self.locations[self.native[index]]
+            if not location.stands_for_described and not self.append(location):
+                return TOO_DEEP
+            if placed != placed_before:
+                sure_depth = self.depth
+        if described.head.extent != WHOLE:
+            # Further out, a native frame may run functions of which we know nothing.
+            self.depth, end = sure_depth, TOO_DEEP if described.head.extent == TOO_MANY else BAD_FRAME
+        elif end == ROOT and placed < described.head.count:
+            end = STACK_COPY_ENDED  # they are on another stack
+        for placed in range(placed, described.head.count):
+            if not self.append(described.locate(placed, self.table, False)):
+                return TOO_DEEP
+        return end
+
+    cdef bint append(self, Location location) except -1:
+        """As `push`, but None is a gap, and the native frames keep their `sps`."""
+        if self.depth == MOST_FRAMES:
+            return False
+        self.frames[self.depth] = self.index_of(self.unresolved if location is None else location)
+        self.depth += 1
+        return True
+
+    cdef bint insert_gap(self) except -1:
+        """For an interpreter of whose frames none could be read."""
+        if self.depth == MOST_FRAMES:
+            return False
+        memmove(&self.frames[1], self.frames, self.depth * sizeof(int32_t))
+        self.frames[0] = self.index_of(self.unresolved)
+        self.depth += 1
+        return True
 
     cdef uint64_t word(self, int64_t offset) except? 0:
         cdef uint64_t value

@@ -26,4 +26,6 @@ def stacks_document(stacks: Stacks) -> dict[str, Any]:
         ],
         "warnings": list(map(str, stacks.warnings)),
         "warning_codes": [as_reason(warning).code for warning in stacks.warnings],
+        "notes": list(map(str, stacks.notes)),
+        "note_codes": [as_reason(note).code for note in stacks.notes],
     }

@@ -2,16 +2,20 @@
 
 A waiting thread is read where it lies, and a running one is copied by perf_event. ptrace stops a
 thread only where those fall short, and never one that waits in a call which a stop would disturb.
+Python's frames are not on the stack, so a running thread is stopped if nothing else names them.
 """
 
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 from truestack import arch
 from truestack.capture import access, capture_reasons, procfs
+from truestack.capture.cpython.choice import is_nameless_python
+from truestack.capture.cpython.finding import describer
 from truestack.capture.now.calls import wait_of
 from truestack.capture.now.one_sample import OneSample
 from truestack.capture.now.thread_copy import StackBounds, ThreadCopy
@@ -40,6 +44,8 @@ class Subject:
     failure: Reason | None = None
     sample: OneSample | None = None
     needs_stop: bool = False
+    # It ran, and only a stop could name its Python functions.
+    needs_python_frames: bool = False
 
 
 # Adds to a waiting thread's copy the registers that /proc leaves out. None if they stay unknown.
@@ -73,6 +79,7 @@ class _Copier:
         self._complete, self._resources = complete, resources
         self._bounds: dict[int, StackBounds] = {}
         self._stops: Stops | None = None
+        self._describer, self._is_nameless_python = cache(describer), cache(is_nameless_python)
 
     def run(self) -> None:
         self._turn()
@@ -105,10 +112,11 @@ class _Copier:
         subject.stat = stat
         if subject.sample and (copy := subject.sample.take()):
             subject.copy, subject.sample = copy, None
-            subject.needs_stop = not self._is_whole(subject, copy)
+            subject.needs_stop = subject.needs_python_frames or not self._is_whole(subject, copy)
             return not subject.needs_stop
         if stat.state != "R":
             return self._read_waiting(subject)
+        subject.needs_python_frames = self._is_nameless_python(subject.files.pid)
         if not (subject.needs_stop or subject.sample):
             try:
                 subject.sample = OneSample(subject.tid)
@@ -121,15 +129,16 @@ class _Copier:
 
     def _read_waiting(self, subject: Subject) -> bool:
         tid, files, state = subject.tid, subject.files, subject.stat.state
-        switches = _switches(tid)
+        describe, switches = self._describer(files.pid), _switches(tid)
         if (wait := wait_of(tid)) is None:
             # A thread of the kernel's, such as io_uring's, has no registers of a program.
             return switches == _switches(tid) and procfs.stat(tid) == subject.stat
         when = time.monotonic_ns()
         stack = files.read_memory(wait.sp, self._bounds_of(files).size_above(wait.sp))
+        described = describe(tid, wait.sp)
         if wait_of(tid) != wait or _switches(tid) != switches:
             return False
-        copy = ThreadCopy(when, wait.registers, stack, False, wait.name)
+        copy = ThreadCopy(when, wait.registers, stack, False, wait.name, described)
         completed = self._complete(files.pid, copy)
         subject.copy = completed or copy
         # One that a signal has stopped outside any call may be anywhere, and use any register.
@@ -153,7 +162,7 @@ class _Copier:
         if self._stops is None:
             self._stops = Stops()
             self._resources.callback(self._stops.close)
-        self._stops.ask(Request(subject.tid, self._bounds_of(subject.files)))
+        self._stops.ask(Request(subject.tid, self._bounds_of(subject.files), subject.files.pid))
 
     def _bounds_of(self, files: ProcessFiles) -> StackBounds:
         if files.pid not in self._bounds:

@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from truestack.capture import procfs
+from truestack.capture.cpython.finding import Describe, describer
 from truestack.capture.now.calls import wait_of
 from truestack.capture.now.thread_copy import REGISTERS, StackBounds, ThreadCopy
 from truestack.capture.scheduling import wake_promptly
@@ -31,6 +32,8 @@ _sending = threading.Lock()
 class Request(NamedTuple):
     tid: int
     bounds: StackBounds
+    # Of its process, whose Python frames are then read too.
+    pid: int | None = None
 
 
 class Reply(NamedTuple):
@@ -56,8 +59,9 @@ def may_be_stopped(tid: int) -> bool:
     return wait is None or stat.state == "T" or wait.survives_a_stop
 
 
-def _serve(tid: int, bounds: StackBounds) -> None:
+def _serve(tid: int, bounds: StackBounds, pid: int | None) -> None:
     wake_promptly()
+    describe = describer(pid)
     try:
         with open(f"/proc/{tid}/mem", "rb", 0) as memory:
             if not may_be_stopped(tid):
@@ -66,13 +70,13 @@ def _serve(tid: int, bounds: StackBounds) -> None:
             # Unlike the sampler, this follows no forks.
             if _ptrace(_SEIZE, tid, _MARK_SYSCALL_STOPS):
                 raise OSError(ctypes.get_errno(), "ptrace")
-            _copy(tid, bounds, memory.fileno())
+            _copy(tid, bounds, memory.fileno(), describe)
     except OSError:
         stat = procfs.stat(tid)
         _answer(Reply(tid, is_refused=stat is not None and not stat.is_exiting))
 
 
-def _copy(tid: int, bounds: StackBounds, memory: int) -> None:
+def _copy(tid: int, bounds: StackBounds, memory: int, describe: Describe) -> None:
     ptrace.interrupt(tid)
     stop = _next_stop(tid)
     if stop is None or (registers := ptrace.registers(tid)) is None:
@@ -84,13 +88,15 @@ def _copy(tid: int, bounds: StackBounds, memory: int) -> None:
         ptrace.hide_interruption(tid, registers)
     with suppress(OSError, OverflowError):
         stack = os.pread(memory, bounds.size_above(registers.sp), registers.sp)
+    described = describe(tid, registers.sp)
     wait = wait_of(tid) if registers.was_waiting else None
     transfers = Transfers()
     _let_go(tid, stop, registers, transfers)
     values = struct.unpack(f"{len(REGISTERS)}Q", registers.as_perf_writes_them())
     known = dict(zip(REGISTERS, values, strict=True))
     is_running = not (stop.is_job_control or registers.was_waiting)
-    _answer(Reply(tid, ThreadCopy(when, known, stack, is_running, wait.name if wait else None)))
+    call = wait.name if wait else None
+    _answer(Reply(tid, ThreadCopy(when, known, stack, is_running, call, described)))
     _finish(tid, transfers)
 
 

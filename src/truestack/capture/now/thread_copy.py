@@ -22,6 +22,8 @@ class ThreadCopy(NamedTuple):
     is_running: bool
     # The name of the system call that it waits in, if `calls` knows it.
     call: str | None = None
+    # An interpreter's frames, as in model/described.pxd.
+    described: bytes = b""
 
 
 class StackBounds(NamedTuple):

@@ -4,6 +4,8 @@ import bisect
 import time
 
 from truestack.capture import procfs
+from truestack.capture.cpython.finding import interpreter_among
+from truestack.capture.cpython.frames import Interpreter
 from truestack.capture.procfs import Region
 from truestack.capture.tracer.outbox import Outbox, Sample
 
@@ -11,6 +13,8 @@ from truestack.capture.tracer.outbox import Outbox, Sample
 _WAIT_FACTOR = 100
 _LONGEST_WAIT_NS = 500_000_000
 _MOST_HELD_BYTES = 16 << 20
+# One in the dynamic loader, and one in what it has loaded.
+_EARLY_LOOKS = 2
 
 
 class Mappings:
@@ -23,6 +27,8 @@ class Mappings:
         self._pid = pid
         self._outbox = outbox
         self._regions: list[Region] = inherited._regions if inherited else []
+        self._python: Interpreter | None = inherited._python if inherited else None
+        self._early_looks = 0 if inherited else _EARLY_LOOKS
         self._held: list[Sample] = []
         self._due = self._held_bytes = 0
         # The regions are right until then, and the process had used this much CPU time.
@@ -33,9 +39,16 @@ class Mappings:
     def oldest_held(self) -> int | None:
         return self._known_until + 1 if self._held or self._has_run else None
 
+    def python(self, tid: int, pc: int, now: int) -> Interpreter | None:
+        """For a thread that waits for us, and so only for a new program are the mappings read."""
+        if self._python is None and self._early_looks and self._region_at(pc) is None:
+            self._early_looks -= 1
+            self.read(tid, now)
+        return self._python
+
     def add(self, sample: Sample) -> None:
         self._held.append(sample)
-        self._held_bytes += len(sample.stack)
+        self._held_bytes += sample.size
         if self._region_at(sample.pc) is None or self._held_bytes > _MOST_HELD_BYTES:
             self.read(sample.tid, sample.time)
 
@@ -62,12 +75,14 @@ class Mappings:
             self._outbox.lost += len(self._held)
             self._held.clear()
         self._regions = regions or self._regions
+        self._python = self._python or interpreter_among(tid, new)
         self._release()
 
     def clear(self, now: int) -> None:
         self._release()
         self._known_until, self._has_run = now, False
         self._regions, self._due = [], 0
+        self._python, self._early_looks = None, _EARLY_LOOKS
 
     def _release(self) -> None:
         for sample in self._held:

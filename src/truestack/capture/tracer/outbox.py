@@ -23,6 +23,12 @@ class Sample(NamedTuple):
     pc: int
     registers: bytes
     stack: bytes
+    # An interpreter's frames, as in model/described.pxd.
+    described: bytes = b""
+
+    @property
+    def size(self) -> int:
+        return len(self.stack) + len(self.described)
 
 
 class Event(NamedTuple):
@@ -99,7 +105,7 @@ class Outbox:
         if group and used_32nds >= 16 and group.samples < 2 << (used_32nds - 16):
             self._merge(sample, group)
         elif self._size < _LIMIT_BYTES:
-            self._size += len(sample.registers) + len(sample.stack)
+            self._size += len(sample.registers) + sample.size
             self._groups[sample.tid] = _Group(1, len(self._samples))
             self._samples.append(sample)
         else:
@@ -110,7 +116,7 @@ class Outbox:
         kept = earlier if random.randrange(group.samples + 1) else sample
         self._samples[group.place] = kept._replace(weight_ns=earlier.weight_ns + sample.weight_ns)
         self._groups[sample.tid] = group._replace(samples=group.samples + 1)
-        self._size += len(kept.stack) - len(earlier.stack)
+        self._size += kept.size - earlier.size
         self._merged += 1
 
     def post(self, cpu_ns: int, complete_until: int | None) -> bool:

@@ -6,6 +6,7 @@ from signal import SIGTRAP
 from typing import NamedTuple
 
 from truestack.capture import procfs
+from truestack.capture.cpython.frames import FrameReader
 from truestack.capture.tracer import exemptions, ptrace
 from truestack.capture.tracer.cpu_use import CpuUse, Thread
 from truestack.capture.tracer.mappings import Mappings
@@ -28,7 +29,7 @@ class Tracees:
         self._threads: dict[int, Thread] = {}
         self._before_exec: int | None = None
         self._ended_cpu_ns = 0
-        self._transfers = Transfers()
+        self._transfers, self._reader = Transfers(), FrameReader()
         # Threads that were asked to stop for a sample, and have not yet.
         self._interrupted: set[int] = set()
 
@@ -161,8 +162,10 @@ class Tracees:
             ptrace.leave_stopped(tid)
         elif thread and registers and not registers.was_waiting and self._is_due(thread, now):
             stack = ptrace.copy_stack(tid, registers)
+            python = self._processes[thread.pid].mappings.python(tid, registers.pc, now)
+            described = self._reader.read(python, thread.pid, tid, registers.sp) if python else b""
             self._transfers.resume(tid, registers if goes_on else None)
-            self._keep(thread, registers, stack, now)
+            self._keep(thread, registers, stack, described, now)
         else:
             self._transfers.resume(tid, registers if goes_on else None)
 
@@ -173,12 +176,17 @@ class Tracees:
         return thread.had_a_cpu(now)
 
     def _keep(
-        self, thread: Thread, registers: ptrace.Registers, stack: memoryview, now: int
+        self,
+        thread: Thread,
+        registers: ptrace.Registers,
+        stack: memoryview,
+        described: bytes,
+        now: int,
     ) -> None:
         process = self._processes[thread.pid]
         thread.count_stop(registers.may_be_in_call)
         if weight := thread.claim_sample(self._period_ns):
-            state = (registers.pc, registers.as_perf_writes_them(), stack.tobytes())
+            state = (registers.pc, registers.as_perf_writes_them(), stack.tobytes(), described)
             process.mappings.add(Sample(now, weight, thread.pid, thread.tid, *state))
 
     def _seize_running(self, pid: int, tid: int, now: int) -> None:

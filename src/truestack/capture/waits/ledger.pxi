@@ -32,6 +32,8 @@ cdef struct Thread:
     # Of its present wait: when its stack was copied; that it cannot be; that it is the loop's poll.
     int64_t seen_at
     bint is_unreadable, is_idle
+    # Its copy was made before its process was known to run Python.
+    bint is_copy_due
     # It is the kernel's, as io_uring's are.
     bint has_no_stack
     Row bin

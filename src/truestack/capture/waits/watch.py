@@ -4,10 +4,12 @@ import os
 import struct
 import threading
 from contextlib import ExitStack
+from typing import BinaryIO
 
 from truestack import arch
 from truestack.capture import capture_reasons, procfs
 from truestack.capture.access import why_memory_is_unreadable
+from truestack.capture.cpython.finding import interpreter_of
 from truestack.capture.now.thread_copy import REGISTERS
 from truestack.capture.scheduling import wake_promptly
 from truestack.capture.waits import wait_reasons
@@ -21,12 +23,20 @@ _SP_AT = 8 * REGISTERS.index(arch.host().sp)
 
 class Watch:
     def __init__(self, switches: Switches | None) -> None:
-        self._watcher = Watcher(switches, procfs.monotonic_offset("self") or 0)
-        self.take, self.halt = self._watcher.take, self._watcher.halt
         self.has_switches = switches is not None
         self._told_blind_ns = 0
         self._refusal: Reason | None = None
         with ExitStack() as resources:
+            asked, asking = os.pipe()
+            questions = open(asked, "rb", 0)  # noqa: SIM115
+            resources.callback(os.close, asking)
+            os.set_blocking(asking, False)
+            self._watcher = Watcher(switches, procfs.monotonic_offset("self") or 0, asking)
+            self.take, self.halt = self._watcher.take, self._watcher.halt
+            # It ends with the pipe. Nothing waits for it, as a file system may hold it up.
+            threading.Thread(
+                target=self._find_pythons, args=[questions], name="truestack-pythons", daemon=True
+            ).start()
             stop = os.eventfd(0)
             resources.callback(os.close, stop)
             thread = threading.Thread(
@@ -67,6 +77,13 @@ class Watch:
         if blind_ms := (self._told_blind_ns - blind_ns) // 10**6:
             notes.append(wait_reasons.LOOP_UNWATCHED(milliseconds=blind_ms))
         return notes
+
+    def _find_pythons(self, questions: BinaryIO) -> None:
+        with questions:
+            while pids := questions.read(4096):
+                for pid in set(memoryview(pids).cast("I")):
+                    if interpreter := interpreter_of(pid):
+                        self._watcher.runs_python(pid, interpreter)
 
     def _run(self, stop: int) -> None:
         wake_promptly()

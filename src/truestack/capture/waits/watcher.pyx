@@ -12,8 +12,9 @@ from libc.stdlib cimport atoi, calloc, free, malloc, qsort
 from libc.string cimport memcmp, memcpy, memmove, memset, strcmp, strcspn, strrchr, strstr
 from posix.fcntl cimport O_CLOEXEC, O_RDONLY, open as open_file
 from posix.time cimport CLOCK_THREAD_CPUTIME_ID, clock_gettime, timespec
-from posix.unistd cimport close, read, readlink
+from posix.unistd cimport close, read, readlink, write
 
+from truestack.capture.cpython.frames cimport FrameReader, Interpreter, Outcome, Site
 from truestack.capture.plumbing cimport *
 from truestack.capture.waits.changes cimport Change, Kind, Switches
 
@@ -29,6 +30,7 @@ include "libuv.pxi"
 include "turns.pxi"
 include "ledger.pxi"
 include "polling.pxi"
+include "pythons.pxi"
 
 cdef enum:
     ROUND_MS = 5
@@ -48,12 +50,12 @@ cdef enum:
     FIRST_SEARCH_GAP_NS = 4_000_000
     LAST_SEARCH_GAP_SECONDS = 8
 
-# The stack follows it.
+# The stack follows it, and then an interpreter's frames.
 cdef struct Copy:
     int64_t time
     uint32_t pid, tid
     Call call
-    uint64_t size
+    uint64_t size, described_size
 
 
 cdef int by_time(const void* one, const void* other) noexcept nogil:
@@ -89,9 +91,11 @@ cdef list copies_in(bytes data):
     while at < len(data):
         memcpy(&copy, <const char*>data + at, sizeof(Copy))
         at += sizeof(Copy) + copy.size
+        stack, described = data[at - copy.size : at], data[at : at + copy.described_size]
+        at += copy.described_size
         arguments = tuple(copy.call.arguments) if copy.call.number >= 0 else ()
         call = copy.call.number, arguments, copy.call.sp, copy.call.pc
-        copies.append(events.WaitCopy(copy.time, copy.pid, copy.tid, *call, data[at - copy.size : at]))
+        copies.append(events.WaitCopy(copy.time, copy.pid, copy.tid, *call, stack, described))
     return copies
 
 
@@ -102,6 +106,7 @@ cdef class Watcher:
     cdef pthread_mutex_t lock
     cdef Switches switches
     cdef Ledger ledger
+    cdef Pythons pythons
     # Changes that are not applied yet; and what `take` gives.
     cdef Space changes, copies, turns
     cdef uint8_t* scratch
@@ -111,9 +116,9 @@ cdef class Watcher:
     cdef int64_t end, copies_from
     cdef bint is_alert
 
-    def __cinit__(self, Switches switches, int64_t own_shift):
+    def __cinit__(self, Switches switches, int64_t own_shift, int questions=-1):
         self.switches, self.own_shift, self.end = switches, own_shift, NEVER
-        self.ledger = Ledger()
+        self.ledger, self.pythons = Ledger(), Pythons(questions)
         self.ledger.has_switches = switches is not None
         self.scratch = <uint8_t*>malloc(DEEPEST)
         if self.scratch == NULL:
@@ -131,6 +136,18 @@ cdef class Watcher:
         with nogil:
             pthread_mutex_lock(&self.lock)
             extend(&self.changes, &change, sizeof(Change), -1)
+            pthread_mutex_unlock(&self.lock)
+
+    def runs_python(self, uint32_t pid, Interpreter interpreter not None):
+        cdef Py_ssize_t index
+        cdef Thread* thread
+        with nogil:
+            pthread_mutex_lock(&self.lock)
+            self.pythons.learn(pid, &interpreter.site)
+            for index in range(self.ledger.count()):
+                thread = self.ledger.at(index)
+                if thread.pid == pid:
+                    thread.is_copy_due = thread.seen_at != 0
             pthread_mutex_unlock(&self.lock)
 
     def run(self, int stop_fd):
@@ -231,6 +248,7 @@ cdef class Watcher:
             self.forget_states()
             return
         if kind == Kind.EXECUTED:
+            self.pythons.begin(change.pid)
             for index in range(self.ledger.count() - 1, -1, -1):
                 if self.ledger.at(index).pid == change.pid:
                     self.remove(self.ledger.at(index), change.time)
@@ -288,7 +306,7 @@ cdef class Watcher:
             thread.queued_total = counters.queued
         if not thread.loop.address and self.now >= thread.next_search:
             self.search_loop(thread)
-        if thread.state == ASLEEP and not thread.seen_at:
+        if thread.state == ASLEEP and (not thread.seen_at or thread.is_copy_due):
             if thread.loop.address and 0 < thread.reading.idle_since <= self.now:
                 thread.is_idle = True
             if not (thread.is_idle or thread.is_unreadable or thread.has_no_stack):
@@ -319,12 +337,16 @@ cdef class Watcher:
             if error == EPERM or error == EACCES or error == ENOSYS:
                 self.refused_pid = thread.pid
             return
+        cdef const Space* described = self.pythons.frames(thread.pid, thread.tid, copy.call.sp, self.now)
+        copy.described_size = described.used if described != NULL else 0
         copy.time, copy.pid, copy.tid = monotonic_ns(), thread.pid, thread.tid
         read_counters(thread.tid, &after)
-        if before.arrivals == after.arrivals and reserve(&self.copies, sizeof(Copy) + copy.size, -1):
+        if before.arrivals == after.arrivals and reserve(&self.copies, sizeof(Copy) + copy.size + copy.described_size, -1):
             extend(&self.copies, &copy, sizeof(Copy), -1)
             extend(&self.copies, self.scratch, copy.size, -1)
-            thread.seen_at, thread.last_sp = copy.time, copy.call.sp
+            if described != NULL:
+                extend(&self.copies, described.start, described.used, -1)
+            thread.seen_at, thread.last_sp, thread.is_copy_due = copy.time, copy.call.sp, False
 
     cdef void search_loop(self, Thread* thread) noexcept nogil:
         """Ever more seldom. A worker of Node's has its loop on its own stack."""

@@ -19,7 +19,7 @@ class WaitSample:
     def __init__(self, copy: WaitCopy) -> None:
         registers = Wait(None, copy.arguments, copy.sp, copy.pc).registers
         self._task = copy.pid, copy.tid
-        self._copy = ThreadCopy(copy.time, registers, copy.stack, is_running=False)
+        self._copy = ThreadCopy(copy.time, registers, copy.stack, False, described=copy.described)
         self._rows, data = samples_of([(*self._task, self._copy)])
         self._rows["event"] = WAIT_EVENT
         self._data = bytearray(data) + bytes(_ROOM_FOR_FP)

@@ -1,1 +1,1 @@
-"""CPython 3.12 and later, through the trampolines of our agent, or its own for perf."""
+"""CPython: frames that a sampler has read from memory, and the trampolines of 3.12 and later."""

@@ -13,7 +13,23 @@ NAMELESS = template(
 )
 TOO_OLD = template(
     "python-too-old",
-    ": Python 3.{minor} cannot name its functions to a profiler. Use 3.12 or later.",
+    ": Python 3.{minor} cannot name its functions to a profiler. Use 3.11 or later.",
+)
+HAS_NO_STUBS = fixed(
+    "python-has-no-stubs", ": Python 3.11 cannot name its functions to perf_event."
+)
+OR_PTRACE = template(
+    "python-needs-ptrace",
+    "{why} Record with `--sampler ptrace`, which reads their names and lines from memory.",
+)
+UNREAD = fixed(
+    "python-frames-unread",
+    ", because their frames could not be read from memory. That takes a release of CPython 3.11 "
+    "to 3.15, in the executable or in libpython. From 3.12, `-X perf` names them too.",
+)
+NO_LINES = fixed(
+    "python-has-no-lines",
+    "Python's functions have no lines; `--sampler ptrace` reads those from memory.",
 )
 AGENT_STAYED_OUT = template("python-agent-stayed-out", ", {why}")
 IMPORTED = fixed(

@@ -1,15 +1,14 @@
 """Follows a process that runs CPython: our agent's perf map, and its names in the shared files."""
 
-from functools import lru_cache
-
 from truestack.formats.elf import ElfFile
 from truestack.model.code import Code, CodeEvent
 from truestack.model.events import Mapped
 from truestack.model.frames import UNRESOLVED, Frame
 from truestack.runtimes import unprepared
-from truestack.runtimes.cpython import agent_map, cpython_reasons, definitions, nameless, owners
+from truestack.runtimes.cpython import agent_map, cpython_reasons, nameless, owners
 from truestack.runtimes.cpython.agent_map import AgentMap
-from truestack.runtimes.cpython.trampolines import Trampoline, known_shapes
+from truestack.runtimes.cpython.functions import Functions
+from truestack.runtimes.cpython.trampolines import DumpedTrampoline, Trampoline, known_shapes
 from truestack.runtimes.jitdump import Dumped
 from truestack.runtimes.notices import FILES_ENDED, Notice, Notices
 from truestack.runtimes.runtime import Coverage, Runtime, RuntimeBinary, RuntimeSupport, exports
@@ -21,10 +20,7 @@ _UNNAMED = "py:::"
 # Calls go unseen after this. After the others, they show as a gap.
 _HOOK_REMOVED = frozenset([Notice.PYTHON_TOO_DEEP])
 _NO_NEW_NAMES = FILES_ENDED | {Notice.PYTHON_NO_CODE_MEMORY, Notice.PYTHON_TOO_MANY_FUNCTIONS}
-_LARGEST_SOURCE = 8 << 20
 _LARGEST_TRAMPOLINE = 256
-
-_start_lines = lru_cache(maxsize=512)(definitions.start_lines)
 
 
 class CPython(Runtime):
@@ -36,7 +32,7 @@ class CPython(Runtime):
         self._notices = Notices(host)
         self._has_names = self._map_is_lost = False
         self._shapes = known_shapes(host.arch)
-        self._definitions = lru_cache(maxsize=4096)(self._read_definitions)
+        self._functions = Functions(host.target)
 
     def forked(self, child: Host) -> Runtime:
         runtime = CPython(child)
@@ -60,8 +56,12 @@ class CPython(Runtime):
 
     def report(self, coverage: Coverage) -> None:
         if self._has_names:
-            self._notices.warn_that_names_ended(_NO_NEW_NAMES, cpython_reasons.NO_NEW_NAMES)
-            self._notices.warn_that_names_ended(_HOOK_REMOVED, cpython_reasons.CALLS_UNSEEN)
+            endings = (
+                self._notices.names_ended(_NO_NEW_NAMES, cpython_reasons.NO_NEW_NAMES),
+                self._notices.names_ended(_HOOK_REMOVED, cpython_reasons.CALLS_UNSEEN),
+            )
+            review = nameless.NamedByStubs(tuple(filter(None, endings)), self.host.target.live)
+            self.host.reports.review_later(review)
         elif not self._map_is_lost:
             self.host.reports.review_later(nameless.without_names(self.host, self._notices.first()))
 
@@ -80,14 +80,13 @@ class CPython(Runtime):
         if name == _UNNAMED:
             return UNRESOLVED
         qualified, _, file = name.removeprefix(_PREFIX).partition(":")
-        line = self._definitions(file).get(qualified)
-        return owners.python_frame(qualified, file, line)
+        return self._functions.named(qualified, file)
 
     def dumped_code(self, dumped: Dumped) -> Code | None:
         if not dumped.load.name.startswith(_PREFIX):
             return None
         self._has_names = True
-        return super().dumped_code(dumped)
+        return DumpedTrampoline(self.host, dumped, self.function, self.keeps_frame_pointers)
 
     def named_code(self, start: int, size: int, name: str) -> Code | None:
         is_ours = name.startswith(_PREFIX) and size <= _LARGEST_TRAMPOLINE
@@ -100,12 +99,6 @@ class CPython(Runtime):
                 self.host.target.read_memory(start, min(size, _LARGEST_TRAMPOLINE)) or b""
             )
         return Trampoline(self.host.arch, self._shapes[size], name, self.function)
-
-    def _read_definitions(self, path: str) -> dict[str, int | None]:
-        if path.startswith("<") or (file := self.host.target.open(path)) is None:
-            return {}
-        with file:
-            return _start_lines(file.read(_LARGEST_SOURCE).decode("utf-8-sig", "replace"))
 
 
 def _inspect(mapping: Mapped, elf: ElfFile | None) -> RuntimeBinary | None:

@@ -6,6 +6,7 @@ from functools import cache
 from truestack.arch import AARCH64, X86_64, Architecture
 from truestack.model.code import Code, Step
 from truestack.model.frames import Frame
+from truestack.runtimes.jit_code import DumpedCode
 from truestack.unwind import steps
 from truestack.unwind.frame_flow import FlowRules, rule_for
 
@@ -31,6 +32,8 @@ def known_shapes(arch: Architecture) -> dict[int, bytes]:
 class Trampoline(Code):
     __slots__ = ("_arch", "_code", "_function", "_name")
 
+    stands_for_described = True
+
     def __init__(
         self, arch: Architecture, code: bytes, name: str, function: Callable[[str], Frame]
     ) -> None:
@@ -41,6 +44,10 @@ class Trampoline(Code):
 
     def step(self, offset: int, interrupted: bool) -> Step:
         return step_in(self._arch, self._code, offset)
+
+
+class DumpedTrampoline(DumpedCode):
+    stands_for_described = True
 
 
 @cache

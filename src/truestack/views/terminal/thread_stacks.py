@@ -46,10 +46,12 @@ def print_stacks(stacks: Stacks, screen: Screen, *, internals: bool) -> None:
             screen.line()
             _print_heading(group, screen)
             _print_stack(group[0], sources, screen, internals=internals)
-    if stacks.warnings:
+    if stacks.warnings or stacks.notes:
         screen.line()
     for warning in stacks.warnings:
         screen.paragraph(Span("warning: ", Style.YELLOW), warning)
+    for note in stacks.notes:
+        screen.paragraph(Span("note: ", Style.DIM), note)
 
 
 def _print_heading(group: Sequence[ThreadStack], screen: Screen) -> None:
