@@ -110,7 +110,7 @@ def _check_hooks(ctx: click.Context, flag: str) -> None:
     "--sampler",
     type=click.Choice(["auto", "perf", "ptrace"]),
     default="auto",
-    help="auto takes perf_event, and ptrace where that is refused.",
+    help="auto takes perf_event, and ptrace where that is refused. ptrace gives Python's lines.",
 )
 @click.option("--precise", is_flag=True, help="Turn off what the runtime cannot describe.")
 @click.option(

@@ -59,8 +59,8 @@ class LocationTable:
         """`locate` gives None where there is no code, and a location with a step elsewhere.
 
         `locate_interpreted` is given what an `InterpreterFrame` decoded. Its answer holds until
-        it is marked stale. `locate_described` is given the description of a frame that was read from
-        memory, and whether its place among the native frames is known.
+        it is marked stale. `locate_described` is given the description of a frame that was read
+        from memory, and whether its place among the native frames is known.
         """
 
     def drop(self, start: int, end: int) -> list[Location]: ...

@@ -59,6 +59,7 @@ cdef int32_t line_at(Work* work, uint64_t table, int64_t line, uint64_t unit) no
     cdef uint8_t[256 + 8] part
     cdef size_t count, index
     cdef int form
+    cdef bint has_begun = False
     while start < size <= LARGEST_LINE_TABLE and not work.memory.has_failed:
         count = min(size - start, sizeof(part))
         copy(&work.memory, table + work.layout.bytes_data + start, part, count)
@@ -71,8 +72,9 @@ cdef int32_t line_at(Work* work, uint64_t table, int64_t line, uint64_t unit) no
             elif ONE_LINE_FORM <= form < WITHOUT_COLUMNS:
                 line += form - ONE_LINE_FORM
             covered += (part[index] & 7) + 1
-            if covered > unit:
-                return NO_LINE if form == WITHOUT_PLACE else <int32_t>line
+            has_begun |= form != WITHOUT_PLACE
+            if covered > unit:  # what sets a function up belongs to its first line
+                return NO_LINE if form == WITHOUT_PLACE and has_begun else <int32_t>line
         start += 256
     return NO_LINE
 

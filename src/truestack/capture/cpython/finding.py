@@ -28,13 +28,13 @@ _MOST_REMEMBERED = 1024
 Describe = Callable[[int, int], bytes]
 
 
-class _Found(NamedTuple):
+class Found(NamedTuple):
     layout: Layout
-    # From the start of the executable segment's file to _PyRuntime.
+    # To _PyRuntime, from where the file would start if it were mapped like its code.
     distance: int
 
 
-_by_file: dict[tuple[int, int, int], _Found | None] = {}
+_by_file: dict[tuple[int, int, int], Found | None] = {}
 
 
 def describer(pid: int | None) -> Describe:
@@ -64,7 +64,7 @@ def interpreter_among(task: int, regions: Iterable[Region]) -> Interpreter | Non
     return None
 
 
-def _in_first_of(paths: list[str], inode: int) -> _Found | None:
+def _in_first_of(paths: list[str], inode: int) -> Found | None:
     for path in paths:
         with suppress(OSError, FormatError):
             status = os.stat(path)
@@ -73,12 +73,12 @@ def _in_first_of(paths: list[str], inode: int) -> _Found | None:
             if (key := (status.st_dev, inode, status.st_mtime_ns)) not in _by_file:
                 if len(_by_file) == _MOST_REMEMBERED:
                     _by_file.clear()
-                _by_file[key] = _in_file(ElfFile.open(path))
+                _by_file[key] = in_file(ElfFile.open(path))
             return _by_file[key]
     return None
 
 
-def _in_file(elf: ElfFile) -> _Found | None:
+def in_file(elf: ElfFile) -> Found | None:
     # The section outlasts stripping, also in a static executable.
     section = elf.section(".PyRuntime")
     runtime = section.address if section else _address(elf, b"_PyRuntime", SHT_DYNSYM)
@@ -90,7 +90,7 @@ def _in_file(elf: ElfFile) -> _Found | None:
         layout = layouts.of_debug_offsets(head)
     else:
         layout = layouts.of_version(_version(elf))
-    return layout and _Found(layout, runtime - code.address + code.offset)
+    return layout and Found(layout, runtime - code.address + code.offset)
 
 
 def _version(elf: ElfFile) -> int:

@@ -4,7 +4,6 @@ import os
 import struct
 import threading
 from contextlib import ExitStack
-from typing import BinaryIO
 
 from truestack import arch
 from truestack.capture import capture_reasons, procfs
@@ -19,6 +18,7 @@ from truestack.model.events import Batch, Forked, Named
 from truestack.model.reasons import Reason
 
 _SP_AT = 8 * REGISTERS.index(arch.host().sp)
+_FINDER_EXIT_SECONDS = 5
 
 
 class Watch:
@@ -28,15 +28,16 @@ class Watch:
         self._refusal: Reason | None = None
         with ExitStack() as resources:
             asked, asking = os.pipe()
-            questions = open(asked, "rb", 0)  # noqa: SIM115
-            resources.callback(os.close, asking)
             os.set_blocking(asking, False)
+            finder = threading.Thread(
+                target=self._find_pythons, args=[asked], name="truestack-pythons", daemon=True
+            )
+            finder.start()
+            # It ends with the pipe, unless a file system holds it up.
+            resources.callback(finder.join, _FINDER_EXIT_SECONDS)
+            resources.callback(os.close, asking)
             self._watcher = Watcher(switches, procfs.monotonic_offset("self") or 0, asking)
             self.take, self.halt = self._watcher.take, self._watcher.halt
-            # It ends with the pipe. Nothing waits for it, as a file system may hold it up.
-            threading.Thread(
-                target=self._find_pythons, args=[questions], name="truestack-pythons", daemon=True
-            ).start()
             stop = os.eventfd(0)
             resources.callback(os.close, stop)
             thread = threading.Thread(
@@ -78,8 +79,8 @@ class Watch:
             notes.append(wait_reasons.LOOP_UNWATCHED(milliseconds=blind_ms))
         return notes
 
-    def _find_pythons(self, questions: BinaryIO) -> None:
-        with questions:
+    def _find_pythons(self, asked: int) -> None:
+        with open(asked, "rb", 0) as questions:
             while pids := questions.read(4096):
                 for pid in set(memoryview(pids).cast("I")):
                     if interpreter := interpreter_of(pid):

@@ -1,4 +1,4 @@
-"""Gives a Python function one identity, whether a trampoline or the interpreter's memory named it."""
+"""Gives a Python function one identity, whether a trampoline or a read of memory named it."""
 
 from functools import lru_cache
 
