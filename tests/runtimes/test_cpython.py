@@ -132,9 +132,10 @@ def test_attaching_to_a_forked_worker_under_run(tmp_path):
         assert not perf_map_of(worker).exists()
 
 
-def test_attaching_to_an_unprepared_python_says_how_to_start_it(tmp_path):
+def test_attaching_with_perf_to_an_unprepared_python_says_how_to_start_it(tmp_path):
+    machine.require_sampler("perf")
     with running(machine.python("3.13"), SCENES, "serving") as server:
-        recording = attach(tmp_path, server.stdout.readline().strip())
+        recording = attach(tmp_path, server.stdout.readline().strip(), "--sampler", "perf")
     assert recording.warnings("truestack run")
     assert recording.report["complete"] >= 0.98
 

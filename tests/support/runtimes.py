@@ -32,9 +32,9 @@ def perf_map_of(pid):
     return Path(f"/tmp/perf-{pid}.map")
 
 
-def attach(folder, pid):
+def attach(folder, pid, *options):
     path = folder / "attached.truestack"
-    return Recording(path, truestack("record", "-o", path, *RATE, "-d", 1.5, "-p", pid))
+    return Recording(path, truestack("record", "-o", path, *RATE, *options, "-d", 1.5, "-p", pid))
 
 
 def record_unprivileged(folder, *command):
