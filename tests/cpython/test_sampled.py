@@ -50,7 +50,8 @@ def assert_true_paths(recording):
     assert_share(filter(counts, recording.stacks), is_true, 0.99)
     for way in ("in_fork", "in_thread", "compare", "awaited", "delegating", "Größe.大きさ"):
         assert any(way in stack.names for stack in recording.stacks), way
-    assert recording.report["warnings"] == []
+    # A sample may hit the code that libffi makes for the callback, of which there is a warning.
+    assert recording.warnings("Python") == []
 
 
 def test_99_percent_of_paths_and_lines_are_true(tmp_path, python, ptrace):
