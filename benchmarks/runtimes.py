@@ -10,7 +10,7 @@ import click
 
 from benchmarks.process import installed, scratch
 from benchmarks.tables import percent, print_table
-from tests.support import machine
+from tests.support import guests, machine
 from tests.support.embedders import PAGE, chromium_command, official_deno
 from tests.support.recording import record
 from tests.support.runtimes import PROGRAMS
@@ -20,6 +20,15 @@ ROOT = Path(__file__).parents[1]
 APP = ROOT / "src/truestack/demo/app/main.js"
 PYTHON_SCENES = ("forking", "chain", "through_c", "threads", "compressing", "collecting")
 JAVA_SCENES = ("inlining", "tinyCalls", "collecting")
+GUESTS = {
+    "Bun": ("bun", "chain.js"),
+    "Julia": ("julia", "--startup-file=no", "chain.jl"),
+    "Erlang": ("escript", "chain.erl"),
+    "Ruby": ("ruby", "--yjit-perf", "chain.rb"),
+    "PHP": ("php", *guests.PHP_JIT, "-dopcache.jit_debug=0x10", "chain.php"),
+    "LuaJIT": ("luajit", "chain.lua"),
+    "PyPy": ("pypy3", "chain.py"),
+}
 
 
 def _commands(folder: Path) -> Iterator[tuple[str, list[object]]]:
@@ -46,7 +55,16 @@ def _commands(folder: Path) -> Iterator[tuple[str, list[object]]]:
         # Numba writes its cache beside the program.
         programs = shutil.copytree(ROOT / "tests/numba/programs", folder / "numba")
         yield "Numba", [sys.executable, programs / "nested.py", 1]
+    yield from _guests(folder)
     yield "truestack.emit", [sys.executable, "-m", "truestack.demo", "--seconds", 1]
+
+
+def _guests(folder: Path) -> Iterator[tuple[str, list[object]]]:
+    if installed(guests.program, "dotnet"):
+        yield ".NET", guests.compile_csharp(guests.CHAINS / "Chain.cs", folder)
+    for name, (program, *options, source) in GUESTS.items():
+        if path := installed(guests.program, program):
+            yield name, [path, *options, guests.CHAINS / source]
 
 
 @click.command()
@@ -55,7 +73,10 @@ def main(sampler: str) -> None:
     rows = []
     with scratch() as folder:
         for name, command in _commands(folder):
-            report = record(folder, *command, options=("--sampler", sampler)).report
+            env = guests.quiet_environment(command[0], ERL_FLAGS="+JPperf true")
+            recording = record(folder, *command, options=("--sampler", sampler), env=env)
+            guests.remove_files_of(recording)
+            report = recording.report
             shares = [percent(report[share], 1) for share in ("complete", "sure")]
             rows.append([name, report["samples"], *shares])
     header = ["Runtime", "Samples", "Whole", "Sure"]

@@ -1,150 +1,216 @@
-"""Real runtimes that have no support of their own: only their jitdumps and perf maps."""
+"""Runtimes that tell of their code in a jitdump or a perf map, each on one known call graph."""
 
-import json
-import subprocess
+import os
+import re
 from pathlib import Path
 
 import pytest
 
-from tests.support import machine
+from tests.support import guests, machine
 from tests.support.command import truestack
-from tests.support.recording import assert_share, environment, record, run_plainly
-from tests.support.runtimes import RATE, attach, is_sure, of_kind, perf_map_of
+from tests.support.guests import CHAINS, PHP_JIT, quiet_environment
+from tests.support.recording import UNRESOLVED, assert_share, line_of, record, total
+from tests.support.runtimes import RATE, assert_path, is_sure, of_kind
 
 pytestmark = pytest.mark.exhaustive
 
-RUBY = """
-def churn(count)
-  sum = 1
-  sum = (sum * 31 + count) % 1009 while (count -= 1) > 0
-  sum
-end
-# Enough methods to fill the map's buffer, so that it is read while the process lives.
-200.times { |n| eval "def m#{n}(x) = x + 1; 40.times { m#{n}(1) }" }
-100.times { churn(10) }
-200.times { |n| eval "def n#{n}(x) = x + 1; 40.times { n#{n}(1) }" }
-stop = Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) + 0.6
-churn(100_000) while Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID) < stop
-"""
-LUA = """
-local function ways(n) if n < 3 then return n end return ways(n - 1) + ways(n - 2) end
-while os.clock() < 0.4 do ways(25) end
-"""
-JULIA = """
-@noinline churn(n) = (s = 1; for i in 1:n; s = (s * 31 + i) % 1009; end; s)
-cpu() = ccall(:clock, Clong, ())
-@noinline function repeat_it()
-    s, stop = 0, cpu() + 500_000
-    while cpu() < stop; s += churn(100_000 + s % 2); end
-    s
-end
-@noinline start() = repeat_it() + 1
-println(start())
-"""
-CSHARP = """
-using System.Runtime.CompilerServices;
-static class Job {
-    [MethodImpl(MethodImplOptions.NoInlining)]
-    static long Churn(int n) { long s = 1; while (--n > 0) s = (s * 31 + n) % 1009; return s; }
-    static double Cpu() => System.Environment.CpuUsage.TotalTime.TotalSeconds;
-    static void Main() { for (var stop = Cpu() + 0.5; Cpu() < stop;) Churn(100000); }
-}
-"""
+CHAIN = ("outer", "middle", "churn")
+DOTNET_CHAIN = ("Chain::Main", "Chain::Outer", "Chain::Middle")
 
 
-def holding(recording, word):
-    return [stack for stack in recording.stacks if any(word in name for name in stack.names)]
+def recorded(folder, *command, options=(), **variables):
+    env = quiet_environment(command[0], **variables)
+    recording = record(folder, *command, options=(*RATE, *options), env=env)
+    guests.remove_files_of(recording)
+    return recording
 
 
-def test_yjits_basic_blocks_have_whole_stacks(tmp_path):
-    for ruby in (machine.program("ruby"), *machine.installed("*/bin/ruby")):
-        if "--yjit-perf" in run_plainly(ruby, "--help").stdout:
-            break
-    else:
-        pytest.skip("no Ruby here has --yjit-perf")
-    recording = record(tmp_path, ruby, "--yjit", "--yjit-perf", "-e", RUBY, options=RATE)
-    perf_map_of(recording.stacks[0].pid).unlink()
-    assert_share(holding(recording, "churn"), lambda stack: stack.end == "root", 0.98)
+def require_x86_64():
+    if os.uname().machine != "x86_64":
+        pytest.skip("this is for x86-64")
 
 
-def test_luajits_traces_are_not_said_to_be_deep(tmp_path):
-    recording = record(tmp_path, machine.program("luajit"), "-e", LUA, options=RATE)
-    assert_share(recording.through("[unknown]"), lambda s: s.end != "stack-copy-ended", 1)
+def doubts(stack):
+    return {frame["unsure_code"] for frame in stack.frames if frame["unsure"]}
 
 
-def test_julia_has_true_stacks_whatever_its_dump_holds_for_code(tmp_path):
-    julia = machine.program("julia")
-    env = environment(julia, ENABLE_JITPROFILING="1", JITDUMPDIR=str(tmp_path))
-    recording = record(tmp_path, julia, "-e", JULIA, options=RATE, env=env)
+def test_bun_has_true_paths_when_it_compiles_each_function_alone(tmp_path, sampler):
+    apart = {"BUN_JSC_useLLInt": "0", "BUN_JSC_maximumInliningDepth": "1"}
+    command = guests.program("bun"), CHAINS / "chain.js"
+    recording = recorded(tmp_path, *command, options=sampler, **apart)
+    stacks = recording.through("churn")
+    assert_share(stacks, lambda s: s.end == "root" and tuple(of_kind(s, "js")[-3:]) == CHAIN, 0.95)
+    assert {stack.frame("churn")["tier"] for stack in stacks} <= {"baseline", "dfg", "ftl"}
 
-    def is_true(stack):
-        inner = stack.names[max(n for n, name in enumerate(stack.names) if "start" in name) :]
-        words = ("start", "repeat_it", "churn")
-        return stack.end == "root" and all(w in n for w, n in zip(words, inner, strict=False))
 
-    assert_share(holding(recording, "julia_churn"), is_true, 0.98)
+def test_bun_marks_what_it_interprets_and_what_may_hide_inlined_functions(tmp_path):
+    # `outer` can then never be compiled, and the others always are.
+    (allowed := tmp_path / "allowed.txt").write_text("middle\nchurn\n")
+    command = guests.program("bun"), CHAINS / "chain.js"
+    recording = recorded(tmp_path, *command, BUN_JSC_jitAllowlist=str(allowed))
+
+    def is_marked(stack):
+        caller, middle = stack.frames[stack.names.index("middle") - 1], stack.frame("middle")
+        is_alone = "churn" in stack.names or middle["tier"] == "baseline"
+        return (
+            stack.end == "root"
+            and (caller["name"], caller["unsure_code"]) == (UNRESOLVED, "bun-interpreted")
+            and (is_alone or middle["unsure_code"] == "bun-hides-inlining")
+        )
+
+    assert_share(recording.through("middle"), is_marked, 0.95)
+
+
+def test_a_dump_that_buns_user_asks_for_is_read_and_kept(tmp_path):
+    own = {"BUN_JSC_useJITDump": "1", "BUN_JSC_jitDumpDirectory": str(tmp_path)}
+    recording = recorded(tmp_path, guests.program("bun"), CHAINS / "chain.js", **own)
+    assert_share(recording.stacks, lambda stack: set(stack.names) & set(CHAIN), 0.5)
+    (dump,) = tmp_path.glob("jit-*.dump")
+    assert b"churn" in dump.read_bytes()
+
+
+@pytest.fixture(scope="module")
+def dotnet_chain(tmp_path_factory):
+    return guests.compile_csharp(CHAINS / "Chain.cs", tmp_path_factory.mktemp("dotnet"))
+
+
+def test_dotnet_has_true_paths_also_after_on_stack_replacement(tmp_path, dotnet_chain):
+    require_x86_64()
+    recording = recorded(tmp_path, *dotnet_chain)
+    for loop in ("Chain::Churn", "Chain::Endless"):
+        assert_path(recording, ["jit"], *DOTNET_CHAIN, loop, at_least=0.95)
+        assert_share(recording.through(loop), lambda s, f=loop: "OSR" in s.frame(f)["tier"], 0.5)
+    assert not recording.report["warnings"]
+
+
+def test_dotnets_precompiled_methods_have_names(tmp_path, dotnet_chain):
+    # Without tiers, the library's code is never compiled anew.
+    recording = recorded(tmp_path, *dotnet_chain, DOTNET_TieredCompilation="0")
+    assert_path(recording, ["jit"], *DOTNET_CHAIN, "Chain::Sort", at_least=0.9)
+    assert_share(
+        recording.through("Chain::Sort"),
+        lambda stack: any(frame["tier"] == "PreJIT" for frame in stack.frames),
+        0.5,
+    )
+
+
+@pytest.mark.parametrize("has_own_folder", [False, True])
+def test_dotnets_map_names_what_its_dump_lacks(tmp_path, dotnet_chain, has_own_folder):
+    own = {"DOTNET_PerfMapEnabled": "1", "DOTNET_TieredCompilation": "0"}
+    own |= {"DOTNET_PerfMapJitDumpPath": str(tmp_path)} if has_own_folder else {}
+    recording = recorded(tmp_path, *dotnet_chain, **own)
+    path = [*DOTNET_CHAIN, "Chain::Churn"]
+    stacks = recording.through("Chain::Churn")
+    assert_share(stacks, lambda s: s.end == "root" and of_kind(s, "jit")[:4] == path, 0.95)
+    assert bool(list(tmp_path.glob("perf-*.map"))) == has_own_folder
+
+
+def test_julia_has_true_paths_and_lines(tmp_path):
+    source = CHAINS / "chain.jl"
+    recording = recorded(tmp_path, guests.program("julia"), "--startup-file=no", source)
+    assert_path(recording, ["jit"], *CHAIN, at_least=0.95)
+    calls = [line_of(source, "+= middle("), line_of(source, "churn(count) + 1")]
+    assert_share(
+        recording.through("churn"),
+        lambda stack: (
+            [stack.frame(name)["line"] for name in CHAIN[:2]] == calls
+            and stack.frame("churn")["file"] == str(source)
+        ),
+        0.95,
+    )
+    loop = line_of(source, "sum = mix("), line_of(source, "@inline mix")
+    assert_share(
+        recording.through("mix"),
+        lambda stack: (
+            (stack.frame("churn")["line"], stack.frame("mix")["line"]) == loop
+            and stack.frame("mix")["inlined"]
+            and stack.frame("mix")["file"] == str(source)
+        ),
+        0.95,
+    )
+
+
+def test_julias_own_dump_gives_true_paths_whatever_it_holds_for_code(tmp_path):
+    own = {"ENABLE_JITPROFILING": "1", "JITDUMPDIR": str(tmp_path)}
+    command = guests.program("julia"), "--startup-file=no", CHAINS / "chain.jl"
+    stacks = recorded(tmp_path, *command, **own).through("churn")
+    assert_share(stacks, lambda s: s.end == "root" and tuple(of_kind(s, "jit")[:3]) == CHAIN, 0.95)
     (dump,) = tmp_path.glob(".debug/jit/*/*.dump")
     listing, findings = truestack("dump", dump).stdout, truestack("check", dump).stdout
     assert ("blank-code" in findings) == (" 0  0000 " in listing)
 
 
-@pytest.fixture(scope="module")
-def dotnet_job(tmp_path_factory):
-    # conda-forge keeps the program out of bin/.
-    dotnet = next(iter(machine.installed("*/lib/dotnet/dotnet")), None) or machine.program("dotnet")
-    home, folder = Path(dotnet).resolve().parent, tmp_path_factory.mktemp("dotnet")
-    if not (compilers := sorted(home.glob("sdk/*/Roslyn/bincore/csc.dll"))):
-        pytest.skip("the .NET SDK is not installed")
-    env = environment(dotnet, DOTNET_SYSTEM_GLOBALIZATION_INVARIANT="1")
-    library = max(home.glob("packs/Microsoft.NETCore.App.Ref/*/ref/*/System.Runtime.dll"))
-    (folder / "job.cs").write_text(CSHARP)
-    compiler = [dotnet, compilers[-1], "-optimize", f"-r:{library}", "job.cs", "-out:job.dll"]
-    subprocess.run(compiler, cwd=folder, env=env, capture_output=True, check=True)
-    framework = {"name": "Microsoft.NETCore.App", "version": library.parents[2].name}
-    settings = json.dumps({"runtimeOptions": {"framework": framework}})
-    (folder / "job.runtimeconfig.json").write_text(settings)
-    return [dotnet, folder / "job.dll"], env
+def test_yjit_has_whole_stacks_that_say_where_rubys_callers_are(tmp_path):
+    source = CHAINS / "chain.rb"
+    stacks = recorded(tmp_path, guests.ruby(), "--yjit-perf", source).through("churn")
+    assert_share(stacks, lambda stack: stack.end == "root" and "main" in stack.names, 0.95)
+    assert_share(stacks, lambda stack: "ruby-callers-on-own-stack" in doubts(stack), 1)
+    assert {stack.frame("churn")["file"] for stack in stacks} == {str(source)}
 
 
-@pytest.mark.parametrize("has_own_folder", [False, True])
-def test_dotnets_map_names_what_its_dump_lacks(tmp_path, dotnet_job, has_own_folder):
-    command, env = dotnet_job
-    # Without tiers, which code runs does not depend on timing.
-    env = env | {"DOTNET_PerfMapEnabled": "1", "DOTNET_TieredCompilation": "0"}
-    env |= {"DOTNET_PerfMapJitDumpPath": str(tmp_path)} if has_own_folder else {}
-    recording = record(tmp_path, *command, options=RATE, env=env)
-    for name in ("perf-{}.map", "perfinfo-{}.map", "jit-{}.dump"):
-        Path("/tmp", name.format(recording.stacks[0].pid)).unlink(missing_ok=True)
-    stacks = holding(recording, "Job::Churn")
-
-    def is_true(stack):
-        return stack.end == "root" and "Job::Main" in of_kind(stack, "jit")[0]
-
-    assert_share(stacks, is_true, 0.98)
+@pytest.mark.parametrize("switch", ["0x10", "0x20"], ids=["map", "dump"])
+def test_php_has_names_that_say_where_their_callers_are(tmp_path, switch):
+    command = guests.program("php"), *PHP_JIT, f"-dopcache.jit_debug={switch}"
+    stacks = recorded(tmp_path, *command, CHAINS / "chain.php").through("churn")
+    assert_share(stacks, lambda stack: stack.end == "root" and "main" in stack.names, 0.95)
+    assert_share(stacks, lambda stack: "php-callers-on-own-stack" in doubts(stack), 1)
 
 
-@pytest.fixture(scope="module")
-def node_on_large_pages():
-    for node in (machine.program("node"), *machine.installed("node*/bin/node")):
-        if not run_plainly(node, "--use-largepages=on", "-e", "0").stderr:
-            return [node, "--use-largepages=on"]
-    pytest.skip("no Node here can move its text to large pages")
+def test_erlang_has_true_paths_and_lines_on_its_own_stacks(tmp_path):
+    require_x86_64()
+    source = CHAINS / "chain.erl"
+    recording = recorded(tmp_path, guests.program("escript"), source, ERL_FLAGS="+JPperf true")
+    path = ["chain:main/1", "chain:outer/1", "chain:middle/1", "chain:churn/2"]
+    stacks, line = recording.through(path[-1]), line_of(source, "middle(100000)")
+    assert_share(stacks, lambda s: is_sure(s) and of_kind(s, "jit")[-4:] == path, 0.95)
+    assert_share(stacks, lambda stack: stack.frame(path[1])["line"] == line, 0.95)
+    in_c = [stack for stack in recording.stacks if stack.end != "root"]
+    assert_share(in_c, lambda stack: stack.end == "no-unwind-info", 0.8)
 
 
-def test_nodes_builtins_keep_their_names_when_attached(tmp_path, node_on_large_pages):
-    source = "console.log(); for (;;) JSON.parse('[1,2,3]'.replace('1', Math.random()));"
-    with subprocess.Popen([*node_on_large_pages, "-e", source], stdout=subprocess.PIPE) as process:
-        try:
-            process.stdout.readline()
-            stacks = attach(tmp_path, process.pid).through("JsonParse")
-        finally:
-            process.kill()
-    assert_share(stacks, lambda s: "CEntry" in s.names[s.names.index("JsonParse") - 1], 0.95)
+@pytest.mark.parametrize(
+    ("name", "arguments", "says"),
+    [
+        ("ruby", ["--yjit", "chain.rb"], "--yjit-perf"),
+        ("escript", ["chain.erl"], "+JPperf true"),
+        ("php", [*PHP_JIT, "chain.php"], "opcache.jit_debug=0x10"),
+        ("luajit", ["chain.lua"], "LUAJIT_USE_PERFTOOLS"),
+        ("pypy3", ["chain.py"], "PyPy"),
+    ],
+    ids=["ruby", "erlang", "php", "luajit", "pypy"],
+)
+def test_the_warning_gives_the_switch_or_says_that_there_is_none(tmp_path, name, arguments, says):
+    program = guests.ruby() if name == "ruby" else guests.program(name)
+    recording = recorded(tmp_path, program, *arguments[:-1], CHAINS / arguments[-1])
+    (warning,) = recording.warnings("no names")
+    assert says in warning
+    nameless = recording.through("[unknown]")
+    assert not total(filter(is_sure, nameless))
+    if name in ("luajit", "pypy3"):
+        assert_share(nameless, lambda stack: stack.end == "no-unwind-info", 0.95)
 
 
-def test_nodes_text_keeps_its_names_on_large_pages(tmp_path, node_on_large_pages, sampler):
-    source = "function parse() { JSON.parse('[1,2,3]'.replace('1', Math.random())); }"
-    source += "while (process.cpuUsage().user < 6e5) for (let i = 0; i < 1e4; i++) parse();"
-    recording = record(tmp_path, *node_on_large_pages, "-e", source, options=sampler)
-    assert_share(recording.through("JsonParse"), is_sure, 0.95)
-    assert_share(recording.stacks, lambda stack: "[unknown]" not in stack.names, 0.98)
+def test_doctor_tries_each_and_gives_the_switches(tmp_path):
+    machine.require_sampler("ptrace" if machine.refusal("perf") else "perf")
+    expected = {
+        "bun": ": names;",
+        "dotnet": ": names;",
+        "julia": ": names and lines;",
+        "ruby": "--yjit-perf",
+        "escript": "+JPperf true",
+        "php": "opcache.jit_debug=0x10",
+        "luajit": "LUAJIT_USE_PERFTOOLS",
+        "pypy3": "no switch",
+    }
+    for name in expected:
+        (tmp_path / name).symlink_to(guests.program(name))
+    # Erlang's scripts need these.
+    for tool in (
+        Path(guests.program("escript")).with_name("erl"),
+        *map(machine.program, ("dirname", "basename", "sed")),
+    ):
+        (tmp_path / Path(tool).name).symlink_to(tool)
+    shown = truestack("doctor", env=os.environ | guests.QUIET | {"PATH": str(tmp_path)}).stdout
+    rows = {row[9:24].strip(): " ".join(row.split()) for row in re.split(r"\n(?=\S)", shown)}
+    for name, says in expected.items():
+        assert says in rows[name]

@@ -58,6 +58,7 @@ EXPECTED = {
     ".*(x86-64|on AArch64)": off_x86_64,
     # conda-forge lacks some of these on AArch64.
     r"(Node \d+|deno1?|go|pprof|jdk\d+|glibc\S+|ruby|luajit|julia) is not installed": off_x86_64,
+    "(escript|php|pypy3) is not installed": off_x86_64,
     "weed is not installed": off_x86_64,
     r"CPython \S+ is not in|no Ruby here|the .NET SDK|no Node here can move": off_x86_64,
 }

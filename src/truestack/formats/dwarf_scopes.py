@@ -10,7 +10,7 @@ from truestack.formats.dwarf_lines import read_line_table
 _INLINED_SUBROUTINE, _SUBPROGRAM = 0x1D, 0x2E
 _NAME, _STMT_LIST, _LOW_PC, _HIGH_PC, _COMP_DIR, _PRODUCER = 0x03, 0x10, 0x11, 0x12, 0x1B, 0x25
 _ABSTRACT_ORIGIN, _ARTIFICIAL, _DECL_FILE, _DECL_LINE = 0x31, 0x34, 0x3A, 0x3B
-_SPECIFICATION, _RANGES, _CALL_LINE = 0x47, 0x55, 0x59
+_SPECIFICATION, _RANGES, _CALL_FILE, _CALL_LINE = 0x47, 0x55, 0x58, 0x59
 
 _ADDR, _STRING, _SDATA, _STRP, _UDATA, _FLAG_PRESENT = 0x01, 0x08, 0x0D, 0x0E, 0x0F, 0x19
 _REF_ADDR = 0x10
@@ -39,9 +39,10 @@ class Scope(NamedTuple):
 
     function: Subprogram
     ranges: list[tuple[int, int]]
-    # For an inlined call: the index of the scope that it is in, and its line there.
+    # For an inlined call: the index of the scope that it is in, and its place there.
     caller: int | None
     call_line: int | None
+    call_file: str | None = None
 
 
 class DebugInfo(NamedTuple):
@@ -93,7 +94,8 @@ class _Reader:
                 caller = around[-1][1] if is_inlined else None
                 around.append((entry.depth, len(scopes)))
                 call_line = entry.values.get(_CALL_LINE) or None
-                scopes.append(Scope(self._subprogram(entry), ranges, caller, call_line))
+                call_file = entry.files.get(entry.values.get(_CALL_FILE, 0))
+                scopes.append(Scope(self._subprogram(entry), ranges, caller, call_line, call_file))
         return scopes
 
     def _read_unit(self, cursor: Cursor) -> None:

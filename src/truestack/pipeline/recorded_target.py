@@ -74,7 +74,7 @@ class RecordedTarget:
         self._files = files
 
     def open(self, path: str) -> BinaryIO | None:
-        is_side_file = re.fullmatch(r"jit-\d+\.\w+", name := os.path.basename(path))
+        is_side_file = re.fullmatch(r"jit-\d[-\w]*\.\w+", name := os.path.basename(path))
         return self._files.open_first(
             [*(self._files.named(name) if is_side_file else ()), Path(path)]
         )

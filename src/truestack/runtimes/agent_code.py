@@ -7,11 +7,11 @@ from truestack import agents
 from truestack.model.frames import Frame, Owner, as_machinery
 
 # These stand between the program and a function that it calls anyway, so what they call is not
-# ours. They are in agents/native/{children,jvm_launch,preload,python_calls,v8_files}.c
-# and node_pool.c.
+# ours. They are in agents/native/{children,jvm_launch,preload,python_calls,v8_files}.c,
+# node_pool.c and diverted_dump.c.
 _NATIVE_WRAPPERS = re.compile(
     r"f?exec(?:[lv]p?e?|veat|_listed)?|posix_spawnp?|system|popen|guarded|pass_on|getenv|JLI_Launch"
-    r"|complete_job|unlock_mutex"
+    r"|complete_job|unlock_mutex|divert_(?!jitdump)\w+"
     r"|activate_stack_trampoline|open_(?:stream|descriptor)|(?:descriptor|stream|(?:old_)?status)_of"
 )
 # The files that agents/python_site/sitecustomize.py gives its code, and the code that it loads.

@@ -6,14 +6,15 @@ from functools import lru_cache
 from truestack.formats.elf import ElfFile
 from truestack.model.events import Mapped
 from truestack.model.frames import Frame
-from truestack.runtimes import numba, wasmtime
+from truestack.runtimes import bun, dotnet, erlang, julia, luajit, numba, php, pypy, ruby, wasmtime
 from truestack.runtimes.agent_code import classify_agent
 from truestack.runtimes.cpython import runtime as cpython
 from truestack.runtimes.jvm import runtime as jvm
-from truestack.runtimes.runtime import RuntimeBinary
+from truestack.runtimes.runtime import RuntimeBinary, RuntimeSupport
 from truestack.runtimes.v8 import runtime as v8
 
-RUNTIMES = (v8.SUPPORT, cpython.SUPPORT, jvm.SUPPORT, wasmtime.SUPPORT, numba.SUPPORT)
+_MODULES = (v8, cpython, jvm, wasmtime, numba, bun, dotnet, julia, ruby, erlang, php, luajit, pypy)
+RUNTIMES: tuple[RuntimeSupport, ...] = tuple(module.SUPPORT for module in _MODULES)
 _NAME_INSPECTORS = [runtime.inspect_name for runtime in RUNTIMES if runtime.inspect_name]
 
 

@@ -90,12 +90,15 @@ class DumpedCode(Code):
             return [frame]
         file = frame.function.file or self._lines[0].file
         frame = frame._replace(function=frame.function._replace(file=file))
-        address = self._dumped.load.address + offset
-        index = bisect_right(self._lines, address, key=attrgetter("address")) - 1
         # A row in another file is of something inlined, which a jitdump cannot name.
-        if index < 0 or self._lines[index].file != file:
+        if (row := self._row_at(offset)) is None or row.file != file:
             return [frame]
-        return [frame._replace(line=self._lines[index].line or None)]
+        return [frame._replace(line=row.line or None)]
+
+    def _row_at(self, offset: int) -> LineRow | None:
+        address = self._dumped.load.address + offset
+        index = bisect_right(self._lines, address, key=attrgetter("address"))
+        return self._lines[index - 1] if index else None
 
     def step(self, offset: int, interrupted: bool) -> Step:
         if self._table and (rule := self._table.rule_at(self._dumped.load.address + offset)):

@@ -1,9 +1,12 @@
 """The list of one process's code sources, and the runtimes that supply them."""
 
+import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import BinaryIO
 
+from truestack.formats import jitdump
 from truestack.model.code import Code, CodeEvent
 from truestack.model.events import END_OF_TIME, Mapped
 from truestack.model.frames import Frame
@@ -19,6 +22,8 @@ from truestack.runtimes.target import Host
 _MOST_READ_EARLY = 16 << 20
 # The runtimes that are asked, in turn, what the code of some name is.
 _RuntimesFor = Callable[[str], list[Runtime]]
+_MOST_UNDECIDED = 4
+_IS_FILE = re.compile(r"/(?!/anon|dev/zero|SYSV|anon_hugepage)")
 
 
 class Jitdumps(CodeSource):
@@ -29,13 +34,16 @@ class Jitdumps(CodeSource):
     def __init__(self, host: Host, runtimes_for: _RuntimesFor) -> None:
         self.followers: dict[tuple[str, int | None], JitdumpFollower] = {}
         self._host, self._runtimes_for = host, runtimes_for
+        # Mapped files that were still empty. A JIT may write its header only after the mapping.
+        self._undecided: deque[Mapped] = deque(maxlen=_MOST_UNDECIDED)
 
     @property
     def known_until(self) -> int:
         return min((dump.known_until for dump in self.followers.values()), default=END_OF_TIME)
 
     def mapped(self, mapping: Mapped, is_binary: bool) -> bool:
-        if not JITDUMP_PATH.search(mapping.path):
+        # Only its name tells of a dump that is missing, or has yet to get its header.
+        if not (JITDUMP_PATH.search(mapping.path) or self._starts_as_dump(mapping, is_binary)):
             return False
         # A file in memory may have a successor of the same name.
         key = mapping.original_path, mapping.inode if mapping.path.startswith("/memfd:") else None
@@ -46,6 +54,8 @@ class Jitdumps(CodeSource):
         return True
 
     def read(self, final: bool) -> list[CodeEvent]:
+        for _ in range(len(self._undecided)):
+            self.mapped(self._undecided.popleft(), is_binary=False)
         return [event for dump in self.followers.values() for event in dump.read(final)]
 
     def open_perf_map_beside(self) -> BinaryIO | None:
@@ -55,6 +65,20 @@ class Jitdumps(CodeSource):
     def close(self) -> None:
         for dump in self.followers.values():
             dump.close()
+
+    def _starts_as_dump(self, mapping: Mapped, is_binary: bool) -> bool:
+        target = self._host.target
+        # An import takes any file that is not ELF for a binary that has been replaced.
+        is_elf = is_binary and (target.live or mapping.build_id is not None)
+        if is_elf or mapping.file_offset or not _IS_FILE.match(mapping.path):
+            return False
+        if (file := target.open_mapped(mapping)) is None:
+            return False
+        with file:
+            head = file.read(len(jitdump.MAGIC))
+        if not head and target.live:
+            self._undecided.append(mapping)
+        return head == jitdump.MAGIC
 
     def _code(self, dumped: Dumped) -> Code:
         runtimes = self._runtimes_for(dumped.load.name)

@@ -16,7 +16,8 @@ from truestack.runtimes.jitdump import Dumped
 from truestack.runtimes.target import Host
 from truestack.unwind import steps
 
-JITDUMP_PATH = re.compile(r"[/:]jit-(\d+)\.dump(?: \(deleted\))?$")
+# The group is the pid. Bun puts a thread's id before it, and may put six random letters after it.
+JITDUMP_PATH = re.compile(r"[/:]jit-(?:\d+-)?(\d+)(?:-\w{6})?\.dump(?: \(deleted\))?$")
 
 
 class Coverage(NamedTuple):

@@ -4,19 +4,16 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from truestack.formats.elf import ElfFile
-from truestack.model.code import Code, CodeEvent, CodeOutdated, Step
-from truestack.model.events import Mapped
+from truestack.model.code import Code, Step
 from truestack.model.frames import Frame, Function, Kind, Owner, as_machinery
 from truestack.runtimes import source_reasons
+from truestack.runtimes.guest import Guest
 from truestack.runtimes.jit_code import FramedSteps
-from truestack.runtimes.jitdump import JITDUMP, Dumped
-from truestack.runtimes.notices import FILES_ENDED, Notices
-from truestack.runtimes.runtime import Coverage, Runtime, RuntimeBinary, RuntimeSupport
-from truestack.runtimes.target import Host
+from truestack.runtimes.jitdump import Dumped
 from truestack.unwind import steps
 
-_PATH = re.compile(r"/(?:wasmtime|_?libwasmtime\.so[.\d]*)$")
+_FILE = r"wasmtime|_?libwasmtime\.so[.\d]*"
+_PATH = re.compile(f"/(?:{_FILE})$")
 _TRAMPOLINE = re.compile(
     r"\w+\[\d+\]::\w*trampoline|component-(?:trampolines|lower)|wasmtime_builtin_"
 )
@@ -39,30 +36,9 @@ class _WasmCode(Code):
         return self._steps.step(offset, interrupted)
 
 
-class Wasmtime(Runtime):
+class Wasmtime(Guest):
     name = "wasmtime"
-
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
-        self._notices = Notices(host)
-
-    def mapped(self, mapping: Mapped, is_binary: bool) -> bool:
-        self._notices.take(mapping)
-        return False
-
-    def read(self, final: bool) -> list[CodeEvent]:
-        """Our agent stands between wasmtime and its jitdump, and says when that ends."""
-        return [
-            event._replace(source=JITDUMP)
-            for event in self._notices.outdate([], FILES_ENDED)
-            if isinstance(event, CodeOutdated)
-        ]
-
-    def explain_unknown_code(self, coverage: Coverage) -> bool:
-        if coverage.has_jitdump or coverage.has_perf_map:
-            return coverage.has_perf_map
-        self.host.reports.warn(source_reasons.WASMTIME_WITHOUT_DUMP)
-        return True
+    why_nameless = source_reasons.WASMTIME_WITHOUT_DUMP
 
     def dumped_code(self, dumped: Dumped) -> Code | None:
         # Wasmtime writes neither, so the load is another JIT's.
@@ -87,8 +63,4 @@ def classify(frame: Frame) -> Frame | None:
     return as_machinery(frame, owner)
 
 
-def _inspect(mapping: Mapped, elf: ElfFile | None) -> RuntimeBinary | None:
-    return RuntimeBinary(Wasmtime, is_guest=True) if _PATH.search(mapping.original_path) else None
-
-
-SUPPORT = RuntimeSupport(classify, _inspect)
+SUPPORT = Wasmtime.support(_FILE, classify)

@@ -27,6 +27,9 @@ EXPORTED char *getenv(const char *name) {
     int programs_error = errno;
     char *lent = variable_for_v8(name, value);
     if (!lent) lent = variable_for_python(name, value, __builtin_return_address(0));
+    if (!lent) lent = variable_for_julia(name, value, __builtin_return_address(0));
+    prepare_bun(name, __builtin_return_address(0));
+    prepare_dotnet(name, __builtin_return_address(0));
     errno = programs_error;
     return lent ? lent : value;
 }

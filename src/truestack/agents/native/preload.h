@@ -19,3 +19,8 @@ void start_v8(void);
 /* Each gives a value for its runtime to read in place of the user's, or NULL. */
 char *variable_for_v8(const char *name, const char *users_value);
 char *variable_for_python(const char *name, const char *users_value, const void *caller);
+char *variable_for_julia(const char *name, const char *users_value, const void *caller);
+
+/* These runtimes take their switch in another way. A call of getenv only shows that they start. */
+void prepare_bun(const char *name, const void *caller);
+void prepare_dotnet(const char *name, const void *caller);

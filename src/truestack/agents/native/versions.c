@@ -33,6 +33,10 @@ static const struct {
     {JVM_METHOD_IDS_ARE_POINTERS, SERIES(17, 0)},
     {JVM_METHOD_IDS_ARE_POINTERS, SERIES(21, 0)},
     {JVM_METHOD_IDS_ARE_POINTERS, SERIES(25, 0)},
+
+    {BUN_TAKES_SWITCH, VERSION(1, 2, 10), VERSION(1, 5, 999)},
+    {DOTNET_TAKES_SWITCH, VERSION(8, 0, 0), VERSION(10, 0, 999)},
+    {JULIA_TAKES_SWITCH, VERSION(1, 10, 0), VERSION(1, 12, 999)},
 };
 
 Version parse_version(const char *text) {

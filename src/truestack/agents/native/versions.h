@@ -17,6 +17,11 @@ typedef enum {
     PYTHON_MAY_HAVE_JIT,
     JVM_TAKES_AGENT,
     JVM_METHOD_IDS_ARE_POINTERS,
+
+    /* It is told to write a jitdump, and diverted_dump.c stands in its calls. */
+    BUN_TAKES_SWITCH,
+    DOTNET_TAKES_SWITCH,
+    JULIA_TAKES_SWITCH,
 } Trait;
 
 /* Three numbers of up to three digits each. */
