@@ -1,63 +1,157 @@
-"""truestack must work where a user installs it, away from this checkout."""
+"""truestack must work where a user installs it: what `make dist` built, away from this checkout."""
 
 import json
+import os
+import platform
 import shutil
 import subprocess
 import sys
-import zipfile
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
-from tests.support import machine
+from release.workshop import MACHINES
+from tests.support import dist, dumps, machine
 
-ROOT = Path(__file__).parents[1]
-PROGRAM = "function spin() { for (let i = 0; i < 3e8; i++); } spin()"
+PYTHONS = ("3.11", "3.12", "3.13", "3.14", "3.15")
+UV = (sys.executable, "-m", "uv", "--quiet", "--no-config", "--no-python-downloads")
+PROJECT = Path(__file__).parents[1] / "pyproject.toml"
+NUMBA_PROGRAMS = Path(__file__).parent / "numba" / "programs"
+PROGRAM = """
+function spin() {
+  const start = process.cpuUsage();
+  while (process.cpuUsage(start).user < 3e5) for (let i = 0; i < 1e6; i++);
+}
+spin();
+"""
+# The agents are no Python modules, and Spark is an extra of its own.
+IMPORT_ALL = """
+import importlib, pkgutil, truestack
+for module in pkgutil.walk_packages(truestack.__path__, "truestack."):
+    if not module.name.endswith(("__main__", ".preload", "_agent", "with_spark")):
+        importlib.import_module(module.name)
+"""
 
 
-def run(*command, **options):
+def run(*command, status=0, **options):
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
 
 
-@pytest.fixture(scope="module")
-def repository(tmp_path_factory):
-    """A git repository of the sources as they are now, without anything that was built."""
-    git, copy = machine.program("git"), tmp_path_factory.mktemp("repository")
-    built = shutil.ignore_patterns("*.so", "__pycache__", "*.egg-info")
-    shutil.copytree(ROOT / "src", copy / "src", ignore=built)
-    for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, copy)
-    identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
-    for arguments in (("init", "-q"), ("add", "."), (*identity, "commit", "-qm", "Copy")):
-        run(git, *arguments, cwd=copy)
-    return copy
+def wheel(architecture=None):
+    return dist.built(f"truestack-*_{architecture or platform.machine()}.whl")
 
 
-def install_and_use(python, requirement, folder):
-    # LD_PRELOAD cannot hold a path with a space.
-    environment = folder / "an environment"
-    run(python, "-m", "venv", environment)
-    run(environment / "bin" / "python", "-m", "pip", "install", "-q", requirement)
-    truestack = environment / "bin" / "truestack"
-    run(truestack, "record", "--", machine.node(), "-e", PROGRAM, cwd=folder)
-    report = json.loads(run(truestack, "report", "profile.truestack", "--json", cwd=folder))
-    assert "spin" in [function["name"] for function in report["functions"]]
-    for name in ("html", "pprof"):
-        run(truestack, "export", "profile.truestack", "-f", name, "-o", name, cwd=folder)
-    run(truestack, "demo", cwd=folder)
+def python(version):
+    if version != "3.11":
+        return machine.python(version)
+    if sys.version_info[:2] != (3, 11):
+        pytest.skip("the tests do not run on Python 3.11")
+    return sys.executable
 
 
-def test_one_wheel_built_from_the_sdist_serves_a_later_python(repository, tmp_path):
-    run(sys.executable, "-m", "build", "--outdir", tmp_path, repository)
-    (wheel,) = tmp_path.glob("*-cp311-abi3-*.whl")
-    compiled = [name for name in zipfile.ZipFile(wheel).namelist() if name.endswith(".so")]
-    assert compiled
-    assert all(name.endswith(".abi3.so") for name in compiled)
-    later = machine.installed("python3.14/bin/python3.14")
-    install_and_use(later[0] if later else sys.executable, wheel, tmp_path)
+def lower_bounds(*extras):
+    project = tomllib.loads(PROJECT.read_text())["project"]
+    optional = [line for extra in extras for line in project["optional-dependencies"][extra]]
+    return {
+        canonicalize_name(requirement.name): Version(bound.version)
+        for requirement in map(Requirement, project["dependencies"] + optional)
+        for bound in requirement.specifier
+        if bound.operator == ">="
+    }
 
 
-def test_from_a_git_url(repository, tmp_path):
-    install_and_use(sys.executable, f"git+{repository.as_uri()}", tmp_path)
+class Installation:
+    """A new environment with only what `requirements` bring, all of it from wheels."""
+
+    def __init__(self, folder, version, *requirements):
+        self.folder = folder
+        # LD_PRELOAD cannot hold a path with a space.
+        environment = folder / "an environment"
+        self.python = environment / "bin" / "python"
+        run(*UV, "venv", "--python", python(version), environment)
+        run(*UV, "pip", "install", "--python", self.python, "--no-build", *requirements)
+
+    def versions(self):
+        listed = run(*UV, "pip", "list", "--python", self.python, "--format=json").stdout
+        return {
+            canonicalize_name(row["name"]): Version(row["version"]) for row in json.loads(listed)
+        }
+
+    def truestack(self, *arguments, status=0):
+        clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        command = self.python.with_name("truestack")
+        return run(command, *arguments, status=status, cwd=self.folder, env=clean)
+
+    def assert_records_and_exports(self):
+        self.truestack("record", "--", machine.node(), "-e", PROGRAM)
+        report = json.loads(self.truestack("report", "profile.truestack", "--json").stdout)
+        assert "spin" in [function["name"] for function in report["functions"]]
+        for name in ("html", "pprof"):
+            self.truestack("export", "profile.truestack", "-f", name, "-o", name)
+            assert (self.folder / name).stat().st_size
+
+
+@pytest.mark.parametrize("version", PYTHONS)
+def test_one_wheel_serves_every_python(version, tmp_path):
+    installation = Installation(tmp_path, version, wheel())
+    installation.assert_records_and_exports()
+    if version == PYTHONS[-1]:
+        installation.truestack("demo")
+
+
+# The oldest releases have wheels only for the oldest Python, and others break only on the newest.
+@pytest.mark.parametrize("version", [PYTHONS[0], PYTHONS[-1]])
+def test_the_lowest_versions_that_are_allowed_work(version, tmp_path):
+    # Given by the wheel alone, the dependencies would not count as direct ones.
+    lowest = ("--resolution=lowest-direct", "-r", PROJECT, "--extra=fleet", "--extra=numba")
+    installation = Installation(tmp_path, version, wheel(), *lowest)
+    if version == PYTHONS[0]:
+        assert installation.versions().items() >= lower_bounds("fleet", "numba").items()
+    run(installation.python, "-I", "-c", IMPORT_ALL)
+    installation.assert_records_and_exports()
+
+    (tmp_path / "jit.dump").write_bytes(dumps.header() + dumps.function("f", 0x1000, 1))
+    assert "push" in installation.truestack("dump", "jit.dump").stdout
+    refused = installation.truestack("diff", "a", "b", "--fail-above", "much", status=2)
+    assert "no percentage" in refused.stderr
+
+    watch = ("watch", "--to", "windows", "--spool", "spool", "--rate", "999")
+    installation.truestack(*watch, "--", machine.node(), "-e", PROGRAM)
+    query = "SELECT count(*) AS found FROM samples WHERE metric = 'cpu'"
+    answer = installation.truestack("sql", "windows", query, "--json")
+    assert json.loads(answer.stdout)[0]["found"]
+    assert not answer.stderr
+
+    programs = shutil.copytree(NUMBA_PROGRAMS, tmp_path / "programs")
+    installation.truestack("record", "--", installation.python, programs / "nested.py", "0.3")
+    rows = installation.truestack("export", "profile.truestack", "-f", "jsonl", "-o", "-")
+    paths = {
+        tuple(frame["name"] for frame in json.loads(row)["frames"] if frame["kind"] == "python")
+        for row in rows.stdout.splitlines()
+    }
+    assert ("outer", "middle", "inner") in {path[-3:] for path in paths}
+
+
+@pytest.mark.parametrize("architecture", MACHINES)
+def test_no_dependency_needs_a_compiler(architecture):
+    requirement = f"truestack[fleet,numba] @ {wheel(architecture).as_uri()}"
+    target = ("--python-platform", f"{architecture}-manylinux_2_28", "--no-build")
+    for version in PYTHONS:
+        resolve = ("pip", "compile", "--python", sys.executable, "--python-version", version, "-")
+        assert "symbolic==" in run(*UV, *resolve, *target, input=requirement).stdout
+
+
+def test_a_free_threaded_python_is_refused_with_the_remedy(tmp_path):
+    found = machine.installed("python3.14t/bin/python3.14t")
+    if not found:
+        pytest.skip("CPython 3.14t is not in TRUESTACK_TOOLS")
+    run(found[0], "-m", "venv", tmp_path)
+    done = run(tmp_path / "bin" / "pip", "install", dist.built("truestack-*[0-9].tar.gz"), status=1)
+    assert "truestack cannot be installed into a free-threaded Python" in done.stderr
+    assert "Traceback" not in done.stderr
