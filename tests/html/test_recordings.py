@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from importlib.resources import files
+from itertools import takewhile
 
 import pytest
 
@@ -88,14 +89,11 @@ def test_the_sidebar_equals_the_summary(show, demo, page):
     assert report.texts(".finding") == [each["message"] for each in document["findings"]]
 
 
-def clearly_heaviest(rows, samples):
-    """The first path of a tree, down to a tie or to a box that is too narrow to point at."""
-    for depth, row in enumerate(rows[:8]):
-        after = next((each for each in rows[depth + 1 :] if each["depth"] <= depth), None)
-        is_tied = after and (after["depth"], after["total"]) == (depth, row["total"])
-        if row["depth"] != depth or is_tied or row["total"] < 0.01 * samples:
-            return
-        yield row
+def heaviest(rows, depth):
+    """Of the rows that follow a caller: its heaviest callees, each with the rows after it."""
+    below = list(takewhile(lambda row: row["depth"] >= depth, rows))
+    callees = [(row, below[at + 1 :]) for at, row in enumerate(below) if row["depth"] == depth]
+    return [each for each in callees if each[0]["total"] == callees[0][0]["total"]]
 
 
 @pytest.mark.parametrize(
@@ -104,12 +102,18 @@ def clearly_heaviest(rows, samples):
 def test_the_heaviest_path_equals_the_terminals_tree(show, demo, page, view, fragment):
     report = show(page, fragment)
     rows = terminal(demo, "report", view)["tree"]
-    path = list(clearly_heaviest(rows, demo.report["samples"]))
-    assert len(path) > 1
-    for row in path:
-        tooltip = report.hover_box(row["depth"] + 1, 0.004)
-        assert tooltip.startswith(label(row))
+    # A box below 1% is too narrow to point at.
+    least, depth = 0.01 * demo.report["samples"], 0
+    while depth < 8 and (tied := heaviest(rows, depth)) and tied[0][0]["total"] >= least:
+        tooltip = report.hover_box(depth + 1, 0.004)
+        # Of rows that weigh the same, either may come first.
+        shown = [each for each in tied if tooltip.startswith(label(each[0]))]
+        assert shown, (tooltip, [row for row, _ in tied])
+        (row, rows), depth = shown[0], depth + 1
         assert f"{time(row['total_ms'])} · {row['total']:,} sample" in tooltip
+        if len(shown) > 1:
+            break
+    assert depth > 1
 
 
 def test_lines_equal_the_terminals(show, demo, page):

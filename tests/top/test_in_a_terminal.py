@@ -102,7 +102,8 @@ def test_a_session_with_every_key(tmux, tmp_path):
     steps = next(i for i, row in enumerate(rows) if re.search(rf"%    \S+ {pid} ", row))
     tmux.press(*["Down"] * steps, "Enter")
     tmux.shows(rf"only thread \S+ {pid}")
-    assert "workerLoop" not in tmux.screen()
+    # The heading is drawn first. The table is paused, so only the choice can remove this row.
+    until(lambda: "workerLoop" not in tmux.screen(), tmux.screen)
 
     tmux.press("p")
     tmux.shows(r"\A(?!PAUSED)(.|\n)*function\n.*\bburn\b")

@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
+
 from tests.support import machine
 from tests.support.recording import record
+from truestack import store
 
 HELD = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 600)"
 
@@ -35,6 +38,10 @@ def test_a_resting_worker_is_not_the_summarys_stall(tmp_path):
     worker = f"function rest() {{ {HELD} }}; setTimeout(rest, 200)"
     program = f"new worker_threads.Worker({worker!r}, {{ eval: true }})"
     recording = record(tmp_path, machine.node(), "-e", program)
-    assert max(stall["duration_ms"] for stall in recording.report["stalls"]) > 590
+    stalls = store.load(recording.path).stalls
+    longest = stalls[stalls["span_ns"].argmax()]
+    assert longest["span_ns"] + longest["error_ns"] > 590e6
+    reported = max(stall["duration_ms"] for stall in recording.report["stalls"])
+    assert reported == pytest.approx(longest["span_ns"] / 1e6, abs=1)
     assert " in rest" in recording.output("report", "--stalls")
     assert " in rest" not in recording.output("report").partition("Stalls")[2]

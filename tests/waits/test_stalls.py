@@ -85,10 +85,12 @@ WAIT = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400)"
 )
 def test_only_turns_of_the_loop_are_stalls(tmp_path, program, count):
     profile = store.load(record(tmp_path, machine.node(), "-e", program).path)
-    lengths = profile.stalls["span_ns"] / 1e6
+    lengths, errors = (profile.stalls[column] / 1e6 for column in ("span_ns", "error_ns"))
     queued_ms = states_ms(profile, first_thread(profile))["queued"]
     assert profile.run.loops_watched
-    assert [length < 590 + queued_ms for length in lengths if length > 390] == [True] * count
+    # A watcher that is held up places a turn's ends less exactly, and says by how much.
+    long_ones = lengths[lengths + errors > 390]
+    assert [length < 590 + queued_ms for length in long_ones] == [True] * count
 
 
 def test_a_program_without_a_loop_is_not_said_to_have_no_stalls(tmp_path):
