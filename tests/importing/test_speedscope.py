@@ -47,6 +47,12 @@ def test_weights_without_a_unit_are_counted_and_kept_apart_from_times(tmp_path):
     assert units == {"samples": Unit.COUNT, "time": Unit.NANOSECONDS}
 
 
+def test_an_index_may_be_written_with_a_point(tmp_path):
+    assert folded(imported(tmp_path, speedscope(NAMES, sampled([[0.0, 1.0]], [2])))) == {
+        "main;a": 1
+    }
+
+
 def test_events_become_the_stretches_between_them(tmp_path):
     profile = imported(tmp_path, speedscope(NAMES, evented(EVENTS, "microseconds")))
     leaves = [frames(profile, sample)[-1].function.name for sample in range(4)]

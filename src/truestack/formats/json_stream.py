@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ _Tokens = Iterator[tuple[str, Any]]
 
 _STARTS = ("start_map", "start_array")
 _ENDS = ("end_map", "end_array")
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 # JavaScript's strings may hold half of a pair, which the parser refuses. Group 1 is all else.
 _ESCAPE = re.compile(r"(\\ud[89ab]..\\ud[c-f]..|\\[^u])|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
@@ -89,9 +91,12 @@ class JsonStream:
 
 
 def converted(value: object, kind: type[T], what: str) -> T:
-    try:
+    with suppress(ValueError, OverflowError, msgspec.ValidationError):
         return msgspec.convert(value, kind, strict=False)
-    except (ValueError, OverflowError, msgspec.ValidationError) as error:
+    try:
+        # The parser gives 7.0 as a Decimal, which only as text passes for an integer.
+        return msgspec.json.decode(_ENCODER.encode(value), type=kind, strict=False)
+    except (ValueError, OverflowError, msgspec.DecodeError) as error:
         raise FormatError(f"it holds an unsound {what}: {error}") from None
 
 

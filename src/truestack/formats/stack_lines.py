@@ -55,7 +55,7 @@ class StackLinesReader:
 
     def lines(self, chunks: Iterable[str]) -> Iterator[Line]:
         """`chunks` hold whole lines."""
-        decode = msgspec.json.Decoder(Line).decode
+        decode = msgspec.json.Decoder(Line, strict=False).decode
         for chunk in chunks:
             for text in filter(str.strip, chunk.split("\n")):
                 try:
