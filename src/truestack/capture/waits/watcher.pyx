@@ -247,8 +247,9 @@ cdef class Watcher:
         if kind == Kind.LOST:
             self.forget_states()
             return
+        if kind == Kind.EXECUTED or (kind == Kind.FOUND and change.tid == change.pid):
+            self.pythons.may_have_changed(change.pid)
         if kind == Kind.EXECUTED:
-            self.pythons.begin(change.pid)
             for index in range(self.ledger.count() - 1, -1, -1):
                 if self.ledger.at(index).pid == change.pid:
                     self.remove(self.ledger.at(index), change.time)
@@ -311,6 +312,7 @@ cdef class Watcher:
                 thread.is_idle = True
             if not (thread.is_idle or thread.is_unreadable or thread.has_no_stack):
                 self.copy_wait(thread)
+        self.pythons.ask_if_due(thread.pid, self.now)
         if thread.bin.span and self.now - thread.bin.time >= LONG_NS:
             self.ledger.empty_bin(thread, self.now)
 
@@ -337,7 +339,7 @@ cdef class Watcher:
             if error == EPERM or error == EACCES or error == ENOSYS:
                 self.refused_pid = thread.pid
             return
-        cdef const Space* described = self.pythons.frames(thread.pid, thread.tid, copy.call.sp, self.now)
+        cdef const Space* described = self.pythons.frames(thread.pid, thread.tid, copy.call.sp)
         copy.described_size = described.used if described != NULL else 0
         copy.time, copy.pid, copy.tid = monotonic_ns(), thread.pid, thread.tid
         read_counters(thread.tid, &after)

@@ -20,7 +20,7 @@ HAS_NO_STUBS = fixed(
 )
 OR_PTRACE = template(
     "python-needs-ptrace",
-    "{why} Record with `--sampler ptrace`, which reads their names and lines from memory.",
+    "{why} With `--sampler ptrace`, truestack reads their names and lines from memory.",
 )
 UNREAD = fixed(
     "python-frames-unread",
