@@ -38,6 +38,7 @@ def _with_ptrace():
     machine.require_sampler("ptrace")
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("version", ["3.11", "3.14t"])
 @pytest.mark.parametrize(
     "scene", ["forks_and_exits", "has_odd_names", "recurses", "starts_a_subinterpreter"]

@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 from tests.support import machine
@@ -12,10 +10,6 @@ def python(request):
     """Debian's 3.11 is stripped and not position-independent. The others have their symbols."""
     if request.param != "3.11":
         return machine.python(request.param)
-    if sys.version_info[:2] == (3, 11) and not machine.succeeds(
-        "test", "-x", "/usr/bin/python3.11"
-    ):
-        return sys.executable
     return machine.program("/usr/bin/python3.11")
 
 

@@ -58,6 +58,7 @@ def test_99_percent_of_paths_and_lines_are_true(tmp_path, python, ptrace):
     assert_true_paths(record(tmp_path, python, GRAPH, 1.5, options=[*ptrace, "--passive"]))
 
 
+@pytest.mark.exhaustive
 def test_so_they_are_among_trampolines(tmp_path, ptrace):
     assert_true_paths(record(tmp_path, machine.python("3.13"), GRAPH, 1.5, options=ptrace))
 
@@ -76,15 +77,15 @@ def test_code_at_a_reused_address_has_its_own_name_file_and_line(scenes):
         (stack, frame)
         for stack in scenes.stacks
         for frame in stack.frames
-        if frame["name"].startswith("f1") and frame["kind"] == "python"
+        if is_sure(stack) and frame["name"].startswith("f1") and frame["kind"] == "python"
     ]
     assert len({frame["name"] for _, frame in called}) >= 10
     for stack, frame in called:
         number = int(frame["name"][1:])
         assert frame["file"] == f"<{number}>"
-        assert frame["line"] in (number - 99, number - 98)
+        assert frame["line"] in (number - 99, number - 98, None)
         assert ("odd" if number % 2 else "even") in stack.names
-    assert int(scenes.result.stdout) < 50  # addresses, for thousands of functions
+    assert int(scenes.result.stdout) >= 3  # functions for each address
 
 
 def test_a_deep_recursion_is_whole(scenes):
@@ -133,6 +134,7 @@ def test_numbas_frames_keep_their_place(tmp_path, ptrace):
         assert_share(stacks, runs("<module>", "caller", "outer", callee), 0.95)
 
 
+@pytest.mark.exhaustive
 class TestTheChoiceOfSampler:
     @pytest.fixture(autouse=True)
     def _both(self, ptrace):

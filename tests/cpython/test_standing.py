@@ -87,7 +87,8 @@ def test_in_another_pid_namespace():
 
 @pytest.mark.exhaustive
 def test_a_static_interpreter_without_any_symbol(tmp_path):
-    [archive] = Path("/usr/lib").glob("python3.11/config-*/libpython3.11.a")
+    archives = sorted(Path("/usr/lib").glob("python3.11/config-*/libpython3.11.a"))
+    archive = archives[0] if archives else pytest.skip("libpython3.11.a is not installed")
     command = [machine.program("cc"), "-static", "-s", "-I/usr/include/python3.11", "-o", "app"]
     command += ["-x", "c", "-", "-x", "none", archive, "-lm", "-lz", "-lexpat"]
     subprocess.run(command, input=EMBEDDER.encode(), cwd=tmp_path, capture_output=True, check=True)

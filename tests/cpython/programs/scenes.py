@@ -15,14 +15,14 @@ def burn(seconds):
 def churning():
     """Each function is freed before the next is made, which then gets its address."""
     source = "def f{0}():\n for _ in range(3000): pass"
-    end, number, addresses = time.thread_time() + 0.6, 0, set()
+    end, number, addresses = time.thread_time() + 0.6, 0, []
     while time.thread_time() < end:
         number = (number + 1) % 100
         text = "\n" * number + source.format(100 + number)
         exec(compile(text, f"<{100 + number}>", "exec"), scope := {})
-        addresses.add(id(scope[f"f{100 + number}"].__code__))
+        addresses.append(id(scope[f"f{100 + number}"].__code__))
         (odd if number % 2 else even)(scope.pop(f"f{100 + number}"))
-    print(len(addresses))
+    print(len(addresses) // len(set(addresses)))
 
 
 def odd(function):
