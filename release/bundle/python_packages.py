@@ -13,10 +13,14 @@ _LEFT_OUT = (
     "bin",
     "numpy/**/tests",
     "numpy/_core/include",
+    "numpy/distutils",
+    "numpy/f2py",
     "capstone/include",
     "**/*.a",
     "**/*.pyi",
 )
+# Only parts of rich that truestack does not use need these, and npm is slow with many files.
+_UNUSED = ("markdown_it", "mdurl", "pygments")
 # Most of its size is debug information. Others are stripped, or patched so that strip breaks them.
 _UNSTRIPPED = "symbolic/*.so"
 
@@ -42,7 +46,11 @@ def install(wheel: Path, machine: str, python: Path, ours: Path, further: Path) 
             _remove(further / top)
     for folder in (ours, further):
         # direct_url.json names the builder's folder.
-        for pattern in (*_LEFT_OUT, "*.dist-info/direct_url.json"):
+        for pattern in (
+            *_LEFT_OUT,
+            *(f"{name}*" for name in _UNUSED),
+            "*.dist-info/direct_url.json",
+        ):
             for path in list(folder.glob(pattern)):
                 _remove(path)
     run(f"{machine}-linux-gnu-strip", *ours.glob(_UNSTRIPPED))
