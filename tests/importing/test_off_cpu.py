@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import machine
+from tests.support.command import truestack
 from tests.support.imports import frames, imported
 from tests.support.off_cpu import PID, START_NS, WORKER, Wait, named, recording
 from tests.support.profiles import Sketch, native
@@ -74,6 +75,11 @@ def test_a_long_wait_ends_at_its_sample_and_is_of_the_thread_in_its_raw_data(tmp
     assert "perf-off-cpu-undated" not in [
         each.unsure.code for each in profile.frames if each.unsure
     ]
+
+
+def test_the_report_points_to_the_waits(tmp_path):
+    (path := tmp_path / "perf.data").write_bytes(recording(SUMS, is_raw=False))
+    assert "`--metric blocked` shows where" in " ".join(truestack("report", path).stdout.split())
 
 
 def test_what_follows_a_full_stack_is_stale(tmp_path):

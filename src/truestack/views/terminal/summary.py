@@ -136,12 +136,11 @@ def print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
     is_watched = len(whole.stretches) > 0
     if clocks.mostly_waited and clocks.wall_ns and shown.metric is Metric.CPU and not is_watched:
         busy = percent((clocks.busy_ns or 0) / clocks.wall_ns, 0)
-        screen.paragraph(
-            "",
-            f"The program mostly waited: it ran for {busy} of the wall time. This profile does not"
-            " tell whether it was idle, blocked or starved of CPU.",
-            Style.YELLOW,
-        )
+        why = "This profile does not tell whether it was idle, blocked or starved of CPU."
+        if Metric.BLOCKED in whole.metrics:
+            why = "`--metric blocked` shows where it slept."
+        said = f"The program mostly waited: it ran for {busy} of the wall time. {why}"
+        screen.paragraph("", said, Style.YELLOW)
 
 
 def _explaining_waits(profile: Profile) -> Profile | None:
