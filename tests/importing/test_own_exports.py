@@ -164,7 +164,9 @@ def test_a_cut_or_damaged_export_gives_no_more_than_was_there(tmp_path_factory, 
         return
     if is_cut:
         assert folded(after).total() <= folded(varied()).total()
-        assert after.run.warnings or content[at - 1 : at + 1].count(b"\n")
+        # Between two lines, or after pprof's last name, what is left is a sound file.
+        is_sound = b"\n" in content[at - 1 : at + 1] or folded(after) == folded(varied())
+        assert after.run.warnings or is_sound
 
 
 def test_the_command_line_and_the_api_read_the_other_formats(tmp_path):

@@ -214,12 +214,14 @@ class _Samples:
                 values[name].append(value)
         labels = {key: ", ".join(each) for key, each in values.items()}
         end = ENDS.get(labels.get("end", ""))
+        # Of a file that was cut, a label that is lost may have been `unsure`.
+        has_lost_one = sum(map(len, values.values())) < len(listed)
         if end is None:
             if _ENDPOINT in labels:
                 labels.setdefault(ROUTE, labels[_ENDPOINT])
             return _Context(self._thread(labels), self._made.builder.labels(labels), None, False)
         self.are_ours = True
-        thread, is_unsure = self._thread(labels), labels.get("unsure") == "true"
+        thread, is_unsure = self._thread(labels), labels.get("unsure") == "true" or has_lost_one
         ours = (*_OUR_KEYS, "end", "unsure")
         own = {key: value for key, value in labels.items() if key not in ours}
         own |= {key: own.pop(f"label.{key}") for key in ours if f"label.{key}" in own}

@@ -44,15 +44,11 @@ class _Encoder:
         run, message = self._profile.run, self._message
         message.time_nanos = round((run.started or 0) * 1e9)
         message.duration_nanos = run.wall_ns or 0
-        # The strings come last, and a reader of a file that was cut needs these the most.
-        places = self._add_sample_types()
-        for text in ("end", *(end.label for end in End), "unsure", "true"):
-            self._text(text)
         message.comment.extend(map(self._text, [*run.warnings, *run.notes]))
         # pprof takes the first mapping for the program.
         self._mapping(None)
         self._add_functions()
-        locations = self._add_locations()
+        places, locations = self._add_sample_types(), self._add_locations()
         self._add_samples(self._profile.samples, places, locations)
         self._add_samples(self._other_memory, {(0, "value"): len(places)}, locations)
         message.string_table.extend(
