@@ -41,6 +41,14 @@ def test_a_buffered_dump_names_reused_addresses_and_both_sides_of_a_fork(tmp_pat
     assert [path.name for path in tmp_path.iterdir()] == [recording.path.name]
 
 
+def test_a_dump_of_any_name_is_known_by_its_content(tmp_path, jit):
+    """It is still empty when it is mapped."""
+    env = os.environ | {"DUMP_PATH": str(tmp_path / "compiled.bin")}
+    recording = record(tmp_path, jit, "dump", "first", options=("-F", 999), env=env)
+    assert_share(in_jit(recording, "first"), lambda stack: stack.names.count("first") == 1, 1)
+    assert recording.report["warnings"] == []
+
+
 def test_a_perf_map_gives_whole_stacks_and_owns_up_to_a_reused_address(tmp_path, jit, sampler):
     # A line dates from the read before the one that finds it.
     scenes = ("first", "until-read", "second")

@@ -37,7 +37,8 @@ static void put_prefix(int id, int size) { put32(id), put32(16 + size), put64(no
 static void open_file(void) {
     char path[4096];
     const char *folder = getenv("JITDUMPDIR");
-    if (writes_dump) snprintf(path, sizeof path, "%s/jit-%d.dump", folder ? folder : ".", getpid());
+    if (getenv("DUMP_PATH")) snprintf(path, sizeof path, "%s", getenv("DUMP_PATH"));
+    else if (writes_dump) snprintf(path, sizeof path, "%s/jit-%d.dump", folder ? folder : ".", getpid());
     else snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
     out = fopen(path, "w+");
     if (!writes_dump) return;

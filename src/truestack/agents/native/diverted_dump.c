@@ -12,15 +12,16 @@ static bool is_awaited;
 static void (*tell_of_use)(void);
 
 static struct {
-    int (*open)(const char *, int, ...), (*mkostemps)(char *, int, int), (*mkdir)(const char *, mode_t);
+    int (*open)(const char *, int, ...), (*mkdir)(const char *, mode_t);
+    int (*mkostemp)(char *, int), (*mkostemps)(char *, int, int);
     ssize_t (*write)(int, const void *, size_t), (*writev)(int, const struct iovec *, int);
     void *(*mmap)(void *, size_t, int, int, int, off_t);
-    FILE *(*fdopen)(int, const char *);
     int (*fsync)(int), (*close)(int);
 } real;
 
 static bool is_the_dump(const char *path) {
-    if (!is_awaited || !path || fnmatch("*/jit-[0-9]*.dump", path, 0) != 0) return false;
+    const char *name = is_awaited && path ? strrchr(path, '/') : NULL;
+    if (!name || fnmatch("/jit-[0-9]*", name, 0) != 0) return false;
     is_awaited = false;
     if (tell_of_use) tell_of_use();
     return true;
@@ -28,6 +29,10 @@ static bool is_the_dump(const char *path) {
 
 static int divert_open(const char *path, int flags, mode_t mode) {
     return flags & O_CREAT && is_the_dump(path) ? DUMP_DESCRIPTOR : real.open(path, flags, mode);
+}
+
+static int divert_mkostemp(char *path, int flags) {
+    return is_the_dump(path) ? DUMP_DESCRIPTOR : real.mkostemp(path, flags);
 }
 
 static int divert_mkostemps(char *path, int suffix_length, int flags) {
@@ -69,20 +74,11 @@ static ssize_t divert_writev(int descriptor, const struct iovec *parts, int coun
     return append_parts(parts, count);
 }
 
-static ssize_t append_bytes(void *cookie, const char *bytes, size_t size) {
+static ssize_t divert_write(int descriptor, const void *bytes, size_t size) {
+    if (descriptor != DUMP_DESCRIPTOR) return real.write(descriptor, bytes, size);
     if (tell_of_use) tell_of_use();
     append_to_side_file(&jitdump, &(struct iovec){(void *)bytes, size}, 1);
     return size;
-}
-
-static ssize_t divert_write(int descriptor, const void *bytes, size_t size) {
-    if (descriptor != DUMP_DESCRIPTOR) return real.write(descriptor, bytes, size);
-    return append_bytes(NULL, bytes, size);
-}
-
-static FILE *divert_fdopen(int descriptor, const char *mode) {
-    if (descriptor != DUMP_DESCRIPTOR) return real.fdopen(descriptor, mode);
-    return fopencookie(NULL, "w", (cookie_io_functions_t){.write = append_bytes});
 }
 
 /* The side file has its own marker. */
@@ -114,7 +110,7 @@ bool divert_jitdump(const Module *writer, void (*on_use)(void)) {
     if (__atomic_exchange_n(&was_tried, true, __ATOMIC_SEQ_CST)) return false;
     if (!DIVERT(open) || !DIVERT(write) || !DIVERT(mmap) || !DIVERT(close)) return false;
     /* Not every writer imports these. */
-    DIVERT(mkostemps), DIVERT(fdopen), DIVERT(writev), DIVERT(fsync), DIVERT(mkdir);
+    DIVERT(mkostemp), DIVERT(mkostemps), DIVERT(writev), DIVERT(fsync), DIVERT(mkdir);
     char name[32];
     snprintf(name, sizeof name, "jit-%d.dump", (int)SYSTEM_CALL(SYS_getpid));
     tell_of_use = on_use;
