@@ -52,4 +52,4 @@ def test_at_a_limit_on_file_size_that_its_dump_would_pass(stage, hostile):
     ids=lambda command: command[0],
 )
 def test_a_runtime_that_we_leave_as_it_is(stage, command):
-    stage.assert_unharmed(guests.program(command[0]), *command[1:])
+    stage.assert_unharmed(guests.program(command[0]), *command[1:], ways=["perf", "run"])
