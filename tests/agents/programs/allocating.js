@@ -99,8 +99,10 @@ const scenes = {
   },
 
   async endsWorkers() {
+    // Node aborts if one collection promotes more than the 16 MB that it grants a dying worker.
+    const resourceLimits = { maxOldGenerationSizeMb: 40, maxYoungGenerationSizeMb: 3 };
     for (const manner of ['returns', 'exits', 'throws', 'isTerminated', 'runsOutOfMemory']) {
-      const worker = new Worker(__filename, { argv: [manner], resourceLimits: { maxOldGenerationSizeMb: 40 } });
+      const worker = new Worker(__filename, { argv: [manner], resourceLimits });
       worker.on('error', (error) => console.log(error.code ?? error.message));
       worker.on('message', () => worker.terminate());
       console.log(manner, await new Promise((resolve) => worker.on('exit', resolve)));
