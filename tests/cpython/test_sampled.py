@@ -116,12 +116,11 @@ def test_blocked_time_has_functions_and_lines(scenes):
 def test_numbas_frames_keep_their_place(tmp_path, ptrace):
     pytest.importorskip("numba")
     script = PROGRAMS / "compiled.py"
-    recording = record(tmp_path, sys.executable, script, options=[*ptrace[:2], "-F", 499])
+    recording = record(tmp_path, sys.executable, script, options=[*ptrace[:2], "-F", 299])
 
     def runs(*path):
         def holds(stack):
-            own = [each for each in stack.frames if each["file"] == str(script)]
-            shown = [each["name"] for each in own if not each["internal"]]
+            shown = [each["name"] for each in stack.frames if each["file"] == str(script)]
             return is_sure(stack) and shown[:3] == list(path[:3]) and shown[-1] == path[-1]
 
         return holds

@@ -1,7 +1,10 @@
-"""Compares our Python frames with py-spy's. Both need ptrace, so they take turns on one process."""
+"""Compares our Python frames with py-spy's: at the same moments, or as both sample in turns."""
 
+import json
 import math
+import os
 import re
+import signal
 import subprocess
 import sysconfig
 from collections import Counter
@@ -10,8 +13,10 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.support.capturing import await_cpu_time
 from tests.support.command import truestack
-from truestack import store
+from tests.support.stacks import await_state, main_thread
+from truestack import api, store
 from truestack.model.frames import Kind
 
 RATE_HZ = 250
@@ -32,6 +37,24 @@ class Difference(NamedTuple):
 def executable():
     path = Path(sysconfig.get_path("scripts"), "py-spy")
     return path if path.exists() else pytest.skip("py-spy is not installed")
+
+
+def at_moments(pid, count):
+    """Ours and theirs, of the main thread while it is suspended: each (name, file, line)."""
+    command = [executable(), "dump", "--nonblocking", "--json", "-p", str(pid)]
+    for _ in range(count):
+        await_cpu_time(pid, 0.003)
+        os.kill(pid, signal.SIGSTOP)
+        await_state(pid, "T")
+        frames = main_thread(api.stacks(pid), pid)["frames"]
+        dumped = subprocess.run(command, capture_output=True, check=False, timeout=120)
+        os.kill(pid, signal.SIGCONT)
+        threads = json.loads(dumped.stdout) if dumped.returncode == 0 else []
+        theirs = next((each["frames"] for each in threads if each["os_thread_id"] == pid), [])
+        yield (
+            [_place(x["name"], x["file"], x["line"]) for x in frames if x["kind"] == "python"],
+            [_place(x["name"], x["filename"], x["line"]) for x in reversed(theirs)],
+        )
 
 
 def take_turns(pid, folder, seconds, turns=1):
@@ -56,6 +79,11 @@ def differences(ours, theirs):
     return sorted(found, key=lambda each: -each.standard_errors)
 
 
+def _place(name, file, line):
+    """py-spy's names are not always qualified."""
+    return name.rpartition(".")[2], file, int(line or 0)
+
+
 def _tally(paths):
     counts = Counter()
     for path, count in paths.items():
@@ -69,9 +97,8 @@ def _ours(pid, path, seconds):
     truestack("record", "-o", path, "--sampler", "ptrace", "-F", RATE_HZ, "-d", seconds, "-p", pid)
     profile, paths = store.load(path), Counter()
     for node, count in Counter(profile.samples["stack"].tolist()).items():
-        # py-spy's names are not qualified.
         frames = tuple(
-            (each.function.name.rpartition(".")[2], each.function.file, each.line or 0)
+            _place(each.function.name, each.function.file, each.line)
             for each in profile.stack(node)
             if each.function.kind is Kind.PYTHON
         )
@@ -87,6 +114,6 @@ def _theirs(pid, path, seconds):
     for line in path.read_text().splitlines():
         stack, _, count = line.rpartition(" ")
         found = filter(None, map(_FRAME.fullmatch, stack.split(";")))
-        frames = tuple((each[1].rpartition(".")[2], each[2], int(each[3] or 0)) for each in found)
+        frames = tuple(_place(*each.groups()) for each in found)
         paths[frames or (("", "", 0),)] += int(count)
     return paths

@@ -7,7 +7,7 @@ import numba
 
 def called_back():
     total = 0
-    for number in range(2000):
+    for number in range(4000):
         total += number
     return total
 
@@ -29,7 +29,7 @@ def outer(count):
 
 
 def caller():
-    end = time.thread_time() + 0.8
+    end = time.thread_time() + 2
     while time.thread_time() < end:
         outer(15_000)  # calls outer
 
