@@ -12,7 +12,7 @@ import click
 
 from benchmarks.process import Command, Usage, measure
 
-_GATE = Path(__file__).with_name("programs") / "gate.js"
+GATE = Path(__file__).with_name("programs") / "gate.js"
 _PATIENCE_S = 120
 # A recorder loads the rest of itself once it is sampling. That is a cost of attaching, not of time.
 _SETTLING_S = 0.5
@@ -36,7 +36,7 @@ def measure_attached(node: str, arguments: Command, record: Command, folder: Pat
 
     with tempfile.TemporaryFile("w+") as said:
         try:
-            usage = measure([node, "-r", _GATE, *arguments], folder, watch=attach)
+            usage = measure([node, "-r", GATE, *arguments], folder, watch=attach)
             if status := recorders[0].wait(_PATIENCE_S):
                 said.seek(0)
                 raise click.ClickException(f"record -p exited with {status}:\n{said.read()}")

@@ -15,10 +15,14 @@ from pathlib import Path
 
 from tests.heap.image import Image, StackFrame
 from tests.heap.replay import Replay
+from truestack import arch
+from truestack.capture.now.thread_copy import REGISTERS
+from truestack.capture.tracer import ptrace
 from truestack.formats.elf import ElfFile
 from truestack.runtimes.v8.heap.build import Build, V8Binary
-from truestack.runtimes.v8.heap.objects import SCRIPT_FUNCTIONS
+from truestack.runtimes.v8.heap.layout import ScriptWord
 from truestack.runtimes.v8.heap.script_list import ScriptLists
+from truestack.runtimes.v8.processors import CONVENTIONS
 
 _LAUNCHER = """
 const major = parseInt(process.versions.node);
@@ -26,20 +30,19 @@ globalThis.print = (stack) => fs.writeSync(1, JSON.stringify([major, stack]) + "
 vm.runInThisContext(fs.readFileSync(0, "utf8"), "/app/program.js");
 """
 _FLAGS = "--allow-natives-syntax", "--sparkplug", "--maglev", "--no-regexp-tier-up"
-_SLOTS = -40, -32, -16, -8, 32
-_PTRACE_GETREGS, _PTRACE_ATTACH = 12, 16
-# In user_regs_struct.
-_REGISTERS, _RBP, _RIP = 27, 4, 16
+_HOST = arch.host()
+_SLOTS = -40, -32, -16, -8, CONVENTIONS[_HOST].regexp_argument.offset
+_PTRACE_ATTACH = 16
 
 
 class _Stopped:
     """A child process. It remembers each byte that is `read`."""
 
     def __init__(self, pid: int) -> None:
-        ptrace, self._registers = ctypes.CDLL(None).ptrace, (ctypes.c_uint64 * _REGISTERS)()
-        assert ptrace(_PTRACE_ATTACH, pid, None, None) == 0
+        assert ctypes.CDLL(None).ptrace(_PTRACE_ATTACH, pid, None, None) == 0
         os.waitpid(pid, 0)
-        assert ptrace(_PTRACE_GETREGS, pid, None, self._registers) == 0
+        values = struct.unpack(f"{len(REGISTERS)}Q", ptrace.registers(pid).as_perf_writes_them())
+        self._registers = dict(zip(REGISTERS, values, strict=True))
         self._memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
         rows = [line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
         self._mapped = [(*(int(x, 16) for x in row[0].split("-")), len(row) > 5) for row in rows]
@@ -54,7 +57,7 @@ class _Stopped:
         return data if len(data) == size else None
 
     def stack(self) -> Iterator[StackFrame]:
-        address, frame, is_return = self._registers[_RIP], self._registers[_RBP], False
+        address, frame, is_return = self._registers[_HOST.pc], self._registers[_HOST.fp], False
         while frame:
             is_builtin = any(start <= address < end and named for start, end, named in self._mapped)
             slots = {offset: self._word(frame + offset) for offset in _SLOTS}
@@ -92,7 +95,7 @@ def _image(build: Build, process: _Stopped, truth: list) -> Image:
     memory = replay.reader.memory
     for heap in replay.reader.heaps.survey():
         for script in ScriptLists(memory).last(heap, 2):
-            memory.array(memory.word(script - 1 + SCRIPT_FUNCTIONS))
+            memory.array(memory.word(script - 1 + 8 * ScriptWord.FUNCTIONS))
     replay.survey()
     replay.frames(frames)
     truth = truth[: [name for name, _, _ in truth].index("outermost") + 1]
@@ -112,7 +115,8 @@ def capture(node: str) -> None:
             # A build without Maglev says so first.
             version, truth = json.loads(next(x for x in child.stdout if x.startswith(b"[")))
             time.sleep(0.5)  # for it to get from printing to matching
-            _image(build, _Stopped(child.pid), truth).save(version)
+            name = version if _HOST is arch.X86_64 else f"{version}-{_HOST.name}"
+            _image(build, _Stopped(child.pid), truth).save(name)
         finally:
             child.kill()
 

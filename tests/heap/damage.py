@@ -20,7 +20,7 @@ _MOST_READS, _MOST_BYTES = 500_000, 2 << 30
 
 
 @cache
-def _used_words(node: int) -> tuple[list[int], list[int]]:
+def _used_words(node: int | str) -> tuple[list[int], list[int]]:
     """The start of each read, as a long one is mostly text or padding; and the pointers there."""
     image, starts = load(node), set()
     space = Space(image)
@@ -35,7 +35,7 @@ def _used_words(node: int) -> tuple[list[int], list[int]]:
     return sorted(starts), sorted({x for x in map(space.word, starts) if x & 1 and x - 1 in starts})
 
 
-def _apply(space: Space, node: int, kind: int, choice: int, value: int) -> None:
+def _apply(space: Space, node: int | str, kind: int, choice: int, value: int) -> None:
     words, pointers = _used_words(node)
     address = words[choice % len(words)]
     match kind % 8:
@@ -65,7 +65,7 @@ def _nearby(frame: StackFrame, distance: int) -> Iterator[StackFrame]:
 
 
 @cache
-def _logged(node: int) -> list[JsCode]:
+def _logged(node: int | str) -> list[JsCode]:
     """Its compiled code, as a log would tell of it."""
     image, logged = load(node), []
     replay = Replay(image.facts, Space(image).read)
@@ -78,7 +78,7 @@ def _logged(node: int) -> list[JsCode]:
     return logged
 
 
-def _ask_the_rest(replay: Replay, node: int) -> None:
+def _ask_the_rest(replay: Replay, node: int | str) -> None:
     for logged in _logged(node):
         if code := replay.reader.described(logged):
             for offset in range(0, logged.size, 37):

@@ -10,7 +10,9 @@ import msgspec
 from truestack.runtimes.v8.heap.build import Facts
 
 FOLDER = Path(__file__).with_name("images")
-NODES = (20, 22, 24, 25, 26)
+MAJORS = (20, 22, 24, 25, 26)
+# The name of each image. A bare number is for x86-64.
+NODES = (*MAJORS, *(f"{major}-aarch64" for major in MAJORS))
 _PAGE = 4096
 
 
@@ -32,16 +34,16 @@ class Image(msgspec.Struct):
     # The name, line and column of each frame in `Error.stack`.
     truth: list[tuple[str | None, int, int]]
 
-    def save(self, node: int) -> None:
+    def save(self, node: int | str) -> None:
         _path(node).write_bytes(lzma.compress(msgspec.msgpack.encode(self)))
 
 
 @cache
-def load(node: int) -> Image:
+def load(node: int | str) -> Image:
     return msgspec.msgpack.decode(lzma.decompress(_path(node).read_bytes()), type=Image)
 
 
-def _path(node: int) -> Path:
+def _path(node: int | str) -> Path:
     return FOLDER / f"node{node}.msgpack.xz"
 
 

@@ -16,7 +16,7 @@ _SCRIPT_ID = 68
 
 
 @cache
-def _explored(node: int) -> tuple[Memory, CodeFinder, dict[str, StackFrame]]:
+def _explored(node: int | str) -> tuple[Memory, CodeFinder, dict[str, StackFrame]]:
     """Another reader finds the places to edit, so that the one under test learns nothing."""
     image = load(node)
     other = Replay(image.facts, Space(image).read)
@@ -28,7 +28,7 @@ def _explored(node: int) -> tuple[Memory, CodeFinder, dict[str, StackFrame]]:
 class Process:
     """Its reader has met its heap, but none of its code."""
 
-    def __init__(self, node: int) -> None:
+    def __init__(self, node: int | str) -> None:
         self.image = image = load(node)
         self.space = Space(image)
         self.on_read: Callable[[int], None] = lambda address: None

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 
 from tests.heap.image import StackFrame
-from truestack.arch import X86_64
 from truestack.model.code import CodeAddress, FoundCode, InterpreterFrame
 from truestack.model.frames import Frame
 from truestack.model.reports import Reports
@@ -24,10 +23,10 @@ class Replay:
         def instructions(code: MachineCode) -> bytes | None:
             return read(code.start, code.size)
 
-        reports = Reports(SourceTexts())
-        context = ProcessContext(X86_64, reports, instructions, set())
+        build, reports = Build(facts), Reports(SourceTexts())
+        context = ProcessContext(build.arch, reports, instructions, set())
         scripts = Scripts(reports, lambda path: None)
-        self.reader = HeapReader(Memory(Build(facts), read), context, scripts)
+        self.reader = HeapReader(Memory(build, read), context, scripts)
         self._time, self._epochs = 0, dict[Heap, int]()
 
     def survey(self, seconds: float = 0.01) -> None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.heap.image import NODES, Space, load
+from tests.heap.image import MAJORS, NODES, Space, load
 from tests.heap.replay import Replay
 from truestack.runtimes.v8.heap import heap_reasons
 from truestack.runtimes.v8.heap.build import Build, UnknownBuildError
@@ -60,7 +60,7 @@ def test_another_layout_is_told(change):
     assert _why_not(change(load(26).facts)) == heap_reasons.UNUSUAL_BUILD
 
 
-@pytest.mark.parametrize(("node", "other"), [(a, b) for a in NODES for b in NODES if a != b])
+@pytest.mark.parametrize(("node", "other"), [(a, b) for a in MAJORS for b in MAJORS if a != b])
 def test_a_process_with_another_layout_than_its_binary_has_no_heap(node, other):
     image = load(node)
     assert Replay(load(other).facts, Space(image).read).frames(image.frames) == []

@@ -6,10 +6,11 @@ import struct
 import pytest
 
 from tests.heap.damage import EDIT, name_damaged
-from tests.heap.image import NODES
+from tests.heap.image import NODES, load
 from tests.heap.process import Process
 from truestack.errors import FormatError
 from truestack.runtimes.v8.code import TURBOFAN
+from truestack.runtimes.v8.heap.build import Build
 from truestack.runtimes.v8.heap.deopt_points import DeoptPoints
 from truestack.runtimes.v8.heap.layout import LAYOUTS
 
@@ -33,7 +34,7 @@ def _points(translations, index, eager_count=0):
         99 << 32,
         eager_count % 2**32 << 32,
     )
-    return DeoptPoints(_LAYOUT, TURBOFAN, data, translations, b"", b"")
+    return DeoptPoints(Build(load(26).facts), TURBOFAN, data, translations, b"", b"")
 
 
 def test_a_negative_count_of_exits_is_refused():

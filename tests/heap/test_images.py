@@ -10,7 +10,7 @@ from tests.heap.replay import Replay
 pytestmark = pytest.mark.parametrize("node", NODES)
 
 # The builds that these were captured from have no Maglev.
-_WITHOUT_MAGLEV = (20, 22)
+_WITHOUT_MAGLEV = (20, 22, "20-aarch64", "22-aarch64")
 
 
 def _frames(node, stack=None):

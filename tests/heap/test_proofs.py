@@ -12,7 +12,7 @@ compiled = pytest.mark.parametrize("name", ["sparkplug", "turbofan"])
 each_tier = pytest.mark.parametrize("name", ["outermost", "sparkplug", "turbofan"])
 
 
-@pytest.fixture(params=[20, 26])
+@pytest.fixture(params=[20, 26, "24-aarch64"])
 def process(request):
     return Process(request.param)
 

@@ -5,12 +5,13 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import partial
 
-from truestack.model.code import Code, InterpreterFrame, Slot, Step
+from truestack.model.code import Code, InterpreterFrame, Step
 from truestack.model.frames import UNRESOLVED, Frame
 from truestack.runtimes.v8 import owners
 from truestack.runtimes.v8.builtin_frames import BuiltinFrames, builtin_frames
 from truestack.runtimes.v8.code import MachineCode, ProcessContext
 from truestack.runtimes.v8.interpreter_frame import INTERPRETER_FRAMES
+from truestack.runtimes.v8.processors import CONVENTIONS
 from truestack.unwind import steps
 
 # The deoptimizer builds frames that return to the start of these.
@@ -19,10 +20,6 @@ _ON_INTERPRETED_FRAMES = (owners.INTERPRETER_ENTRY, *_ENTERED_BY_RETURN[:2])
 _RUNS_REGEXPS = re.compile(
     r"RegExp(?!Constructor|PrototypeCompile)|StringPrototype(?:Match|Replace|Search|Split)"
 )
-# Where the matcher's C function and the runtime's functions have the regular expression.
-_REGEXP_ARGUMENTS = tuple(Slot(offset, from_sp=True) for offset in (16, 24, 8))
-# On x86-64: a call of an address at some distance, or of a register.
-_ENDS_WITH_CALL = re.compile(rb"(?s)(?:\xe8(....)|\xff[\xd0-\xd7])\Z")
 
 
 class Builtin(MachineCode):
@@ -92,18 +89,18 @@ class BuiltinBlock(Code):
             return steps.by_frame_pointer(self._context.arch, promised=False)
         step, find = builtin.step(inner, interrupted), self._context.interpreted_regexp
         if find and not interrupted and self._may_run_regexp(builtin, inner + 1):
+            arguments = CONVENTIONS[self._context.arch].regexp_passed
             decode = partial(find, builtin.frames(inner)[0])
-            return step._replace(interpreter=InterpreterFrame(_REGEXP_ARGUMENTS, (), decode))
+            return step._replace(interpreter=InterpreterFrame(arguments, (), decode))
         return step
 
     def _may_run_regexp(self, builtin: Builtin, returns_to: int) -> bool:
         """The interpreter of regular expressions is C++, whose own frames name no pattern."""
         code = builtin.instructions() if _RUNS_REGEXPS.match(builtin.name) else None
-        call = code and _ENDS_WITH_CALL.search(code, max(returns_to - 5, 0), returns_to)
-        if not call or call[1] is None:
-            return bool(call)
-        target = builtin.start + returns_to + int.from_bytes(call[1], "little", signed=True)
-        return self._at(target - self.start)[0].name.startswith("CEntry")
+        call = CONVENTIONS[self._context.arch].call_before(code, returns_to) if code else None
+        if call is None or call.target is None:
+            return call is not None
+        return self._at(builtin.start + call.target - self.start)[0].name.startswith("CEntry")
 
     def _at(self, offset: int) -> tuple[Builtin, int]:
         index = max(bisect_right(self._starts, self.start + offset) - 1, 0)

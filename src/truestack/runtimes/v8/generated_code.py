@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from truestack.arch import AARCH64, X86_64, Architecture
 from truestack.model.code import Code, Step
-from truestack.runtimes.v8.slow_paths import SlowPaths, x86_detour_origin
+from truestack.runtimes.v8.processors import CONVENTIONS
+from truestack.runtimes.v8.slow_paths import SlowPaths
 from truestack.unwind import steps
 from truestack.unwind.frame_flow import FlowRules
 
@@ -81,6 +82,6 @@ class GeneratedCode(Code):
     def turbofan_origin(self, offset: int, rows: Sequence[int]) -> int:
         """As `maglev_origin`. `rows` are the offsets that have positions, in order."""
         row = bisect_right(rows, offset) - 1
-        if self.arch is X86_64 and row >= 0 and (instructions := self.instructions()):
-            return x86_detour_origin(instructions, offset, rows[row])
+        if row >= 0 and (instructions := self.instructions()):
+            return CONVENTIONS[self.arch].detour_origin(instructions, offset, rows[row])
         return offset

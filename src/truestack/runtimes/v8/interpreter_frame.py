@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from truestack.arch import AARCH64, X86_64
 from truestack.model.code import InterpreterFrame, Slot
+from truestack.runtimes.v8.processors import CONVENTIONS
 
 # kContextOffset, kBytecodeArrayFromFp, kBytecodeOffsetFromFp, in src/execution/frame-constants.h.
 # Of the context only the tag is kept, since its address differs from closure to closure.
@@ -40,9 +40,7 @@ def _small_integer(word: int) -> int:
     return (word & _LOWER_HALF) >> 1 or word >> 32
 
 
-# kInterpreterBytecodeArrayRegister and kInterpreterBytecodeOffsetRegister, in
-# src/codegen/x64/register-x64.h and src/codegen/arm64/register-arm64.h.
 INTERPRETER_FRAMES = {
-    arch: InterpreterFrame(_SLOTS, tuple(map(arch.register, registers)), decode)
-    for arch, registers in ((X86_64, ("r12", "r9")), (AARCH64, ("x20", "x19")))
+    arch: InterpreterFrame(_SLOTS, conventions.bytecode_registers, decode)
+    for arch, conventions in CONVENTIONS.items()
 }

@@ -9,13 +9,14 @@ from functools import cached_property
 import numpy as np
 from msgspec import msgpack
 
-from truestack.arch import X86_64
+from truestack.arch import AARCH64, BY_ELF_MACHINE, X86_64
 from truestack.cache.memo import recall_bytes
 from truestack.errors import FormatError
 from truestack.formats.elf import SHT_DYNSYM, ElfFile, string_at
 from truestack.model.reasons import Reason
 from truestack.runtimes.v8.heap import heap_reasons
 from truestack.runtimes.v8.heap.layout import LAYOUTS, Layout
+from truestack.runtimes.v8.processors import CONVENTIONS
 from truestack.symbols.symbol_table import read_symbols
 
 _VERSION = "_ZN2v88internal7Version6major_E", "_ZN2v88internal7Version6minor_E"
@@ -50,6 +51,9 @@ class Facts:
     bytecode_sizes: bytes
     # The places in the file's address space that spell the first builtin's name.
     first_builtin_names: list[int]
+    machine: int = X86_64.elf_machine
+    # glibc's for AArch64 has 48 bytes, and every other 40.
+    has_large_mutexes: bool = False
 
 
 class Build:
@@ -61,6 +65,8 @@ class Build:
         if not all(name in known for name in (*_VERSION, "TaggedSize")):
             raise UnknownBuildError(heap_reasons.NO_DEBUG_CONSTANTS)
         self.version = known[_VERSION[0]], known[_VERSION[1]]
+        self.arch = BY_ELF_MACHINE[facts.machine]
+        self.conventions = CONVENTIONS[self.arch]
         if self.version not in LAYOUTS:
             version = ".".join(map(str, self.version))
             raise UnknownBuildError(heap_reasons.UNKNOWN_VERSION(version=version))
@@ -124,7 +130,7 @@ class V8Binary:
     @cached_property
     def build(self) -> Build | Reason:
         """Or why its heap cannot be read."""
-        if self.elf.machine != X86_64.elf_machine:
+        if self.elf.machine not in BY_ELF_MACHINE:
             return heap_reasons.OTHER_PROCESSOR
         name = self.elf.identity and f"{self.elf.identity}.v8"
         try:
@@ -139,12 +145,19 @@ class V8Binary:
 def _facts(elf: ElfFile) -> Facts:
     constants = dict(_constants(elf))
     if not constants:
-        return Facts(constants, b"", [])
+        return Facts(constants, b"", [], elf.machine)
     sizes = b""
     for address, found in _search(elf, _BYTECODE_SIZES):
         sizes = elf.read(address, 3 * len(found[1]))
         break
-    return Facts(constants, sizes, [address for address, _ in _search(elf, _FIRST_BUILTIN)])
+    names = [address for address, _ in _search(elf, _FIRST_BUILTIN)]
+    is_large = elf.machine == AARCH64.elf_machine and _needs_glibc(elf)
+    return Facts(constants, sizes, names, elf.machine, is_large)
+
+
+def _needs_glibc(elf: ElfFile) -> bool:
+    names = elf.section(".dynstr")
+    return names is not None and b"libc.so.6\0" in bytes(elf.contents(names))
 
 
 def _constants(elf: ElfFile) -> Iterator[tuple[str, int]]:

@@ -1,6 +1,5 @@
 """What can be seen at an address: each kind of code, and how a frame vouches for it."""
 
-import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import partial
@@ -21,13 +20,10 @@ from truestack.runtimes.v8.heap.heaps import Heap
 from truestack.runtimes.v8.heap.memory import Memory
 from truestack.runtimes.v8.heap.objects import Bytecode, Objects, SharedFunction
 from truestack.runtimes.v8.heap.sightings import Sighting
+from truestack.runtimes.v8.processors import CONVENTIONS
 
-# StandardFrameConstants::kFunctionOffset, and the last argument of a compiled regular expression.
-CLOSURE, REGEXP_ARGUMENT = Slot(-16), Slot(32)
-# Of an address, a register, or a word at a short or a long distance from one.
-_ENDS_WITH_CALL = re.compile(
-    rb"(?s)(?:\xe8....|\xff[\xd0-\xd7]|\xff[\x50-\x57].|\xff[\x90-\x97]....)\Z"
-)
+# StandardFrameConstants::kFunctionOffset
+CLOSURE = Slot(-16)
 _WASM_WRAPPER = "WebAssembly wrapper"
 
 
@@ -66,9 +62,10 @@ class _OfFunction(Sighting):
             return self.function is not None and pointer == self.function.pointer
 
     def may_be_returned_to(self, address: int) -> bool:
-        instructions = self.code.instructions() if isinstance(self.code, MachineCode) else None
-        end = address - self.start
-        return bool(instructions and _ENDS_WITH_CALL.search(instructions, max(end - 7, 0), end))
+        if not isinstance(self.code, MachineCode) or not (instructions := self.code.instructions()):
+            return False
+        call_before = CONVENTIONS[self.code.arch].call_before
+        return call_before(instructions, address - self.start) is not None
 
     def _is_for(self, shared: SharedFunction) -> bool:
         return self.function is not None and self.function.key == shared.key
@@ -152,11 +149,10 @@ class SightedOptimized(_OfFunction):
 
 
 class SightedRegExp(Sighting):
-    slot = REGEXP_ARGUMENT
-
     def __init__(self, view: View, header: CodeHeader) -> None:
         super().__init__(view.heap, header.start, header.size)
         self._memory, self._header = view.memory, header
+        self.slot = view.memory.build.conventions.regexp_argument
         self.code: RegExpCode = RegExpCode(view.context, header)
 
     @property

@@ -7,8 +7,6 @@ from truestack.runtimes.v8.code import MAGLEV, SPARKPLUG, TURBOFAN
 from truestack.runtimes.v8.heap.heaps import PAGE_BYTES, Heap, Heaps
 from truestack.runtimes.v8.heap.memory import LARGEST_TABLE, Memory, UnreadableError, half
 
-# kCodeAlignment: the first instruction is at a multiple of this.
-_ALIGNMENT = 64
 _OS_PAGE = 4096
 _CODE_BYTES, _STREAM, _FIRST_INSTRUCTION = 64, 32, 40
 KIND_MASK = 15
@@ -39,7 +37,9 @@ class CodeFinder:
     def around(self, address: int) -> CodeHeader | None:
         if (heap := self._heap_of(address)) is None:
             return None
-        header_size, end = self._memory.build.stream_header, address & -_ALIGNMENT
+        build = self._memory.build
+        header_size, alignment = build.stream_header, build.conventions.code_alignment
+        end = address & -alignment
         start = max(end - _OS_PAGE, 0) & -_OS_PAGE
         while end > address - LARGEST_TABLE:
             try:
@@ -49,7 +49,7 @@ class CodeFinder:
                     return None
                 start = (end - 1) & -_OS_PAGE
                 continue
-            for index in range(len(words) - header_size // 8, -1, -_ALIGNMENT // 8):
+            for index in range(len(words) - header_size // 8, -1, -alignment // 8):
                 is_stream = words[index] == self._stream_map or self._learns_map(words[index])
                 if is_stream and (found := self._header(heap, start + 8 * index, words[index + 1])):
                     return found if address < found.start + found.size else None

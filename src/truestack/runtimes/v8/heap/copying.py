@@ -78,7 +78,7 @@ class Copier:
         metadata = memory.read(header.start + header.size, header.metadata_size)
         translations = memory.byte_array(data[_TRANSLATIONS]) or b""
         points = DeoptPoints(
-            layout, header.tier or "", data, translations, instructions or b"", metadata
+            build, header.tier or "", data, translations, instructions or b"", metadata
         )
         packed = memory.byte_array(data[build.deopt_inlinings]) or b""
         if len(packed) % _INLINING.size or len(packed) > _MOST_INLINED * _INLINING.size:

@@ -4,7 +4,6 @@ For each it keeps the frames to rebuild, so these are the exact inlined stack th
 is made from the same.
 """
 
-import re
 import struct
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from functools import cached_property
 from truestack.errors import FormatError
 from truestack.formats.v8_tables import translated_frames, translated_functions
 from truestack.runtimes.v8.code import MAGLEV
-from truestack.runtimes.v8.heap.layout import Layout
+from truestack.runtimes.v8.heap.build import Build
 from truestack.runtimes.v8.heap.memory import UnreadableError, smi
 
 # A function's index among the literals, and an offset in its bytecode. Outermost first.
@@ -24,10 +23,6 @@ _EXIT_BYTES = 4
 # Far more than V8 inlines into each other.
 _DEEPEST = 1024
 _SAFEPOINTS_HEADER = struct.Struct("<4I")
-# `mov rsp, rbp; pop rbp`, and the two ways to return, with and without surplus arguments.
-_EPILOGUE = re.compile(rb"(?s)(?:\x48\x8b\xe5|\x48\x89\xec)\x5d.{0,32}?\xc3")
-# A conditional jump or a plain one, forwards by less than 16 MB.
-_FAR_JUMP = re.compile(rb"(?s)(?=(\x0f[\x80-\x8f]|\xe9)(...)\x00)")
 
 
 class DeoptPoints:
@@ -35,7 +30,7 @@ class DeoptPoints:
 
     def __init__(
         self,
-        layout: Layout,
+        build: Build,
         tier: str,
         data: Sequence[int],
         translations: bytes,
@@ -43,6 +38,7 @@ class DeoptPoints:
         metadata: bytes,
     ) -> None:
         """`data` is the code's DeoptimizationData. Raises FormatError."""
+        layout, self._conventions = build.layout, build.conventions
         if len(data) < layout.deopt_entries or (len(data) - layout.deopt_entries) % _ENTRY_WORDS:
             raise UnreadableError("not the data of deopts")
         self._layout, self._tier, self._translations = layout, tier, translations
@@ -79,7 +75,7 @@ class DeoptPoints:
     @cached_property
     def last_return(self) -> int:
         """Where Maglev's last epilogue ends. Its slow paths come after that."""
-        ends = [epilogue.end() for epilogue in _EPILOGUE.finditer(self._instructions)]
+        ends = [each.end() for each in self._conventions.epilogue.finditer(self._instructions)]
         return ends[-1] if ends else 0
 
     def _translation(self, point: int) -> Translation | None:
@@ -120,9 +116,8 @@ class DeoptPoints:
     @cached_property
     def _anchors(self) -> tuple[list[int], list[int]]:
         anchors = dict(self._by_return)
-        for jump in _FAR_JUMP.finditer(self._instructions, 0, max(self._first_exit, 0)):
-            end = jump.end(2) + 1
-            target = end + int.from_bytes(jump[2], "little")
+        jumps = self._conventions.jumps_past(self._instructions, max(self._first_exit, 0))
+        for end, target in jumps:
             exit_, rest = divmod(target - self._first_exit, _EXIT_BYTES)
             if not rest and 0 <= exit_ < self._eager_count:
                 anchors[end] = exit_

@@ -58,7 +58,9 @@ UNKNOWN_VERSION = template(
 UNUSUAL_BUILD = fixed(
     "v8-build-unusual", "its V8 was built with another layout, as for pointer compression."
 )
-OTHER_PROCESSOR = fixed("v8-processor-unknown", "the layout of V8 is known only on x86-64.")
+OTHER_PROCESSOR = fixed(
+    "v8-processor-unknown", "the layout of V8 is known only on x86-64 and AArch64."
+)
 LAYOUT_DIFFERS = fixed(
     "v8-layout-differs", "it holds no heap with the layout that its version of V8 should have."
 )

@@ -1,7 +1,7 @@
 """Where each V8 that a test covers keeps what we read. Offsets count from an object's start.
 
-These are for x86-64 without pointer compression, as Node is built. What V8 publishes for debuggers
-(the `v8dbg_` symbols) is in `Constants`; the rest is here.
+These are for x86-64 and AArch64 without pointer compression, as Node is built. What V8 publishes
+for debuggers (the `v8dbg_` symbols) is in `Constants`; the rest is here.
 """
 
 from enum import IntEnum

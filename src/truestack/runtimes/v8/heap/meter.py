@@ -5,7 +5,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from truestack.arch import X86_64
 from truestack.capture import procfs
 from truestack.runtimes.heap_meter import HeapMeter, HeapNews, Level, Pauses, Sighting
 from truestack.runtimes.target import Host
@@ -14,8 +13,6 @@ from truestack.runtimes.v8.heap.heaps import Heap, Heaps
 from truestack.runtimes.v8.heap.memory import Memory, UnreadableError
 from truestack.runtimes.v8.heap.tracer import Account, OvertakenError, Tracer
 
-# While JavaScript runs, this register points so far into its isolate.
-_ROOT_REGISTER, _ROOT_BIAS = X86_64.register("r13"), 128
 # Of the isolate's StackGuard.
 _STACK_LIMIT = 16
 # Linux leaves twice this between the main thread's stack and any other.
@@ -84,9 +81,10 @@ class V8Meter(HeapMeter):
     def find(self, sightings: Iterable[Sighting], births: Mapping[int, int]) -> None:
         self._memory, self._births = self._memory or self._new_memory(), births
         if self._memory is not None:
+            arch, conventions = self._memory.build.arch, self._memory.build.conventions
             for tid, registers, is_early in sightings:
-                sp = registers.get(X86_64.sp, 0)
-                self._follow(self._memory, tid, registers.get(_ROOT_REGISTER, 0) - _ROOT_BIAS, sp)
+                sp, root = registers.get(arch.sp, 0), registers.get(conventions.root_register, 0)
+                self._follow(self._memory, tid, root - conventions.root_bias, sp)
                 if is_early:
                     self._new_stacks[tid] = sp
 

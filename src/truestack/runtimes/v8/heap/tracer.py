@@ -33,11 +33,13 @@ class TracerLayout(NamedTuple):
     # Times are milliseconds in doubles and a ring has a start and a count. Later, times are whole
     # microseconds and a ring has a position.
     is_old_style: bool = False
+    # Of the C library's, between the tracer and the totals.
+    mutexes: int = 0
 
 
 TRACER_LAYOUTS = {
-    (11, 3): TracerLayout(2296, 6784, (32, 1488), 24, 3304, 3816, is_old_style=True),
-    (12, 4): TracerLayout(1736, 7000, (32, 1568), 24, 3416, 3928),
+    (11, 3): TracerLayout(2296, 6784, (32, 1488), 24, 3304, 3816, is_old_style=True, mutexes=4),
+    (12, 4): TracerLayout(1736, 7000, (32, 1568), 24, 3416, 3928, mutexes=6),
     (13, 6): TracerLayout(1872, 6320, (40, 1664), 32, 3568, 3752),
     (14, 1): TracerLayout(1872, 6360, (40, 1752), 32, 3744, 3928),
     (14, 6): TracerLayout(1936, 6248, (40, 1776), 32, 3792, 3976),
@@ -83,11 +85,14 @@ class Tracer:
         self._memory, self._heap, self._clock_offset = memory, heap, clock_offset
         self._layout = layout = TRACER_LAYOUTS[memory.build.version]
         usual = heap.address + layout.heap_tracer
+        to_totals = layout.totals_after_tracer
+        if memory.build.facts.has_large_mutexes:
+            to_totals += 8 * layout.mutexes
         for place in sorted(
             range(usual - _TRACER_SLACK, usual + _TRACER_SLACK, 8), key=lambda at: abs(at - usual)
         ):
             try:
-                self._address, self._totals = memory.word(place), place + layout.totals_after_tracer
+                self._address, self._totals = memory.word(place), place + to_totals
                 # Many parts of a heap point back to it, but only this one has such events.
                 if memory.word(self._address) == heap.address and self._is_tracer():
                     return
