@@ -41,6 +41,11 @@ class Debian:
         self._apt = ["apt-get", *(f"-o{name}={value}" for name, value in settings.items())]
         run(*self._apt, "update", "--error-on=any")
 
+    def dependencies(self, name: str) -> list[str]:
+        """The packages that it depends on directly."""
+        listing = run("apt-cache", *self._apt[1:], "depends", name)
+        return [line.split()[1] for line in listing.splitlines() if line.startswith("  Depends:")]
+
     def unpack(self, names: Sequence[str], root: Path) -> list[Package]:
         """The newest versions of just these packages, without what they depend on."""
         kept = self._state / "packages"

@@ -21,7 +21,8 @@ class Architecture(NamedTuple):
     data_alignment: int
     # Bit in perf's sample_regs_user -> DWARF number.
     perf_registers: dict[int, int]
-    # Strips pointer authentication codes from a return address.
+    # Strips pointer authentication codes from a return address, under the usual kernel. A live
+    # recording asks this machine's: see capture/address_space.py.
     address_mask: int
 
     def __hash__(self) -> int:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from truestack import agents, arch
+from truestack.capture.address_space import address_mask
 from truestack.capture.process_files import ProcessFiles
 from truestack.capture.target import Capture
 from truestack.model.builder import ProfileBuilder
@@ -57,6 +58,7 @@ class LiveWindows:
             partial(LiveTarget, folder, began, may_outlast=may_outlast, is_thrifty=is_thrifty),
             KernelSymbols().frame,
             hostname=os.uname().nodename,
+            address_mask=address_mask(),
             hurries=folder is None,
             most_locations=MOST_LOCATIONS_IF_THRIFTY if is_thrifty else MOST_LOCATIONS,
             waits=self._waits,

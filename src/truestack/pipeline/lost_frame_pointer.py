@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from truestack.arch import Architecture
+from truestack.capture.address_space import address_mask
 from truestack.capture.now.thread_copy import ThreadCopy
 from truestack.formats.fde_index import FdeIndex
 from truestack.model.rules import Where
@@ -23,7 +24,7 @@ Place = Callable[[int], tuple[Binary, int] | None]
 
 class FramePointers:
     def __init__(self, arch: Architecture) -> None:
-        self._arch = arch
+        self._arch, self._address_mask = arch, address_mask()
         # The threads of a pool all wait at one place.
         self._frame_size = lru_cache(maxsize=256)(self._find_frame_size)
 
@@ -55,7 +56,7 @@ class FramePointers:
             sp += rule.cfa_offset
             if link.where is Where.AT_CFA_OFFSET and rule.cfa_offset > 0:
                 at = sp + link.operand - start
-                pc = int.from_bytes(copy.stack[max(at, 0) : at + 8], "little") & arch.address_mask
+                pc = int.from_bytes(copy.stack[max(at, 0) : at + 8], "little") & self._address_mask
             elif link.where is Where.IN_REGISTER and is_leaf and link.operand != arch.pc:
                 pc = copy.registers.get(link.operand, 0)
             else:

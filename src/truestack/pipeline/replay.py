@@ -82,6 +82,7 @@ class Replay:
         build_ids: Mapping[str, bytes] | None = None,
         monotonic: bool = True,
         hostname: str | None = None,
+        address_mask: int | None = None,
         hurries: bool = False,
         most_locations: int = MOST_LOCATIONS,
         waits: WaitLog | None = None,
@@ -92,6 +93,7 @@ class Replay:
 
         `new_target` gives the files of a pid; it gets those of the process that it came from.
         `kernel` names a kernel address. `monotonic` says that times are CLOCK_MONOTONIC's.
+        `address_mask` is that of the recorded machine, where it is known.
         One that `hurries` names binaries only at a cut, since indexing one can take a second.
         """
         # The sink of the open window.
@@ -102,7 +104,7 @@ class Replay:
         self._binaries, self._texts = Binaries(arch, build_ids or {}), SourceTexts()
         self._kernel_locations = LocationTable(KernelCode(kernel).locate)
         self._walker = Walker(
-            arch,
+            arch._replace(address_mask=address_mask or arch.address_mask),
             self._kernel_locations,
             truncated=marker_location(TRUNCATED),
             unresolved=marker_location(UNRESOLVED),

@@ -7,6 +7,7 @@ from functools import partial
 
 from truestack import arch
 from truestack.capture import access, capture_reasons, procfs
+from truestack.capture.address_space import address_mask
 from truestack.capture.now.calls import EPOLL
 from truestack.capture.now.copying import Subject, copy_all, first_sp, subjects_of
 from truestack.capture.now.thread_copy import ThreadCopy
@@ -67,6 +68,7 @@ def _stacks(pids: Sequence[int]) -> Stacks:
         arch.host(),
         partial(LiveTarget, None, None),
         KernelSymbols().frame,
+        address_mask=address_mask(),
     )
     # All that is slow comes first, since names are read from a program that runs on.
     events = [event for member in members.values() for event in member.events]
