@@ -4,22 +4,18 @@ Going outwards, either some frame has saved it, and the walk will find it there,
 belongs to the first frame that needs it. That function's instructions say how far it is from sp.
 """
 
-from collections.abc import Callable
 from functools import lru_cache
 
 from truestack.arch import Architecture
 from truestack.capture.address_space import address_mask
 from truestack.capture.now.thread_copy import ThreadCopy
 from truestack.formats.fde_index import FdeIndex
-from truestack.model.rules import Where
+from truestack.model.rules import Saved, Where
 from truestack.pipeline.binary import Binary
+from truestack.pipeline.lost_link import Links, Place
 from truestack.unwind.frame_size import state_in_compiled
 
 _LARGEST_FUNCTION = 1 << 16
-
-
-# The binary that holds an address, and the offset in its file.
-Place = Callable[[int], tuple[Binary, int] | None]
 
 
 class FramePointers:
@@ -27,9 +23,10 @@ class FramePointers:
         self._arch, self._address_mask = arch, address_mask()
         # The threads of a pool all wait at one place.
         self._frame_size = lru_cache(maxsize=256)(self._find_frame_size)
+        self._links = Links(self._address_mask)
 
     def complete(self, place: Place, copy: ThreadCopy) -> ThreadCopy | None:
-        """With the frame pointer if the walk will need it. None where nothing proves its value."""
+        """With the registers that the walk will need. None where nothing proves their values."""
         arch = self._arch
         start = sp = copy.registers[arch.sp]
         pc = copy.registers[arch.pc]
@@ -48,8 +45,14 @@ class FramePointers:
                 fp = sp + size - rule.cfa_offset
                 return copy._replace(registers={**copy.registers, arch.fp: fp})
             saved = {each.register: each for each in rule.saved}
-            link = saved.get(arch.return_column)
-            if rule.cfa_register != arch.sp or link is None or not isinstance(link.operand, int):
+            in_place = Saved(arch.return_column, Where.IN_REGISTER, arch.return_column)
+            link = saved.get(arch.return_column, in_place)
+            if link == in_place and is_leaf and arch.return_column != arch.pc:
+                returns_to = self._links.find(place, found, copy.stack[rule.cfa_offset :])
+                if returns_to is None:
+                    return None
+                copy = copy._replace(registers={**copy.registers, link.register: returns_to})
+            if rule.cfa_register != arch.sp or not isinstance(link.operand, int):
                 return None
             if arch.fp in saved or link.where is Where.UNDEFINED:
                 return copy

@@ -22,7 +22,7 @@ LARGEST_COPY, _LARGEST_BLIND_COPY = 2048 * 1024, 256 * 1024
 # In /proc/PID/stat, counted from the field after the name.
 _START_OF_STACK = 25
 
-_POKE_USER, _CONTINUE, _DETACH, _CONTINUE_UNTIL_SYSCALL = 6, 7, 17, 24
+_PEEK_TEXT, _POKE_USER, _CONTINUE, _DETACH, _CONTINUE_UNTIL_SYSCALL = 1, 6, 7, 17, 24
 _GET_EVENT_MESSAGE, _GET_REGISTER_SET, _SET_REGISTER_SET = 0x4201, 0x4204, 0x4205
 _SEIZE, _INTERRUPT, _LISTEN = 0x4206, 0x4207, 0x4208
 _MARK_SYSCALL_STOPS = 1
@@ -53,6 +53,7 @@ _THREAD_POINTER = _NAMES.index("thread_pointer") if "thread_pointer" in _NAMES e
 _NO_SYSCALL = 2**64 - 1
 _SYSCALL_WRITE, _SYSCALL_CLOSE, _SYSCALL_SEND = 1, 3, 44
 _SYSCALL_INSTRUCTION_SIZE = 2
+_SVC = 0xD4000001
 _INTERRUPTED = 2**64 - errno.EINTR
 _RESTART_UNLESS_HANDLED = 2**64 - 514
 _RESTART_CODES = range(2**64 - 516, 2**64 - 511)
@@ -74,6 +75,8 @@ _stack_vector = _IoVector(ctypes.addressof(_stack), LARGEST_COPY)
 
 class Registers(NamedTuple):
     values: tuple[int, ...]
+    # On AArch64: the instruction before the pc, and the one at it.
+    instructions: tuple[int, ...] = ()
 
     @property
     def pc(self) -> int:
@@ -86,11 +89,13 @@ class Registers(NamedTuple):
     @property
     def may_be_in_call(self) -> bool:
         """Any negative number is none: before Linux 5.8 an interrupt left its ~vector there."""
-        return _SYSCALL is None or self.values[_SYSCALL] < 2**63
+        return _SVC in self.instructions if _SYSCALL is None else self.values[_SYSCALL] < 2**63
 
     @property
     def was_waiting(self) -> bool:
         """Whether the stop cut short a system call that would have slept."""
+        if self.instructions[1:] == (_SVC,):  # the kernel has already prepared to restart it
+            return True
         result = self.values[_RESULT]
         return self.may_be_in_call and (result == _INTERRUPTED or result in _RESTART_CODES)
 
@@ -171,7 +176,13 @@ def registers(tid: int) -> Registers | None:
     vector = _IoVector(ctypes.addressof(_registers), _REGISTER_SET.size)
     if _ptrace(_GET_REGISTER_SET, tid, _GENERAL_REGISTERS, vector):
         return None
-    return Registers(_REGISTER_SET.unpack(_registers)) if vector[1] == _REGISTER_SET.size else None
+    if vector[1] != _REGISTER_SET.size:
+        return None
+    values = _REGISTER_SET.unpack(_registers)
+    if _SYSCALL is not None:
+        return Registers(values)
+    pair = _ptrace(_PEEK_TEXT, tid, values[_PC] - 4, None) % 2**64
+    return Registers(values, (pair % 2**32, pair >> 32))
 
 
 def set_registers(tid: int, wanted: Registers) -> None:

@@ -51,7 +51,7 @@ CONVENTIONS = Conventions(
     code_alignment=32,
     # Above the frame record and ten saved registers.
     regexp_argument=Slot(96),
-    regexp_passed=tuple(Slot(offset, from_sp=True) for offset in (16, 24, 8)),
+    regexp_passed=tuple(Slot(offset, from_sp=True) for offset in (0, 24, 8)),
     # `mov sp, fp; ldp fp, lr, [sp], #16`, the dropping of the arguments, and `ret`.
     epilogue=re.compile(rb"(?s)\xbf\x03\x00\x91\xfd\x7b\xc1\xa8(?:....){0,12}?\xc0\x03\x5f\xd6"),
     call_before=_call_before,
