@@ -59,3 +59,9 @@ def test_any_characters_give_text_that_can_be_saved(name, file, width):
     found = descriptions.parse(data)
     assert (found.name + found.file).encode().decode() == found.name + found.file
     assert found.line is None
+
+
+@given(st.binary(max_size=40))
+def test_bytes_that_are_no_description_give_none(data):
+    is_valid = len(data) >= 12 and {data[10], data[11]} <= {1, 2, 4}
+    assert (descriptions.parse(data) is not None) == is_valid

@@ -58,4 +58,5 @@ def test_nothing_is_read_once_the_interpreters_code_has_gone():
 def test_wrong_offsets_give_a_bounded_reading_that_can_be_parsed(words):
     found = read(LAYOUT._replace(**{field: 8 * word for field, word in words.items()}))
     assert len(found) <= 8192
+    assert None not in found
     assert found or words

@@ -17,8 +17,13 @@ class Description(NamedTuple):
     line: int | None
 
 
-def parse(data: bytes) -> Description:
+def parse(data: bytes) -> Description | None:
+    """None for what the reader cannot have written, as the chain of a damaged recording."""
+    if len(data) < _HEAD.size:
+        return None
     first_line, line, name_size, name_width, file_width = _HEAD.unpack_from(data)
+    if not {name_width, file_width} <= _ENCODINGS.keys():
+        return None
     name, file = data[_HEAD.size :][:name_size], data[_HEAD.size + name_size :]
     texts = _text(name, name_width), _text(file, file_width)
     return Description(*texts, first_line, line if line > 0 else None)

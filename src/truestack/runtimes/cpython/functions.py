@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from truestack.capture.cpython import descriptions
-from truestack.model.frames import Frame
+from truestack.model.frames import UNRESOLVED, Frame
 from truestack.runtimes.cpython import definitions, owners
 from truestack.runtimes.target import Target
 
@@ -22,7 +22,9 @@ class Functions:
         return owners.python_frame(name, file, self._definitions(file).get(name))
 
     def described(self, description: bytes) -> Frame:
-        name, file, first_line, line = descriptions.parse(description)
+        if (parsed := descriptions.parse(description)) is None:
+            return UNRESOLVED
+        name, file, first_line, line = parsed
         start = self._definitions(file).get(name) or 0
         if not 0 <= start - first_line <= _MOST_LINES_OF_DECORATORS:
             start = first_line
