@@ -63,7 +63,6 @@ def pack_main_packages(version: str, work: Path) -> None:
         version=version,
         description="Adds to truestack what watch, sql and rollup need",
         license=project["license"],
-        peerDependencies={MAIN: version},
         optionalDependencies=_for_each_machine(FLEET, version),
     )
 
