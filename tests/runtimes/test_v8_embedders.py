@@ -9,6 +9,7 @@ from tests.support.embedders import PAGE, chromium_command, deno_environment, of
 from tests.support.recording import UNRESOLVED, assert_share, line_of, record
 from tests.support.runtimes import is_sure, perf_map_of
 from truestack.runtimes.v8.v8_reasons import CHROMIUM_WITHOUT_NAMES
+from truestack.tools.doctor import runtimes as doctor
 
 pytestmark = pytest.mark.exhaustive
 
@@ -78,6 +79,15 @@ def test_chromium_with_only_a_perf_map(tmp_path):
     assert_plain_functions(recording)
     (warning,) = recording.warnings("Chromium")
     assert '--js-flags="--log-code' in warning
+
+
+def test_doctor_gives_the_switch_for_chromium_and_does_not_start_it(tmp_path, monkeypatch):
+    (browser := tmp_path / "chromium").write_text(f"#!/bin/sh\n: > {tmp_path}/started\n")
+    browser.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (finding,) = [each for each in doctor.findings() if each.subject == "chromium"]
+    assert CHROMIUM_WITHOUT_NAMES.partition(". ")[2] in finding.detail
+    assert not (tmp_path / "started").exists()
 
 
 def test_denos_own_build_has_sure_stacks_through_its_native_frames(tmp_path):

@@ -86,11 +86,14 @@ AGENT_SET_NO_FLAGS = fixed(
 NO_AGENT = template("v8-without-agent", f"{{why}} Where truestack cannot be had, {_BY_HAND}")
 
 _JS_FLAGS = f'--js-flags="{LOG_FLAGS} --redirect-code-traces"'
+CHROMIUM_SWITCH = (
+    f"Start it with {_JS_FLAGS} --no-sandbox. The sandbox forbids those files, and truestack never "
+    "turns it off: do so only for pages that you trust."
+)
 CHROMIUM_WITHOUT_NAMES = fixed(
     "v8-chromium-without-names",
-    "The JavaScript of Chromium or Electron has no names, since its V8 wrote no log. Start it "
-    f"with {_JS_FLAGS} --no-sandbox. The sandbox forbids those files, and truestack never turns "
-    "it off: do so only for pages that you trust.",
+    "The JavaScript of Chromium or Electron has no names, since its V8 wrote no log. "
+    f"{CHROMIUM_SWITCH}",
 )
 CHROMIUM_WITHOUT_LOG = fixed(
     "v8-chromium-without-log",

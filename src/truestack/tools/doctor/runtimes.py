@@ -12,11 +12,13 @@ from pathlib import Path
 from truestack import store
 from truestack.model.frames import Kind
 from truestack.model.profile import End, Profile
+from truestack.runtimes.v8.v8_reasons import CHROMIUM_SWITCH
 from truestack.tools.doctor.finding import Finding, Verdict
 from truestack.tools.doctor.trials import TRIALS, Trial
 
 _TIMEOUT_SECONDS = 60
 _ENOUGH_WHOLE = 0.9
+_BROWSERS = ("chromium", "chromium-browser", "google-chrome", "electron")
 
 
 def findings() -> Iterator[Finding]:
@@ -28,6 +30,11 @@ def findings() -> Iterator[Finding]:
         with tempfile.TemporaryDirectory(prefix="truestack-") as folder:
             verdict, detail = _record(trial, os.path.abspath(path), Path(folder))
         yield Finding(trial.program, verdict, f"{path}: {detail}")
+    # Not tried, since that would take starting a browser without its sandbox.
+    for program in _BROWSERS:
+        if path := shutil.which(program):
+            detail = f"native frames only, unless V8 writes its log. {CHROMIUM_SWITCH}"
+            yield Finding(program.removesuffix("-browser"), Verdict.LIMITED, f"{path}: {detail}")
 
 
 def _record(trial: Trial, path: str, folder: Path) -> tuple[Verdict, str]:
