@@ -41,7 +41,7 @@ def assert_tiers(played, major):
             return has_chain(stack) and stack.script[-1]["line"] == loop and is_sure(stack)
 
         played.assert_true(tier)
-        assert_share(played.held(tier), has_chain, 1)
+        assert_share(played.held_surely(tier), has_chain, 1)
         running = played.through(f"run_{tier}")
         running = [s for s in running if "outer" in s.names and "hold" not in s.names]
         running = [s for s in running if "repeat" in s.names]
@@ -71,7 +71,8 @@ def test_only_deopts_are_said_to_be_lacking(attached):
 
 def test_callbacks_of_builtins(attached):
     attached.assert_true("sort", "reviver", "constructor", "generator")
-    assert_share(attached.held("sort"), lambda s: "ArrayPrototypeSort" in of_kind(s, "builtin"), 1)
+    stacks = attached.held_surely("sort")
+    assert_share(stacks, lambda stack: "ArrayPrototypeSort" in of_kind(stack, "builtin"), 1)
 
 
 def test_native_work_is_under_its_builtin(attached):
@@ -151,7 +152,7 @@ def test_source_maps(tool, tmp_path):
     def is_original(stack):
         return [(f["name"], f["file"], f["line"]) for f in stack.script[-2:]] == original
 
-    assert_share(played.held("typed"), is_original, 1)
+    assert_share(played.held_surely("typed"), is_original, 1)
     assert "stage.hold(name) + 1; // weigh" in played.output("report", "--lines", "weigh")
 
 

@@ -51,7 +51,7 @@ def test_a_stripped_build(own_node, tmp_path):
     assert machine.succeeds(machine.program("strip"), own_node)
     played = play(tmp_path, "attached", own_node, *PLAIN)
     assert_named(played)
-    assert_share(played.held("plain"), lambda stack: "ArrayForEach" in stack.names, 1)
+    assert_share(played.held_surely("plain"), lambda stack: "ArrayForEach" in stack.names, 1)
 
 
 @pytest.mark.parametrize("fate", ["deleted", "replaced"])

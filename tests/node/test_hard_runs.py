@@ -105,14 +105,16 @@ def test_code_at_a_reused_address_gets_its_own_name(tmp_path):
 def test_a_script_with_a_bom_and_crlf_that_deletes_itself(tmp_path):
     lines = [
         "\ufeff// 😀",
-        "require('fs').unlinkSync(__filename);",
+        "require('fs').unlinkSync(__filename); const used = () => process.cpuUsage().user;",
         "function gone(sum) {",
-        "  for (let i = 0; i < 5e7; i++) sum = (sum * 31 + i) % 1009;",
+        "  for (const end = used() + 4e5; used() < end; )"
+        " for (let i = 0; i < 1e6; i++) sum = (sum * 31 + i) % 1009;",
         "}",
         "/* 😀 */ gone(1);",
     ]
     (tmp_path / "gone.js").write_bytes("\r\n".join(lines).encode())
-    recording = record(tmp_path, machine.node_preferring(22), "gone.js")
+    # Baseline code has no lines here, and lasts for as long as the optimizer's thread waits.
+    recording = record(tmp_path, machine.node_preferring(22), "--no-sparkplug", "gone.js")
 
     def placed(stack):
         caller, gone = stack.script[-2:]

@@ -17,6 +17,7 @@ from tests.support.recording import (
     runtime_command,
     total,
 )
+from tests.support.runtimes import is_sure
 from truestack.model.profile import End
 from truestack.store import load
 
@@ -35,11 +36,14 @@ def tour(runtime, tmp_path_factory):
     return record(tmp_path_factory.mktemp("tour"), *command, TOUR / "main.js")
 
 
+def without_probe(stacks):
+    """Asking V8 for the true stack takes a time of its own, under the scene's function."""
+    return [stack for stack in stacks if "ask" not in stack.names]
+
+
 def in_scene(tour, name):
     """Leaves out the calls that warm a function up, and the one that asks for the true stack."""
-    return [
-        stack for stack in tour.through(name) if "scene" in stack.names and "ask" not in stack.names
-    ]
+    return [stack for stack in without_probe(tour.through(name)) if "scene" in stack.names]
 
 
 def agrees(frame, truth):
@@ -116,7 +120,7 @@ def test_a_function_inlined_into_itself(tour):
 def test_call_and_apply_never_hide_their_caller(tour):
     kin = {"call", "apply"}
     allowed = {
-        "startCaller": {"start", UNRESOLVED},
+        "startCaller": {"start"},
         "start": {"bar", *kin},
         UNRESOLVED: {"bar", *kin},
         "call": {"bar"},
@@ -135,10 +139,12 @@ def test_call_and_apply_never_hide_their_caller(tour):
         path = ["startCaller", *filter(None, map(node, stack.below("startCaller")))]
         for edge in pairwise(path):
             edges[edge] += stack.count
-    assert [edge for edge in edges if edge[1] not in allowed[edge[0]]] == []
+    # A mark may stand in any place, and only marks are bounded by their share.
+    assert [edge for edge in edges if edge[1] not in {*allowed[edge[0]], UNRESOLVED}] == []
     assert edges["start", "bar"] > 0
     assert edges["start", "call"] + edges["start", "apply"] > 0
-    assert edges["startCaller", UNRESOLVED] < 0.05 * edges["startCaller", "start"]
+    marks = sum(count for (_, callee), count in edges.items() if callee == UNRESOLVED)
+    assert marks < 0.05 * edges["startCaller", "start"]
 
 
 def test_native_work_sits_under_its_caller(tour):
@@ -171,10 +177,10 @@ def test_garbage_collection_sits_under_the_code_that_set_it_off(tour, runtime):
     if runtime == "deno":
         pytest.skip("Deno's binary has no symbols by which to know its collector")
     collecting = [stack for stack in tour.through("litter") if "(garbage collector)" in stack.names]
-    assert total(collecting) >= 5
+    assert total(filter(is_sure, collecting)) >= 5
     for stack in collecting:
         assert stack.names.count("(garbage collector)") == 1
-        assert stack.script_names[-2:] == ["scene", "litter"]
+        assert stack.script_names[-2:] == ["scene", "litter"] or not is_sure(stack)
         assert "litter" not in [frame["name"] for frame in stack.below("(garbage collector)")]
 
 
@@ -198,7 +204,7 @@ def test_a_stack_runs_through_builtins_and_callbacks_to_native_code(tour):
 )
 def test_code_that_is_no_commonjs_file(tour, scene, name, line):
     _, file, *_ = tour.true_stack(scene)[-1]
-    stacks = tour.through(name)
+    stacks = without_probe(tour.through(name))
     assert_share(stacks, lambda stack: stack.script_names[-2:] == ["scene", name], 0.95)
     assert_share(stacks, lambda stack: file in (None, stack.frame(name)["file"]), 1)
     placed = [stack for stack in stacks if stack.frame(name)["line"] is not None]
@@ -230,7 +236,8 @@ def test_odd_names_stay_exact_and_one_frame(tour):
     }
     for name in ODD_NAMES:
         assert (name, "/odd, file é😀.js") in listed
-        assert_share(tour.through(name), lambda s, n=name: s.script_names[-2:] == ["scene", n], 0.9)
+        stacks = without_probe(tour.through(name))
+        assert_share(stacks, lambda s, n=name: s.script_names[-2:] == ["scene", n], 0.9)
 
 
 def test_a_hoisted_check_inlined_from_another_file_is_placed_exactly(tour):

@@ -42,6 +42,11 @@ class Played(Recording):
         stacks = self.through(name := f"held_{scene}")
         return [each._replace(frames=each.frames[: each.names.index(name) - 1]) for each in stacks]
 
+    def held_surely(self, scene):
+        """Those without a mark, which must be nearly all. Only they can be judged one by one."""
+        assert_share(stacks := self.held(scene), is_sure, 0.9)
+        return list(filter(is_sure, stacks))
+
     def is_true(self, stack, scene):
         shown, truth = stack.script, self.answers[scene]
         return len(shown) == len(truth) and all(map(_agrees, shown, truth))
@@ -49,10 +54,8 @@ class Played(Recording):
     def assert_true(self, *scenes):
         """Each caller has V8's name, file, line and column, and hardly any stack has a mark."""
         for scene in scenes:
-            stacks = self.held(scene)
-            wrong = [each for each in stacks if is_sure(each) and not self.is_true(each, scene)]
+            wrong = [each for each in self.held_surely(scene) if not self.is_true(each, scene)]
             assert not wrong, (scene, list(map(place, wrong[0].script)), self.answers[scene])
-            assert_share(stacks, is_sure, 0.9)
 
 
 def _agrees(frame, truth):

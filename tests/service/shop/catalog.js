@@ -5,6 +5,8 @@ const database = require('./database.js');
 const { note, now } = require('./journal.js');
 
 const RESULTS = 10;
+// Twice the shortest stall, however fast the machine is.
+const LEAST_REFRESH_MS = 100;
 
 let products = [];
 
@@ -14,13 +16,15 @@ async function load() {
 
 function refreshCatalog() {
   const began = now();
-  const distinct = [];
-  for (const product of products) {
-    let at = 0;
-    while (at < distinct.length && distinct[at].name !== product.name) at++;
-    distinct[at] = product;
-  }
-  products = distinct;
+  do {
+    const distinct = [];
+    for (const product of products) {
+      let at = 0;
+      while (at < distinct.length && distinct[at].name !== product.name) at++;
+      distinct[at] = product;
+    }
+    products = distinct;
+  } while (now() - began < LEAST_REFRESH_MS);
   note('refreshCatalog', began);
 }
 
