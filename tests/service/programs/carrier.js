@@ -8,5 +8,7 @@ const DELAY_MS = 200;
 const server = createServer((request, response) => {
   setTimeout(() => response.end('{"cents": 490}'), DELAY_MS);
 });
+// An idle connection that it closed could be one that a stalled shop is just about to use.
+server.keepAliveTimeout = 0;
 server.listen(0, '127.0.0.1', () => console.log(server.address().port));
 process.stdin.resume().on('end', () => process.exit());
