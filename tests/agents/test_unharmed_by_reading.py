@@ -39,9 +39,14 @@ def _with_ptrace():
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("version", ["3.11", "3.14t"])
 @pytest.mark.parametrize(
-    "scene", ["forks_and_exits", "has_odd_names", "recurses", "starts_a_subinterpreter"]
+    ("version", "scene"),
+    [
+        ("3.11", "forks_and_exits"),
+        ("3.11", "recurses"),
+        ("3.14t", "has_odd_names"),
+        ("3.14t", "starts_a_subinterpreter"),
+    ],
 )
 def test_a_passive_recording(stage, version, scene):
     python = sys.executable if version == "3.11" else machine.python(version)

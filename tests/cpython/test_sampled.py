@@ -54,6 +54,7 @@ def assert_true_paths(recording):
     assert recording.warnings("Python") == []
 
 
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.14t", "3.15"], indirect=True)
 def test_99_percent_of_paths_and_lines_are_true(tmp_path, python, ptrace):
     assert_true_paths(record(tmp_path, python, GRAPH, 1.5, options=[*ptrace, "--passive"]))
 

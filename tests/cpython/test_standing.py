@@ -97,6 +97,7 @@ def test_a_static_interpreter_without_any_symbol(tmp_path):
     assert [name for name, _, _ in places(thread)] == ["<module>", "serving", "burn"]
 
 
+@pytest.mark.parametrize("python", ["3.11", "3.14"], indirect=True)
 def test_a_subinterpreter_is_called_by_the_main_one(python):
     with stuck(python, SCENES, "in_a_subinterpreter", state="S") as process:
         eventually(lambda: (wait := wait_of(process.pid)) and wait.name == "clock_nanosleep")
