@@ -32,7 +32,7 @@ class Calls:
             options = {"unwinding": unwinding, "architecture": self._architecture}
             with JitDump(python_folder, **options) as self._dump:
                 self._define()
-                self._loaded = {}
+                self._loaded, self._has_refused = {}, False
                 steps = [self._load] * 4 + [self._move] * 2 + [self._unload, self._deopt]
                 for _ in range(self._random.randrange(40)):
                     (self._warn if self._chance(0.03) else self._pick(steps))()
@@ -149,13 +149,26 @@ class Calls:
 
         listed = [number for at, position in rows for number in (at, *self._listed(position))]
         head = address, self._functions.index(function), instructions, len(metadata), tier
-        self._call("load", *head, len(rows), *listed, making=making)
+        if not self._call("load", *head, len(rows), *listed, making=making):
+            self._refuse(address, size)
 
     def _move(self):
         old, new = self._address(is_loaded=True), self._address(is_loaded=False)
         instructions = self._loaded[old].instructions(new) if old in self._loaded else b""
         if self._call("move", old, new, instructions, making=lambda: self._dump.move(old, new)):
             self._loaded[new] = self._loaded.pop(old)
+        else:
+            self._refuse(new, len(instructions) or 1, moving=old)
+
+    def _refuse(self, address, size, moving=None):
+        """What the header does where emit raises, since a JIT in C goes on."""
+        if not self._has_refused:
+            self._dump.warn("Some code has no name, since tsj_load or tsj_move refused it.")
+        self._has_refused = True
+        for start, code in sorted(self._loaded.items()):
+            if start != moving and max(start, address) < min(start + code.size, address + size):
+                self._dump.free(start)
+                del self._loaded[start]
 
     def _unload(self):
         address = self._address(is_loaded=True)
@@ -186,7 +199,7 @@ class Calls:
         ahead = self._random.randrange(12)
         while ahead or undoing:
             steps = self._pick(_LONG_STEPS if self._chance(0.002) else _STEPS)
-            offset += alignment * steps - self._chance(0.002)
+            offset += alignment * steps - self._chance(0.02)
             if not self._report(cfi, "at", offset):
                 return False, offset
             step, undo = self._cfi_step() if ahead else (undoing.pop(), None)

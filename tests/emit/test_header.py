@@ -126,12 +126,19 @@ def test_a_failed_allocation_costs_at_most_its_own_load(run):
     assert loads(path)[-1][0] > 10
 
 
-def test_misuse_writes_nothing_and_is_told_once(run):
+def test_misuse_loads_nothing_and_is_told_once(run):
     path, _, errors = run("misuse")
     assert errors == ["truestack_jit: overlapping: it overlaps loaded code; unload that first"]
     lines = map(json.loads, path.with_suffix(".positions").read_text("ascii").splitlines())
     names = [line["name"].replace("\ufffd", "?") for line in lines if "kind" in line]
     assert (names, len(loads(path))) == (["misuse", "not ??? UTF-8 ??? ??"], 2)
+
+
+def test_refused_code_does_not_run_under_the_name_of_what_it_overwrote(run):
+    path, _, _ = run("misuse")
+    lines = map(json.loads, path.with_suffix(".positions").read_text("ascii").splitlines())
+    told = [(x["type"], x.get("index")) for x in lines if x.get("type") in ("warning", "free")]
+    assert told == [("warning", None), ("free", 1)]
 
 
 def test_without_a_folder_the_program_runs_and_leaves_nothing(run):

@@ -9,7 +9,7 @@
  * Failing open  Nothing aborts, or changes errno (but for a tsj_open that fails). A null dump or
  *               CFI builder is accepted everywhere, so a JIT that is not profiled passes null.
  *               A call that returns `const char *` gives null, or a static sentence on why it
- *               wrote nothing. The first misuse and the first failure also go to standard error.
+ *               was refused. The first misuse and the first failure also go to standard error.
  * Ownership     Every call copies what it needs. Scripts and functions last as long as their dump.
  * Threads       Any thread may use a dump; one lock orders the records. A CFI builder is for one
  *               thread at a time. No call is safe in a signal handler.
@@ -157,7 +157,8 @@ TSJ_API const tsj_function *tsj_define_function(tsj_dump *dump, const char *name
                                                 const tsj_script *script, uint32_t line,
                                                 uint32_t column, const char *kind, int internal);
 
-/* Call it once the code is in place and relocated, and before it first runs. */
+/* Call it once the code is in place and relocated, and before it first runs. If this or a move is
+ * refused, the profile gets a warning, and any code that it overlaps is unloaded. */
 TSJ_API const char *tsj_load(tsj_dump *dump, const tsj_code *code, const void *address);
 /* The code was copied, and nothing runs at its old address. `instructions` is as in tsj_code. */
 TSJ_API const char *tsj_move(tsj_dump *dump, const void *old_address, const void *new_address,
@@ -697,7 +698,7 @@ typedef struct {
 } tsj_file;
 
 enum { TSJ_POSITIONS_FILE, TSJ_DUMP_FILE, TSJ_FILES };
-enum { TSJ_MISUSE = 1, TSJ_FAILURE = 2 };
+enum { TSJ_MISUSE = 1, TSJ_FAILURE = 2, TSJ_REFUSAL = 4 };
 
 struct tsj_dump {
     tsj_dump *next;
@@ -1256,6 +1257,14 @@ static const char *tsj_write_deopt(tsj_dump *dump, const tsj_loaded *code, const
     return tsj_write(dump);
 }
 
+static const char *tsj_write_warning(tsj_dump *dump, const char *text) {
+    const char *error = tsj_prepare(dump);
+    if (error) return error;
+    tsj_json_text(&dump->lines, "{\"type\":\"warning\",\"text\":", text);
+    tsj_put_text(&dump->lines, "}\n");
+    return tsj_write(dump);
+}
+
 /* ---- Checking what a caller gives, and keeping it ---- */
 
 static const char tsj_not_loaded[] = "no loaded code starts at this address";
@@ -1288,18 +1297,21 @@ static const char *tsj_check_code(const tsj_dump *dump, const tsj_code *code) {
     return error;
 }
 
-/* `room` is the distance to the next loaded code. */
-static const char *tsj_check_address(const tsj_dump *dump, uint64_t address, size_t size, uint64_t *room) {
+/* The lowest loaded code in a range, or null. `room` is the distance to the next that starts. */
+static const tsj_node *tsj_overlapped(const tsj_dump *dump, uint64_t address, size_t size, uint64_t *room) {
     const tsj_node *below = NULL, *above = NULL;
-    if (!address || address > (UINT64_C(1) << 63) - size) return "code cannot be at this address";
     for (const tsj_node *node = dump->loaded; node;) {
         if (node->key < address) below = node, node = node->higher;
         else above = node, node = node->lower;
     }
     *room = (above ? above->key : 0) - address;
-    if (*room < size || (below && below->key + ((const tsj_loaded *)below)->size > address))
-        return "it overlaps loaded code; unload that first";
-    return NULL;
+    if (size && below && below->key + ((const tsj_loaded *)below)->size > address) return below;
+    return *room < size ? above : NULL;
+}
+
+static const char *tsj_check_address(const tsj_dump *dump, uint64_t address, size_t size, uint64_t *room) {
+    if (!address || address > (UINT64_C(1) << 63) - size) return "code cannot be at this address";
+    return tsj_overlapped(dump, address, size, room) ? "it overlaps loaded code; unload that first" : NULL;
 }
 
 /* Adds the inlinings that the position needs, outermost first. `calls` is room to turn its chain
@@ -1519,6 +1531,20 @@ const tsj_function *tsj_define_function(tsj_dump *dump, const char *name, const 
     return function;
 }
 
+/* The JIT runs its code whether or not it was refused, which must not be under another's name. */
+static const char *tsj_refuse(tsj_dump *dump, const char *what, const char *why, uint64_t address,
+                              size_t size) {
+    uint64_t room;
+    if (!(dump->told & TSJ_REFUSAL))
+        tsj_write_warning(dump, "Some code has no name, since tsj_load or tsj_move refused it.");
+    dump->told |= TSJ_REFUSAL;
+    for (const tsj_node *old; size <= TSJ_MAX_CODE && (old = tsj_overlapped(dump, address, size, &room));) {
+        tsj_write_free(dump, (const tsj_loaded *)old);
+        tsj_discard((tsj_loaded *)tsj_remove(tsj_link_to(&dump->loaded, old->key)));
+    }
+    return tsj_tell(dump, TSJ_MISUSE, what, why);
+}
+
 const char *tsj_load(tsj_dump *dump, const tsj_code *code, const void *address) {
     if (!dump) return NULL;
     tsj_caller caller = tsj_enter();
@@ -1527,7 +1553,8 @@ const char *tsj_load(tsj_dump *dump, const tsj_code *code, const void *address) 
     const char *error = tsj_check_code(dump, code);
     if (!error) error = tsj_check_address(dump, (uintptr_t)address, code->size, &room);
     if (error && error != tsj_no_memory) {
-        tsj_tell(dump, TSJ_MISUSE, code && code->function ? code->function->name : "tsj_load", error);
+        const char *name = code && code->function ? code->function->name : "tsj_load";
+        tsj_refuse(dump, name, error, (uintptr_t)address, code ? code->size : 0);
     } else if (error || !(kept = tsj_keep(code))) {
         error = tsj_lose_record(dump, tsj_no_memory);
     } else {
@@ -1544,7 +1571,7 @@ static const char *tsj_move_code(tsj_dump *dump, tsj_loaded *code, uint64_t addr
                                  const void *instructions) {
     uint64_t room = 0;
     const char *error = tsj_check_address(dump, address, code->size, &room);
-    if (error) return tsj_tell(dump, TSJ_MISUSE, code->function->name, error);
+    if (error) return tsj_refuse(dump, code->function->name, error, address, code->size);
     error = tsj_prepare(dump);
     /* Perf loses the tables of code that a move record moves, and a child's dump has no load for
      * such a record to refer to. */
@@ -1568,7 +1595,7 @@ const char *tsj_move(tsj_dump *dump, const void *old_address, const void *new_ad
         error = tsj_move_code(dump, code, (uintptr_t)new_address, instructions);
         tsj_insert(&dump->loaded, &code->node);
     } else {
-        error = tsj_tell(dump, TSJ_MISUSE, "tsj_move", tsj_not_loaded);
+        error = tsj_refuse(dump, "tsj_move", tsj_not_loaded, (uintptr_t)new_address, 1);
     }
     tsj_leave(caller);
     return error;
@@ -1602,13 +1629,8 @@ const char *tsj_deopt(tsj_dump *dump, const void *address, const tsj_position *p
 const char *tsj_warn(tsj_dump *dump, const char *text) {
     if (!dump) return NULL;
     tsj_caller caller = tsj_enter();
-    const char *error = text ? tsj_prepare(dump)
+    const char *error = text ? tsj_write_warning(dump, text)
                              : tsj_tell(dump, TSJ_MISUSE, "tsj_warn", "a warning needs text");
-    if (!error) {
-        tsj_json_text(&dump->lines, "{\"type\":\"warning\",\"text\":", text);
-        tsj_put_text(&dump->lines, "}\n");
-        error = tsj_write(dump);
-    }
     tsj_leave(caller);
     return error;
 }
