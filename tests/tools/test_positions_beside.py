@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support import dumps
 from tests.support.command import truestack
+from truestack.errors import FormatError
 from truestack.tools.check import render
 from truestack.tools.check.catalog import KINDS
 from truestack.tools.check.run import check
@@ -123,3 +124,9 @@ def test_any_damage_gives_findings_and_a_listing(tmp_path, data):
     dump = DumpFile(write(tmp_path, content))
     json.dumps(render.as_json(check(dump)))
     assert all(line.isprintable() for line in listing(dump, name_part=None, with_code=True))
+
+
+def test_a_positions_file_given_in_its_dumps_place_names_the_dump(tmp_path):
+    (path := tmp_path / "jit-7.positions").write_bytes(SOUND)
+    with pytest.raises(FormatError, match=r"is read with its dump, .*jit-7\.dump$"):
+        DumpFile(path)

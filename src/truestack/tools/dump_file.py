@@ -19,6 +19,7 @@ from truestack.formats.jitdump import (
     Unwinding,
 )
 from truestack.formats.jitdump_reader import JitdumpReader
+from truestack.formats.positions_file import SUFFIX
 from truestack.tools.positions_beside import PositionsFile
 from truestack.tools.unwinding_records import Tables, read_tables
 
@@ -61,7 +62,10 @@ class DumpFile:
         try:
             self._read(reader)
         except FormatError as error:
-            raise FormatError(f"cannot read {path}: {error}") from None
+            hint = ""
+            if path.suffix == SUFFIX:
+                hint = f"; a positions file is read with its dump, {path.with_suffix('.dump')}"
+            raise FormatError(f"cannot read {path}: {error}{hint}") from None
         self.header: Header | None = reader.header
         self.damage: list[Damage] = reader.damage
         self.functions: list[Function] = []
