@@ -21,6 +21,8 @@ from truestack.model.frames import TRUNCATED
 from truestack.model.metrics import Metric, Unit
 from truestack.model.profile import End
 from truestack.pipeline.importing.load import load
+from truestack.pipeline.naming import UNKNOWN_CODE
+from truestack.runtimes.v8.code import regexp_frame
 from truestack.views.exports.preparation import prepare
 
 WITH_THREADS = ["jsonl", "pprof", "speedscope", "firefox"]
@@ -120,6 +122,19 @@ def test_no_gap_or_doubt_is_lost(tmp_path_factory, name, stacks):
             pairs = zip(stack[::-1], twin[::-1], strict=False)
             assert all(back.unsure or not frame.unsure for frame, back in pairs)
         assert twins
+
+
+@pytest.mark.parametrize("name", EVERY)
+def test_code_that_nothing_describes_stays_unsure(tmp_path, name):
+    after = returned(profile_of({(js("a"), UNKNOWN_CODE, js("b")): 1}), name, tmp_path)
+    _, gap, _ = after.stack(after.samples["stack"][0])
+    assert gap.unsure
+    assert gap.function == UNKNOWN_CODE.function or name == "folded"
+
+
+def test_a_regular_expression_stays_the_runtimes(tmp_path):
+    after = returned(profile_of({(js("a"), regexp_frame("a+")): 1}), "jsonl", tmp_path)
+    assert after.stack(after.samples["stack"][0])[-1] == regexp_frame("a+")
 
 
 def test_what_speedscope_could_not_hold_is_a_gap(tmp_path):

@@ -18,7 +18,12 @@ from truestack.pipeline.importing.printed_names import jit_frame, native_frame
 from truestack.runtimes.cpython.owners import file_owner
 from truestack.symbols.kernel import kernel_frame
 
-_MARKERS = MARKERS | {"[truncated]": TRUNCATED, ":GC:": GARBAGE_COLLECTOR}
+_MARKERS = MARKERS | {
+    "[truncated]": TRUNCATED,
+    ":GC:": GARBAGE_COLLECTOR,
+    # Other tools also write it for a binary without symbols, so it is not known to be a JIT's.
+    UNKNOWN: MARKERS[UNKNOWN]._replace(function=Function(UNKNOWN, Kind.NATIVE, Owner.OWN)),
+}
 # Where Austin, bcc and async-profiler could not read a part of the stack.
 _GAP = re.compile(
     r":?:INVALID:|\[Missed (?:User|Kernel) Stack\]|\[(?:unknown|not_walkable)_(?:not_)?Java\]"

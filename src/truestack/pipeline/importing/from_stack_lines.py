@@ -80,5 +80,5 @@ def _function(told: LineFrame) -> Function:
     guess = placed_frame(told.name, told.file).function
     if guess.kind is told.kind:
         return guess
-    owners = {Kind.KERNEL: Owner.KERNEL, Kind.NATIVE: Owner.NATIVE}
+    owners = {Kind.KERNEL: Owner.KERNEL, Kind.NATIVE: Owner.NATIVE, Kind.REGEXP: Owner.RUNTIME}
     return Function(told.name, told.kind, owners.get(told.kind, Owner.OWN), told.file)

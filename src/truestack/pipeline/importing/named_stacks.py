@@ -15,8 +15,10 @@ from truestack.model.frames import (
 )
 from truestack.model.profile import End
 from truestack.model.thread_entries import thread_entry
+from truestack.pipeline.naming import UNKNOWN_CODE
 
 MAX_DEPTH = 1 << 20
+# Frames that their names alone tell, with their doubts.
 MARKERS = {
     frame.function.name: frame
     for frame in (
@@ -26,6 +28,7 @@ MARKERS = {
         PROGRAM,
         SHORT_WAITS,
         TRUNCATED,
+        UNKNOWN_CODE,
         UNRESOLVED,
         UNSEEN_WAIT,
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from truestack.formats.cpuprofile import CallFrame
 from truestack.formats.pprof import PprofFile
-from truestack.model.frames import GARBAGE_COLLECTOR, UNKNOWN, UNRESOLVED, Frame, Kind, marker
+from truestack.model.frames import GARBAGE_COLLECTOR, UNRESOLVED, Frame, Kind, marker
 from truestack.pipeline.importing.inspector_files import (
     V8_DEPTH,
     V8_SUSPECT_DEPTH,
@@ -16,7 +16,7 @@ from truestack.pipeline.importing.inspector_files import (
 )
 from truestack.pipeline.importing.listed_stacks import NEVER, ONLY_IF_MARKED, Cuts
 from truestack.pipeline.importing.placed_names import at_start, is_script, placed_frame
-from truestack.pipeline.importing.printed_names import native_frame
+from truestack.pipeline.naming import UNKNOWN_CODE
 from truestack.symbols.native import unknown_frame
 
 _ANONYMOUS = re.compile(r"\(anonymous(?::L#(\d{1,9})(?::C#(\d{1,9}))?)?\)")
@@ -92,7 +92,7 @@ class Locations:
             if mapping and module and location.address >= mapping.memory_start:
                 offset = location.address - mapping.memory_start + mapping.file_offset
                 return [unknown_frame(module, offset)]
-            return [native_frame(UNKNOWN, None)]
+            return [UNKNOWN_CODE]
         frames: list[Frame] = []
         for line in reversed(location.line):
             function = self._functions.get(line.function_id)
