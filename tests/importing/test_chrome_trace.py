@@ -90,6 +90,12 @@ def test_what_a_full_buffer_dropped_is_a_gap(tmp_path):
     assert "chrome-trace-start-lost" in codes(profile.run.warnings)
 
 
+def test_a_thread_whose_samples_were_never_written_is_named(tmp_path):
+    profile = traced(tmp_path, [*trace_events(), trace_start(11_000, pid=8, tid=9)])
+    (warning,) = profile.run.warnings
+    assert (folded(profile), "process 8, thread 9" in warning) == (WHOLE, True)
+
+
 def test_a_profile_that_devtools_saved_in_one_event(tmp_path):
     whole = {"nodes": TRACE_NODES, "samples": [3, 2], "timeDeltas": [5, 1000], "startTime": 7}
     event = {"name": "CpuProfile", "ph": "I", "pid": 1, "args": {"data": {"cpuProfile": whole}}}

@@ -30,6 +30,10 @@ def import_chrome_trace(source: Input) -> Profile:
         builder.warn(reasons.CUT_SHORT(file=source.name))
     if trace.headless:
         builder.warn(reasons.TRACE_START_LOST(file=source.name))
+    sampled = {(each.pid, each.tid) for each in profiles}
+    for pid, tid in dict.fromkeys((each.pid, each.tid) for each in trace.profiles):
+        if (pid, tid) not in sampled and not trace.is_cut:
+            builder.warn(reasons.TRACE_SAMPLES_MISSING(file=source.name, pid=pid, tid=tid))
     process = cache(lambda pid: builder.add_process(Process(pid, trace.process_names.get(pid))))
     thread = cache(
         lambda pid, tid: builder.add_thread(

@@ -79,6 +79,11 @@ TRACE_START_LOST = template(
     "{file} lacks the start of a profile, as when the trace's buffer was full. Its samples have no"
     " thread, and some have lost their stacks.",
 )
+TRACE_SAMPLES_MISSING = template(
+    "chrome-trace-samples-missing",
+    "{file} has none of the samples of process {pid}, thread {tid}, whose profile had started. The"
+    " thread ran no JavaScript, or ended before V8 wrote them.",
+)
 TRACE_SAMPLED_TWICE = fixed(
     "chrome-trace-sampled-twice",
     "Where two profilers sampled one thread at once, the one that started first was read.",
