@@ -8,9 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import viewers
+from tests.support.command import truestack
 from tests.support.foreign_files import pprof
 from tests.support.imports import folded, frames, imported
+from truestack.analysis.owners import owner_split
 from truestack.errors import FormatError
+from truestack.model.frames import Owner
 from truestack.model.metrics import Metric, Unit
 
 CPU = "samples/count cpu/nanoseconds"
@@ -102,6 +105,32 @@ def test_a_stack_as_deep_as_its_writer_allows_may_be_cut(tmp_path, file, types, 
     samples = [(["down"] * limit, [1, 1], {}), (["main", *["up"] * (limit - 10)], [1, 1], {})]
     profile = imported(tmp_path, pprof(types, samples, file=file))
     assert [frames(profile, n)[0].function.name for n in (0, 1)] == ["(truncated)", "main"]
+
+
+def test_what_gos_runtime_and_library_call_is_not_theirs(tmp_path):
+    files = {
+        "runtime.main": "/go/src/runtime/proc.go",
+        "runtime.gcBgMarkWorker": "/go/src/runtime/mgc.go",
+        "runtime.gcDrain": "/go/src/runtime/mgcmark.go",
+        "net/http.Serve": "/go/src/net/http/server.go",
+        "a.test/app.handle": "/home/go/src/a.test/app/handle.go",
+    }
+    samples = [
+        (["runtime.main", "net/http.Serve", "a.test/app.handle"], [8, 8], {}),
+        (["runtime.main", "net/http.Serve"], [4, 4], {}),
+        (["runtime.gcBgMarkWorker", "runtime.gcDrain"], [2, 2], {}),
+        (["runtime.main"], [1, 1], {}),
+    ]
+    split = owner_split(imported(tmp_path, pprof(CPU, samples, file=files)))
+    found = {owner: amount.samples for owner, amount in split.items()}
+    assert found == {Owner.OWN: 8, Owner.DEPENDENCY: 4, Owner.GC: 2, Owner.RUNTIME: 1}
+
+
+def test_the_heading_counts_the_waits_of_a_file_without_cpu_time(tmp_path):
+    (path := tmp_path / "block").write_bytes(
+        pprof("contentions/count delay/nanoseconds", [(["main"], [7, 10**9], {})])
+    )
+    assert truestack("report", path).stdout.startswith("7 waits (pprof)")
 
 
 def test_every_metric_follows_a_change_of_positions(tmp_path):

@@ -23,6 +23,7 @@ def pprof(types, samples, *, file="/app/a.rb", period=None, strings_first=False)
     """`types` is as "samples/count cpu/nanoseconds", and a sample is (stack, values, labels).
 
     A stack is root first; in "a+b", b is inlined into a. `period` is a type and a number.
+    `file` may be a dict, by function.
     """
     strings, functions, locations = {"": 0}, {}, {}
 
@@ -47,7 +48,9 @@ def pprof(types, samples, *, file="/app/a.rb", period=None, strings_first=False)
         ids = [functions.setdefault(each, 7 + len(functions)) for each in names.split("+")]
         lines = [(4, _message((1, each), (2, 10 + each))) for each in reversed(ids)]
         fields.append((4, _message((1, number), *lines)))
-    fields += [(5, _message((1, n), (2, text(x)), (4, text(file)))) for x, n in functions.items()]
+    files = file if isinstance(file, dict) else dict.fromkeys(functions, file)
+    for name, number in functions.items():
+        fields.append((5, _message((1, number), (2, text(name)), (4, text(files[name])))))
     table = [(6, each.encode()) for each in strings]
     return _message(*([*table, *fields, *body] if strings_first else [*fields, *body, *table]))
 

@@ -97,5 +97,10 @@ def _go_function(name: str, file: str, module: str | None) -> Function:
         return function._replace(owner=Owner.GC)
     package = (_GO_PACKAGE.match(name) or [""])[0]
     folder = file.rpartition("/")[0]
-    is_standard = package == "runtime" or folder.endswith(("/src/runtime", f"/src/{package}"))
-    return function._replace(owner=Owner.RUNTIME) if is_standard else function
+    # Unless it is machinery, all that a runtime's native function calls counts as the runtime's.
+    is_private = package.startswith("internal/") and folder.endswith(package)
+    if package == "runtime" or folder.endswith("/src/runtime") or is_private:
+        return function._replace(owner=Owner.RUNTIME, internal=True)
+    if folder.endswith(f"/src/{package}") and "." not in package.partition("/")[0]:
+        return function._replace(owner=Owner.DEPENDENCY, package="std")
+    return function

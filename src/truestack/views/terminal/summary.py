@@ -34,6 +34,7 @@ from truestack.views.terminal.wording import (
     OWNER_NAMES,
     OWNER_STYLES,
     Scale,
+    counted_rows,
     label,
     percent,
     place_of,
@@ -122,14 +123,15 @@ def print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
     # The run's own figures are those of CPU time, whichever metric is shown.
     run, on_cpu = whole.run, whole.showing(Metric.CPU)
     # A file of another profiler may have no CPU time at all.
-    is_foreign = run.wall_ns is None and not len(on_cpu.samples) and shown.metric not in WAITS
-    events = event_counts(whole.showing(shown.metric) if is_foreign else on_cpu)
+    is_foreign = None in (run.wall_ns, run.rate_hz) and not len(on_cpu.samples)
+    metric = shown.metric if is_foreign else Metric.CPU
+    rows = counted_rows(sum(event_counts(whole.showing(metric)).values()), metric)
     if run.command:
         status = f"  ({run.ending})" if run.exit_status else ""
         screen.line(Span(shlex.join(run.command), Style.BOLD), Span(status, Style.YELLOW))
     clocks = overview.clocks(one_event(on_cpu))
     rate = f" at {run.rate_hz:,.0f} Hz" if run.rate_hz else ""
-    facts = [*_times(clocks), f"{counted(sum(events.values()), 'sample')}{rate} ({run.sampler})"]
+    facts = [*_times(clocks), f"{rows}{rate} ({run.sampler})"]
     screen.items(Span(""), facts)
 
     print_scope(shown, whole, screen)
