@@ -40,6 +40,11 @@ def test_at_a_limit_on_file_size_that_its_dump_would_pass(stage, hostile):
     stage.assert_unharmed(*limited("-f 130", *hostile), ways=["run"])
 
 
+def test_a_bun_that_never_opens_its_dump(stage):
+    stage.env["BUN_JSC_useJIT"] = "0"
+    stage.assert_unharmed(guests.program("bun"), PROGRAMS / "lookalikes.js", ways=["run"])
+
+
 @pytest.mark.parametrize(
     "command",
     [

@@ -9,6 +9,7 @@ enum { DUMP_DESCRIPTOR = INT_MAX - 1, SMALLEST_PAGE = 4096, MOST_PARTS = 8 };
 
 static SideFile jitdump;
 static bool is_awaited;
+static char dump_pattern[32];
 static void (*tell_of_use)(void);
 
 static struct {
@@ -19,9 +20,10 @@ static struct {
     int (*fsync)(int), (*close)(int);
 } real;
 
+/* The program may make files through the same imports, and a JIT that is off never makes its dump. */
 static bool is_the_dump(const char *path) {
     const char *name = is_awaited && path ? strrchr(path, '/') : NULL;
-    if (!name || fnmatch("/jit-[0-9]*", name, 0) != 0) return false;
+    if (!name || fnmatch(dump_pattern, name, 0) != 0) return false;
     is_awaited = false;
     if (tell_of_use) tell_of_use();
     return true;
@@ -110,9 +112,13 @@ bool divert_jitdump(const Module *writer, void (*on_use)(void)) {
     if (__atomic_exchange_n(&was_tried, true, __ATOMIC_SEQ_CST)) return false;
     if (!DIVERT(open) || !DIVERT(write) || !DIVERT(mmap) || !DIVERT(close)) return false;
     /* Not every writer imports these. */
-    DIVERT(mkostemp), DIVERT(mkostemps), DIVERT(writev), DIVERT(fsync), DIVERT(mkdir);
+    DIVERT(mkostemp), DIVERT(mkostemps), DIVERT(writev), DIVERT(fsync);
+    if (symbol_in(writer, "LLVMCreatePerfJITEventListener")) DIVERT(mkdir);
     char name[32];
-    snprintf(name, sizeof name, "jit-%d.dump", (int)SYSTEM_CALL(SYS_getpid));
+    int pid = SYSTEM_CALL(SYS_getpid);
+    snprintf(name, sizeof name, "jit-%d.dump", pid);
+    /* Bun puts a thread's id before the pid. */
+    snprintf(dump_pattern, sizeof dump_pattern, "/jit-*%d*", pid);
     tell_of_use = on_use;
     return is_awaited = create_side_file(&jitdump, name);
 }
