@@ -15,5 +15,8 @@ for (let index = 0; index < 200; index++) {
 }
 fs.writeSync(file, `${sum}`);
 fs.writeFileSync("jit-1.dump", "the program's own");
-console.log(fs.readdirSync("/tmp").filter((name) => RegExp(`^jit-.*\\b${process.pid}\\b`).test(name)));
+// An earlier process with this pid may have left one.
+const isNew = (name) => fs.statSync(`/tmp/${name}`).mtimeMs > performance.timeOrigin - 1000;
+const dumps = fs.readdirSync("/tmp").filter((name) => RegExp(`^jit-.*\\b${process.pid}\\b`).test(name));
+console.log(dumps.filter(isNew));
 console.log("survived", sum);
