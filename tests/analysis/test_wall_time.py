@@ -231,6 +231,13 @@ def test_what_explains_a_run(states, expected):
     assert condition(Timeline().spend(**states).build()) is expected
 
 
+@pytest.mark.parametrize(("ms", "expected"), [(990, Condition.COMPUTING), (99, Condition.BLOCKED)])
+def test_a_native_first_thread_that_outsleeps_a_busy_one_is_no_fault(ms, expected):
+    made = Timeline().block(1000, native("select"))
+    made.compute(ms, "loop", thread=made.thread(100, 101, "scheduler"))
+    assert condition(made.build()) is expected
+
+
 def test_a_thread_that_joins_a_busy_one_is_no_fault():
     made = Timeline().spend(blocked=1000, running=10)
     made.spend(made.thread(100, 101, "worker"), running=1000)

@@ -150,6 +150,19 @@ def throttling(profile: Profile, whole: Profile, thread: int) -> Quota | None:
     return quota if quota and queued and 2 * quota.throttled_ns >= queued else None
 
 
+def _work_beside(profile: Profile, thread: int) -> int:
+    """Erlang's first thread sleeps for ever, and so outlasts even a scheduler that never rests.
+
+    Others that are busy for half of that time therefore count as busy for all of it.
+    """
+    process = profile.threads[thread].process
+    return 2 * sum(
+        each.running + each.queued
+        for other, each in thread_states(profile).items()
+        if other != thread and profile.threads[other].process == process
+    )
+
+
 def condition(profile: Profile) -> Condition | None:
     """None where the states of threads are not known."""
     states, leading = thread_states(profile), leading_thread(profile)
@@ -158,6 +171,8 @@ def condition(profile: Profile) -> Condition | None:
     own, running = states[leading], sum(each.running for each in states.values())
     # A thread that waits while others work for it holds nothing up, unless it has a loop to turn.
     work = own.running if has_loop(profile, leading) else running
+    if not (has_loop(profile, leading) or runs_program(profile)[leading]):
+        work = max(work, _work_beside(profile, leading))
     is_blocked = own.blocked > max(work, own.idle, SHORTEST_WAIT_NS)
     starved = starved_thread(profile)
     if starved is not None and not (is_blocked and own.blocked > states[starved].queued):
