@@ -2,12 +2,14 @@
 
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
 
 from tests.support import guests, machine
-from tests.support.command import truestack
+from tests.support.capturing import running
+from tests.support.command import TRUESTACK, truestack
 from tests.support.guests import CHAINS, PHP_JIT, quiet_environment
 from tests.support.recording import UNRESOLVED, assert_share, line_of, record, total
 from tests.support.runtimes import RATE, assert_path, is_sure, of_kind
@@ -142,6 +144,26 @@ def test_julias_own_dump_gives_true_paths_whatever_it_holds_for_code(tmp_path):
     (dump,) = tmp_path.glob(".debug/jit/*/*.dump")
     listing, findings = truestack("dump", dump).stdout, truestack("check", dump).stdout
     assert ("blank-code" in findings) == (" 0  0000 " in listing)
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("bun", "console.log(`${process.pid}`); (function churn(x) { for (;;) x = x * 3 % 7 })(1)"),
+        ("julia", "println(getpid()); flush(stdout); churn() = while time() > 0 end; churn()"),
+    ],
+    ids=["bun", "julia"],
+)
+def test_top_keeps_up_with_a_runtime_that_has_stopped_compiling(name, source):
+    """At this rate, samples that waited for the dump's next record would wait until the end."""
+    machine.require_sampler("ptrace" if machine.refusal("perf") else "perf")
+    top = *TRUESTACK, "top", "-d", 60, "-F", 19, "--", guests.program(name), "-e", source
+    with running(*top, env=quiet_environment(guests.program(name))) as process:
+        is_end_or_name = re.compile(r" wall · |% .*churn").search
+        line = next(filter(is_end_or_name, process.stderr))
+        os.kill(int(process.stdout.readline()), signal.SIGKILL)
+        process.communicate(timeout=60)
+    assert "churn" in line
 
 
 def test_yjit_has_whole_stacks_that_say_where_rubys_callers_are(tmp_path):

@@ -54,6 +54,8 @@ class Bun(SwitchedGuest):
     why_nameless = guest_reasons.BUN_NAMELESS
     own_names = _NAME
     keeps_frame_pointers = True
+    # A thread of its own writes the dump, without a buffer.
+    longest_dump_lag_ns = 10**9
 
     def __init__(self, host: Host, path: str, interpreter: Sequence[range]) -> None:
         """`interpreter` has offsets in the file at `path`."""

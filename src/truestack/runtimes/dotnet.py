@@ -92,6 +92,7 @@ class Dotnet(SwitchedGuest):
     name = "dotnet"
     why_nameless = guest_reasons.DOTNET_NAMELESS
     own_names = _NAME
+    longest_dump_lag_ns = 0
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

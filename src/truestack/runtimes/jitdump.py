@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from time import monotonic_ns
 from typing import BinaryIO, NamedTuple, Self
 
 from truestack.errors import FormatError
@@ -115,6 +116,9 @@ class JitdumpFollower:
         self, host: Host, marker: Mapped, dump: JitdumpFile, make_code: Callable[[Dumped], Code]
     ) -> None:
         self.marker = marker
+        # As `Runtime.longest_dump_lag_ns`, once the writer is known.
+        self.longest_lag_ns: int | None = None
+        self._read_at = 0
         self._host, self._dump, self._make_code = host, dump, make_code
         self._last_time = marker.time
         self._last_index = -1
@@ -147,7 +151,11 @@ class JitdumpFollower:
         """A writer may hold later records in its buffer. Ours, which writes positions, does not."""
         has_stopped = self._dump.file.closed or self._stopped_at == self._dump.file.tell()
         may_lag = self._host.target.live and self._positions is None and not has_stopped
-        return self._last_time + self._is_behind if may_lag else END_OF_TIME
+        if not may_lag or self.longest_lag_ns == 0:
+            return END_OF_TIME
+        if self.longest_lag_ns and self._host.monotonic and not self._is_behind:
+            return max(self._last_time, self._read_at - self.longest_lag_ns)
+        return self._last_time + self._is_behind
 
     @property
     def is_empty(self) -> bool:
@@ -178,6 +186,7 @@ class JitdumpFollower:
     def _read_portion(self) -> list[CodeEvent]:
         if self._dump.file.closed:
             return []
+        self._read_at = monotonic_ns()
         records, self._is_behind = self._dump.portion(self._is_final)
         # The first time that is converted ties the two clocks, so it must be the dump's own.
         times = [self._dump.sample_time(record.time) for record in records]

@@ -64,6 +64,7 @@ class Julia(SwitchedGuest):
     why_nameless = guest_reasons.JULIA_NAMELESS
     own_names = _NAME
     keeps_frame_pointers = True
+    longest_dump_lag_ns = 0
     objects: GdbObjects | None = None
 
     def mapped(self, mapping: Mapped, is_binary: bool) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import BinaryIO
 
 from truestack.formats import jitdump
@@ -22,6 +22,8 @@ from truestack.runtimes.target import Host
 _MOST_READ_EARLY = 16 << 20
 # The runtimes that are asked, in turn, what the code of some name is.
 _RuntimesFor = Callable[[str], list[Runtime]]
+# A path, and the inode of a file in memory.
+_DumpKey = tuple[str, int | None]
 _MOST_UNDECIDED = 4
 _IS_FILE = re.compile(r"/(?!/anon|dev/zero|SYSV|anon_hugepage)")
 
@@ -32,7 +34,7 @@ class Jitdumps(CodeSource):
     name = JITDUMP
 
     def __init__(self, host: Host, runtimes_for: _RuntimesFor) -> None:
-        self.followers: dict[tuple[str, int | None], JitdumpFollower] = {}
+        self.followers: dict[_DumpKey, JitdumpFollower] = {}
         self._host, self._runtimes_for = host, runtimes_for
         # Mapped files that were still empty. A JIT may write its header only after the mapping.
         self._undecided: deque[Mapped] = deque(maxlen=_MOST_UNDECIDED)
@@ -48,7 +50,7 @@ class Jitdumps(CodeSource):
         # A file in memory may have a successor of the same name.
         key = mapping.original_path, mapping.inode if mapping.path.startswith("/memfd:") else None
         if key not in self.followers and (
-            follower := JitdumpFollower.open(self._host, mapping, self._code)
+            follower := JitdumpFollower.open(self._host, mapping, partial(self._code, key))
         ):
             self.followers[key] = follower
         return True
@@ -80,9 +82,13 @@ class Jitdumps(CodeSource):
             self._undecided.append(mapping)
         return head == jitdump.MAGIC
 
-    def _code(self, dumped: Dumped) -> Code:
-        runtimes = self._runtimes_for(dumped.load.name)
-        return next(filter(None, (runtime.dumped_code(dumped) for runtime in runtimes)))
+    def _code(self, key: _DumpKey, dumped: Dumped) -> Code:
+        for runtime in self._runtimes_for(dumped.load.name):
+            if code := runtime.dumped_code(dumped):
+                if runtime.longest_dump_lag_ns is not None:
+                    self.followers[key].longest_lag_ns = runtime.longest_dump_lag_ns
+                return code
+        raise AssertionError("the last runtime takes any code")
 
 
 class PerfMap(CodeSource):

@@ -39,6 +39,8 @@ class Runtime(CodeSource):
 
     name = "runtime"
     keeps_frame_pointers: ClassVar[bool] = False
+    # How long its code may run before it is in its jitdump. None if a buffer may hold it for ever.
+    longest_dump_lag_ns: ClassVar[int | None] = None
 
     def __init__(self, host: Host) -> None:
         self.host = host
