@@ -58,3 +58,10 @@ def test_calls_and_jumps_on_aarch64():
     calls = {offset: conventions.call_before(code, offset) for offset in range(25)}
     assert {offset: x.target for offset, x in calls.items() if x} == {4: None, 16: 8, 20: 24}
     assert list(conventions.jumps_past(code, 12)) == [(8, 16)]
+
+
+def test_calls_on_x86_64():
+    # 0: call 7; call rcx; 7: call [r13+0x10]; nop
+    code = bytes.fromhex("e802000000 ffd1 41ff5510 90")
+    calls = {offset: CONVENTIONS[X86_64].call_before(code, offset) for offset in (5, 7, 11, 12)}
+    assert calls == {5: (7, False), 7: (None, False), 11: (None, True), 12: None}

@@ -99,7 +99,7 @@ class BuiltinBlock(Code):
         code = builtin.instructions() if _RUNS_REGEXPS.match(builtin.name) else None
         call = CONVENTIONS[self._context.arch].call_before(code, returns_to) if code else None
         if call is None or call.target is None:
-            return call is not None
+            return call is not None and not call.is_through_memory
         return self._at(builtin.start + call.target - self.start)[0].name.startswith("CEntry")
 
     def _at(self, offset: int) -> tuple[Builtin, int]:

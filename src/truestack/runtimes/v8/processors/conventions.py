@@ -13,6 +13,7 @@ LONGEST_DETOUR = 128
 class Call(NamedTuple):
     # As an offset that may lie outside the code. None if it is in a register or in memory.
     target: int | None
+    is_through_memory: bool = False
 
 
 class Conventions(NamedTuple):

@@ -7,8 +7,9 @@ from truestack.arch import X86_64
 from truestack.model.code import Slot
 from truestack.runtimes.v8.processors.conventions import LONGEST_DETOUR, Call, Conventions
 
-# Of an address, a register, or a word at a short or a long distance from one.
-_CALL = re.compile(rb"(?s)(?:\xe8(....)|\xff[\xd0-\xd7]|\xff[\x50-\x57].|\xff[\x90-\x97]....)\Z")
+# Of an address or a register; and of a word at a short or a long distance from a register.
+_CALL = re.compile(rb"(?s)(?:\xe8(....)|\xff[\xd0-\xd7])\Z")
+_CALL_THROUGH_MEMORY = re.compile(rb"(?s)\xff(?:[\x50-\x57].|[\x90-\x97]....)\Z")
 _LONGEST_CALL = 6
 # A conditional jump or a plain one, forwards by less than 16 MB.
 _FAR_JUMP = re.compile(rb"(?s)(?=(\x0f[\x80-\x8f]|\xe9)(...)\x00)")
@@ -18,9 +19,10 @@ _JUMP_BACK = re.compile(rb"(?s)\xe9(?=(...\xff))|\xeb(?=([\x80-\xff]))")
 
 
 def _call_before(code: bytes, offset: int) -> Call | None:
-    if (call := _CALL.search(code, max(offset - _LONGEST_CALL, 0), offset)) is None:
-        return None
-    return Call(offset + int.from_bytes(call[1], "little", signed=True) if call[1] else None)
+    start = max(offset - _LONGEST_CALL, 0)
+    if call := _CALL.search(code, start, offset):
+        return Call(offset + int.from_bytes(call[1], "little", signed=True) if call[1] else None)
+    return Call(None, True) if _CALL_THROUGH_MEMORY.search(code, start, offset) else None
 
 
 def _jumps_past(code: bytes, offset: int) -> Iterator[tuple[int, int]]:
