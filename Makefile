@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 COMPILED := $(shell find src -name '*.pyx' -o -name '*.px[di]' -o -path '*/agents/*.[ch]')
 PIP := $(BIN)/pip --disable-pip-version-check --quiet
 
-.PHONY: demo test test-all lint web dist bench fuzz clean
+.PHONY: demo test test-all test-arm64 lint web dist bench fuzz clean
 
 demo: $(VENV)/built
 	@$(BIN)/truestack demo
@@ -14,6 +14,9 @@ test: $(VENV)/dev tests/node_modules
 
 test-all: $(VENV)/dev tests/node_modules
 	$(BIN)/pytest
+
+test-arm64: dist
+	TRUESTACK_ARM64=all $(BIN)/pytest -rP tests/arm64
 
 lint: $(VENV)/dev
 	$(BIN)/ruff check
