@@ -42,6 +42,9 @@ EXPECTED = {
     "ptrace is refused|gdb cannot trace": lambda: machine.refusal("ptrace") is not None,
     "the kernel hides its addresses": machine.hides_kernel_addresses,
     "namespaces cannot be made": lambda: not machine.succeeds("unshare", "-pfm", "true"),
+    "an ordinary user can make no namespaces": lambda: (
+        not machine.succeeds("setpriv", "--reuid=1", "unshare", "--user", "true")
+    ),
     "time namespaces cannot be made": lambda: not machine.succeeds("unshare", "-Tf", "true"),
     "this kernel runs no 32-bit": lambda: not machine.succeeds("sh", "-c", "/lib32/libc.so.6"),
     "this Node is a shared library|no Node here can move": without_official_node,
@@ -55,6 +58,7 @@ EXPECTED = {
     ".*(x86-64|on AArch64)": off_x86_64,
     # conda-forge lacks some of these on AArch64.
     r"(Node \d+|deno1?|go|pprof|jdk\d+|glibc\S+|ruby|luajit|julia) is not installed": off_x86_64,
+    "(escript|php|pypy3) is not installed": off_x86_64,
     "weed is not installed": off_x86_64,
     r"CPython \S+ is not in|no Ruby here|the .NET SDK|no Node here can move": off_x86_64,
 }

@@ -7,6 +7,7 @@ from functools import partial
 
 from truestack import arch
 from truestack.capture import access, capture_reasons, procfs
+from truestack.capture.address_space import address_mask
 from truestack.capture.now.calls import EPOLL
 from truestack.capture.now.copying import Subject, copy_all, first_sp, subjects_of
 from truestack.capture.now.thread_copy import ThreadCopy
@@ -67,6 +68,7 @@ def _stacks(pids: Sequence[int]) -> Stacks:
         arch.host(),
         partial(LiveTarget, None, None),
         KernelSymbols().frame,
+        address_mask=address_mask(),
     )
     # All that is slow comes first, since names are read from a program that runs on.
     events = [event for member in members.values() for event in member.events]
@@ -85,11 +87,19 @@ def _stacks(pids: Sequence[int]) -> Stacks:
     threads = _threads(subjects, profile)
     cut = {thread.tid for thread in threads if thread.end is not End.ROOT}
     warnings += [each.failure for each in subjects if each.failure and each.tid in cut]
+    pythons = [each for each in subjects if each.needs_python_frames and each.copy]
+    warnings += [
+        capture_reasons.PYTHON_NOT_STOPPED(failure=each.failure)
+        for each in pythons
+        if each.failure and each.tid not in cut
+    ]
+    were_stopped = any(each.needs_stop and not each.failure for each in pythons)
     stacks = Stacks(
         threads,
         {pid: member.target.files.cmdline for pid, member in members.items()},
         all_sources(profile, members[pids[0]].target.files),
         list(dict.fromkeys([*warnings, *profile.run.warnings])),
+        [capture_reasons.STOPPED_FOR_PYTHON] if were_stopped else [],
     )
     for member in members.values():
         member.target.close()

@@ -1,12 +1,18 @@
 """The list of one process's code sources, and the runtimes that supply them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, partial
 from typing import BinaryIO
 
+from truestack.formats import jitdump
 from truestack.model.code import Code, CodeEvent
 from truestack.model.events import END_OF_TIME, Mapped
-from truestack.runtimes import source_reasons
+from truestack.model.frames import Frame
+from truestack.runtimes import catalog, source_reasons
 from truestack.runtimes.code_source import CodeSource
+from truestack.runtimes.cpython.functions import Functions
 from truestack.runtimes.jit_code import MappedCode
 from truestack.runtimes.jitdump import JITDUMP, Dumped, JitdumpFollower
 from truestack.runtimes.perf_map import PerfMapFollower
@@ -14,6 +20,12 @@ from truestack.runtimes.runtime import JITDUMP_PATH, Coverage, Runtime, RuntimeB
 from truestack.runtimes.target import Host
 
 _MOST_READ_EARLY = 16 << 20
+# The runtimes that are asked, in turn, what the code of some name is.
+_RuntimesFor = Callable[[str], list[Runtime]]
+# A path, and the inode of a file in memory.
+_DumpKey = tuple[str, int | None]
+_MOST_UNDECIDED = 4
+_IS_FILE = re.compile(r"/(?!/anon|dev/zero|SYSV|anon_hugepage)")
 
 
 class Jitdumps(CodeSource):
@@ -21,26 +33,31 @@ class Jitdumps(CodeSource):
 
     name = JITDUMP
 
-    def __init__(self, host: Host, runtimes: list[Runtime]) -> None:
-        self.followers: dict[tuple[str, int | None], JitdumpFollower] = {}
-        self._host, self._runtimes = host, runtimes
+    def __init__(self, host: Host, runtimes_for: _RuntimesFor) -> None:
+        self.followers: dict[_DumpKey, JitdumpFollower] = {}
+        self._host, self._runtimes_for = host, runtimes_for
+        # Mapped files that were still empty. A JIT may write its header only after the mapping.
+        self._undecided: deque[Mapped] = deque(maxlen=_MOST_UNDECIDED)
 
     @property
     def known_until(self) -> int:
         return min((dump.known_until for dump in self.followers.values()), default=END_OF_TIME)
 
     def mapped(self, mapping: Mapped, is_binary: bool) -> bool:
-        if not JITDUMP_PATH.search(mapping.path):
+        # Only its name tells of a dump that is missing, or has yet to get its header.
+        if not (JITDUMP_PATH.search(mapping.path) or self._starts_as_dump(mapping, is_binary)):
             return False
         # A file in memory may have a successor of the same name.
         key = mapping.original_path, mapping.inode if mapping.path.startswith("/memfd:") else None
         if key not in self.followers and (
-            follower := JitdumpFollower.open(self._host, mapping, self._code)
+            follower := JitdumpFollower.open(self._host, mapping, partial(self._code, key))
         ):
             self.followers[key] = follower
         return True
 
     def read(self, final: bool) -> list[CodeEvent]:
+        for _ in range(len(self._undecided)):
+            self.mapped(self._undecided.popleft(), is_binary=False)
         return [event for dump in self.followers.values() for event in dump.read(final)]
 
     def open_perf_map_beside(self) -> BinaryIO | None:
@@ -51,20 +68,41 @@ class Jitdumps(CodeSource):
         for dump in self.followers.values():
             dump.close()
 
-    def _code(self, dumped: Dumped) -> Code:
-        return next(filter(None, (runtime.dumped_code(dumped) for runtime in self._runtimes)))
+    def _starts_as_dump(self, mapping: Mapped, is_binary: bool) -> bool:
+        target = self._host.target
+        # An import takes any file that is not ELF for a binary that has been replaced.
+        is_elf = is_binary and (target.live or mapping.build_id is not None)
+        if is_elf or mapping.file_offset or not _IS_FILE.match(mapping.path):
+            return False
+        if (file := target.open_mapped(mapping)) is None:
+            return False
+        with file:
+            head = file.read(len(jitdump.MAGIC))
+        if not head and target.live:
+            self._undecided.append(mapping)
+        return head == jitdump.MAGIC
+
+    def _code(self, key: _DumpKey, dumped: Dumped) -> Code:
+        for runtime in self._runtimes_for(dumped.load.name):
+            if code := runtime.dumped_code(dumped):
+                if runtime.longest_dump_lag_ns is not None:
+                    self.followers[key].longest_lag_ns = runtime.longest_dump_lag_ns
+                return code
+        raise AssertionError("the last runtime takes any code")
 
 
 class PerfMap(CodeSource):
     name = "perf map"
 
-    def __init__(self, host: Host, runtimes: list[Runtime], jitdumps: Jitdumps) -> None:
+    def __init__(
+        self, host: Host, runtimes: list[Runtime], runtimes_for: _RuntimesFor, jitdumps: Jitdumps
+    ) -> None:
         self.follower = PerfMapFollower(host, self._code, jitdumps.open_perf_map_beside)
         # Until then, nobody looks for the file.
         self.runs_jit_code = False
         # The runtimes that have taken a line as theirs.
         self.has_named_for: set[Runtime] = set()
-        self._runtimes, self._jitdumps = runtimes, jitdumps
+        self._runtimes, self._runtimes_for, self._jitdumps = runtimes, runtimes_for, jitdumps
         self._early_reading_budget = _MOST_READ_EARLY
 
     @property
@@ -84,7 +122,7 @@ class PerfMap(CodeSource):
         self.follower.close()
 
     def _code(self, start: int, size: int, name: str) -> Code:
-        for runtime in self._runtimes:
+        for runtime in self._runtimes_for(name):
             if code := runtime.named_code(start, size, name):
                 self.has_named_for.add(runtime)
                 break
@@ -148,6 +186,10 @@ class ProcessSources:
         for source in self._own:
             source.thread_named(name, time)
 
+    def described_frame(self, description: bytes) -> Frame:
+        """A sampler reads Python's frames also in a process whose main runtime is another."""
+        return self._python_functions.described(description)
+
     def report(self, ran_unknown_code: bool) -> None:
         dumps, has_map = self._jitdumps.followers.values(), self._perf_map.follower.found
         coverage = Coverage(ran_unknown_code, has_map, bool(dumps))
@@ -170,6 +212,10 @@ class ProcessSources:
         for source in self._all:
             source.close()
 
+    @cached_property
+    def _python_functions(self) -> Functions:
+        return Functions(self._host.target)
+
     @property
     def _all(self) -> list[CodeSource]:
         return [*self._own, self._jitdumps, self._perf_map]
@@ -177,8 +223,14 @@ class ProcessSources:
     def _begin(self, runtimes: list[Runtime]) -> None:
         self.runtimes = runtimes
         self._own = [source for runtime in runtimes for source in runtime.sources()]
-        self._jitdumps = Jitdumps(self._host, runtimes)
-        self._perf_map = PerfMap(self._host, runtimes, self._jitdumps)
+        self._jitdumps = Jitdumps(self._host, self._runtimes_for)
+        self._perf_map = PerfMap(self._host, runtimes, self._runtimes_for, self._jitdumps)
+
+    def _runtimes_for(self, name: str) -> list[Runtime]:
+        """The name may show a guest that no file did."""
+        if guest := catalog.recognise_name(name):
+            self.recognised(guest, {})
+        return self.runtimes
 
 
 def _offer(sources: Iterable[CodeSource], mapping: Mapped, is_binary: bool) -> None:

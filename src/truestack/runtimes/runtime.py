@@ -16,7 +16,8 @@ from truestack.runtimes.jitdump import Dumped
 from truestack.runtimes.target import Host
 from truestack.unwind import steps
 
-JITDUMP_PATH = re.compile(r"[/:]jit-(\d+)\.dump(?: \(deleted\))?$")
+# The group is the pid. Bun puts a thread's id before it, and may put six random letters after it.
+JITDUMP_PATH = re.compile(r"[/:]jit-(?:\d+-)?(\d+)(?:-\w{6})?\.dump(?: \(deleted\))?$")
 
 
 class Coverage(NamedTuple):
@@ -38,6 +39,8 @@ class Runtime(CodeSource):
 
     name = "runtime"
     keeps_frame_pointers: ClassVar[bool] = False
+    # How long its code may run before it is in its jitdump. None if a buffer may hold it for ever.
+    longest_dump_lag_ns: ClassVar[int | None] = None
 
     def __init__(self, host: Host) -> None:
         self.host = host
@@ -126,6 +129,8 @@ class RuntimeSupport:
     classify: Callable[[Frame], Frame | None]
     # Whether a mapped file shows that its process runs this runtime.
     inspect: Callable[[Mapped, ElfFile | None], RuntimeBinary | None] = lambda mapping, elf: None
+    # Whether a name in a jitdump or a perf map shows that its process has this runtime as a guest.
+    inspect_name: Callable[[str], RuntimeBinary | None] | None = None
 
 
 def exports(elf: ElfFile | None, symbol: bytes) -> bool:

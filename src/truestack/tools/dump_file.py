@@ -19,6 +19,8 @@ from truestack.formats.jitdump import (
     Unwinding,
 )
 from truestack.formats.jitdump_reader import JitdumpReader
+from truestack.formats.positions_file import SUFFIX
+from truestack.tools.positions_beside import PositionsFile
 from truestack.tools.unwinding_records import Tables, read_tables
 
 # No machine has been up for 31 years, and every wall clock in nanoseconds is past this.
@@ -60,7 +62,10 @@ class DumpFile:
         try:
             self._read(reader)
         except FormatError as error:
-            raise FormatError(f"cannot read {path}: {error}") from None
+            hint = ""
+            if path.suffix == SUFFIX:
+                hint = f"; a positions file is read with its dump, {path.with_suffix('.dump')}"
+            raise FormatError(f"cannot read {path}: {error}{hint}") from None
         self.header: Header | None = reader.header
         self.damage: list[Damage] = reader.damage
         self.functions: list[Function] = []
@@ -72,6 +77,10 @@ class DumpFile:
     @property
     def is_cut(self) -> bool:
         return bool(self.damage) and self.damage[-1].kind == "cut"
+
+    @cached_property
+    def positions(self) -> PositionsFile | None:
+        return PositionsFile.beside(self.path) if self.path.is_file() else None
 
     @cached_property
     def architecture(self) -> arch.Architecture | None:

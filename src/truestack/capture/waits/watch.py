@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from truestack import arch
 from truestack.capture import capture_reasons, procfs
 from truestack.capture.access import why_memory_is_unreadable
+from truestack.capture.cpython.finding import interpreter_of
 from truestack.capture.now.thread_copy import REGISTERS
 from truestack.capture.scheduling import wake_promptly
 from truestack.capture.waits import wait_reasons
@@ -17,16 +18,26 @@ from truestack.model.events import Batch, Forked, Named
 from truestack.model.reasons import Reason
 
 _SP_AT = 8 * REGISTERS.index(arch.host().sp)
+_FINDER_EXIT_SECONDS = 5
 
 
 class Watch:
     def __init__(self, switches: Switches | None) -> None:
-        self._watcher = Watcher(switches, procfs.monotonic_offset("self") or 0)
-        self.take, self.halt = self._watcher.take, self._watcher.halt
         self.has_switches = switches is not None
         self._told_blind_ns = 0
         self._refusal: Reason | None = None
         with ExitStack() as resources:
+            asked, asking = os.pipe()
+            os.set_blocking(asking, False)
+            finder = threading.Thread(
+                target=self._find_pythons, args=[asked], name="truestack-pythons", daemon=True
+            )
+            finder.start()
+            # It ends with the pipe, unless a file system holds it up.
+            resources.callback(finder.join, _FINDER_EXIT_SECONDS)
+            resources.callback(os.close, asking)
+            self._watcher = Watcher(switches, procfs.monotonic_offset("self") or 0, asking)
+            self.take, self.halt = self._watcher.take, self._watcher.halt
             stop = os.eventfd(0)
             resources.callback(os.close, stop)
             thread = threading.Thread(
@@ -67,6 +78,13 @@ class Watch:
         if blind_ms := (self._told_blind_ns - blind_ns) // 10**6:
             notes.append(wait_reasons.LOOP_UNWATCHED(milliseconds=blind_ms))
         return notes
+
+    def _find_pythons(self, asked: int) -> None:
+        with open(asked, "rb", 0) as questions:
+            while pids := questions.read(4096):
+                for pid in set(memoryview(pids).cast("I")):
+                    if interpreter := interpreter_of(pid):
+                        self._watcher.runs_python(pid, interpreter)
 
     def _run(self, stop: int) -> None:
         wake_promptly()

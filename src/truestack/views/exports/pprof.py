@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from truestack.analysis.amounts import unit_of
 from truestack.analysis.nodes import NO_NODE, by_state
 from truestack.analysis.selection import with_samples
+from truestack.formats.pprof_schema import new_profile
 from truestack.model.metrics import Metric, Unit
 from truestack.model.passes import nearest
 from truestack.model.profile import NO_PARENT, End, Profile
 from truestack.model.stack_tree import StackTree
 from truestack.views.exports.names import distinct_names
-from truestack.views.exports.pprof_schema import new_profile
 from truestack.views.exports.stacks import Paths, totals_by
 from truestack.views.exports.tracks import interval_ns, title
 

@@ -34,6 +34,7 @@ from truestack.views.terminal.wording import (
     OWNER_NAMES,
     OWNER_STYLES,
     Scale,
+    counted_rows,
     label,
     percent,
     place_of,
@@ -122,26 +123,26 @@ def print_heading(shown: Profile, whole: Profile, screen: Screen) -> None:
     # The run's own figures are those of CPU time, whichever metric is shown.
     run, on_cpu = whole.run, whole.showing(Metric.CPU)
     # A file of another profiler may have no CPU time at all.
-    is_foreign = run.wall_ns is None and not len(on_cpu.samples) and shown.metric not in WAITS
-    events = event_counts(whole.showing(shown.metric) if is_foreign else on_cpu)
+    is_foreign = None in (run.wall_ns, run.rate_hz) and not len(on_cpu.samples)
+    metric = shown.metric if is_foreign else Metric.CPU
+    rows = counted_rows(sum(event_counts(whole.showing(metric)).values()), metric)
     if run.command:
         status = f"  ({run.ending})" if run.exit_status else ""
         screen.line(Span(shlex.join(run.command), Style.BOLD), Span(status, Style.YELLOW))
     clocks = overview.clocks(one_event(on_cpu))
     rate = f" at {run.rate_hz:,.0f} Hz" if run.rate_hz else ""
-    facts = [*_times(clocks), f"{counted(sum(events.values()), 'sample')}{rate} ({run.sampler})"]
+    facts = [*_times(clocks), f"{rows}{rate} ({run.sampler})"]
     screen.items(Span(""), facts)
 
     print_scope(shown, whole, screen)
     is_watched = len(whole.stretches) > 0
     if clocks.mostly_waited and clocks.wall_ns and shown.metric is Metric.CPU and not is_watched:
         busy = percent((clocks.busy_ns or 0) / clocks.wall_ns, 0)
-        screen.paragraph(
-            "",
-            f"The program mostly waited: it ran for {busy} of the wall time. This profile does not"
-            " tell whether it was idle, blocked or starved of CPU.",
-            Style.YELLOW,
-        )
+        why = "This profile does not tell whether it was idle, blocked or starved of CPU."
+        if Metric.BLOCKED in whole.metrics:
+            why = "`--metric blocked` shows where it slept."
+        said = f"The program mostly waited: it ran for {busy} of the wall time. {why}"
+        screen.paragraph("", said, Style.YELLOW)
 
 
 def _explaining_waits(profile: Profile) -> Profile | None:
