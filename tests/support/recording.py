@@ -1,5 +1,6 @@
 """Records a command through the command line, and reads the result through the JSON outputs."""
 
+import importlib
 import json
 import os
 import subprocess
@@ -7,6 +8,8 @@ from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
+
+from click.testing import CliRunner
 
 from tests.support import machine
 from tests.support.command import truestack
@@ -52,7 +55,12 @@ class Recording:
         self.result = result
 
     def output(self, command, *arguments):
-        return truestack(command, self.path, *arguments).stdout
+        """In this process, as starting another takes far longer than most commands do."""
+        words = [str(each) for each in (self.path, *arguments)]
+        module = importlib.import_module(f"truestack.cli.{command}")
+        result = CliRunner().invoke(module.command, words, catch_exceptions=False)
+        assert result.exit_code == 0, result.stderr
+        return result.stdout
 
     @cached_property
     def stacks(self):
