@@ -20,11 +20,12 @@ def build(machines: Sequence[str]) -> None:
         sdist = _build("sdist", _copy_of_sources(work / "sources"), {})
         run("tar", "-xf", sdist, "-C", work)
         tree = work / sdist.name.removesuffix(".tar.gz")
-        _replace("truestack-*[0-9].tar.gz", sdist)
+        archives = set(DIST.glob("truestack-*-linux-*.tar.gz"))
+        _replace(set(DIST.glob("truestack-*.tar.gz")) - archives, sdist)
         toolchain.copy_python_headers(tree)
         # One tree for all, so that Cython runs once.
         for machine, variables in compilers.items():
-            _replace(_wheel_pattern(machine), _build("wheel", tree, variables))
+            _replace(set(DIST.glob(_wheel_pattern(machine))), _build("wheel", tree, variables))
 
 
 def wheel_of(machine: str) -> Path:
@@ -53,9 +54,9 @@ def _build(kind: str, tree: Path, variables: dict[str, str]) -> Path:
     return made
 
 
-def _replace(pattern: str, made: Path) -> None:
+def _replace(earlier: set[Path], made: Path) -> None:
     """Moves a file into dist/, in the place of those of any version."""
     partial = Path(shutil.move(made, DIST / f".{made.name}.partial"))
-    for earlier in DIST.glob(pattern):
-        earlier.unlink()
+    for path in earlier:
+        path.unlink()
     partial.rename(DIST / made.name)

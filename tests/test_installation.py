@@ -152,6 +152,6 @@ def test_a_free_threaded_python_is_refused_with_the_remedy(tmp_path):
     if not found:
         pytest.skip("CPython 3.14t is not in TRUESTACK_TOOLS")
     run(found[0], "-m", "venv", tmp_path)
-    done = run(tmp_path / "bin" / "pip", "install", dist.built("truestack-*[0-9].tar.gz"), status=1)
+    done = run(tmp_path / "bin" / "pip", "install", dist.sdist(), status=1)
     assert "truestack cannot be installed into a free-threaded Python" in done.stderr
     assert "Traceback" not in done.stderr

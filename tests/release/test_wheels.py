@@ -40,7 +40,7 @@ def test_auditwheel_accepts_it_for_glibc_2_28(architecture):
 
 
 def test_it_holds_every_source_of_the_sdist_and_each_compiled_for_any_later_python(architecture):
-    with tarfile.open(dist.built("truestack-*[0-9].tar.gz")) as sdist:
+    with tarfile.open(dist.sdist()) as sdist:
         files = [member.name.partition("/src/")[2] for member in sdist if member.isfile()]
     sources = {name for name in files if name.startswith("truestack/")}
     modules = {name.removesuffix("pyx") + "abi3.so" for name in sources if name.endswith(".pyx")}

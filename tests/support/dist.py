@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from truestack import __version__
+
 DIST = Path(__file__).parents[2] / "dist"
 
 
@@ -13,3 +15,7 @@ def built(pattern):
         pytest.skip(f"dist/ has no {pattern}: run make dist")
     (only,) = found
     return only
+
+
+def sdist():
+    return built(f"truestack-{__version__}.tar.gz")
