@@ -1,5 +1,6 @@
 """Samples carry the route that they served. A function's name tells the truth in each program."""
 
+import functools
 import json
 import signal
 import subprocess
@@ -30,6 +31,8 @@ PATTERNS = {
 }
 PACKAGES = {"express5": "express", "nest": "@nestjs/core"}
 NEWEST = NODE_MAJORS[-1]
+# ptrace takes at most one sample at each of the scheduler's ticks.
+LONGER = {"perf": 1, "ptrace": 3}
 
 oldest_and_newest = pytest.mark.parametrize("major", [NODE_MAJORS[0], NEWEST])
 every_node_and_ptrace = pytest.mark.parametrize(
@@ -55,15 +58,10 @@ def run(folder, major, script, *arguments, options=(), status=0):
 
 
 def rows_of(profile, metric=Metric.CPU):
-    rows = []
-    for sample in profile.all_samples[profile.all_samples["metric"] == metric]:
-        frames, node = [], sample["stack"]
-        while node >= 0:
-            frames.insert(0, profile.frames[profile.stack_frame[node]])
-            node = profile.stack_parent[node]
-        labels = dict(profile.label_sets[sample["labels"]])
-        rows.append(Row(frames, labels, *(int(sample[name]) for name in Row._fields[2:])))
-    return rows
+    samples = profile.all_samples[profile.all_samples["metric"] == metric]
+    stack = functools.cache(profile.stack)
+    fields = samples[["stack", "labels", "weight_ns", "time_ns", "request"]].tolist()
+    return [Row(stack(node), dict(profile.label_sets[x]), *rest) for node, x, *rest in fields]
 
 
 def assert_labels(rows, name, wanted, at_least=0.99):
@@ -88,12 +86,11 @@ def request_counts(*profiles):
 @every_node_and_ptrace
 def test_interleaved_requests_in_promise_code(tmp_path, major, sampler):
     machine.require_sampler(sampler)
-    profile, _ = run(
-        tmp_path, major, "plain.js", "promises", options=["--sampler", sampler, "-F", 999]
-    )
+    rounds, options = 40 * LONGER[sampler], ["--sampler", sampler, "-F", 999]
+    profile, _ = run(tmp_path, major, "plain.js", "promises", rounds, options=options)
     rows = rows_of(profile)
     assert_routes(rows, A_AND_B)
-    assert request_counts(profile) == dict.fromkeys(A_AND_B.values(), 40)
+    assert request_counts(profile) == dict.fromkeys(A_AND_B.values(), rounds)
     requests = {each["id"]: each for each in profile.requests}
     for row in rows:
         if row.has("forA") and row.labels:
@@ -199,7 +196,7 @@ def test_waits_have_routes(tmp_path, sampler):
     assert {row.labels.get(ROUTE) for row in blocked if row.value > 30e6} == {A_AND_B["forA"]}
     awaited = [row for row in rows_of(profile, Metric.AWAITED) if row.has("timed")]
     labelled = [row.value for row in awaited if row.labels == {ROUTE: A_AND_B["forB"]}]
-    assert sum(labelled) / 1e6 == pytest.approx(spent["awaited"], rel=0.05)
+    assert spent["least"] <= sum(labelled) / 1e6 <= spent["most"]
     assert all(row.request for row in awaited if row.value > 30e6)
 
 
@@ -244,7 +241,7 @@ def test_requests_that_get_no_answer_are_listed(tmp_path):
     assert_labels(rows_of(profile), "forB", {ROUTE: "GET /b"})
     assert profile.requests["is_open"].tolist() == [False, True]
     assert "async-requests-open" in {note.code for note in profile.run.notes}
-    lines = truestack("report", recorded.path, "--by", "route").stdout.splitlines()
+    lines = recorded.output("report", "--by", "route").splitlines()
     (marked,) = [line for line in lines if "still open, and its pending" in line]
     assert "GET /b" in marked
     assert not any("GET" in line and "(profiler)" in line for line in lines)
@@ -252,18 +249,19 @@ def test_requests_that_get_no_answer_are_listed(tmp_path):
 
 def test_windows_have_their_routes_and_count_each_request_once():
     windows = []
-    command = [machine.node(NEWEST), str(PROGRAMS / "plain.js"), "promises"]
+    command = [machine.node(NEWEST), str(PROGRAMS / "plain.js"), "promises", "100"]
     with recording(command, async_=True, windowing=Windowing(0.05, windows.append)) as (last, wait):
         assert wait() == 0
     assert len(windows) > 1
     assert_routes([row for window in [*windows, last] for row in rows_of(window)], A_AND_B)
-    assert request_counts(*windows, last) == dict.fromkeys(A_AND_B.values(), 40)
+    assert request_counts(*windows, last) == dict.fromkeys(A_AND_B.values(), 100)
 
 
 @every_node_and_ptrace
 def test_pool_work_hangs_under_the_code_that_queued_it(tmp_path, major, sampler):
     machine.require_sampler(sampler)
-    profile, _ = run(tmp_path, major, "pool.js", options=["--sampler", sampler, "-F", 999])
+    options = ["--sampler", sampler, "-F", 999]
+    profile, _ = run(tmp_path, major, "pool.js", 1200 * LONGER[sampler], options=options)
     script = PROGRAMS / "pool.js"
     in_pool = [
         row
@@ -288,6 +286,13 @@ def test_pool_work_hangs_under_the_code_that_queued_it(tmp_path, major, sampler)
         assert seen.count(wanted) >= 0.8 * len(seen) > 0
 
 
+def test_jobs_beyond_the_budget_for_callers_keep_their_labels(tmp_path):
+    rows = rows_of(run(tmp_path, NEWEST, "plain.js", "burst")[0])
+    hashing = [row for row in rows if row.has("PBKDF2Traits::DeriveBits")]
+    assert_labels(hashing, "(async callers not seen)", {"of": "burst"})
+    assert all(row.has("(async callers not seen)") != row.has("queueAll") for row in hashing)
+
+
 def test_an_addons_work_is_tied_too(tmp_path):
     addon = tmp_path / "spin.node"
     subprocess.run(
@@ -306,10 +311,11 @@ def test_lost_records_cost_labels_and_make_none_wrong(tmp_path):
 
     def take_slowly(window):
         windows.append(window)
+        (tmp_path / "held").touch()
         while not (tmp_path / "done").exists():
             time.sleep(0.05)
 
-    command = [machine.node(NEWEST), str(PROGRAMS / "plain.js"), "flood", f"{tmp_path}/done"]
+    command = [machine.node(NEWEST), str(PROGRAMS / "plain.js"), "flood", str(tmp_path)]
     with recording(command, async_=True, rate_hz=200, windowing=Windowing(0.3, take_slowly)) as (
         last,
         wait,

@@ -1,8 +1,10 @@
-// node plain.js SCENE: servers without a framework, which load themselves.
+// node plain.js SCENE [ARGUMENT]: servers without a framework, which load themselves.
 "use strict";
 const { AsyncLocalStorage, AsyncResource } = require("node:async_hooks");
 const { execFileSync } = require("node:child_process");
 const { channel, tracingChannel } = require("node:diagnostics_channel");
+const { pbkdf2 } = require("node:crypto");
+const { existsSync, writeFileSync } = require("node:fs");
 const http = require("node:http");
 const http2 = require("node:http2");
 const { Worker, isMainThread } = require("node:worker_threads");
@@ -28,7 +30,7 @@ function sharedQueue(wrap) {
 }
 
 const scenes = {
-  promises: async () => load(await listen(promiseHandler()), BOTH, 40),
+  promises: async (rounds = 40) => load(await listen(promiseHandler()), BOTH, Number(rounds)),
 
   worker: () => (isMainThread ? new Worker(__filename, { argv: ["worker"] }) : scenes.promises()),
 
@@ -51,13 +53,16 @@ const scenes = {
   sharedQueue: () => sharedQueue((work) => work),
   boundQueue: () => sharedQueue((work) => AsyncResource.bind(work)),
 
-  // Prints for how long the one route blocked and the other awaited.
+  // Prints for how long the one route blocked, and the least and most that the other can have awaited.
   async waits() {
-    const spent = { blocked: 0, awaited: 0 };
-    async function timed(name, work) {
+    const spent = { blocked: 0, least: 0, most: 0 };
+    async function timed() {
+      let waiting, fired;
+      queueMicrotask(() => (waiting = performance.now()));
       const began = performance.now();
-      await work();
-      spent[name] += performance.now() - began;
+      await new Promise((resolve) => setTimeout(() => resolve((fired = performance.now())), 100));
+      spent.most += performance.now() - began;
+      spent.least += fired - waiting;
     }
     function blocks() {
       const began = performance.now();
@@ -67,7 +72,7 @@ const scenes = {
     const server = await listen(async (request, response) => {
       await null;
       if (isA(request)) blocks();
-      else await timed("awaited", () => pause(100));
+      else await timed();
       response.end();
     });
     await load(server, BOTH, 5);
@@ -117,16 +122,25 @@ const scenes = {
     console.log(JSON.stringify(slow));
   },
 
-  // Changes context more often than a ring holds, and then makes the file that it is given.
-  async flood() {
+  // Queues jobs far faster than their callers may be read.
+  burst() {
+    function queueAll(depth) {
+      if (depth) return void queueAll(depth - 1);
+      for (let n = 0; n < 4000; n++) pbkdf2("a", "b", 100, 64, "sha512", () => {});
+    }
+    tracingChannel("truestack").traceSync(queueAll, { labels: { of: "burst" } }, null, 40);
+  },
+
+  // Once the folder has the file `held`, changes context more often than a ring holds. Then makes `done`.
+  async flood(folder) {
     async function churn(burn) {
       for (let round = 0; round < 100; round++) {
         for (let n = 0; n < 3000; n++) await null;
         burn(3);
       }
     }
-    process.on("exit", () => require("node:fs").writeFileSync(process.argv[3], ""));
-    await pause(500);
+    process.on("exit", () => writeFileSync(`${folder}/done`, ""));
+    while (!existsSync(`${folder}/held`)) await pause(10);
     const tracing = tracingChannel("truestack");
     for (const burn of [forA, forB]) tracing.traceSync(churn, { labels: { of: burn.name } }, null, burn);
   },
@@ -143,4 +157,4 @@ const scenes = {
     const left = http.get({ ...target, path: "/a" }).on("error", () => http.get({ ...target, path: "/b" }));
   },
 };
-scenes[process.argv[2]]();
+scenes[process.argv[2]](process.argv[3]);
