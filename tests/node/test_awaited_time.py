@@ -69,14 +69,15 @@ def waits(request, tmp_path_factory):
 
 
 def test_each_await_has_the_time_that_the_program_measured(waits):
-    found = {scene: waits.ms[place_of(scene)] for scene in PLACES}
-    assert found == pytest.approx({scene: waits.timed[scene]["ms"] for scene in PLACES}, rel=0.05)
+    for scene in PLACES:
+        timed = waits.timed[scene]
+        assert 0.97 * timed["least"] <= waits.ms[place_of(scene)] <= 1.03 * timed["most"], scene
 
 
 def test_a_wait_counts_only_at_its_innermost_await(waits):
     outer = {line_of(WAITS, text) for text in ("// scenes", "// loop", "length: 10 }, oneOfMany")}
     at_outer = sum(ms for (line, _), ms in waits.ms.items() if line in outer)
-    assert at_outer < 0.05 * sum(waits.timed[x]["ms"] for x in ("first", "second", "inLoop"))
+    assert at_outer < 0.05 * sum(waits.timed[x]["least"] for x in ("first", "second", "inLoop"))
 
 
 def test_short_waits_are_summed_and_all_counted(waits):
@@ -118,11 +119,11 @@ def test_the_loaders_wait_for_a_module_is_not_counted_again(tmp_path, build):
 def test_a_wait_that_spans_windows_is_in_one_of_them(capfd):
     windows = []
     command = [str(machine.node()), str(PROGRAMS / "others.js"), "longWait"]
-    with recording(command, async_=True, windowing=Windowing(0.2, windows.append)) as (_, wait):
+    with recording(command, async_=True, windowing=Windowing(0.2, windows.append)) as (last, wait):
         wait()
     waits = [
         (profile.stack(int(row["stack"]))[-1].line, row["value"] / 1e6)
-        for profile in (window.showing(Metric.AWAITED) for window in windows)
+        for profile in (window.showing(Metric.AWAITED) for window in [*windows, last])
         for row in profile.samples
     ]
     line, timed = line_of(PROGRAMS / "others.js", "// long"), float(capfd.readouterr().out)

@@ -74,7 +74,7 @@ const scenes = {
     const since = performance.now();
     await waiting; // long
     console.log(performance.now() - since);
-    spin(1200);
+    spin(500);
   },
   child() {
     spawnSync(process.execPath, [`${__dirname}/chains.js`], { stdio: "inherit" });

@@ -1,17 +1,34 @@
-// Times its own awaits, and prints for each scene the milliseconds and the number of its waits.
+// Times its own awaits, and prints for each scene the number of its waits, and the least and the most
+// milliseconds that they can have taken. The two differ where the thread is held up at an await.
 "use strict";
 const { readFile } = require("node:fs/promises");
 const { createServer } = require("node:http");
 
-const timed = {};
+const waits = [];
 const now = () => performance.now();
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+let lastFired;
+const sleep = (ms) => new Promise((resolve) => setTimeout(() => resolve(void (lastFired = now())), ms));
 
-function note(name, since) {
-  const ms = now() - since;
-  const entry = (timed[name] ??= { ms: 0, count: 0 });
-  entry.ms += ms;
-  entry.count++;
+// Times on either side of what is left of this job, which is to end at an await or a return.
+function mark() {
+  const moment = { before: now() };
+  queueMicrotask(() => (moment.after = now()));
+  return moment;
+}
+
+function note(name, start, end = { before: lastFired, after: now() }) {
+  waits.push({ name, start, end });
+}
+
+function totals() {
+  const timed = {};
+  for (const { name, start, end } of waits) {
+    const entry = (timed[name] ??= { least: 0, most: 0, count: 0 });
+    entry.least += end.before - start.after;
+    entry.most += end.after - start.before;
+    entry.count++;
+  }
+  return { ...timed, short: { least: short.ms, most: short.ms, count: short.count } };
 }
 
 function spin(ms) {
@@ -21,19 +38,19 @@ function spin(ms) {
 let starting, innerStarted;
 async function query(name, ms) {
   const waiting = sleep(ms);
-  if (starting) note(starting, innerStarted), (starting = null);
-  const since = now();
+  const since = mark();
+  if (starting) note(starting, innerStarted, since), (starting = null);
   await waiting; // query
   note(name, since);
 }
 
 async function twoAwaits() {
   const [soon, later] = [sleep(80), sleep(220)];
-  let since = now();
+  let since = mark();
   await soon; // first
   note("first", since);
   spin(10);
-  since = now();
+  since = mark();
   await later; // second
   note("second", since);
 }
@@ -60,7 +77,7 @@ async function returnsPromise() {
   await query("beforeReturn", 80);
   spin(20);
   const later = sleep(120);
-  innerEnded = now();
+  innerEnded = mark();
   return later;
 }
 async function afterReturn() {
@@ -70,7 +87,7 @@ async function afterReturn() {
 
 async function sibling() {
   await query("sibling", 80);
-  innerEnded = now();
+  innerEnded = mark();
 }
 async function slowestOfAll() {
   await Promise.all([sibling(), sleep(200)]); // slowest
@@ -80,13 +97,13 @@ async function slowestOfAll() {
 async function beforeInner() {
   const both = sleep(80).then(() => query("later", 80));
   starting = "earlier";
-  innerStarted = now();
+  innerStarted = mark();
   await both; // earlier
 }
 
 async function timesOut() {
   const race = Promise.race([query("loser", 250), sleep(80)]);
-  const since = now();
+  const since = mark();
   await race; // timeout
   note("timeout", since);
   await sleep(200);
@@ -94,7 +111,7 @@ async function timesOut() {
 
 async function rejected() {
   const failing = sleep(80).then(() => Promise.reject(0));
-  const since = now();
+  const since = mark();
   try {
     await failing; // rejected
   } catch {
@@ -132,12 +149,14 @@ const readsWidely = eval(`(async function readsWidely() {
   return [${names}];
 })`);
 
-// Far more than are recorded one by one.
+// Far more than are recorded one by one, and so many that a delay at one of them is lost in the sum.
+const short = { ms: 0, count: 0 };
 async function shortWait() {
   const waiting = new Promise(setImmediate);
   const since = now();
   await waiting; // short
-  note("short", since);
+  short.ms += now() - since;
+  short.count++;
 }
 async function shortWaits() {
   for (let round = 0; round < 100; round++) await Promise.all(Array.from({ length: 500 }, shortWait));
@@ -145,12 +164,12 @@ async function shortWaits() {
 }
 
 async function fetches() {
-  const server = createServer((_, response) => setTimeout(() => response.end(), 300));
+  const server = createServer((_, response) => sleep(300).then(() => response.end()));
   await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));
   const url = `http://127.0.0.1:${server.address().port}/`;
   await fetch(url);
   const answer = fetch(url);
-  const since = now();
+  const since = mark();
   await answer; // fetch
   note("fetch", since);
   server.close();
@@ -162,13 +181,12 @@ async function readsFile() {
 }
 
 async function main() {
-  note("warm", now());
   await null;
   const scenes = [twoAwaits, inLoop, atOnce, manyCalls, afterReturn, slowestOfAll, beforeInner];
   scenes.push(timesOut, rejected, readsPages, shortWaits, fetches, readsFile);
   scenes.push(readsLines, savesLines, readsWidely);
   for (const scene of scenes) await scene(); // scenes
-  console.log(JSON.stringify(timed));
+  console.log(JSON.stringify(totals()));
 }
 
 main();
