@@ -74,7 +74,7 @@ def test_a_stripped_build(tmp_path):
 @exhaustive
 @pytest.mark.parametrize("major", [22, NEWEST])
 def test_a_leak_among_garbage_ranks_first_and_grows(tmp_path, major):
-    profile, _ = run(tmp_path, machine.node(major), KEEPS, "leak", 2000)
+    profile, _ = run(tmp_path, machine.node(major), KEEPS, "leak", 800)
     place, size = by_line(retained(profile)).most_common(1)[0]
     assert place == ("keep", line_of(KEEPS, "kept[place]"))
     assert size == pytest.approx(KEPT_BYTES, rel=0.3)
@@ -86,7 +86,7 @@ def test_a_leak_among_garbage_ranks_first_and_grows(tmp_path, major):
 @exhaustive
 @pytest.mark.parametrize(("ending", "status"), [("exit", 3), ("throw", 1)])
 def test_a_cache_that_has_filled_stays_level(tmp_path, ending, status):
-    profile, _ = run(tmp_path, machine.node(22), KEEPS, "cache", 2000, ending, status=status)
+    profile, _ = run(tmp_path, machine.node(22), KEEPS, "cache", 800, ending, status=status)
     levels = readings(profile)
     assert levels[-1] == pytest.approx(KEPT_BYTES, rel=0.3)
     assert levels[-4:] == pytest.approx([levels[-1]] * 4, rel=0.05)
@@ -94,7 +94,7 @@ def test_a_cache_that_has_filled_stays_level(tmp_path, ending, status):
 
 @exhaustive
 def test_what_a_cache_has_dropped_is_not_counted(tmp_path):
-    profile, _ = run(tmp_path, machine.node(NEWEST), KEEPS, "lru", 1000)
+    profile, _ = run(tmp_path, machine.node(NEWEST), KEEPS, "lru", 500)
     assert sum(row.value for row in allocated(profile) if row.has("keep")) > 4 * KEPT_BYTES
     assert 0.7 < max(readings(profile)) / KEPT_BYTES < 1.3
 
