@@ -14,8 +14,8 @@ import pytest
 from tests.support import machine, sandbox
 from tests.support.capturing import descendants, running
 from tests.support.command import truestack
-from tests.support.recording import assert_share, run_plainly, runtime_command
-from tests.support.runtimes import is_sure
+from tests.support.recording import Recording, assert_share, run_plainly, runtime_command
+from tests.support.runtimes import is_sure, perf_map_of
 from tests.support.scenes import MAIN, SCENES, attach_to, play, scene_environment
 
 OFFICIAL = Path(playwright.__file__).parent / "driver" / "node"
@@ -27,6 +27,21 @@ def own_node(tmp_path):
     """A copy of an official build, to do harm to."""
     yield (copy := Path(shutil.copy(OFFICIAL, tmp_path / "service")))
     copy.unlink(missing_ok=True)
+
+
+@pytest.fixture(scope="module")
+def renumbered(tmp_path_factory):
+    copy = Path(shutil.copy(OFFICIAL, tmp_path_factory.mktemp("renumbered") / "service"))
+    renumber_v8(copy)
+    yield copy
+    copy.unlink()
+
+
+@pytest.fixture
+def unknown_node(renumbered, monkeypatch):
+    # The copy has the build id of the original.
+    monkeypatch.setenv("XDG_CACHE_HOME", str(renumbered.with_name("cache")))
+    return renumbered
 
 
 def assert_named(played):
@@ -79,7 +94,7 @@ def test_text_on_large_pages(tmp_path):
 def test_flags_that_change_code_or_describe_it_in_part(flag, major, tmp_path):
     tiers = [] if flag == "--jitless" else ["tiers"]
     played = play(tmp_path, "attached", machine.node(major), flag, *PLAIN, *tiers)
-    Path(f"/tmp/perf-{played.stacks[0].pid}.map").unlink(missing_ok=True)
+    perf_map_of(played.stacks[0].pid).unlink(missing_ok=True)
     assert_named(played)
     if tiers:
         played.assert_true("interpreter", "sparkplug", "turbofan")
@@ -141,37 +156,31 @@ def test_deno_has_native_stacks_and_is_told_why(tmp_path):
     assert_only_native(played, "does not export the v8dbg_ symbols")
 
 
-def test_an_unknown_v8_has_native_stacks_and_advice_that_works(own_node, tmp_path, monkeypatch):
-    renumber_v8(own_node)
-    # The copy has the build id of the original.
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    played = play(tmp_path, "attached", own_node, *PLAIN)
+def test_an_unknown_v8_has_native_stacks_and_advice_that_works(unknown_node, tmp_path):
+    played = play(tmp_path, "attached", unknown_node, *PLAIN)
     assert_only_native(played, "the layout of V8 99.")
     played.through("node::Start")
     (again := tmp_path / "again").mkdir()
     flags = re.search(r"give it (.*)\.", played.said)[1].split()
-    stacks = play(again, "attached", own_node, *flags, *PLAIN).held("plain")
+    stacks = play(again, "attached", unknown_node, *flags, *PLAIN).held("plain")
     assert_share(stacks, lambda stack: "plain" in stack.script_names, 0.9)
 
 
-def test_interpreted_callers_without_names_stay_between_their_neighbours(
-    own_node, tmp_path, monkeypatch
-):
-    renumber_v8(own_node)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+def test_interpreted_callers_without_names_stay_between_their_neighbours(unknown_node, tmp_path):
     program = """
         const text = JSON.stringify(Array.from({ length: 50000 }, (_, i) => ({ i })));
         setInterval(() => JSON.parse(text), 1);
         console.log();
     """
-    with running(own_node, "--max-opt=0", "-e", program) as node:
+    recording = Recording(tmp_path / "out")
+    with running(unknown_node, "--max-opt=0", "-e", program) as node:
         node.stdout.readline()
-        truestack("record", "-o", tmp_path / "out", "-d", 1, "-p", node.pid)
-    folded = truestack("export", tmp_path / "out", "-f", "folded").stdout
+        truestack("record", "-o", recording.path, "-d", 1, "-p", node.pid)
+    folded = recording.output("export", "-f", "folded")
     callers = re.findall(r"([^;]*);(?:\(unsure\);)?JsonParse\b", folded)
     assert set(callers) == {"(unresolved function)"}
-    assert "(unresolved function)" in truestack("report", tmp_path / "out", "--top-down").stdout
-    assert "`truestack record`" not in truestack("deopts", tmp_path / "out").stdout
+    assert "(unresolved function)" in recording.output("report", "--top-down")
+    assert "`truestack record`" not in recording.output("deopts")
 
 
 def renumber_v8(binary):

@@ -55,7 +55,7 @@ def test_a_stuck_regexp_ended_by_a_signal(major, ending, tmp_path):
         return any(f["kind"] == "regexp" and "(a+)+b" in f["name"] for f in stack.below("validate"))
 
     assert_share(recording.through("validate"), named, 0.9)
-    assert "% in /^(a+)+b$/" in truestack("report", recording.path).stdout
+    assert "% in /^(a+)+b$/" in recording.output("report")
 
 
 @pytest.mark.parametrize(
