@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support import dumps
 from tests.support.replays import MS, Taken, batch, new_replay, paths, replayed, stacks
 from truestack.model.events import ANONYMOUS_MEMORY, Exited, Forked, Mapped, Named
@@ -86,6 +88,28 @@ def test_samples_wait_for_a_dump_that_is_still_in_its_writers_buffer(tmp_path):
     profile = with_a_dump_that_lags(tmp_path, [function("A", 10)], [function("B", 100)], taken)
     assert paths(profile) == ["A", "B"]
     assert not any(frame.unsure for stack in stacks(profile) for frame in stack)
+
+
+def test_samples_wait_for_an_empty_file_that_turns_out_to_be_a_dump(tmp_path):
+    (dump := tmp_path / "compiled.bin").touch()
+    events = [*start(tmp_path)[:2], Mapped(0, 7, 0x20000, 0x1000, 0, str(dump))]
+    files = SideFiles([], tmp_path)
+    replay = new_replay(new_target=lambda pid, _: Running(files, pid))
+    replay.feed(batch(events, [sample(50)], until=500 * MS))
+    dump.write_bytes(dumps.header() + function("A", 10))
+    replay.feed(batch())
+    assert paths(replay.finish(0)) == ["A"]
+
+
+@pytest.mark.parametrize(("size", "waits"), [(None, False), (4096, True)])
+def test_samples_wait_for_erlangs_dump_only_if_it_ends_as_a_buffer_does(tmp_path, size, waits):
+    events = start(tmp_path, function("a:f/0", 10), dumps.record(9, bytes(8192), time=20 * MS))
+    events.insert(1, Mapped(0, 7, 0x30000, 0x1000, 0, "/otp/beam.smp"))
+    (dump := tmp_path / "jit-7.dump").write_bytes(dump.read_bytes()[:size])
+    files = SideFiles([], tmp_path)
+    replay = new_replay(new_target=lambda pid, _: Running(files, pid))
+    replay.feed(batch(events, [sample(50)], until=500 * MS))
+    assert paths(replay.cut(0)) == ([] if waits else ["a:f/0"])
 
 
 def test_past_the_bound_new_code_is_named_later_and_replaced_code_is_doubted(tmp_path, monkeypatch):

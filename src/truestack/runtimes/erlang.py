@@ -56,6 +56,8 @@ class Erlang(Guest):
     name = "erlang"
     why_nameless = guest_reasons.ERLANG_NAMELESS
     own_names = _NAME
+    # It flushes after each module, before that can run.
+    longest_dump_lag_ns = 0
 
     def frame(self, found: re.Match[str]) -> Frame:
         if found["stub"] or found["function"] == _PROCESS_END:

@@ -151,7 +151,7 @@ class JitdumpFollower:
         """A writer may hold later records in its buffer. Ours, which writes positions, does not."""
         has_stopped = self._dump.file.closed or self._stopped_at == self._dump.file.tell()
         may_lag = self._host.target.live and self._positions is None and not has_stopped
-        if not may_lag or self.longest_lag_ns == 0:
+        if not may_lag or (self.longest_lag_ns == 0 and not self._is_cut_by_a_buffer):
             return END_OF_TIME
         if self.longest_lag_ns and self._host.monotonic and not self._is_behind:
             return max(self._last_time, self._read_at - self.longest_lag_ns)
@@ -160,6 +160,12 @@ class JitdumpFollower:
     @property
     def is_empty(self) -> bool:
         return not self._end_of_records
+
+    @property
+    def _is_cut_by_a_buffer(self) -> bool:
+        """Its writer may be of a version that does not flush."""
+        file = self._dump.file
+        return file.tell() > self._end_of_records and growth.ends_at_a_buffer(file)
 
     def read(self, final: bool) -> list[CodeEvent]:
         self._is_final = final

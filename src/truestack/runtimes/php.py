@@ -14,6 +14,7 @@ class Php(Guest):
     name = "php"
     why_nameless = guest_reasons.PHP_NAMELESS
     own_names = _NAME
+    longest_dump_lag_ns = 0
 
     def frame(self, found: re.Match[str]) -> Frame:
         if found["stub"]:

@@ -41,7 +41,9 @@ class Jitdumps(CodeSource):
 
     @property
     def known_until(self) -> int:
-        return min((dump.known_until for dump in self.followers.values()), default=END_OF_TIME)
+        """A file that is still empty may be a dump that is all in its writer's buffer."""
+        times = [dump.known_until for dump in self.followers.values()]
+        return min([*times, *(mapping.time for mapping in self._undecided), END_OF_TIME])
 
     def mapped(self, mapping: Mapped, is_binary: bool) -> bool:
         # Only its name tells of a dump that is missing, or has yet to get its header.
