@@ -18,6 +18,8 @@ pytestmark = pytest.mark.exhaustive
 
 CHAIN = ("outer", "middle", "churn")
 DOTNET_CHAIN = ("Chain::Main", "Chain::Outer", "Chain::Middle")
+# Any other doubt takes the place of this one.
+DOTNET_INLINING = "dotnet-may-hide-inlined"
 
 
 def recorded(folder, *command, options=(), **variables):
@@ -83,16 +85,24 @@ def test_dotnet_has_true_paths_also_after_on_stack_replacement(tmp_path, dotnet_
     require_x86_64()
     recording = recorded(tmp_path, *dotnet_chain)
     for loop in ("Chain::Churn", "Chain::Endless"):
-        assert_path(recording, ["jit"], *DOTNET_CHAIN, loop, at_least=0.95)
+        assert_path(recording, ["jit"], *DOTNET_CHAIN, loop, at_least=0.95, but_for=DOTNET_INLINING)
         assert_share(recording.through(loop), lambda s, f=loop: "OSR" in s.frame(f)["tier"], 0.5)
     assert not recording.warnings("no names")
+    frames = [frame for stack in recording.stacks for frame in stack.frames if frame["tier"]]
+    assert all(f["unsure"] for f in frames if re.search("Optimized|PreJIT", f["tier"]))
+    # The callers run once, and so stay in the tier that inlines nothing.
+    assert_share(
+        recording.through("Chain::Churn"), lambda s: not s.frame("Chain::Outer")["unsure"], 0.95
+    )
 
 
 def test_dotnets_precompiled_methods_have_names(tmp_path, dotnet_chain):
     # Without tiers, the library's code is never compiled anew.
     recording = recorded(tmp_path, *dotnet_chain, DOTNET_TieredCompilation="0")
     # About one sample in twenty is unsure.
-    assert_path(recording, ["jit"], *DOTNET_CHAIN, "Chain::Sort", at_least=0.8)
+    assert_path(
+        recording, ["jit"], *DOTNET_CHAIN, "Chain::Sort", at_least=0.8, but_for=DOTNET_INLINING
+    )
     assert_share(
         recording.through("Chain::Sort"),
         lambda stack: any(frame["tier"] == "PreJIT" for frame in stack.frames),
@@ -111,7 +121,7 @@ def test_dotnets_map_names_what_its_dump_lacks(tmp_path, dotnet_chain, has_own_f
     def is_true(stack):
         return stack.end == "root" and of_kind(stack, "jit")[:4] == path
 
-    assert_share(stacks, lambda stack: is_true(stack) or not is_sure(stack), 1)
+    assert_share(stacks, lambda stack: is_true(stack) or not is_sure(stack, DOTNET_INLINING), 1)
     assert_share(stacks, is_true, 0.98)
     assert bool(list(tmp_path.glob("perf-*.map"))) == has_own_folder
 
@@ -146,28 +156,42 @@ def test_julias_own_dump_gives_true_paths_whatever_it_holds_for_code(tmp_path):
     command = guests.program("julia"), "--startup-file=no", CHAINS / "chain.jl"
     stacks = recorded(tmp_path, *command, **own).through("churn")
     assert_share(stacks, lambda s: s.end == "root" and tuple(of_kind(s, "jit")[:3]) == CHAIN, 0.95)
+    # `mix` is inlined in it, which the dump does not tell.
+    assert_marked(stacks, "julia-may-hide-inlined")
     (dump,) = tmp_path.glob(".debug/jit/*/*.dump")
     listing, findings = truestack("dump", dump).stdout, truestack("check", dump).stdout
     assert ("blank-code" in findings) == (" 0  0000 " in listing)
 
 
-@pytest.mark.parametrize(
-    ("name", "source"),
-    [
-        ("bun", "console.log(`${process.pid}`); (function churn(x) { for (;;) x = x * 3 % 7 })(1)"),
-        ("julia", "println(getpid()); flush(stdout); churn() = while time() > 0 end; churn()"),
-    ],
-    ids=["bun", "julia"],
-)
-def test_top_keeps_up_with_a_runtime_that_has_stopped_compiling(name, source):
+# Each prints its pid, and then stays in `churn`.
+ENDLESS = {
+    "bun": ([], "console.log(`${process.pid}`); (function churn(x) { for (;;) x = x * 3 % 7 })(1)"),
+    "julia": ([], "println(getpid()); flush(stdout); churn() = while time() > 0 end; churn()"),
+    "escript": (
+        [],
+        "#!\n-mode(compile).\nchurn() -> churn().\n"
+        'main(_) -> io:format("~s~n", [os:getpid()]), churn().\n',
+    ),
+    "php": (
+        [*PHP_JIT, "-dopcache.jit_debug=0x20"],
+        '<?php function churn($x) { for (;;) $x = $x * 3 % 7; } echo getmypid(), "\\n"; churn(1);',
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ENDLESS)
+def test_top_keeps_up_with_a_runtime_that_has_stopped_compiling(tmp_path, name):
     """At this rate, samples that waited for the dump's next record would wait until the end."""
     machine.require_sampler("ptrace" if machine.refusal("perf") else "perf")
-    top = *TRUESTACK, "top", "-d", 60, "-F", 19, "--", guests.program(name), "-e", source
-    with running(*top, env=quiet_environment(guests.program(name))) as process:
+    program, (options, source) = guests.program(name), ENDLESS[name]
+    (script := tmp_path / ("endless.js" if name == "bun" else "endless")).write_text(source)
+    top = *TRUESTACK, "top", "-d", 60, "-F", 19, "--", program, *options, script
+    with running(*top, env=quiet_environment(program, ERL_FLAGS="+JPperf true")) as process:
         is_end_or_name = re.compile(r" wall · |% .*churn").search
         line = next(filter(is_end_or_name, process.stderr))
-        os.kill(int(process.stdout.readline()), signal.SIGKILL)
+        os.kill(pid := int(process.stdout.readline()), signal.SIGKILL)
         process.communicate(timeout=60)
+    guests.remove_files_of_process(pid)
     assert "churn" in line
 
 

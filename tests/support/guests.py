@@ -56,5 +56,9 @@ def compile_csharp(source, folder):
 def remove_files_of(recording):
     """Those that a runtime leaves in /tmp when its user switches it on."""
     for pid in {stack.pid for stack in recording.stacks}:
-        for name in ("perf-{}.map", "perfinfo-{}.map", "jit-{}.dump"):
-            Path("/tmp", name.format(pid)).unlink(missing_ok=True)
+        remove_files_of_process(pid)
+
+
+def remove_files_of_process(pid):
+    for name in ("perf-{}.map", "perfinfo-{}.map", "jit-{}.dump"):
+        Path("/tmp", name.format(pid)).unlink(missing_ok=True)

@@ -15,15 +15,17 @@ def of_kind(stack, *kinds):
     return [frame["name"] for frame in stack.frames if frame["kind"] in kinds]
 
 
-def is_sure(stack):
-    return stack.end == "root" and not any(frame["unsure"] for frame in stack.frames)
+def is_sure(stack, but_for=None):
+    """`but_for` is the code of a doubt that is expected."""
+    doubts = {frame["unsure_code"] for frame in stack.frames if frame["unsure"]}
+    return stack.end == "root" and doubts <= ({but_for} if but_for else set())
 
 
-def assert_path(recording, kinds, *path, at_least=0.98):
+def assert_path(recording, kinds, *path, at_least=0.98, but_for=None):
     """Samples in the last function have whole, sure stacks that start with exactly this path."""
     assert_share(
         recording.through(path[-1]),
-        lambda stack: is_sure(stack) and tuple(of_kind(stack, *kinds)[: len(path)]) == path,
+        lambda s: is_sure(s, but_for) and tuple(of_kind(s, *kinds)[: len(path)]) == path,
         at_least,
     )
 

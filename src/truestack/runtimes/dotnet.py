@@ -29,6 +29,7 @@ _FRAMELESS = re.compile(
     r"\w+<(?:MethodCallThunk|JumpStub|VSD_(?:Dispatch|VTable)Stub|JIT_CopiedWriteBarriers)>"
 )
 _FIRST_TIERS = ("QuickJitted", "InstrumentedTier", "Tier0", "Tier0Instrumented")
+_TIERS_WITHOUT_INLINING = (*_FIRST_TIERS, "MinOptJitted")
 # push rbp; sub rsp, SIZE
 _FIRST_TIER_PROLOGUE = re.compile(rb"\x55\x48(?:\x83\xec(.)|\x81\xec(....))", re.DOTALL)
 _LARGER_THAN_ANY_FRAME = 1 << 20
@@ -107,7 +108,9 @@ class Dotnet(SwitchedGuest):
             function = function._replace(owner=Owner.RUNTIME)
         elif assembly.startswith("Microsoft."):
             function = function._replace(owner=Owner.DEPENDENCY, package=assembly)
-        return Frame(function, tier=found["tier"])
+        may_inline = found["tier"] not in _TIERS_WITHOUT_INLINING
+        doubt = guest_reasons.DOTNET_MAY_HIDE_INLINED if may_inline else None
+        return Frame(function, tier=found["tier"], unsure=doubt)
 
     def dumped_code(self, dumped: Dumped) -> Code | None:
         if not (found := _NAME.fullmatch(dumped.load.name)):

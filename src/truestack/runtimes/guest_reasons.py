@@ -37,6 +37,9 @@ DOTNET_LIMITS = fixed(
     "dotnet-hides-inlining",
     ".NET does not tell what it inlined, so an inlined method's time is its caller's own.",
 )
+DOTNET_MAY_HIDE_INLINED = fixed(
+    "dotnet-may-hide-inlined", ".NET does not tell what it inlined here"
+)
 
 JULIA_NAMELESS = fixed(
     "julia-without-jitdump",
@@ -47,6 +50,9 @@ JULIA_WITHOUT_INLINING = fixed(
     "julia-without-inlining",
     "Some Julia functions do not show what was inlined in them, and lack those lines. They do "
     "when `truestack record` starts Julia, and ENABLE_JITPROFILING is not set.",
+)
+JULIA_MAY_HIDE_INLINED = fixed(
+    "julia-may-hide-inlined", "Julia's jitdump does not tell what it inlined here"
 )
 
 RUBY_NAMELESS = fixed(

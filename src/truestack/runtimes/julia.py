@@ -35,13 +35,13 @@ class _JuliaCode(DumpedCode):
 
     def frames(self, offset: int) -> Sequence[Frame]:
         (frame,) = super().frames(offset)
-        if (file := frame.function.file) is None or frame.function.internal:
+        if frame.function.internal:
             return [frame]
-        function = frame.function._replace(owner=_owner(file))
+        function = frame.function._replace(owner=_owner(frame.function.file or ""))
         start, objects = self._dumped.load.address, self._julia.objects
         if not (calls := objects and objects.calls_at(start, start + offset)):
             self._host.reports.note(guest_reasons.JULIA_WITHOUT_INLINING)
-            return [frame._replace(function=function)]
+            return [frame._replace(function=function, unsure=guest_reasons.JULIA_MAY_HIDE_INLINED)]
         row = self._row_at(offset)
         inlined = [_inlined(call, call.file or (row and row.file)) for call in calls[:-1]]
         return [*inlined, Frame(function, calls[-1].line)]
