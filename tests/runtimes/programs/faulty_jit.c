@@ -80,7 +80,8 @@ static char *place(const char *code, size_t size, int offset) {
 void run(char *code) {
     uint64_t end = now(CLOCK_THREAD_CPUTIME_ID) + 200000000;
     last_run = code;
-    while (now(CLOCK_THREAD_CPUTIME_ID) < end) ((Jitted *)code)(1000000);
+    /* Calls are long, since a sample on the way into or out of basic blocks is not whole. */
+    while (now(CLOCK_THREAD_CPUTIME_ID) < end) ((Jitted *)code)(10000000);
 }
 
 /* The name of each says which JIT function it runs. */
