@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.support import machine
 from tests.support.embedders import PAGE, chromium_command, deno_environment, official_deno
 from tests.support.recording import UNRESOLVED, assert_share, line_of, record
 from tests.support.runtimes import is_sure, perf_map_of
@@ -61,7 +62,7 @@ def remove_perf_maps(recording):
         perf_map_of(pid).unlink(missing_ok=True)
 
 
-def test_the_switch_that_we_give_for_chromium_brings_true_paths_and_lines(tmp_path):
+def test_the_switch_that_we_give_for_chromium_brings_true_paths_lines_and_deopts(tmp_path):
     switch = CHROMIUM_WITHOUT_NAMES.partition("Start it with ")[2].partition(". The")[0]
     recording = record_chromium(tmp_path, *shlex.split(switch))
     assert_true_paths(recording, is_sure)
@@ -69,10 +70,17 @@ def test_the_switch_that_we_give_for_chromium_brings_true_paths_and_lines(tmp_pa
     call = line_of(SCRIPT, "return leaf(")
     assert_share(recording.through("leaf"), lambda s: s.frame("sums")["line"] == call, 0.9)
     assert recording.warnings("Chromium") == []
+    checks = [each["stack"][0] for each in recording.deopts["deopts"] if each["kind"] == "eager"]
+    assert ("leaf", line_of(SCRIPT, "i < count")) in {(at["name"], at["line"]) for at in checks}
+    inline = [
+        f for s in recording.stacks for f in s.script[:1] if f["file"] == str(PAGE / "index.html")
+    ]
+    assert {frame["title"] for frame in inline} == {"top level of page/index.html"}
 
 
 def test_chromium_with_only_a_perf_map(tmp_path):
-    flags = " ".join(["--perf-basic-prof", *NO_INLINING])
+    # A map does not tell when the collector moves bytecode.
+    flags = " ".join(["--perf-basic-prof", "--no-compact", *NO_INLINING])
     recording = record_chromium(tmp_path, "--no-sandbox", f"--js-flags={flags}")
     remove_perf_maps(recording)
     assert_true_paths(recording, lambda stack: stack.end == "root")
@@ -94,6 +102,21 @@ def test_denos_own_build_has_sure_stacks_through_its_native_frames(tmp_path):
     recording = record(tmp_path, official_deno(), "run", SCRIPT, env=deno_environment(tmp_path))
     assert_true_paths(recording, is_sure)
     assert_share(recording.through("parses"), lambda s: "__libc_start_main" in s.names, 0.95)
+
+
+def test_the_log_of_a_process_that_ends_before_we_look_is_found_beside_its_dump(tmp_path):
+    """As that of a renderer which starts when its browser is about to end."""
+    machine.require_sampler("perf")
+    unseen = ["sh", "-c", 'kill -STOP $PPID; "$@"; kill -CONT $PPID', "sh"]
+    source = "(function spins() {"
+    source += (
+        "const stop = process.cpuUsage().user + 3e5; while (process.cpuUsage().user < stop); })()"
+    )
+    deno = [official_deno(), "eval", "--v8-flags=--log-code,--perf-prof", source]
+    options = ["--passive", "--sampler", "perf", "-F", 199]
+    recording = record(tmp_path, *unseen, *deno, options=options, env=deno_environment(tmp_path))
+    assert_share(recording.through("spins"), lambda stack: stack.frame("spins")["line"] == 1, 0.9)
+    assert recording.warnings("logging flags") == []
 
 
 @pytest.mark.parametrize("flag", ["--perf-prof", "--perf-basic-prof"])

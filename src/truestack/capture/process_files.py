@@ -170,6 +170,12 @@ class ProcessFiles:
         """A regular file, or None. Links are followed within the process's root."""
         return _open_regular(self._locate(path))
 
+    def names_in(self, folder: str) -> list[str]:
+        try:
+            return os.listdir(place) if (place := self._locate(folder)) else []
+        except OSError:
+            return []
+
     def open_trusted(self, path: str, *, deleted_too: bool = True) -> BinaryIO | None:
         """For folders that others can write to: a file that the process's user owns, not a link."""
         folder, name = os.path.split(path)

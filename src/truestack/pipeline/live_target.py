@@ -4,7 +4,7 @@ import math
 import os
 import stat
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -119,10 +119,12 @@ class LiveTarget:
     def new_files(
         self, head: bytes, folder: str | None, wanted: Callable[[str, BinaryIO], bool]
     ) -> list[BinaryIO]:
-        """Looks among the files that the process has open."""
-        if not self._may_search():
-            return []
-        found = self._for_files.search(partial(self._new_starting_with, head)) or []
+        """Looks among the files that the process has open, and else among those in `folder`."""
+        found: list[BinaryIO] = []
+        if self._may_search():
+            found = self._for_files.search(partial(self._new_starting_with, head)) or []
+        if folder is not None and not found:
+            found = list(self._left_in(folder, head, wanted))
         self._seen.update(_identity(os.fstat(file.fileno())) for file in found)
         return found
 
@@ -164,6 +166,20 @@ class LiveTarget:
         # Files of /proc and /sys, where a read may block or have effects, take no blocks.
         has_data = stat.S_ISREG(found.st_mode) and found.st_blocks and found.st_size
         return bool(has_data) and _identity(found) not in self._seen
+
+    def _left_in(
+        self, folder: str, head: bytes, wanted: Callable[[str, BinaryIO], bool]
+    ) -> Iterator[BinaryIO]:
+        """Only files with its pid in their names are opened."""
+        for name in self.files.names_in(folder):
+            if f"-{self.files.inner_pid}-" not in name:
+                continue
+            if file := self.files.open_trusted(f"{folder}/{name}", deleted_too=False):
+                is_new = _identity(os.fstat(file.fileno())) not in self._seen
+                if is_new and os.pread(file.fileno(), len(head), 0) == head and wanted(name, file):
+                    yield file
+                else:
+                    file.close()
 
     def _new_starting_with(self, head: bytes) -> list[BinaryIO]:
         found: list[BinaryIO] = []

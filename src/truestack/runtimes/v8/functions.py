@@ -109,8 +109,11 @@ class JsFunction:
             self._original_file = script.file
         if place == (1, 1) and line is None:
             line, column = place
-        owner = script.owner_of(script.file)
-        return Function(name or ANONYMOUS, Kind.JS, owner, script.kept_file, line, column)
+        owner, file = script.owner_of(script.file), script.kept_file
+        # Nothing in a page's text shows that one of its scripts starts at this place.
+        is_piece = not (self.start or name) and line is not None and (line, column) != (1, 1)
+        title = top_level_title(file) if file and is_piece else None
+        return Function(name or ANONYMOUS, Kind.JS, owner, file, line, column, title=title)
 
     def _name_from_text(self, script: Script, text: str, logged: str) -> str:
         """From Node 22 on, the log names field initializers as their class; and no computed key."""

@@ -33,7 +33,7 @@ class Logs:
         self.followed: list[FollowedLog] = []
         self.flags_lacking: list[str] = []
         self.has_journal = self.journal_is_lost = self.journal_is_damaged = False
-        # Where an imported process's files may lie, and the pids in their names.
+        # Where the process's files may lie, and the pids in their names.
         self.folder: str | None = None
         self.pids = {host.target.pid}
         self._host, self._new_isolate, self._flags_set = host, new_isolate, flags_set
@@ -45,6 +45,7 @@ class Logs:
         self._in_journal: dict[int, FollowedLog] = {}
         self._in_files: dict[BinaryIO, FollowedLog] = {}
         self._files_worth_a_look = _FEW_FILES
+        self._has_found_a_file = False
 
     def open_journal(self, marker: Mapped) -> None:
         if not self.has_journal:
@@ -106,7 +107,11 @@ class Logs:
 
     def _read_files(self, final: bool) -> None:
         target = self._host.target
-        new = target.new_files(HEAD, self.folder, partial(_belongs, self._host, self.pids))
+        # A live process's logs are among its open files, unless it has ended before we looked.
+        is_missed = final and not (self.has_journal or self._has_found_a_file)
+        folder = self.folder if is_missed or not target.live else None
+        new = target.new_files(HEAD, folder, partial(_belongs, self._host, self.pids))
+        self._has_found_a_file |= bool(new)
         for file in sorted(new, key=lambda each: os.fstat(each.fileno()).st_mtime_ns):
             self._in_files[file] = self._follow(None)
         ended = self._ended_files()

@@ -144,8 +144,7 @@ class V8(Runtime):
             dump = JitdumpFile.open(self.host, marker, only_loads=True)
             self._paired.open(dump, may_free=self.host.target.is_disposable(marker.path))
             self._logs.pids.add(int(named[1]))
-            if not self.host.target.live:
-                self._logs.folder = os.path.dirname(marker.path)
+            self._logs.folder = os.path.dirname(marker.path)
 
     def read(self, final: bool) -> list[CodeEvent]:
         self._has_ended = final
