@@ -26,6 +26,7 @@ from truestack.model.passes import nearest, subtree_sums
 from truestack.model.profile import NO_PARENT, Profile
 from truestack.model.stack_tree import StackTree
 from truestack.model.thread_entries import thread_entry
+from truestack.model.traits import Role
 
 COMPILER = marker("(compiler)", Owner.COMPILER)
 RUNTIME = marker("(runtime)")
@@ -111,7 +112,11 @@ def fold_entry(profile: Profile) -> Profile:
     """
     profile = ready_to_fold(profile)
     parents, frames = profile.stack_parent, list(profile.frames)
-    runtimes = {each.module for each in profile.functions if each.internal and each.module}
+    runtimes = {
+        each.module
+        for each in profile.functions
+        if each.module and (each.internal or profile.traits.role(each) is Role.NAMELESS)
+    }
     starts = nodes_where(profile, starts_thread)
     hosts = nodes_where(
         profile, lambda f: f.internal or (f.kind is Kind.NATIVE and f.module in runtimes)

@@ -23,6 +23,7 @@ from truestack.model.frames import OUTSIDE_HEAP, Frame, Kind
 from truestack.model.memory import Gauge
 from truestack.model.metrics import Metric
 from truestack.model.profile import Profile
+from truestack.model.traits import Role
 
 _MIB = 1 << 20
 _MOST_OF_A_KIND = 3
@@ -53,7 +54,10 @@ def memory_findings(profile: Profile, whole: Profile | None = None) -> list[Find
 def lacks_allocations(whole: Profile) -> bool:
     """Whether `record --allocations` would tell more of this program."""
     is_recorded = Metric.ALLOCATED in whole.metrics or Metric.RETAINED in whole.metrics
-    return not is_recorded and any(function.kind is Kind.JS for function in whole.functions)
+    # It is for Node alone. Other engines are stripped, or give their functions no file.
+    if is_recorded or Role.NAMELESS in map(whole.traits.role, whole.functions):
+        return False
+    return any(function.kind is Kind.JS and function.file for function in whole.functions)
 
 
 def _by_line(sites: Iterable[Site]) -> list[list[Site]]:

@@ -59,6 +59,16 @@ class Subjects:
         # For each sample, its subject: as it is charged, and once large packages are divided.
         self.charged = self._first_subjects(internals)
         self.first = self._with_large_packages_divided(self.charged)
+        if not internals:
+            self.first = self._with_nameless_as_files(self.first)
+
+    def _with_nameless_as_files(self, subjects: NDArray[np.int32]) -> NDArray[np.int32]:
+        """An address in a stripped runtime tells its user nothing."""
+        roles = map(self.charges.profile.traits.role, self.functions)
+        nameless = np.flatnonzero([role is Role.NAMELESS for role in roles])
+        instead = np.arange(self.size, dtype=np.int32)
+        instead[nameless] = self.first_file + self.file_of[nameless]
+        return instead[subjects]
 
     def _with_large_packages_divided(self, subjects: NDArray[np.int32]) -> NDArray[np.int32]:
         is_package = (subjects >= self.first_package) & (subjects < self.first_file)

@@ -15,8 +15,9 @@ _LAYOUTS = [
     for pattern in (
         rf"(?:.*/)?node_modules/({_NAME})/",
         r".*/(?:site|dist)-packages/([^/.]+)",
+        rf".*/npm/[^/]+\.[^/]+/({_NAME})/\d+\.\d+\.\d+[^/]*/",
         rf".*/\.cache/deno/npm/[^/]+/({_NAME})/",
-        rf"(?:(?:npm|jsr):/?|https://jsr\.io/)({_NAME})",
+        rf"(?:(?:npm|jsr):/?|https://jsr\.io/|https://deno\.land/(?:x/)?)({_NAME})",
     )
 ]
 # npm can install a runtime too.

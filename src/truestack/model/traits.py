@@ -65,6 +65,8 @@ class Role(IntEnum):
     RUNS_POOL = 8
     # Takes a lock. Managed code gets here directly only through its engine.
     LOCKS = 9
+    # A place in a stripped runtime. It may be machinery, or do the work that a script asked for.
+    NAMELESS = 10
 
 
 @dataclass(frozen=True)

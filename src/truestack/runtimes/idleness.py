@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from truestack.model.frames import Frame, Function, Kind
+from truestack.runtimes.v8 import chromium
 
 _PROGRAM_KINDS = frozenset([Kind.JS, Kind.PYTHON, Kind.WASM, Kind.JIT])
 # Where the native threads of Node, Deno, the JVM and the numerical libraries rest.
@@ -18,6 +19,7 @@ _NATIVE_POOL = re.compile(
 _POOL_THREAD = re.compile(r"V8 DefaultWork|V8Worker|tokio-r|libuv-worker")
 # After a signal or a stop, a wait with a timeout goes on under the second name.
 _RESTING_CALLS = ("futex", "restart_syscall")
+_POLLS = ("poll", "ppoll")
 _LOCK = re.compile(r"mutex_lock|lll_lock_wait|rwlock_")
 _CONDITION = re.compile(r"cond_(timed|clock)?wait")
 _JAVA_POOL = re.compile(
@@ -65,6 +67,9 @@ def is_pool_at_rest(frames: Sequence[Frame], call: str | None, thread_name: str 
     if not program:
         names = [frame.function.name for frame in frames]
         wants_lock = any(map(_LOCK.search, names)) and not any(map(_CONDITION.search, names))
+        # Each of Chromium's threads runs a loop of tasks, and no symbol tells which part waits.
+        if any(chromium.is_named_so(frame.function.module or "") for frame in frames):
+            return call in (*_RESTING_CALLS, *_POLLS) and not wants_lock
         is_pool = _POOL_THREAD.match(thread_name or "") or any(map(_NATIVE_POOL.match, names))
         return bool(is_pool) and call in _RESTING_CALLS and not wants_lock
     for function in reversed(program):

@@ -13,7 +13,11 @@ _RUNTIME_SCRIPT = re.compile(
     r"node:|ext:|internal/|native |\[eval\]-wrapper|\[stdin\]-wrapper"
     r"|chrome(?:-untrusted)?://|extensions::"
 )
-_INSTALLED = re.compile(r"[/\\](?:node_modules|\.yarn|\.cache/deno)[/\\]|^(?:jsr|npm):")
+_INSTALLED = re.compile(
+    r"[/\\](?:node_modules|\.yarn|\.cache/deno)[/\\]|^(?:jsr:|npm:|https://(?:jsr\.io|deno\.land)/)"
+    # Deno's cache, wherever DENO_DIR puts it: the registry, the package and its version.
+    r"|/npm/[^/]+\.[^/]+/(?:@[^/]+/)?[^/]+/\d+\.\d+\.\d+[^/]*/"
+)
 
 # Builtins that are functions of the language, as opposed to the stubs that implement it.
 _OF_THE_LANGUAGE = re.compile(

@@ -5,6 +5,7 @@ import re
 from truestack.model.frames import ANONYMOUS, Function, Kind
 from truestack.model.retitling import top_level_title
 from truestack.model.traits import Role
+from truestack.runtimes.v8 import chromium
 
 _SCRIPT_ROLES = {
     Role.PREPARES_MODULE: r"node:internal/modules/(?:"
@@ -46,6 +47,8 @@ def role(function: Function) -> Role:
     if function.kind is Kind.NATIVE:
         if function.name == "worker" and _HOLDS_LIBUV.search(function.module or ""):
             return Role.RUNS_POOL
+        if function.name.startswith("[unknown ") and _is_embedder(function.module or ""):
+            return Role.NAMELESS
         found = _NATIVE_ROLE.match(function.name)
     elif function.kind is not Kind.JS:
         return Role.NONE
@@ -54,6 +57,10 @@ def role(function: Function) -> Role:
     else:
         return Role.TOP_LEVEL if _is_top_level(function) else Role.NONE
     return Role[found.lastgroup] if found and found.lastgroup else Role.NONE
+
+
+def _is_embedder(path: str) -> bool:
+    return path.endswith("/deno") or chromium.is_named_so(path)
 
 
 def _is_top_level(function: Function) -> bool:

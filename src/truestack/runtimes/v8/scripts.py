@@ -16,6 +16,7 @@ from truestack.runtimes.v8 import deno_cache, v8_reasons
 from truestack.runtimes.v8.owners import script_owner
 from truestack.runtimes.v8.placement import Fit, Placement, place_script, share_a_line
 from truestack.runtimes.v8.script_text import ScriptText, as_units
+from truestack.symbols import source_map_reasons
 from truestack.symbols.source_comments import map_url, source_url
 from truestack.symbols.source_map_file import ReadFile, file_url_path
 
@@ -29,6 +30,7 @@ _PLACE = re.compile(r":(-?\d{1,10})(?::(-?\d{1,10}))?\Z")
 _FILE_STARTS = re.compile(r" (?=/|[a-z][\w+.-]*:|native \w+\.js|\[|\Z)")
 _PIECE = 1 << 20
 _NAMELESS = ("", "<unknown>", "undefined")
+_SERVED, _LOCAL_LINK = re.compile(r"https?://"), re.compile(r"data:|file:")
 _COMPILED_BY_DENO = re.compile(r"(?:file|https?)://.*\.(?:[cm]?ts|[jt]sx)(?:[?#]|\Z)")
 
 
@@ -195,9 +197,13 @@ class Script:
             return None
         from truestack.symbols.source_maps import load_source_map
 
-        paths = (file_name(self.url), self.file or "")
+        path = next((x for x in (file_name(self.url), self.file or "") if x[:1] == "/"), None)
+        if link and not path and _SERVED.match(self.url) and not _LOCAL_LINK.match(link):
+            # It is relative to the server, so a file of that name here is another's map.
+            self._map_fault = source_map_reasons.NOT_LOCAL(url=link)
+            return None
         try:
-            return load_source_map(next((x for x in paths if x[:1] == "/"), None), code, read_file)
+            return load_source_map(path, code, read_file)
         except FormatError as error:
             self._map_fault = error.args[0]
             return None
