@@ -25,8 +25,8 @@ def machine(monkeypatch):
     clock = SimpleNamespace(monotonic_ns=lambda: state.now, sleep=lambda _: None)
     monkeypatch.setattr(migration, "os", system)
     monkeypatch.setattr(migration, "time", clock)
-    monkeypatch.setattr(migration, "_current_cpu", lambda: 0)
-    monkeypatch.setattr(cpu_use, "_read_small", state.stats.get)
+    monkeypatch.setattr(migration, "current_cpu", lambda: 0)
+    monkeypatch.setattr(cpu_use, "read_small", state.stats.get)
     return state
 
 

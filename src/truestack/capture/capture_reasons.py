@@ -32,6 +32,11 @@ PTRACE_SEES_NO_KERNEL = fixed(
     "ptrace-sees-no-kernel",
     "ptrace sees no kernel frames: time in a system call counts for its caller",
 )
+PTRACE_ON_A_BUSY_MACHINE = fixed(
+    "ptrace-on-a-busy-machine",
+    "the ptrace sampler often had to wait for a CPU, so what a thread does just after it wakes, "
+    "and calls that wake another, may have too large a share",
+)
 PTRACE_FOR_PYTHON = template(
     "ptrace-for-python",
     "sampling with ptrace at {rate_hz} Hz, to read Python's functions and lines from memory; "

@@ -43,7 +43,7 @@ class PtraceSampler:
         if rate_hz and rate_hz > self.rate_hz:
             self.warnings.append(capture_reasons.RATE_CAPPED_BY_PTRACE(rate_hz=self.rate_hz))
         self.cpu_ns = 0
-        self._complete_until = self._merged = 0
+        self._complete_until = self._merged = self._reports_seen = self._busy_reports = 0
         self._halted = False
         if not procfs.read("/proc/self/schedstat").strip(b"0 \n"):
             raise SamplerError(
@@ -98,8 +98,12 @@ class PtraceSampler:
                 if not self._halted and len(reports) > 1 and size > _FULL_BATCH_BYTES:
                     break
         self._merged += sum(report.merged for report in reports)
+        self._reports_seen += len(reports)
+        self._busy_reports += sum(report.is_busy for report in reports)
         if self._merged and self._complete_until == END_OF_TIME:
             self.notes.append(capture_reasons.RATE_LOWERED(merged=self._merged))
+        if 2 * self._busy_reports > self._reports_seen and self._complete_until == END_OF_TIME:
+            self.notes.append(capture_reasons.PTRACE_ON_A_BUSY_MACHINE)
         batch = Batch(
             [_event(event) for report in reports for event in report.events],
             _samples([sample for report in reports for sample in report.samples]),

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 from truestack.capture import procfs
 
@@ -10,15 +11,19 @@ from truestack.capture import procfs
 _IDLE_AFTER_NS = 500_000_000
 _HARDLY_NS = 1_000_000
 _MOST_SAMPLES_OWED = 8
+# A thread's weights stay within so many periods of its CPU time, and catch up over so many samples.
+_MOST_PERIODS_APART, _SAMPLES_TO_CATCH_UP = 3, 4
 # A thread counts as making system calls until this many stops in a row found it in none.
 _STOPS_WITHOUT_A_CALL = 64
 # From our taking a CPU from a thread to our reading the clock.
-_SWITCH_NS = 50_000
+SWITCH_NS = 50_000
+# A thread that was woken, or preempted, needs less CPU time than this to come to a stop.
+_STOPPING_NS = 100_000
 _SCHED_DEADLINE = 6
 _REAL_TIME = {os.SCHED_FIFO, os.SCHED_RR, _SCHED_DEADLINE}
 
 
-def _read_small(path: bytes) -> bytes:
+def read_small(path: bytes) -> bytes:
     try:
         fd = os.open(path, os.O_RDONLY)
         try:
@@ -29,6 +34,16 @@ def _read_small(path: bytes) -> bytes:
         return b""
 
 
+class _Asked(NamedTuple):
+    """A thread's counters when it was asked to stop."""
+
+    time: int
+    run_ns: int
+    queued_ns: int
+    turns: int
+    is_elsewhere: bool
+
+
 class Thread:
     def __init__(self, pid: int, tid: int, now: int) -> None:
         self.pid = pid
@@ -37,20 +52,23 @@ class Thread:
         self.was_running = True
         self.is_real_time = False
         self.ran_at = now
-        self._folder = f"/proc/{pid}/task/{tid}/".encode()
+        self.folder = f"/proc/{pid}/task/{tid}/".encode()
         self._schedule = b""
         self._cpu = -1
         self._stops_since_call = _STOPS_WITHOUT_A_CALL
-        self._queued_ns = self._queued_when_asked_ns = self._asked_at = 0
+        self._queued_ns = self._turns = 0
+        self._asked = _Asked(0, 0, 0, 0, False)
         self._run_ns = self._first_ns = self._sampled_ns = self._credit_ns = 0
+        self._slept_until_sample_ns = now
+        self._unweighed_ns = 0
 
     def update(self, now: int) -> int:
         """Returns the CPU time used since the last update. The kernel adds to it in steps."""
-        schedule = _read_small(self._folder + b"schedstat")
+        schedule = read_small(self.folder + b"schedstat")
         if schedule == self._schedule or not schedule:
             return 0
         self._schedule, self.ran_at = schedule, now
-        run_ns, self._queued_ns = map(int, schedule.split()[:2])
+        run_ns, self._queued_ns, self._turns = map(int, schedule.split()[:3])
         used = max(run_ns - self._run_ns, 0)
         self._run_ns += used
         self._credit_ns += used
@@ -59,6 +77,7 @@ class Thread:
     def forget_past(self, now: int) -> None:
         self.update(now)
         self._first_ns = self._sampled_ns = self._run_ns
+        self._slept_until_sample_ns = self._slept_ns(now)
         self._credit_ns = 0
 
     def is_idle(self, now: int) -> bool:
@@ -68,7 +87,7 @@ class Thread:
         return self.was_running or self.ran_at >= last_update
 
     def stat(self) -> procfs.Stat | None:
-        if stat := procfs.Stat.parse(_read_small(self._folder + b"stat")):
+        if stat := procfs.Stat.parse(read_small(self.folder + b"stat")):
             self._cpu, self.is_real_time = stat.cpu, stat.policy in _REAL_TIME
         return stat
 
@@ -84,8 +103,8 @@ class Thread:
     def makes_calls(self) -> bool:
         return self._stops_since_call < _STOPS_WITHOUT_A_CALL
 
-    def ask_to_stop(self, now: int) -> None:
-        self._asked_at, self._queued_when_asked_ns = now, self._queued_ns
+    def ask_to_stop(self, now: int, *, is_elsewhere: bool) -> None:
+        self._asked = _Asked(now, self._run_ns, self._queued_ns, self._turns, is_elsewhere)
 
     def had_a_cpu(self, now: int) -> bool:
         """Whether it was on a CPU when asked to stop, rather than in the queue for one.
@@ -93,15 +112,38 @@ class Thread:
         A thread loses its CPU mostly in the calls that wake another, so samples of queued threads
         would blame those calls. The kernel counts a wait once it is over, and from its start.
         """
-        return self._queued_ns - self._queued_when_asked_ns <= now - self._asked_at + _SWITCH_NS
+        asked = self._asked
+        only_stopped = self._run_ns - asked.run_ns < _STOPPING_NS
+        # On another CPU than ours, a thread that runs needs no new turn, unless its call is long.
+        if asked.is_elsewhere and self._turns > asked.turns and only_stopped:
+            return False
+        return self._queued_ns - asked.queued_ns <= now - asked.time + SWITCH_NS
 
-    def claim_sample(self, period_ns: int) -> int:
+    def claim_sample(self, period_ns: int, now: int) -> int:
         """The weight of a sample now, or 0 if the thread has had as many as its CPU time earns."""
-        weight = self._run_ns - self._sampled_ns
-        if self._credit_ns < period_ns // 2 or not weight:
+        used = self._run_ns - self._sampled_ns
+        if self._credit_ns < period_ns // 2 or not used:
             return 0
         self._credit_ns = min(self._credit_ns - period_ns, _MOST_SAMPLES_OWED * period_ns)
+        slept = self._slept_ns(now) - self._slept_until_sample_ns
+        self._slept_until_sample_ns += slept
         self._sampled_ns = self._run_ns
+        return self._weight_after_sleep(used, period_ns) if slept > period_ns // 4 else used
+
+    def _slept_ns(self, now: int) -> int:
+        """Only its changes have a meaning."""
+        return now - self._run_ns - self._queued_ns
+
+    def _weight_after_sleep(self, used: int, period_ns: int) -> int:
+        """The later in a spell of work a tick falls, the more time was used since the last sample.
+
+        As a weight, that would favour the end of each spell. So the sample weighs about a period,
+        and later ones make up the difference.
+        """
+        fair = period_ns + self._unweighed_ns // _SAMPLES_TO_CATCH_UP
+        owed, most = self._unweighed_ns + used, _MOST_PERIODS_APART * period_ns
+        weight = min(max(fair, owed - most), owed + most)
+        self._unweighed_ns = owed - weight
         return weight
 
 

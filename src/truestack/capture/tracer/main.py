@@ -14,6 +14,7 @@ from truestack.capture.tracer.migration import Migrator
 from truestack.capture.tracer.outbox import Outbox, receive, send
 from truestack.capture.tracer.ticks import Ticks
 from truestack.capture.tracer.tracees import Tracees
+from truestack.capture.tracer.turns import Turn
 
 HALT = signal.SIGRTMIN
 
@@ -72,7 +73,7 @@ def _sample_until_halted(tracees: Tracees, outbox: Outbox, period_ns: int) -> No
         now = time.monotonic_ns()
         # Reporting comes first, while no thread is waiting for us.
         if now >= next_report:
-            outbox.post(tracees.cpu_ns, tracees.settle(now))
+            outbox.post(tracees.cpu_ns, tracees.settle(now), is_busy=ticks.is_busy)
             next_report = now + _REPORT_NS
         elif ticks.take(now) and not _sample(tracees, migrator, now):
             return
@@ -80,16 +81,17 @@ def _sample_until_halted(tracees: Tracees, outbox: Outbox, period_ns: int) -> No
 
 def _sample(tracees: Tracees, migrator: Migrator, tick: int) -> bool:
     """Asks each running thread to stop. Returns False when told to halt."""
+    turn = Turn.just_begun()
     from_here, by_cpu = migrator.plan(tracees.active_threads(tick), tick)
-    tracees.interrupt_running(from_here, tick, tick)
+    tracees.interrupt_running(from_here, turn, tick, tick)
     for cpu, threads in by_cpu.items():
         # No thread should stand still while we sleep.
         if not _serve(tracees, time.monotonic_ns() + _STOPPING_NS, only_awaited=True):
             return False
         with migrator.visit(cpu) as on_time:
             if on_time:
-                now = time.monotonic_ns()
-                tracees.interrupt_running(tracees.update(threads, now), tick, now)
+                now, turn = time.monotonic_ns(), Turn.just_begun()
+                tracees.interrupt_running(tracees.update(threads, now), turn, tick, now)
     return True
 
 

@@ -5,7 +5,6 @@ stops in that call. In a virtual machine this can double the share of a server's
 the thread's own CPU has no such delay, so the tracer goes there and sleeps for a moment.
 """
 
-import ctypes
 import os
 import random
 import time
@@ -14,6 +13,7 @@ from contextlib import contextmanager
 
 from truestack.capture.tracer.cpu_use import Thread
 from truestack.capture.tracer.ticks import ON_TIME_NS
+from truestack.capture.tracer.turns import current_cpu
 
 _STAY_NS = (50_000, 200_000)
 # Some schedulers make us wait for a busy CPU. Visits then give few samples, and no better ones.
@@ -22,8 +22,6 @@ _PAUSE_NS = 250_000_000
 # A real-time thread can keep us waiting for a second, and with us each thread that stops meanwhile.
 _LONG_WAIT_NS = 100_000_000
 _WAITS_TO_STAY_AWAY = 100
-
-_current_cpu = ctypes.CDLL(None).sched_getcpu
 
 
 class Migrator:
@@ -55,7 +53,7 @@ class Migrator:
             return set()
         held = {each.last_cpu(now) for each in threads if each.is_real_time and each.was_running}
         avoided = {cpu for cpu, until in self._avoided_until.items() if now < until}
-        return self._allowed - held - avoided - {_current_cpu()}
+        return self._allowed - held - avoided - {current_cpu()}
 
     @contextmanager
     def visit(self, cpu: int) -> Iterator[bool]:

@@ -48,6 +48,8 @@ class Report(NamedTuple):
     # None in the last report.
     complete_until: int | None
     warnings: list[Reason]
+    # Whether the tracer often has to wait for a CPU.
+    is_busy: bool
 
 
 def send(fd: int, message: object) -> None:
@@ -119,7 +121,7 @@ class Outbox:
         self._size += kept.size - earlier.size
         self._merged += 1
 
-    def post(self, cpu_ns: int, complete_until: int | None) -> bool:
+    def post(self, cpu_ns: int, complete_until: int | None, *, is_busy: bool = False) -> bool:
         """Sends all that was added, unless the last report is still on its way."""
         if self.is_sending:
             return False
@@ -133,6 +135,7 @@ class Outbox:
                 cpu_ns=cpu_ns,
                 complete_until=complete_until,
                 warnings=self.warnings,
+                is_busy=is_busy,
             )
         )
         self.warnings, self._events, self._samples, self._groups = [], [], [], {}

@@ -12,6 +12,7 @@ from truestack.capture.tracer.cpu_use import CpuUse, Thread
 from truestack.capture.tracer.mappings import Mappings
 from truestack.capture.tracer.outbox import Outbox, Sample
 from truestack.capture.tracer.transfers import Transfers
+from truestack.capture.tracer.turns import Turn
 
 _ATTACH_ROUNDS = 100
 
@@ -84,14 +85,21 @@ class Tracees:
             self._processes[thread.pid].cpu.update(thread, now)
         return alive
 
-    def interrupt_running(self, threads: list[Thread], tick: int, now: int) -> None:
+    def interrupt_running(self, threads: list[Thread], turn: Turn, tick: int, now: int) -> None:
         for thread in threads:
             if thread.may_be_running(tick) and thread.tid not in self._interrupted:
                 stat = self._check_name(thread, now)
                 thread.was_running = stat is not None and stat.state == "R"
-                if thread.was_running and ptrace.interrupt(thread.tid):
-                    self._interrupted.add(thread.tid)
-                    thread.ask_to_stop(now)
+                if stat and thread.was_running:
+                    self._interrupt(thread, turn, stat.cpu != turn.cpu, now)
+
+    def _interrupt(self, thread: Thread, turn: Turn, is_elsewhere: bool, now: int) -> None:
+        if is_elsewhere:
+            # It may have got its CPU since the tick.
+            self._processes[thread.pid].cpu.update(thread, now)
+        if (is_elsewhere or turn.may_have_displaced(thread)) and ptrace.interrupt(thread.tid):
+            self._interrupted.add(thread.tid)
+            thread.ask_to_stop(now, is_elsewhere=is_elsewhere)
 
     def settle(self, now: int, at_once: bool = False) -> int:
         """Returns the time before which everything is in the outbox."""
@@ -185,7 +193,7 @@ class Tracees:
     ) -> None:
         process = self._processes[thread.pid]
         thread.count_stop(registers.may_be_in_call)
-        if weight := thread.claim_sample(self._period_ns):
+        if weight := thread.claim_sample(self._period_ns, now):
             state = (registers.pc, registers.as_perf_writes_them(), stack.tobytes(), described)
             process.mappings.add(Sample(now, weight, thread.pid, thread.tid, *state))
 
