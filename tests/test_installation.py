@@ -14,11 +14,14 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from release.workshop import MACHINES
+from release.pins import EXTRAS, PINS
+from release.workshop import CACHE, MACHINES
 from tests.support import dist, dumps, machine
 
 PYTHONS = ("3.11", "3.12", "3.13", "3.14", "3.15")
 UV = (sys.executable, "-m", "uv", "--quiet", "--no-config", "--no-python-downloads")
+# Or each run would download it all again, since the tests' XDG_CACHE_HOME is new.
+UV += (f"--cache-dir={CACHE / 'uv'}",)
 PROJECT = Path(__file__).parents[1] / "pyproject.toml"
 NUMBA_PROGRAMS = Path(__file__).parent / "numba" / "programs"
 PROGRAM = """
@@ -55,15 +58,24 @@ def python(version):
     return sys.executable
 
 
-def lower_bounds(*extras):
+def direct_requirements():
     project = tomllib.loads(PROJECT.read_text())["project"]
-    optional = [line for extra in extras for line in project["optional-dependencies"][extra]]
+    optional = [line for extra in EXTRAS for line in project["optional-dependencies"][extra]]
+    requirements = map(Requirement, project["dependencies"] + optional)
+    return {canonicalize_name(requirement.name): requirement for requirement in requirements}
+
+
+def lower_bounds():
     return {
-        canonicalize_name(requirement.name): Version(bound.version)
-        for requirement in map(Requirement, project["dependencies"] + optional)
+        name: Version(bound.version)
+        for name, requirement in direct_requirements().items()
         for bound in requirement.specifier
         if bound.operator == ">="
     }
+
+
+def pins():
+    return [Requirement(line) for line in PINS.read_text().splitlines() if line[0] != "#"]
 
 
 class Installation:
@@ -97,9 +109,16 @@ class Installation:
             assert (self.folder / name).stat().st_size
 
 
+def test_each_dependency_is_pinned_within_its_bounds():
+    for name, requirement in direct_requirements().items():
+        versions = [each.version for pin in pins() if pin.name == name for each in pin.specifier]
+        assert versions, f"{name} has no pin: run python -m release.pins"
+        assert list(requirement.specifier.filter(versions)) == versions, name
+
+
 @pytest.mark.parametrize("version", PYTHONS)
 def test_one_wheel_serves_every_python(version, tmp_path):
-    installation = Installation(tmp_path, version, wheel())
+    installation = Installation(tmp_path, version, wheel(), f"--constraint={PINS}")
     installation.assert_records_and_exports()
     if version == PYTHONS[-1]:
         installation.truestack("demo")
@@ -110,9 +129,13 @@ def test_one_wheel_serves_every_python(version, tmp_path):
 def test_the_lowest_versions_that_are_allowed_work(version, tmp_path):
     # Given by the wheel alone, the dependencies would not count as direct ones.
     lowest = ("--resolution=lowest-direct", "-r", PROJECT, "--extra=fleet", "--extra=numba")
-    installation = Installation(tmp_path, version, wheel(), *lowest)
+    # Each Numba has its own llvmlite.
+    unpinned = {*direct_requirements(), "llvmlite"}
+    others = tmp_path / "pins.txt"
+    others.write_text("".join(f"{pin}\n" for pin in pins() if pin.name not in unpinned))
+    installation = Installation(tmp_path, version, wheel(), *lowest, f"--constraint={others}")
     if version == PYTHONS[0]:
-        assert installation.versions().items() >= lower_bounds("fleet", "numba").items()
+        assert installation.versions().items() >= lower_bounds().items()
     run(installation.python, "-I", "-c", IMPORT_ALL)
     installation.assert_records_and_exports()
 
@@ -141,7 +164,7 @@ def test_the_lowest_versions_that_are_allowed_work(version, tmp_path):
 @pytest.mark.parametrize("architecture", MACHINES)
 def test_no_dependency_needs_a_compiler(architecture):
     requirement = f"truestack[fleet,numba] @ {wheel(architecture).as_uri()}"
-    target = ("--python-platform", f"{architecture}-manylinux_2_28", "--no-build")
+    target = ("--python-platform", f"{architecture}-manylinux_2_28", "--no-build", "-c", PINS)
     for version in PYTHONS:
         resolve = ("pip", "compile", "--python", sys.executable, "--python-version", version, "-")
         assert "symbolic==" in run(*UV, *resolve, *target, input=requirement).stdout

@@ -6,6 +6,7 @@ from importlib import metadata
 from pathlib import Path
 
 from release.bundle.interpreter import GLIBC_MINOR, PYTHON_VERSION
+from release.pins import PINS
 from release.workshop import run
 
 # For those who develop against a package, or test it.
@@ -28,15 +29,8 @@ _UNSTRIPPED = "symbolic/*.so"
 def install(wheel: Path, machine: str, python: Path, ours: Path, further: Path) -> None:
     """`further` gets what only the fleet extra needs. `python` is like the one that will run it."""
     tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, GLIBC_MINOR + 1))]
-    pip = [
-        sys.executable,
-        "-m",
-        "pip",
-        "--python",
-        str(python),
-        "--disable-pip-version-check",
-        "install",
-    ]
+    pip = [sys.executable, "-m", "pip", "--python", str(python), "--disable-pip-version-check"]
+    pip += ["install", f"--constraint={PINS}"]
     pip += ["--no-compile", "--only-binary=:all:", f"--python-version={PYTHON_VERSION}"]
     pip += [f"--platform={tag}_{machine}" for tag in reversed(tags)]
     run(*pip, "--target", ours, wheel)

@@ -76,7 +76,7 @@ SLOW_FILES = {
     "runtimes/test_faulty_jit.py": ["is_torn"],
     "runtimes/test_jvm.py": [r"a_killed_jvm.*\[perf"],
     "runtimes/test_wasmtime.py": [r"switched_on.*\[perf"],
-    "test_installation.py": [],
+    "test_installation.py": ["is_pinned"],
     "tools/test_inject_with_perf.py": ["packed_code"],
 }
 # The slow cases of other files.
