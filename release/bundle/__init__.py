@@ -1,7 +1,7 @@
 """truestack with its own Python and glibc, as npm packages and as archives.
 
     truestack/
-        bin/            truestack and python, which are both files/launcher.c
+        bin/            truestack and python3.11, which are both files/launcher.c
         libexec/        glibc's dynamic loader, and the interpreter
         lib/            shared libraries, python3.11/, and in packages/ truestack and what it needs
         licenses/

@@ -31,19 +31,20 @@ class Interpreter:
     def __init__(self, machine: str, work: Path) -> None:
         self.machine = machine
         self.debian, self.bundle = work / "debian", work / "truestack"
-        self.python = self.bundle / "bin" / "python"
+        # The names tell the version to a recording of it, such as the demo's without Node.
+        self.python = self.bundle / "bin" / _PYTHON
         unpacked = Debian(CODENAME, machine).unpack(_PACKAGES + _LICENCE_PACKAGES, self.debian)
         self.packages = [package for package in unpacked if package.name in _PACKAGES]
         for folder in ("bin", "lib", "libexec"):
             (self.bundle / folder).mkdir(parents=True)
         shutil.copy(self._library(_LOADERS[machine]), self.bundle / "libexec" / "truestack")
-        shutil.copy(self.debian / "usr/bin" / _PYTHON, self.bundle / "libexec" / "python")
+        shutil.copy(self.debian / "usr/bin" / _PYTHON, self.bundle / "libexec" / _PYTHON)
         library = self.bundle / "lib" / _PYTHON
         shutil.copytree(self.debian / "usr/lib" / _PYTHON, library, ignore=_LEFT_OUT)
         # Such a file is all of sys.path, so that no Python of the system lends a module.
         paths = (f"../lib/{name}" for name in (_PYTHON, f"{_PYTHON}/lib-dynload", "packages"))
-        self.python.with_suffix("._pth").write_text("\n".join([*paths, "import site\n"]))
-        options = ("-static", "-Os", "-s", "-Wall", "-Wextra", "-Werror")
+        Path(f"{self.python}._pth").write_text("\n".join([*paths, "import site\n"]))
+        options = ("-static", "-Os", "-s", "-Wall", "-Wextra", "-Werror", f'-DPYTHON="{_PYTHON}"')
         run(f"{machine}-linux-gnu-gcc", *options, "-o", self.python, FILES / "launcher.c")
         shutil.copy(self.python, self.python.with_name("truestack"))
         self.add_libraries_for(self.bundle)

@@ -1,5 +1,6 @@
 """licenses/: the terms of all that a bundle carries, and a list of it with versions."""
 
+import json
 import re
 import shutil
 from collections.abc import Iterator
@@ -12,10 +13,14 @@ from release.workshop import ReleaseError
 _LICENCE = re.compile(r"licen[cs]e|copying|notice", re.IGNORECASE)
 # For the projects whose wheels lack theirs.
 _KEPT = FILES / "licenses"
+_INSIDE = """
+A wheel may have further libraries compiled into it. Where it names them, COMPONENTS in its folder
+lists each with its licence, its authors and its source. The texts of their licences are here only
+as far as the wheel brings them."""
 _DEBIAN = """
 From Debian, unchanged, with the source package of each. The sources are at
 https://snapshot.debian.org/package/NAME/VERSION/, and the texts that Debian's files refer to in
-/usr/share/common-licenses are in common-licenses/. bin/truestack and bin/python are linked
+/usr/share/common-licenses are in common-licenses/. The two programs in bin/ are linked
 statically with glibc; their own source is launcher.c, beside this file.
 """
 
@@ -25,6 +30,7 @@ def write(tree: Path, packages: Path, interpreter: Interpreter | None = None) ->
     folder.mkdir()
     lines = ["Each folder here has the licence of one part.", "", "Python packages:", ""]
     lines += sorted(_of_python_packages(packages, folder), key=str.lower)
+    lines.append(_INSIDE)
     if interpreter:
         lines += [_DEBIAN, *_of_debian(interpreter, folder)]
     (folder / "README").write_text("\n".join(lines) + "\n")
@@ -48,7 +54,24 @@ def _of_python_packages(packages: Path, folder: Path) -> Iterator[str]:
             copy = folder / name / str(text.relative_to(record)).removeprefix("licenses/")
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(text, copy)
+        if components := sorted(set(_components(record))):
+            (folder / name / "COMPONENTS").write_text("\n".join(components))
         yield f"    {name} {distribution.version}"
+
+
+def _components(record: Path) -> Iterator[str]:
+    """A paragraph for each entry of the wheel's bills of materials, which are in CycloneDX."""
+    for bill in record.glob("sboms/*.json"):
+        for part in json.loads(bill.read_bytes()).get("components", ()):
+            terms = [each.get("license", each) for each in part.get("licenses", ())]
+            names = [each.get("expression") or each.get("id") or each["name"] for each in terms]
+            facts = {
+                "Licence": "; ".join(names) or "not stated",
+                "Authors": part.get("author"),
+                "Source": part.get("purl"),
+            }
+            lines = [f"    {label}: {fact}\n" for label, fact in facts.items() if fact]
+            yield "".join([f"{part['name']} {part.get('version', '')}\n", *lines])
 
 
 def _of_debian(interpreter: Interpreter, folder: Path) -> Iterator[str]:

@@ -18,7 +18,8 @@ sleep 1
 truestack stacks $program --json >stacks.json
 """
 _MASKS = """
-python - <<END
+set -- /opt/truestack/bin/python*
+"$1" - <<END
 import ctypes, os, subprocess
 from truestack.capture.address_space import address_mask
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tarfile
@@ -21,7 +22,7 @@ apart = (".agents.", ".emit.llvm", "spark", "__main__")
 for module in pkgutil.walk_packages(truestack.__path__, "truestack."):
     if not any(part in module.name for part in apart):
         importlib.import_module(module.name)
-import duckdb, obstore, symbolic.symcache
+import duckdb, ijson.backends.yajl2_c, obstore, symbolic.symcache
 duckdb.sql("select 1").fetchall()
 print(open("/proc/self/maps").read())
 """
@@ -41,6 +42,16 @@ def npm(folder, *arguments):
 def folder(tmp_path):
     yield tmp_path
     shutil.rmtree(tmp_path)  # pytest would keep hundreds of megabytes
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """Where the archive is unpacked."""
+    home = tmp_path_factory.mktemp("archive") / "a:b;c $d é"
+    home.mkdir()
+    run("tar", "-xf", archive(), "-C", home)
+    yield home
+    shutil.rmtree(home)
 
 
 @pytest.mark.parametrize(("cpu", "elf_machine"), [("x64", 62), ("arm64", 183)])
@@ -63,26 +74,36 @@ def test_a_bundle_is_small_licensed_and_for_one_machine(cpu, elf_machine):
         assert f"licenses/{part}" in names
 
 
-def test_the_archives_work_from_any_folder_and_take_nothing_from_the_system(folder):
-    home = folder / "a:b;c $d é"
-    home.mkdir()
-    run("tar", "-xf", archive(), "-C", home)
+def test_the_archives_work_from_any_folder_and_take_nothing_from_the_system(home, folder):
     (link := folder / "link").symlink_to(home / "truestack/bin/truestack")
     # In /tmp, another user could have put one there.
     run("tar", "-xf", archive("truestack-fleet"), "-C", home)
     refusal = run(link, "sql", folder, "select 1", status=1).stderr
     assert f"unpack the archive truestack-fleet-{__version__} in {home}/truestack" in refusal
     (home / "truestack-fleet").rename(home / "truestack/truestack-fleet")
-    maps = run(home / "truestack/bin/python", "-c", IMPORT_ALL, env={}).stdout.splitlines()
+    (python,) = (home / "truestack/bin").glob("python*[0-9]")
+    maps = run(python, "-c", IMPORT_ALL, env={}).stdout.splitlines()
     code = {line.split(maxsplit=5)[-1] for line in maps if " r-xp " in line and "/" in line}
     assert len(code) > 30
     assert [path for path in code if not path.startswith(str(home))] == []
+    crates = (home / "truestack/truestack-fleet/licenses/obstore/COMPONENTS").read_text()
+    assert re.search(r"^object_store \S+\n    Licence: .*Apache-2.0", crates, re.MULTILINE)
+
+
+def test_without_node_the_demo_profiles_its_jit_in_the_bundles_python(home, folder):
+    environment = os.environ | {"PATH": str(folder)}
+    summary = run(home / "truestack/bin/truestack", "demo", cwd=folder, env=environment).stdout
+    assert re.search(r"Own code\n(.+\n)*.* total .*program\.expr", summary)
+    # The launcher is, but no remedy for that applies to the Python that it becomes.
+    assert "linked statically" not in summary
 
 
 def test_a_global_installation_watches_once_it_has_the_further_package(folder):
     npm(folder, "--global", "--prefix", folder, *npm_packages())
     program = (machine.node(), os.path.join(os.path.dirname(__file__), "program.js"), "0.5")
-    watch = (folder / "bin/truestack", "watch", "--to", folder / "windows", "--", *program)
+    # With V8's log, the names outlast a program that ends before its memory is read.
+    options = ("--to", folder / "windows", "--rate", "999", "--deopts")
+    watch = (folder / "bin/truestack", "watch", *options, "--", *program)
     environment = os.environ | {"XDG_STATE_HOME": str(folder)}
     assert "the npm package truestack-fleet" in run(*watch, status=125, env=environment).stderr
     npm(folder, "--global", "--prefix", folder, *npm_packages("truestack-fleet"))

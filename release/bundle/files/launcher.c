@@ -1,5 +1,6 @@
-/* bin/truestack and bin/python of the bundle. It is static, and becomes the bundle's own dynamic
+/* bin/truestack and bin/PYTHON of the bundle. It is static, and becomes the bundle's own dynamic
  * loader, which runs the bundle's Python. So it needs no library of the system, and any folder.
+ * The build defines PYTHON as a string, such as "python3.11".
  */
 
 #define _GNU_SOURCE
@@ -92,10 +93,10 @@ int main(int count, char **words) {
     /* The folder's own name could hold a colon, which would split it. */
     *next++ = "--library-path", *next++ = "$ORIGIN/../lib";
     /* This becomes sys.executable, so Python starts Python through us. */
-    *next++ = "--argv0", *next++ = joined(folder, "/python");
-    *next++ = joined(folder, "/../libexec/python");
+    *next++ = "--argv0", *next++ = joined(folder, "/" PYTHON);
+    *next++ = joined(folder, "/../libexec/" PYTHON);
     *next++ = "-IB";
-    if (strcmp(name, "python"))
+    if (strcmp(name, PYTHON))
         *next++ = "-c", *next++ = "import truestack_bundle as b; b.main()";
     for (int each = 1; each < count; each++) *next++ = words[each];
     execve(command[0], command, variables);
