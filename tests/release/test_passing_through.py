@@ -18,17 +18,21 @@ from truestack.capture import procfs
 
 pytestmark = pytest.mark.exhaustive
 
-# Says how many signals of each kind it has had, when its input ends.
+# Says when it has had a signal, and all that it has had when its input ends. A handler in Python
+# would not do, since it is not run for a signal that comes just before a read.
 COUNTING = """
 import os, signal, sys
-wakes, waker = os.pipe2(os.O_NONBLOCK)
+wakes, waker = os.pipe()
+os.set_blocking(waker, False)
 for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
-    signal.signal(number, lambda *_: os.write(1, b"signalled\\n"))
+    signal.signal(number, lambda *_: None)
 signal.set_wakeup_fd(waker)
 print(os.getpid(), flush=True)
+first = os.read(wakes, 1)
+print("signalled", flush=True)
 os.read(0, 1)
 os.write(waker, b"\\0")
-print(*os.read(wakes, 100)[:-1], flush=True)
+print(*first, *os.read(wakes, 100)[:-1], flush=True)
 sys.exit(7)
 """
 # Each would trouble the bundle's Python, a Node or a shell, or be changed by it.
