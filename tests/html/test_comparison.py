@@ -58,15 +58,14 @@ def test_the_table_and_the_verdict(show, page):
         ["", "180 ms", "added app.js:7"],
     ]
     assert report.rows()[0][0].startswith("+700 ms ± ")
-    report.page.get_by_role("searchbox").fill("shrinks")
-    assert report.text("search output") == "600 ms → 100 ms"
+    assert report.search("shrinks") == "600 ms → 100 ms"
     report.click("link", "shrinks", report.page.locator("tbody"))
     assert report.hover_box(1, 0.1).startswith("shrinks")
 
 
 def test_a_narrow_window_leaves_room_for_names(show, page):
     report = show(page, "view=functions")
-    report.page.set_viewport_size({"width": 1024, "height": 640})
+    report.resize(1024, 640)
     assert report.page.get_by_role("cell", name="grows").bounding_box()["width"] > 250
 
 

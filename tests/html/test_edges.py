@@ -42,7 +42,7 @@ def test_a_stack_10000_deep_scrolls_to_its_end(show, fragment):
     assert report.hover_box(row, 0.5).startswith("first" if fragment else "last")
     report.click_box(row, 0.5)
     report.page.reload()
-    report.page.wait_for_selector(".flame canvas")
+    report.settle()
     assert report.page.locator(".flame").evaluate("flame => flame.scrollTop") > 20 * 9950
     report.press("2")
     assert ["", "5 ms 100%", "again app.js:1"] in [row[:3] for row in report.rows()]
@@ -157,6 +157,7 @@ def test_events_stay_apart_and_samples_without_times_are_counted(show):
     report = show(made.build(), "view=functions")
     assert [row[::2][:2] for row in report.rows()] == [["3 ms 100%", "spin app.js:1"]]
     report.page.get_by_label("Event").select_option(label="faults")
+    report.settle()
     assert [row[::2][:2] for row in report.rows()] == [["1,200 100%", "touch app.js:1"]]
 
 

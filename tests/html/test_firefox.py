@@ -7,15 +7,11 @@ import pytest
 from tests.support import machine
 from tests.support.command import truestack
 from tests.support.firefox import firefox
+from tests.support.pages import SETTLED
 from tests.support.profiles import APP, Sketch, js
 from truestack.model.frames import Owner
 
 SMALL = {"width": 900, "height": 650}
-_SETTLED = """new Promise(done => {
-    const check = () => document.querySelector("#app > *")
-        ? requestAnimationFrame(() => requestAnimationFrame(done)) : setTimeout(check, 20);
-    check();
-})"""
 # A range's digits and the ticks of an axis depend on the widths of fonts and scroll bars.
 _SHOWN = """(() => {
     const text = selector => [...document.querySelectorAll(selector)].map(each => each.textContent);
@@ -85,11 +81,11 @@ def take(driver, step):
         )
         y = round(box["y"] + down)
         driver.drag(*((round(box["x"] + each * box["width"]), y) for each in (start, end)))
-    driver.evaluate(_SETTLED)
+    driver.evaluate(SETTLED)
 
 
 def assert_same_in_both(tab, report, steps):
-    report.page.set_viewport_size(SMALL)
+    report.resize(**SMALL)
     tab.open(report.url, SMALL)
     drivers, last = (tab, Chromium(report.page)), None
     for step in ["", *steps]:

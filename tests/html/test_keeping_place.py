@@ -71,7 +71,7 @@ def test_a_search_of_the_text_keeps_the_listing_and_enter_visits_its_lines(show,
 
 def test_a_small_window_has_room_for_source(show, long_file):
     report = show(long_file, "view=functions")
-    report.page.set_viewport_size({"width": 900, "height": 650})
+    report.resize(900, 650)
     assert len(lines_in_sight(open_far(report))) >= 15
     for selector in ("header > button:last-child", ".switches > :last-child", ".details h2"):
         assert report.is_in_sight(selector), selector

@@ -140,6 +140,7 @@ def test_a_stall_and_a_request_show_what_their_filters_do(show, saved, page):
     document = terminal(saved, "--by", "route")
     report = show(page)
     report.page.locator("[aria-label=Stalls] a").first.click()
+    report.settle()
     longest = max(document["stalls"], key=lambda each: each["duration_ms"])
     assert_same_functions(report, terminal(saved, *shlex.split(longest["filter"])))
     report.load("view=routes").click("link", "Open")

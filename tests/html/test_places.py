@@ -106,6 +106,7 @@ def test_the_window_with_the_longest_stall_opens_in_full(show, pages):
     whole = samples_shown(report)
     report.page.locator("a.window").first.click()
     expect(report.page.get_by_role("link", name="All windows")).to_be_visible()
+    report.settle()
     assert samples_shown(report) == samples_of(worst)
     assert local(report, 40 + 2 * worst.number) in report.texts("p", report.region("Windows"))[0]
     # Unlike a sum, each sample is at its own time.

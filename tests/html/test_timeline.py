@@ -69,7 +69,7 @@ def test_a_single_deopt_shows_its_mark_time_and_caret(show):
         made.deopt(js("f", 1, 1), reason="common")
     made.run_for(500, js("f", 1, tier="interpreter"))
     report = show(made.build(), "view=deopts")
-    report.page.set_viewport_size({"width": 900, "height": 650})
+    report.resize(900, 650)
     report.click("link", "rare")
     assert "1 eager deopt from turbofan, at 0.500 s" in report.text("article")
     assert report.colour_named("deopt") in report.colours(".history .marks canvas", 0.49, 5, 12)

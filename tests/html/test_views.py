@@ -233,6 +233,7 @@ def test_source_follows_the_function_that_was_selected_last(show, profile):
     assert report.text(".path") == UTIL
     report.press("2")
     report.page.get_by_role("cell", name="main app.js").click()
+    report.settle()
     report.press("3")
     assert report.text(".path") == APP
 
@@ -281,7 +282,7 @@ def test_the_keyboard_reaches_a_line_of_source(show, profile):
 @pytest.mark.parametrize("width", [700, 900, 2560])
 def test_no_view_overflows_the_window(show, profile, width):
     report = show(profile, "fn=1&range=1_900&threads=0")
-    report.page.set_viewport_size({"width": width, "height": 640})
+    report.resize(width, 640)
     for key in "1234":
         report.press(key)
         size = "[document.documentElement.scrollWidth, document.documentElement.scrollHeight]"

@@ -1,6 +1,7 @@
 """Drives an HTML report in Chromium as a reader would."""
 
 import contextlib
+import itertools
 import re
 from urllib.parse import parse_qsl, urlsplit
 
@@ -25,6 +26,17 @@ QUIET = [
     "--disable-component-update",
     "--disable-sync",
 ]
+# Resolves once the page has drawn what the last action changed. It learns of a followed link by an
+# event, and a browser may draw any number of frames before it sends that.
+SETTLED = """(async () => {
+    if (window.announced === undefined) {
+        window.announced = location.hash;
+        addEventListener("hashchange", ({newURL}) => window.announced = new URL(newURL).hash);
+    }
+    do await new Promise(requestAnimationFrame);
+    while (window.announced !== location.hash || !document.querySelector("#app > *"));
+    await new Promise(requestAnimationFrame);
+})()"""
 
 
 @contextlib.contextmanager
@@ -42,26 +54,41 @@ class ReportPage:
 
     def __init__(self, page, path):
         self.page, self.url, self.faults = page, path.as_uri(), []
-        page.on("console", lambda message: self.faults.append(message.text))
-        page.on("pageerror", lambda error: self.faults.append(error.stack))
-        page.on("dialog", lambda dialog: (self.faults.append(dialog.message), dialog.dismiss()))
-        page.on("request", self._check_request)
+        self._loads = itertools.count()
+        self._listeners = {
+            "console": lambda message: self.faults.append(message.text),
+            "pageerror": lambda error: self.faults.append(error.stack),
+            "dialog": lambda dialog: (self.faults.append(dialog.message), dialog.dismiss()),
+            "request": self._check_request,
+        }
+        for event, listener in self._listeners.items():
+            page.on(event, listener)
+
+    def release(self):
+        """Leaves the tab to another report, with the mouse over nothing."""
+        self.page.mouse.move(0, 0)
+        for event, listener in self._listeners.items():
+            self.page.remove_listener(event, listener)
 
     def _check_request(self, request):
-        if request.url.partition("#")[0] != self.url:
+        if not re.fullmatch(rf"{re.escape(self.url)}\?\d+(#.*)?", request.url):
             self.faults.append(f"requested {request.url}")
 
     def load(self, fragment=""):
-        self.page.goto("about:blank")
-        self.page.goto(f"{self.url}#{fragment}")
+        # With a new query it is a new document, and not a move within the one that is shown.
+        self.page.goto(f"{self.url}?{next(self._loads)}#{fragment}")
         expect(self.page.locator("#app > *").first).to_be_visible()
+        self.settle()
         return self
 
     def settle(self):
-        """Waits until the page has drawn what the last action changed."""
-        self.page.evaluate(
-            "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
-        )
+        self.page.evaluate(SETTLED)
+
+    def resize(self, width, height):
+        self.page.set_viewport_size({"width": width, "height": height})
+        while self.page.evaluate("[innerWidth, innerHeight]") != [width, height]:
+            self.settle()
+        self.settle()
 
     @property
     def state(self):
