@@ -8,7 +8,6 @@ import pytest
 
 from tests.support import machine
 from tests.support.command import truestack
-from tests.support.skips import off_x86_64
 from truestack import store
 from truestack.model.shapes import Shape
 from truestack.pipeline.record import record
@@ -33,8 +32,6 @@ DEOPTIMIZED = {
     ),
     "length": ("length", {Shape("Array", elements="doubles"), Shape("Object", ("length",))}),
 }
-
-needs_layouts = pytest.mark.skipif(off_x86_64(), reason="heaps are read only on x86-64")
 
 
 def fewest(shapes):
@@ -93,7 +90,6 @@ def shaped(request, tmp_path_factory):
     return record_shapes(machine.node(request.param), folder, MEGAMORPHIC | DEOPTIMIZED)
 
 
-@needs_layouts
 def test_the_shapes_are_those_that_the_program_made(shaped):
     assert_shapes(shaped, MEGAMORPHIC, megamorphic=True)
     assert_shapes(shaped, DEOPTIMIZED, megamorphic=False)
@@ -103,7 +99,6 @@ def test_the_shapes_are_those_that_the_program_made(shaped):
     assert (sites["abscissa"]["property"], sites["abscissa"]["shape_count"]) == ("x", 2)
 
 
-@needs_layouts
 @pytest.mark.parametrize("stage", ["store", "keyed"])
 def test_a_megamorphic_access_is_found_at_its_line(shaped, stage):
     finding = findings(shaped, "--focus", stage)["megamorphic"]
@@ -112,7 +107,6 @@ def test_a_megamorphic_access_is_found_at_its_line(shaped, stage):
     assert finding["arguments"].get("property") == ("weight" if stage == "store" else None)
 
 
-@needs_layouts
 @pytest.mark.exhaustive
 def test_shapes_need_nothing_inside_the_program(tmp_path):
     path = record_shapes(machine.node(), tmp_path, MEGAMORPHIC, passive=True)
@@ -142,7 +136,6 @@ def test_a_healthy_program_has_only_its_hottest_code(tmp_path):
     assert list(findings(recorded(tmp_path, "healthy.js"))) == ["hottest"]
 
 
-@needs_layouts
 @pytest.mark.exhaustive
 def test_memory_that_changes_as_it_is_read_gives_no_shapes_or_sound_ones(tmp_path, monkeypatch):
     read, readings = ShapeReader.read, []
