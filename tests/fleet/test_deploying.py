@@ -170,7 +170,7 @@ def test_the_units_command_works_with_the_units_privileges(tmp_path, user, capab
     allowed, refused = (each.lstrip("~").split() for each in settings["SystemCallFilter"])
     calls = sorted(system_calls(allowed) - system_calls(refused))
     variables = dict(w.split("=") for each in settings["Environment"] for w in shlex.split(each))
-    variables["OPTIONS"] += " --every 1"
+    variables["OPTIONS"] += " --every 0.3"
     variables |= {"STATE_DIRECTORY": str(here.home), "XDG_CACHE_HOME": str(here.home)}
     command = shlex.split(*settings["ExecStart"])
     command = here.confined(command, user=user, capabilities=capabilities, allowed=calls)
@@ -208,7 +208,9 @@ def test_the_sidecars_command_works_in_a_pod_and_outlives_its_server(tmp_path):
     words = [re.sub(r"\$\((\w+)\)", lambda it: variables[it[1]], each) for each in SIDECAR["args"]]
     words = [re.sub("^--to=.*", f"--to={here.home}/windows", each) for each in words]
     # As the default seccomp profiles of Docker and containerd do.
-    sidecar = here.confined([*SIDECAR["command"], *words, "--every=1"], refused=["perf_event_open"])
+    sidecar = here.confined(
+        [*SIDECAR["command"], *words, "--every=0.3"], refused=["perf_event_open"]
+    )
     # The pod's first process restarts the server, and then stops the sidecar, when it is told to.
     pod = f"""
         {shlex.join(sidecar)} & sidecar=$!

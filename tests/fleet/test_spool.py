@@ -135,7 +135,7 @@ def test_a_refused_window_is_not_retried_and_a_later_one_tells(failure):
     receiver, spool = Receiver(failure), Spool(None, 3 * BLOCK)
     courier, said = courier_for(receiver, spool)
     courier.post(window(0))
-    eventually(lambda: spool.lost)
+    eventually(lambda: spool.dropped)
     courier.post(window(1))
     courier.close(time.monotonic() + PATIENCE_S)
     assert receiver.taken == [(1, 1)]
