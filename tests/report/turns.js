@@ -6,18 +6,24 @@ const { stat } = require('node:fs');
 const { createServer, get } = require('node:http');
 const { MessageChannel } = require('node:worker_threads');
 
+// Longer than a machine holds the recorder up, or a turn could pass unseen.
+const TURN_MS = 350;
+
 const took = {};
 const cpuMs = () => process.cpuUsage().user / 1000;
 const pause = () => new Promise((resolve) => setTimeout(resolve, 20));
 
 function compute() {
   let sum = 0;
-  for (const end = cpuMs() + 120; cpuMs() < end; ) for (let i = 0; i < 1e5; i++) sum = (sum + i) % 997;
+  const [end, cpuEnd] = [performance.now() + TURN_MS, cpuMs() + 120];
+  while (performance.now() < end || cpuMs() < cpuEnd) {
+    for (let i = 0; i < 1e5; i++) sum = (sum + i) % 997;
+  }
   return sum;
 }
 
 function runChild() {
-  execFileSync('sleep', ['0.3']);
+  execFileSync('sleep', [String(TURN_MS / 1000)]);
 }
 
 // Returns a callback that does the work, and then goes on.
