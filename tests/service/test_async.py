@@ -1,5 +1,7 @@
 """`record --async` on the service with all its faults, against its own clock."""
 
+import re
+
 import pytest
 
 from tests.service.stage import FAULTS
@@ -106,5 +108,7 @@ def test_the_blocking_call_and_the_stall_are_found_too(visit):
 
 
 def test_no_query_string_is_kept(visit):
-    assert "c4ca" not in visit.output("export", "-f", "jsonl", "-o", "-")
-    assert "c4ca" not in visit.output("report", "--by", "route", "--json")
+    # Within a word, these digits may be an address's.
+    query = re.compile(r"\bc4ca")
+    assert not query.search(visit.output("export", "-f", "jsonl", "-o", "-"))
+    assert not query.search(visit.output("report", "--by", "route", "--json"))

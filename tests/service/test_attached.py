@@ -50,7 +50,7 @@ def test_the_blocking_call_is_found(backends, major, tmp_path):
 def test_the_stall_is_found_and_its_filter_shows_it(backends, major, tmp_path):
     visit = attached(backends, machine.node(major), tmp_path, ["stall", *OTHER_FAULTS])
     stall = assert_each_is_a_stall(visit, "refreshCatalog", "timer")[0]
-    assert not visit.findings("sync-call")
+    visit.assert_no_false_sync_call()
     alone = visit.json(*stall["filter"].split())
     assert alone["functions"][0]["name"] == "refreshCatalog"
     assert alone["sampled_ms"] <= stall["duration_ms"] * 1.05

@@ -9,8 +9,6 @@ from tests.support import machine
 from tests.support.command import truestack
 
 ORDERS = [{"paths": ["/orders/#"], "requests": 100}] * 2
-# Of a stall, or of the blocked time behind a finding.
-SHORTEST_MS = 50
 
 pytestmark = pytest.mark.exhaustive
 
@@ -21,11 +19,9 @@ def test_it_is_blamed_for_no_fault(backends, major, tmp_path):
     assert visit.report["loops_watched"]
     assert {"cpu", "awaited"} <= set(visit.report["metrics"])
     assert not visit.findings("serial-awaits")
+    visit.assert_no_false_sync_call()
 
-    # On a busy machine any program stalls, and starting a child blocks. The shop then notices too.
-    for finding in visit.findings("sync-call"):
-        assert finding["function"] == "renderInvoiceAsync", finding
-        assert sum(visit.own["renderInvoiceAsync"]) >= SHORTEST_MS
+    # On a busy machine any program stalls. The shop then notices too.
     requests = visit.json("--by", "route", "--limit", "1000")["requests"]
     first, last = (f(each["start_ms"] for each in requests) for f in (min, max))
     for stall in visit.report["stalls"]:

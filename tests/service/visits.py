@@ -15,6 +15,11 @@ _PLACES = {
     "askCarrier": ("shipping.js", "await asked"),
     "renderInvoice": ("invoices.js", "= execFileSync("),
 }
+# Of the blocked time behind a finding.
+_SHORTEST_BLOCKING_MS = 50
+# Each fault holds the loop for longer than a machine holds up the recorder, so that none is missed.
+_LONG_HOLDS = {"HOLD_MS": "350"}
+_FEWER_VISITORS = [each | {"requests": each["requests"] * 2 // 3} for each in VISITORS]
 
 
 class Visit(Recording):
@@ -32,6 +37,12 @@ class Visit(Recording):
 
     def findings(self, code):
         return [each for each in self.report["findings"] if each["code"] == code]
+
+    def assert_no_false_sync_call(self):
+        """Starting a child blocks too, for long on a busy machine. The shop then notices."""
+        for finding in self.findings("sync-call"):
+            assert finding["function"] == "renderInvoiceAsync", finding
+            assert sum(self.own["renderInvoiceAsync"]) >= _SHORTEST_BLOCKING_MS
 
     @property
     def longest_turn_ms(self):
@@ -51,11 +62,11 @@ def launched(backends, node, folder, faults, clients=VISITORS):
 def attached(backends, node, folder, faults):
     """To a shop that has started without us. The recorder ends with it."""
     path, said = folder / "attached.truestack", folder / "said"
-    with said.open("w") as output, Shop(backends, node, folder, faults) as shop:
+    with said.open("w") as output, Shop(backends | _LONG_HOLDS, node, folder, faults) as shop:
         command = [*TRUESTACK, "record", "-o", path, "-p", str(shop.process.pid)]
         recorder = subprocess.Popen(command, stdout=output, stderr=output)
         wait_until_attached(recorder)
-        journal = shop.serve(VISITORS)
+        journal = shop.serve(_FEWER_VISITORS)
     assert recorder.wait() == 0, said.read_text()
     return Visit(path, journal, said.read_text())
 

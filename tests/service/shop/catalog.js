@@ -6,7 +6,7 @@ const { note, now } = require('./journal.js');
 
 const RESULTS = 10;
 // Twice the shortest stall, however fast the machine is.
-const LEAST_REFRESH_MS = 100;
+const LEAST_REFRESH_MS = Number(process.env.HOLD_MS ?? 100);
 
 let products = [];
 

@@ -5,7 +5,7 @@ const { promisify } = require('node:util');
 const { note, now } = require('./journal.js');
 
 // Stands for a converter to PDF.
-const CONVERT = ['-c', 'sleep 0.12; echo "invoice $0"'];
+const CONVERT = ['-c', `sleep ${(process.env.HOLD_MS ?? 120) / 1000}; echo "invoice $0"`];
 
 function renderInvoice(id) {
   const began = now();
