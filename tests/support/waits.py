@@ -11,6 +11,7 @@ from tests.support.recording import record
 from truestack import store
 from truestack.model.metrics import FOR_WORK, Metric
 from truestack.model.profile import End
+from truestack.model.reasons import as_reason
 from truestack.model.wall_time import STATES
 
 PROGRAMS = Path(__file__).parents[1] / "waits" / "programs"
@@ -23,7 +24,10 @@ def launched(folder, *command, options=()):
 
 
 def attached(folder, *command, options=()):
-    """As `launched`, for a program that says when it is ready, and then waits for a line."""
+    """As `launched`, for a program that says when it is ready, and then waits for a line.
+
+    It must stay after its JSON, since its functions' names are only in its memory.
+    """
     path = Path(folder) / "attached.truestack"
     with running(*command) as program:
         program.stdout.readline()
@@ -31,12 +35,13 @@ def attached(folder, *command, options=()):
         with subprocess.Popen(list(map(str, arguments)), stderr=subprocess.PIPE) as recorder:
             try:
                 wait_until_attached(recorder)
-                output = program.communicate("\n")[0]
+                print(file=program.stdin, flush=True)
+                output = program.stdout.readline()
             finally:
-                program.kill()
+                recorder.terminate()
             errors = recorder.communicate()[1]
     assert recorder.returncode == 0, errors
-    return store.load(path), json.loads(output.splitlines()[-1])
+    return store.load(path), json.loads(output)
 
 
 def wait_until_attached(recorder):
@@ -76,6 +81,12 @@ def first_thread(profile):
 def states_ms(profile, thread):
     rows = profile.stretches[profile.stretches["thread"] == thread]
     return {state: int(rows[f"{state}_ns"].sum()) / 1e6 for state in STATES}
+
+
+def unwatched_ms(profile):
+    """For how long the recording says that it could not look at a loop."""
+    notes = [each for each in map(as_reason, profile.run.notes) if each.code == "loop-unwatched"]
+    return sum(each.arguments["milliseconds"] for each in notes)
 
 
 def stalls_by_function(profile, functions):

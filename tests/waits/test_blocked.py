@@ -1,7 +1,8 @@
 """Blocked time, against programs that time their own waits."""
 
 import json
-import platform
+import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,7 @@ from tests.support.waits import (
     launched,
     names,
     states_ms,
+    unwatched_ms,
 )
 from truestack import store
 from truestack.model.metrics import Metric
@@ -39,9 +41,12 @@ def all_waits(profile):
 def assert_waits_are_found(profile, waits):
     assert set(waits) == {"onAtomics", "onChild", "onFile", "inWorker"}
     found = {function: blocked_ms(profile, function) for function in waits}
+    # Without records of switches, the ends of a wait are known only from looks at its thread.
+    error = unwatched_ms(profile) if profile.run.sampler == "ptrace" else 0
     for function, wait in waits.items():
-        assert 0.9 * wait["asleep"] <= found[function] <= 1.1 * wait["took"], (found, waits)
-    assert sum(found.values()) >= 0.95 * sum(wait["asleep"] for wait in waits.values())
+        least, most = 0.9 * wait["asleep"] - error, 1.1 * wait["took"] + error
+        assert least <= found[function] <= most, (found, waits)
+    assert sum(found.values()) >= 0.95 * sum(wait["asleep"] for wait in waits.values()) - error
 
 
 @pytest.mark.parametrize("major", machine.NODE_MAJORS)
@@ -53,8 +58,6 @@ def test_each_wait_of_node_is_under_its_function(tmp_path, sampler, major):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("options", [[], ["--passive"]], ids=["logged", "passive"])
 def test_the_official_build(tmp_path, options):
-    if options and platform.machine() != "x86_64":
-        pytest.skip("V8's memory is read only on x86-64")
     command = OFFICIAL_NODE, PROGRAMS / "blocking.js"
     assert_waits_are_found(*launched(tmp_path, *command, options=options))
 
@@ -73,8 +76,7 @@ def test_python_sleeps_locks_and_pools(tmp_path, sampler):
     command = machine.python("3.13"), PROGRAMS / "waiting.py"
     profile, waits = launched(tmp_path, *command, options=sampler)
     for function in ("in_sleep", "in_pool", "on_lock"):
-        assert 0.9 * 200 * len(waits[function]) <= blocked_ms(profile, function)
-        assert blocked_ms(profile, function) <= 1.1 * sum(waits[function])
+        assert 0.9 * 1000 <= blocked_ms(profile, function) <= 1.1 * waits[function]
     blocked = profile.showing(Metric.BLOCKED)
     resting = [row for row in all_waits(blocked) if names(blocked, row).count("_worker")]
     assert {is_for_work(blocked, row) for row in resting if "in_pool" in names(blocked, row)} == {
@@ -136,15 +138,33 @@ def test_a_wait_that_began_before_the_recording(tmp_path, sampler):
     assert profile.stalls["span_ns"].max() > 900e6
 
 
-def test_each_window_has_its_piece_of_a_long_wait():
-    program = "import time\ndef rest(): time.sleep(1.5)\nrest()"
-    windows = []
-    command = [str(machine.python("3.13")), "-c", program]
-    with recording(command, windowing=Windowing(0.2, windows.append)) as (last, _):
+def test_each_window_has_its_piece_of_a_long_wait(capfd):
+    """The wait lasts until two windows have cut it, however late the recorder is with those."""
+    program = (
+        "import signal, time\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])\n"
+        "def rest(): signal.sigtimedwait([signal.SIGUSR1], 60)\n"
+        "start = time.monotonic(); rest(); print(1000 * (time.monotonic() - start))"
+    )
+    windows, pids = [], []
+
+    def pieces():
+        return [ms for window in windows if (ms := blocked_ms(window, "rest"))]
+
+    def deliver(window):
+        windows.append(window)
+        if len(pieces()) == 2 and pids:
+            os.kill(pids.pop(), signal.SIGUSR1)
+
+    with recording(
+        [str(machine.python("3.13")), "-c", program],
+        windowing=Windowing(0.5, deliver),
+        on_start=lambda capture, _: pids.append(capture.pid),
+    ) as (last, _):
         windows.append(last)
-    pieces = [ms for window in windows if (ms := blocked_ms(window, "rest"))]
-    assert len(pieces) >= 2
-    assert 1490 < sum(pieces) <= sum(window.run.wall_ns for window in windows) / 1e6
+    took = float(capfd.readouterr().out)
+    assert len(pieces()) >= 2
+    assert took - 10 < sum(pieces()) <= sum(window.run.wall_ns for window in windows) / 1e6
 
 
 def test_waits_that_cannot_be_read_are_counted_and_explained(tmp_path):

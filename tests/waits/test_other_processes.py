@@ -35,6 +35,6 @@ def test_a_resting_worker_is_not_the_summarys_stall(tmp_path):
     worker = f"function rest() {{ {HELD} }}; setTimeout(rest, 200)"
     program = f"new worker_threads.Worker({worker!r}, {{ eval: true }})"
     recording = record(tmp_path, machine.node(), "-e", program)
-    assert max(stall["duration_ms"] for stall in recording.report["stalls"]) > 590
+    assert max(each["duration_ms"] + each["error_ms"] for each in recording.report["stalls"]) > 590
     assert " in rest" in recording.output("report", "--stalls")
     assert " in rest" not in recording.output("report").partition("Stalls")[2]

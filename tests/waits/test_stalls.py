@@ -11,24 +11,33 @@ from tests.support.waits import (
     launched,
     stalls_by_function,
     states_ms,
+    unwatched_ms,
 )
 from truestack import store
+from truestack.model.wall_time import SHORTEST_STALL_NS
 
 STALLS = PROGRAMS / "stalls.js"
 # libuv's clock, which helps to place a turn, counts whole milliseconds.
 ROUNDING_MS = 2
+# An end of a turn has this error once the recorder is held up for long enough to say so.
+BLURRED_NS = SHORTEST_STALL_NS // 2
 
 
 def assert_stalls_are_found(profile, own):
     found = stalls_by_function(profile, own["stalls"])
-    assert found.keys() == own["stalls"].keys()
+    stalls, unwatched = profile.stalls, unwatched_ms(profile)
+    if unwatched:
+        stalls = stalls[stalls["error_ns"] < BLURRED_NS]
+        found = {name: stall for name, stall in found.items() if stall["error_ns"] < BLURRED_NS}
+    # Each time that counts as unwatched is as long as a stall, and may touch two.
+    assert len(own["stalls"].keys() - found.keys()) <= 2 * unwatched * 1e6 // SHORTEST_STALL_NS
     assert len({int(stall["time_ns"]) for stall in found.values()}) == len(found)
     for function, stall in found.items():
         length, error = stall["span_ns"] / 1e6, stall["error_ns"] / 1e6 + ROUNDING_MS
         timed = own["stalls"][function]
         assert timed["took"] - error <= length <= timed["around"] + error, (timed, stall)
     first, last = (f(stall["time_ns"] for stall in found.values()) for f in (min, max))
-    times = profile.stalls["time_ns"][profile.stalls["thread"] == stall["thread"]]
+    times = stalls["time_ns"][stalls["thread"] == stall["thread"]]
     assert ((first <= times) & (times <= last)).sum() <= own["gaps"]
     assert profile.run.loops_watched
 
@@ -85,10 +94,11 @@ WAIT = "Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400)"
 )
 def test_only_turns_of_the_loop_are_stalls(tmp_path, program, count):
     profile = store.load(record(tmp_path, machine.node(), "-e", program).path)
-    lengths = profile.stalls["span_ns"] / 1e6
+    lengths, errors = (profile.stalls[key] / 1e6 for key in ("span_ns", "error_ns"))
     queued_ms = states_ms(profile, first_thread(profile))["queued"]
     assert profile.run.loops_watched
-    assert [length < 590 + queued_ms for length in lengths if length > 390] == [True] * count
+    at_least = (lengths - errors)[lengths + errors > 390]
+    assert [length < 590 + queued_ms for length in at_least] == [True] * count
 
 
 def test_a_program_without_a_loop_is_not_said_to_have_no_stalls(tmp_path):

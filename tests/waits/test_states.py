@@ -59,14 +59,15 @@ def test_a_thread_that_shares_its_cpu_is_queued(tmp_path, sampler):
 
 @pytest.fixture
 def limited_cgroup():
-    """A fifth of a CPU."""
+    """A fifth of a CPU, which it gets however busy the machine is."""
     if (parent := machine.cpu_cgroup()) is None:
         pytest.skip("no cgroup with a CPU limit can be made")
     folder = parent / f"truestack-test-{os.getpid()}"
     folder.mkdir()
     try:
-        (name,) = [x for x in ("cpu.max", "cpu.cfs_quota_us") if (folder / x).exists()]
-        (folder / name).write_text("20000")
+        is_unified = (folder / "cpu.max").exists()
+        (folder / ("cpu.max" if is_unified else "cpu.cfs_quota_us")).write_text("20000")
+        (folder / ("cpu.weight" if is_unified else "cpu.shares")).write_text("10000")
         yield folder
     finally:
         folder.rmdir()

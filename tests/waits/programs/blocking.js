@@ -1,9 +1,13 @@
 // Blocks in each way that Node can, and prints how long that took, and how much of it was sleep.
 const { execFileSync, spawn } = require('node:child_process');
+const { once } = require('node:events');
 const fs = require('node:fs');
 const { Worker, isMainThread, parentPort } = require('node:worker_threads');
 
-const ROUNDS = 6;
+// A machine may hold the recorder up for longer than a short wait, but not for a long one, and so
+// not for two short ones of a function. One is less than a tenth of its time, and all are more.
+const SHORT_MS = 32;
+const LONG_MS = 500;
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const cell = new Int32Array(new SharedArrayBuffer(4));
 const waits = {};
@@ -39,26 +43,33 @@ function onFile() {
   fs.readFileSync('pipe');
 }
 
+// Each wait has a turn of its own, so that a recorder which is late for one says so.
+async function inTurn(wait, ms) {
+  const script = `exec 3>pipe; sleep ${ms / 1000}; echo >&3`;
+  const writer = wait === onFile && spawn('sh', ['-c', script]);
+  await pause(10);
+  timed(wait, ms);
+  if (writer) await once(writer, 'close');
+}
+
 async function main() {
   execFileSync('mkfifo', ['pipe']);
-  const worker = new Worker(__filename);
-  const ofWorker = new Promise((resolve) => worker.once('message', resolve));
-  for (let round = 0; round < ROUNDS; round++) {
-    await pause(20);
-    timed(onAtomics, 32 + 9 * round);
-    timed(onChild, 200);
-    const writer = spawn('sh', ['-c', 'exec 3>pipe; sleep 0.05; echo >&3']);
-    timed(onFile);
-    await new Promise((resolve) => writer.on('close', resolve));
+  const ofWorker = once(new Worker(__filename), 'message');
+  for (const long of [onAtomics, onChild, onFile]) {
+    await inTurn(long, LONG_MS);
+    await inTurn(onAtomics, SHORT_MS);
+    await inTurn(onFile, SHORT_MS);
   }
-  console.log(JSON.stringify({ ...waits, ...(await ofWorker) }));
+  console.log(JSON.stringify({ ...waits, ...(await ofWorker)[0] }));
 }
 
 async function work() {
-  for (let round = 0; round < ROUNDS; round++) {
-    await pause(20);
-    timed(inWorker, 35 + 9 * round);
-  }
+  await pause(100);
+  await inTurn(inWorker, SHORT_MS);
+  await inTurn(inWorker, LONG_MS);
+  await inTurn(inWorker, SHORT_MS);
+  await pause(LONG_MS);
+  await inTurn(inWorker, SHORT_MS);
   parentPort.postMessage(waits);
 }
 

@@ -13,25 +13,25 @@ lock = threading.Lock()
 def timed(wait):
     start = time.monotonic()
     wait()
-    waits.setdefault(wait.__name__, []).append(1000 * (time.monotonic() - start))
+    waits[wait.__name__] = 1000 * (time.monotonic() - start)
 
 
 def in_sleep():
-    time.sleep(0.2)
+    time.sleep(1)
 
 
 def in_pool():
-    time.sleep(0.2)
+    time.sleep(1)
 
 
 def on_lock():
-    lock.acquire(timeout=0.2)
+    lock.acquire(timeout=1)
 
 
 with lock, ThreadPoolExecutor(1) as pool:
-    for _ in range(5):
-        timed(in_sleep)
-        pool.submit(timed, in_pool)
-        timed(on_lock)
+    pool.submit(int)  # starts its thread
+    timed(in_sleep)
+    pool.submit(timed, in_pool)
+    timed(on_lock)
     timed(lambda: asyncio.run(asyncio.sleep(0.5)))
 print(json.dumps(waits))
