@@ -58,6 +58,17 @@ def test_a_timer_that_is_always_late_still_gives_samples():
     assert len(taken_in_ten_seconds([300_000])) > 1000
 
 
+@pytest.mark.parametrize(("late_one_in", "is_busy"), [(20, False), (3, True)])
+def test_a_machine_is_busy_only_while_many_ticks_are_late(late_one_in, is_busy):
+    ticks = Ticks(PERIOD, 0)
+    for number in range(1000):
+        ticks.take(ticks.due + (number % late_one_in == 0) * MS)
+    assert ticks.is_busy == is_busy
+    for _ in range(1000):
+        ticks.take(ticks.due)
+    assert not ticks.is_busy
+
+
 def test_work_that_starts_when_the_tracer_sleeps_is_sampled_evenly():
     """A queued thread gets the CPU after a late tick, and then works for half a period."""
     chance, ticks, found = random.Random(2), Ticks(PERIOD, 0), Counter()

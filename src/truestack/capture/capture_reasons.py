@@ -34,8 +34,8 @@ PTRACE_SEES_NO_KERNEL = fixed(
 )
 PTRACE_ON_A_BUSY_MACHINE = fixed(
     "ptrace-on-a-busy-machine",
-    "the ptrace sampler often had to wait for a CPU, so what a thread does just after it wakes, "
-    "and calls that wake another, may have too large a share",
+    "the ptrace sampler was often late, as on a busy machine: what a thread does just after it "
+    "wakes, and calls that wake another, may have too large a share",
 )
 PTRACE_FOR_PYTHON = template(
     "ptrace-for-python",

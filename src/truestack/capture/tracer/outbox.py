@@ -48,7 +48,7 @@ class Report(NamedTuple):
     # None in the last report.
     complete_until: int | None
     warnings: list[Reason]
-    # Whether the tracer often has to wait for a CPU.
+    # Whether the tracer's ticks are often late.
     is_busy: bool
 
 
