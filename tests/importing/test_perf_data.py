@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from tests.support import machine
 from tests.support.command import truestack
 from tests.support.imports import folded, frames, imported
+from tests.support.stock_perf import roomy_buffer
 from truestack.errors import FormatError
 from truestack.formats import perf_data
 from truestack.formats.perf_data import PerfData
@@ -96,7 +97,15 @@ def app(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def recording(app):
-    return record(app.with_name("perf.data"), *STACK_COPIES, "--", app)
+    """One buffer holds all of it, so nothing is lost however long perf is held up."""
+    return record(app.with_name("perf.data"), *roomy_buffer(), *STACK_COPIES, "--", app)
+
+
+@pytest.fixture(scope="module")
+def many_rounds(app):
+    """In perf's own small buffers, and for longer than perf is ever held up."""
+    repeated = "sh", "-c", 'for _ in 1 2 3 4 5; do "$0"; done', app
+    return record(app.with_name("rounds.data"), *STACK_COPIES, "--", *repeated)
 
 
 @pytest.fixture(scope="module")
@@ -247,7 +256,10 @@ def test_events_stay_apart(app, tmp_path):
     assert len(ours) == 2
 
 
-def test_a_file_never_finalised_gives_its_whole_records(recording, tmp_path):
+def test_a_file_never_finalised_gives_its_whole_records(app, tmp_path):
+    # On one CPU, or the half that is kept might have another's samples and none of the mappings.
+    pinned = functools.partial(os.sched_setaffinity, 0, {min(os.sched_getaffinity(0))})
+    recording = record(tmp_path / "whole", *roomy_buffer(), *STACK_COPIES, app, preexec_fn=pinned)
     data = bytearray(recording.read_bytes())
     start, size = struct.unpack_from("<QQ", data, 40)
     struct.pack_into("<Q", data, 48, 0)
@@ -277,10 +289,10 @@ def test_a_rebuilt_binary_names_nothing(tmp_path, flags):
 
 
 @pytest.mark.parametrize("rounds", [True, False])
-def test_no_batch_holds_what_an_earlier_one_ruled_out(recording, tmp_path, monkeypatch, rounds):
+def test_no_batch_holds_what_an_earlier_one_ruled_out(many_rounds, tmp_path, monkeypatch, rounds):
     monkeypatch.setattr(perf_data, "_BATCH_BYTES", 1)
     monkeypatch.setattr(perf_data, "_LONGEST_ROUND_BYTES", 2**40 if rounds else 0)
-    data = recording.read_bytes()
+    data = many_rounds.read_bytes()
     end_of_round, no_operation = (struct.pack("<IHH", kind, 0, 8) for kind in (68, 82))
     (tmp_path / "data").write_bytes(data if rounds else data.replace(end_of_round, no_operation))
     limits = [0]

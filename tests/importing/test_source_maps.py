@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -80,8 +81,10 @@ def test_a_heapprofile(tmp_path):
 
 
 @pytest.mark.parametrize("flag", ["--perf-basic-prof", "--perf-prof"])
-def test_a_perf_data_without_a_log(bundle, tmp_path, flag):
+def test_a_perf_data_without_a_log(request, bundle, tmp_path, flag):
     record("perf.data", "-k", "mono", "-g", machine.node(), flag, bundle, cwd=tmp_path)
+    pid = script(tmp_path / "perf.data", "-G", "-F", "pid").split()[0]
+    request.addfinalizer(lambda: Path(f"/tmp/perf-{pid}.map").unlink(missing_ok=True))
     assert_mapped(load([tmp_path / "perf.data"]), tmp_path)
     if flag == "--perf-basic-prof":
         assert_mapped(imported(tmp_path, script(tmp_path / "perf.data")), tmp_path)
