@@ -112,7 +112,8 @@ def test_asking_for_perf_does_not_fall_back(tmp_path):
 def test_deep_stacks_are_joined_unless_the_filter_denies_the_read(user, is_denied, open_folder):
     require_sampler("perf")
     denied = sandbox.denying(*["process_vm_readv"] * is_denied)
-    spin = "for (const u = process.cpuUsage(); process.cpuUsage(u).user < 5e5;);"
+    # System time counts, since the loop spends most of its time in the kernel.
+    spin = "for (let u; (u = process.cpuUsage()).user + u.system < 1e6;);"
     # So deep that the few samples on the way down cannot link up, and stand in for the read.
     script = f"(function down(n) {{ if (n) down(n - 1); else {spin} }})(5000)"
     command = ["--sampler", "perf", "--", machine.node(), "-e", script]
