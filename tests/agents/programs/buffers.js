@@ -1,6 +1,5 @@
 // Hard uses of ArrayBuffers. Each scene prints what would differ if their allocator did.
 const { createHash } = require("node:crypto");
-const { once } = require("node:events");
 const { Worker, isMainThread, parentPort, workerData } = require("node:worker_threads");
 
 const SIZES = [0, 1, 65, 4096, 70_000, 131_072, 3_000_000];
@@ -50,7 +49,8 @@ const scenes = {
     const run = async (end) => {
       const worker = new Worker(__filename, { workerData: end }).on("error", () => {});
       const exited = new Promise((resolve) => worker.on("exit", resolve));
-      const [buffers] = await once(worker, "message");
+      // Its error may come before its message.
+      const buffers = await new Promise((resolve) => worker.once("message", resolve));
       if (end === "terminate") worker.terminate();
       return [await exited, buffers];
     };
@@ -69,6 +69,6 @@ if (isMainThread) {
   const buffers = SIZES.map((size) => new Uint8Array(size).fill(7).buffer);
   parentPort.postMessage(buffers, buffers);
   if (workerData === "exit") process.exit(3);
-  if (workerData === "throw") setTimeout(() => missing(), 100);
+  if (workerData === "throw") setImmediate(() => missing());
   while (workerData === "terminate") Buffer.allocUnsafeSlow(140_000);
 }
