@@ -21,7 +21,7 @@ def stage():
 @pytest.fixture
 def small_disk(stage):
     """Makes the temporary folder a disk of 16 MB."""
-    script = f'mount -t tmpfs -o size=16m none {stage.temporary} && "$@"'
+    script = 'mount -t tmpfs -o size=16m none "$TMPDIR" && "$@"'
     stage.prefix = [*sandbox.own_namespaces(), "sh", "-c", script, "sh"]
 
 
