@@ -21,7 +21,7 @@ def stage():
 @pytest.fixture
 def small_disk(stage):
     """Makes the temporary folder a disk of 16 MB."""
-    script = 'mount -t tmpfs -o size=16m none "$TMPDIR" && "$@"'
+    script = f'mount -t tmpfs -o size=16m none {stage.temporary} && "$@"'
     stage.prefix = [*sandbox.own_namespaces(), "sh", "-c", script, "sh"]
 
 

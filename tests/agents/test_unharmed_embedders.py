@@ -28,12 +28,10 @@ def test_chromium_keeps_its_sandbox_and_the_warning_gives_the_switch(stage):
         (page / file.name).write_bytes(file.read_bytes())
     browser = chromium_command("data", f"{(page / 'index.html').as_uri()}#brief")
     command = [*user, "sh", "-c", _IN_A_NEW_HOME, home, *browser]
-    stage.may_overlap = False  # one browser fills the processors
     stage.assert_unharmed(*command, says="<title>survived", ways=["ptrace", "perf"])
     assert "v8-chromium-without-names" in {each.code for each in stage.profile().run.warnings}
 
 
 def test_denos_own_build(stage):
     script = "for (let i = 0; i < 1e5; i++) JSON.parse('[]'); console.log('survived', Deno.args)"
-    stage.may_overlap = False  # Deno has a cache
     stage.assert_unharmed(official_deno(), "eval", script, **deno_environment(stage.folder))

@@ -26,7 +26,6 @@ def hostile(request, tmp_path_factory):
 def _quiet(stage):
     # Julia's own dump would go below the home folder, and .NET's pipes have its pid in their names.
     stage.env |= guests.QUIET | {"HOME": stage.work, "DOTNET_EnableDiagnostics_IPC": "0"}
-    stage.may_overlap = False
 
 
 @pytest.mark.parametrize("hostile", SWITCHED_ON, indirect=True)

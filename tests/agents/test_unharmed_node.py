@@ -43,7 +43,6 @@ def hostile(runtime, *arguments):
 
 @every_v8
 def test_out_of_descriptors(stage, runtime):
-    stage.may_overlap = runtime != "deno"  # which has a cache
     stage.assert_unharmed(*limited("-n 200", *hostile(runtime, "outOfDescriptors")), says="EMFILE")
 
 
@@ -166,7 +165,6 @@ def test_a_single_executable(stage, which, option, source):
 def test_a_deno_that_lacks_one_of_our_flags(stage):
     (deno,) = machine.installed("deno1/bin/deno") or [pytest.skip("deno1 is not installed")]
     stage.record_options = ["--precise"]
-    stage.may_overlap = False  # Deno has a cache
     stage.assert_unharmed(deno, "eval", "console.log('survived')", DENO_DIR=stage.folder / "deno")
 
 

@@ -185,7 +185,6 @@ def test_children_in_a_new_root(stage, build):
 def test_truestack_is_removed_while_the_program_runs(stage):
     library = stage.use_copy_of_truestack("copy") / "truestack" / "agents" / "preload.abi3.so"
     script = f"mv {library} {library}.old; /bin/echo survived; mv {library}.old {library}"
-    stage.may_overlap = False
     stage.assert_unharmed("sh", "-c", script)
 
 

@@ -1,12 +1,10 @@
 """Runs a program without us and under us, and compares all that it leaves behind."""
 
-import copy
 import os
 import re
 import shutil
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +19,6 @@ WAYS = ("perf", "ptrace", "run")
 # What the recorder prints once the program has ended: the command, then a line of totals.
 _SUMMARY = re.compile(rb"^.*\n.* wall \xc2\xb7 (?s:.*)", re.MULTILINE)
 _LONGEST_WAIT_SECONDS = 120
-_LONGEST_RUN_SECONDS = 500
 
 
 class Outcome(NamedTuple):
@@ -33,12 +30,11 @@ class Outcome(NamedTuple):
 
 
 class Stage:
-    """A working folder and a temporary one, which are new for each run."""
+    """A working folder and a temporary one, which are new for each run but keep their paths."""
 
     def __init__(self, folder):
-        self._settle_in(folder)
-        # Runs that overlap differ in those two paths, and must write to nothing that they share.
-        self.may_overlap = True
+        self.folder = folder
+        self.work, self.temporary = folder / "stage" / "work", folder / "stage" / "temporary"
         self.env = {}
         # Wraps truestack itself, or else the program.
         self.prefix = []
@@ -51,7 +47,8 @@ class Stage:
         plain = self.run(None, command, env)
         assert says.encode() in plain.stdout, plain
         possible = [way for way in ways if way == "run" or not machine.refusal(way)]
-        for way, outcome in zip(possible, self._run_each(possible, command, env), strict=True):
+        for way in possible:
+            outcome = self.run(way, command, env)
             assert outcome == plain, f"under {way}:\n{outcome}\nplainly:\n{plain}"
 
     def assert_unharmed_by_hooks(self, *command, says="survived", sampler="perf", has_hooks=True):
@@ -94,7 +91,6 @@ class Stage:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=False,
-            timeout=_LONGEST_RUN_SECONDS,
         )
         deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
         while self.last_file and not (self.work / self.last_file).exists():
@@ -110,21 +106,6 @@ class Stage:
         shutil.copytree(Path(truestack.__file__).parent, place / "truestack")
         self.env["PYTHONPATH"] = place
         return place
-
-    def _settle_in(self, folder):
-        self.folder = folder
-        self.work, self.temporary = folder / "stage" / "work", folder / "stage" / "temporary"
-
-    def _run_each(self, ways, command, env):
-        """A recording spends most of its time on one processor, so the first goes on beside."""
-        if len(ways) < 2 or not self.may_overlap:
-            return [self.run(way, command, env) for way in ways]
-        beside = copy.copy(self)
-        beside._settle_in(self.folder / "beside")
-        with ThreadPoolExecutor(1) as pool:
-            first = pool.submit(beside.run, ways[0], command, env)
-            others = [self.run(way, command, env) for way in ways[1:]]
-        return [first.result(), *others]
 
     def _files(self):
         return {
