@@ -54,13 +54,15 @@ async function inTurn(wait, ms) {
 
 async function main() {
   execFileSync('mkfifo', ['pipe']);
-  const ofWorker = once(new Worker(__filename), 'message');
+  const worker = new Worker(__filename);
+  const ofWorker = once(worker, 'message');
   for (const long of [onAtomics, onChild, onFile]) {
     await inTurn(long, LONG_MS);
     await inTurn(onAtomics, SHORT_MS);
     await inTurn(onFile, SHORT_MS);
   }
   console.log(JSON.stringify({ ...waits, ...(await ofWorker)[0] }));
+  worker.unref();
 }
 
 async function work() {
@@ -71,6 +73,8 @@ async function work() {
   await pause(LONG_MS);
   await inTurn(inWorker, SHORT_MS);
   parentPort.postMessage(waits);
+  // It stays to the end, since a passive recording has only its heap for its names.
+  setInterval(() => {}, 1e6);
 }
 
 isMainThread ? main() : work();
