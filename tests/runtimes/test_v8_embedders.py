@@ -8,7 +8,7 @@ import pytest
 from tests.support import machine
 from tests.support.embedders import PAGE, chromium_command, deno_environment, official_deno
 from tests.support.recording import UNRESOLVED, assert_share, line_of, record
-from tests.support.runtimes import is_sure, perf_map_of
+from tests.support.runtimes import RATE, is_sure, perf_map_of
 from truestack.runtimes.v8.v8_reasons import CHROMIUM_WITHOUT_NAMES
 from truestack.tools.doctor import runtimes as doctor
 
@@ -52,7 +52,8 @@ def assert_plain_functions(recording):
 
 def record_chromium(folder, *options):
     url = (PAGE / "index.html").as_uri()
-    recording = record(folder, *chromium_command(folder / "data", url, *options))
+    # At the usual rate the recorder falls behind a browser's start, and leaves samples out.
+    recording = record(folder, *chromium_command(folder / "data", url, *options), options=RATE)
     assert "<title>survived" in recording.result.stdout
     return recording
 
