@@ -77,11 +77,14 @@ def main(turns: int, moments: int, names: tuple[str, ...]) -> None:
 @contextmanager
 def _pinned(name: str) -> Iterator[tuple[Popen[str], Path]]:
     env = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    *others, own = sorted(os.sched_getaffinity(0))
+    # A server's client keeps the other CPUs, or the two would take turns on one.
+    options = {"env": env, "preexec_fn": lambda: os.sched_setaffinity(0, others or [own])}
     with (
         scratch() as folder,
-        stuck(sys.executable, PROGRAMS[name], state="R", cwd=folder, env=env) as process,
+        stuck(sys.executable, PROGRAMS[name], state="R", cwd=folder, **options) as process,
     ):
-        os.sched_setaffinity(process.pid, {max(os.sched_getaffinity(0))})
+        os.sched_setaffinity(process.pid, {own})
         yield process, folder
 
 

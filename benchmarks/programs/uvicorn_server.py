@@ -32,6 +32,8 @@ def load(address: tuple[str, int]) -> None:
 
 
 listener = socket.create_server(("127.0.0.1", 0))
+# asyncio leaves this socket as it is, and each body would wait 40 ms for an acknowledgement.
+listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 # Forked twice, so that the client is no descendant, and is not profiled.
 if os.fork() == 0:
     if os.fork() == 0:
