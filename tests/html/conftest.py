@@ -41,6 +41,7 @@ def show(browser_context, tmp_path):
         opened.append(
             report := ReportPage(tabs.pop(0) if tabs else browser_context.new_page(), path)
         )
+        report.page.bring_to_front()  # behind another, it would draw one frame a second
         if report.page.viewport_size != _VIEWPORT:
             report.resize(**_VIEWPORT)
         return report.load(fragment)

@@ -38,7 +38,7 @@ def descend(levels, then):
 
 
 def at_the_bottom():
-    burn(0.4)
+    burn(0.25)
 
 
 def deep():
@@ -47,7 +47,7 @@ def deep():
 
 
 def at_the_very_bottom():
-    burn(0.4)
+    burn(0.1)
 
 
 def too_deep():
