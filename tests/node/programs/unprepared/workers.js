@@ -12,6 +12,8 @@ module.exports = async function workers() {
 
 if (!isMainThread) {
   const text = `(function turn${workerData}(hold) { return hold('worker${workerData}') + 1; })`;
+  // In the batch in which the last worker's heap ended, this one's frames are rightly marked.
+  if (workerData % 2 === 0) pause();
   runInThisContext(text, `/nowhere/turn${workerData}.js`)(hold);
   if (workerData % 2 === 0) pause();
 }
