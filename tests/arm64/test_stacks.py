@@ -8,8 +8,6 @@ import pytest
 
 from tests.support.stacks import names
 
-pytestmark = pytest.mark.exhaustive
-
 _STACKS = """
 node24 stuck.js & program=$!
 trap "kill $program" EXIT
@@ -36,6 +34,7 @@ END
 """
 
 
+@pytest.mark.exhaustive
 def test_each_thread_has_its_state_and_its_whole_stack(guest):
     folder = guest.new_folder()
     shutil.copy(Path(__file__).with_name("stuck.js"), folder)
