@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from tests.names.shop import FRAMES, KEYS, QUERIES, shop
 from tests.support import machine
+from tests.support.profiles import Sketch, js
 from truestack import api
 from truestack.analysis.lookup import find_functions, query_for
 from truestack.analysis.queries import PatternError, function_index
@@ -128,3 +129,15 @@ def test_the_pages_search_agrees(tmp_path):
             assert answer == [each in named for each in KEYS], query
             found += bool(named)
     assert found > 100
+
+
+def test_a_function_that_lost_its_name_in_a_worker_has_words_of_its_own():
+    named = js("Module._load", start=7)
+    titled = named._replace(
+        function=named.function._replace(name="(anonymous)", title="Module._load")
+    )
+    made = Sketch()
+    for frame in (named, titled):
+        made.run_for(5, frame)
+    profile = made.build()
+    assert find_functions(profile, query_for(profile, titled.function)) == [titled.function]

@@ -88,7 +88,8 @@ def _spellings(function: Function) -> Iterator[str]:
         place = f"{function.line}:{function.column or 0}"
         yield from (f"{file}:{function.line}" for file in tails)
         yield from (f"{file}:{place}" for file in tails)
-        yield from (f"{label} {file}:{place}" for file in tails[-1:])
+        # Its title may be its own name in another isolate, where V8 still knew that.
+        yield from (f"{x} {file}:{place}" for x in (label, function.name) for file in tails[-1:])
     yield from (f"{file}:{label}" for file in tails)
     # For a name with characters that cannot be typed.
     yield "".join(each if each.isprintable() and each not in "*[" else "?" for each in label)
